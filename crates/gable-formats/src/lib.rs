@@ -1,0 +1,1 @@
+//! The files that gable reads and writes, one module per format.

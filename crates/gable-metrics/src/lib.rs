@@ -1,0 +1,1 @@
+//! The formula language, the metric catalogues, and what is concluded from them.

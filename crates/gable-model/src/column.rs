@@ -1,0 +1,31 @@
+//! Names of the columns that describe a launch. Every other column is a hardware counter under
+//! its vendor's name.
+
+/// How long the dispatch ran, in nanoseconds.
+pub const DURATION_NS: &str = "duration_ns";
+/// Work-items (threads) in the whole launch.
+pub const GRID_SIZE: &str = "grid_size";
+/// Work-items in one workgroup (thread block).
+pub const WORKGROUP_SIZE: &str = "workgroup_size";
+/// Bytes of LDS (shared memory) allocated to one workgroup.
+pub const LDS_PER_WORKGROUP: &str = "lds_per_workgroup";
+/// Bytes of scratch (local memory) allocated to one work-item.
+pub const SCRATCH_PER_WORKITEM: &str = "scratch_per_workitem";
+/// Vector registers allocated to one work-item.
+pub const VECTOR_REGISTERS: &str = "vector_registers";
+/// Matrix accumulation registers allocated to one work-item.
+pub const ACCUMULATION_REGISTERS: &str = "accumulation_registers";
+/// Scalar registers allocated to one wavefront.
+pub const SCALAR_REGISTERS: &str = "scalar_registers";
+
+/// Every column above.
+pub const LAUNCH: [&str; 8] = [
+    DURATION_NS,
+    GRID_SIZE,
+    WORKGROUP_SIZE,
+    LDS_PER_WORKGROUP,
+    SCRATCH_PER_WORKITEM,
+    VECTOR_REGISTERS,
+    ACCUMULATION_REGISTERS,
+    SCALAR_REGISTERS,
+];

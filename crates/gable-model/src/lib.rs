@@ -1,0 +1,14 @@
+//! What gable knows about a run, whichever vendor or file it came from.
+//!
+//! Readers and collectors produce these types; metrics and reports consume them.
+
+mod batch;
+pub mod column;
+mod device;
+mod warning;
+mod workload;
+
+pub use batch::{Batch, Dispatch};
+pub use device::{Ceilings, Device, Vendor};
+pub use warning::{Warning, WarningKind};
+pub use workload::{BatchVisitor, DispatchSource, ScanError, Workload};
