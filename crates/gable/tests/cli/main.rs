@@ -1,0 +1,27 @@
+//! Tests that run the real binary, one module per subject.
+
+mod usage;
+
+use std::process::{Command, Output};
+
+/// The binary under test.
+fn gable() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_gable"))
+}
+
+/// Runs a command that must succeed, and returns its standard output.
+#[track_caller]
+fn stdout_of(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{command:?}: {status}\n{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+/// Runs a command that must exit with `code`, and returns its standard error.
+#[track_caller]
+fn stderr_of(command: &mut Command, code: i32) -> String {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_eq!(output.status.code(), Some(code), "{command:?}\n{stderr}");
+    stderr
+}
