@@ -5,6 +5,7 @@
 mod batch;
 pub mod column;
 mod device;
+pub mod timeline;
 mod warning;
 mod workload;
 

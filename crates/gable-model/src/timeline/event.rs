@@ -1,0 +1,253 @@
+//! The things that happen on a timeline.
+
+use std::num::NonZeroU64;
+
+use super::{AgentId, StringId, SymbolId};
+
+/// Something that took place between two times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// When it began, on one clock for host and devices.
+    pub start_ns: u64,
+    /// When it ended: never before `start_ns`.
+    pub end_ns: u64,
+    /// The thread that it ran on or, for device work, that launched it; 0 if unknown.
+    pub thread: u32,
+    /// Shared by a call and the device work that it launched; 0 for none. All the work of a graph
+    /// launch has the id of that launch.
+    pub correlation: u64,
+    /// What it was.
+    pub activity: Activity,
+}
+
+impl Event {
+    /// How long it took.
+    pub fn duration_ns(&self) -> u64 {
+        self.end_ns.saturating_sub(self.start_ns)
+    }
+
+    /// Where it ran, if it is device work.
+    pub fn placement(&self) -> Option<&Placement> {
+        match &self.activity {
+            Activity::Kernel(kernel) => Some(&kernel.placement),
+            Activity::Transfer(transfer) => Some(&transfer.placement),
+            _ => None,
+        }
+    }
+}
+
+/// What an [`Event`] was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// A kernel ran on a device.
+    Kernel(Kernel),
+    /// Memory was copied or filled.
+    Transfer(Transfer),
+    /// Memory was allocated or freed.
+    Allocation(Allocation),
+    /// A thread was inside a library.
+    Call(Call),
+    /// A thread was inside a named part of the program, or passed a mark.
+    Region(Region),
+    /// A graph was launched. The times are those of the call, not of the work.
+    GraphLaunch(GraphLaunch),
+}
+
+/// Where a piece of device work ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// The device. For a copy it is the GPU side, and the destination if both are.
+    pub agent: AgentId,
+    /// The hardware queue; 0 if unknown.
+    pub queue: u64,
+    /// The stream; 0 is the default one.
+    pub stream: u64,
+    /// The part of a graph that it was, if any.
+    pub graph: Option<GraphNode>,
+}
+
+/// A piece of work in a graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GraphNode {
+    /// The executable graph: they are numbered from 1 as they are instantiated.
+    pub executable: NonZeroU64,
+    /// Its place among the kernels and copies of one launch, from 0.
+    pub ordinal: u64,
+}
+
+/// One run of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kernel {
+    /// Its code.
+    pub symbol: SymbolId,
+    /// A name to show instead of the symbol's: an enclosing range, or a Kokkos label.
+    pub label: Option<StringId>,
+    /// Where it ran.
+    pub placement: Placement,
+    /// Its number among the dispatches of the process, from 1.
+    pub dispatch: u64,
+    /// Its size.
+    pub shape: Option<Shape>,
+    /// Shared memory (LDS) of each workgroup.
+    pub shared_bytes: Option<u32>,
+    /// Local (scratch) memory of each work-item.
+    pub scratch_bytes: Option<u32>,
+}
+
+/// The size of a dispatch in x, y and z.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// Work-items in all: CUDA's grid times its block.
+    pub grid: [u64; 3],
+    /// Work-items in each workgroup: CUDA's block.
+    pub workgroup: [u32; 3],
+}
+
+/// A copy or a fill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    /// From where to where.
+    pub direction: Direction,
+    /// Where it ran.
+    pub placement: Placement,
+    /// Whose memory was read. For a fill it is the destination.
+    pub source: AgentId,
+    /// Whose memory was written.
+    pub destination: AgentId,
+    /// How much.
+    pub bytes: Option<u64>,
+    /// The sort of memory on the host's side.
+    pub host_memory: Option<HostMemory>,
+}
+
+/// From where to where a [`Transfer`] went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[expect(missing_docs)]
+pub enum Direction {
+    HostToHost,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+    /// Nothing was read: a memset.
+    Fill,
+    /// The trace does not say.
+    Unknown,
+}
+
+/// A sort of host memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostMemory {
+    /// Ordinary memory, which the driver must copy through a staging buffer.
+    Pageable,
+    /// Memory that the device reaches directly.
+    Pinned,
+}
+
+/// Memory allocated or freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    /// What was done.
+    pub kind: AllocationKind,
+    /// To what sort of memory.
+    pub level: MemoryLevel,
+    /// Whose memory.
+    pub agent: Option<AgentId>,
+    /// Where it begins.
+    pub address: Option<u64>,
+    /// How much.
+    pub bytes: Option<u64>,
+}
+
+/// What an [`Allocation`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs)]
+pub enum AllocationKind {
+    Allocate,
+    Free,
+    /// The runtime took back scratch memory that was not in use.
+    Reclaim,
+}
+
+/// What sort of memory an [`Allocation`] is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MemoryLevel {
+    /// Ordinary memory.
+    Real,
+    /// Memory of the virtual memory API.
+    Virtual,
+    /// What the runtime sets aside for kernels' spills and stacks.
+    Scratch,
+}
+
+/// A call into a library.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The library.
+    pub api: Api,
+    /// The function.
+    pub name: StringId,
+}
+
+/// A traced library.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[expect(missing_docs)]
+pub enum Api {
+    HipRuntime,
+    HipCompiler,
+    HsaCore,
+    HsaAmd,
+    HsaImage,
+    HsaFinalizer,
+    Rccl,
+    RocDecode,
+    RocJpeg,
+    CudaRuntime,
+    CudaDriver,
+    /// Pausing and resuming the trace, and naming things in it.
+    MarkerControl,
+    Mpi,
+    /// Creating, joining and waiting for threads.
+    Threads,
+    /// One that gable does not know, by the name it has in the file.
+    Other(StringId),
+}
+
+/// A named part of the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// Who named it.
+    pub kind: RegionKind,
+    /// Its name.
+    pub name: StringId,
+}
+
+/// What sort of [`Region`] one is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum RegionKind {
+    /// An instant, from ROCTx or NVTX.
+    Mark,
+    /// A range that was pushed and popped on one thread.
+    NestedRange,
+    /// A range that was started and stopped: it may overlap others, and end on another thread.
+    FreeRange,
+    /// A Kokkos kernel, region or fence.
+    Kokkos,
+    /// An OpenMP construct.
+    OpenMp,
+    /// An instrumented function.
+    Function,
+    /// An instrumented loop.
+    Loop,
+}
+
+/// The summary of one successful launch of a graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GraphLaunch {
+    /// The executable graph. It is unknown for a launch recovered from a trace that has neither
+    /// graph ids nor the launch's work.
+    pub executable: Option<NonZeroU64>,
+    /// The GPU of the stream that it was launched on.
+    pub agent: Option<AgentId>,
+    /// How many kernels it ran.
+    pub kernels: u64,
+}

@@ -1,0 +1,143 @@
+//! What the events of one process refer to.
+
+use std::collections::BTreeMap;
+
+use super::{Kernel, StringId, Strings};
+use crate::Warning;
+
+/// Which process a trace is of.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// Its id; 0 if the trace does not say.
+    pub pid: u32,
+    /// The id of its parent.
+    pub parent_pid: Option<u32>,
+    /// Its rank in an MPI or Slurm job.
+    pub rank: Option<u32>,
+    /// The machine it ran on; empty if the trace does not say.
+    pub hostname: String,
+    /// Its program and arguments; empty if the trace does not say.
+    pub command: Vec<String>,
+}
+
+/// A traced process, without its events.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process {
+    /// Which process it is.
+    pub identity: Identity,
+    /// When tracing began, on the clock of the events.
+    pub start_ns: Option<u64>,
+    /// When tracing ended.
+    pub end_ns: Option<u64>,
+    /// The names of the threads that have one, by thread id.
+    pub thread_names: BTreeMap<u32, String>,
+    /// The processors. Events may refer to others, about which nothing is known.
+    pub agents: BTreeMap<AgentId, Agent>,
+    /// The names that events and symbols refer to.
+    pub strings: Strings,
+    /// The kernels' code; see [`Process::add_symbol`].
+    pub symbols: Vec<Symbol>,
+    /// How many records the recorder had to drop.
+    pub lost_records: u64,
+    /// What was found wrong while recording or reading.
+    pub warnings: Vec<Warning>,
+}
+
+impl Process {
+    /// A process about which nothing more is known yet.
+    pub fn new(identity: Identity) -> Self {
+        Self { identity, ..Self::default() }
+    }
+
+    /// Adds a symbol. The caller keeps the id, to add each symbol only once.
+    pub fn add_symbol(&mut self, symbol: Symbol) -> SymbolId {
+        self.symbols.push(symbol);
+        SymbolId(self.symbols.len() as u32 - 1)
+    }
+
+    /// The code that a kernel ran.
+    pub fn symbol(&self, id: SymbolId) -> &Symbol {
+        &self.symbols[id.index()]
+    }
+
+    /// The name to show for a kernel: its label, or else the name of its code.
+    pub fn kernel_name(&self, kernel: &Kernel) -> StringId {
+        kernel.label.unwrap_or_else(|| self.symbol(kernel.symbol).name)
+    }
+}
+
+/// The number by which users know a processor: the 2 of `Agent 2`. CPUs and GPUs share the
+/// numbering, CPUs first, so with one CPU agent the first GPU is 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct AgentId(pub u32);
+
+/// What sort of processor an [`Agent`] is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AgentKind {
+    /// A CPU, which stands for host memory in copies.
+    Cpu,
+    /// A GPU.
+    #[default]
+    Gpu,
+}
+
+/// A processor.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Agent {
+    /// What sort it is.
+    pub kind: AgentKind,
+    /// Its number in the whole machine, which in a container may differ from its [`AgentId`].
+    pub node: u32,
+    /// Its number among the agents of its kind: the device number of a GPU.
+    pub index_in_kind: u32,
+    /// Its architecture, such as `gfx942` or `sm_90`.
+    pub name: String,
+    /// Who made it.
+    pub vendor: String,
+    /// The product name.
+    pub product: String,
+    /// The chip's name, if it has one.
+    pub model: String,
+    /// What is known of its size, by the lower-case name of the column of `agent_info.csv`:
+    /// `cu_count`, `wave_front_size` and so on.
+    pub properties: BTreeMap<String, u64>,
+}
+
+/// A [`Symbol`] of a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SymbolId(u32);
+
+impl SymbolId {
+    /// Its place in [`Process::symbols`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The code of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Symbol {
+    /// The name to show, usually demangled.
+    pub name: StringId,
+    /// The name in the binary.
+    pub mangled_name: StringId,
+    /// Vector registers of each work-item: on NVIDIA, registers of each thread.
+    pub vector_registers: Option<u32>,
+    /// Accumulation registers of each work-item.
+    pub accumulation_registers: Option<u32>,
+    /// Scalar registers of each wave.
+    pub scalar_registers: Option<u32>,
+}
+
+impl Symbol {
+    /// A symbol of which only the name is known.
+    pub fn named(name: StringId) -> Self {
+        Self {
+            name,
+            mangled_name: name,
+            vector_registers: None,
+            accumulation_registers: None,
+            scalar_registers: None,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Running statistics of durations.
+
+/// The count, total, extremes and spread of some durations.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Statistics {
+    /// How many there are.
+    pub calls: u64,
+    /// Their sum.
+    pub total_ns: u64,
+    /// The shortest.
+    pub min_ns: u64,
+    /// The longest.
+    pub max_ns: u64,
+    /// The sum of their squares. It is exact, so the order of additions does not matter.
+    pub squares: u128,
+}
+
+impl Statistics {
+    /// Adds a duration.
+    pub fn add(&mut self, duration_ns: u64) {
+        let squares = u128::from(duration_ns).pow(2);
+        let ns = duration_ns;
+        self.merge(&Self { calls: 1, total_ns: ns, min_ns: ns, max_ns: ns, squares });
+    }
+
+    /// Adds all the durations of `other`.
+    pub fn merge(&mut self, other: &Self) {
+        if other.calls == 0 {
+            return;
+        }
+        self.min_ns = if self.calls == 0 { other.min_ns } else { self.min_ns.min(other.min_ns) };
+        self.max_ns = self.max_ns.max(other.max_ns);
+        self.calls += other.calls;
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.squares = self.squares.saturating_add(other.squares);
+    }
+
+    /// The mean, or 0 of nothing.
+    pub fn mean_ns(&self) -> f64 {
+        self.total_ns as f64 / self.calls.max(1) as f64
+    }
+
+    /// The sample variance, which divides by one less than the count; 0 for a single call.
+    pub fn variance(&self) -> f64 {
+        if self.calls < 2 {
+            return 0.0;
+        }
+        // Subtracting in integers keeps a small spread of long durations from cancelling away.
+        let (calls, total_squared) = (u128::from(self.calls), u128::from(self.total_ns).pow(2));
+        let whole = self.squares.saturating_sub(total_squared / calls) as f64;
+        let fraction = (total_squared % calls) as f64 / calls as f64;
+        (whole - fraction).max(0.0) / (self.calls - 1) as f64
+    }
+
+    /// The sample standard deviation.
+    pub fn deviation_ns(&self) -> f64 {
+        self.variance().sqrt()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Statistics;
+
+    #[test]
+    fn small_spread_of_long_durations_is_exact() {
+        let hour = 3_600_000_000_000;
+        let mut statistics = Statistics::default();
+        [hour + 1, hour + 2, hour + 4].into_iter().for_each(|ns| statistics.add(ns));
+        assert!((statistics.variance() - 7.0 / 3.0).abs() < 1e-12);
+        assert_eq!((statistics.min_ns, statistics.max_ns), (hour + 1, hour + 4));
+    }
+}
