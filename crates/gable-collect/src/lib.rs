@@ -1,0 +1,6 @@
+//! Launches programs under gable's runtime and gathers what they record.
+
+pub mod launch;
+pub mod output_directory;
+pub mod runtime;
+mod signals;

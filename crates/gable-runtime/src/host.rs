@@ -1,0 +1,44 @@
+//! Being a guest in someone else's process.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+unsafe extern "C" {
+    safe fn __errno_location() -> *mut c_int;
+}
+
+/// Runs the body of a function that the host calls. The host's `errno` is kept, and a panic gives
+/// `fallback` instead of unwinding into frames that are not ours.
+#[inline]
+pub fn guard<T>(fallback: T, body: impl FnOnce() -> T) -> T {
+    let errno = __errno_location();
+    // SAFETY: the C library gives each thread an `errno` that lives as long as the thread.
+    let saved = unsafe { errno.read() };
+    let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(fallback);
+    // SAFETY: as above.
+    unsafe { errno.write(saved) };
+    result
+}
+
+/// The bytes of a C string; none for a null pointer.
+///
+/// # Safety
+/// `text` is null, or a string that stays unchanged while the result is used.
+#[inline]
+pub unsafe fn c_text<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guard_contains_a_panic_and_keeps_errno() {
+        let errno = || std::io::Error::last_os_error().kind();
+        std::fs::read("/").unwrap_err();
+        let result = guard(7, || std::fs::read("/no/such/file").unwrap().len());
+        assert_eq!((result, errno()), (7, std::io::ErrorKind::IsADirectory));
+    }
+}

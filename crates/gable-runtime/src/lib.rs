@@ -1,0 +1,9 @@
+//! The library that gable loads into the program it records.
+//!
+//! It does as little as it can: it appends records to the calling thread's stream, and leaves
+//! naming, sorting and converting to the launcher. Without the launcher's environment variable it
+//! records nothing. Every function that the host calls runs inside [`host::guard`].
+#![allow(unsafe_code)]
+
+pub mod host;
+pub mod recorder;

@@ -1,0 +1,46 @@
+//! The kinds of record. Each subject has a module and its own range of kind numbers:
+//!
+//! | Kinds | Subject |
+//! |---|---|
+//! | 1–15 | Streams, threads and processes (here) |
+//! | 16–31 | Markers |
+//! | 32–63 | GPU devices, kernels and counters |
+//! | 64–95 | The rest of a GPU timeline |
+
+use crate::{StringId, record};
+
+record! {
+    /// Gives `id` its text from here on. The reader consumes these itself.
+    StringDefinition = 1 {
+        /// At most one more than the highest id defined before.
+        id: StringId,
+        /// As the program gave it, so not always UTF-8.
+        text: Vec<u8>,
+    }
+
+    /// The records that follow were written by this thread. A stream passes to a new thread when
+    /// its thread ends.
+    Thread = 2 {
+        /// The kernel's id of the thread.
+        tid: u32,
+        /// Its name when it first recorded.
+        name: StringId,
+    }
+
+    /// Written once by each process image, before anything else.
+    Process = 3 {
+        /// The parent's process id.
+        parent_pid: u32,
+        /// When the kernel started the process, in its own units. It stays the same over `exec`,
+        /// and differs when a process id is used again.
+        birth: u64,
+        /// The program and its arguments.
+        command: Vec<StringId>,
+    }
+
+    /// Something the user should know about the recording.
+    Notice = 4 {
+        /// A whole sentence.
+        message: StringId,
+    }
+}
