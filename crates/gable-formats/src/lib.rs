@@ -1,1 +1,3 @@
 //! The files that gable reads and writes, one module per format.
+
+pub mod manifest;
