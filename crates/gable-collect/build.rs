@@ -27,11 +27,13 @@ fn compile(name: &str, crate_type: &str, extra: &[&str]) {
 }
 
 fn main() {
-    compile("gable_wire", "rlib", &[]);
-    let wire = format!("--extern=gable_wire={}/libgable_wire.rlib", variable("OUT_DIR"));
+    let [wire, cupti] = ["gable_wire", "gable_cupti"].map(|name| {
+        compile(name, "rlib", &[]);
+        format!("--extern={name}={}/lib{name}.rlib", variable("OUT_DIR"))
+    });
     // Its handlers stay registered, so it must stay loaded.
     let stay_loaded = "-Clink-arg=-Wl,-z,nodelete";
     // Once preloaded, it then answers a program that links to ROCTx or opens it by name.
     let soname = "-Clink-arg=-Wl,-soname,librocprofiler-sdk-roctx.so";
-    compile("gable_runtime", "cdylib", &[&wire, stay_loaded, soname]);
+    compile("gable_runtime", "cdylib", &[&wire, &cupti, stay_loaded, soname]);
 }

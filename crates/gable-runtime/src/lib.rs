@@ -5,5 +5,6 @@
 //! records nothing. Every function that the host calls runs inside [`host::guard`].
 #![allow(unsafe_code)]
 
+pub mod cupti;
 pub mod host;
 pub mod recorder;

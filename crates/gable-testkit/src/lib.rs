@@ -39,3 +39,11 @@ pub fn program(name: &str) -> Option<PathBuf> {
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
+
+/// Directories into which pip has installed CUPTI and the CUDA headers, one for each version. They
+/// are listed in `GABLE_TEST_NVIDIA_PACKAGES`, as in a `PATH`.
+pub fn nvidia_packages() -> Option<Vec<PathBuf>> {
+    let list = std::env::var_os("GABLE_TEST_NVIDIA_PACKAGES");
+    let directories = list.map(|list| std::env::split_paths(&list).collect());
+    prerequisite("GABLE_TEST_NVIDIA_PACKAGES", directories)
+}

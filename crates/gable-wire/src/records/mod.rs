@@ -7,6 +7,10 @@
 //! | 32–63 | GPU devices, kernels and counters |
 //! | 64–95 | The rest of a GPU timeline |
 
+mod profile;
+
+pub use profile::*;
+
 use crate::{StringId, record};
 
 record! {

@@ -1,0 +1,138 @@
+//! Callbacks: CUPTI calls these on the program's own threads, around its calls to the driver.
+
+use std::ffi::{CStr, c_void};
+use std::panic::catch_unwind;
+use std::sync::OnceLock;
+
+use crate::driver::{Context, Stream};
+use crate::layout::{self, CallbackData, Handle};
+use crate::library::{call, text};
+use crate::{Cupti, Error, Result};
+
+/// A call of a driver function, which the handler sees twice: as it begins and as it ends.
+#[derive(Clone, Copy)]
+pub struct DriverCall<'a>(&'a CallbackData);
+
+/// What a kernel launch asks for.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    /// The kernel's mangled name.
+    pub name: &'a CStr,
+    /// Blocks in each dimension.
+    pub grid: [u32; 3],
+    /// Threads of a block in each dimension.
+    pub block: [u32; 3],
+    /// Bytes of dynamic shared memory for each block.
+    pub dynamic_shared_bytes: u32,
+    /// The stream that it goes to.
+    pub stream: Stream,
+}
+
+/// The functions that [`DriverCall::launch`] understands.
+pub const LAUNCH_FUNCTIONS: [&str; 3] =
+    ["cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel"];
+
+/// A function's name without the suffixes of its variants, such as `_v2` and `_ptsz`.
+fn stem(name: &CStr) -> &str {
+    name.to_str().unwrap_or_default().split('_').next().unwrap_or_default()
+}
+
+impl<'a> DriverCall<'a> {
+    fn full_name(self) -> &'a CStr {
+        // SAFETY: CUPTI's names of functions are static.
+        unsafe { text(self.0.functionName) }.unwrap_or_default()
+    }
+
+    /// The function's name, without suffixes such as `_v2` and `_ptsz`.
+    pub fn function(self) -> &'a str {
+        stem(self.full_name())
+    }
+
+    /// The number that the activity records of this call's work carry.
+    pub fn correlation(self) -> u32 {
+        self.0.correlationId
+    }
+
+    /// The calling thread's context, if it has one.
+    pub fn context(self) -> Option<Context> {
+        Context::from_handle(self.0.context)
+    }
+
+    /// Whether the function has yet to run.
+    pub fn is_beginning(self) -> bool {
+        self.0.callbackSite == layout::CUPTI_API_ENTER
+    }
+
+    /// Whether the call is over and went well.
+    pub fn succeeded(self) -> bool {
+        // SAFETY: on exit, CUPTI points to the function's result.
+        !self.is_beginning() && unsafe { self.0.functionReturnValue.as_ref() } == Some(&0)
+    }
+
+    /// The arguments, if this is one of the [`LAUNCH_FUNCTIONS`].
+    pub fn launch(self) -> Option<Launch<'a>> {
+        macro_rules! read {
+            ($from:expr) => {{
+                let from = $from;
+                let grid = [from.gridDimX, from.gridDimY, from.gridDimZ];
+                let block = [from.blockDimX, from.blockDimY, from.blockDimZ];
+                (grid, block, from.sharedMemBytes, from.hStream)
+            }};
+        }
+        let arguments = self.0.functionParams;
+        // SAFETY: for the time of the callback, the arguments have the layout of the function that
+        // is named, and the symbol is null or a string.
+        let ((grid, block, dynamic_shared_bytes, stream), name) = unsafe {
+            let shape = match self.function() {
+                "cuLaunchKernel" => read!(arguments.cast::<layout::LaunchKernel>().as_ref()?),
+                "cuLaunchCooperativeKernel" => {
+                    read!(arguments.cast::<layout::LaunchCooperativeKernel>().as_ref()?)
+                }
+                "cuLaunchKernelEx" => {
+                    read!(arguments.cast::<layout::LaunchKernelEx>().as_ref()?.config.as_ref()?)
+                }
+                _ => return None,
+            };
+            (shape, text(self.0.symbolName).unwrap_or(c"<unnamed>"))
+        };
+        let stream = Stream::from_handle(stream, self.full_name().to_bytes().ends_with(b"_ptsz"));
+        Some(Launch { name, grid, block, dynamic_shared_bytes, stream })
+    }
+}
+
+static HANDLER: OnceLock<fn(DriverCall<'_>)> = OnceLock::new();
+
+type Callback = unsafe extern "C" fn(Handle, u32, u32, *const c_void);
+
+impl Cupti {
+    /// Has `handler` told of every variant of the named driver functions.
+    /// CUPTI allows a process one subscriber, so this fails under another profiler.
+    pub fn subscribe(&self, functions: &[&str], handler: fn(DriverCall<'_>)) -> Result<()> {
+        HANDLER.set(handler).map_err(|_| Error::other("callbacks are already subscribed"))?;
+        let mut subscriber = Handle::default();
+        // SAFETY: the signature is CUPTI's, and the callback lives as long as the process.
+        unsafe {
+            call!(self, cuptiSubscribe(
+                &mut subscriber => *mut Handle, dispatch => Callback, Handle::default() => Handle))
+        }?;
+        // Found by name, because each release adds variants under new ids.
+        let domain = layout::CUPTI_CB_DOMAIN_DRIVER_API;
+        for (id, name) in (1..).map_while(|id| Some((id, self.callback_name(domain, id)?))) {
+            if functions.contains(&stem(name)) {
+                // SAFETY: the signature is CUPTI's, and the subscriber is the one it gave.
+                unsafe {
+                    call!(self, cuptiEnableCallback(
+                        1 => u32, subscriber => Handle, domain => u32, id => u32))
+                }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+unsafe extern "C" fn dispatch(_: Handle, domain: u32, _: u32, data: *const c_void) {
+    if let (layout::CUPTI_CB_DOMAIN_DRIVER_API, Some(handler)) = (domain, HANDLER.get()) {
+        // SAFETY: this is the data of the driver's domain.
+        let _ = catch_unwind(|| handler(DriverCall(unsafe { &*data.cast() })));
+    }
+}

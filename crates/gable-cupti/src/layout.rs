@@ -1,0 +1,224 @@
+//! The structures and constants of NVIDIA's headers that gable uses, under NVIDIA's names.
+//!
+//! A structure is declared only as far as its last field that CUDA 12.6 has: later releases
+//! append. The macros also list each offset, size and value, which a test checks against the
+//! headers themselves.
+#![allow(non_snake_case, non_upper_case_globals, missing_docs, reason = "the names are NVIDIA's")]
+
+use std::ffi::{CStr, c_char, c_void};
+use std::mem::offset_of;
+
+/// A pointer that only NVIDIA's libraries look behind.
+pub type Handle = *mut c_void;
+
+/// A field of a C structure, as gable declares it.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub name: &'static str,
+    pub offset: usize,
+    pub size: usize,
+}
+
+/// A C structure, as gable declares it.
+#[derive(Clone, Copy, Debug)]
+pub struct Structure {
+    /// Its name in C. A final `#` stands for the version number of an activity record.
+    pub name: &'static str,
+    pub fields: &'static [Field],
+}
+
+/// The fields that a CUPTI function takes after the two that all of them begin with.
+pub(crate) trait Call {
+    const FUNCTION: &'static CStr;
+    const FIELDS: &'static [Field];
+}
+
+#[repr(C)]
+pub(crate) struct Parameters<T> {
+    structSize: usize,
+    pPriv: Handle,
+    pub(crate) fields: T,
+}
+
+const HEADER: usize = size_of::<Parameters<()>>();
+
+impl<T: Call> Parameters<T> {
+    pub(crate) fn new(fields: T) -> Self {
+        // CUPTI tells versions apart by this size, which leaves out trailing padding.
+        let structSize = T::FIELDS.last().map_or(HEADER, |last| last.offset + last.size);
+        Self { structSize, pPriv: Handle::default(), fields }
+    }
+}
+
+macro_rules! fields {
+    ($rust:ident + $base:expr, $($field:ident: $type:ty),*) => {
+        &[$(Field {
+            name: stringify!($field),
+            offset: $base + offset_of!($rust, $field),
+            size: size_of::<$type>(),
+        }),*]
+    };
+}
+
+macro_rules! calls {
+    ($($rust:ident = $function:literal($c:literal) { $($field:ident: $type:ty),* $(,)? })*) => {
+        $(
+            #[repr(C)]
+            #[derive(Default)]
+            pub(crate) struct $rust { $(pub(crate) $field: $type),* }
+
+            impl Call for $rust {
+                const FUNCTION: &'static CStr = $function;
+                const FIELDS: &'static [Field] = fields!($rust + HEADER, $($field: $type),*);
+            }
+        )*
+        /// The structures that gable passes to CUPTI.
+        pub const PARAMETERS: &[Structure] = &[$(Structure { name: $c, fields: $rust::FIELDS }),*];
+    };
+}
+
+macro_rules! records {
+    ($($rust:ident = $c:literal { $($field:ident: $type:ty),* $(,)? })*) => {
+        $(
+            #[repr(C)]
+            #[derive(Clone, Copy, Debug)]
+            pub struct $rust { $(pub $field: $type),* }
+        )*
+        /// The structures that CUPTI passes to gable.
+        pub const RECORDS: &[Structure] =
+            &[$(Structure { name: $c, fields: fields!($rust + 0, $($field: $type),*) }),*];
+    };
+}
+
+macro_rules! constants {
+    ($($name:ident = $value:literal),* $(,)?) => {
+        $(pub const $name: u32 = $value;)*
+        /// Every constant, by its name in C.
+        pub const CONSTANTS: &[(&str, u32)] = &[$((stringify!($name), $value)),*];
+    };
+}
+
+calls! {
+    ProfilerInitialize = c"cuptiProfilerInitialize"("CUpti_Profiler_Initialize_Params") {}
+    GetChipName = c"cuptiDeviceGetChipName"("CUpti_Device_GetChipName_Params") {
+        deviceIndex: usize, pChipName: *const c_char,
+    }
+
+    HostInitialize = c"cuptiProfilerHostInitialize"("CUpti_Profiler_Host_Initialize_Params") {
+        profilerType: u32, pChipName: *const c_char, pCounterAvailabilityImage: *const u8,
+        pHostObject: Handle,
+    }
+    HostDeinitialize = c"cuptiProfilerHostDeinitialize"("CUpti_Profiler_Host_Deinitialize_Params") {
+        pHostObject: Handle,
+    }
+    AddMetrics = c"cuptiProfilerHostConfigAddMetrics"("CUpti_Profiler_Host_ConfigAddMetrics_Params") {
+        pHostObject: Handle, ppMetricNames: *const *const c_char, numMetrics: usize,
+    }
+    GetConfigImageSize = c"cuptiProfilerHostGetConfigImageSize"("CUpti_Profiler_Host_GetConfigImageSize_Params") {
+        pHostObject: Handle, configImageSize: usize,
+    }
+    GetConfigImage = c"cuptiProfilerHostGetConfigImage"("CUpti_Profiler_Host_GetConfigImage_Params") {
+        pHostObject: Handle, configImageSize: usize, pConfigImage: *mut u8,
+    }
+    GetNumOfPasses = c"cuptiProfilerHostGetNumOfPasses"("CUpti_Profiler_Host_GetNumOfPasses_Params") {
+        configImageSize: usize, pConfigImage: *const u8, numOfPasses: usize,
+    }
+    Evaluate = c"cuptiProfilerHostEvaluateToGpuValues"("CUpti_Profiler_Host_EvaluateToGpuValues_Params") {
+        pHostObject: Handle, pCounterDataImage: *const u8, counterDataImageSize: usize,
+        rangeIndex: usize, ppMetricNames: *const *const c_char, numMetrics: usize,
+        pMetricValues: *mut f64,
+    }
+
+    Enable = c"cuptiRangeProfilerEnable"("CUpti_RangeProfiler_Enable_Params") {
+        ctx: Handle, pRangeProfilerObject: Handle,
+    }
+    Disable = c"cuptiRangeProfilerDisable"("CUpti_RangeProfiler_Disable_Params") {
+        pRangeProfilerObject: Handle,
+    }
+    GetCounterDataSize = c"cuptiRangeProfilerGetCounterDataSize"("CUpti_RangeProfiler_GetCounterDataSize_Params") {
+        pRangeProfilerObject: Handle, pMetricNames: *const *const c_char, numMetrics: usize,
+        maxNumOfRanges: usize, maxNumRangeTreeNodes: u32, counterDataSize: usize,
+    }
+    InitializeCounterData = c"cuptiRangeProfilerCounterDataImageInitialize"("CUpti_RangeProfiler_CounterDataImage_Initialize_Params") {
+        pRangeProfilerObject: Handle, counterDataSize: usize, pCounterData: *mut u8,
+    }
+    SetConfig = c"cuptiRangeProfilerSetConfig"("CUpti_RangeProfiler_SetConfig_Params") {
+        pRangeProfilerObject: Handle, configSize: usize, pConfig: *const u8,
+        counterDataImageSize: usize, pCounterDataImage: *mut u8, range: u32, replayMode: u32,
+        maxRangesPerPass: usize, numNestingLevels: u16, minNestingLevel: u16, passIndex: usize,
+        targetNestingLevel: u16,
+    }
+    Start = c"cuptiRangeProfilerStart"("CUpti_RangeProfiler_Start_Params") {
+        pRangeProfilerObject: Handle,
+    }
+    Stop = c"cuptiRangeProfilerStop"("CUpti_RangeProfiler_Stop_Params") {
+        pRangeProfilerObject: Handle, passIndex: usize, targetNestingLevel: usize,
+        isAllPassSubmitted: u8,
+    }
+    DecodeData = c"cuptiRangeProfilerDecodeData"("CUpti_RangeProfiler_DecodeData_Params") {
+        pRangeProfilerObject: Handle, numOfRangeDropped: usize,
+    }
+    GetCounterDataInfo = c"cuptiRangeProfilerGetCounterDataInfo"("CUpti_RangeProfiler_GetCounterDataInfo_Params") {
+        pCounterDataImage: *const u8, counterDataImageSize: usize, numTotalRanges: usize,
+    }
+}
+
+records! {
+    Kernel = "CUpti_ActivityKernel#" {
+        kind: u32, cacheConfig: u8, sharedMemoryConfig: u8, registersPerThread: u16,
+        partitionedGlobalCacheRequested: u32, partitionedGlobalCacheExecuted: u32,
+        start: u64, end: u64, completed: u64, deviceId: u32, contextId: u32, streamId: u32,
+        gridX: u32, gridY: u32, gridZ: u32, blockX: u32, blockY: u32, blockZ: u32,
+        staticSharedMemory: u32, dynamicSharedMemory: u32, localMemoryPerThread: u32,
+        localMemoryTotal: u32, correlationId: u32, gridId: i64, name: *const c_char,
+        reserved0: Handle, queued: u64, submitted: u64, launchType: u8,
+        isSharedMemoryCarveoutRequested: u8, sharedMemoryCarveoutRequested: u8, padding: u8,
+        sharedMemoryExecuted: u32, graphNodeId: u64, shmemLimitConfig: u32, graphId: u32,
+    }
+    CallbackData = "CUpti_CallbackData" {
+        callbackSite: u32, functionName: *const c_char, functionParams: *const c_void,
+        functionReturnValue: *const u32, symbolName: *const c_char, context: Handle,
+        contextUid: u32, correlationData: *mut u64, correlationId: u32,
+    }
+    LaunchKernel = "cuLaunchKernel_params" {
+        f: Handle, gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32,
+        blockDimZ: u32, sharedMemBytes: u32, hStream: Handle,
+    }
+    LaunchCooperativeKernel = "cuLaunchCooperativeKernel_params" {
+        f: Handle, gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32,
+        blockDimZ: u32, sharedMemBytes: u32, hStream: Handle,
+    }
+    LaunchKernelEx = "cuLaunchKernelEx_params" { config: *const LaunchConfig }
+    LaunchConfig = "CUlaunchConfig" {
+        gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32,
+        blockDimZ: u32, sharedMemBytes: u32, hStream: Handle,
+    }
+}
+
+constants! {
+    CUPTI_ERROR_INSUFFICIENT_PRIVILEGES = 35,
+    CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39,
+    CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES = 40,
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10,
+    CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1,
+    CUPTI_API_ENTER = 0,
+    CUPTI_CB_DOMAIN_DRIVER_API = 1,
+    CUPTI_PROFILER_TYPE_RANGE_PROFILER = 0,
+    CU_STREAM_CAPTURE_STATUS_NONE = 0,
+    CU_DEVICE_ATTRIBUTE_WARP_SIZE = 10,
+    CU_DEVICE_ATTRIBUTE_CLOCK_RATE = 13,
+    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE = 36,
+    CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH = 37,
+    CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE = 38,
+    CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR = 39,
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR = 81,
+    CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR = 82,
+    CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO = 87,
+    CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR = 106,
+    CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK = 111,
+    CUPTI_AutoRange = 1,
+    CUPTI_UserReplay = 3,
+}

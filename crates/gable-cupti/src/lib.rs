@@ -1,0 +1,153 @@
+//! NVIDIA's driver and profiling library (CUPTI 12.6 and later), loaded at run time.
+//!
+//! The runtime records through these wrappers; the launcher describes devices and plans passes.
+#![allow(unsafe_code)]
+
+pub mod activity;
+pub mod callback;
+pub mod driver;
+pub mod layout;
+mod library;
+pub mod metrics;
+pub mod range;
+
+use std::ffi::{CStr, c_char};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::ptr::null;
+use std::sync::OnceLock;
+
+use layout::{Call, Parameters};
+use library::{Library, call};
+
+/// Names the CUPTI library that the runtime loads when its program has not loaded one.
+pub const LIBRARY_VARIABLE: &str = "GABLE_CUPTI";
+
+/// File names of the major versions that gable knows, newest first.
+pub const FILE_NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
+
+/// What `cuptiGetVersion` gives for CUDA 12.6, the first release with the range profiler.
+const OLDEST_VERSION: u32 = 24;
+
+/// Why CUPTI or the driver did not do what was asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    /// NVIDIA's result code; 0 when no function was reached.
+    pub code: u32,
+    /// The function or file, and the cause.
+    pub message: String,
+}
+
+impl Error {
+    fn other(message: impl Into<String>) -> Self {
+        Self { code: 0, message: message.into() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The result of a call into CUPTI or the driver.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A loaded CUPTI library. It is never unloaded.
+#[derive(Debug)]
+pub struct Cupti {
+    library: Library,
+    version: u32,
+    path: PathBuf,
+}
+
+impl Cupti {
+    /// Loads the library at `path`, and refuses one older than 12.6.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::from_library(Library::open(path)?)
+    }
+
+    /// The CUPTI of this process: the copy that the program loaded, as PyTorch does, or else the
+    /// one that [`LIBRARY_VARIABLE`] names. Two active copies would fight over the driver.
+    pub fn of_process() -> Result<&'static Self> {
+        static CUPTI: OnceLock<Result<Cupti>> = OnceLock::new();
+        let load = || {
+            let loaded = FILE_NAMES.into_iter().filter_map(Library::already_loaded);
+            if let Some(cupti) = loaded.flat_map(Self::from_library).next() {
+                return Ok(cupti);
+            }
+            let path = std::env::var_os(LIBRARY_VARIABLE);
+            Self::open(Path::new(&path.ok_or_else(|| Error::other("CUPTI was not found"))?))
+        };
+        CUPTI.get_or_init(load).as_ref().map_err(Clone::clone)
+    }
+
+    fn from_library(library: Library) -> Result<Self> {
+        let path = library.path_of(c"cuptiGetVersion")?;
+        let mut cupti = Self { library, version: 0, path };
+        let mut version = 0;
+        // SAFETY: the signature is CUPTI's, and the pointer is to a local.
+        unsafe { call!(cupti, cuptiGetVersion(&mut version => *mut u32)) }?;
+        if version < OLDEST_VERSION {
+            return Err(Error::other(format!("{} is older than CUDA 12.6", cupti.path.display())));
+        }
+        cupti.version = version;
+        Ok(cupti)
+    }
+
+    /// `CUPTI_API_VERSION`: 24 for CUDA 12.6, and from CUDA 13 on numbers such as 130001.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// The major version of the CUDA release that it belongs to.
+    pub fn cuda_major(&self) -> u32 {
+        (self.version / 10_000).max(12)
+    }
+
+    /// The file that was loaded.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Calls one of the functions that take a single structure, and returns it filled in.
+    ///
+    /// # Safety
+    /// The pointers in `fields` must be valid as CUPTI documents them.
+    unsafe fn request<T: Call>(&self, fields: T) -> Result<T> {
+        let mut parameters = Parameters::new(fields);
+        let address = self.library.symbol(T::FUNCTION)?;
+        // SAFETY: `Call` pairs the function with its structure; the caller vouches for the rest.
+        let code = unsafe {
+            let function: unsafe extern "C" fn(*mut Parameters<T>) -> u32 =
+                std::mem::transmute(address);
+            function(&mut parameters)
+        };
+        self.check(T::FUNCTION, code).map(|()| parameters.fields)
+    }
+
+    fn check(&self, function: &CStr, code: u32) -> Result<()> {
+        self.library.check(function, code, c"cuptiGetResultString")
+    }
+
+    /// CUPTI opens these two by bare name, which fails unless its directory is on the search
+    /// path. Loading them first makes the names known. Where they lie elsewhere, its search works.
+    fn load_counter_libraries(&self) {
+        for name in ["libnvperf_host.so", "libnvperf_target.so"] {
+            let _ = Library::open(&self.path.with_file_name(name));
+        }
+    }
+
+    /// The name of a callback, such as `cuLaunchKernel_ptsz`; `None` past the last id.
+    pub fn callback_name(&self, domain: u32, id: u32) -> Option<&'static CStr> {
+        let mut name = null();
+        // SAFETY: the signature is CUPTI's, and the name it returns is static.
+        unsafe {
+            call!(self, cuptiGetCallbackName(domain => u32, id => u32, &mut name => *mut *const c_char))
+                .ok()?;
+            library::text(name)
+        }
+    }
+}
