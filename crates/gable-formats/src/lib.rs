@@ -1,3 +1,5 @@
 //! The files that gable reads and writes, one module per format.
 
+pub mod delimited;
 pub mod manifest;
+pub mod workload;

@@ -1,0 +1,184 @@
+//! Tables in delimited text, as tools write them and as people save them again.
+//!
+//! A [`Table`] may be gzipped, start with a byte-order mark or a title, use commas, semicolons,
+//! tabs or bars, and hold blank rows. A row that was cut, even inside quotes, spoils only itself.
+//!
+//! ```no_run
+//! # use gable_formats::delimited::{Error, Table, text};
+//! let table = Table::open("kernel_trace.csv".as_ref(), &["Kernel_Name"])?;
+//! let header = table.header().clone();
+//! let name = header.find(&["Kernel_Name"]).expect("it marks the header");
+//! table.for_each_row(|row| match row.split(&header) {
+//!     Ok(fields) => println!("{}", text(fields[name])),
+//!     Err(damage) => eprintln!("line {} {damage}", row.line),
+//! })?;
+//! # Ok::<(), Error>(())
+//! ```
+
+mod fields;
+mod input;
+mod number;
+mod rows;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+pub use fields::{Fields, text, unquote};
+pub use number::{integer, number};
+pub use rows::{Chunk, Damage, Row};
+
+use input::Input;
+use rows::Splitter;
+
+/// The most columns in a table.
+pub const MAX_COLUMNS: usize = 65_536;
+/// The most bytes in a row, and so in a field.
+pub const MAX_ROW_BYTES: usize = 4 << 20;
+/// How many rows of title may stand above the header.
+const MAX_TITLE_ROWS: usize = 20;
+
+/// Why a table cannot be read at all.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct Error {
+    /// The file.
+    pub path: PathBuf,
+    /// What is wrong with it.
+    pub problem: Problem,
+}
+
+/// What is wrong with a file.
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    /// It cannot be read or unpacked.
+    #[error("{0}")]
+    Io(io::Error),
+    /// It holds no text.
+    #[error("the file is empty: line 1 should be its header")]
+    Empty,
+    /// None of its first rows names the column, given here, that marks its header.
+    #[error("line 1 is not a header with a {0} column; is this the right file?")]
+    NoHeader(String),
+    /// It has more than [`MAX_COLUMNS`].
+    #[error("the header has more than {MAX_COLUMNS} columns, which is the limit")]
+    TooManyColumns,
+    /// The row that starts on this line is over [`MAX_ROW_BYTES`].
+    #[error("line {0} is longer than {limit} MiB, the limit for a row or field", limit = MAX_ROW_BYTES >> 20)]
+    RowTooLong(u64),
+}
+
+/// The names of a table's columns, and how its fields are separated.
+#[derive(Clone, Debug)]
+pub struct Header {
+    /// As written, without quotes and padding. Unnamed columns at the end are left out.
+    pub names: Vec<String>,
+    /// The byte between fields.
+    pub delimiter: u8,
+}
+
+impl Header {
+    /// The column with the first of these names that the table has; see [`same_name`].
+    pub fn find(&self, spellings: &[&str]) -> Option<usize> {
+        let position = |wanted: &&str| self.names.iter().position(|name| same_name(name, wanted));
+        spellings.iter().find_map(position)
+    }
+
+    fn parse(row: &[u8], delimiter: u8) -> Self {
+        let fields = Fields::new(row, delimiter).take(MAX_COLUMNS + 1);
+        let mut names: Vec<_> = fields.map(|field| text(field).trim().to_owned()).collect();
+        while names.pop_if(|name| name.is_empty()).is_some() {}
+        Self { names, delimiter }
+    }
+}
+
+/// Whether two column names are equal but for letter case, spaces, `-` and `_`.
+pub fn same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| !b" -_".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+/// A file whose header has been read.
+pub struct Table {
+    path: PathBuf,
+    header: Header,
+    verbatim: bool,
+    splitter: Splitter,
+}
+
+impl Table {
+    /// Opens a table whose header is the first row that names one of the columns in `marks`.
+    pub fn open(path: &Path, marks: &[&str]) -> Result<Self, Error> {
+        let fail = |problem| Error { path: path.to_owned(), problem };
+        let input = Input::open(path).map_err(|error| fail(Problem::Io(error)))?;
+        let verbatim = input.verbatim;
+        let mut splitter = Splitter::new(input.text);
+        let header = find_header(&mut splitter, marks).map_err(fail)?;
+        Ok(Self { path: path.to_owned(), header, verbatim, splitter })
+    }
+
+    /// Its columns.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Whether [`Row::offset`] is a position in the file, which is neither packed nor re-encoded.
+    pub fn is_verbatim(&self) -> bool {
+        self.verbatim
+    }
+
+    /// Visits the rows in order, but for blank ones and repeats of the header.
+    pub fn for_each_row(mut self, mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
+        let mut chunk = Chunk::default();
+        loop {
+            match self.splitter.fill(&mut chunk) {
+                Ok(Some(_)) => chunk.rows().for_each(&mut visit),
+                Ok(None) => return Ok(()),
+                Err(problem) => return Err(Error { path: self.path, problem }),
+            }
+        }
+    }
+
+    /// Maps runs of rows on all cores, and returns the results in the order of the file.
+    pub fn map_chunks<T: Send>(self, map: impl Fn(&Chunk) -> T + Sync) -> Result<Vec<T>, Error> {
+        let splitter = Mutex::new(self.splitter);
+        let next = |chunk: &mut Chunk| splitter.lock().expect("no reader panics").fill(chunk);
+        let work = |_| {
+            let (mut chunk, mut results) = (Chunk::default(), Vec::new());
+            while let Some(position) = next(&mut chunk)? {
+                results.push((position, map(&chunk)));
+            }
+            Ok(results)
+        };
+        let workers = (0..rayon::current_num_threads()).into_par_iter();
+        let results: Result<Vec<_>, Problem> = workers.map(work).collect();
+        let results = results.map_err(|problem| Error { path: self.path, problem })?;
+        let mut results: Vec<_> = results.into_iter().flatten().collect();
+        results.sort_unstable_by_key(|&(position, _)| position);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+}
+
+fn find_header(splitter: &mut Splitter, marks: &[&str]) -> Result<Header, Problem> {
+    let mut titles = 0;
+    while titles <= MAX_TITLE_ROWS
+        && let Some(line) = splitter.next_line()?
+    {
+        let mut headers = b",;\t|".iter().map(|&delimiter| Header::parse(&line, delimiter));
+        let too_wide = |header: &Header| header.names.len() > MAX_COLUMNS;
+        match headers.find(|header| too_wide(header) || header.find(marks).is_some()) {
+            Some(header) if too_wide(&header) => return Err(Problem::TooManyColumns),
+            Some(header) => {
+                splitter.begin_rows(line, header.delimiter);
+                return Ok(header);
+            }
+            None => titles += 1,
+        }
+    }
+    let mark = marks.first().copied().unwrap_or_default();
+    Err(if titles == 0 { Problem::Empty } else { Problem::NoHeader(mark.to_owned()) })
+}

@@ -1,0 +1,130 @@
+//! Warnings about rows, bounded in number however many rows are damaged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use gable_model::{Warning, WarningKind};
+
+use super::index::locked;
+use crate::delimited;
+
+/// How many places are named for each topic.
+const NAMED: usize = 5;
+
+/// A kind of fault that may recur.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Topic {
+    File,
+    Row,
+    Value,
+    Time,
+    Negative,
+    Gap,
+    Unpaired,
+}
+
+impl Topic {
+    fn describe(self) -> (WarningKind, &'static str) {
+        match self {
+            Self::File => (WarningKind::DamagedInput, "faults in files"),
+            Self::Row => (WarningKind::DamagedInput, "damaged rows"),
+            Self::Value => (WarningKind::DamagedInput, "values that are not numbers"),
+            Self::Time => (WarningKind::DamagedInput, "rows with impossible times"),
+            Self::Negative => (WarningKind::ImplausibleValue, "negative counters"),
+            Self::Gap => (WarningKind::MissingData, "missing values"),
+            Self::Unpaired => (WarningKind::PassesDisagree, "differences between passes"),
+        }
+    }
+}
+
+/// A file, a line or 0, and the rest of a sentence.
+type Fault = (Arc<Path>, u64, String);
+
+fn sentence((path, line, what): &Fault) -> String {
+    match line {
+        0 => format!("{} {what}", path.display()),
+        _ => format!("{} line {line} {what}", path.display()),
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    count: u64,
+    /// The earliest places, so that the outcome does not depend on the order of threads.
+    first: BTreeSet<Fault>,
+}
+
+/// Collects faults from any thread.
+#[derive(Default)]
+pub(super) struct Findings(Mutex<BTreeMap<Topic, Tally>>);
+
+impl Findings {
+    /// Notes a fault. `what` continues a sentence that starts with the file and the line, if not 0.
+    #[cold]
+    pub fn note(&self, topic: Topic, path: &Arc<Path>, line: u64, what: impl FnOnce() -> String) {
+        let mut topics = locked(&self.0);
+        let tally = topics.entry(topic).or_default();
+        tally.count += 1;
+        let is_earlier = |last: &Fault| (path, line) <= (&last.0, last.1);
+        if tally.first.len() < NAMED || tally.first.last().is_some_and(is_earlier) {
+            tally.first.insert((path.clone(), line, what()));
+            if tally.first.len() > NAMED {
+                tally.first.pop_last();
+            }
+        }
+    }
+
+    /// Notes a counter that is not a number or is negative.
+    #[inline]
+    pub fn check_value(
+        &self,
+        (path, line): (&Arc<Path>, u64),
+        counter: impl FnOnce() -> String,
+        field: &[u8],
+        value: Option<f64>,
+    ) {
+        match value {
+            Some(value) if value >= 0.0 => {}
+            Some(value) => self.note(Topic::Negative, path, line, || {
+                format!("gives {} as {value}; a count cannot be negative", counter())
+            }),
+            None if delimited::unquote(field).is_empty() => {
+                self.note(Topic::Gap, path, line, || {
+                    format!("has no value for {}; it is unknown for that dispatch", counter())
+                })
+            }
+            None => self.note(Topic::Value, path, line, || {
+                let (counter, field) = (counter(), excerpt(&delimited::text(field)));
+                format!("gives {counter} as {field}, not a number; it is unknown for that dispatch")
+            }),
+        }
+    }
+
+    /// The earliest fault of a topic.
+    pub fn first(&self, topic: Topic) -> Option<String> {
+        locked(&self.0).get(&topic)?.first.first().map(sentence)
+    }
+
+    /// Takes what was noted so far.
+    pub fn take(&self) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        for (topic, tally) in std::mem::take(&mut *locked(&self.0)) {
+            let (kind, plural) = topic.describe();
+            let more = tally.count - tally.first.len() as u64;
+            warnings.extend(tally.first.iter().map(|fault| Warning::new(kind, sentence(fault))));
+            if more > 0 {
+                warnings.push(Warning::new(kind, format!("and {more} more {plural}")));
+            }
+        }
+        warnings
+    }
+}
+
+/// Text from a file, quoted, shortened and with control characters escaped, to put in a message.
+pub(super) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(48) {
+        Some((end, _)) => format!("{:?}", format!("{}…", &text[..end])),
+        None => format!("{text:?}"),
+    }
+}

@@ -1,0 +1,133 @@
+//! Counter recordings: the directories of Omniperf and rocprof-compute, and rocprofv3's files.
+//!
+//! Opening one reads every file once, to learn which dispatches each pass saw and where their
+//! counters lie (`wide`, `long`), and joins the passes (`recording`). A scan then fetches only the
+//! counters that it wants (`source`).
+
+mod chips;
+mod columns;
+mod config;
+mod error;
+mod findings;
+mod index;
+mod join;
+mod launch;
+mod layout;
+mod long;
+mod multiplex;
+mod native;
+mod recording;
+mod roofline;
+mod source;
+mod specs;
+mod sysinfo;
+mod times;
+mod wide;
+
+use std::path::Path;
+
+use gable_model::{Ceilings, Device, DispatchSource, Warning, WarningKind, Workload};
+
+pub use error::Error;
+use layout::Files;
+
+use crate::manifest::Manifest;
+
+/// What must be equal, besides their order, for launches in two passes to be one dispatch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum JoinType {
+    /// The kernel's name and its grid size.
+    #[default]
+    Grid,
+    /// The kernel's name.
+    Kernel,
+}
+
+/// How to read a workload.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// Takes a dispatch's time as rocprof-compute does, not as the median over its passes.
+    pub upstream_times: bool,
+    /// How passes are joined.
+    pub join: JoinType,
+    /// Specifications to replace, as names and values.
+    pub spec_corrections: Vec<(String, String)>,
+}
+
+/// Opens a workload directory, or a counter file. Nothing is written into it.
+pub fn open(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
+    if !path.metadata().map_err(Error::io(path))?.is_dir() {
+        return open_file(path, options);
+    }
+    let files = Files::find(path)?;
+    if files.is_empty() {
+        return Err(layout::not_a_workload(path, &layout::workloads_below(path)));
+    }
+    open_directory(path, &files, options)
+}
+
+/// One counter file, described by the files beside it.
+fn open_file(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
+    let directory = path.parent().filter(|parent| *parent != Path::new(""));
+    let directory = directory.unwrap_or(Path::new("."));
+    let mut files = Files::find(directory)?;
+    if files.merged.as_ref().is_none_or(|merged| merged.file_name() != path.file_name()) {
+        files = Files { merged: Some(path.to_owned()), ..Files::default() };
+    }
+    open_directory(directory, &files, options)
+}
+
+fn open_directory(
+    directory: &Path,
+    files: &Files,
+    options: &OpenOptions,
+) -> Result<Workload, Error> {
+    if let Some(manifest) = Manifest::read(directory)? {
+        return native::open(directory, manifest, files, options);
+    }
+    let mut warnings = Vec::new();
+    let config = optional(config::read(directory), "its options are not used", &mut warnings);
+    let (source, found) = recording::open(directory, files, config.multiplexing, options)?;
+    warnings.extend(found);
+
+    let sysinfo = layout::table(directory, "sysinfo");
+    let fields = sysinfo.as_deref().map(sysinfo::read).transpose()?.unwrap_or_default();
+    let origin = sysinfo.unwrap_or_else(|| directory.join("sysinfo.csv"));
+    let machine = specs::resolve(fields, &origin, &options.spec_corrections)?;
+    warnings.extend(machine.warnings);
+    warnings.extend(missing_channels(&source, &machine.device));
+    Ok(Workload {
+        device: machine.device,
+        ceilings: ceilings(directory, &mut warnings),
+        details: machine.details,
+        recorded_blocks: config.blocks,
+        warnings,
+        source: Box::new(source),
+    })
+}
+
+/// The peaks in a directory's `roofline.csv`; none if it is missing or corrupt.
+fn ceilings(directory: &Path, warnings: &mut Vec<Warning>) -> Ceilings {
+    let Some(path) = layout::table(directory, "roofline") else { return Ceilings::new() };
+    optional(roofline::read(&path), "the measured peaks are not used", warnings)
+}
+
+/// Turns the failure to read a file that a workload can do without into a warning.
+fn optional<T: Default>(read: Result<T, Error>, loss: &str, warnings: &mut Vec<Warning>) -> T {
+    read.unwrap_or_else(|error| {
+        warnings.push(Warning::new(WarningKind::DamagedInput, format!("{error}; {loss}")));
+        T::default()
+    })
+}
+
+/// Some MI300 recordings have the channel columns of one die, each summed over all dies.
+fn missing_channels(source: &impl DispatchSource, device: &Device) -> Option<Warning> {
+    let channel = |name: &String| {
+        name.strip_prefix("TCC_")?.strip_suffix(']')?.rsplit_once('[')?.1.parse::<u16>().ok()
+    };
+    let recorded = f64::from(source.columns().iter().filter_map(channel).max()?) + 1.0;
+    let channels = *device.specs.get("total_l2_chan")?;
+    let message =
+        format!("the recording has columns for only {recorded} of {channels} L2 channels");
+    (recorded < channels).then(|| Warning::new(WarningKind::MissingData, message))
+}

@@ -1,0 +1,39 @@
+//! Workloads that gable recorded: a manifest, and a wide file with the passes joined.
+
+use std::path::Path;
+
+use gable_model::Workload;
+
+use super::layout::Files;
+use super::{Error, OpenOptions, ceilings, recording, specs};
+use crate::manifest::Manifest;
+
+pub(super) fn open(
+    directory: &Path,
+    manifest: Manifest,
+    files: &Files,
+    options: &OpenOptions,
+) -> Result<Workload, Error> {
+    let Manifest { mut device, command, blocks, mut warnings, .. } = manifest;
+    for (key, value) in &options.spec_corrections {
+        if !device.specs.contains_key(key) {
+            return Err(specs::unknown_key(key, device.specs.keys().map(String::as_str)));
+        }
+        device.specs.insert(key.clone(), specs::positive(key, value)?);
+    }
+    let (mut source, found) = recording::open(directory, files, None, options)?;
+    source.gaps_are_expected = true;
+    warnings.extend(found);
+
+    let identity = [
+        ("command", command.join(" ")),
+        ("gpu_model", device.model.clone()),
+        ("gpu_arch", device.arch.clone()),
+    ];
+    let details = (identity.into_iter().map(|(name, value)| (name.to_owned(), value)))
+        .chain(manifest.details)
+        .chain(device.specs.iter().map(|(name, value)| (name.clone(), value.to_string())))
+        .collect();
+    let (ceilings, source) = (ceilings(directory, &mut warnings), Box::new(source));
+    Ok(Workload { device, ceilings, details, recorded_blocks: blocks, warnings, source })
+}

@@ -1,0 +1,247 @@
+//! Scanning the joined dispatches of a recording.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use gable_model::{Batch, BatchVisitor, Dispatch, DispatchSource, ScanError, Warning, column};
+use rayon::prelude::*;
+
+use super::Error;
+use super::findings::{Findings, excerpt};
+use super::index::{Index, Layout, Piece};
+use super::launch::Shape;
+use crate::delimited::{self, Fields};
+
+/// About this many values make a batch, so that it stays in a core's cache.
+const BATCH_VALUES: usize = 1 << 18;
+/// Neighbouring pieces are read in one call, up to this size and across gaps of up to that.
+const READ_BYTES: u64 = 128 << 10;
+const GAP_BYTES: u64 = 4 << 10;
+
+/// A dispatch with its passes joined.
+pub(super) struct Joined {
+    pub id: u64,
+    pub gpu: u64,
+    pub shape: Arc<Shape>,
+    pub duration_ns: f64,
+    /// Its shortest and longest time, if passes disagree widely.
+    pub spread: Option<(f64, f64)>,
+    /// Its line in the leading pass.
+    pub line: u64,
+    /// Of two pieces that hold a counter, the later gives its value.
+    pub pieces: Vec<Piece>,
+}
+
+#[derive(Clone, Copy)]
+enum Column {
+    Duration,
+    Size(usize),
+    Counter(u32),
+}
+
+pub(super) struct Source {
+    index: Index,
+    layouts: Vec<Arc<Layout>>,
+    dispatches: Vec<Joined>,
+    names: Vec<String>,
+    columns: Vec<Column>,
+    /// Whether an empty field is the recording's way to say unknown, and so needs no warning.
+    pub gaps_are_expected: bool,
+    scanned: AtomicUsize,
+}
+
+/// One value to take from a piece: how many to pass over first, and its column in the batch.
+#[derive(Clone, Copy)]
+struct Step {
+    skip: u32,
+    column: u32,
+}
+
+impl Source {
+    pub fn new(index: Index, dispatches: Vec<Joined>) -> Self {
+        let recorded = |size: &usize| dispatches.iter().any(|d| d.shape.sizes[*size].is_some());
+        let sizes = (0..column::LAUNCH.len() - 1).filter(recorded);
+        let sizes = sizes.map(|size| (column::LAUNCH[size + 1].to_owned(), Column::Size(size)));
+        let mut counters: Vec<_> = index.counters().into_iter().zip(0..).collect();
+        counters.retain(|(name, _)| !name.is_empty() && !column::LAUNCH.contains(&name.as_str()));
+        counters.sort_unstable();
+        let (names, columns) = std::iter::once((column::DURATION_NS.to_owned(), Column::Duration))
+            .chain(sizes)
+            .chain(counters.into_iter().map(|(name, number)| (name, Column::Counter(number))))
+            .unzip();
+        let (layouts, scanned) = (index.layouts(), AtomicUsize::new(0));
+        Self { index, layouts, dispatches, names, columns, gaps_are_expected: false, scanned }
+    }
+
+    /// An odd number of cache lines per column, so that a row's values do not evict each other.
+    fn batch_rows(&self) -> usize {
+        ((BATCH_VALUES / self.names.len() / 8).clamp(1, 512) | 1) * 8
+    }
+}
+
+impl DispatchSource for Source {
+    fn columns(&self) -> &[String] {
+        &self.names
+    }
+
+    fn scan(&self, wanted: &[usize], visit: BatchVisitor<'_>) -> Result<Vec<Warning>, ScanError> {
+        let scan = Scan::new(self, wanted);
+        let (rows, next) = (self.batch_rows(), AtomicUsize::new(0));
+        self.scanned.store(0, Relaxed);
+        // Workers take batches from one queue, which keeps the visits nearly in order.
+        (0..rayon::current_num_threads()).into_par_iter().try_for_each(|_| {
+            let (mut batch, mut buffer) = (Batch::default(), Vec::new());
+            loop {
+                let number = next.fetch_add(1, Relaxed);
+                let Some(dispatches) = self.dispatches.chunks(rows).nth(number) else {
+                    return Ok::<_, Error>(());
+                };
+                batch.reset(number, wanted.len(), rows.min(self.dispatches.len()));
+                scan.fill(&mut batch, dispatches, &mut buffer)?;
+                visit(&batch);
+                self.scanned.fetch_add(dispatches.len(), Relaxed);
+            }
+        })?;
+        Ok(scan.findings.take())
+    }
+
+    fn progress(&self) -> f64 {
+        self.scanned.load(Relaxed) as f64 / self.dispatches.len().max(1) as f64
+    }
+}
+
+struct Scan<'a> {
+    source: &'a Source,
+    wanted: &'a [usize],
+    /// What to take from the pieces of each layout.
+    plans: Vec<Vec<Step>>,
+    /// Columns of the batch that repeat an earlier one.
+    copies: Vec<(usize, usize)>,
+    findings: Findings,
+}
+
+impl<'a> Scan<'a> {
+    fn new(source: &'a Source, wanted: &'a [usize]) -> Self {
+        let (mut targets, mut copies) = (Vec::new(), Vec::new());
+        for (target, &column) in wanted.iter().enumerate() {
+            if let Column::Counter(counter) = source.columns[column] {
+                targets.resize(targets.len().max(counter as usize + 1), None);
+                let first = *targets[counter as usize].get_or_insert(target);
+                copies.extend((first != target).then_some((first, target)));
+            }
+        }
+        let plan = |layout: &Arc<Layout>| {
+            let mut next = 0;
+            let step = |&(position, counter): &(u32, u32)| {
+                let column = (*targets.get(counter as usize)?)? as u32;
+                Some(Step { skip: position - std::mem::replace(&mut next, position + 1), column })
+            };
+            layout.counters.iter().filter_map(step).collect()
+        };
+        let plans = source.layouts.iter().map(plan).collect();
+        Self { source, wanted, plans, copies, findings: Findings::default() }
+    }
+
+    fn fill(&self, batch: &mut Batch, rows: &[Joined], buffer: &mut Vec<u8>) -> Result<(), Error> {
+        let identify =
+            |d: &Joined| Dispatch { id: d.id, kernel: d.shape.kernel.clone(), gpu: d.gpu };
+        batch.dispatches.extend(rows.iter().map(identify));
+        for (target, &column) in self.wanted.iter().enumerate() {
+            let cells = batch.column_mut(target).iter_mut().zip(rows);
+            match self.source.columns[column] {
+                Column::Duration => cells.for_each(|(cell, row)| *cell = row.duration_ns),
+                Column::Size(size) => cells.for_each(|(cell, row)| {
+                    *cell = row.shape.sizes[size].map_or(f64::NAN, |value| value as f64);
+                }),
+                Column::Counter(_) => {}
+            }
+        }
+        // Pass by pass, because the pieces of one pass lie side by side.
+        for pass in 0..rows.iter().map(|row| row.pieces.len()).max().unwrap_or(0) {
+            let pieces =
+                rows.iter().enumerate().filter_map(|(at, row)| Some((at, *row.pieces.get(pass)?)));
+            let needed = pieces.filter(|(_, piece)| !self.plans[piece.layout as usize].is_empty());
+            self.read(batch, &needed.collect::<Vec<_>>(), buffer)?;
+        }
+        for &(from, to) in &self.copies {
+            let values = batch.column(from).to_vec();
+            batch.column_mut(to).copy_from_slice(&values);
+        }
+        Ok(())
+    }
+
+    fn read(
+        &self,
+        batch: &mut Batch,
+        mut pieces: &[(usize, Piece)],
+        buffer: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let end = |piece: Piece| piece.offset + u64::from(piece.length);
+        while let Some(&(_, first)) = pieces.first() {
+            let follows = |&&[(_, a), (_, b)]: &&[(usize, Piece); 2]| {
+                a.layout == b.layout
+                    && (end(a)..=end(a) + GAP_BYTES).contains(&b.offset)
+                    && end(b) - first.offset <= READ_BYTES
+            };
+            let near;
+            (near, pieces) =
+                pieces.split_at(1 + pieces.array_windows().take_while(follows).count());
+            let length = (end(near[near.len() - 1].1) - first.offset) as usize;
+            buffer.resize(buffer.len().max(length), 0);
+            let layout = &self.source.layouts[first.layout as usize];
+            self.source.index.read(layout, first.offset, &mut buffer[..length])?;
+            for &(row, piece) in near {
+                let bytes =
+                    &buffer[(piece.offset - first.offset) as usize..][..piece.length as usize];
+                match layout.delimiter {
+                    Some(delimiter) => self.parse(batch, row, piece, bytes, delimiter),
+                    None => self.copy(batch, row, piece, bytes),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn parse(&self, batch: &mut Batch, row: usize, piece: Piece, text: &[u8], delimiter: u8) {
+        let mut fields = Fields::new(text, delimiter);
+        for step in &self.plans[piece.layout as usize] {
+            if step.skip > 0 {
+                fields.pass_over(step.skip as usize);
+            }
+            let column = step.column as usize;
+            if let Some(value) = fields.next_if_integer() {
+                batch.set(column, row, value);
+            } else if let Some(value) = self.unusual(fields.next(), piece, column, delimiter) {
+                batch.set(column, row, value);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn unusual(
+        &self,
+        field: Option<&[u8]>,
+        piece: Piece,
+        column: usize,
+        delimiter: u8,
+    ) -> Option<f64> {
+        let field = field.unwrap_or_default();
+        if self.source.gaps_are_expected && field.is_empty() {
+            return None;
+        }
+        let value = delimited::number(field, delimiter);
+        let place = (&self.source.layouts[piece.layout as usize].path, piece.line);
+        let counter = || excerpt(&self.source.names[self.wanted[column]]);
+        self.findings.check_value(place, counter, field, value);
+        value
+    }
+
+    fn copy(&self, batch: &mut Batch, row: usize, piece: Piece, doubles: &[u8]) {
+        let mut values = doubles.as_chunks().0.iter().map(|&bytes| f64::from_ne_bytes(bytes));
+        for step in &self.plans[piece.layout as usize] {
+            if let Some(value) = values.nth(step.skip as usize).filter(|value| !value.is_nan()) {
+                batch.set(step.column as usize, row, value);
+            }
+        }
+    }
+}
