@@ -2,4 +2,5 @@
 
 pub mod delimited;
 pub mod manifest;
+pub mod trace;
 pub mod workload;

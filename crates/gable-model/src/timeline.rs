@@ -7,14 +7,18 @@
 //! Correlation, stream, graph and string ids all mean something within one process only.
 
 mod event;
+mod lanes;
+mod ordered;
 mod process;
 mod statistics;
 mod strings;
 
 pub use event::{
-    Activity, Allocation, AllocationKind, Api, Call, Direction, Event, GraphLaunch, GraphNode,
-    HostMemory, Kernel, MemoryLevel, Placement, Region, RegionKind, Shape, Transfer,
+    Activity, Allocation, AllocationKind, Api, Call, Counter, Direction, Event, GraphLaunch,
+    GraphNode, HostMemory, Kernel, MemoryLevel, Placement, Region, RegionKind, Shape, Transfer,
 };
+pub use lanes::Lanes;
+pub use ordered::{Census, Ordered, Sorter};
 pub use process::{Agent, AgentId, AgentKind, Identity, Process, Symbol, SymbolId};
 pub use statistics::Statistics;
 pub use strings::{StringId, Strings};
@@ -37,6 +41,13 @@ pub trait Source: Send + Sync {
     /// A source can be scanned any number of times, and gives the same ids each time. Damage
     /// that leaves the rest readable is a warning in the result, not an error.
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError>;
+
+    /// Reads the events into time order, in bounded memory.
+    fn ordered(&self) -> Result<Ordered, ScanError> {
+        let mut sorter = Sorter::default();
+        let process = self.scan(&mut |_, event| sorter.push(*event))?;
+        sorter.finish(process)
+    }
 }
 
 /// A trace held in memory.

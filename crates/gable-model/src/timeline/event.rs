@@ -2,10 +2,12 @@
 
 use std::num::NonZeroU64;
 
+use serde::{Deserialize, Serialize};
+
 use super::{AgentId, StringId, SymbolId};
 
 /// Something that took place between two times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// When it began, on one clock for host and devices.
     pub start_ns: u64,
@@ -37,7 +39,7 @@ impl Event {
 }
 
 /// What an [`Event`] was.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Activity {
     /// A kernel ran on a device.
     Kernel(Kernel),
@@ -51,10 +53,13 @@ pub enum Activity {
     Region(Region),
     /// A graph was launched. The times are those of the call, not of the work.
     GraphLaunch(GraphLaunch),
+    /// A hardware counter was read over a kernel. The times are the kernel's, which is also an
+    /// event of its own.
+    Counter(Counter),
 }
 
 /// Where a piece of device work ran.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
     /// The device. For a copy it is the GPU side, and the destination if both are.
     pub agent: AgentId,
@@ -67,7 +72,7 @@ pub struct Placement {
 }
 
 /// A piece of work in a graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GraphNode {
     /// The executable graph: they are numbered from 1 as they are instantiated.
     pub executable: NonZeroU64,
@@ -75,8 +80,20 @@ pub struct GraphNode {
     pub ordinal: u64,
 }
 
+impl GraphNode {
+    /// The node with these numbers; executable 0 stands for work outside any graph.
+    pub fn new(executable: u64, ordinal: u64) -> Option<Self> {
+        NonZeroU64::new(executable).map(|executable| Self { executable, ordinal })
+    }
+
+    /// The reverse of [`GraphNode::new`].
+    pub fn numbers(node: Option<Self>) -> (u64, u64) {
+        node.map_or((0, 0), |node| (node.executable.get(), node.ordinal))
+    }
+}
+
 /// One run of a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Kernel {
     /// Its code.
     pub symbol: SymbolId,
@@ -95,7 +112,7 @@ pub struct Kernel {
 }
 
 /// The size of a dispatch in x, y and z.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
     /// Work-items in all: CUDA's grid times its block.
     pub grid: [u64; 3],
@@ -103,8 +120,25 @@ pub struct Shape {
     pub workgroup: [u32; 3],
 }
 
+impl Shape {
+    /// A shape, unless a size is 0, as it is in files that do not know it.
+    pub fn new(grid: [u64; 3], workgroup: [u32; 3]) -> Option<Self> {
+        (!grid.contains(&0) && !workgroup.contains(&0)).then_some(Self { grid, workgroup })
+    }
+
+    /// Work-items in all.
+    pub fn grid_size(&self) -> u64 {
+        self.grid.into_iter().fold(1, u64::saturating_mul)
+    }
+
+    /// Work-items in each workgroup.
+    pub fn workgroup_size(&self) -> u64 {
+        self.workgroup.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+    }
+}
+
 /// A copy or a fill.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transfer {
     /// From where to where.
     pub direction: Direction,
@@ -121,7 +155,7 @@ pub struct Transfer {
 }
 
 /// From where to where a [`Transfer`] went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[expect(missing_docs)]
 pub enum Direction {
     HostToHost,
@@ -134,8 +168,15 @@ pub enum Direction {
     Unknown,
 }
 
+impl Direction {
+    /// Of the two sides of a transfer, the one that its [`Placement`] names.
+    pub fn device(self, source: AgentId, destination: AgentId) -> AgentId {
+        if self == Self::DeviceToHost { source } else { destination }
+    }
+}
+
 /// A sort of host memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HostMemory {
     /// Ordinary memory, which the driver must copy through a staging buffer.
     Pageable,
@@ -144,7 +185,7 @@ pub enum HostMemory {
 }
 
 /// Memory allocated or freed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
     /// What was done.
     pub kind: AllocationKind,
@@ -159,7 +200,7 @@ pub struct Allocation {
 }
 
 /// What an [`Allocation`] did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(missing_docs)]
 pub enum AllocationKind {
     Allocate,
@@ -169,7 +210,7 @@ pub enum AllocationKind {
 }
 
 /// What sort of memory an [`Allocation`] is of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MemoryLevel {
     /// Ordinary memory.
     Real,
@@ -180,7 +221,7 @@ pub enum MemoryLevel {
 }
 
 /// A call into a library.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     /// The library.
     pub api: Api,
@@ -189,7 +230,7 @@ pub struct Call {
 }
 
 /// A traced library.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[expect(missing_docs)]
 pub enum Api {
     HipRuntime,
@@ -213,7 +254,7 @@ pub enum Api {
 }
 
 /// A named part of the program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Region {
     /// Who named it.
     pub kind: RegionKind,
@@ -222,7 +263,7 @@ pub struct Region {
 }
 
 /// What sort of [`Region`] one is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RegionKind {
     /// An instant, from ROCTx or NVTX.
     Mark,
@@ -240,8 +281,15 @@ pub enum RegionKind {
     Loop,
 }
 
+impl RegionKind {
+    /// Whether the program named it through ROCTx or NVTX.
+    pub fn is_marker(self) -> bool {
+        matches!(self, Self::Mark | Self::NestedRange | Self::FreeRange)
+    }
+}
+
 /// The summary of one successful launch of a graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GraphLaunch {
     /// The executable graph. It is unknown for a launch recovered from a trace that has neither
     /// graph ids nor the launch's work.
@@ -250,4 +298,15 @@ pub struct GraphLaunch {
     pub agent: Option<AgentId>,
     /// How many kernels it ran.
     pub kernels: u64,
+}
+
+/// The value of a hardware counter over one kernel, summed over the counter's instances.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counter {
+    /// The kernel.
+    pub kernel: Kernel,
+    /// The counter.
+    pub name: StringId,
+    /// Its value.
+    pub value: f64,
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Kernel, StringId, Strings};
 use crate::Warning;
 
@@ -18,6 +20,19 @@ pub struct Identity {
     pub hostname: String,
     /// Its program and arguments; empty if the trace does not say.
     pub command: Vec<String>,
+}
+
+impl Identity {
+    /// What to call the process: `python 4242`, or `rank 3: lulesh 4242`.
+    pub fn title(&self) -> String {
+        let program = self.command.first().and_then(|path| path.rsplit('/').next());
+        let mut title = self.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+        title += program.unwrap_or("process");
+        if self.pid != 0 {
+            title += &format!(" {}", self.pid);
+        }
+        title
+    }
 }
 
 /// A traced process, without its events.
@@ -60,6 +75,16 @@ impl Process {
         &self.symbols[id.index()]
     }
 
+    /// What to call an agent: `GPU 0 (NVIDIA H100)`, or `Agent 2` if nothing is known of it.
+    pub fn agent_title(&self, id: AgentId) -> String {
+        let Some(agent) = self.agents.get(&id) else { return format!("Agent {}", id.0) };
+        let kind = if agent.kind == AgentKind::Cpu { "CPU" } else { "GPU" };
+        match [&agent.product, &agent.name].into_iter().find(|name| !name.is_empty()) {
+            Some(name) => format!("{kind} {} ({name})", agent.index_in_kind),
+            None => format!("{kind} {}", agent.index_in_kind),
+        }
+    }
+
     /// The name to show for a kernel: its label, or else the name of its code.
     pub fn kernel_name(&self, kernel: &Kernel) -> StringId {
         kernel.label.unwrap_or_else(|| self.symbol(kernel.symbol).name)
@@ -68,7 +93,7 @@ impl Process {
 
 /// The number by which users know a processor: the 2 of `Agent 2`. CPUs and GPUs share the
 /// numbering, CPUs first, so with one CPU agent the first GPU is 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AgentId(pub u32);
 
 /// What sort of processor an [`Agent`] is.
@@ -104,7 +129,7 @@ pub struct Agent {
 }
 
 /// A [`Symbol`] of a process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SymbolId(u32);
 
 impl SymbolId {

@@ -3,9 +3,10 @@
 use std::ops::Index;
 
 use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
 /// A name in [`Strings`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StringId(u32);
 
 impl StringId {

@@ -1,0 +1,69 @@
+//! One row of CSV as rocprofv3 writes it: text quoted, numbers bare.
+
+/// A row being put together.
+#[derive(Default)]
+pub(super) struct Line(Vec<u8>);
+
+impl Line {
+    pub fn text(&mut self, text: &str) -> &mut Self {
+        self.0.push(b'"');
+        if looks_like_formula(text) {
+            self.0.push(b'\'');
+        }
+        let mut pieces = text.split('"');
+        self.0.extend(pieces.next().unwrap_or_default().as_bytes());
+        for piece in pieces {
+            self.0.extend(b"\"\"");
+            self.0.extend(piece.as_bytes());
+        }
+        self.0.extend(b"\",");
+        self
+    }
+
+    /// Names separated by commas.
+    pub fn header(&mut self, names: &str) -> &mut Self {
+        names.split(',').fold(self, Self::text)
+    }
+
+    pub fn number(&mut self, number: impl Into<u64>) -> &mut Self {
+        self.bare(itoa::Buffer::new().format(number.into()))
+    }
+
+    /// A number, or an empty field for one that is not known.
+    pub fn maybe(&mut self, number: Option<impl Into<u64>>) -> &mut Self {
+        match number {
+            Some(number) => self.number(number),
+            None => self.bare(""),
+        }
+    }
+
+    pub fn bare(&mut self, text: &str) -> &mut Self {
+        self.0.extend(text.as_bytes());
+        self.0.push(b',');
+        self
+    }
+
+    /// Ends the row, hands it to `write` and begins the next.
+    pub fn emit<R>(&mut self, write: impl FnOnce(&[u8]) -> R) -> R {
+        self.0.pop();
+        self.0.push(b'\n');
+        let result = write(&self.0);
+        self.0.clear();
+        result
+    }
+}
+
+/// Whether a spreadsheet would run `text`. Such text is written behind an apostrophe, and so is
+/// text that already has that form, so that a reader can always take one off.
+pub(super) fn looks_like_formula(text: &str) -> bool {
+    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
+}
+
+/// A number as C++ streams print it in scientific notation: `1.50e-03`.
+pub(super) fn scientific(value: f64, decimals: usize) -> String {
+    let text = format!("{value:.decimals$e}");
+    match text.split_once('e').map(|(digits, power)| (digits, power.parse::<i32>())) {
+        Some((digits, Ok(power))) => format!("{digits}e{power:+03}"),
+        _ => text,
+    }
+}

@@ -1,0 +1,10 @@
+//! rocprofv3's JSON.
+
+mod records;
+mod write;
+
+pub(super) use records::{AgentRecord, Extras, SymbolRecord};
+pub(super) use write::JsonWriter;
+
+/// The only key at the top of a file.
+const ROOT_KEY: &str = "rocprofiler-sdk-tool";

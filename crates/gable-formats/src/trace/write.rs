@@ -1,0 +1,182 @@
+//! Writing a trace in several formats at once.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use gable_model::timeline::{AgentId, Ordered, Process, Source};
+use gable_model::{ScanError, Warning, WarningKind};
+use rayon::prelude::*;
+use uuid::Uuid;
+
+use super::csv::CsvWriter;
+use super::json::JsonWriter;
+use super::perfetto::PerfettoWriter;
+use super::rocpd::RocpdWriter;
+use super::staged::with_prefix;
+use super::vocabulary::AGENT_KINDS;
+use super::{Totals, TraceError, csv};
+
+/// A format that traces can be written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Format {
+    /// `PREFIX_kernel_trace.csv` and a file for each other section that has events.
+    Csv,
+    /// `PREFIX_results.json`.
+    Json,
+    /// `PREFIX_results.db`.
+    Rocpd,
+    /// `PREFIX_results.pftrace`.
+    Perfetto,
+}
+
+/// Which tool's CSV files to write.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CsvLayout {
+    /// Those of `rocprofv3`, which have no graph data and no sizes of copies.
+    #[default]
+    Direct,
+    /// Those of `rocpd convert`, which have both, and all calls in one file.
+    Converted,
+}
+
+/// How agents are named in CSV files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AgentNumbering {
+    /// `Agent 2`, counting every agent of the machine.
+    Absolute,
+    /// `Agent 2`, counting those that the process can see.
+    #[default]
+    Relative,
+    /// `GPU 0`.
+    TypeRelative,
+}
+
+impl AgentNumbering {
+    pub(super) fn name(self, process: &Process, id: AgentId) -> String {
+        match (self, process.agents.get(&id)) {
+            (Self::Absolute, Some(agent)) => format!("Agent {}", agent.node),
+            (Self::TypeRelative, Some(agent)) => {
+                format!("{} {}", AGENT_KINDS.text(agent.kind), agent.index_in_kind)
+            }
+            _ => format!("Agent {}", id.0),
+        }
+    }
+}
+
+/// What [`write`] writes.
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    /// The formats.
+    pub formats: Vec<Format>,
+    /// Also write `PREFIX_*_stats.csv`, fill the `summary` of JSON, and return the totals.
+    pub statistics: bool,
+    /// Which CSV files.
+    pub csv_layout: CsvLayout,
+    /// How CSV files name agents.
+    pub agent_numbering: AgentNumbering,
+    /// Give Perfetto a track for each hardware queue, not for each stream.
+    pub group_by_queue: bool,
+    /// Replace files that exist.
+    pub overwrite: bool,
+}
+
+/// What [`write`] did.
+#[derive(Debug, Default)]
+pub struct Written {
+    /// The files.
+    pub files: Vec<PathBuf>,
+    /// How many events they hold.
+    pub events: u64,
+    /// How many records the recorder had dropped.
+    pub lost_records: u64,
+    /// What the sources warned of.
+    pub warnings: Vec<Warning>,
+    /// The statistics, if they were asked for.
+    pub totals: Totals,
+}
+
+/// One process, as the writers get it.
+pub(super) struct Part<'a> {
+    pub trace: &'a Ordered,
+    /// Tells the process from every other, in rocpd and in converted CSV.
+    pub guid: Uuid,
+    /// Empty unless statistics were asked for.
+    pub totals: &'a Totals,
+}
+
+/// Writes one format.
+pub(super) trait Writer: Send {
+    fn add(&mut self, part: &Part<'_>) -> Result<(), ScanError>;
+    fn finish(self: Box<Self>) -> Result<Vec<PathBuf>, ScanError>;
+}
+
+/// The files that [`write`] would replace or mix with its own.
+fn existing_files(prefix: &Path, options: &WriteOptions) -> Vec<PathBuf> {
+    let mut names = if options.statistics { csv::statistics_names() } else { Vec::new() };
+    for format in &options.formats {
+        match format {
+            Format::Csv => names.extend(csv::trace_names()),
+            Format::Json => names.push("results.json".to_owned()),
+            Format::Rocpd => names.push("results.db".to_owned()),
+            Format::Perfetto => names.push("results.pftrace".to_owned()),
+        }
+    }
+    names.iter().map(|name| with_prefix(prefix, name)).filter(|path| path.exists()).collect()
+}
+
+/// Fails if [`write`] would for a file that exists, so that a caller can know before a long run.
+pub fn check_free(prefix: &Path, options: &WriteOptions) -> Result<(), TraceError> {
+    match existing_files(prefix, options).into_iter().next() {
+        Some(path) if !options.overwrite => Err(TraceError::Exists(path)),
+        _ => Ok(()),
+    }
+}
+
+/// Writes `sources` to files whose names are `prefix`, `_` and what the [`Format`] says. Missing
+/// directories are made, and a file appears only when it is whole.
+///
+/// Several processes share each file. rocprofv3 gives each its own, and so should a caller that
+/// writes JSON or direct CSV, where readers expect one process.
+pub fn write(
+    sources: &[&dyn Source],
+    prefix: &Path,
+    options: &WriteOptions,
+) -> Result<Written, ScanError> {
+    check_free(prefix, options)?;
+    let old_files = existing_files(prefix, options);
+    let mut writers = open_writers(prefix, options)?;
+    let mut written = Written::default();
+    for source in sources {
+        let trace = source.ordered()?;
+        let totals = if options.statistics { Totals::of(&trace)? } else { Totals::default() };
+        let part = Part { trace: &trace, guid: Uuid::now_v7(), totals: &totals };
+        writers.par_iter_mut().try_for_each(|writer| writer.add(&part))?;
+        written.totals.merge(&totals);
+        written.events += trace.census.events;
+        written.lost_records += trace.process.lost_records;
+        written.warnings.extend(trace.process.warnings);
+    }
+    for writer in writers {
+        written.files.extend(writer.finish()?);
+    }
+    written.files.extend(csv::write_statistics(&written.totals, prefix)?);
+    for path in old_files.iter().filter(|path| !written.files.contains(path)) {
+        let message =
+            format!("{} is from an earlier trace, and would be read with this one", path.display());
+        written.warnings.push(Warning::new(WarningKind::DamagedInput, message));
+    }
+    Ok(written)
+}
+
+fn open_writers(prefix: &Path, options: &WriteOptions) -> Result<Vec<Box<dyn Writer>>, ScanError> {
+    let results = |extension| with_prefix(prefix, &format!("results.{extension}"));
+    let open = |format: &Format| -> Result<Box<dyn Writer>, ScanError> {
+        Ok(match format {
+            Format::Csv => Box::new(CsvWriter::new(prefix, options)),
+            Format::Json => Box::new(JsonWriter::create(results("json"))?),
+            Format::Rocpd => Box::new(RocpdWriter::create(results("db"))?),
+            Format::Perfetto => Box::new(PerfettoWriter::create(results("pftrace"), options)?),
+        })
+    };
+    options.formats.iter().collect::<BTreeSet<_>>().into_iter().map(open).collect()
+}
