@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 /// Any file may unpack to this size.
-const UNPACKED_ALLOWANCE: u64 = 256 << 20;
+const UNPACKED_ALLOWANCE: u64 = if cfg!(test) { 1 << 20 } else { 256 << 20 };
 /// Past that, to this many times its own size. Counter files reach about 50.
 const MAX_UNPACKED_RATIO: u64 = 200;
 

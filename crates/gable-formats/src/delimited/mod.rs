@@ -19,6 +19,8 @@ mod fields;
 mod input;
 mod number;
 mod rows;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -7,7 +7,8 @@ use memchr::{memchr, memchr2};
 
 use super::{Fields, Header, MAX_ROW_BYTES, Problem, unquote};
 
-/// Small enough to stay in a core's cache between reading and parsing.
+/// Small enough to stay in a core's cache between reading and parsing. Tiny in tests, so that
+/// they cross the ends of chunks.
 const READ_BYTES: usize = if cfg!(test) { 97 } else { 256 << 10 };
 
 /// One row, without its line ending.

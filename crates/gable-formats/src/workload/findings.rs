@@ -15,6 +15,7 @@ const NAMED: usize = 5;
 /// A kind of fault that may recur.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Topic {
+    Blank,
     File,
     Row,
     Value,
@@ -27,6 +28,7 @@ pub(super) enum Topic {
 impl Topic {
     fn describe(self) -> (WarningKind, &'static str) {
         match self {
+            Self::Blank => (WarningKind::DamagedInput, "empty files"),
             Self::File => (WarningKind::DamagedInput, "faults in files"),
             Self::Row => (WarningKind::DamagedInput, "damaged rows"),
             Self::Value => (WarningKind::DamagedInput, "values that are not numbers"),

@@ -100,7 +100,8 @@ impl<'a> LaunchReader<'a> {
             _ => Ok(None),
         };
         let id = whole(1, id)?;
-        let gpu = whole(2, unquote(gpu).strip_prefix(b"Agent ").unwrap_or(gpu))?;
+        // rocprofv3 writes `Agent 2` or `GPU 0`.
+        let gpu = whole(2, unquote(gpu).rsplit(|&byte| byte == b' ').next().unwrap_or(gpu))?;
         let mut sizes = [None; SIZES.len()];
         for (size, slot) in sizes.iter_mut().zip(5..) {
             *size = whole(slot, fields[slot])?;

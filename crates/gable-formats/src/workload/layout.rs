@@ -26,11 +26,9 @@ impl Files {
         let mut files = Self::default();
         for path in entries(directory)? {
             let Some(stem) = table_stem(&path) else { continue };
-            let is_packed_copy = path.extension().is_some_and(|extension| extension == "gz")
-                && path.with_extension("").exists();
             let number = stem.strip_prefix("pmc_perf_").and_then(|n| n.parse::<u32>().ok());
             match stem {
-                _ if is_packed_copy || stem.ends_with("_trace") => {}
+                _ if is_packed_copy(&path) || stem.ends_with("_trace") => {}
                 "pmc_perf" => files.merged = Some(path),
                 "timestamps" => files.timestamps = Some(path),
                 _ if number.is_some() || stem.starts_with("results_") => files.passes.push(path),
@@ -59,6 +57,11 @@ pub(super) fn entries(directory: &Path) -> Result<Vec<PathBuf>, Error> {
 pub(super) fn table_stem(path: &Path) -> Option<&str> {
     let name = path.file_name()?.to_str()?;
     name.strip_suffix(".gz").unwrap_or(name).strip_suffix(".csv")
+}
+
+/// Whether this is `NAME.gz` and `NAME` lies beside it.
+pub(super) fn is_packed_copy(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "gz") && path.with_extension("").exists()
 }
 
 /// The table `stem` in a directory, packed or not.

@@ -59,7 +59,7 @@ pub(super) fn read(table: Table, path: Arc<Path>, index: &Index) -> Result<Vec<P
         runs.finish()
     };
     let chunks: Result<Vec<_>, Error> = table.map_chunks(read_chunk)?.into_iter().collect();
-    file.into_passes(chunks?.into_iter().flatten())
+    file.passes(chunks?.into_iter().flatten())
 }
 
 /// The text of a row before its counter's name and after its value. The rows of one dispatch
@@ -88,7 +88,7 @@ impl<'a> Frame<'a> {
 
 /// One source of long rows.
 pub(super) struct LongFile<'a> {
-    path: Arc<Path>,
+    pub path: Arc<Path>,
     index: &'a Index,
     /// Layouts by the names of their counters as written, each followed by a line feed.
     by_names: Mutex<HashMap<Vec<u8>, u32>>,
@@ -171,8 +171,8 @@ impl<'a> LongFile<'a> {
         self.index.add_layout(Layout { path, file: None, delimiter: None, counters })
     }
 
-    /// Sorts the runs of the whole file into passes.
-    pub fn into_passes(self, runs: impl Iterator<Item = Sighting>) -> Result<Vec<Pass>, Error> {
+    /// Sorts the runs of one process into passes.
+    pub fn passes(&self, runs: impl Iterator<Item = Sighting>) -> Result<Vec<Pass>, Error> {
         let sightings = self.reunite(runs)?;
         let mut passes = self.separate(sightings)?;
         for pass in &mut passes {

@@ -17,10 +17,14 @@ mod long;
 mod multiplex;
 mod native;
 mod recording;
+mod rocpd;
+mod rocprofv3;
 mod roofline;
 mod source;
 mod specs;
 mod sysinfo;
+#[cfg(test)]
+mod tests;
 mod times;
 mod wide;
 
@@ -30,6 +34,7 @@ use gable_model::{Ceilings, Device, DispatchSource, Warning, WarningKind, Worklo
 
 pub use error::Error;
 use layout::Files;
+use source::Source;
 
 use crate::manifest::Manifest;
 
@@ -60,16 +65,30 @@ pub fn open(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
         return open_file(path, options);
     }
     let files = Files::find(path)?;
-    if files.is_empty() {
-        return Err(layout::not_a_workload(path, &layout::workloads_below(path)));
+    if !files.is_empty() {
+        return open_directory(path, &files, options);
     }
-    open_directory(path, &files, options)
+    let (mut below, runs) = (layout::workloads_below(path), rocprofv3::runs_below(path));
+    match &runs[..] {
+        [(run, files), others @ ..] if run == path || others.is_empty() && below.is_empty() => {
+            rocprofv3::open(run, run, files, options)
+        }
+        _ => {
+            below.extend(runs.into_iter().map(|(run, _)| run));
+            below.sort_unstable();
+            below.dedup();
+            Err(layout::not_a_workload(path, &below))
+        }
+    }
 }
 
 /// One counter file, described by the files beside it.
 fn open_file(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
     let directory = path.parent().filter(|parent| *parent != Path::new(""));
     let directory = directory.unwrap_or(Path::new("."));
+    if rocprofv3::is_counter_file(path) {
+        return rocprofv3::open(path, directory, &[path.to_owned()], options);
+    }
     let mut files = Files::find(directory)?;
     if files.merged.as_ref().is_none_or(|merged| merged.file_name() != path.file_name()) {
         files = Files { merged: Some(path.to_owned()), ..Files::default() };
@@ -90,17 +109,31 @@ fn open_directory(
     let (source, found) = recording::open(directory, files, config.multiplexing, options)?;
     warnings.extend(found);
 
-    let sysinfo = layout::table(directory, "sysinfo");
-    let fields = sysinfo.as_deref().map(sysinfo::read).transpose()?.unwrap_or_default();
-    let origin = sysinfo.unwrap_or_else(|| directory.join("sysinfo.csv"));
-    let machine = specs::resolve(fields, &origin, &options.spec_corrections)?;
+    let unknown_machine = (Vec::new(), &*directory.join("sysinfo.csv"));
+    let workload = describe(source, warnings, directory, unknown_machine, options)?;
+    Ok(Workload { recorded_blocks: config.blocks, ..workload })
+}
+
+/// Adds what `directory` says about an AMD machine. Without a `sysinfo.csv`, `otherwise` gives its
+/// fields and their origin.
+fn describe(
+    source: Source,
+    mut warnings: Vec<Warning>,
+    directory: &Path,
+    otherwise: (Vec<(String, String)>, &Path),
+    options: &OpenOptions,
+) -> Result<Workload, Error> {
+    let machine = match layout::table(directory, "sysinfo") {
+        Some(path) => specs::resolve(sysinfo::read(&path)?, &path, &options.spec_corrections)?,
+        None => specs::resolve(otherwise.0, otherwise.1, &options.spec_corrections)?,
+    };
     warnings.extend(machine.warnings);
     warnings.extend(missing_channels(&source, &machine.device));
     Ok(Workload {
         device: machine.device,
         ceilings: ceilings(directory, &mut warnings),
         details: machine.details,
-        recorded_blocks: config.blocks,
+        recorded_blocks: Vec::new(),
         warnings,
         source: Box::new(source),
     })

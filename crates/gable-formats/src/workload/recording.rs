@@ -37,12 +37,12 @@ pub(super) fn open(
     let Some(merged) = &files.merged else {
         let paths = [&files.passes[..], &files.levels].concat();
         return match recording.read_all(&paths, Take::All)? {
-            (passes, true) => recording.join_long(passes, multiplexing),
+            (passes, true) => recording.join_long(&[passes], multiplexing),
             (passes, false) => recording.join_wide(passes, files),
         };
     };
     match recording.read(merged, Take::All)? {
-        (passes, true) => recording.join_long(passes, multiplexing),
+        (passes, true) => recording.join_long(&[passes], multiplexing),
         (mut passes, false) => recording.complete_merged(passes.remove(0), files),
     }
 }
@@ -66,17 +66,20 @@ impl<'a> Recording<'a> {
         let results: Vec<_> = paths.par_iter().map(|path| self.read(path, take)).collect();
         let (mut all, mut any_is_long) = (Vec::new(), false);
         for (path, result) in paths.iter().zip(results) {
+            let note = |topic, what: &str| {
+                let what = || format!("{what}, so its pass is missing");
+                self.index.findings.note(topic, &Arc::from(&**path), 1, what);
+            };
             let (mut passes, is_long) = match result {
                 Err(Error::Table(error)) if matches!(error.problem, Problem::Empty) => {
-                    (vec![], false)
+                    note(Topic::Blank, "should be a header, but the file is empty");
+                    continue;
                 }
                 other => other?,
             };
             passes.retain(|pass| !pass.sightings.is_empty());
             if passes.is_empty() {
-                let what =
-                    || "starts no rows: the file is empty, so its pass is missing".to_owned();
-                self.index.findings.note(Topic::File, &Arc::from(&**path), 1, what);
+                note(Topic::File, "is followed by no dispatches");
             }
             all.extend(passes);
             any_is_long |= is_long;
@@ -100,7 +103,7 @@ impl<'a> Recording<'a> {
         let passes: Vec<_> = [merged].into_iter().chain(levels).chain(timed).collect();
         let mut dispatches = self.join(&passes, 0, first_timed..=last_timed, Rule::Median);
         dispatches.iter_mut().for_each(|dispatch| dispatch.pieces.reverse());
-        self.finish(dispatches, &passes[0], Rule::Median)
+        self.finish(dispatches, Rule::Median)
     }
 
     fn timestamps(&self, files: &Files) -> Result<Option<Pass>, Error> {
@@ -150,29 +153,37 @@ impl<'a> Recording<'a> {
         let mut dispatches = self.join(&passes, lead, 0..=passes.len(), rule);
         // Of wide passes that share a counter, the first gives its value.
         dispatches.iter_mut().for_each(|dispatch| dispatch.pieces.reverse());
-        self.finish(dispatches, &passes[lead], rule)
+        self.finish(dispatches, rule)
     }
 
-    /// Dispatches are numbered from 0, and GPUs by their rank.
-    pub fn join_long(mut self, passes: Vec<Pass>, multiplexing: Option<Multiplexing>) -> Opened {
-        self.require_dispatches(&passes)?;
-        let lead = fullest(&passes);
+    /// Joins the passes of each process. Dispatches are numbered from 0, and GPUs by their rank.
+    pub fn join_long(
+        mut self,
+        processes: &[Vec<Pass>],
+        multiplexing: Option<Multiplexing>,
+    ) -> Opened {
+        let first = processes.first().map_or(&[][..], Vec::as_slice);
+        self.require_dispatches(first)?;
         let rule = if self.options.upstream_times { Rule::FirstPass } else { Rule::Median };
-        let mut ids = HashSet::new();
-        let mut sightings = passes.iter().flat_map(|pass| &pass.sightings);
-        let took_turns = passes.len() > 1 && sightings.all(|row| ids.insert(row.launch.id));
-        let mut dispatches = if took_turns || multiplexing.is_some() && passes.len() == 1 {
-            self.interleave(&passes, multiplexing)
-        } else {
-            self.join(&passes, lead, 0..=passes.len(), rule)
-        };
+        let mut dispatches = Vec::new();
+        for passes in processes {
+            let mut ids = HashSet::new();
+            let mut sightings = passes.iter().flat_map(|pass| &pass.sightings);
+            let took_turns = (passes.len() > 1 || multiplexing.is_some())
+                && sightings.all(|sighting| ids.insert(sighting.launch.id));
+            dispatches.extend(if took_turns {
+                self.interleave(passes, multiplexing)
+            } else {
+                self.join(passes, fullest(passes), 0..=passes.len(), rule)
+            });
+        }
         let gpus: BTreeSet<u64> = dispatches.iter().map(|dispatch| dispatch.gpu).collect();
         let gpus = Vec::from_iter(gpus);
         for (dispatch, id) in dispatches.iter_mut().zip(0..) {
             dispatch.id = id;
             dispatch.gpu = gpus.partition_point(|&gpu| gpu < dispatch.gpu) as u64;
         }
-        self.finish(dispatches, &passes[lead], rule)
+        self.finish(dispatches, rule)
     }
 
     /// The dispatches of one run, of which each has the counters of one pass.
@@ -231,16 +242,17 @@ impl<'a> Recording<'a> {
         if passes.iter().any(|pass| !pass.sightings.is_empty()) {
             return Ok(());
         }
-        Err(match self.index.findings.first(Topic::Row) {
+        let blank = self.index.findings.first(Topic::Blank);
+        Err(match self.index.findings.first(Topic::Row).or(blank) {
             Some(damage) => Error::invalid(self.root, format!("no row can be read: {damage}")),
             None => Error::EmptyRun(self.root.to_owned()),
         })
     }
 
-    fn finish(mut self, dispatches: Vec<Joined>, lead: &Pass, rule: Rule) -> Opened {
+    fn finish(mut self, dispatches: Vec<Joined>, rule: Rule) -> Opened {
         let mut warnings = self.index.findings.take();
         warnings.append(&mut self.warnings);
-        warnings.extend(times::warnings(&dispatches, lead, rule));
+        warnings.extend(times::warnings(&dispatches, &self.index, rule));
         Ok((Source::new(self.index, dispatches), warnings))
     }
 }
@@ -259,7 +271,7 @@ fn unjoined(Sighting { launch, piece }: &Sighting) -> Joined {
         shape: launch.shape.clone(),
         duration_ns: f64::NAN,
         spread: None,
-        line: piece.line,
+        origin: *piece,
         pieces: Vec::new(),
     }
 }

@@ -26,8 +26,8 @@ pub(super) struct Joined {
     pub duration_ns: f64,
     /// Its shortest and longest time, if passes disagree widely.
     pub spread: Option<(f64, f64)>,
-    /// Its line in the leading pass.
-    pub line: u64,
+    /// Its row in the leading pass.
+    pub origin: Piece,
     /// Of two pieces that hold a counter, the later gives its value.
     pub pieces: Vec<Piece>,
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gable_model::{Warning, WarningKind};
 
 use super::findings::excerpt;
-use super::index::{Pass, Sighting};
+use super::index::{Index, Pass, Sighting};
 use super::launch::Time;
 use super::source::Joined;
 
@@ -48,16 +48,17 @@ pub(super) fn wide_spread(times: &[Time]) -> Option<(f64, f64)> {
 }
 
 /// Says which dispatches have no time, or times that disagree.
-pub(super) fn warnings(dispatches: &[Joined], lead: &Pass, rule: Rule) -> Vec<Warning> {
+pub(super) fn warnings(dispatches: &[Joined], index: &Index, rule: Rule) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let (file, total) = (lead.path.display(), dispatches.len());
+    let total = dispatches.len();
     let mut lost = dispatches.iter().filter(|dispatch| dispatch.duration_ns.is_nan());
     if let Some(first) = lost.next() {
         let message = format!(
-            "{} of {total} dispatches have no usable timestamps, from {file} line {}: they are \
+            "{} of {total} dispatches have no usable timestamps, from {} line {}: they are \
              absent, equal, reversed, or rounded by a spreadsheet. Their times and rates are unknown",
             1 + lost.count(),
-            first.line
+            index.layout(first.origin.layout).path.display(),
+            first.origin.line
         );
         warnings.push(Warning::new(WarningKind::LostTimestamps, message));
     }
