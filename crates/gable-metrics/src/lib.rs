@@ -1,1 +1,10 @@
 //! The formula language, the metric catalogues, and what is concluded from them.
+
+pub mod analysis;
+mod catalogue;
+mod engine;
+mod formula;
+
+pub use catalogue::{Blocks, Catalogue, CatalogueError, Limiter, Panel, Row, Table};
+pub use engine::{Aggregate, NormalUnit, Unknown, Value};
+pub use formula::{Formula, FormulaError, Source};

@@ -5,11 +5,13 @@
 mod batch;
 pub mod column;
 mod device;
+mod symbol;
 pub mod timeline;
 mod warning;
 mod workload;
 
 pub use batch::{Batch, Dispatch};
 pub use device::{Ceilings, Device, Vendor};
+pub use symbol::demangled;
 pub use warning::{Warning, WarningKind};
 pub use workload::{BatchVisitor, DispatchSource, ScanError, Workload};

@@ -1,1 +1,12 @@
 //! Results as documents, and documents as text.
+//!
+//! A view turns results into a [`Document`]; a renderer lays that out. Users' text is made harmless
+//! by the renderer, so no view has to remember to.
+
+pub mod analysis;
+mod document;
+pub mod names;
+pub mod numbers;
+pub mod text;
+
+pub use document::{Block, Cell, Column, ColumnKind, Document, Span, Style, Table};

@@ -1,5 +1,10 @@
 //! The `gable` command: picks the verb, runs it, and turns its result into an exit status.
 
+mod analyze;
+mod output;
+mod progress;
+mod shims;
+
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
@@ -14,10 +19,27 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Verb {}
+enum Verb {
+    /// Say what limits each kernel of a recorded workload
+    Analyze(Box<analyze::Flags>),
+    /// Install gable under the names of the ROCm tools that it replaces
+    Shims(shims::Flags),
+}
 
 fn run() -> anyhow::Result<ExitCode> {
-    match Cli::try_parse()?.verb {}
+    let words: Vec<_> = std::env::args_os().collect();
+    if let Some(tool) = words.first().and_then(|program| shims::tool_named(program.as_ref())) {
+        return tool(words);
+    }
+    match Cli::try_parse_from(words)?.verb {
+        Verb::Analyze(flags) => analyze::run(*flags, shims::Dialect::Gable),
+        Verb::Shims(flags) => shims::run(flags),
+    }
+}
+
+/// A mistake in the command line that the parser cannot see. It exits with 2, as the parser's do.
+fn usage_error(message: impl std::fmt::Display) -> anyhow::Error {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).into()
 }
 
 fn main() -> ExitCode {

@@ -1,0 +1,151 @@
+//! Which dispatches an analysis is about.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use gable_model::{Dispatch, Workload};
+use regex::Regex;
+
+use super::AnalysisError;
+use super::kernels::{self, RankedKernel};
+use crate::engine::{self, Graph, Grouping, Request, Role, Seen};
+
+/// Which dispatches an analysis is about. An empty list allows all.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Kernels, ranked after the other two filters.
+    pub kernels: Vec<KernelChoice>,
+    /// Dispatch ids.
+    pub dispatches: Vec<RangeInclusive<u64>>,
+    /// Device ids.
+    pub gpus: Vec<u64>,
+}
+
+/// One way to name kernels.
+#[derive(Clone, Debug)]
+pub enum KernelChoice {
+    /// By place in order of total time, from 0.
+    Rank(usize),
+    /// Those whose name holds this text or, if it is a regular expression, matches it.
+    Pattern(String, Option<Regex>),
+}
+
+impl KernelChoice {
+    /// A number is a rank, and anything else a pattern.
+    pub fn parse(text: &str) -> Self {
+        text.parse()
+            .map_or_else(|_| Self::Pattern(text.to_owned(), Regex::new(text).ok()), Self::Rank)
+    }
+
+    fn matches(&self, kernel: &RankedKernel, rank: usize) -> bool {
+        match self {
+            Self::Rank(wanted) => *wanted == rank,
+            Self::Pattern(text, regex) => {
+                let demangled = gable_model::demangled(&kernel.name);
+                let matches = |name: &str| {
+                    name.contains(text) || regex.as_ref().is_some_and(|regex| regex.is_match(name))
+                };
+                matches(&kernel.name) || matches(&demangled)
+            }
+        }
+    }
+}
+
+/// A filter whose kernels have been looked up.
+pub(super) struct Selector<'a> {
+    filter: &'a Filter,
+    names: Option<HashSet<Arc<str>>>,
+}
+
+impl Selector<'_> {
+    pub fn role(&self, dispatch: &Dispatch) -> Role {
+        let Filter { dispatches, gpus, .. } = self.filter;
+        let on_gpu = gpus.is_empty() || gpus.contains(&dispatch.gpu);
+        let in_range =
+            dispatches.is_empty() || dispatches.iter().any(|range| range.contains(&dispatch.id));
+        if !on_gpu || !in_range {
+            Role::Ignored
+        } else if self.names.as_ref().is_none_or(|names| names.contains(&dispatch.kernel)) {
+            Role::Selected
+        } else {
+            Role::Listed
+        }
+    }
+}
+
+impl Filter {
+    /// Choosing kernels takes a pass over the names and times.
+    pub(super) fn resolve(&self, workload: &Workload) -> Result<Selector<'_>, AnalysisError> {
+        let mut selector = Selector { filter: self, names: None };
+        if !self.kernels.is_empty() {
+            let request = Request {
+                pooled: &[],
+                grouped: &[],
+                grouping: Grouping::Kernel,
+                role: &|dispatch| selector.role(dispatch),
+            };
+            let seen = engine::scan(&Graph::default(), &*workload.source, &request)
+                .map_err(AnalysisError::Scan)?
+                .seen;
+            let ranked = kernels::rank(&seen);
+            self.check_matches(&seen, &ranked)?;
+            let chosen = ranked.iter().zip(0..).filter(|(kernel, rank)| {
+                self.kernels.iter().any(|choice| choice.matches(kernel, *rank))
+            });
+            selector.names = Some(chosen.map(|(kernel, _)| Arc::clone(&kernel.name)).collect());
+        }
+        Ok(selector)
+    }
+
+    /// Refuses any part of the filter that chose nothing, since that is a slip more often than not.
+    pub(super) fn check_matches(
+        &self,
+        seen: &[Seen],
+        ranked: &[RankedKernel],
+    ) -> Result<(), AnalysisError> {
+        let refuse = |what: String| {
+            Err(AnalysisError::NoMatch(format!(
+                "{what}; `--list-stats` lists the kernels and dispatches"
+            )))
+        };
+        let within = if self.gpus.is_empty() || self.dispatches.is_empty() {
+            ""
+        } else {
+            " among those chosen"
+        };
+        if let Some(gpu) =
+            self.gpus.iter().find(|gpu| !seen.iter().any(|seen| seen.dispatch.gpu == **gpu))
+        {
+            return refuse(format!("no dispatch{within} ran on GPU {gpu}"));
+        }
+        if let Some(range) = self
+            .dispatches
+            .iter()
+            .find(|range| !seen.iter().any(|seen| range.contains(&seen.dispatch.id)))
+        {
+            return refuse(match (range.start(), range.end()) {
+                (first, last) if first == last => format!("no dispatch{within} has the id {first}"),
+                (first, &u64::MAX) => format!("no dispatch{within} has an id from {first} on"),
+                (first, last) => format!("no dispatch{within} has an id from {first} to {last}"),
+            });
+        }
+        if seen.is_empty() {
+            return Err(AnalysisError::NoMatch(
+                "the recording holds no dispatch that could be read".to_owned(),
+            ));
+        }
+        match self.kernels.iter().find(|choice| {
+            !ranked.iter().zip(0..).any(|(kernel, rank)| choice.matches(kernel, rank))
+        }) {
+            Some(KernelChoice::Rank(rank)) => refuse(format!(
+                "there is no kernel {rank}: ranks go from 0 to {}",
+                ranked.len() - 1
+            )),
+            Some(KernelChoice::Pattern(text, _)) => {
+                refuse(format!("no kernel's name holds or matches {text:?}"))
+            }
+            None => Ok(()),
+        }
+    }
+}

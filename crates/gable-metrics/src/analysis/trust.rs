@@ -1,0 +1,133 @@
+//! Finds results that cannot be true, so that they are shown with a flag instead of believed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use gable_model::{Warning, WarningKind};
+
+use super::{Kernel, MetricInfo, MetricPanel};
+use crate::Value;
+
+/// Room for rounding in the last digits, and no more.
+const TOLERANCE: f64 = 1e-9;
+/// The share of its reference from which a clamped difference is more than noise.
+const NOTABLE_CLAMP: f64 = 0.01;
+/// How many places one warning names.
+const NAMED: usize = 8;
+
+/// What is impossible about a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// No count, rate or share is below zero.
+    Negative,
+    /// A share is above 100%.
+    OverWhole,
+    /// A rate is above the hardware's peak.
+    OverPeak,
+}
+
+impl Doubt {
+    /// The unit of shares.
+    pub(super) const PERCENT: &str = "Percent";
+
+    pub(super) fn about(value: &Value, unit: &str, peak: Option<f64>) -> Option<Self> {
+        let value = *value.as_ref().ok()?;
+        let exceeds = |limit: f64| value > limit * (1.0 + TOLERANCE);
+        if value < -TOLERANCE {
+            Some(Self::Negative)
+        } else if unit == Self::PERCENT && exceeds(peak.unwrap_or(100.0).max(100.0)) {
+            Some(Self::OverWhole)
+        } else {
+            peak.filter(|peak| exceeds(*peak)).map(|_| Self::OverPeak)
+        }
+    }
+
+    fn likely_cause(self) -> &'static str {
+        match self {
+            Self::Negative | Self::OverWhole => {
+                "counters from different passes disagree, as they do for short or irregular kernels"
+            }
+            Self::OverPeak => {
+                "the peak is too low for this device, or the times and counters come from runs that differ"
+            }
+        }
+    }
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Negative => "negative",
+            Self::OverWhole => "over 100%",
+            Self::OverPeak => "over its peak",
+        })
+    }
+}
+
+/// One warning for each kind of doubt that a table or a verdict has.
+pub(super) fn warnings(panels: &[MetricPanel], kernels: &[Kernel]) -> Vec<Warning> {
+    let mut places: BTreeMap<Doubt, Vec<String>> = BTreeMap::new();
+    add_tables(&mut places, panels, "");
+    for (kernel, results) in
+        kernels.iter().filter_map(|kernel| Some((kernel, kernel.results.as_ref()?)))
+    {
+        let suffix = format!(" of kernel {}", kernel.rank);
+        for measurement in results.verdict.measurements() {
+            if let Some(doubt) = measurement.doubt() {
+                places.entry(doubt).or_default().push(format!("{}{suffix}", measurement.info.name));
+            }
+        }
+        if kernels.len() > 1 {
+            add_tables(&mut places, &results.panels, &suffix);
+        }
+    }
+    let warning = |(doubt, mut places): (Doubt, Vec<String>)| {
+        places.dedup();
+        let message = format!(
+            "{doubt}, and marked with `!`: {}. Most likely {}.",
+            list(&places),
+            doubt.likely_cause()
+        );
+        Warning::new(WarningKind::ImplausibleValue, message)
+    };
+    places.into_iter().map(warning).collect()
+}
+
+fn add_tables(places: &mut BTreeMap<Doubt, Vec<String>>, panels: &[MetricPanel], suffix: &str) {
+    for table in panels.iter().flat_map(|panel| &panel.tables) {
+        for metric in &table.metrics {
+            let info = &metric.info;
+            let (id, title) = if table.info.per_channel {
+                (&table.info.id, &table.info.title)
+            } else {
+                (&info.id, &info.title)
+            };
+            for doubt in metric.cells.iter().flatten().filter_map(|cell| cell.doubt) {
+                places.entry(doubt).or_default().push(format!("{id} {title}{suffix}"));
+            }
+        }
+    }
+}
+
+pub(super) fn clamp_warning<'a>(
+    clamped: impl Iterator<Item = (&'a MetricInfo, f64)>,
+) -> Option<Warning> {
+    let notable = clamped.filter(|(_, share)| *share >= NOTABLE_CLAMP);
+    let places: Vec<_> = notable
+        .map(|(info, share)| format!("{} {} ({:.1}%)", info.id, info.title, 100.0 * share))
+        .collect();
+    let message = format!(
+        "a part was counted as more than its whole, and the negative rest taken as 0: {}.",
+        list(&places)
+    );
+    (!places.is_empty()).then(|| Warning::new(WarningKind::PassesDisagree, message))
+}
+
+fn list(places: &[String]) -> String {
+    match places.split_at_checked(NAMED) {
+        Some((named, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", named.join(", "), rest.len())
+        }
+        _ => places.join(", "),
+    }
+}

@@ -1,0 +1,168 @@
+//! What the names in formulas stand for, and which of them a metric depends on.
+
+use std::collections::{BTreeSet, HashMap};
+
+use gable_model::column;
+
+use super::{Blocks, Catalogue, CatalogueError, Quantity, Row, Rule};
+use crate::formula::{Formula, FormulaError, Term};
+
+/// The most levels that a formula may have once its quantities are written out.
+const MAX_EXPANDED_DEPTH: usize = 400;
+
+/// What a name in a formula stands for.
+pub(crate) enum Input<'a> {
+    Quantity(&'a Quantity),
+    /// A counter, or a fact about the launch.
+    Column,
+    Ceiling(&'a str),
+    Specification(&'a str),
+    Norm,
+    Channel,
+}
+
+fn is_counter(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_uppercase()) || name.contains("__")
+}
+
+impl Catalogue {
+    pub(crate) fn input<'a>(&'a self, name: &'a str) -> Option<Input<'a>> {
+        if let Some(quantity) = self.quantities.get(name) {
+            Some(Input::Quantity(quantity))
+        } else if let Some(ceiling) = name.strip_prefix("$ceiling.") {
+            Some(Input::Ceiling(ceiling))
+        } else if let Some(specification) = name.strip_prefix('$') {
+            Some(Input::Specification(specification))
+        } else if is_counter(name) || column::LAUNCH.contains(&name) {
+            Some(Input::Column)
+        } else {
+            match name {
+                "norm" => Some(Input::Norm),
+                "channel" => Some(Input::Channel),
+                _ => None,
+            }
+        }
+    }
+
+    /// Every name that the formulas depend on, through other quantities too, nearest first.
+    /// The channels of a counter appear once, as `NAME[*]`.
+    pub(crate) fn names_under<'a>(
+        &'a self,
+        formulas: impl IntoIterator<Item = &'a Formula>,
+    ) -> Vec<String> {
+        let mut pending: std::collections::VecDeque<_> = formulas.into_iter().collect();
+        let (mut names, mut seen) = (Vec::new(), BTreeSet::new());
+        while let Some(formula) = pending.pop_front() {
+            for expr in formula.root.walk() {
+                let name = match &expr.term {
+                    Term::Name(name) => name.clone(),
+                    Term::Channel(counter) => format!("{counter}[*]"),
+                    _ => continue,
+                };
+                if seen.insert(name.clone()) {
+                    pending.extend(self.quantities.get(&name).map(|quantity| &quantity.formula));
+                    names.push(name);
+                }
+            }
+        }
+        names
+    }
+
+    /// The counters that these panels, tables or metrics need under any normalisation. With none
+    /// named, those of every panel, shared quantity and rule.
+    pub fn counters(&self, blocks: &[String]) -> Result<BTreeSet<String>, CatalogueError> {
+        let selection = Blocks::parse(self, blocks)?;
+        let mut formulas: Vec<&Formula> = Vec::new();
+        for panel in &self.panels {
+            for table in &panel.tables {
+                let rows = table.rows.iter().enumerate().filter(|(index, _)| {
+                    selection.has_row(panel.number, table.number, *index)
+                        || table.per_channel && selection.has_table(panel.number, table.number)
+                });
+                formulas.extend(rows.flat_map(|(_, row)| row.formulas_and_peak()));
+            }
+        }
+        if blocks.is_empty() {
+            formulas.extend(self.shared_quantities().map(|(_, quantity)| &quantity.formula));
+            formulas.extend(self.rules.iter().flat_map(Rule::formulas));
+        }
+        if self.names_under(formulas.iter().copied()).iter().any(|name| name == "norm") {
+            let norms =
+                ["per_wave", "per_cycle"].iter().filter_map(|name| self.quantities.get(*name));
+            formulas.extend(norms.map(|quantity| &quantity.formula));
+        }
+        let names = self.names_under(formulas).into_iter();
+        Ok(names
+            .filter(|name| {
+                is_counter(name) && !name.starts_with('$') && !self.quantities.contains_key(name)
+            })
+            .collect())
+    }
+
+    /// Refuses names that nothing defines, and quantities that depend on themselves.
+    pub(super) fn check_names(&self) -> Result<(), FormulaError> {
+        let quantities = self
+            .quantities
+            .values()
+            .flat_map(|quantity| [&quantity.formula].into_iter().chain(&quantity.attributes.peak));
+        let rows = self.panels.iter().flat_map(|panel| &panel.tables).flat_map(|table| &table.rows);
+        let mut depths = HashMap::new();
+        for formula in quantities
+            .chain(rows.flat_map(Row::formulas_and_peak))
+            .chain(self.rules.iter().flat_map(Rule::formulas))
+        {
+            self.expanded_depth(formula, 0, &mut depths)?;
+        }
+        Ok(())
+    }
+
+    /// `depths` holds `None` for the quantities that are being expanded.
+    fn expanded_depth<'a>(
+        &'a self,
+        formula: &'a Formula,
+        above: usize,
+        depths: &mut HashMap<&'a str, Option<usize>>,
+    ) -> Result<usize, FormulaError> {
+        let too_deep = || {
+            let message = format!(
+                "with its quantities written out, this is more than {MAX_EXPANDED_DEPTH} levels deep"
+            );
+            formula.source.error(formula.root.span.clone(), message)
+        };
+        if above > MAX_EXPANDED_DEPTH {
+            return Err(too_deep());
+        }
+        let mut below = 0;
+        for expr in formula.root.walk() {
+            let Term::Name(name) = &expr.term else { continue };
+            let fail = |message: String| Err(formula.source.error(expr.span.clone(), message));
+            match (self.input(name), depths.get(name.as_str())) {
+                (None, _) => {
+                    return fail(format!(
+                        "`{name}` is not defined for {}; define it with `let`",
+                        self.arch
+                    ));
+                }
+                (_, Some(None)) => return fail(format!("`{name}` depends on itself")),
+                (_, Some(Some(depth))) => below = below.max(*depth),
+                (Some(Input::Quantity(quantity)), None) => {
+                    depths.insert(name, None);
+                    let depth =
+                        self.expanded_depth(&quantity.formula, above + formula.root.depth, depths)?;
+                    depths.insert(name, Some(depth));
+                    below = below.max(depth);
+                }
+                _ => {}
+            }
+        }
+        let depth = formula.root.depth + below;
+        if depth > MAX_EXPANDED_DEPTH { Err(too_deep()) } else { Ok(depth) }
+    }
+}
+
+impl Catalogue {
+    /// Whether the row's value changes with the normalisation unit.
+    pub(crate) fn is_normalised(&self, row: &Row) -> bool {
+        self.names_under(&row.formulas[..1]).iter().any(|name| name == "norm")
+    }
+}

@@ -1,0 +1,136 @@
+//! Rules that turn a kernel's quantities into its limiter and findings.
+
+use std::fmt;
+
+use crate::formula::{Expr, Formula, FormulaError, Parser, Term, Token};
+
+/// The kind of thing that keeps a kernel from being faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limiter {
+    /// The bandwidth of a memory level.
+    Memory,
+    /// The rate of an execution pipe.
+    Compute,
+    /// Waiting, with no unit near its roof.
+    Latency,
+    /// The fixed cost of starting a kernel.
+    Launch,
+    /// The recording does not tell.
+    Unknown,
+}
+
+impl Limiter {
+    const STATED_BY_RULES: [Self; 4] = [Self::Memory, Self::Compute, Self::Latency, Self::Launch];
+
+    /// The word for it in rules and in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Compute => "compute",
+            Self::Latency => "latency",
+            Self::Launch => "launch",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl fmt::Display for Limiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub name: String,
+    /// `None` for a finding.
+    pub limiter: Option<Limiter>,
+    pub title: String,
+    pub test: Formula,
+    pub speedup: Option<Formula>,
+    pub evidence: Vec<Sentence>,
+    pub advice: String,
+}
+
+/// Text with the values of quantities in it.
+#[derive(Debug)]
+pub(crate) struct Sentence {
+    /// The text before each quantity, and after the last.
+    pub texts: Vec<String>,
+    /// Each is a bare name.
+    pub quantities: Vec<Formula>,
+}
+
+impl Rule {
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let quoted = self.evidence.iter().flat_map(|sentence| &sentence.quantities);
+        [&self.test].into_iter().chain(&self.speedup).chain(quoted)
+    }
+}
+
+/// The kind after `limiter NAME is`.
+pub(super) fn parse_limiter(parser: &mut Parser<'_>) -> Result<Limiter, FormulaError> {
+    for limiter in Limiter::STATED_BY_RULES {
+        if parser.eat(limiter.name())? {
+            return Ok(limiter);
+        }
+    }
+    Err(parser.expected("`memory`, `compute`, `latency` or `launch`"))
+}
+
+/// Everything from `when` on.
+pub(super) fn parse_body(
+    parser: &mut Parser<'_>,
+    name: String,
+    limiter: Option<Limiter>,
+    title: String,
+) -> Result<Rule, FormulaError> {
+    parser.expect("when")?;
+    let mut rule = Rule {
+        name,
+        limiter,
+        title,
+        test: parser.formula()?,
+        speedup: None,
+        evidence: Vec::new(),
+        advice: String::new(),
+    };
+    loop {
+        if parser.eat("say")? {
+            rule.evidence.push(sentence(parser)?);
+        } else if parser.eat("speedup")? {
+            rule.speedup = Some(parser.formula()?);
+        } else if parser.eat("try")? {
+            let separator = if rule.advice.is_empty() { "" } else { " " };
+            rule.advice = [&rule.advice, separator, parser.text()?].concat();
+        } else {
+            return Ok(rule);
+        }
+    }
+}
+
+fn sentence(parser: &mut Parser<'_>) -> Result<Sentence, FormulaError> {
+    let Token::Text(mut rest) = parser.token else {
+        return Err(parser.expected("text in double quotes"));
+    };
+    let closing_quote = parser.span.end - 1;
+    let mut sentence = Sentence { texts: Vec::new(), quantities: Vec::new() };
+    while let Some((text, placeholder)) = rest.split_once('{') {
+        let start = closing_quote - placeholder.len();
+        let (name, after) = placeholder
+            .split_once('}')
+            .ok_or_else(|| parser.source.error(start - 1..start, "this brace is not closed"))?;
+        let root = Expr {
+            term: Term::Name(name.to_owned()),
+            arguments: Vec::new(),
+            span: start..start + name.len(),
+            depth: 1,
+        };
+        sentence.texts.push(text.to_owned());
+        sentence.quantities.push(Formula { source: parser.source.clone(), root: root.into() });
+        rest = after;
+    }
+    sentence.texts.push(rest.to_owned());
+    parser.advance()?;
+    Ok(sentence)
+}

@@ -1,0 +1,198 @@
+//! One pass over a recording, which evaluates a graph pooled and for each group of dispatches.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use gable_model::{Batch, Dispatch, DispatchSource, ScanError, Warning, column};
+use rayon::prelude::*;
+
+use super::accumulate::{Accumulator, Kind};
+use super::graph::{Graph, NodeId};
+use super::program::{Program, Reduced};
+use super::samples::{Block, SampleCollector};
+use super::totals::{Finisher, Totals};
+
+/// What the filters make of a dispatch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Ignored,
+    /// Its time is listed, but it adds to no metric.
+    Listed,
+    Selected,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Grouping {
+    Kernel,
+    Dispatch,
+}
+
+pub(crate) struct Request<'a> {
+    pub pooled: &'a [NodeId],
+    pub grouped: &'a [NodeId],
+    pub grouping: Grouping,
+    pub role: &'a (dyn Fn(&Dispatch) -> Role + Sync),
+}
+
+/// A dispatch that was not ignored.
+pub(crate) struct Seen {
+    pub dispatch: Dispatch,
+    /// NaN if it is not known.
+    pub duration_ns: f64,
+    /// Its place in [`Scanned::groups`], if it was selected.
+    pub group: Option<usize>,
+}
+
+pub(crate) struct Scanned {
+    /// In the recording's order.
+    pub seen: Vec<Seen>,
+    pub pooled: Totals,
+    pub groups: Vec<Totals>,
+    pub warnings: Vec<Warning>,
+}
+
+/// One batch's share of the result.
+struct Partial {
+    seen: Vec<Seen>,
+    /// Which groups those of `reduced` are.
+    groups: Vec<usize>,
+    reduced: Option<Reduced>,
+}
+
+/// Merges batches in their own order, whichever thread finishes first, because floating-point
+/// sums depend on it.
+#[derive(Default)]
+struct Merger {
+    next: usize,
+    early: BTreeMap<usize, Partial>,
+    seen: Vec<Seen>,
+    pooled: Vec<Accumulator>,
+    groups: Vec<Vec<Accumulator>>,
+}
+
+impl Merger {
+    fn add(&mut self, program: &Program, index: usize, partial: Partial) {
+        self.early.insert(index, partial);
+        while let Some(Partial { seen, groups, reduced }) = self.early.remove(&self.next) {
+            self.next += 1;
+            self.seen.extend(seen);
+            let Some(reduced) = reduced else { continue };
+            merge(&mut self.pooled, reduced.pooled, &program.pooled_kinds);
+            for (group, accumulators) in groups.into_iter().zip(reduced.groups) {
+                self.groups.resize_with(self.groups.len().max(group + 1), Vec::new);
+                merge(&mut self.groups[group], accumulators, &program.group_kinds);
+            }
+        }
+    }
+}
+
+fn merge(totals: &mut Vec<Accumulator>, more: Vec<Accumulator>, kinds: &[Kind]) {
+    totals.resize(kinds.len(), Accumulator::default());
+    for ((total, more), kind) in totals.iter_mut().zip(more).zip(kinds) {
+        total.merge(*kind, more);
+    }
+}
+
+type GroupKey = (Arc<str>, Option<u64>);
+
+struct Pass<'a> {
+    request: &'a Request<'a>,
+    program: &'a Program,
+    /// The batch's column of durations, if the recording has any.
+    duration_column: Option<usize>,
+    group_numbers: Mutex<HashMap<GroupKey, usize>>,
+    samples: SampleCollector,
+    merger: Mutex<Merger>,
+}
+
+impl Pass<'_> {
+    fn visit(&self, batch: &Batch) {
+        let (mut seen, mut selected) = (Vec::new(), Vec::new());
+        let mut rows_by_group: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        // Readers share one allocation per name, so most rows need no hash of a long name.
+        let mut numbers_by_address = HashMap::new();
+        for (row, dispatch) in batch.dispatches.iter().enumerate() {
+            let role = (self.request.role)(dispatch);
+            let group = (role == Role::Selected).then(|| {
+                let id = (self.request.grouping == Grouping::Dispatch).then_some(dispatch.id);
+                let address = (dispatch.kernel.as_ptr(), id);
+                *numbers_by_address
+                    .entry(address)
+                    .or_insert_with(|| self.group_number((Arc::clone(&dispatch.kernel), id)))
+            });
+            if let Some(group) = group {
+                selected.push(row);
+                rows_by_group.entry(group).or_default().push(row);
+            }
+            if role != Role::Ignored {
+                let duration_ns =
+                    self.duration_column.map_or(f64::NAN, |column| batch.column(column)[row]);
+                seen.push(Seen { dispatch: dispatch.clone(), duration_ns, group });
+            }
+        }
+
+        let (groups, rows): (Vec<_>, Vec<_>) = rows_by_group.into_iter().unzip();
+        let mut reduced = (!selected.is_empty()).then(|| self.program.run(batch, &selected, &rows));
+        if let Some(reduced) = reduced.as_mut().filter(|reduced| !reduced.series.is_empty()) {
+            let groups = seen.iter().filter_map(|seen| seen.group).collect();
+            self.samples.add(Block { groups, values: std::mem::take(&mut reduced.series) });
+        }
+        let mut merger = self.merger.lock().unwrap_or_else(PoisonError::into_inner);
+        merger.add(self.program, batch.index, Partial { seen, groups, reduced });
+    }
+
+    fn group_number(&self, key: GroupKey) -> usize {
+        let mut numbers = self.group_numbers.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = numbers.len();
+        *numbers.entry(key).or_insert(next)
+    }
+}
+
+pub(crate) fn scan(
+    graph: &Graph,
+    source: &dyn DispatchSource,
+    request: &Request<'_>,
+) -> Result<Scanned, ScanError> {
+    let program = Program::compile(graph, request.pooled, request.grouped);
+    let mut wanted = program.columns.clone();
+    let duration_column =
+        source.columns().iter().position(|name| name == column::DURATION_NS).map(|position| {
+            wanted.iter().position(|other| *other == position).unwrap_or_else(|| {
+                wanted.push(position);
+                wanted.len() - 1
+            })
+        });
+    let samples = SampleCollector::new(program.series);
+    let pass = Pass {
+        request,
+        program: &program,
+        duration_column,
+        group_numbers: Mutex::default(),
+        samples,
+        merger: Mutex::default(),
+    };
+    let warnings = source.scan(&wanted, &|batch| pass.visit(batch))?;
+
+    let mut merged = pass.merger.into_inner().unwrap_or_else(PoisonError::into_inner);
+    merged.pooled.resize(program.pooled_kinds.len(), Accumulator::default());
+    let no_room = |error| {
+        let directory = std::env::temp_dir();
+        format!(
+            "cannot keep values for quartiles in {}: {error}; set TMPDIR to a directory with room",
+            directory.display()
+        )
+    };
+    let samples = pass.samples.finish().map_err(no_room)?;
+
+    let finisher = Finisher::new(graph, request.pooled, &program.pooled_outputs);
+    let quantiles = finisher.quantiles(&samples, None).map_err(no_room)?;
+    let pooled = finisher.finish(&merged.pooled, |id| quantiles[&id][0].clone());
+
+    let finisher = Finisher::new(graph, request.grouped, &program.group_outputs);
+    let quantiles = finisher.quantiles(&samples, Some(merged.groups.len())).map_err(no_room)?;
+    let finish_group = |(group, accumulators): (usize, Vec<_>)| {
+        finisher.finish(&accumulators, |id| quantiles[&id][group].clone())
+    };
+    let groups = merged.groups.into_par_iter().enumerate().map(finish_group).collect();
+    Ok(Scanned { seen: merged.seen, pooled, groups, warnings })
+}

@@ -1,0 +1,16 @@
+//! Kernel and function names as people read them.
+
+use std::borrow::Cow;
+
+/// What ROCm's tools append to a kernel's name.
+const DESCRIPTOR_SUFFIXES: [&str; 3] = [" [clone .kd]", " (.kd)", ".kd"];
+
+/// The name as its source spells it, if it is mangled C++, and without ROCm's suffix.
+pub fn demangled(name: &str) -> Cow<'_, str> {
+    let name = name.trim_end();
+    let name =
+        DESCRIPTOR_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
+    // Without this test, a C function named `f` would be read as the type `float`.
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle().ok()).map_or(Cow::Borrowed(name), Cow::Owned)
+}

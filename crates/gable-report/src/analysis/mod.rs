@@ -1,0 +1,74 @@
+//! The views of a workload's analysis.
+
+mod catalogue;
+mod csv;
+mod json;
+mod summary;
+mod tables;
+
+pub use self::csv::{saved_tables, write_cells};
+pub use catalogue::{block_list, explanation, metric_list};
+pub use json::write_json;
+pub use summary::{evidence_text, summary, verdict_fields, verdict_title};
+pub use tables::{statistics, tables};
+
+/// The unit in which kernel times are listed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TimeUnit {
+    /// Nanoseconds.
+    #[default]
+    Ns,
+    /// Microseconds.
+    Us,
+    /// Milliseconds.
+    Ms,
+    /// Seconds.
+    S,
+}
+
+impl TimeUnit {
+    fn symbol_and_ns(self) -> (&'static str, f64) {
+        match self {
+            Self::Ns => ("ns", 1.0),
+            Self::Us => ("us", 1e3),
+            Self::Ms => ("ms", 1e6),
+            Self::S => ("s", 1e9),
+        }
+    }
+}
+
+/// How results are shown. None of it changes a value.
+#[derive(Clone, Debug)]
+pub struct Display {
+    /// The unit of kernel times in tables.
+    pub time_unit: TimeUnit,
+    /// Digits after the point in tables.
+    pub decimals: usize,
+    /// How many kernels and dispatches are listed.
+    pub listed: usize,
+    /// The columns of metric tables to keep, where 0 is the name; empty for all.
+    pub columns: Vec<usize>,
+    /// Whether metric tables have each metric's description.
+    pub descriptions: bool,
+    /// The `--kernel-verbose` level.
+    pub name_level: u8,
+    /// Whether panels that have a drawing are shown as plain tables instead.
+    pub plain_tables: bool,
+    /// Columns of the terminal.
+    pub width: usize,
+}
+
+impl Default for Display {
+    fn default() -> Self {
+        Self {
+            time_unit: TimeUnit::Ns,
+            decimals: 2,
+            listed: 10,
+            columns: Vec::new(),
+            descriptions: false,
+            name_level: crate::names::AS_RECORDED,
+            plain_tables: false,
+            width: 120,
+        }
+    }
+}

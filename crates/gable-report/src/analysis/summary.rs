@@ -1,0 +1,219 @@
+//! The default view: on one screen, where the time goes and what limits the costliest kernels.
+
+use gable_metrics::analysis::{
+    Analysis, Finding, Kernel, KernelResults, Measurement, Quantities, Verdict,
+};
+use gable_metrics::{Limiter, Unknown};
+
+use super::Display;
+use crate::ColumnKind::{Name, Number, Text};
+use crate::names::{at_level, shortened};
+use crate::numbers::{counted, duration, percent, significant, with_unit};
+use crate::{Block, Cell, Document, Span, Style, text};
+
+/// The memory levels: their labels, and the stems of their shared quantities.
+const LEVELS: [(&str, &str); 4] = [("DRAM", "dram"), ("L2", "l2"), ("L1", "l1"), ("LDS", "lds")];
+/// A narrower terminal gets the kernel table without its speed of light.
+const WIDTH_FOR_ALL_COLUMNS: usize = 100;
+
+/// The summary, with as many verdicts as fit in `max_lines`, and at least one.
+pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Document {
+    let kernels: Vec<_> = analysis.selected().take(display.listed).collect();
+    let names: Vec<_> =
+        kernels.iter().map(|(kernel, _)| at_level(&kernel.name, display.name_level)).collect();
+    let names = shortened(
+        &names.iter().map(|name| &**name).collect::<Vec<_>>(),
+        display.width.saturating_sub(6).max(12),
+    );
+
+    let with_verdicts = |count: usize| {
+        let mut document = Document::default();
+        document.blocks.push(Block::Paragraph(headline(analysis)));
+        add_kernel_table(&mut document, &kernels, display);
+        for ((kernel, results), name) in kernels.iter().zip(&names).take(count) {
+            document.heading(2, format!("{}  {name}", kernel.rank));
+            document.blocks.push(Block::Fields(verdict_fields(kernel, results)));
+        }
+        let rest = analysis.selected().count() - count;
+        let more = if rest == 0 {
+            String::new()
+        } else {
+            format!("{}: -k RANK. ", counted(rest, "more verdict", "more verdicts"))
+        };
+        document.paragraph(
+            Style::Faint,
+            format!("{more}Tables: -b sol, or --all. A page to explore: --html FILE."),
+        );
+        document
+    };
+    let fits = |count: &usize| {
+        text::render(&with_verdicts(*count), display.width).lines().count() <= max_lines
+    };
+    with_verdicts((2..=kernels.len()).take_while(fits).last().unwrap_or(kernels.len().min(1)))
+}
+
+fn headline(analysis: &Analysis) -> Vec<Span> {
+    let total_ns = analysis
+        .kernels
+        .iter()
+        .filter_map(|kernel| kernel.timing.total_ns.clone().ok())
+        .reduce(|a, b| a + b);
+    let facts = format!(
+        ": {}, {}, {}. Roofs are {}.",
+        counted(analysis.kernels.len(), "kernel", "kernels"),
+        counted(analysis.dispatches.len(), "dispatch", "dispatches"),
+        total_ns.map_or_else(
+            || "no usable times".to_owned(),
+            |ns| format!("{} of kernel time", duration(ns))
+        ),
+        if analysis.ceilings.is_empty() { "data-sheet peaks" } else { "measured ceilings" },
+    );
+    vec![
+        Style::Strong.span(format!("{} ({})", analysis.device.model, analysis.device.arch)),
+        Style::Plain.span(facts),
+    ]
+}
+
+fn add_kernel_table(
+    document: &mut Document,
+    kernels: &[(&Kernel, &KernelResults)],
+    display: &Display,
+) {
+    let uses = LEVELS.map(|(label, stem)| (label, format!("{stem}_use")));
+    let mut uses: Vec<_> =
+        [("Compute", "compute_use".to_owned())].into_iter().chain(uses).collect();
+    uses.retain(|(_, name)| {
+        display.width >= WIDTH_FOR_ALL_COLUMNS
+            && kernels.iter().any(|(_, results)| results.quantities.get(name).is_ok())
+    });
+
+    let mut columns = vec![
+        Number.titled("#"),
+        Name.titled("Kernel"),
+        Number.titled("Calls"),
+        Number.titled("Time"),
+        Number.titled("Share"),
+        Text.titled("Limiter"),
+    ];
+    columns.extend(uses.iter().map(|(label, _)| Number.titled(*label)));
+    let rows = kernels.iter().map(|(kernel, results)| {
+        let mut row = vec![
+            Cell::text(kernel.rank),
+            Cell::text(at_level(&kernel.name, display.name_level)),
+            Cell::text(kernel.timing.calls),
+            Cell::value(&kernel.timing.total_ns, duration),
+            Cell::value(&kernel.timing.percent, percent),
+            Cell::text(results.verdict.limiter).styled(limiter_style(results.verdict.limiter)),
+        ];
+        let measurements = uses.iter().filter_map(|(_, name)| results.quantities.measurement(name));
+        row.extend(measurements.map(|one| Cell::value(&one.value, percent).doubted(one.doubt())));
+        row
+    });
+    document.table(columns, rows);
+}
+
+fn limiter_style(limiter: Limiter) -> Style {
+    if limiter == Limiter::Unknown { Style::Faint } else { Style::Accent }
+}
+
+/// Such as `memory-bound: DRAM bandwidth`.
+pub fn verdict_title(verdict: &Verdict) -> String {
+    verdict.cause.as_ref().map_or_else(
+        |_| "unknown".to_owned(),
+        |cause| format!("{}-bound: {}", verdict.limiter, cause.title),
+    )
+}
+
+/// A kernel's verdict, as labels and sentences.
+pub fn verdict_fields(kernel: &Kernel, results: &KernelResults) -> Vec<(Span, String)> {
+    let verdict = &results.verdict;
+    let label = |text: &str| Style::Faint.span(text);
+    let share = kernel
+        .timing
+        .percent
+        .as_ref()
+        .map(|share| format!(" ({} of kernel time)", percent(*share)))
+        .unwrap_or_default();
+    let mut fields =
+        vec![(limiter_style(verdict.limiter).span("Verdict"), verdict_title(verdict) + &share)];
+    fields.push((
+        label("Because"),
+        verdict.cause.as_ref().map_or_else(what_would_tell, evidence_text),
+    ));
+    fields.extend(work(&results.quantities).map(|work| (label("A call"), work)));
+    if let (Ok(speedup), Ok(run_speedup)) = (&verdict.speedup, &verdict.run_speedup) {
+        let gain = format!(
+            "up to {}× faster, and all kernels together {}×",
+            significant(*speedup),
+            significant(*run_speedup)
+        );
+        fields.push((
+            label("At roof"),
+            if *speedup < 1.005 { "it is there already".to_owned() } else { gain },
+        ));
+    }
+    fields.extend(
+        verdict
+            .cause
+            .iter()
+            .filter(|cause| !cause.advice.is_empty())
+            .map(|cause| (label("Try"), cause.advice.clone())),
+    );
+    for finding in &verdict.findings {
+        fields.push((
+            Style::Warning.span("Also"),
+            format!("{}: {}. {}", finding.title, evidence_text(finding), finding.advice),
+        ));
+    }
+    fields
+}
+
+fn what_would_tell(reason: &Unknown) -> String {
+    const NAMED: usize = 12;
+    match reason {
+        Unknown::Counters(names) => {
+            let more = if names.len() > NAMED {
+                format!(" and {} more", names.len() - NAMED)
+            } else {
+                String::new()
+            };
+            format!(
+                "a verdict needs these counters too: {}{more}",
+                names[..names.len().min(NAMED)].join(", ")
+            )
+        }
+        other => other.to_string(),
+    }
+}
+
+/// The FLOPs and the bytes at each level, as far as they are known.
+fn work(quantities: &Quantities) -> Option<String> {
+    let known = |name: &str| {
+        quantities.measurement(name).filter(|one| one.value.is_ok()).map(measurement_text)
+    };
+    let bytes = LEVELS
+        .iter()
+        .filter_map(|(label, stem)| Some(format!("{label} {}", known(&format!("{stem}_bytes"))?)));
+    let parts: Vec<_> = known("duration").into_iter().chain(known("flops")).chain(bytes).collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// The numbers behind a finding, as one sentence without its full stop.
+pub fn evidence_text(finding: &Finding) -> String {
+    let sentences = finding.evidence.iter().map(|evidence| {
+        let values = evidence.measurements.iter().map(measurement_text).chain([String::new()]);
+        evidence
+            .texts
+            .iter()
+            .zip(values)
+            .map(|(text, value)| format!("{text}{value}"))
+            .collect::<String>()
+    });
+    sentences.collect::<Vec<_>>().join("; ")
+}
+
+fn measurement_text(measurement: &Measurement) -> String {
+    Cell::value(&measurement.value, |number| with_unit(number, &measurement.info.unit))
+        .doubted(measurement.doubt())
+        .text
+}

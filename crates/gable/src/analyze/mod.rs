@@ -1,0 +1,126 @@
+//! `gable analyze`: the verdicts and tables of a counter workload.
+
+mod files;
+mod flags;
+pub mod input;
+mod panels;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use gable_metrics::analysis::{self, Analysis};
+use gable_metrics::{Blocks, Catalogue};
+use gable_report::Document;
+use gable_report::analysis::{self as views, Display};
+
+pub use flags::Flags;
+use flags::Format;
+use input::{InputFlags, Normalisation, Opened};
+
+use crate::shims::Dialect;
+use crate::{output, usage_error};
+
+/// One screen.
+const SUMMARY_LINES: usize = 50;
+
+pub fn run(mut flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
+    if let Some((flag, instead)) = flags.old.refused() {
+        return Err(usage_error(format!("gable has no {flag}; {instead}")));
+    }
+    if dialect == Dialect::Omniperf {
+        flags.input.normal_unit.get_or_insert(Normalisation::Wave);
+    }
+    let paths = workload_paths(&mut flags);
+    if let Some(arch) = &flags.list_metrics {
+        output::print(&views::metric_list(&listed_catalogue(&flags, arch.as_deref(), &paths)?))?;
+    } else if let Some(arch) = &flags.list_blocks {
+        output::print(&views::block_list(&listed_catalogue(&flags, arch.as_deref(), &paths)?))?;
+    } else {
+        match &paths[..] {
+            [path] => analyze_one(&flags, dialect, &flags.input.open(path)?)?,
+            _ => return Err(usage_error("name one workload: gable analyze DIR")),
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints the default analysis of a workload that was just recorded.
+pub fn print_verdicts(path: &Path) -> anyhow::Result<()> {
+    let input = InputFlags::default();
+    let opened = input.open(path)?;
+    let analysis = opened.analyze(&input.settings(&opened.catalogue, Blocks::none())?)?;
+    output::warn(&analysis.warnings);
+    Ok(output::print(&summary(
+        &analysis,
+        &Display { width: output::width(), ..Display::default() },
+    ))?)
+}
+
+/// In `analyze -k 0 DIR`, the list of kernels or blocks takes the directory too.
+fn workload_paths(flags: &mut Flags) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = flags.directory.iter().chain(&flags.paths).cloned().collect();
+    for list in [&mut flags.input.kernels, &mut flags.input.blocks] {
+        if paths.is_empty() && list.len() > 1 {
+            paths.extend(list.pop_if(|last| Path::new(last).exists()).map(PathBuf::from));
+        }
+    }
+    paths
+}
+
+fn listed_catalogue(
+    flags: &Flags,
+    arch: Option<&str>,
+    paths: &[PathBuf],
+) -> anyhow::Result<Catalogue> {
+    match (arch, paths.first()) {
+        (Some(arch), _) => flags.input.catalogue(arch),
+        (None, Some(path)) => Ok(flags.input.open(path)?.catalogue),
+        (None, None) => {
+            Err(usage_error("name an architecture, such as gfx942 or sm_90, or a workload"))
+        }
+    }
+}
+
+fn analyze_one(flags: &Flags, dialect: Dialect, opened: &Opened) -> anyhow::Result<()> {
+    let Opened { workload, catalogue, .. } = opened;
+    let shows_tables = flags.all
+        || flags.per_kernel
+        || !flags.input.blocks.is_empty()
+        || dialect != Dialect::Gable;
+    let unasked = if flags.all || flags.format != Format::Text {
+        Blocks::default()
+    } else if shows_tables && !flags.list_stats || flags.files.wants_tables() {
+        Blocks::recorded(catalogue, &workload.recorded_blocks)
+    } else {
+        Blocks::none()
+    };
+    let mut settings = flags.input.settings(catalogue, unasked)?;
+    settings.per_kernel = flags.per_kernel;
+    if let Some(id) = &flags.explain {
+        return Ok(output::print(&views::explanation(&analysis::explain(
+            workload, catalogue, &settings, id,
+        )?))?);
+    }
+
+    let analysis = opened.analyze(&settings)?;
+    let display = flags.display.resolve();
+    if !flags.quiet {
+        output::warn(&analysis.warnings);
+    }
+    flags.files.write(&analysis, &display)?;
+    Ok(match flags.format {
+        Format::Csv => output::to_stdout(|out| views::write_cells(out, &analysis, &display)),
+        Format::Json => output::to_stdout(|out| views::write_json(out, &analysis)),
+        Format::Text if flags.list_stats => output::print(&views::statistics(&analysis, &display)),
+        Format::Text if shows_tables => output::print(&views::tables(&analysis, &display)),
+        Format::Text => output::print(&summary(&analysis, &display)),
+    }?)
+}
+
+/// The warnings share the screen.
+fn summary(analysis: &Analysis, display: &Display) -> Document {
+    let warnings = output::without_colour(&output::warning_text(&analysis.warnings));
+    let warning_lines: usize =
+        warnings.lines().map(|line| line.chars().count().div_ceil(display.width)).sum();
+    views::summary(analysis, display, SUMMARY_LINES.saturating_sub(warning_lines))
+}
