@@ -11,7 +11,7 @@ use crate::{Cupti, Error, Result};
 
 /// A call of a driver function, which the handler sees twice: as it begins and as it ends.
 #[derive(Clone, Copy)]
-pub struct DriverCall<'a>(&'a CallbackData);
+pub struct DriverCall<'a>(pub(crate) &'a CallbackData);
 
 /// What a kernel launch asks for.
 #[derive(Clone, Copy)]

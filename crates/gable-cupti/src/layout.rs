@@ -175,6 +175,47 @@ records! {
         isSharedMemoryCarveoutRequested: u8, sharedMemoryCarveoutRequested: u8, padding: u8,
         sharedMemoryExecuted: u32, graphNodeId: u64, shmemLimitConfig: u32, graphId: u32,
     }
+    Memcpy = "CUpti_ActivityMemcpy#" {
+        kind: u32, copyKind: u8, srcKind: u8, dstKind: u8, flags: u8, bytes: u64, start: u64,
+        end: u64, deviceId: u32, contextId: u32, streamId: u32, correlationId: u32,
+        runtimeCorrelationId: u32, pad: u32, reserved0: Handle, graphNodeId: u64, graphId: u32,
+    }
+    PeerMemcpy = "CUpti_ActivityMemcpyPtoP#" {
+        kind: u32, copyKind: u8, srcKind: u8, dstKind: u8, flags: u8, bytes: u64, start: u64,
+        end: u64, deviceId: u32, contextId: u32, streamId: u32, srcDeviceId: u32,
+        srcContextId: u32, dstDeviceId: u32, dstContextId: u32, correlationId: u32,
+        reserved0: Handle, graphNodeId: u64, graphId: u32,
+    }
+    Memset = "CUpti_ActivityMemset#" {
+        kind: u32, value: u32, bytes: u64, start: u64, end: u64, deviceId: u32, contextId: u32,
+        streamId: u32, correlationId: u32, flags: u16, memoryKind: u16, pad: u32,
+        reserved0: Handle, graphNodeId: u64, graphId: u32,
+    }
+    Memory = "CUpti_ActivityMemory#" {
+        kind: u32, memoryOperationType: u32, memoryKind: u32, correlationId: u32, address: u64,
+        bytes: u64, timestamp: u64, PC: u64, processId: u32, deviceId: u32,
+    }
+    Api = "CUpti_ActivityAPI" {
+        kind: u32, cbid: u32, start: u64, end: u64, processId: u32, threadId: u32,
+        correlationId: u32,
+    }
+    Device = "CUpti_ActivityDevice#" {
+        kind: u32, flags: u32, globalMemoryBandwidth: u64, globalMemorySize: u64,
+        constantMemorySize: u32, l2CacheSize: u32, numThreadsPerWarp: u32, coreClockRate: u32,
+        numMemcpyEngines: u32, numMultiprocessors: u32, maxIPC: u32,
+        maxWarpsPerMultiprocessor: u32, maxBlocksPerMultiprocessor: u32,
+        maxSharedMemoryPerMultiprocessor: u32, maxRegistersPerMultiprocessor: u32,
+        maxRegistersPerBlock: u32, maxSharedMemoryPerBlock: u32, maxThreadsPerBlock: u32,
+        maxBlockDimX: u32, maxBlockDimY: u32, maxBlockDimZ: u32, maxGridDimX: u32,
+        maxGridDimY: u32, maxGridDimZ: u32, computeCapabilityMajor: u32,
+        computeCapabilityMinor: u32, id: u32, eccEnabled: u32, uuid: [u8; 16],
+        name: *const c_char, isCudaVisible: u8,
+    }
+    ContextRecord = "CUpti_ActivityContext#" {
+        kind: u32, contextId: u32, deviceId: u32, computeApiKind: u16, nullStreamId: u16,
+    }
+    GraphLaunch = "cuGraphLaunch_params" { hGraph: Handle }
+    GraphInstantiate = "cuGraphInstantiateWithFlags_params" { phGraphExec: *const Handle }
     CallbackData = "CUpti_CallbackData" {
         callbackSite: u32, functionName: *const c_char, functionParams: *const c_void,
         functionReturnValue: *const u32, symbolName: *const c_char, context: Handle,
@@ -199,10 +240,28 @@ constants! {
     CUPTI_ERROR_INSUFFICIENT_PRIVILEGES = 35,
     CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39,
     CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES = 40,
+    CUPTI_ACTIVITY_KIND_MEMCPY = 1,
+    CUPTI_ACTIVITY_KIND_MEMSET = 2,
+    CUPTI_ACTIVITY_KIND_DRIVER = 4,
+    CUPTI_ACTIVITY_KIND_RUNTIME = 5,
+    CUPTI_ACTIVITY_KIND_DEVICE = 8,
+    CUPTI_ACTIVITY_KIND_CONTEXT = 9,
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10,
+    CUPTI_ACTIVITY_KIND_MEMCPY2 = 22,
+    CUPTI_ACTIVITY_KIND_MEMORY2 = 49,
+    CUPTI_ACTIVITY_MEMCPY_KIND_HTOD = 1,
+    CUPTI_ACTIVITY_MEMCPY_KIND_DTOH = 2,
+    CUPTI_ACTIVITY_MEMCPY_KIND_HTOA = 3,
+    CUPTI_ACTIVITY_MEMCPY_KIND_ATOH = 4,
+    CUPTI_ACTIVITY_MEMCPY_KIND_HTOH = 9,
+    CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE = 1,
+    CUPTI_ACTIVITY_MEMORY_KIND_PINNED = 2,
+    CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE = 2,
+    CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM = 1,
     CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1,
     CUPTI_API_ENTER = 0,
     CUPTI_CB_DOMAIN_DRIVER_API = 1,
+    CUPTI_CB_DOMAIN_RUNTIME_API = 2,
     CUPTI_PROFILER_TYPE_RANGE_PROFILER = 0,
     CU_STREAM_CAPTURE_STATUS_NONE = 0,
     CU_DEVICE_ATTRIBUTE_WARP_SIZE = 10,

@@ -10,6 +10,7 @@ pub mod layout;
 mod library;
 pub mod metrics;
 pub mod range;
+pub mod timeline;
 
 use std::ffi::{CStr, c_char};
 use std::fmt;

@@ -5,7 +5,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 unsafe extern "C" {
     safe fn __errno_location() -> *mut c_int;
+    safe fn sigfillset(set: &mut SignalSet) -> c_int;
+    safe fn pthread_sigmask(how: c_int, set: &SignalSet, old: &mut SignalSet) -> c_int;
 }
+
+type SignalSet = [u64; 16];
+const SIG_SETMASK: c_int = 2;
 
 /// Runs the body of a function that the host calls. The host's `errno` is kept, and a panic gives
 /// `fallback` instead of unwinding into frames that are not ours.
@@ -17,6 +22,16 @@ pub fn guard<T>(fallback: T, body: impl FnOnce() -> T) -> T {
     let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(fallback);
     // SAFETY: as above.
     unsafe { errno.write(saved) };
+    result
+}
+
+/// Runs `spawn` so that a thread it starts takes none of the signals that the host expects.
+pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (SignalSet::default(), SignalSet::default());
+    sigfillset(&mut all);
+    pthread_sigmask(SIG_SETMASK, &all, &mut before);
+    let result = spawn();
+    pthread_sigmask(SIG_SETMASK, &before, &mut all);
     result
 }
 

@@ -6,5 +6,8 @@
 #![allow(unsafe_code)]
 
 pub mod cupti;
+mod exit;
 pub mod host;
+mod markers;
+mod pause;
 pub mod recorder;

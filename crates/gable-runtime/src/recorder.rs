@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use gable_wire::records::{Notice, Process, Thread};
+use gable_wire::records::{Notice, Process, Rank, Thread};
 use gable_wire::{ProcessImage, RECORDING_VARIABLE, Recording, StreamWriter, now_ns};
 
 use crate::host::guard;
@@ -192,6 +192,9 @@ fn describe_process(stream: &mut Stream) {
     let command = words.map(|word| stream.intern(word)).collect();
     let birth = gable_wire::process_birth(std::process::id()).unwrap_or_default();
     stream.write(&Process { parent_pid: std::os::unix::process::parent_id(), birth, command });
+    if let Some(rank) = gable_wire::job::rank() {
+        stream.write(&Rank { rank });
+    }
 }
 
 extern "C" fn release_stream(_: *mut c_void) {

@@ -8,6 +8,7 @@
 //! A new kind of record is one [`record!`] in a module of [`records`].
 
 mod clock;
+pub mod job;
 mod layout;
 mod reader;
 mod record;

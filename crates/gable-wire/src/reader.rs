@@ -11,11 +11,14 @@ use crate::recording::{check_signature, invalid};
 use crate::records::{StringDefinition, Thread};
 use crate::{Field, ProcessImage, Record, StringId};
 
+type SpilledThenBuffered = Chain<Take<BufReader<File>>, Cursor<Vec<u8>>>;
+
 /// The records that a stream held when it was opened. Its writer may be alive, or long dead.
 pub struct StreamReader {
     image: ProcessImage,
     lost: u64,
-    input: Chain<Take<BufReader<File>>, Cursor<Vec<u8>>>,
+    length: u64,
+    input: Take<SpilledThenBuffered>,
     cut_short: bool,
     payload: Vec<u8>,
     strings: Vec<Arc<str>>,
@@ -61,10 +64,13 @@ impl StreamReader {
         let cut_short = !whole || buffer.len() < buffered;
         buffer.truncate(if whole { buffered } else { 0 });
         file.seek(SeekFrom::Start(MAPPED_SIZE as u64))?;
+        let file = BufReader::with_capacity(1 << 16, file);
+        let length = spilled.max(written);
         Ok(Self {
+            length,
             image: ProcessImage { start_ns, pid },
             lost,
-            input: BufReader::with_capacity(1 << 16, file).take(spilled).chain(Cursor::new(buffer)),
+            input: file.take(spilled).chain(Cursor::new(buffer)).take(length),
             cut_short,
             payload: Vec::new(),
             strings: Vec::new(),
@@ -80,6 +86,17 @@ impl StreamReader {
     /// How many records its writer dropped.
     pub fn lost(&self) -> u64 {
         self.lost
+    }
+
+    /// How many bytes of records it held when it was opened.
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// Reads no further than an earlier [`Self::length`], so that a growing stream gives the same
+    /// records each time. Call it before the first record.
+    pub fn stop_at(&mut self, length: u64) {
+        self.input.set_limit(length);
     }
 
     /// The next record. After an error the rest of the stream is unreadable, but the records

@@ -2,11 +2,14 @@
 
 mod counters;
 mod profile;
+mod timeline;
+pub(crate) mod trace;
 
 use std::ffi::c_int;
 use std::sync::Once;
 
 use gable_cupti::Error;
+use gable_wire::records::timeline::TRACE_SETTING;
 use gable_wire::records::{CuptiFailure, PROFILE_SETTING};
 
 use crate::host::guard;
@@ -24,6 +27,8 @@ fn start() {
     let Some(recording) = recording() else { return };
     if recording.setting(PROFILE_SETTING).is_some() {
         report(profile::start(recording));
+    } else if recording.setting(TRACE_SETTING).is_some() {
+        trace::start(recording);
     }
 }
 

@@ -4,10 +4,12 @@
 //! |---|---|
 //! | 1–15 | Streams, threads and processes (here) |
 //! | 16–31 | Markers |
-//! | 32–63 | GPU devices, kernels and counters |
-//! | 64–95 | The rest of a GPU timeline |
+//! | 32–63 | Profiles of GPU kernels |
+//! | 64–95 | Traces of GPU work |
 
+pub mod markers;
 mod profile;
+pub mod timeline;
 
 pub use profile::*;
 
@@ -46,5 +48,11 @@ record! {
     Notice = 4 {
         /// A whole sentence.
         message: StringId,
+    }
+
+    /// Follows [`Process`] if the process is part of an MPI or Slurm job.
+    Rank = 5 {
+        /// Its rank.
+        rank: u32,
     }
 }

@@ -1,0 +1,134 @@
+//! What a trace needs beyond kernels: the other activity records, graphs, and one clock.
+
+use std::ffi::CStr;
+
+use crate::activity::Record;
+use crate::callback::DriverCall;
+use crate::layout::{self, Handle};
+use crate::library::{call, text};
+use crate::{Cupti, Result};
+
+/// The kinds of record that describe the machine. They come once, so they are always on.
+pub const SETUP_KINDS: [u32; 2] =
+    [layout::CUPTI_ACTIVITY_KIND_DEVICE, layout::CUPTI_ACTIVITY_KIND_CONTEXT];
+
+/// The kinds of record that are events.
+pub const EVENT_KINDS: [u32; 7] = [
+    layout::CUPTI_ACTIVITY_KIND_RUNTIME,
+    layout::CUPTI_ACTIVITY_KIND_DRIVER,
+    layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+    layout::CUPTI_ACTIVITY_KIND_MEMCPY,
+    layout::CUPTI_ACTIVITY_KIND_MEMCPY2,
+    layout::CUPTI_ACTIVITY_KIND_MEMSET,
+    layout::CUPTI_ACTIVITY_KIND_MEMORY2,
+];
+
+/// The driver functions that [`Cupti::graph_of`] understands.
+pub const GRAPH_FUNCTIONS: [&str; 4] = [
+    GRAPH_LAUNCH,
+    "cuGraphInstantiate",
+    "cuGraphInstantiateWithFlags",
+    "cuGraphInstantiateWithParams",
+];
+
+/// The one of [`GRAPH_FUNCTIONS`] that does not instantiate.
+pub const GRAPH_LAUNCH: &str = "cuGraphLaunch";
+
+/// A record of one of the [`SETUP_KINDS`] or [`EVENT_KINDS`].
+#[expect(missing_docs)]
+pub enum Activity<'a> {
+    Kernel(&'a layout::Kernel, &'a CStr),
+    Copy(&'a layout::Memcpy),
+    PeerCopy(&'a layout::PeerMemcpy),
+    Fill(&'a layout::Memset),
+    Memory(&'a layout::Memory),
+    Call(&'a layout::Api),
+    Device(&'a layout::Device, &'a CStr),
+    Context(&'a layout::ContextRecord),
+}
+
+impl<'a> Record<'a> {
+    /// The record by its kind, if a trace uses that kind.
+    pub fn activity(self) -> Option<Activity<'a>> {
+        // SAFETY: each kind is cast to the beginning that all its versions share, and CUPTI keeps
+        // the names of devices.
+        Some(unsafe {
+            match self.kind() {
+                layout::CUPTI_ACTIVITY_KIND_MEMCPY => Activity::Copy(self.cast()),
+                layout::CUPTI_ACTIVITY_KIND_MEMCPY2 => Activity::PeerCopy(self.cast()),
+                layout::CUPTI_ACTIVITY_KIND_MEMSET => Activity::Fill(self.cast()),
+                layout::CUPTI_ACTIVITY_KIND_MEMORY2 => Activity::Memory(self.cast()),
+                layout::CUPTI_ACTIVITY_KIND_CONTEXT => Activity::Context(self.cast()),
+                layout::CUPTI_ACTIVITY_KIND_RUNTIME | layout::CUPTI_ACTIVITY_KIND_DRIVER => {
+                    Activity::Call(self.cast())
+                }
+                layout::CUPTI_ACTIVITY_KIND_DEVICE => {
+                    let device = self.cast::<layout::Device>();
+                    Activity::Device(device, text(device.name).unwrap_or_default())
+                }
+                _ => return self.kernel().map(|(kernel, name)| Activity::Kernel(kernel, name)),
+            }
+        })
+    }
+}
+
+impl Cupti {
+    /// Has records carry the kernel's thread ids, and times from `now_ns`. Call it before any
+    /// activity is recorded.
+    pub fn use_system_ids_and_clock(&self, now_ns: extern "C" fn() -> u64) -> Result<()> {
+        // SAFETY: the signatures are CUPTI's, and the callback lives as long as the process.
+        unsafe {
+            call!(self, cuptiSetThreadIdType(layout::CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM => u32))?;
+            call!(self, cuptiActivityRegisterTimestampCallback(now_ns => extern "C" fn() -> u64))
+        }
+    }
+
+    /// Turns a kind of record on or off.
+    pub fn switch_activity(&self, kind: u32, on: bool) -> Result<()> {
+        // SAFETY: the signatures are CUPTI's.
+        unsafe {
+            if on {
+                call!(self, cuptiActivityEnable(kind => u32))
+            } else {
+                call!(self, cuptiActivityDisable(kind => u32))
+            }
+        }
+    }
+
+    /// The name of the function that an API record is of, without the `_v7000` by which CUPTI
+    /// tells when the runtime gained it.
+    pub fn function_name(&self, call: &layout::Api) -> &'static str {
+        let driver = call.kind == layout::CUPTI_ACTIVITY_KIND_DRIVER;
+        let domain = if driver {
+            layout::CUPTI_CB_DOMAIN_DRIVER_API
+        } else {
+            layout::CUPTI_CB_DOMAIN_RUNTIME_API
+        };
+        let name = self.callback_name(domain, call.cbid).and_then(|name| name.to_str().ok());
+        let name = name.unwrap_or("<unknown>");
+        match name.rsplit_once("_v") {
+            Some((stem, version)) if !driver && version.parse::<u32>().is_ok() => stem,
+            _ => name,
+        }
+    }
+
+    /// The id of the executable graph that a call has launched or made, if it is one of the
+    /// [`GRAPH_FUNCTIONS`] and has succeeded.
+    pub fn graph_of(&self, call: DriverCall<'_>) -> Option<u32> {
+        if !call.succeeded() || !GRAPH_FUNCTIONS.contains(&call.function()) {
+            return None;
+        }
+        let (arguments, mut id) = (call.0.functionParams, 0);
+        // SAFETY: these functions take the executable, or the place for it, first. The call
+        // succeeded, so the handle is good.
+        unsafe {
+            let executable = if call.function() == GRAPH_LAUNCH {
+                arguments.cast::<layout::GraphLaunch>().as_ref()?.hGraph
+            } else {
+                *arguments.cast::<layout::GraphInstantiate>().as_ref()?.phGraphExec.as_ref()?
+            };
+            call!(self, cuptiGetGraphExecId(executable => Handle, &mut id => *mut u32)).ok()?;
+        }
+        Some(id)
+    }
+}

@@ -1,0 +1,233 @@
+//! Tracing a CUDA program: turning CUPTI on and off, and getting its buffers out in time.
+//!
+//! A thread of ours does all the flushing. The program's threads only ever wait for it, and not
+//! for long, so a process can end from a signal handler or with a hung GPU.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use gable_cupti::activity::{Receiver, Record};
+use gable_cupti::callback::DriverCall;
+use gable_cupti::driver::Driver;
+use gable_cupti::timeline::{Activity, EVENT_KINDS, GRAPH_FUNCTIONS, GRAPH_LAUNCH, SETUP_KINDS};
+use gable_cupti::{Cupti, Error, layout};
+use gable_wire::records::markers::START_PAUSED;
+use gable_wire::records::timeline::{GraphInstantiated, GraphLaunched, PERIODIC_SETTING, Tracing};
+use gable_wire::{Recording, now_ns};
+
+use super::timeline;
+use crate::host::{guard, with_signals_blocked};
+use crate::pause::{self, is_collecting};
+use crate::recorder::{notice, thread_id, with_stream};
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
+/// How soon CUPTI follows the launcher's collection periods.
+const PERIOD_POLL_INTERVAL: Duration = Duration::from_millis(2);
+const LONGEST_WAIT_AT_EXIT: Duration = Duration::from_secs(10);
+/// How far a time may lie outside the life of the trace, since a GPU's times are interpolated.
+const CLOCK_TOLERANCE_NS: u64 = 1_000_000_000;
+
+const PROFILER_START: &str = "cuProfilerStart";
+const PROFILER_STOP: &str = "cuProfilerStop";
+
+const SECOND_CLIENT: &str = "another profiler in the process, such as torch.profiler, is using CUPTI, \
+    which serves one client; turn it off and trace again";
+
+struct Tracer {
+    cupti: &'static Cupti,
+    driver: Driver,
+    recording: &'static Recording,
+    /// A forked child inherits the tracer, but neither its thread nor a usable CUDA.
+    pid: u32,
+    start_ns: u64,
+    /// Whether the event kinds are on; `None` once CUPTI is no longer ours to switch.
+    switched_on: Mutex<Option<bool>>,
+    flusher: OnceLock<Thread>,
+    flusher_tid: AtomicU32,
+    exiting: AtomicBool,
+    finished: AtomicBool,
+}
+
+static TRACER: OnceLock<Tracer> = OnceLock::new();
+
+thread_local! {
+    static CLOCK_WAS_READ: Cell<bool> = const { Cell::new(false) };
+}
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
+fn tracer() -> Option<&'static Tracer> {
+    TRACER.get().filter(|tracer| tracer.pid == std::process::id())
+}
+
+pub(super) fn start(recording: &'static Recording) {
+    if let Err(error) = try_start(recording) {
+        let advice = match error.code {
+            layout::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => SECOND_CLIENT,
+            _ => "`gable doctor` says what is missing",
+        };
+        notice(&format!("GPU work is not traced: {error}; {advice}"));
+    }
+}
+
+fn try_start(recording: &'static Recording) -> Result<(), Error> {
+    let (cupti, driver) = (Cupti::of_process()?, Driver::open()?);
+    let mut functions = GRAPH_FUNCTIONS.to_vec();
+    if recording.setting(START_PAUSED).is_some() {
+        functions.extend([PROFILER_START, PROFILER_STOP]);
+    }
+    cupti.subscribe(&functions, on_driver_call)?;
+    cupti.use_system_ids_and_clock(read_clock)?;
+    let tracer = TRACER.get_or_init(|| Tracer {
+        cupti,
+        driver,
+        recording,
+        pid: std::process::id(),
+        start_ns: now_ns(),
+        switched_on: Mutex::new(None),
+        flusher: OnceLock::new(),
+        flusher_tid: AtomicU32::new(0),
+        exiting: AtomicBool::new(false),
+        finished: AtomicBool::new(false),
+    });
+    cupti.start_activity(&SETUP_KINDS, Receiver { record: on_record, dropped: count_lost })?;
+    let builder = thread::Builder::new().name("gable".into());
+    let flusher = with_signals_blocked(|| builder.spawn(|| tracer.flush_until_exit()));
+    let flusher =
+        flusher.map_err(|error| Error { code: 0, message: format!("no thread: {error}") })?;
+    tracer.flusher.get_or_init(|| flusher.thread().clone());
+    atexit(finish);
+    with_stream(|stream| stream.write(&Tracing { time_ns: tracer.start_ns, ended: false }));
+    *tracer.switch() = Some(false);
+    follow_pause();
+    Ok(())
+}
+
+/// Turns CUPTI off while nothing is being collected, so that the program runs at full speed.
+pub(crate) fn follow_pause() {
+    let Some(tracer) = tracer() else { return };
+    let mut switched_on = tracer.switch();
+    let wanted = is_collecting();
+    if *switched_on == Some(!wanted) {
+        *switched_on = Some(wanted);
+        let results = EVENT_KINDS.map(|kind| tracer.cupti.switch_activity(kind, wanted));
+        if let Some(error) = results.into_iter().find_map(Result::err) {
+            notice(&format!("some GPU work may be missing from the trace: {error}"));
+        }
+    }
+}
+
+impl Tracer {
+    fn switch(&self) -> MutexGuard<'_, Option<bool>> {
+        self.switched_on.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn flush_until_exit(&self) {
+        self.flusher_tid.store(thread_id(), SeqCst);
+        let periodic = self.recording.setting(PERIODIC_SETTING).is_some();
+        let mut last_flush = Instant::now();
+        loop {
+            thread::park_timeout(if periodic { PERIOD_POLL_INTERVAL } else { FLUSH_INTERVAL });
+            follow_pause();
+            let exiting = self.exiting.load(SeqCst);
+            if !exiting && last_flush.elapsed() < FLUSH_INTERVAL {
+                continue;
+            }
+            last_flush = Instant::now();
+            if !self.is_still_ours() {
+                notice(&format!("GPU work is missing from part of the trace: {SECOND_CLIENT}"));
+                break;
+            }
+            let cupti = self.cupti;
+            let flushed =
+                if exiting { cupti.flush_all_activity() } else { cupti.flush_finished_activity() };
+            self.recording.compare_clocks_if_due(now_ns());
+            if exiting {
+                flushed.unwrap_or_else(|error| {
+                    notice(&format!("the last GPU work is missing: {error}"))
+                });
+                break;
+            }
+        }
+        *self.switch() = None;
+        with_stream(|stream| stream.write(&Tracing { time_ns: now_ns(), ended: true }));
+        self.finished.store(true, SeqCst);
+    }
+
+    /// CUPTI lets a second client replace our callbacks and tells no one. So make a call of our
+    /// own, and see whether CUPTI still asks us for the time.
+    fn is_still_ours(&self) -> bool {
+        let switched_on = self.switch();
+        CLOCK_WAS_READ.set(false);
+        *switched_on != Some(true) || self.driver.cuda_version().is_err() || CLOCK_WAS_READ.get()
+    }
+
+    /// Work that had not finished at exit has no times, and a second client brings its own clock.
+    fn is_plausible(&self, [start_ns, end_ns]: [u64; 2]) -> bool {
+        let earliest_ns = self.start_ns.saturating_sub(CLOCK_TOLERANCE_NS);
+        earliest_ns < start_ns && start_ns <= end_ns && end_ns < now_ns() + CLOCK_TOLERANCE_NS
+    }
+}
+
+extern "C" fn read_clock() -> u64 {
+    CLOCK_WAS_READ.set(true);
+    now_ns()
+}
+
+fn on_record(record: Record<'_>) {
+    let (Some(tracer), Some(activity)) = (TRACER.get(), record.activity()) else { return };
+    if matches!(activity, Activity::Call(call) if call.threadId == tracer.flusher_tid.load(SeqCst))
+    {
+        return;
+    }
+    if timeline::span(&activity).is_none_or(|span| tracer.is_plausible(span)) {
+        with_stream(|stream| timeline::write(tracer.cupti, stream, &activity));
+    } else {
+        count_lost(1);
+    }
+}
+
+fn count_lost(records: u64) {
+    if with_stream(|stream| stream.count_lost(records)).is_none() {
+        // The failure to get a stream has counted one.
+        TRACER.get().inspect(|tracer| tracer.recording.count_lost(records - 1));
+    }
+}
+
+fn on_driver_call(call: DriverCall<'_>) {
+    let Some(tracer) = TRACER.get().filter(|_| call.succeeded()) else { return };
+    guard((), || match call.function() {
+        PROFILER_START => pause::resume(PROFILER_START),
+        PROFILER_STOP => pause::pause(PROFILER_STOP),
+        GRAPH_LAUNCH if !is_collecting() => {}
+        function => {
+            let Some(graph) = tracer.cupti.graph_of(call) else { return };
+            let (time_ns, correlation) = (now_ns(), call.correlation());
+            with_stream(|stream| match function {
+                GRAPH_LAUNCH => stream.write(&GraphLaunched { time_ns, correlation, graph }),
+                _ => stream.write(&GraphInstantiated { time_ns, graph }),
+            });
+        }
+    });
+}
+
+/// Has the last records delivered. It takes no lock, so a signal handler may call it.
+pub(crate) extern "C" fn finish() {
+    let Some((tracer, flusher)) = tracer().and_then(|tracer| Some((tracer, tracer.flusher.get()?)))
+    else {
+        return;
+    };
+    tracer.exiting.store(true, SeqCst);
+    flusher.unpark();
+    let asked = Instant::now();
+    while !tracer.finished.load(SeqCst) && asked.elapsed() < LONGEST_WAIT_AT_EXIT {
+        thread::sleep(Duration::from_micros(200));
+    }
+}

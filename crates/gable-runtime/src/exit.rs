@@ -1,0 +1,19 @@
+//! `_exit` runs no exit handlers, and Python's forked workers end with it. When the runtime is
+//! preloaded, this one takes its place and lets the trace finish first.
+
+use std::ffi::{c_int, c_long};
+
+const SYS_EXIT_GROUP: c_long = if cfg!(target_arch = "x86_64") { 231 } else { 94 };
+
+unsafe extern "C" {
+    fn syscall(number: c_long, ...) -> c_long;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    crate::cupti::trace::finish();
+    loop {
+        // SAFETY: this is all that the C library's `_exit` does.
+        unsafe { syscall(SYS_EXIT_GROUP, c_long::from(status)) };
+    }
+}

@@ -1,0 +1,105 @@
+//! Marks and ranges, behind the two interfaces that programs use for them.
+
+mod nvtx;
+mod roctx;
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use gable_wire::records::markers::{Mark, Pop, Push, Start, Stop, ThreadName};
+
+use crate::pause::is_collecting;
+use crate::recorder::{notice, with_stream};
+
+/// A thread's pushed ranges. Their names and times are in the stream alone.
+#[derive(Clone, Copy)]
+struct Stack {
+    depth: i32,
+    /// No range above this depth was recorded, so its end need not be.
+    recorded_depth: i32,
+}
+
+thread_local! {
+    static STACK: Cell<Stack> = const { Cell::new(Stack { depth: 0, recorded_depth: 0 }) };
+}
+
+fn mark(name: &[u8]) {
+    if is_collecting() {
+        with_stream(|stream| {
+            let name = stream.intern(name);
+            stream.write(&Mark { time: stream.ticks(), name });
+        });
+    }
+}
+
+/// Gives the depth of the new range, from 0.
+#[inline]
+fn push(name: &[u8]) -> i32 {
+    let Stack { depth, recorded_depth } = STACK.get();
+    let (collecting, deeper) = (is_collecting(), depth.saturating_add(1));
+    STACK.set(Stack {
+        depth: deeper,
+        recorded_depth: if collecting { deeper } else { recorded_depth },
+    });
+    if collecting {
+        with_stream(|stream| {
+            let name = stream.intern(name);
+            stream.write(&Push { time: stream.ticks(), name, depth: depth as u16 });
+        });
+    }
+    depth
+}
+
+/// Gives the depth of the range that ended, or -1 if there was none.
+#[inline]
+fn pop() -> i32 {
+    let Stack { depth, recorded_depth } = STACK.get();
+    let depth = depth - 1;
+    if depth < 0 {
+        report_surplus_pop();
+        return depth;
+    }
+    STACK.set(Stack { depth, recorded_depth: recorded_depth.min(depth) });
+    if depth < recorded_depth {
+        with_stream(|stream| stream.write(&Pop { time: stream.ticks(), depth: depth as u16 }));
+    }
+    depth
+}
+
+#[cold]
+fn report_surplus_pop() {
+    static REPORTED: AtomicBool = AtomicBool::new(false);
+    if !REPORTED.swap(true, Relaxed) {
+        notice(
+            "the program popped a range on a thread that had none open, so ranges may end early",
+        );
+    }
+}
+
+/// Gives an id that is never 0, and is odd if the range is recorded.
+fn start(name: &[u8]) -> u64 {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(2);
+    let collecting = is_collecting();
+    let id = NEXT_ID.fetch_add(2, Relaxed) | u64::from(collecting);
+    if collecting {
+        with_stream(|stream| {
+            let name = stream.intern(name);
+            stream.write(&Start { time: stream.ticks(), name, id });
+        });
+    }
+    id
+}
+
+fn stop(id: u64) {
+    if id % 2 == 1 {
+        with_stream(|stream| stream.write(&Stop { time: stream.ticks(), id }));
+    }
+}
+
+fn name_thread(tid: u32, name: &[u8]) {
+    with_stream(|stream| {
+        let name = stream.intern(name);
+        stream.write(&ThreadName { tid, name });
+    });
+}

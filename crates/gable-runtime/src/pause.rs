@@ -1,0 +1,55 @@
+//! Whether events are being recorded. The program can pause itself, and the launcher can suspend
+//! every process.
+
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gable_wire::Recording;
+use gable_wire::records::markers::{COUNT_RESUMES, Control, START_PAUSED};
+
+use crate::recorder::{recording, with_stream};
+
+const UNKNOWN: i32 = -1;
+
+/// Resumes not yet matched by a pause; at most 1 unless they are counted.
+static RESUMES: AtomicI32 = AtomicI32::new(UNKNOWN);
+
+/// Whether an event that begins now is to be recorded.
+#[inline]
+pub fn is_collecting() -> bool {
+    recording().is_some_and(|recording| resumes(recording) > 0 && !recording.is_suspended())
+}
+
+#[inline]
+fn resumes(recording: &Recording) -> i32 {
+    if RESUMES.load(Relaxed) == UNKNOWN {
+        let initial = recording.setting(START_PAUSED).is_none().into();
+        let _ = RESUMES.compare_exchange(UNKNOWN, initial, Relaxed, Relaxed);
+    }
+    RESUMES.load(Relaxed)
+}
+
+/// Pauses the whole process, because the program called `function`.
+pub fn pause(function: &str) {
+    change(function, -1);
+}
+
+/// Undoes [`pause`].
+pub fn resume(function: &str) {
+    change(function, 1);
+}
+
+fn change(function: &str, step: i32) {
+    let Some(recording) = recording() else { return };
+    let start = recording.ticks();
+    let most = if recording.setting(COUNT_RESUMES).is_some() { i32::MAX } else { 1 };
+    resumes(recording);
+    RESUMES.update(Relaxed, Relaxed, |resumes| resumes.saturating_add(step).clamp(0, most));
+    crate::cupti::trace::follow_pause();
+    if !recording.is_suspended() {
+        with_stream(|stream| {
+            let function = stream.intern(function.as_bytes());
+            stream.write(&Control { start, end: stream.ticks(), function });
+        });
+    }
+}
