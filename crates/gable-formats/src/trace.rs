@@ -1,15 +1,19 @@
 //! Trace files: rocprofv3's CSV, JSON and rocpd, Perfetto's protobuf, and those of rocprof v1.
 //!
-//! [`write`] takes [`Source`](gable_model::timeline::Source)s, one for each process.
+//! [`Trace::open`] gives a [`Source`](gable_model::timeline::Source) for each process that it
+//! finds, and [`write`] takes them.
 
-#![expect(dead_code, reason = "the readers share these modules")]
-
+mod complete;
 mod csv;
 mod error;
 mod json;
+mod legacy;
 mod names;
+mod open;
 mod perfetto;
+mod rework;
 mod rocpd;
+mod select;
 mod staged;
 mod totals;
 mod vocabulary;
@@ -17,6 +21,9 @@ mod write;
 
 pub use error::TraceError;
 pub use names::base_name;
+pub use open::{KernelDurations, Trace};
+pub use rocpd::Database;
+pub use select::{KernelNames, Moment, Window};
 pub use totals::Totals;
 pub use vocabulary::Section;
 pub use write::{AgentNumbering, CsvLayout, Format, WriteOptions, Written, check_free, write};

@@ -13,7 +13,7 @@ const UNPACKED_ALLOWANCE: u64 = if cfg!(test) { 1 << 20 } else { 256 << 20 };
 /// Past that, to this many times its own size. Counter files reach about 50.
 const MAX_UNPACKED_RATIO: u64 = 200;
 
-pub(super) struct Input {
+pub(crate) struct Input {
     pub text: Box<dyn Read + Send>,
     /// Whether `text` yields the file's own bytes.
     pub verbatim: bool,

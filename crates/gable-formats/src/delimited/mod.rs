@@ -23,6 +23,7 @@ mod rows;
 mod tests;
 
 use std::io;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -32,7 +33,7 @@ pub use fields::{Fields, text, unquote};
 pub use number::{integer, number};
 pub use rows::{Chunk, Damage, Row};
 
-use input::Input;
+pub(crate) use input::Input;
 use rows::Splitter;
 
 /// The most columns in a table.
@@ -134,15 +135,27 @@ impl Table {
     }
 
     /// Visits the rows in order, but for blank ones and repeats of the header.
-    pub fn for_each_row(mut self, mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
+    pub fn for_each_row(self, mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
+        let each = |row: Row<'_>| {
+            visit(row);
+            ControlFlow::<()>::Continue(())
+        };
+        self.try_for_each_row(each).map(drop)
+    }
+
+    /// The same, until `visit` breaks; returns what it broke with.
+    pub fn try_for_each_row<B>(
+        mut self,
+        mut visit: impl FnMut(Row<'_>) -> ControlFlow<B>,
+    ) -> Result<Option<B>, Error> {
         let mut chunk = Chunk::default();
-        loop {
-            match self.splitter.fill(&mut chunk) {
-                Ok(Some(_)) => chunk.rows().for_each(&mut visit),
-                Ok(None) => return Ok(()),
-                Err(problem) => return Err(Error { path: self.path, problem }),
+        let fail = |problem| Error { path: self.path.clone(), problem };
+        while self.splitter.fill(&mut chunk).map_err(fail)?.is_some() {
+            if let ControlFlow::Break(reason) = chunk.rows().try_for_each(&mut visit) {
+                return Ok(Some(reason));
             }
         }
+        Ok(None)
     }
 
     /// Maps runs of rows on all cores, and returns the results in the order of the file.

@@ -1,8 +1,12 @@
 //! rocprofv3's CSV files: one for each section, and their statistics.
 
+mod columns;
+mod files;
 mod line;
+mod read;
 mod statistics;
 mod write;
 
+pub(super) use files::{CsvFile, sources};
 pub(super) use statistics::{statistics_names, write_statistics};
 pub(super) use write::{CsvWriter, trace_names};

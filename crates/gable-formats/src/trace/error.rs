@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use gable_model::{ScanError, Warning, WarningKind};
 
+pub(super) const WHAT_IS_READ: &str =
+    "gable reads its own recordings, and the CSV, JSON and .db files of rocprofv3 and rocprof";
+
 /// Why a trace could not be opened or written.
 #[derive(Debug, thiserror::Error)]
 pub enum TraceError {
@@ -47,6 +50,10 @@ impl TraceError {
 
     pub(super) fn not_a_trace(path: &Path, reason: impl Into<String>) -> Self {
         Self::NotATrace { path: path.to_owned(), reason: reason.into() }
+    }
+
+    pub(super) fn unknown_format(path: &Path) -> Self {
+        Self::not_a_trace(path, format!("is not a trace; {WHAT_IS_READ}"))
     }
 }
 

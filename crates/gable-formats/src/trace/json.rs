@@ -1,8 +1,12 @@
 //! rocprofv3's JSON.
 
+mod decode;
+mod read;
 mod records;
+pub(super) mod walk;
 mod write;
 
+pub(super) use read::JsonFile;
 pub(super) use records::{AgentRecord, Extras, SymbolRecord};
 pub(super) use write::JsonWriter;
 

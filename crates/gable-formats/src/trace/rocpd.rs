@@ -3,9 +3,16 @@
 //! Each process has a set of tables whose names end in its UUID. Views without that ending join
 //! the sets, and the views that users query are built on those.
 
+mod decode;
 mod descriptions;
+mod query;
+mod read;
 mod rows;
 mod schema;
 mod write;
 
+pub use query::Database;
+pub(super) use query::json_value;
+pub(super) use read::{RocpdSource, is_cut, open_database};
+pub(super) use schema::{quoted, table_names};
 pub(super) use write::RocpdWriter;

@@ -267,3 +267,9 @@ pub(super) const AGENT_PROPERTIES: &str = "Cpu_Cores_Count,Simd_Count,Cpu_Core_I
     Capability,Cu_Per_Engine,Max_Waves_Per_Cu,Family_Id,Workgroup_Max_Size,Grid_Max_Size,\
     Local_Mem_Size,Hive_Id,Gpu_Id,Workgroup_Max_Dim_X,Workgroup_Max_Dim_Y,Workgroup_Max_Dim_Z,\
     Grid_Max_Dim_X,Grid_Max_Dim_Y,Grid_Max_Dim_Z";
+
+/// An address written in hexadecimal.
+pub(super) fn parse_address(text: &str) -> Option<u64> {
+    let text = text.trim();
+    u64::from_str_radix(text.strip_prefix("0x").or(text.strip_prefix("0X"))?, 16).ok()
+}

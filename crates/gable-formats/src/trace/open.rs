@@ -1,0 +1,272 @@
+//! Finding the traces among files and directories, whatever their format.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use gable_model::timeline::{Activity, Source};
+use gable_model::{ScanError, Warning, WarningKind};
+
+use super::TraceError;
+use super::complete::complete;
+use super::csv::{self, CsvFile};
+use super::error::WHAT_IS_READ;
+use super::json::JsonFile;
+use super::legacy::LegacySource;
+use super::rework::Reworked;
+use super::rocpd::{RocpdSource, is_cut};
+use crate::delimited::Input;
+
+/// In a directory, only files with these endings are looked at, packed with gzip or not.
+const EXTENSIONS: [&str; 4] = [".csv", ".json", ".db", ".sqlite"];
+
+/// The processes of one or more traces.
+pub struct Trace {
+    /// One for each process.
+    pub sources: Vec<Box<dyn Source>>,
+    /// What was found wrong while opening. Each source has more to say once it is scanned.
+    pub warnings: Vec<Warning>,
+    /// For each source, the rocpd file that holds exactly its events, if one does.
+    pub(super) databases: Vec<Option<PathBuf>>,
+}
+
+impl Trace {
+    /// Opens files and searches directories. A run that is there in several formats counts once.
+    /// A file that is no trace is a warning, unless there is nothing else.
+    pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self, ScanError> {
+        let mut finder = Finder::default();
+        for path in paths {
+            finder.named(path.as_ref())?;
+        }
+        finder.finish()
+    }
+
+    /// The duration of every dispatch in nanoseconds, by the name of its kernel, and all warnings.
+    pub fn kernel_durations(&self) -> Result<(KernelDurations, Vec<Warning>), ScanError> {
+        let (mut all, mut warnings) = (KernelDurations::new(), self.warnings.clone());
+        for source in &self.sources {
+            let mut by_name = HashMap::<_, Vec<u64>>::default();
+            let process = source.scan(&mut |process, event| {
+                if let Activity::Kernel(kernel) = &event.activity {
+                    by_name
+                        .entry(process.kernel_name(kernel))
+                        .or_default()
+                        .push(event.duration_ns());
+                }
+                Ok(())
+            })?;
+            for (name, durations) in by_name {
+                all.entry(process.strings[name].to_owned()).or_default().extend(durations);
+            }
+            warnings.extend(process.warnings);
+        }
+        Ok((all, warnings))
+    }
+}
+
+/// Durations in nanoseconds, by name.
+pub type KernelDurations = BTreeMap<String, Vec<u64>>;
+
+/// A format. Of the same run in several, the first is read, as it holds the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Form {
+    Rocpd,
+    Json,
+    LegacyDatabase,
+    LegacyJson,
+    Csv,
+}
+
+/// The directory and the prefix that the files of one run share.
+type Run = (PathBuf, String);
+
+struct Candidate {
+    path: PathBuf,
+    form: Form,
+    source: Box<dyn Source>,
+}
+
+#[derive(Default)]
+struct Finder {
+    visited: BTreeSet<PathBuf>,
+    candidates: Vec<Candidate>,
+    csv_files: BTreeMap<Run, Vec<CsvFile>>,
+    /// Why some paths gave nothing.
+    refusals: Vec<ScanError>,
+}
+
+impl Finder {
+    fn named(&mut self, path: &Path) -> Result<(), ScanError> {
+        if !path.metadata().map_err(|cause| TraceError::read(path, cause))?.is_dir() {
+            let outcome = self.file(path);
+            self.refusals.extend(outcome.err());
+            return Ok(());
+        }
+        let found = |finder: &Self| {
+            finder.candidates.len() + finder.csv_files.len() + finder.refusals.len()
+        };
+        let before = found(self);
+        self.directory(path)?;
+        if found(self) == before {
+            let reason = format!("holds no trace; {WHAT_IS_READ}");
+            self.refusals.push(TraceError::not_a_trace(path, reason).into());
+        }
+        Ok(())
+    }
+
+    /// Whether this is the first time that a file or directory is met, under any name.
+    fn is_new(&mut self, path: &Path) -> bool {
+        self.visited.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+    }
+
+    fn directory(&mut self, directory: &Path) -> Result<(), ScanError> {
+        if !self.is_new(directory) {
+            return Ok(());
+        }
+        let entries = directory.read_dir().and_then(|entries| {
+            entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<BTreeSet<_>>>()
+        });
+        for path in entries.map_err(|cause| TraceError::read(directory, cause))? {
+            let name = plain_name(&path);
+            let outcome = if path.is_dir() {
+                self.directory(&path)
+            } else if EXTENSIONS.iter().any(|ending| name.ends_with(ending)) {
+                // Other files are expected here. One that is named like a trace should be one.
+                let is_named_so = name.ends_with("_trace.csv")
+                    || name.ends_with("_results.json")
+                    || name.ends_with("results.db");
+                self.file(&path).or_else(|error| if is_named_so { Err(error) } else { Ok(()) })
+            } else {
+                Ok(())
+            };
+            self.refusals.extend(outcome.err());
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path) -> Result<(), ScanError> {
+        if !self.is_new(path) {
+            return Ok(());
+        }
+        let mut start = Vec::new();
+        let read = Input::open(path).and_then(|input| input.text.take(64).read_to_end(&mut start));
+        read.map_err(|cause| TraceError::read(path, cause))?;
+        if start.starts_with(b"SQLite format 3\0") {
+            let sources = RocpdSource::open(path).map_err(|cause| TraceError::read(path, cause))?;
+            if sources.is_empty() {
+                self.add(path, Form::LegacyDatabase, LegacySource::database(path)?);
+            }
+            sources.into_iter().for_each(|source| self.add(path, Form::Rocpd, source));
+        } else if start.trim_ascii_start().starts_with(b"{") {
+            match JsonFile::open(path)? {
+                JsonFile::Rocprofv3(source) => self.add(path, Form::Json, source),
+                JsonFile::Chrome => self.add(path, Form::LegacyJson, LegacySource::json(path)?),
+            }
+        } else if [".pftrace", ".proto"].iter().any(|ending| plain_name(path).ends_with(ending)) {
+            let reason = "is a Perfetto file, which gable writes but does not read; open it at \
+                          ui.perfetto.dev, or name the .db, JSON or CSV files of the same run";
+            return Err(TraceError::not_a_trace(path, reason).into());
+        } else {
+            let files = CsvFile::open(path)?;
+            self.csv_files.entry(run_of(path)).or_default().extend(files);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, path: &Path, form: Form, source: impl Source + 'static) {
+        let source = Box::new(Reworked { source: Box::new(source), change: complete });
+        self.candidates.push(Candidate { path: path.to_owned(), form, source });
+    }
+
+    /// Makes sources of the CSV files, with the descriptions that lie beside them.
+    fn gather_csv(&mut self) {
+        let runs = std::mem::take(&mut self.csv_files);
+        let is_alone =
+            self.candidates.is_empty() && runs.values().flatten().all(CsvFile::is_agents);
+        for ((directory, prefix), mut files) in runs {
+            if files.iter().all(CsvFile::is_agents) {
+                let reason =
+                    "describes the processors but holds no events; name the trace beside it";
+                self.refusals.extend(
+                    is_alone.then(|| TraceError::not_a_trace(&files[0].path, reason).into()),
+                );
+                continue;
+            }
+            for name in ["agent_info.csv", "lost_records.csv"] {
+                let path = directory.join(format!("{prefix}_{name}"));
+                if path.is_file() && self.is_new(&path) {
+                    files.extend(CsvFile::open(&path).unwrap_or_default());
+                }
+            }
+            for source in csv::sources(&prefix, files) {
+                let path = source.files.last().map(|file| file.path.clone()).unwrap_or_default();
+                self.add(&path, Form::Csv, source);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<Trace, ScanError> {
+        self.gather_csv();
+        if self.candidates.is_empty() {
+            return Err(self
+                .refusals
+                .into_iter()
+                .next()
+                .unwrap_or_else(|| "no trace was named".into()));
+        }
+        let skipped =
+            |error| Warning::new(WarningKind::DamagedInput, format!("{error}; it was left out"));
+        let warnings = self.refusals.into_iter().map(skipped).collect();
+        let mut trace = Trace { sources: Vec::new(), warnings, databases: Vec::new() };
+        for Candidate { path, form, source } in
+            without_repeats(self.candidates, &mut trace.warnings)
+        {
+            trace.databases.push((form == Form::Rocpd && !is_cut(&path)).then_some(path));
+            trace.sources.push(source);
+        }
+        Ok(trace)
+    }
+}
+
+/// Leaves out what is there in a better format too: files of the same run, or of the same process.
+fn without_repeats(mut candidates: Vec<Candidate>, warnings: &mut Vec<Warning>) -> Vec<Candidate> {
+    candidates.sort_by_key(|candidate| candidate.form);
+    let mut runs = HashMap::<Run, Form>::default();
+    let mut processes = HashMap::<u32, (Form, PathBuf)>::default();
+    candidates.retain(|Candidate { path, form, source }| {
+        if runs.entry(run_of(path)).or_insert(*form) != form {
+            return false;
+        }
+        let pid = source.identity().pid;
+        let (best, better_path) = processes.entry(pid).or_insert_with(|| (*form, path.clone()));
+        if pid == 0 || best == form {
+            return true;
+        }
+        let (path, better_path) = (path.display(), better_path.display());
+        let message = format!("{path} was left out: it is of process {pid}, like {better_path}");
+        warnings.push(Warning::new(WarningKind::Repaired, message));
+        false
+    });
+    candidates.sort_by_key(|candidate| candidate.source.identity().rank);
+    candidates
+}
+
+/// The name of a file in lower case, without `.gz`.
+fn plain_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    name.trim_end_matches(".gz").to_owned()
+}
+
+fn run_of(path: &Path) -> Run {
+    let name = plain_name(path);
+    let others = ["results.db", "results.json", "results.csv", "hip_trace.csv", "rccl_trace.csv"];
+    let mut endings = csv::trace_names().into_iter().chain(others.map(String::from));
+    let known = endings.find_map(|ending| name.strip_suffix(&ending));
+    let stem = known.or(name.rsplit_once('.').map(|(stem, _)| stem)).unwrap_or(&name);
+    // Lower case has the same length, so this is the prefix as it is spelled.
+    let spelled = path.file_name().unwrap_or_default().to_string_lossy();
+    let prefix = spelled[..stem.len()].trim_end_matches('_').to_owned();
+    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    (directory.unwrap_or(Path::new(".")).to_owned(), prefix)
+}

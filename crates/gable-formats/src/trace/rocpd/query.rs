@@ -1,0 +1,183 @@
+//! SQL on any trace, through the views of rocpd.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use gable_model::{ScanError, Warning};
+use rusqlite::Connection;
+use rusqlite::functions::FunctionFlags;
+use rusqlite::types::ValueRef;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::read::open_database;
+use super::schema::{self, MARKERS, quoted};
+use super::write::{add_process, create_database};
+use crate::trace::staged::Staged;
+use crate::trace::{Trace, TraceError};
+
+/// A trace as a database. The files of the trace are never changed.
+pub struct Database {
+    connection: Connection,
+    /// What was found wrong in traces that had to be converted.
+    pub warnings: Vec<Warning>,
+}
+
+impl Database {
+    /// Opens a lone rocpd file as it is. Anything else goes into a temporary database.
+    pub fn open(trace: &Trace) -> Result<Self, ScanError> {
+        let origins: BTreeSet<_> = trace.databases.iter().collect();
+        let mut database = match Vec::from_iter(origins)[..] {
+            [Some(path)] => {
+                let connection = open_database(path).map_err(|e| TraceError::read(path, e))?;
+                let add_markers = format!("CREATE TEMP VIEW markers AS {MARKERS}");
+                connection.execute_batch(&add_markers).map_err(|e| TraceError::read(path, e))?;
+                Self { connection, warnings: Vec::new() }
+            }
+            // With no name, SQLite keeps the database in a file that it removes itself.
+            _ => Self::gather(trace, create_database(Path::new(""))?)?,
+        };
+        database.add_functions()?;
+        Ok(database)
+    }
+
+    /// Writes one database that holds all of a trace, and all the tables of its rocpd files.
+    pub fn merge(trace: &Trace, path: &Path, overwrite: bool) -> Result<Vec<Warning>, ScanError> {
+        let is_input = |input: &PathBuf| input.canonicalize().ok() == path.canonicalize().ok();
+        if trace.databases.iter().flatten().any(is_input) {
+            return Err(TraceError::write(path, "it is one of the inputs").into());
+        }
+        if path.exists() && !overwrite {
+            return Err(TraceError::Exists(path.to_owned()).into());
+        }
+        let file = Staged::create(path.to_owned())?;
+        let connection =
+            create_database(&file.temporary).map_err(|e| TraceError::write(path, e))?;
+        let Self { connection, warnings } = Self::gather(trace, connection)?;
+        connection.close().map_err(|(_, cause)| TraceError::write(path, cause))?;
+        file.finish()?;
+        Ok(warnings)
+    }
+
+    fn gather(trace: &Trace, connection: Connection) -> Result<Self, ScanError> {
+        let (mut copied, mut warnings) = (BTreeSet::new(), Vec::new());
+        for (source, origin) in trace.sources.iter().zip(&trace.databases) {
+            match origin {
+                Some(path) if copied.insert(path) => {
+                    copy_tables(&connection, path)
+                        .map_err(|cause| TraceError::read(path, cause))?;
+                }
+                Some(_) => {}
+                None => {
+                    let ordered = source.ordered()?;
+                    add_process(&connection, &ordered, Uuid::now_v7(), false)?;
+                    warnings.extend(ordered.process.warnings);
+                }
+            }
+        }
+        schema::create_views(&connection)?;
+        Ok(Self { connection, warnings })
+    }
+
+    /// Adds the mathematics that Python's SQLite has, and that scripts for rocpd use.
+    fn add_functions(&mut self) -> rusqlite::Result<()> {
+        let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
+        type Function = fn(f64) -> f64;
+        let functions: [(_, Function); 7] = [
+            ("sqrt", f64::sqrt),
+            ("ln", f64::ln),
+            ("log2", f64::log2),
+            ("log10", f64::log10),
+            ("exp", f64::exp),
+            ("floor", f64::floor),
+            ("ceil", f64::ceil),
+        ];
+        for (name, function) in functions {
+            self.connection.create_scalar_function(name, 1, flags, move |call| {
+                Ok(call.get::<Option<f64>>(0)?.map(function))
+            })?;
+        }
+        self.connection.create_scalar_function("pow", 2, flags, |call| {
+            let operands = call.get::<Option<f64>>(0)?.zip(call.get::<Option<f64>>(1)?);
+            Ok(operands.map(|(base, exponent)| base.powf(exponent)))
+        })
+    }
+
+    /// Runs statements whose results are not wanted. Views that they make must be `TEMP`.
+    pub fn run_script(&self, sql: &str) -> Result<(), ScanError> {
+        self.connection.execute_batch(sql).map_err(|cause| self.explain(&cause))
+    }
+
+    /// Runs one statement. `begin` gets the names of its columns, and returns what takes its rows.
+    pub fn query<F: FnMut(Vec<Value>) -> Result<(), ScanError>>(
+        &self,
+        sql: &str,
+        begin: impl FnOnce(Vec<String>) -> Result<F, ScanError>,
+    ) -> Result<(), ScanError> {
+        let mut statement = self.connection.prepare(sql).map_err(|cause| self.explain(&cause))?;
+        let columns: Vec<String> = statement.column_names().map(Into::into).collect();
+        let mut rows = statement.query([]).map_err(|cause| self.explain(&cause))?;
+        let mut visit = begin(columns)?;
+        while let Some(row) = rows.next().map_err(|cause| self.explain(&cause))? {
+            visit((0..).map_while(|column| row.get_ref(column).ok()).map(json_value).collect())?;
+        }
+        Ok(())
+    }
+
+    fn explain(&self, cause: &rusqlite::Error) -> ScanError {
+        let cause = cause.to_string();
+        let views = "SELECT group_concat(name, ', ') FROM sqlite_master
+                     WHERE type = 'view' AND name NOT GLOB 'rocpd_*'";
+        let hint = if cause.starts_with("no such table") {
+            let views = self.connection.query_row(views, [], |row| row.get::<_, String>(0));
+            views.map(|views| format!("; the views are {views}")).unwrap_or_default()
+        } else if cause.starts_with("no such column") {
+            "; \"PRAGMA table_info(kernels)\" lists the columns of a view".to_owned()
+        } else if cause.contains("readonly") {
+            "; the trace is not changed, so make views and tables with CREATE TEMP".to_owned()
+        } else {
+            String::new()
+        };
+        format!("the query failed: {cause}{hint}").into()
+    }
+}
+
+/// Copies every table of a rocpd file, with the columns that it has.
+fn copy_tables(database: &Connection, path: &Path) -> Result<(), ScanError> {
+    let input = open_database(path)?;
+    let sql = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name GLOB 'rocpd_*'";
+    let mut tables = input.prepare(sql)?;
+    let tables =
+        tables.query_map([], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))?;
+    let transaction = database.unchecked_transaction()?;
+    for table in tables {
+        let (name, definition) = table?;
+        if !schema::column_names(database, &name)?.is_empty() {
+            return Err("another input holds the same process; name each only once".into());
+        }
+        database.execute(&definition, [])?;
+        let mut select = input.prepare(&format!("SELECT * FROM {}", quoted(&name)))?;
+        let places = vec!["?"; select.column_count()].join(",");
+        let mut insert =
+            database.prepare(&format!("INSERT INTO {} VALUES ({places})", quoted(&name)))?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            insert
+                .execute(rusqlite::params_from_iter((0..).map_while(|at| row.get_ref(at).ok())))?;
+        }
+    }
+    Ok(transaction.commit()?)
+}
+
+/// A value of SQLite as one of JSON. Binary data becomes hexadecimal text.
+pub fn json_value(value: ValueRef<'_>) -> Value {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.into(),
+        ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
+        ValueRef::Blob(bytes) => {
+            bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
+        }
+    }
+}
