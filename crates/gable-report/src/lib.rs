@@ -5,6 +5,7 @@
 
 pub mod analysis;
 mod document;
+pub mod html;
 pub mod names;
 pub mod numbers;
 pub mod text;

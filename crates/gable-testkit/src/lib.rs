@@ -1,9 +1,13 @@
 //! What the tests of every crate share: optional prerequisites and seeded property tests.
 
+mod browser;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use proptest::test_runner::{Config, RngSeed};
+
+pub use browser::Browser;
 
 /// The root of the checkout.
 pub fn project_root() -> PathBuf {
