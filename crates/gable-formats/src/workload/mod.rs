@@ -124,8 +124,8 @@ fn describe(
     options: &OpenOptions,
 ) -> Result<Workload, Error> {
     let machine = match layout::table(directory, "sysinfo") {
-        Some(path) => specs::resolve(sysinfo::read(&path)?, &path, &options.spec_corrections)?,
-        None => specs::resolve(otherwise.0, otherwise.1, &options.spec_corrections)?,
+        Some(path) => specs::resolve(sysinfo::read(&path)?, &path, options)?,
+        None => specs::resolve(otherwise.0, otherwise.1, options)?,
     };
     warnings.extend(machine.warnings);
     warnings.extend(missing_channels(&source, &machine.device));

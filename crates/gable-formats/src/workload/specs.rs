@@ -5,10 +5,10 @@ use std::path::Path;
 
 use gable_model::{Device, Vendor, Warning, WarningKind};
 
-use super::Error;
 use super::chips::Chip;
 use super::findings::excerpt;
 use super::sysinfo::{SPECS, current_name, is_spec};
+use super::{Error, OpenOptions};
 
 /// GB/s that one memory channel carries for each MHz.
 const CHANNEL_GB_PER_MHZ: f64 = 0.032;
@@ -24,9 +24,9 @@ pub(super) struct Machine {
 pub(super) fn resolve(
     mut fields: Vec<(String, String)>,
     origin: &Path,
-    corrections: &[(String, String)],
+    options: &OpenOptions,
 ) -> Result<Machine, Error> {
-    let corrected = correct(&mut fields, corrections)?;
+    let corrected = correct(&mut fields, &options.spec_corrections)?;
     let text = |name| fields.iter().find(|(key, value)| key == name && !value.is_empty());
     let text = |name| text(name).map(|(_, value)| value.as_str());
     let arch = text("gpu_arch").map(str::to_ascii_lowercase).ok_or_else(|| {
@@ -49,6 +49,14 @@ pub(super) fn resolve(
         }
     }
     let miscounted = specs.repair_die_count(&chip);
+    for clock in ["max_sclk", "max_mclk"] {
+        let is_blank = specs.get(clock).is_none() && fields.iter().any(|(name, _)| name == clock);
+        if is_blank && options.upstream_times {
+            warnings.push(specs.leave_blank(clock, origin));
+        } else {
+            specs.derive(clock, chip.number(clock));
+        }
+    }
     specs.complete(&chip, text("memory_partition"), text("compute_partition"));
     if !specs.derived.is_empty() {
         let defect =
@@ -148,6 +156,21 @@ impl Specs {
         }
     }
 
+    /// rocprof-compute does not fill in clocks, and prints a memory peak of 0 without one.
+    fn leave_blank(&mut self, clock: &str, origin: &Path) -> Warning {
+        let mut outcome = "it is unknown";
+        if clock == "max_mclk" {
+            self.values.insert(clock.to_owned(), 0.0);
+            outcome = "the memory's peak reads 0";
+        }
+        let message = format!(
+            "{} has no {clock}, and --upstream-times does not take it from the chip, so {outcome}; \
+             give it with --specs-correction",
+            origin.display()
+        );
+        Warning::new(WarningKind::MissingData, message)
+    }
+
     /// How many dies hold the recorded compute units: fewer than the chip's if it is partitioned.
     fn dies_in_use(&self, chip: &Chip) -> Option<f64> {
         let dies = chip.number("num_xcd")? * self.get("cu_per_gpu")? / chip.number("cu_per_gpu")?;
@@ -196,7 +219,7 @@ impl Specs {
         {
             self.derive(name, chip.number(name));
         }
-        for name in ["lds_banks_per_cu", "pipes_per_gpu", "max_sclk", "max_mclk"] {
+        for name in ["lds_banks_per_cu", "pipes_per_gpu"] {
             self.derive(name, chip.number(name));
         }
         self.derive("total_l2_chan", product(self.get("l2_banks"), self.get("num_xcd")));

@@ -111,6 +111,17 @@ fn first_generation_specifications_get_their_current_names() {
 }
 
 #[test]
+fn a_blank_clock_comes_from_the_chip_unless_upstream_is_followed() {
+    let name = "formats/3.x-rocpd-vcopy-mi300x";
+    let Some(repaired) = recording(name, &OpenOptions::default()) else { return };
+    assert_eq!(repaired.workload.device.specs["max_mclk"], 1300.0);
+    repaired.assert_warns(Repaired, "max_mclk 1300");
+    let followed = recording(name, &upstream_times()).unwrap();
+    assert_eq!(followed.workload.device.specs["max_mclk"], 0.0);
+    followed.assert_warns(MissingData, "peak reads 0");
+}
+
+#[test]
 fn rocprofv3s_own_files_open() {
     let options = OpenOptions::default();
     let Some(scanned) = recording("traces/v3-counters-gfx950", &options) else { return };
