@@ -24,13 +24,8 @@ pub struct Measurement {
     pub info: Arc<QuantityInfo>,
     /// Its value.
     pub value: Value,
-}
-
-impl Measurement {
     /// What is impossible about the value, if anything.
-    pub fn doubt(&self) -> Option<Doubt> {
-        Doubt::about(&self.value, &self.info.unit, None)
-    }
+    pub doubt: Option<Doubt>,
 }
 
 /// The shared quantities of some dispatches, in order of name.
@@ -62,28 +57,34 @@ impl Quantities {
 
 pub(super) struct PlannedQuantity {
     info: Arc<QuantityInfo>,
-    pub node: NodeId,
+    node: NodeId,
+    peak: Option<NodeId>,
 }
 
 impl PlannedQuantity {
     pub fn new<'a>(binder: &mut Binder<'a>, name: &'a str) -> Self {
-        let attributes = binder
-            .catalogue
-            .quantities
-            .get(name)
-            .map(|quantity| quantity.attributes.clone())
-            .unwrap_or_default();
+        let attributes = binder.catalogue.quantities.get(name).map(|quantity| &quantity.attributes);
         let info = QuantityInfo {
             name: name.to_owned(),
-            unit: attributes.unit.unwrap_or_default(),
-            description: attributes.description.unwrap_or_default(),
+            unit: attributes.and_then(|own| own.unit.clone()).unwrap_or_default(),
+            description: attributes.and_then(|own| own.description.clone()).unwrap_or_default(),
         };
         let node = binder.name(name, None);
-        Self { info: Arc::new(info), node: binder.graph.overall(node, Aggregate::Totals) }
+        let peak =
+            attributes.and_then(|own| own.peak.as_ref()).map(|peak| binder.formula(peak, None));
+        let mut overall = |node| binder.graph.overall(node, Aggregate::Totals);
+        Self { info: Arc::new(info), node: overall(node), peak: peak.map(overall) }
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        [self.node].into_iter().chain(self.peak)
     }
 
     pub fn fill(&self, totals: &Totals) -> Measurement {
-        Measurement { info: Arc::clone(&self.info), value: totals.get(self.node) }
+        let value = totals.get(self.node);
+        let doubt =
+            Doubt::about(&value, &self.info.unit, self.peak.and_then(|peak| totals.get(peak).ok()));
+        Measurement { info: Arc::clone(&self.info), value, doubt }
     }
 }
 
@@ -101,7 +102,7 @@ impl QuantityPlan {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.0.iter().map(|quantity| quantity.node)
+        self.0.iter().flat_map(PlannedQuantity::nodes)
     }
 
     pub fn fill(&self, totals: &Totals) -> Quantities {

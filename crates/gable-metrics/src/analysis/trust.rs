@@ -73,7 +73,7 @@ pub(super) fn warnings(panels: &[MetricPanel], kernels: &[Kernel]) -> Vec<Warnin
     {
         let suffix = format!(" of kernel {}", kernel.rank);
         for measurement in results.verdict.measurements() {
-            if let Some(doubt) = measurement.doubt() {
+            if let Some(doubt) = measurement.doubt {
                 places.entry(doubt).or_default().push(format!("{}{suffix}", measurement.info.name));
             }
         }

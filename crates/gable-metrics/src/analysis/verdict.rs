@@ -108,7 +108,7 @@ impl<'a> VerdictPlan<'a> {
                 .evidence
                 .iter()
                 .flat_map(|(_, quantities)| quantities)
-                .map(|quantity| quantity.node);
+                .flat_map(PlannedQuantity::nodes);
             quoted.chain([rule.test]).chain(rule.speedup)
         })
     }

@@ -106,7 +106,7 @@ fn add_kernel_table(
             Cell::text(results.verdict.limiter).styled(limiter_style(results.verdict.limiter)),
         ];
         let measurements = uses.iter().filter_map(|(_, name)| results.quantities.measurement(name));
-        row.extend(measurements.map(|one| Cell::value(&one.value, percent).doubted(one.doubt())));
+        row.extend(measurements.map(|one| Cell::value(&one.value, percent).doubted(one.doubt)));
         row
     });
     document.table(columns, rows);
@@ -214,6 +214,6 @@ pub fn evidence_text(finding: &Finding) -> String {
 
 fn measurement_text(measurement: &Measurement) -> String {
     Cell::value(&measurement.value, |number| with_unit(number, &measurement.info.unit))
-        .doubted(measurement.doubt())
+        .doubted(measurement.doubt)
         .text
 }
