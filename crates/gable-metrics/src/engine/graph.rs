@@ -134,6 +134,9 @@ impl Graph {
         match self.constant_value(id) {
             Some(Err(_)) => id,
             _ if traits.has_total => {
+                if let Some(factored) = self.with_total_factored_out(statistic, id) {
+                    return factored;
+                }
                 self.constant(Err(Unknown::stated("it has no value for a single dispatch")))
             }
             _ => self.insert(
@@ -141,6 +144,23 @@ impl Graph {
                 Traits { has_total: true, has_clamp: traits.has_clamp, ..Traits::default() },
             ),
         }
+    }
+
+    /// `sum(x * total)` is `sum(x) * total`, which needs no second pass.
+    fn with_total_factored_out(&mut self, statistic: Statistic, id: NodeId) -> Option<NodeId> {
+        let Node::Apply(operator @ (Operator::Multiply | Operator::Divide), mut factors) =
+            self.nodes[id.0].clone()
+        else {
+            return None;
+        };
+        let varying = match [0, 1].map(|side| self.traits[factors[side].0].varies_by_dispatch) {
+            _ if !matches!(statistic, Statistic::Sum | Statistic::Mean) => return None,
+            [true, false] => 0,
+            [false, true] if operator == Operator::Multiply => 1,
+            _ => return None,
+        };
+        factors[varying] = self.statistic(statistic, factors[varying]);
+        Some(self.apply(operator, &factors))
     }
 
     /// The one value that stands for a formula over many dispatches.

@@ -33,6 +33,8 @@ fn a_ratio_is_taken_of_totals_and_its_spread_of_dispatches() {
     assert_eq!(values("avg", "100 - 100 * (HITS / ALL)", &ratios()), [Ok(60.0)]);
     assert_eq!(values("avg", "HITS * $lanes", &ratios()), [Ok(640.0)]);
 
+    assert_eq!(values("avg", "sum(ALL * max(HITS))", &ratios()), [Ok(3000.0)]);
+
     let settings = Settings { aggregate: Aggregate::Mean, ..Settings::default() };
     assert_eq!(cells("avg", "100 * HITS / ALL", &ratios(), settings)[0].value, Ok(30.0));
 }

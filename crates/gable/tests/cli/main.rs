@@ -1,6 +1,8 @@
 //! Tests that run the real binary, one module per subject.
 
+mod analyze;
 mod usage;
+mod verdicts;
 
 use std::process::{Command, Output};
 
