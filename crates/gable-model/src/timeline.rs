@@ -6,13 +6,17 @@
 //!
 //! Correlation, stream, graph and string ids all mean something within one process only.
 
+mod call_tree;
 mod event;
 mod lanes;
 mod ordered;
 mod process;
+mod sampled;
+mod stacks;
 mod statistics;
 mod strings;
 
+pub use call_tree::{CallTree, NodeId};
 pub use event::{
     Activity, Allocation, AllocationKind, Api, Call, Counter, Direction, Event, GraphLaunch,
     GraphNode, HostMemory, Kernel, MemoryLevel, Placement, Region, RegionKind, Shape, Transfer,
@@ -20,6 +24,8 @@ pub use event::{
 pub use lanes::Lanes;
 pub use ordered::{Census, Ordered, Sorter};
 pub use process::{Agent, AgentId, AgentKind, Identity, Process, Symbol, SymbolId};
+pub use sampled::{Cost, Function, HotFunction, SampleTally, Sampled, Weight};
+pub use stacks::{Frame, Gauge, GaugeKind, Sample, StackId, Stacks};
 pub use statistics::Statistics;
 pub use strings::{StringId, Strings};
 

@@ -26,11 +26,13 @@ pub enum Section {
     OtherApi,
     GraphLaunch,
     Counter,
+    /// Call stacks and gauges.
+    Sampled,
 }
 
 impl Section {
     /// Every section.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Kernel,
         Self::MemoryCopy,
         Self::MemoryAllocation,
@@ -45,6 +47,7 @@ impl Section {
         Self::OtherApi,
         Self::GraphLaunch,
         Self::Counter,
+        Self::Sampled,
     ];
 
     /// The section that an event belongs to.
@@ -59,6 +62,7 @@ impl Section {
             Activity::Region(_) => Self::MarkerApi,
             Activity::GraphLaunch(_) => Self::GraphLaunch,
             Activity::Counter(_) => Self::Counter,
+            Activity::Sample(_) | Activity::Gauge(_) => Self::Sampled,
             Activity::Call(call) => match call.api {
                 Api::HipRuntime | Api::HipCompiler | Api::CudaRuntime => Self::HipApi,
                 Api::HsaCore | Api::HsaAmd | Api::HsaImage | Api::HsaFinalizer => Self::HsaApi,
@@ -90,6 +94,7 @@ impl Section {
             Self::OtherApi => "other_api",
             Self::GraphLaunch => "graph_launch",
             Self::Counter => "counter_collection",
+            Self::Sampled => "timer_sampling",
         }
     }
 
@@ -210,6 +215,7 @@ pub(super) fn domain<'a>(strings: &'a Strings, activity: &Activity) -> &'a str {
         Activity::Call(call) => APIS.text(call.api),
         Activity::Region(region) => REGION_DOMAINS.text(region.kind),
         Activity::GraphLaunch(_) => GRAPH_DOMAIN,
+        Activity::Sample(_) | Activity::Gauge(_) => Section::Sampled.key(),
     }
 }
 
@@ -224,6 +230,8 @@ pub(super) fn event_name<'a>(process: &'a Process, activity: &Activity) -> &'a s
         }
         Activity::GraphLaunch(_) => GRAPH_LAUNCH_NAME,
         Activity::Counter(counter) => &process.strings[counter.name],
+        Activity::Sample(sample) => &process.strings[process.stacks.frame(sample.stack).function],
+        Activity::Gauge(gauge) => gauge.kind.title(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, StringId, SymbolId};
+use super::{AgentId, Gauge, Sample, StringId, SymbolId};
 
 /// Something that took place between two times.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,11 @@ impl Event {
     /// How long it took.
     pub fn duration_ns(&self) -> u64 {
         self.end_ns.saturating_sub(self.start_ns)
+    }
+
+    /// Whether it comes from sampling, and so is an observation and not something the program did.
+    pub fn is_sampled(&self) -> bool {
+        matches!(self.activity, Activity::Sample(_) | Activity::Gauge(_))
     }
 
     /// Where it ran, if it is device work.
@@ -56,6 +61,10 @@ pub enum Activity {
     /// A hardware counter was read over a kernel. The times are the kernel's, which is also an
     /// event of its own.
     Counter(Counter),
+    /// A thread's call stack was sampled.
+    Sample(Sample),
+    /// The memory use or the CPU load of the process was read.
+    Gauge(Gauge),
 }
 
 /// Where a piece of device work ran.

@@ -32,6 +32,7 @@ pub struct Census {
     pub regions: u64,
     pub graph_launches: u64,
     pub counters: u64,
+    pub samples: u64,
     /// The first start and the last end.
     pub extent_ns: Option<(u64, u64)>,
     /// Ids above this one are free.
@@ -48,7 +49,8 @@ impl Census {
             Activity::Region(_) => self.regions += 1,
             Activity::GraphLaunch(_) => self.graph_launches += 1,
             Activity::Counter(_) => self.counters += 1,
-            Activity::Allocation(_) => {}
+            Activity::Sample(_) => self.samples += 1,
+            Activity::Allocation(_) | Activity::Gauge(_) => {}
         }
         let (start_ns, end_ns) = self.extent_ns.unwrap_or((u64::MAX, 0));
         self.extent_ns = Some((start_ns.min(event.start_ns), end_ns.max(event.end_ns)));
@@ -115,21 +117,32 @@ pub struct Sorter {
     run: Vec<Event>,
     spill: Option<Spill>,
     census: Census,
+    sampled: Option<Box<Sorter>>,
 }
 
 impl Default for Sorter {
     fn default() -> Self {
-        Self { run_events: RUN_EVENTS, run: Vec::new(), spill: None, census: Census::default() }
+        Self {
+            run_events: RUN_EVENTS,
+            run: Vec::new(),
+            spill: None,
+            census: Census::default(),
+            sampled: None,
+        }
     }
 }
 
 impl Sorter {
     /// Adds an event.
     pub fn push(&mut self, event: Event) -> Result<(), ScanError> {
+        self.census.add(&event);
+        if event.is_sampled() { self.sampled.get_or_insert_default() } else { self }.hold(event)
+    }
+
+    fn hold(&mut self, event: Event) -> Result<(), ScanError> {
         if self.run.len() == self.run_events {
             self.spill_run()?;
         }
-        self.census.add(&event);
         self.run.push(event);
         Ok(())
     }
@@ -141,7 +154,9 @@ impl Sorter {
             self.run = Vec::new();
         }
         self.run.sort_by_cached_key(key);
-        Ok(Ordered { process, census: self.census, held: self.run, spill: self.spill })
+        let sampled = self.sampled.map(|sorter| sorter.finish(Process::default()).map(Box::new));
+        let sampled = sampled.transpose()?;
+        Ok(Ordered { process, census: self.census, held: self.run, spill: self.spill, sampled })
     }
 
     fn spill_run(&mut self) -> Result<(), ScanError> {
@@ -167,10 +182,12 @@ pub struct Ordered {
     pub census: Census,
     held: Vec<Event>,
     spill: Option<Spill>,
+    sampled: Option<Box<Ordered>>,
 }
 
 impl Ordered {
     /// Visits the events by start time; of two that start together, the longer comes first.
+    /// Samples and gauges, which most formats have no place for, are left out.
     pub fn try_for_each(
         &self,
         mut visit: impl FnMut(&Event) -> Result<(), ScanError>,
@@ -196,7 +213,15 @@ impl Ordered {
         Ok(())
     }
 
-    /// The same, for a visitor that cannot fail.
+    /// Visits the samples and gauges by start time.
+    pub fn try_for_each_sampled(
+        &self,
+        visit: impl FnMut(&Event) -> Result<(), ScanError>,
+    ) -> Result<(), ScanError> {
+        self.sampled.as_ref().map_or(Ok(()), |sampled| sampled.try_for_each(visit))
+    }
+
+    /// [`Self::try_for_each`], for a visitor that cannot fail.
     pub fn for_each(&self, mut visit: impl FnMut(&Event)) -> Result<(), ScanError> {
         self.try_for_each(|event| {
             visit(event);

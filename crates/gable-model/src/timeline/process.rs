@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kernel, StringId, Strings};
+use super::{Kernel, Stacks, StringId, Strings};
 use crate::Warning;
 
 /// Which process a trace is of.
@@ -52,6 +52,8 @@ pub struct Process {
     pub strings: Strings,
     /// The kernels' code; see [`Process::add_symbol`].
     pub symbols: Vec<Symbol>,
+    /// The call stacks that samples refer to.
+    pub stacks: Stacks,
     /// How many records the recorder had to drop.
     pub lost_records: u64,
     /// What was found wrong while recording or reading.

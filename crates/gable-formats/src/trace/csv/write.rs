@@ -205,6 +205,7 @@ impl Rows<'_> {
             }
             Activity::GraphLaunch(launch) => self.graph_launch(event, launch),
             Activity::Counter(counter) => self.counter(event, counter),
+            Activity::Sample(_) | Activity::Gauge(_) => {}
         }
     }
 

@@ -157,7 +157,9 @@ impl JsonWriter {
 
     fn records(&mut self, trace: &Ordered, index: &Index<'_>) -> Result<(), ScanError> {
         self.open(Some("buffer_records"), "{")?;
-        let arrays = Section::ALL.into_iter().filter(|&section| section != Section::Counter);
+        let arrays = Section::ALL
+            .into_iter()
+            .filter(|&section| !matches!(section, Section::Counter | Section::Sampled));
         // Upstream has used both names for the launches of graphs.
         let arrays = arrays.map(|at| (at, at.key())).chain([(Section::GraphLaunch, "hip_graph")]);
         for (section, key) in arrays {
@@ -339,6 +341,7 @@ fn record(event: &Event) -> Record {
             ..base
         },
         Activity::Call(_) | Activity::Region(_) | Activity::Counter(_) => base,
+        Activity::Sample(_) | Activity::Gauge(_) => base,
     }
 }
 

@@ -140,6 +140,8 @@ impl Packets {
             Activity::Transfer(transfer) => Name::Fixed(DIRECTIONS.text(transfer.direction)),
             Activity::Allocation(at) => Name::Fixed(ALLOCATIONS.text((at.kind, at.level))),
             Activity::GraphLaunch(_) => Name::Fixed(GRAPH_LAUNCH_NAME),
+            Activity::Sample(sample) => Name::Interned(process.stacks.frame(sample.stack).function),
+            Activity::Gauge(gauge) => Name::Fixed(gauge.kind.title()),
         };
         if let Some(&id) = self.names.get(&name) {
             return (id, None);
@@ -182,5 +184,6 @@ fn arguments(event: &Event, mut add: impl FnMut(Argument, u64)) {
             add(Argument::Kernels, Some(launch.kernels));
         }
         Activity::Call(_) | Activity::Region(_) | Activity::Counter(_) => {}
+        Activity::Sample(_) | Activity::Gauge(_) => {}
     }
 }

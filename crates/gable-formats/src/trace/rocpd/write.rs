@@ -187,7 +187,7 @@ impl<'a> Events<'a> {
                 let name = self.ids.string(*name)?;
                 self.region(head, event, name)
             }
-            Activity::Counter(_) => Ok(()),
+            Activity::Counter(_) | Activity::Sample(_) | Activity::Gauge(_) => Ok(()),
         }
     }
 

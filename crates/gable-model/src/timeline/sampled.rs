@@ -1,0 +1,223 @@
+//! The samples of any number of processes, summed by call path and by function.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use foldhash::HashMap;
+
+use super::{Activity, CallTree, Event, GaugeKind, NodeId, Process, StackId, StringId, Strings};
+
+/// Some samples, and the time that they stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    /// How many.
+    pub samples: u64,
+    /// Their time, running or waiting.
+    pub ns: u64,
+    /// The part of it that was spent waiting.
+    pub waiting_ns: u64,
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.ns = self.ns.saturating_add(other.ns);
+        self.waiting_ns = self.waiting_ns.saturating_add(other.waiting_ns);
+    }
+}
+
+/// The samples of a function or of a call path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    /// Those in which it was innermost.
+    pub own: Weight,
+    /// Those in which it appears. Recursion counts once.
+    pub total: Weight,
+}
+
+/// Sums the samples of one process as they are scanned.
+#[derive(Clone, Debug, Default)]
+pub struct SampleTally {
+    stacks: BTreeMap<StackId, Weight>,
+    peak_resident_bytes: Option<u64>,
+    peak_cpu_load: Option<f64>,
+}
+
+impl SampleTally {
+    /// Counts an event, if it is a sample or a gauge.
+    pub fn add(&mut self, event: &Event) {
+        match event.activity {
+            Activity::Sample(sample) => {
+                let ns = event.duration_ns();
+                let waiting_ns = if sample.waiting { ns } else { 0 };
+                *self.stacks.entry(sample.stack).or_default() +=
+                    Weight { samples: 1, ns, waiting_ns };
+            }
+            Activity::Gauge(gauge) if gauge.kind == GaugeKind::ResidentMemory => {
+                self.peak_resident_bytes = self.peak_resident_bytes.max(Some(gauge.value as u64));
+            }
+            Activity::Gauge(gauge) if gauge.kind == GaugeKind::CpuLoad => {
+                self.peak_cpu_load = higher(self.peak_cpu_load, Some(gauge.value));
+            }
+            _ => {}
+        }
+    }
+
+    /// Each stack that was sampled.
+    pub fn stacks(&self) -> impl Iterator<Item = (StackId, Weight)> {
+        self.stacks.iter().map(|(&stack, &weight)| (stack, weight))
+    }
+}
+
+fn higher(one: Option<f64>, other: Option<f64>) -> Option<f64> {
+    one.into_iter().chain(other).reduce(f64::max)
+}
+
+/// What tells one sampled function from another. Its names are in [`Sampled::strings`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// Its name.
+    pub name: StringId,
+    /// The path of its program or library.
+    pub module: Option<StringId>,
+}
+
+/// A function's samples over all its call paths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HotFunction {
+    /// The function.
+    pub function: Function,
+    /// Its samples.
+    pub cost: Cost,
+    /// The file and line at which it was most often innermost.
+    pub hottest_line: Option<(StringId, u32)>,
+}
+
+/// The samples of a run. Threads and processes are summed.
+#[derive(Clone, Debug, Default)]
+pub struct Sampled {
+    /// The names of functions, modules and files.
+    pub strings: Strings,
+    /// The call paths.
+    pub tree: CallTree<Function, Cost>,
+    /// All the samples.
+    pub total: Weight,
+    /// The most memory that any one process was seen to have in RAM.
+    pub peak_resident_bytes: Option<u64>,
+    /// The most processors that any one process was seen to keep busy.
+    pub peak_cpu_load: Option<f64>,
+    lines_ns: HashMap<(Function, StringId, u32), u64>,
+}
+
+impl Sampled {
+    /// Adds a process that has been scanned to its end.
+    pub fn add(&mut self, process: &Process, tally: &SampleTally) {
+        self.peak_resident_bytes = self.peak_resident_bytes.max(tally.peak_resident_bytes);
+        self.peak_cpu_load = higher(self.peak_cpu_load, tally.peak_cpu_load);
+        let stacks = &process.stacks;
+        let mut ids = HashMap::default();
+        let mut own_id =
+            |id| *ids.entry(id).or_insert_with(|| self.strings.intern(&process.strings[id]));
+        let mut totals = vec![Weight::default(); stacks.ids().len()];
+        tally.stacks().for_each(|(stack, weight)| totals[stack.index()] = weight);
+        for stack in stacks.ids().rev() {
+            if let Some(caller) = stacks.caller(stack) {
+                let weight = totals[stack.index()];
+                totals[caller.index()] += weight;
+            }
+        }
+        let mut nodes: Vec<Option<NodeId>> = vec![None; totals.len()];
+        for stack in stacks.ids().filter(|stack| totals[stack.index()].samples > 0) {
+            let frame = stacks.frame(stack);
+            let function =
+                Function { name: own_id(frame.function), module: frame.module.map(&mut own_id) };
+            let parent = stacks.caller(stack).and_then(|caller| nodes[caller.index()]);
+            let node = self.tree.child(parent, function);
+            nodes[stack.index()] = Some(node);
+            self.tree[node].total += totals[stack.index()];
+            let Some(&weight) = tally.stacks.get(&stack) else { continue };
+            self.tree[node].own += weight;
+            self.total += weight;
+            if let Some((file, line)) = frame.file.zip(frame.line) {
+                let ns = self.lines_ns.entry((function, own_id(file), line)).or_default();
+                *ns = ns.saturating_add(weight.ns);
+            }
+        }
+    }
+
+    /// The call paths with their depths, depth first, and the costliest of siblings first.
+    pub fn paths(&self) -> Vec<(usize, NodeId)> {
+        self.tree.depth_first(|node| Reverse(self.tree[node].total.ns))
+    }
+
+    /// Every function, by the time in which it was innermost.
+    pub fn hot_functions(&self) -> Vec<HotFunction> {
+        // With each function, how often it is on the path that leads to the node in hand.
+        let mut functions: HashMap<Function, (Cost, u32)> = HashMap::default();
+        let mut path = Vec::new();
+        for (depth, node) in self.paths() {
+            for left in path.drain(depth..) {
+                functions.entry(left).or_default().1 -= 1;
+            }
+            path.push(*self.tree.key(node));
+            let (cost, open) = functions.entry(*self.tree.key(node)).or_default();
+            cost.own += self.tree[node].own;
+            if *open == 0 {
+                cost.total += self.tree[node].total;
+            }
+            *open += 1;
+        }
+        let mut hottest = HashMap::default();
+        for (&(function, file, line), &ns) in &self.lines_ns {
+            let best = hottest.entry(function).or_insert((ns, file, line));
+            *best = (ns, file, line).max(*best);
+        }
+        let mut functions: Vec<_> = (functions.into_iter())
+            .map(|(function, (cost, _))| {
+                let hottest_line = hottest.get(&function).map(|&(_, file, line)| (file, line));
+                HotFunction { function, cost, hottest_line }
+            })
+            .collect();
+        functions.sort_by_key(|HotFunction { function, cost, .. }| {
+            (Reverse((cost.own.ns, cost.total.ns)), function.name, function.module)
+        });
+        functions
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::timeline::{Frame, Sample};
+
+    /// Each stack is its functions' one-letter names, outermost first, and a line.
+    fn add_process(sampled: &mut Sampled, stacks: &[(&str, u32)]) {
+        let (mut process, mut tally) = (Process::default(), SampleTally::default());
+        let file = Some(process.strings.intern("app.c"));
+        for &(names, line) in stacks {
+            let stack = names.chars().fold(None, |caller, name| {
+                let function = process.strings.intern(&name.to_string());
+                let frame =
+                    Frame { function, module: None, file, line: Some(line), inlined: false };
+                Some(process.stacks.intern(caller, frame))
+            });
+            let activity = Activity::Sample(Sample { stack: stack.unwrap(), waiting: false });
+            tally.add(&Event { start_ns: 0, end_ns: 10, thread: 1, correlation: 0, activity });
+        }
+        sampled.add(&process, &tally);
+    }
+
+    #[test]
+    fn processes_and_lines_merge_and_recursion_counts_once() {
+        let mut sampled = Sampled::default();
+        add_process(&mut sampled, &[("mfff", 1), ("mfg", 2), ("m", 3)]);
+        add_process(&mut sampled, &[("mg", 4), ("mg", 4), ("mf", 1)]);
+        let rows = sampled.hot_functions().into_iter().map(|hot| {
+            let (name, line) = (&sampled.strings[hot.function.name], hot.hottest_line.unwrap().1);
+            (name, hot.cost.own.samples, hot.cost.total.samples, line)
+        });
+        assert_eq!(rows.collect::<Vec<_>>(), [("g", 3, 3, 4), ("f", 2, 3, 1), ("m", 1, 6, 3)]);
+        assert_eq!((sampled.total.ns, sampled.tree.nodes().len()), (60, 6));
+    }
+}

@@ -1,0 +1,112 @@
+//! Sampled call stacks, stored as a tree so that common callers are stored once.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use super::StringId;
+
+/// Where a thread was found. Its event spans the time that it stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sample {
+    /// The call stack.
+    pub stack: StackId,
+    /// Whether the thread was off the processor. Only wall-clock sampling sees that.
+    pub waiting: bool,
+}
+
+/// A reading of something about the whole process.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gauge {
+    /// What was read.
+    pub kind: GaugeKind,
+    /// Its value, in [`GaugeKind::unit`].
+    pub value: f64,
+}
+
+/// What a [`Gauge`] reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum GaugeKind {
+    /// Memory in RAM, at the event's end.
+    ResidentMemory,
+    /// Address space in use, at the event's end.
+    VirtualMemory,
+    /// Processor time over the event's span, divided by that span.
+    CpuLoad,
+}
+
+impl GaugeKind {
+    /// Every kind.
+    pub const ALL: [Self; 3] = [Self::ResidentMemory, Self::VirtualMemory, Self::CpuLoad];
+
+    /// What to call it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::ResidentMemory => "Resident memory",
+            Self::VirtualMemory => "Virtual memory",
+            Self::CpuLoad => "CPU load",
+        }
+    }
+
+    /// The unit of its values.
+    pub fn unit(self) -> &'static str {
+        if self == Self::CpuLoad { "cores" } else { "bytes" }
+    }
+}
+
+/// A place in a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// The demangled name. A name in square brackets is a remark, such as `[stack cut]`.
+    pub function: StringId,
+    /// The path of the program or library.
+    pub module: Option<StringId>,
+    /// The source file.
+    pub file: Option<StringId>,
+    /// The line that was running or, in a caller, the line of the call.
+    pub line: Option<u32>,
+    /// Whether the compiler merged the function into its caller.
+    pub inlined: bool,
+}
+
+/// A call stack in [`Stacks`]: its innermost frame and the stack of its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StackId(u32);
+
+impl StackId {
+    /// Ids count from 0 with no gaps, and a caller's is below its callee's.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The distinct call stacks of a process.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stacks(IndexSet<(Option<StackId>, Frame), RandomState>);
+
+impl Stacks {
+    /// The stack in which `caller` has called `frame`, which is added if it is new.
+    pub fn intern(&mut self, caller: Option<StackId>, frame: Frame) -> StackId {
+        StackId(self.0.insert_full((caller, frame)).0 as u32)
+    }
+
+    /// The innermost frame of a stack.
+    pub fn frame(&self, stack: StackId) -> &Frame {
+        &self.0[stack.index()].1
+    }
+
+    /// A stack without its innermost frame.
+    pub fn caller(&self, stack: StackId) -> Option<StackId> {
+        self.0[stack.index()].0
+    }
+
+    /// A stack, then that of its caller, and so on outwards.
+    pub fn outwards(&self, stack: StackId) -> impl Iterator<Item = StackId> {
+        std::iter::successors(Some(stack), |&stack| self.caller(stack))
+    }
+
+    /// Every stack, callers first.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = StackId> + DoubleEndedIterator + use<> {
+        (0..self.0.len() as u32).map(StackId)
+    }
+}
