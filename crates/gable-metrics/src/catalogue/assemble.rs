@@ -187,7 +187,7 @@ fn inherit_attributes(catalogue: &mut Catalogue) {
     for row in tables.flat_map(|table| &mut table.rows) {
         let mut formula = &row.formulas[0];
         while let Some(quantity) =
-            formula.bare_name().and_then(|name| catalogue.quantities.get(name))
+            formula.shown_name().and_then(|name| catalogue.quantities.get(name))
         {
             row.attributes.inherit(&quantity.attributes);
             formula = &quantity.formula;

@@ -32,9 +32,16 @@ impl Formula {
 
     /// The name, if the formula is nothing else.
     pub(crate) fn bare_name(&self) -> Option<&str> {
-        match &self.root.term {
-            Term::Name(name) => Some(name),
-            _ => None,
+        self.root.name()
+    }
+
+    /// The name, if the formula is nothing else or only divides it by `norm`.
+    pub(crate) fn shown_name(&self) -> Option<&str> {
+        match (&self.root.term, &self.root.arguments[..]) {
+            (Term::Apply(Operator::Divide), [count, divisor]) if divisor.name() == Some("norm") => {
+                count.name()
+            }
+            _ => self.bare_name(),
         }
     }
 }
@@ -49,6 +56,13 @@ pub(crate) struct Expr {
 }
 
 impl Expr {
+    fn name(&self) -> Option<&str> {
+        match &self.term {
+            Term::Name(name) => Some(name),
+            _ => None,
+        }
+    }
+
     /// This expression and all below it, in reading order.
     pub fn walk(&self) -> impl Iterator<Item = &Expr> {
         let mut pending = vec![self];
