@@ -6,6 +6,7 @@
 pub mod analysis;
 mod document;
 pub mod html;
+pub mod memory_chart;
 pub mod names;
 pub mod numbers;
 pub mod text;

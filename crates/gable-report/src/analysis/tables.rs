@@ -5,6 +5,7 @@ use gable_metrics::analysis::{Analysis, Kernel, Metric, MetricPanel, MetricTable
 
 use super::Display;
 use crate::ColumnKind::{Name, Number, Text};
+use crate::memory_chart::MemoryChart;
 use crate::names::{at_level, shortened};
 use crate::{Block, Cell, Document, Style, Table};
 
@@ -80,6 +81,9 @@ fn titled(document: &mut Document, (id, title): (&str, &str), table: Table) {
 
 fn add_panel(document: &mut Document, panel: &MetricPanel, whose: &str, display: &Display) {
     document.heading(1, format!("{}. {}{whose}", panel.number, panel.title));
+    if let Some(chart) = MemoryChart::of(panel).filter(|_| !display.plain_tables) {
+        return chart.draw(document, display.width);
+    }
     for table in &panel.tables {
         let cells = || table.metrics.iter().flat_map(|metric| metric.cells.iter().flatten());
         match cells().next().map(|cell| &cell.value) {
