@@ -1,6 +1,11 @@
 //! Tests that run the real binary, one module per subject.
 
+mod amd_catalogues;
 mod analyze;
+mod cells;
+mod differences;
+mod memory_chart;
+mod omniperf1;
 mod usage;
 mod verdicts;
 
