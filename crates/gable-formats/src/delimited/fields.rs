@@ -26,13 +26,22 @@ impl<'a> Fields<'a> {
         self.row.get(self.at..).unwrap_or_default()
     }
 
-    /// Takes the next field if it is quick to read as a whole number, as most counters are.
-    #[inline(always)]
-    pub fn next_if_integer(&mut self) -> Option<f64> {
-        let window = self.row.get(self.at..)?.first_chunk()?;
-        let (value, length) = leading_integer(window, self.delimiter)?;
-        self.at += length + 1;
-        Some(value)
+    /// Takes fields while they are quick to read as whole numbers, as most counters are, until
+    /// `values` is full. Returns how many it took.
+    #[inline(never)] // On its own, the loop has registers for all of its state.
+    pub fn take_integers(&mut self, values: &mut [f64]) -> usize {
+        let (mut rest, mut taken) = (self.rest(), 0);
+        let length = rest.len();
+        while let Some(slot) = values.get_mut(taken)
+            && let Some(window) = rest.first_chunk()
+            && let Some((value, length)) = leading_integer(window, self.delimiter)
+        {
+            *slot = value;
+            rest = &rest[length + 1..];
+            taken += 1;
+        }
+        self.at += length - rest.len();
+        taken
     }
 
     /// Passes over `count` fields, or all that are left.

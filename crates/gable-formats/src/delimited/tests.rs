@@ -151,7 +151,8 @@ proptest! {
         let row = fields.join(",") + &",".repeat(20);
         let mut walker = Fields::new(row.as_bytes(), b',');
         for field in &fields {
-            match walker.next_if_integer() {
+            let mut value = [0.0];
+            match (walker.take_integers(&mut value) == 1).then_some(value[0]) {
                 Some(value) => prop_assert_eq!(Ok(value), field.parse()),
                 None => {
                     prop_assert!(field.len() > 15 || !field.bytes().all(|b| b.is_ascii_digit()) || field.is_empty());

@@ -50,11 +50,21 @@ pub(super) struct Source {
     scanned: AtomicUsize,
 }
 
-/// One value to take from a piece: how many to pass over first, and its column in the batch.
-#[derive(Clone, Copy)]
-struct Step {
-    skip: u32,
-    column: u32,
+/// What to take from a piece.
+#[derive(Default)]
+struct Plan {
+    /// How many values to pass over, and then how many to take.
+    spans: Vec<(u32, u32)>,
+    /// The column of the batch for each value taken.
+    columns: Vec<u32>,
+}
+
+/// What a worker reuses from read to read.
+#[derive(Default)]
+struct Buffers {
+    bytes: Vec<u8>,
+    /// The values of some rows, row by row.
+    values: Vec<f64>,
 }
 
 impl Source {
@@ -90,14 +100,14 @@ impl DispatchSource for Source {
         self.scanned.store(0, Relaxed);
         // Workers take batches from one queue, which keeps the visits nearly in order.
         (0..rayon::current_num_threads()).into_par_iter().try_for_each(|_| {
-            let (mut batch, mut buffer) = (Batch::default(), Vec::new());
+            let (mut batch, mut buffers) = (Batch::default(), Buffers::default());
             loop {
                 let number = next.fetch_add(1, Relaxed);
                 let Some(dispatches) = self.dispatches.chunks(rows).nth(number) else {
                     return Ok::<_, Error>(());
                 };
                 batch.reset(number, wanted.len(), rows.min(self.dispatches.len()));
-                scan.fill(&mut batch, dispatches, &mut buffer)?;
+                scan.fill(&mut batch, dispatches, &mut buffers)?;
                 visit(&batch);
                 self.scanned.fetch_add(dispatches.len(), Relaxed);
             }
@@ -114,7 +124,7 @@ struct Scan<'a> {
     source: &'a Source,
     wanted: &'a [usize],
     /// What to take from the pieces of each layout.
-    plans: Vec<Vec<Step>>,
+    plans: Vec<Plan>,
     /// Columns of the batch that repeat an earlier one.
     copies: Vec<(usize, usize)>,
     findings: Findings,
@@ -131,18 +141,23 @@ impl<'a> Scan<'a> {
             }
         }
         let plan = |layout: &Arc<Layout>| {
-            let mut next = 0;
-            let step = |&(position, counter): &(u32, u32)| {
-                let column = (*targets.get(counter as usize)?)? as u32;
-                Some(Step { skip: position - std::mem::replace(&mut next, position + 1), column })
-            };
-            layout.counters.iter().filter_map(step).collect()
+            let (mut plan, mut next) = (Plan::default(), 0);
+            for &(position, counter) in &layout.counters {
+                let Some(&Some(column)) = targets.get(counter as usize) else { continue };
+                match plan.spans.last_mut() {
+                    Some((_, count)) if position == next => *count += 1,
+                    _ => plan.spans.push((position - next, 1)),
+                }
+                plan.columns.push(column as u32);
+                next = position + 1;
+            }
+            plan
         };
         let plans = source.layouts.iter().map(plan).collect();
         Self { source, wanted, plans, copies, findings: Findings::default() }
     }
 
-    fn fill(&self, batch: &mut Batch, rows: &[Joined], buffer: &mut Vec<u8>) -> Result<(), Error> {
+    fn fill(&self, batch: &mut Batch, rows: &[Joined], buffers: &mut Buffers) -> Result<(), Error> {
         let identify =
             |d: &Joined| Dispatch { id: d.id, kernel: d.shape.kernel.clone(), gpu: d.gpu };
         batch.dispatches.extend(rows.iter().map(identify));
@@ -160,8 +175,9 @@ impl<'a> Scan<'a> {
         for pass in 0..rows.iter().map(|row| row.pieces.len()).max().unwrap_or(0) {
             let pieces =
                 rows.iter().enumerate().filter_map(|(at, row)| Some((at, *row.pieces.get(pass)?)));
-            let needed = pieces.filter(|(_, piece)| !self.plans[piece.layout as usize].is_empty());
-            self.read(batch, &needed.collect::<Vec<_>>(), buffer)?;
+            let needed =
+                pieces.filter(|(_, piece)| !self.plans[piece.layout as usize].spans.is_empty());
+            self.read(batch, &needed.collect::<Vec<_>>(), buffers)?;
         }
         for &(from, to) in &self.copies {
             let values = batch.column(from).to_vec();
@@ -174,7 +190,7 @@ impl<'a> Scan<'a> {
         &self,
         batch: &mut Batch,
         mut pieces: &[(usize, Piece)],
-        buffer: &mut Vec<u8>,
+        Buffers { bytes, values }: &mut Buffers,
     ) -> Result<(), Error> {
         let end = |piece: Piece| piece.offset + u64::from(piece.length);
         while let Some(&(_, first)) = pieces.first() {
@@ -187,61 +203,73 @@ impl<'a> Scan<'a> {
             (near, pieces) =
                 pieces.split_at(1 + pieces.array_windows().take_while(follows).count());
             let length = (end(near[near.len() - 1].1) - first.offset) as usize;
-            buffer.resize(buffer.len().max(length), 0);
             let layout = &self.source.layouts[first.layout as usize];
-            self.source.index.read(layout, first.offset, &mut buffer[..length])?;
-            for &(row, piece) in near {
+            let columns = &self.plans[first.layout as usize].columns;
+            bytes.resize(bytes.len().max(length), 0);
+            values.resize(values.len().max(near.len() * columns.len()), 0.0);
+            self.source.index.read(layout, first.offset, &mut bytes[..length])?;
+            for (&(_, piece), values) in near.iter().zip(values.chunks_mut(columns.len())) {
                 let bytes =
-                    &buffer[(piece.offset - first.offset) as usize..][..piece.length as usize];
+                    &bytes[(piece.offset - first.offset) as usize..][..piece.length as usize];
                 match layout.delimiter {
-                    Some(delimiter) => self.parse(batch, row, piece, bytes, delimiter),
-                    None => self.copy(batch, row, piece, bytes),
+                    Some(delimiter) => self.parse(piece, bytes, delimiter, values),
+                    None => self.copy(piece, bytes, values),
                 }
             }
+            transpose(values, near, columns, batch);
         }
         Ok(())
     }
 
-    fn parse(&self, batch: &mut Batch, row: usize, piece: Piece, text: &[u8], delimiter: u8) {
-        let mut fields = Fields::new(text, delimiter);
-        for step in &self.plans[piece.layout as usize] {
-            if step.skip > 0 {
-                fields.pass_over(step.skip as usize);
-            }
-            let column = step.column as usize;
-            if let Some(value) = fields.next_if_integer() {
-                batch.set(column, row, value);
-            } else if let Some(value) = self.unusual(fields.next(), piece, column, delimiter) {
-                batch.set(column, row, value);
+    fn parse(&self, piece: Piece, text: &[u8], delimiter: u8, values: &mut [f64]) {
+        let plan = &self.plans[piece.layout as usize];
+        let (mut fields, mut taken) = (Fields::new(text, delimiter), 0);
+        for &(skip, count) in &plan.spans {
+            fields.pass_over(skip as usize);
+            let end = taken + count as usize;
+            taken += fields.take_integers(&mut values[taken..end]);
+            while taken < end {
+                let field = fields.next().unwrap_or_default();
+                values[taken] = self.unusual(field, piece, plan.columns[taken], delimiter);
+                taken += 1 + fields.take_integers(&mut values[taken + 1..end]);
             }
         }
     }
 
-    #[inline(never)]
-    fn unusual(
-        &self,
-        field: Option<&[u8]>,
-        piece: Piece,
-        column: usize,
-        delimiter: u8,
-    ) -> Option<f64> {
-        let field = field.unwrap_or_default();
+    fn unusual(&self, field: &[u8], piece: Piece, column: u32, delimiter: u8) -> f64 {
         if self.source.gaps_are_expected && field.is_empty() {
-            return None;
+            return f64::NAN;
         }
         let value = delimited::number(field, delimiter);
         let place = (&self.source.layouts[piece.layout as usize].path, piece.line);
-        let counter = || excerpt(&self.source.names[self.wanted[column]]);
+        let counter = || excerpt(&self.source.names[self.wanted[column as usize]]);
         self.findings.check_value(place, counter, field, value);
-        value
+        value.unwrap_or(f64::NAN)
     }
 
-    fn copy(&self, batch: &mut Batch, row: usize, piece: Piece, doubles: &[u8]) {
-        let mut values = doubles.as_chunks().0.iter().map(|&bytes| f64::from_ne_bytes(bytes));
-        for step in &self.plans[piece.layout as usize] {
-            if let Some(value) = values.nth(step.skip as usize).filter(|value| !value.is_nan()) {
-                batch.set(step.column as usize, row, value);
+    fn copy(&self, piece: Piece, bytes: &[u8], values: &mut [f64]) {
+        let (mut doubles, mut values) = (bytes.as_chunks().0, values.iter_mut());
+        for &(skip, count) in &self.plans[piece.layout as usize].spans {
+            let span;
+            (span, doubles) = doubles[skip as usize..].split_at(count as usize);
+            span.iter()
+                .zip(&mut values)
+                .for_each(|(&bytes, value)| *value = f64::from_ne_bytes(bytes));
+        }
+    }
+}
+
+/// Moves the known `values` of some rows into the batch. Several rows at once fill a cache line of
+/// each column, where one would only touch it.
+#[inline(never)]
+fn transpose(values: &[f64], rows: &[(usize, Piece)], columns: &[u32], batch: &mut Batch) {
+    for (position, &column) in columns.iter().enumerate() {
+        let (cells, mut at) = (batch.column_mut(column as usize), position);
+        for &(row, _) in rows {
+            if !values[at].is_nan() {
+                cells[row] = values[at];
             }
+            at += columns.len();
         }
     }
 }
