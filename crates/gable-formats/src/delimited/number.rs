@@ -2,17 +2,18 @@
 
 use super::unquote;
 
-/// A finite number. Where commas do not separate fields, one may be the decimal mark, unless it
-/// could also group thousands, as in `1,234`.
+/// A finite number. Where commas do not separate fields, one may be the decimal mark, and so
+/// `1,234` and `1.234` are refused: either could group thousands.
+#[inline]
 pub fn number(field: &[u8], delimiter: u8) -> Option<f64> {
     let field = unquote(field);
-    let value = fast_float2::parse::<f64, _>(field).ok().or_else(|| {
-        let (whole, fraction) = str::from_utf8(field).ok()?.split_once(',')?;
-        let groups_thousands = whole.len() <= 3 && whole != "0" && fraction.len() == 3;
-        let is_decimal = delimiter != b',' && !groups_thousands;
-        is_decimal.then(|| format!("{whole}.{fraction}").parse().ok())?
-    });
-    value.filter(|value| value.is_finite())
+    let value = match field {
+        _ if delimiter == b',' => fast_float2::parse(field).ok(),
+        [whole @ .., b'.' | b',', _, _, b'0'..=b'9'] if whole.len() <= 3 && whole != b"0" => None,
+        _ if field.contains(&b',') => str::from_utf8(field).ok()?.replace(',', ".").parse().ok(),
+        _ => fast_float2::parse(field).ok(),
+    };
+    value.filter(|value: &f64| value.is_finite())
 }
 
 /// A whole number, exactly. It may be written like `12.0`.

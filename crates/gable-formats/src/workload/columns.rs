@@ -7,6 +7,7 @@ pub(super) const ID: &[&str] = &["Dispatch_ID", "Index"];
 pub(super) const GPU: &[&str] = &["GPU_ID", "Agent_Id"];
 pub(super) const START: &[&str] = &["Start_Timestamp", "BeginNs"];
 pub(super) const END: &[&str] = &["End_Timestamp", "EndNs"];
+pub(super) const SUBMITTED: &[&str] = &["DispatchNs"];
 pub(super) const COUNTER_NAME: &[&str] = &["Counter_Name"];
 pub(super) const COUNTER_VALUE: &[&str] = &["Counter_Value"];
 
@@ -24,7 +25,7 @@ pub(super) const SIZES: [&[&str]; 7] = [
 #[rustfmt::skip]
 const IGNORED: &[&str] = &[
     "Queue_ID", "queue-index", "Stream_Id", "PID", "TID", "Process_Id", "Thread_Id", "GUID", "Node",
-    "Correlation_ID", "Kernel_ID", "XCC_Index", "Wave_Size", "fbar", "sig", "obj", "DispatchNs",
+    "Correlation_ID", "Kernel_ID", "XCC_Index", "Wave_Size", "fbar", "sig", "obj",
     "CompleteNs", "DurationNs", "duration_ns", "vector_registers", "accumulation_registers",
     "scalar_registers", "",
 ];
@@ -42,7 +43,7 @@ const BLOCKS: &[&str] = &[
 pub(super) fn counters(header: &Header) -> impl Iterator<Item = (usize, String)> {
     let is_counter = |name: &str| {
         let name = without_pass_suffix(name);
-        let known = [KERNEL, ID, GPU, START, END, IGNORED].into_iter().chain(SIZES);
+        let known = [KERNEL, ID, GPU, START, END, SUBMITTED, IGNORED].into_iter().chain(SIZES);
         has_block_prefix(name) || !known.flatten().any(|known| same_name(name, known))
     };
     let columns = header.names.iter().enumerate().filter(move |(_, name)| is_counter(name));
@@ -55,7 +56,7 @@ pub(super) fn without_pass_suffix(name: &str) -> &str {
 }
 
 fn has_block_prefix(name: &str) -> bool {
-    let block = name.split_once('_').map_or("", |(block, _)| block);
+    let block = name.split_once(['_', ' ']).map_or("", |(block, _)| block);
     BLOCKS.iter().any(|known| known.eq_ignore_ascii_case(block))
 }
 
@@ -68,7 +69,7 @@ pub(super) fn counter_name(written: &str) -> String {
     if !has_block_prefix(written) {
         return written.to_owned();
     }
-    let mut name = written.to_ascii_uppercase();
+    let mut name = written.replace(' ', "_").to_ascii_uppercase();
     let is_reduced = ["_SUM", "_AVR", "_MIN", "_MAX"].iter().any(|suffix| name.ends_with(suffix));
     if is_reduced && !name.ends_with("_INFLIGHT_MAX") {
         let suffix = name.len() - 3;

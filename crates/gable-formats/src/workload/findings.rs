@@ -20,6 +20,7 @@ pub(super) enum Topic {
     Row,
     Value,
     Time,
+    Early,
     Negative,
     Gap,
     Unpaired,
@@ -33,6 +34,7 @@ impl Topic {
             Self::Row => (WarningKind::DamagedInput, "damaged rows"),
             Self::Value => (WarningKind::DamagedInput, "values that are not numbers"),
             Self::Time => (WarningKind::DamagedInput, "rows with impossible times"),
+            Self::Early => (WarningKind::LostTimestamps, "files whose times are too long"),
             Self::Negative => (WarningKind::ImplausibleValue, "negative counters"),
             Self::Gap => (WarningKind::MissingData, "missing values"),
             Self::Unpaired => (WarningKind::PassesDisagree, "differences between passes"),
@@ -75,6 +77,12 @@ impl Findings {
                 tally.first.pop_last();
             }
         }
+    }
+
+    /// Notes a last line that ends in a counter, where a cut would not show.
+    pub fn note_unterminated(&self, path: &Arc<Path>, line: u64) {
+        let what = || "has no line ending; its last value may be cut short".to_owned();
+        self.note(Topic::File, path, line, what);
     }
 
     /// Notes a counter that is not a number or is negative.

@@ -1,6 +1,5 @@
 //! What opening a recording learns: which dispatches each pass saw, and where their counters lie.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::hash::Hash;
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -8,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use foldhash::HashMap;
 use tempfile::SpooledTempFile;
 
 use super::Error;
@@ -59,7 +59,7 @@ pub(super) struct Numbering<T>(HashMap<T, u32>);
 
 impl<T> Default for Numbering<T> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(HashMap::default())
     }
 }
 

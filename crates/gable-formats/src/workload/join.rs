@@ -1,6 +1,6 @@
 //! Finding the same dispatch in each pass.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::JoinType;
 use super::findings::{Findings, Topic, excerpt};
@@ -58,7 +58,7 @@ fn by_id(ours: &[Sighting], theirs: &[Sighting], join: JoinType) -> Option<Vec<O
 /// Pairs the nth launches of each kernel that both passes launched equally often. Of any other
 /// kernel, nothing tells which launch is the odd one out.
 fn by_occurrence(ours: &[Sighting], theirs: &[Sighting], join: JoinType) -> Vec<Option<usize>> {
-    let mut groups = HashMap::<Key, [Vec<usize>; 2]>::new();
+    let mut groups = HashMap::<Key, [Vec<usize>; 2]>::default();
     for (side, sightings) in [ours, theirs].into_iter().enumerate() {
         for (position, sighting) in sightings.iter().enumerate() {
             groups.entry(key(sighting, join)).or_default()[side].push(position);

@@ -86,6 +86,7 @@ impl<'a> LaunchReader<'a> {
     fn parse(&self, fields: &[&[u8]; SLOTS], line: u64) -> Result<Option<Launch>, String> {
         let [kernel, id, gpu, start, end, ..] = *fields;
         let kernel = text(kernel);
+        let kernel = kernel.trim();
         if kernel.is_empty() {
             // Omniperf 1.x leaves rows of bare times where a filter took the dispatch.
             let is_filtered = unquote(id).is_empty() && !unquote(start).is_empty();
@@ -111,7 +112,7 @@ impl<'a> LaunchReader<'a> {
             self.index.findings.note(Topic::Time, self.path, line, what);
             None
         });
-        let shape = self.index.shape(&kernel, gpu.unwrap_or(0), sizes);
+        let shape = self.index.shape(kernel, gpu.unwrap_or(0), sizes);
         Ok(Some(Launch { id: id.unwrap_or(line), shape, time }))
     }
 }

@@ -3,13 +3,15 @@
 //! They spend some 200 bytes on each value, so they are parsed once, when opened, and their values
 //! are set aside as doubles.
 
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use foldhash::HashMap;
+
 use super::Error;
-use super::columns::{COUNTER_NAME, COUNTER_VALUE, counter_name};
+use super::columns::{COUNTER_NAME, COUNTER_VALUE, ID, counter_name};
 use super::findings::{Topic, excerpt};
 use super::index::{Index, Layout, Pass, Piece, Sighting, locked};
 use super::launch::{Launch, LaunchReader};
@@ -20,10 +22,11 @@ const MAX_PASSES: usize = 1024;
 
 pub(super) fn read(table: Table, path: Arc<Path>, index: &Index) -> Result<Vec<Pass>, Error> {
     let header = table.header().clone();
-    let (Some(name_at), Some(value_at)) = (header.find(COUNTER_NAME), header.find(COUNTER_VALUE))
-    else {
-        return Err(Error::invalid(&*path, "the header has Counter_Name but no Counter_Value"));
+    let column = |names: &[&str]| {
+        let problem = || format!("the header has no {} column; restore the file", names[0]);
+        header.find(names).ok_or_else(|| Error::invalid(&*path, problem()))
     };
+    let (_, name_at, value_at) = (column(ID)?, column(COUNTER_NAME)?, column(COUNTER_VALUE)?);
     let ends_in_value = value_at + 1 == header.names.len();
     let launches = LaunchReader::new(&path, &header, [COUNTER_NAME, COUNTER_VALUE], index);
     let file = LongFile::new(path.clone(), index);
@@ -43,12 +46,14 @@ pub(super) fn read(table: Table, path: Arc<Path>, index: &Index) -> Result<Vec<P
                     counter
                 }
             };
-            // Profilers end every value in `.0` or an exponent, which a cut takes away.
-            let is_last_value = row.unterminated && ends_in_value;
-            if is_last_value && previous_value.contains(&b'.') && !value.contains(&b'.') {
-                let what = || "is cut short in its value; the row is left out".to_owned();
-                index.findings.note(Topic::Row, &path, row.line, what);
-                continue;
+            if row.unterminated && ends_in_value && !value.contains(&b'.') {
+                // Profilers write every value with a point, so here a cut took it away.
+                if previous_value.contains(&b'.') {
+                    let what = || "is cut short in its value; the row is left out".to_owned();
+                    index.findings.note(Topic::Row, &path, row.line, what);
+                    continue;
+                }
+                index.findings.note_unterminated(&path, row.line);
             }
             previous_value = value;
             let number = delimited::number(value, header.delimiter);
@@ -184,8 +189,8 @@ impl<'a> LongFile<'a> {
 
     /// Joins runs that were parted by the end of a chunk, a damaged time or sorting.
     fn reunite(&self, runs: impl Iterator<Item = Sighting>) -> Result<Vec<Sighting>, Error> {
-        let (mut sightings, mut positions) = (Vec::<Sighting>::new(), HashMap::new());
-        let mut parted = HashMap::<usize, Vec<Piece>>::new();
+        let (mut sightings, mut positions) = (Vec::<Sighting>::new(), HashMap::default());
+        let mut parted = HashMap::<usize, Vec<Piece>>::default();
         for run in runs {
             let Launch { id, ref shape, time } = run.launch;
             let continues = |last: &Sighting| {
@@ -203,7 +208,7 @@ impl<'a> LongFile<'a> {
                 None => sightings.push(run),
             }
         }
-        let mut layouts = HashMap::new();
+        let mut layouts = HashMap::default();
         for (position, pieces) in parted {
             let (mut counters, mut values) = (Vec::new(), Vec::new());
             for piece in pieces {
@@ -222,8 +227,9 @@ impl<'a> LongFile<'a> {
 
     /// A pass is known by its counters, of which a damaged dispatch may lack some.
     fn separate(&self, sightings: Vec<Sighting>) -> Result<Vec<Pass>, Error> {
-        let (mut sets, mut set_of_layout) = (Vec::<BTreeSet<u32>>::new(), HashMap::new());
-        let (mut repeats, mut positions, mut passes) = (HashMap::new(), HashMap::new(), Vec::new());
+        let (mut sets, mut set_of_layout) = (Vec::<BTreeSet<u32>>::new(), HashMap::default());
+        let (mut repeats, mut positions, mut passes) =
+            (HashMap::default(), HashMap::default(), Vec::new());
         for sighting in sightings {
             let set = *set_of_layout.entry(sighting.piece.layout).or_insert_with(|| {
                 let own = counter_set(self.index, sighting.piece);
@@ -255,7 +261,7 @@ impl<'a> LongFile<'a> {
     }
 
     fn note_missing_rows(&self, pass: &Pass) {
-        let mut sets = HashMap::new();
+        let mut sets = HashMap::default();
         for &Sighting { piece, .. } in &pass.sightings {
             sets.entry(piece.layout).or_insert_with(|| counter_set(self.index, piece));
         }

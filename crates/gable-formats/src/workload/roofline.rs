@@ -45,8 +45,9 @@ fn parse(row: &Row<'_>, header: &Header) -> Result<Ceilings, String> {
             continue;
         }
         let complain = || format!("gives {} as {}", excerpt(name), excerpt(&text(field)));
-        let peak =
-            number(field, header.delimiter).filter(|&peak| peak >= 0.0).ok_or_else(complain)?;
+        // Peaks have fractions, so a point is a decimal mark even in `950.125`.
+        let peak = number(field, b',').or_else(|| number(field, header.delimiter));
+        let peak = peak.filter(|&peak| peak >= 0.0).ok_or_else(complain)?;
         if peak > 0.0 {
             let usual = NAMES.iter().find(|usual| same_name(usual, name));
             ceilings.insert(usual.map_or_else(|| name.clone(), |&usual| usual.to_owned()), peak);

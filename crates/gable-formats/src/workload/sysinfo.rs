@@ -80,8 +80,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<(String, String)>, Error> {
             Some(name) => name.to_owned(),
             None => written.to_ascii_lowercase(),
         };
-        let value = match number(&value, header.delimiter) {
-            Some(number) if is_spec(&name) || name == "gpu_chip_id" => number.to_string(),
+        let is_numeric = is_spec(&name) || name == "gpu_chip_id";
+        let value = match (number(&value, header.delimiter), number(&value, b',')) {
+            (Some(number), _) if is_numeric => number.to_string(),
+            (None, Some(_)) if is_numeric => format!("{} (ambiguous)", text(&value)),
             _ => text(&value).trim().to_owned(),
         };
         let is_unknown =

@@ -2,18 +2,23 @@
 //!
 //! Opening one only locates its rows. Each scan parses the counters that it wants.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use foldhash::HashSet;
 
 use super::Error;
-use super::columns::{self, ACCUMULATOR};
+use super::columns::{self, ACCUMULATOR, SUBMITTED};
 use super::findings::{Topic, excerpt};
 use super::index::{Index, Layout, Pass, Piece, Sighting};
 use super::launch::LaunchReader;
 use super::layout::accumulated_counter;
-use crate::delimited::{Chunk, Header, Table};
+use crate::delimited::{Chunk, Header, Table, integer};
+
+/// How far the clocks of host and GPU may differ.
+const SKEW_NS: f64 = 20_000.0;
 
 /// Which counters to take from a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,15 +44,19 @@ pub(super) fn read(
     let file = file.transpose().map_err(Error::io(&*path))?;
     let delimiter = Some(header.delimiter);
     let layout = index.add_layout(Layout { path: path.clone(), file, delimiter, counters });
-    let launches = LaunchReader::new(&path, &header, [&[], &[]], index);
+    let launches = LaunchReader::new(&path, &header, [SUBMITTED, &[]], index);
+    let first_early_line = AtomicU64::new(u64::MAX);
 
     let read_chunk = |chunk: &Chunk| {
         let (mut sightings, mut text) = (Vec::new(), Vec::new());
         for row in chunk.rows() {
-            let Some((launch, _)) = launches.read(&row) else { continue };
+            let Some((launch, [submitted, _])) = launches.read(&row) else { continue };
+            let times = launch.time.zip(integer(submitted));
+            if times.is_some_and(|(time, submitted)| time.start + SKEW_NS < submitted as f64) {
+                first_early_line.fetch_min(row.line, Relaxed);
+            }
             if row.unterminated && ends_in_counter {
-                let what = || "has no line ending; its last value may be cut short".to_owned();
-                index.findings.note(Topic::File, &path, row.line, what);
+                index.findings.note_unterminated(&path, row.line);
             }
             let offset = if is_spooled { text.len() as u64 } else { row.offset };
             if is_spooled {
@@ -63,6 +72,13 @@ pub(super) fn read(
         Ok(sightings)
     };
     let chunks: Result<Vec<_>, Error> = table.map_chunks(read_chunk)?.into_iter().collect();
+    if take == Take::All && first_early_line.load(Relaxed) < u64::MAX {
+        index.findings.note(Topic::Early, &path, first_early_line.load(Relaxed), || {
+            "has a kernel that starts before it was submitted: this file's times include the gaps \
+             between kernels, so times are too long and rates too low"
+                .to_owned()
+        });
+    }
     let mut pass = Pass { path, sightings: chunks?.into_iter().flatten().collect() };
     drop_repeats(&mut pass, index);
     Ok(pass)
@@ -75,7 +91,7 @@ fn counters(
     index: &Index,
 ) -> Result<Vec<(u32, u32)>, Error> {
     let accumulated = accumulated_counter(path);
-    let (mut counters, mut seen) = (Vec::new(), HashSet::new());
+    let (mut counters, mut seen) = (Vec::new(), HashSet::default());
     for (position, mut name) in columns::counters(header).filter(|_| take != Take::Nothing) {
         if columns::without_pass_suffix(&name) == ACCUMULATOR {
             // In a merged file nothing tells which level counter each of these belongs to.
@@ -100,7 +116,7 @@ fn drop_repeats(pass: &mut Pass, index: &Index) {
     if pass.sightings.is_sorted_by(|a, b| a.launch.id < b.launch.id) {
         return;
     }
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     pass.sightings.retain(|Sighting { launch, piece }| {
         let Some(time) = launch.time else { return true };
         let is_new = seen.insert((launch.id, Arc::as_ptr(&launch.shape), time.start.to_bits()));

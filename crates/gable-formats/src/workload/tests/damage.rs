@@ -53,6 +53,13 @@ fn damage_in_a_long_file_is_named_and_kept_out() {
 }
 
 #[test]
+fn a_last_value_that_may_be_cut_is_doubted() {
+    for file in [wide("A", &["0,k,64,1,2,12"]), long(&["0,k,64,1,2,A,12"])] {
+        scan(&[("pmc_perf.csv", file.trim_end())]).assert_warns(DamagedInput, "line 2 has no line");
+    }
+}
+
+#[test]
 fn warnings_are_few_however_much_is_damaged() {
     let rows: Vec<_> = (0..500).map(|id| format!("{id},k,64,10,20,x")).collect();
     let file = wide("A", &Vec::from_iter(rows.iter().map(String::as_str)));
@@ -92,6 +99,8 @@ fn a_path_without_dispatches_gets_one_message_that_says_why() {
     assert!(refuse(&[("pmc_perf.csv", "")]).contains("pmc_perf.csv: the file is empty"));
     assert!(refuse(&[("results_0.csv", "")]).contains("results_0.csv line 1"));
     assert!(refuse(&[("pmc_perf.csv", &wide("A", &["0,k"]))]).contains("line 2 is cut short"));
+    let anonymous = "Kernel_Name,Counter_Name,Counter_Value\nk,A,1\n";
+    assert!(refuse(&[("pmc_perf.csv", anonymous)]).contains("no Dispatch_ID column"));
     assert!(refuse(&[("app/MI200/pmc_perf.csv", "")]).ends_with("app/MI200?"));
     assert!(refuse(&[("a/pmc_perf.csv", ""), ("b/pmc_perf.csv", "")]).contains("one of the 2"));
     let empty = TempDir::new().unwrap();

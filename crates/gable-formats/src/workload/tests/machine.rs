@@ -47,6 +47,14 @@ fn what_the_chip_table_lacks_stays_unknown_until_it_is_corrected() {
 }
 
 #[test]
+fn a_point_that_may_group_thousands_is_not_taken_for_a_decimal_mark() {
+    let files = with("sysinfo.csv", "gpu_arch;max_sclk\ngfx1151;2.799\n");
+    let scanned = scan_path(files.path(), &OpenOptions::default());
+    assert_eq!(specs(&scanned, ["max_sclk"]), [None]);
+    scanned.assert_warns(DamagedInput, "2.799 (ambiguous)");
+}
+
+#[test]
 fn only_measured_ceilings_of_a_sound_file_are_used() {
     let read = |text| scan_path(with("roofline.csv", text).path(), &OpenOptions::default());
     let sound = read("device,hbmbw,HBMBwLow,L2Bw\n0,1390.5,1,0\n1,2,2,2\n");
