@@ -1,7 +1,6 @@
 //! Gives the names in formulas their meaning for one recording.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use gable_model::Workload;
 
 use super::{Graph, NodeId, Unknown};
@@ -56,7 +55,7 @@ impl<'a> Binder<'a> {
             normal_unit,
             workload,
             columns,
-            names: HashMap::new(),
+            names: HashMap::default(),
         }
     }
 

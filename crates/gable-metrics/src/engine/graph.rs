@@ -1,6 +1,8 @@
 //! All formulas of an analysis as one graph, in which equal subexpressions are one node.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::value::{self, Unknown, Value};
 use crate::formula::{Operator, Statistic};

@@ -1,7 +1,6 @@
 //! The part of a graph that varies by dispatch, as steps over whole columns of a batch.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use gable_model::Batch;
 
 use super::accumulate::{Accumulator, Kind};
@@ -83,7 +82,7 @@ impl Program {
         }
 
         // Registers are reused as soon as they are dead, so that a batch's few stay in cache.
-        let (mut program, mut free, mut shared) = (Self::default(), Vec::new(), HashMap::new());
+        let (mut program, mut free, mut shared) = (Self::default(), Vec::new(), HashMap::default());
         let mut places = vec![Operand::Column(0); graph.nodes.len()];
         for id in order {
             let node = &graph.nodes[id.0];

@@ -1,9 +1,9 @@
 //! The values of a graph's nodes once the dispatches have been reduced.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::accumulate::Accumulator;
@@ -48,7 +48,7 @@ impl<'a> Finisher<'a> {
         samples: &Samples,
         groups: Option<usize>,
     ) -> io::Result<HashMap<NodeId, Vec<Value>>> {
-        let mut wanted: HashMap<usize, Vec<(u32, NodeId)>> = HashMap::new();
+        let mut wanted: HashMap<usize, Vec<(u32, NodeId)>> = HashMap::default();
         for (id, output) in self.outputs {
             if let (Output::Series(series), Node::Statistic(Statistic::Quantile(millionths), _)) =
                 (output, &self.graph.nodes[id.0])
