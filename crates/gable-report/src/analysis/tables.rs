@@ -81,7 +81,8 @@ fn titled(document: &mut Document, (id, title): (&str, &str), table: Table) {
 
 fn add_panel(document: &mut Document, panel: &MetricPanel, whose: &str, display: &Display) {
     document.heading(1, format!("{}. {}{whose}", panel.number, panel.title));
-    if let Some(chart) = MemoryChart::of(panel).filter(|_| !display.plain_tables) {
+    let needs_tables = display.plain_tables || display.descriptions;
+    if let Some(chart) = MemoryChart::of(panel).filter(|_| !needs_tables) {
         return chart.draw(document, display.width);
     }
     for table in &panel.tables {

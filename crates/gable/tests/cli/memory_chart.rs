@@ -52,7 +52,11 @@ fn an_unknown_figure_gives_its_reason() {
 
 #[test]
 fn tables_stand_in_when_asked_for_or_for_a_few_rows() {
-    for flags in [&["-b", "3", "--view", "table"][..], &["-b", "3.1.24"]] {
+    for flags in [
+        &["-b", "3", "--view", "table"][..],
+        &["-b", "3", "--include-cols", "Description"],
+        &["-b", "3.1.24"],
+    ] {
         let Some(table) = printed("vcopy-mi200", flags) else { return };
         assert!(table.contains("3.1.24") && !table.contains('▼'), "{table}");
     }
