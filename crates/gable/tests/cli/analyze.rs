@@ -269,7 +269,7 @@ fn the_old_names_show_every_table_in_their_own_default_unit() {
             Command::new(&program).args(["analyze", "-V", "--path"]).arg(directory.path()),
         );
         assert!(
-            text.contains("17. L2 Cache") && text.contains(&format!("Instructions {unit}")),
+            text.contains("17. L2 Cache") && text.contains(&format!("requests are {unit}")),
             "{text}"
         );
         assert!(
