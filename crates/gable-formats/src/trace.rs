@@ -22,7 +22,7 @@ mod write;
 pub use error::TraceError;
 pub use names::base_name;
 pub use open::{KernelDurations, Trace};
-pub use rocpd::Database;
+pub use rocpd::{Database, Query, QueryError};
 pub use select::{KernelNames, Moment, Window};
 pub use totals::Totals;
 pub use vocabulary::Section;

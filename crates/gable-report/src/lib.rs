@@ -9,6 +9,8 @@ pub mod html;
 pub mod memory_chart;
 pub mod names;
 pub mod numbers;
+pub mod rows;
 pub mod text;
+pub mod trace;
 
 pub use document::{Block, Cell, Column, ColumnKind, Document, Span, Style, Table};

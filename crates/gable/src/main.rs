@@ -4,6 +4,7 @@ mod analyze;
 mod output;
 mod progress;
 mod shims;
+mod traces;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -22,6 +23,12 @@ struct Cli {
 enum Verb {
     /// Say what limits each kernel of a recorded workload
     Analyze(Box<analyze::Flags>),
+    /// Summarise a trace: kernels, copies, calls, regions and graphs, and what stands out
+    Report(traces::report::Flags),
+    /// Write a trace in other formats
+    Convert(traces::convert::Flags),
+    /// Run SQL on a trace, through the views of rocpd
+    Query(traces::query::Flags),
     /// Install gable under the names of the ROCm tools that it replaces
     Shims(shims::Flags),
 }
@@ -33,6 +40,9 @@ fn run() -> anyhow::Result<ExitCode> {
     }
     match Cli::try_parse_from(words)?.verb {
         Verb::Analyze(flags) => analyze::run(*flags, shims::Dialect::Gable),
+        Verb::Report(flags) => traces::report::run(flags),
+        Verb::Convert(flags) => traces::convert::run(flags),
+        Verb::Query(flags) => traces::query::run(flags),
         Verb::Shims(flags) => shims::run(flags),
     }
 }

@@ -25,6 +25,7 @@ type Tool = fn(Vec<OsString>) -> anyhow::Result<ExitCode>;
 const TOOLS: &[(&str, Tool)] = &[
     ("omniperf", |words| run_compute_tool(words, Dialect::Omniperf)),
     ("rocprof-compute", |words| run_compute_tool(words, Dialect::RocprofCompute)),
+    ("rocpd", crate::traces::rocpd::run),
 ];
 
 /// The old tool that a program of this name stands for.

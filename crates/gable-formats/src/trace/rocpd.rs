@@ -11,8 +11,8 @@ mod rows;
 mod schema;
 mod write;
 
-pub use query::Database;
 pub(super) use query::json_value;
+pub use query::{Database, Query, QueryError};
 pub(super) use read::{RocpdSource, is_cut, open_database};
 pub(super) use schema::{quoted, table_names};
 pub(super) use write::RocpdWriter;

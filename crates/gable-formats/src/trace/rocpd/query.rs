@@ -104,27 +104,17 @@ impl Database {
     }
 
     /// Runs statements whose results are not wanted. Views that they make must be `TEMP`.
-    pub fn run_script(&self, sql: &str) -> Result<(), ScanError> {
+    pub fn run_script(&self, sql: &str) -> Result<(), QueryError> {
         self.connection.execute_batch(sql).map_err(|cause| self.explain(&cause))
     }
 
-    /// Runs one statement. `begin` gets the names of its columns, and returns what takes its rows.
-    pub fn query<F: FnMut(Vec<Value>) -> Result<(), ScanError>>(
-        &self,
-        sql: &str,
-        begin: impl FnOnce(Vec<String>) -> Result<F, ScanError>,
-    ) -> Result<(), ScanError> {
-        let mut statement = self.connection.prepare(sql).map_err(|cause| self.explain(&cause))?;
-        let columns: Vec<String> = statement.column_names().map(Into::into).collect();
-        let mut rows = statement.query([]).map_err(|cause| self.explain(&cause))?;
-        let mut visit = begin(columns)?;
-        while let Some(row) = rows.next().map_err(|cause| self.explain(&cause))? {
-            visit((0..).map_while(|column| row.get_ref(column).ok()).map(json_value).collect())?;
-        }
-        Ok(())
+    /// Prepares one statement.
+    pub fn prepare(&self, sql: &str) -> Result<Query<'_>, QueryError> {
+        let statement = self.connection.prepare(sql).map_err(|cause| self.explain(&cause))?;
+        Ok(Query { database: self, statement })
     }
 
-    fn explain(&self, cause: &rusqlite::Error) -> ScanError {
+    fn explain(&self, cause: &rusqlite::Error) -> QueryError {
         let cause = cause.to_string();
         let views = "SELECT group_concat(name, ', ') FROM sqlite_master
                      WHERE type = 'view' AND name NOT GLOB 'rocpd_*'";
@@ -138,7 +128,34 @@ impl Database {
         } else {
             String::new()
         };
-        format!("the query failed: {cause}{hint}").into()
+        QueryError(cause + &hint)
+    }
+}
+
+/// Why SQL could not be run.
+#[derive(Debug, thiserror::Error)]
+#[error("the query failed: {0}")]
+pub struct QueryError(String);
+
+/// A statement that is ready to run.
+pub struct Query<'a> {
+    database: &'a Database,
+    statement: rusqlite::Statement<'a>,
+}
+
+impl Query<'_> {
+    /// The names of its columns.
+    pub fn columns(&self) -> Vec<String> {
+        self.statement.column_names().map(Into::into).collect()
+    }
+
+    /// Runs it, a row at a time.
+    pub fn rows(&mut self) -> impl Iterator<Item = Result<Vec<Value>, QueryError>> {
+        let database = self.database;
+        let rows = self.statement.raw_query().mapped(|row| {
+            Ok((0..).map_while(|column| row.get_ref(column).ok()).map(json_value).collect())
+        });
+        rows.map(|row| row.map_err(|cause| database.explain(&cause)))
     }
 }
 

@@ -1,0 +1,73 @@
+//! The summary of one process, from its events in time order.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use gable_model::ScanError;
+use gable_model::timeline::{Activity, AgentId, HostMemory, Ordered, Statistics, StringId};
+
+use super::devices::{DeviceWatch, explain_gaps};
+use super::graphs::GraphWatch;
+use super::{Named, ProcessSummary, Summary, Transfers, findings};
+
+pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
+    let process = &trace.process;
+    let mut summary = Summary::default();
+    let [mut kernels, mut calls, mut regions]: [HashMap<StringId, Statistics>; 3] =
+        Default::default();
+    let mut devices = BTreeMap::<AgentId, DeviceWatch>::new();
+    let (mut graphs, mut pageable) = (GraphWatch::default(), Transfers::default());
+    trace.for_each(|event| {
+        let duration_ns = event.duration_ns();
+        match &event.activity {
+            Activity::Kernel(kernel) => {
+                kernels.entry(process.kernel_name(kernel)).or_default().add(duration_ns)
+            }
+            Activity::Call(call) => calls.entry(call.name).or_default().add(duration_ns),
+            Activity::Region(region) => regions.entry(region.name).or_default().add(duration_ns),
+            Activity::Transfer(transfer) => {
+                let mut one = Transfers { bytes: transfer.bytes, ..Transfers::default() };
+                one.statistics.add(duration_ns);
+                summary.transfers.entry(transfer.direction).or_default().merge(&one);
+                if transfer.host_memory == Some(HostMemory::Pageable) {
+                    pageable.merge(&one);
+                }
+            }
+            Activity::Allocation(_) => summary.allocations += 1,
+            _ => {}
+        }
+        graphs.add(process, event);
+        if let Some(placement) = event.placement() {
+            devices.entry(placement.agent).or_default().add(process, event);
+        }
+    })?;
+    [summary.kernels, summary.calls, summary.regions] = [kernels, calls, regions].map(|by_id| {
+        let named = |(id, statistics): (StringId, _)| Named {
+            name: process.strings[id].to_owned(),
+            statistics,
+        };
+        by_id.into_iter().map(named).collect()
+    });
+    let mut devices: Vec<_> =
+        devices.into_iter().map(|(id, watch)| watch.finish(process.agent_title(id))).collect();
+    explain_gaps(trace, &mut devices)?;
+    let (start_ns, end_ns) = trace.census.extent_ns.unwrap_or_default();
+    let graphs = graphs.finish();
+    let attributed: u64 = graphs.iter().map(|graph| graph.launches).sum();
+    let whole = ProcessSummary {
+        identity: process.identity.clone(),
+        start_ns,
+        duration_ns: end_ns - start_ns,
+        events: trace.census.events - trace.census.counters,
+        devices,
+        graphs,
+    };
+    Ok(Summary {
+        findings: findings::find(&whole, &summary.calls, pageable),
+        processes: vec![whole],
+        graph_launches: trace.census.graph_launches.max(attributed),
+        lost_records: process.lost_records,
+        warnings: process.warnings.clone(),
+        ..summary
+    })
+}

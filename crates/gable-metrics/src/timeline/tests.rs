@@ -1,0 +1,138 @@
+use gable_model::timeline::{
+    AgentId, Api, GraphLaunch, GraphNode, HostMemory, Kernel, Loaded, Placement, Symbol, Transfer,
+};
+use proptest::prelude::*;
+
+use super::*;
+
+const US: u64 = 1_000;
+const GPU: Placement = Placement { agent: AgentId(1), queue: 0, stream: 0, graph: None };
+
+#[derive(Default)]
+struct Program(Loaded);
+
+impl Program {
+    fn add(&mut self, start_ns: u64, duration_ns: u64, activity: Activity) -> &mut Event {
+        let end_ns = start_ns + duration_ns;
+        self.0.events.push(Event { start_ns, end_ns, thread: 1, correlation: 0, activity });
+        self.0.events.last_mut().unwrap()
+    }
+
+    fn kernel(
+        &mut self,
+        name: &str,
+        start_ns: u64,
+        ns: u64,
+        graph: Option<GraphNode>,
+    ) -> &mut Event {
+        let name = self.0.process.strings.intern(name);
+        let kernel = Kernel {
+            symbol: self.0.process.add_symbol(Symbol::named(name)),
+            label: None,
+            placement: Placement { graph, ..GPU },
+            dispatch: 0,
+            shape: None,
+            shared_bytes: None,
+            scratch_bytes: None,
+        };
+        self.add(start_ns, ns, Activity::Kernel(kernel))
+    }
+
+    fn call(&mut self, name: &str, start_ns: u64, duration_ns: u64) {
+        let name = self.0.process.strings.intern(name);
+        self.add(start_ns, duration_ns, Activity::Call(Call { api: Api::CudaRuntime, name }));
+    }
+
+    fn copy(&mut self, start_ns: u64, bytes: Option<u64>, memory: HostMemory) {
+        let transfer = Transfer {
+            direction: Direction::HostToDevice,
+            placement: GPU,
+            source: AgentId(0),
+            destination: GPU.agent,
+            bytes,
+            host_memory: Some(memory),
+        };
+        self.add(start_ns, 100 * US, Activity::Transfer(transfer));
+    }
+
+    fn summary(&self) -> Summary {
+        Summary::of(&[Box::new(self.0.clone())], &|| ()).unwrap()
+    }
+
+    fn problems(&self) -> Vec<(Problem, u64)> {
+        self.summary().findings.into_iter().map(|found| (found.problem, found.cost_ns)).collect()
+    }
+}
+
+#[test]
+fn short_kernels_that_wait_for_launches_are_found_but_not_in_graphs_or_back_to_back() {
+    let run = |duration_ns, graph| {
+        let mut program = Program::default();
+        (0..100).for_each(|launch| _ = program.kernel("k", launch * 10 * US, duration_ns, graph));
+        program.problems()
+    };
+    assert_eq!(run(2 * US, None), [(Problem::LaunchBound { device: 0 }, 99 * 8 * US)]);
+    assert_eq!(run(9 * US, None), []);
+    assert_eq!(run(2 * US, GraphNode::new(1, 0)), []);
+}
+
+#[test]
+fn a_long_gap_names_the_innermost_call_that_covers_it() {
+    let mut program = Program::default();
+    program.kernel("first", 0, 1000 * US, None);
+    program.kernel("second", 6000 * US, 1000 * US, None);
+    program.call("outer", 0, 7000 * US);
+    program.call("cudaModuleLoad", 1500 * US, 4000 * US);
+    program.call("too short", 2000 * US, 1000 * US);
+    assert_eq!(program.problems(), [(Problem::LongGaps { device: 0 }, 5000 * US)]);
+    let gap = &program.summary().processes[0].devices[0].longest_gaps[0];
+    assert_eq!((gap.before.as_str(), gap.host.as_deref()), ("second", Some("cudaModuleLoad")));
+}
+
+#[test]
+fn only_blocking_calls_and_pageable_memory_are_found() {
+    let mut program = Program::default();
+    program.call("cudaMemcpyAsync", 0, 100 * US);
+    program.copy(0, Some(8), HostMemory::Pinned);
+    assert_eq!(program.problems(), []);
+    program.call("cudaMemcpy", 100 * US, 150 * US);
+    program.copy(100 * US, Some(4), HostMemory::Pageable);
+    let [(Problem::SynchronousCopies(calls), 150_000), (Problem::PageableCopies(copies), 100_000)] =
+        &program.problems()[..]
+    else {
+        panic!("{:?}", program.problems());
+    };
+    assert_eq!((calls.len(), copies.bytes), (1, Some(4)));
+    assert_eq!(program.summary().transfers[&Direction::HostToDevice].bytes, Some(12));
+    program.copy(200 * US, None, HostMemory::Pinned);
+    assert_eq!(program.summary().transfers[&Direction::HostToDevice].bytes, None);
+}
+
+#[test]
+fn graphs_are_timed_by_launch_and_by_node_with_or_without_summaries() {
+    let mut program = Program::default();
+    for launch in 1..=3 {
+        program.kernel("a", launch * 100, 10, GraphNode::new(7, 0)).correlation = launch;
+        program.kernel("b", launch * 100 + 5, 20, GraphNode::new(7, 1)).correlation = launch;
+    }
+    assert_eq!(program.summary().graph_launches, 3);
+    let launch = GraphLaunch { executable: 7.try_into().ok(), agent: None, kernels: 2 };
+    (1..=3).for_each(|at| _ = program.add(at * 100 - 9, 4, Activity::GraphLaunch(launch)));
+    let summary = program.summary();
+    let graph = &summary.processes[0].graphs[0];
+    assert_eq!((summary.graph_launches, graph.spans.total_ns, graph.calls.total_ns), (3, 75, 12));
+    let nodes: Vec<_> = graph.nodes.iter().map(|at| (&*at.name, at.statistics.total_ns)).collect();
+    assert_eq!(nodes, [("a", 30), ("b", 60)]);
+}
+
+proptest! {
+    #![proptest_config(gable_testkit::seeded(100))]
+
+    #[test]
+    fn busy_time_counts_overlapping_work_once(spans in prop::collection::vec((0..200u64, 0..30u64), 1..40)) {
+        let mut program = Program::default();
+        spans.iter().for_each(|&(start_ns, ns)| _ = program.kernel("k", start_ns, ns, None));
+        let covered: BTreeSet<_> = spans.iter().flat_map(|&(start_ns, ns)| start_ns..start_ns + ns).collect();
+        prop_assert_eq!(program.summary().processes[0].devices[0].busy_ns, covered.len() as u64);
+    }
+}

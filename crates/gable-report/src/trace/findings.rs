@@ -1,0 +1,120 @@
+//! What stands out in a trace, in words.
+
+use gable_metrics::timeline::{DeviceSummary, Finding, Named, Problem, ProcessSummary, Summary};
+
+use crate::names::shortened;
+use crate::numbers::{counted, duration, percent, scaled};
+
+/// The most columns that a name takes in a sentence.
+const NAME_WIDTH: usize = 48;
+
+/// A finding, ready to show.
+pub(super) struct Described {
+    /// What scripts know it by.
+    pub kind: &'static str,
+    pub title: &'static str,
+    pub text: String,
+}
+
+pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
+    let process = &summary.processes[finding.process];
+    let cost = duration(finding.cost_ns as f64);
+    let (kind, title, mut text) = match &finding.problem {
+        Problem::LongGaps { device } => {
+            ("long_gaps", "Long gaps", long_gaps(process, &process.devices[*device]))
+        }
+        Problem::LaunchBound { device } => {
+            ("launch_bound", "Launch-bound", launch_bound(process, &process.devices[*device]))
+        }
+        Problem::SynchronousCopies(calls) => {
+            let text = format!(
+                "The host waited {cost} in {}. That includes waiting for earlier work. Asynchronous \
+                 copies from pinned memory let it go on.",
+                calls_of(calls)
+            );
+            ("synchronous_copies", "Synchronous copies", text)
+        }
+        Problem::PageableCopies(copies) => {
+            let size = copies.bytes.map(|bytes| format!(" of {}", scaled(bytes as f64, "B")));
+            let text = format!(
+                "{}{} took {cost} through the driver's staging buffer. Pinned host memory \
+                 (cudaMallocHost, hipHostMalloc, pin_memory=True) is faster and lets them overlap.",
+                counted(copies.statistics.calls as usize, "copy", "copies"),
+                size.unwrap_or_default(),
+            );
+            ("pageable_copies", "Pageable copies", text)
+        }
+        Problem::Allocations(calls) => {
+            let advice = "Reuse buffers, or allocate from a pool.";
+            (
+                "allocations",
+                "Allocations",
+                format!("The host spent {cost} in {}. {advice}", calls_of(calls)),
+            )
+        }
+    };
+    if summary.processes.len() > 1 {
+        text = format!("In {}: {text}", process.identity.title());
+    }
+    if finding.others > 0 {
+        let others = counted(
+            finding.others,
+            "other process or device has",
+            "other processes or devices have",
+        );
+        text += &format!(" {others} this too.");
+    }
+    Described { kind, title, text }
+}
+
+fn short(name: &str) -> String {
+    shortened(&[name], NAME_WIDTH).concat()
+}
+
+fn calls_of(calls: &[Named]) -> String {
+    let count = calls.iter().map(|call| call.statistics.calls as usize).sum();
+    let names: Vec<_> = calls.iter().take(2).map(|call| short(&call.name)).collect();
+    let more = if calls.len() > names.len() { " and the like" } else { "" };
+    format!("{} of {}{more}", counted(count, "call", "calls"), names.join(", "))
+}
+
+fn long_gaps(process: &ProcessSummary, device: &DeviceSummary) -> String {
+    let mut text = format!(
+        "{} was idle for {}, {} of its time, in {} of 1 ms or more.",
+        device.name,
+        duration(device.long_gaps_ns as f64),
+        percent(100.0 * device.long_gaps_ns as f64 / device.span_ns as f64),
+        counted(device.long_gaps as usize, "gap", "gaps"),
+    );
+    if let Some(gap) = device.longest_gaps.first() {
+        text += &format!(
+            " The longest, {}, began at {} and ended with {}",
+            duration(gap.duration_ns as f64),
+            duration((gap.start_ns - process.start_ns) as f64),
+            short(&gap.before),
+        );
+        text += &match &gap.host {
+            Some(host) => format!("; the host was in {}.", short(host)),
+            None => {
+                "; no traced call or region covers it. `gable sample` shows what the host does."
+                    .to_owned()
+            }
+        };
+    }
+    text
+}
+
+fn launch_bound(process: &ProcessSummary, device: &DeviceSummary) -> String {
+    let phases = &device.launch_bound;
+    let each = |total_ns: u64| duration(total_ns as f64 / phases.operations as f64);
+    format!(
+        "{} waited {} between {} short operations, the first at {}: on average each ran for {} after \
+         a wait of {}. Fuse kernels, launch them as a graph, or synchronise less often.",
+        device.name,
+        duration(phases.idle_ns as f64),
+        phases.operations,
+        duration((phases.start_ns - process.start_ns) as f64),
+        each(phases.busy_ns),
+        each(phases.idle_ns),
+    )
+}

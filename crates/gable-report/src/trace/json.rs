@@ -1,0 +1,124 @@
+//! The summary of a trace as JSON, for scripts. Fields may be added, but none is taken away.
+
+use std::io::{self, Write};
+
+use gable_metrics::timeline::{
+    DeviceSummary, GraphSummary, Named, ProcessSummary, Summary, direction_name,
+};
+use gable_model::Warning;
+use gable_model::timeline::Statistics;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::findings::describe;
+
+#[derive(Serialize)]
+struct Durations<'a> {
+    name: &'a str,
+    calls: u64,
+    total_ns: u64,
+    mean_ns: f64,
+    min_ns: u64,
+    max_ns: u64,
+    stddev_ns: f64,
+}
+
+impl<'a> Durations<'a> {
+    fn new(name: &'a str, statistics: &Statistics) -> Self {
+        let Statistics { calls, total_ns, min_ns, max_ns, .. } = *statistics;
+        let (mean_ns, stddev_ns) = (statistics.mean_ns(), statistics.deviation_ns());
+        Self { name, calls, total_ns, mean_ns, min_ns, max_ns, stddev_ns }
+    }
+
+    fn list(rows: &'a [Named]) -> Vec<Self> {
+        rows.iter().map(|row| Self::new(&row.name, &row.statistics)).collect()
+    }
+
+    fn with(self, key: &str, value: impl Into<Value>) -> Value {
+        let mut object = json!(self);
+        object[key] = value.into();
+        object
+    }
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    warnings: &'a [Warning],
+    lost_records: u64,
+    graph_launches: u64,
+    findings: Vec<Value>,
+    kernels: Vec<Durations<'a>>,
+    copies: Vec<Value>,
+    api_calls: Vec<Durations<'a>>,
+    regions: Vec<Durations<'a>>,
+    hot_functions: Vec<Value>,
+    processes: Vec<Value>,
+}
+
+/// Writes all of a summary.
+pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+    let findings = summary.findings.iter().map(|finding| {
+        let described = describe(summary, finding);
+        json!({"kind": described.kind, "process": finding.process, "cost_ns": finding.cost_ns, "message": described.text})
+    });
+    let copies = summary.transfers.iter().map(|(direction, transfers)| {
+        Durations::new(direction_name(*direction), &transfers.statistics)
+            .with("bytes", transfers.bytes)
+    });
+    let report = Report {
+        warnings: &summary.warnings,
+        lost_records: summary.lost_records,
+        graph_launches: summary.graph_launches,
+        findings: findings.collect(),
+        kernels: Durations::list(&summary.kernels),
+        copies: copies.collect(),
+        api_calls: Durations::list(&summary.calls),
+        regions: Durations::list(&summary.regions),
+        hot_functions: Vec::new(),
+        processes: summary.processes.iter().map(process).collect(),
+    };
+    serde_json::to_writer_pretty(&mut *out, &report)?;
+    writeln!(out)
+}
+
+fn process(process: &ProcessSummary) -> Value {
+    let identity = &process.identity;
+    json!({
+        "pid": Some(identity.pid).filter(|&pid| pid != 0),
+        "rank": identity.rank,
+        "hostname": Some(&identity.hostname).filter(|name| !name.is_empty()),
+        "command": identity.command,
+        "start_ns": process.start_ns,
+        "duration_ns": process.duration_ns,
+        "events": process.events,
+        "gpus": process.devices.iter().map(device).collect::<Value>(),
+        "graphs": process.graphs.iter().map(graph).collect::<Value>(),
+    })
+}
+
+fn device(device: &DeviceSummary) -> Value {
+    let gaps = device.longest_gaps.iter().map(|gap| {
+        json!({"start_ns": gap.start_ns, "duration_ns": gap.duration_ns, "before": gap.before, "host": gap.host})
+    });
+    json!({
+        "name": device.name,
+        "operations": device.operations,
+        "busy_ns": device.busy_ns,
+        "idle_ns": device.span_ns - device.busy_ns,
+        "longest_gaps": gaps.collect::<Value>(),
+    })
+}
+
+fn graph(graph: &GraphSummary) -> Value {
+    let total = |of: &Statistics| (of.calls > 0).then_some(of.total_ns);
+    let nodes = graph.nodes.iter();
+    let nodes =
+        nodes.map(|node| Durations::new(&node.name, &node.statistics).with("node", node.ordinal));
+    json!({
+        "executable": graph.executable,
+        "launches": graph.launches,
+        "gpu_ns": total(&graph.spans),
+        "call_ns": total(&graph.calls),
+        "nodes": nodes.collect::<Value>(),
+    })
+}

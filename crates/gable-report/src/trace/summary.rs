@@ -1,0 +1,249 @@
+//! The summary of a trace as a document.
+
+use std::cmp::Reverse;
+
+use gable_metrics::timeline::{GraphSummary, Named, ProcessSummary, Summary, direction_name};
+use gable_model::timeline::Statistics;
+
+use super::findings::describe;
+use crate::ColumnKind::{Name, Number, Text};
+use crate::numbers::{counted, duration, percent, scaled};
+use crate::{Block, Cell, Column, Document, Style};
+
+/// The summary, with at most `top` rows in each table.
+pub fn summary(summary: &Summary, top: usize) -> Document {
+    let mut view = View { summary, top, document: Document::default(), is_cut: false };
+    view.overview();
+    view.devices();
+    view.names("Kernels", &summary.kernels, true);
+    view.graphs();
+    view.transfers();
+    view.names("Calls", &summary.calls, false);
+    view.names("Regions", &summary.regions, false);
+    if view.is_cut {
+        view.document.paragraph(Style::Faint, "--top N shows more rows, and --format json all.");
+    }
+    view.document
+}
+
+struct View<'a> {
+    summary: &'a Summary,
+    top: usize,
+    document: Document,
+    /// Whether some table has more rows than are shown.
+    is_cut: bool,
+}
+
+fn time(ns: f64) -> Cell {
+    Cell::number(ns, duration(ns))
+}
+
+fn count(count: u64) -> Cell {
+    Cell::number(count as f64, count.to_string())
+}
+
+fn share(part_ns: u64, whole_ns: u64) -> Cell {
+    let share = 100.0 * part_ns as f64 / whole_ns.max(1) as f64;
+    Cell::number(share, percent(share))
+}
+
+fn unknown(reason: &str) -> Cell {
+    let note = Some(format!("{}: {reason}", Cell::UNKNOWN));
+    Cell { note, ..Cell::text(Cell::UNKNOWN).styled(Style::Faint) }
+}
+
+fn mean_if_any(statistics: &Statistics, reason: &str) -> Cell {
+    if statistics.calls == 0 { unknown(reason) } else { time(statistics.mean_ns()) }
+}
+
+fn work_ns(graph: &GraphSummary) -> u64 {
+    graph.nodes.iter().map(|node| node.statistics.total_ns).fold(0, u64::saturating_add)
+}
+
+fn numbers<const N: usize>(titles: [&str; N]) -> [Column; N] {
+    titles.map(|title| Number.titled(title))
+}
+
+impl View<'_> {
+    /// Adds the first rows under a heading, or nothing if there are none.
+    fn table(
+        &mut self,
+        title: &str,
+        columns: impl IntoIterator<Item = Column>,
+        rows: impl ExactSizeIterator<Item = Vec<Cell>>,
+    ) {
+        let all = rows.len();
+        if all == 0 {
+            return;
+        }
+        let cut =
+            if all > self.top { format!(" (top {} of {all})", self.top) } else { String::new() };
+        self.is_cut |= all > self.top;
+        self.document.heading(2, format!("{title}{cut}"));
+        self.document.table(Vec::from_iter(columns), rows.take(self.top));
+    }
+
+    /// `text`, with its process if there are several.
+    fn qualified(&self, process: &ProcessSummary, text: &str) -> String {
+        match self.summary.processes.len() {
+            1 => text.to_owned(),
+            _ => format!("{text}, {}", process.identity.title()),
+        }
+    }
+
+    fn overview(&mut self) {
+        let summary = self.summary;
+        let longest_ns = summary.processes.iter().map(|process| process.duration_ns).max();
+        let longest = duration(longest_ns.unwrap_or(0) as f64);
+        let title = match &summary.processes[..] {
+            [process] if process.identity.pid == 0 => format!("Trace of {longest}"),
+            [process] => format!("Trace of {}: {longest}", process.identity.title()),
+            all => format!("Trace of {} processes: the longest took {longest}", all.len()),
+        };
+        self.document.heading(1, title);
+        let calls = |rows: &[Named]| rows.iter().map(|row| row.statistics.calls).sum();
+        let counts = [
+            (calls(&summary.kernels), "kernel", "kernels"),
+            (summary.graph_launches, "graph launch", "graph launches"),
+            (summary.transfers.values().map(|of| of.statistics.calls).sum(), "copy", "copies"),
+            (summary.allocations, "allocation or free", "allocations and frees"),
+            (calls(&summary.calls), "call", "calls"),
+            (calls(&summary.regions), "region", "regions"),
+        ];
+        let present = counts.into_iter().filter(|(count, ..)| *count > 0);
+        let counts: Vec<_> =
+            present.map(|(count, one, many)| counted(count as usize, one, many)).collect();
+        let counts =
+            if counts.is_empty() { "It holds no events.".to_owned() } else { counts.join(", ") };
+        self.document.paragraph(Style::Plain, counts);
+        if summary.lost_records > 0 {
+            let lost = counted(summary.lost_records as usize, "record was", "records were");
+            let text = format!(
+                "{lost} lost while recording: counts and totals are too low, and gaps may be false."
+            );
+            self.document.paragraph(Style::Warning, text);
+        }
+        if !summary.findings.is_empty() {
+            let findings = summary.findings.iter().map(|finding| describe(summary, finding));
+            let fields = findings.map(|found| (Style::Warning.span(found.title), found.text));
+            self.document.heading(2, "Findings");
+            self.document.blocks.push(Block::Fields(fields.collect()));
+        }
+    }
+
+    fn devices(&mut self) {
+        let processes = self.summary.processes.iter();
+        let mut devices: Vec<_> = processes
+            .flat_map(|process| process.devices.iter().map(move |at| (process, at)))
+            .collect();
+        devices.sort_by_key(|(_, device)| Reverse(device.busy_ns));
+        let rows: Vec<_> = (devices.into_iter())
+            .map(|(process, device)| {
+                vec![
+                    Cell::text(self.qualified(process, &device.name)),
+                    count(device.operations),
+                    time(device.span_ns as f64),
+                    time(device.busy_ns as f64),
+                    time((device.span_ns - device.busy_ns) as f64),
+                    share(device.busy_ns, device.span_ns),
+                ]
+            })
+            .collect();
+        let columns = numbers(["Operations", "First to last", "Busy", "Idle", "Busy share"]);
+        self.table("GPUs", [Text.titled("GPU")].into_iter().chain(columns), rows.into_iter());
+    }
+
+    /// Calls and regions nest, so only kernels have shares that add up.
+    fn names(&mut self, title: &str, rows: &[Named], with_share: bool) {
+        let whole_ns = rows.iter().map(|row| row.statistics.total_ns).fold(0, u64::saturating_add);
+        let mut columns = vec![Name.titled("Name")];
+        columns.extend(numbers(["Calls", "Total"]));
+        columns.extend(with_share.then(|| Number.titled("Share")));
+        columns.extend(numbers(["Mean", "Min", "Max"]));
+        let row = |Named { name, statistics }: &Named| {
+            let mut cells =
+                vec![Cell::text(name), count(statistics.calls), time(statistics.total_ns as f64)];
+            cells.extend(with_share.then(|| share(statistics.total_ns, whole_ns)));
+            cells.extend(
+                [statistics.mean_ns(), statistics.min_ns as f64, statistics.max_ns as f64]
+                    .map(time),
+            );
+            cells
+        };
+        self.table(title, columns, rows.iter().map(row));
+    }
+
+    fn transfers(&mut self) {
+        let mut all: Vec<_> = self.summary.transfers.iter().collect();
+        all.sort_by_key(|(_, transfers)| Reverse(transfers.statistics.total_ns));
+        let rows = all.into_iter().map(|(direction, transfers)| {
+            let Statistics { calls, total_ns, .. } = transfers.statistics;
+            let amount = |per: f64, unit| match transfers.bytes {
+                Some(bytes) if per > 0.0 => {
+                    Cell::number(bytes as f64 / per, scaled(bytes as f64 / per, unit))
+                }
+                Some(_) => unknown("they took no time"),
+                None => unknown("the trace does not have their sizes"),
+            };
+            let (name, mean) =
+                (Cell::text(direction_name(*direction)), time(transfers.statistics.mean_ns()));
+            let (size, rate) = (amount(1.0, "B"), amount(total_ns as f64 / 1e9, "B/s"));
+            vec![name, count(calls), time(total_ns as f64), mean, size, rate]
+        });
+        let columns = numbers(["Calls", "Total", "Mean", "Size", "Rate"]);
+        self.table("Copies", [Text.titled("Direction")].into_iter().chain(columns), rows);
+    }
+
+    fn graphs(&mut self) {
+        let mut graphs = Vec::new();
+        for process in &self.summary.processes {
+            let title = |graph: &GraphSummary| {
+                self.qualified(process, &format!("graph {}", graph.executable))
+            };
+            graphs.extend(process.graphs.iter().map(|graph| (title(graph), graph)));
+        }
+        graphs.sort_by_key(|(_, graph)| Reverse(work_ns(graph)));
+        let no_work = "the trace does not have its kernels";
+        let rows = graphs.iter().map(|(title, graph)| {
+            let of_work = |cell| if graph.nodes.is_empty() { unknown(no_work) } else { cell };
+            vec![
+                Cell::text(title),
+                count(graph.launches),
+                of_work(count(graph.nodes.chunk_by(|a, b| a.ordinal == b.ordinal).count() as u64)),
+                of_work(time(work_ns(graph) as f64)),
+                of_work(mean_if_any(
+                    &graph.spans,
+                    "the trace does not say which launch its work is of",
+                )),
+                mean_if_any(&graph.calls, "the trace does not have the launches"),
+            ]
+        });
+        let columns = numbers(["Launches", "Nodes", "Work total", "Mean on GPU", "Mean in call"]);
+        self.table("Graphs", [Text.titled("Graph")].into_iter().chain(columns), rows);
+
+        let mut nodes = Vec::new();
+        for (title, graph) in &graphs {
+            let whole_ns = work_ns(graph);
+            nodes.extend(graph.nodes.iter().map(|node| (title, whole_ns, node)));
+        }
+        nodes.sort_by_key(|(.., node)| Reverse(node.statistics.total_ns));
+        let rows = nodes.into_iter().map(|(title, whole_ns, node)| {
+            let Statistics { calls, total_ns, .. } = node.statistics;
+            vec![
+                Cell::text(title),
+                count(node.ordinal),
+                Cell::text(&node.name),
+                count(calls),
+                time(total_ns as f64),
+                share(total_ns, whole_ns),
+                time(node.statistics.mean_ns()),
+            ]
+        });
+        let first = [Text.titled("Graph"), Number.titled("Node"), Name.titled("Name")];
+        self.table(
+            "Graph nodes",
+            first.into_iter().chain(numbers(["Calls", "Total", "Of graph", "Mean"])),
+            rows,
+        );
+    }
+}

@@ -1,0 +1,205 @@
+//! `gable convert`: any trace in other formats.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use gable_formats::trace::{self, AgentNumbering, CsvLayout, Format, Trace, WriteOptions};
+use gable_model::timeline::Source;
+use gable_model::{Warning, WarningKind};
+use gable_report::names::printable;
+
+use super::input::Selection;
+use crate::{output, progress};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum FormatFlag {
+    /// A file for each kind of event
+    Csv,
+    /// rocprofv3's JSON
+    Json,
+    /// rocprofv3's SQLite database
+    #[value(alias = "db")]
+    Rocpd,
+    /// For ui.perfetto.dev
+    #[value(alias = "perfetto")]
+    Pftrace,
+}
+
+impl From<FormatFlag> for Format {
+    fn from(flag: FormatFlag) -> Self {
+        match flag {
+            FormatFlag::Csv => Self::Csv,
+            FormatFlag::Json => Self::Json,
+            FormatFlag::Rocpd => Self::Rocpd,
+            FormatFlag::Pftrace => Self::Perfetto,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum AgentIndex {
+    /// Agent 2, counting every agent of the machine
+    Absolute,
+    /// Agent 2, counting those that the process could see
+    Relative,
+    /// GPU 0
+    TypeRelative,
+}
+
+impl From<AgentIndex> for AgentNumbering {
+    fn from(flag: AgentIndex) -> Self {
+        match flag {
+            AgentIndex::Absolute => Self::Absolute,
+            AgentIndex::Relative => Self::Relative,
+            AgentIndex::TypeRelative => Self::TypeRelative,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Layout {
+    /// As `rocpd convert` writes them, with graph ids and all calls in one file
+    Rocpd,
+    /// As rocprofv3 writes them
+    Rocprofv3,
+}
+
+/// The flags that `rocpd convert` has too.
+#[derive(Args)]
+pub struct WriteFlags {
+    /// The formats to write
+    #[arg(
+        short = 'f',
+        long = "format",
+        alias = "output-format",
+        value_name = "FORMAT",
+        value_enum
+    )]
+    #[arg(required = true, num_args = 1.., value_delimiter = ',', ignore_case = true)]
+    formats: Vec<FormatFlag>,
+
+    /// Also write statistics by name, as rocprofv3 --stats does
+    #[arg(long)]
+    stats: bool,
+
+    /// Which tool's CSV files to write
+    #[arg(long, value_enum, value_name = "TOOL", default_value_t = Layout::Rocpd)]
+    csv_layout: Layout,
+
+    /// How CSV files name agents
+    #[arg(long, alias = "agent-index-value", value_enum, default_value_t = AgentIndex::Relative)]
+    agent_index: AgentIndex,
+
+    /// Give Perfetto a track for each hardware queue, not for each stream
+    #[arg(long)]
+    group_by_queue: bool,
+
+    /// Replace files that exist
+    #[arg(long)]
+    overwrite: bool,
+}
+
+#[derive(Args)]
+pub struct Flags {
+    /// Trace files, or directories to search for them
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+
+    /// Where to write
+    #[arg(short = 'd', long, value_name = "DIR", default_value = ".")]
+    output_directory: PathBuf,
+
+    /// What the names of the files begin with
+    #[arg(short = 'o', long, value_name = "NAME", default_value = "out")]
+    output_file: PathBuf,
+
+    #[command(flatten)]
+    write: WriteFlags,
+
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
+    let trace = flags.selection.open(&flags.paths)?;
+    flags.write.convert(&trace, &flags.output_directory.join(flags.output_file))
+}
+
+/// One call of the writer.
+struct Job<'a> {
+    sources: Vec<&'a dyn Source>,
+    prefix: PathBuf,
+    options: WriteOptions,
+}
+
+impl WriteFlags {
+    /// Writes the files and prints their names. If one is in the way, none is written.
+    pub fn convert(&self, trace: &Trace, prefix: &Path) -> anyhow::Result<ExitCode> {
+        let jobs = self.jobs(trace, prefix);
+        jobs.iter().try_for_each(|job| trace::check_free(&job.prefix, &job.options))?;
+        let (mut warnings, mut files) = (trace.warnings.clone(), Vec::new());
+        for Job { sources, prefix, options } in jobs {
+            let written =
+                progress::shown("Converting", None, || trace::write(&sources, &prefix, &options));
+            let written = written.map_err(anyhow::Error::from_boxed)?;
+            files.extend(written.files);
+            warnings.extend(written.warnings);
+            if written.lost_records > 0 {
+                let message = format!("{} records were lost while recording", written.lost_records);
+                warnings.push(Warning::new(WarningKind::MissingData, message));
+            }
+        }
+        let mut seen = HashSet::new();
+        warnings.retain(|warning| seen.insert(warning.message.clone()));
+        output::warn(&warnings);
+        let print = |out: &mut dyn std::io::Write| {
+            files
+                .iter()
+                .try_for_each(|path| writeln!(out, "{}", printable(&path.to_string_lossy())))
+        };
+        output::to_stdout(print)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Processes share a file, except in the formats that cannot tell them apart.
+    fn jobs<'a>(&self, trace: &'a Trace, prefix: &Path) -> Vec<Job<'a>> {
+        let is_direct = self.csv_layout == Layout::Rocprofv3;
+        let is_apart = |format: &Format| {
+            trace.sources.len() > 1
+                && (*format == Format::Json || (*format == Format::Csv && is_direct))
+        };
+        let (apart, together): (Vec<_>, Vec<_>) =
+            self.formats.iter().map(|&flag| Format::from(flag)).partition(is_apart);
+        let options = |formats, statistics| WriteOptions {
+            formats,
+            statistics,
+            csv_layout: if is_direct { CsvLayout::Direct } else { CsvLayout::Converted },
+            agent_numbering: self.agent_index.into(),
+            group_by_queue: self.group_by_queue,
+            overwrite: self.overwrite,
+        };
+        let (mut jobs, mut names) = (Vec::new(), HashSet::new());
+        for (place, source) in trace.sources.iter().enumerate().filter(|_| !apart.is_empty()) {
+            let pid = source.identity().pid;
+            let mut prefix = prefix.as_os_str().to_owned();
+            prefix.push(if names.insert(pid) {
+                format!("_{pid}")
+            } else {
+                format!("_{pid}-{place}")
+            });
+            let (sources, options) = (vec![source.as_ref()], options(apart.clone(), false));
+            jobs.push(Job { sources, prefix: prefix.into(), options });
+        }
+        if !together.is_empty() || self.stats {
+            let sources = trace.sources.iter().map(AsRef::as_ref).collect();
+            jobs.push(Job {
+                sources,
+                prefix: prefix.to_owned(),
+                options: options(together, self.stats),
+            });
+        }
+        jobs
+    }
+}
