@@ -86,10 +86,14 @@ def measure(gable: str, scratch: Path, rounds: int) -> bool:
         for case in CASES:
             runs[case].append(run_gable(gable, workloads[case][0]))
     peer = statistics.median(peer_runs[1:])
-    seconds = {case: statistics.median(wall for wall, _ in runs[case][1:]) for case in CASES}
+    seconds = {
+        case: statistics.median(wall for wall, _ in runs[case][1:]) for case in CASES
+    }
     memory = {case: max(peak for _, peak in runs[case]) for case in CASES}
 
-    print("| Files | Dispatches | MB | Seconds | MB/s | Peak MB |\n|---|--:|--:|--:|--:|--:|")
+    print(
+        "| Files | Dispatches | MB | Seconds | MB/s | Peak MB |\n|---|--:|--:|--:|--:|--:|"
+    )
     for case in CASES:
         size, wall = workloads[case][1], seconds[case]
         print(
@@ -100,11 +104,17 @@ def measure(gable: str, scratch: Path, rounds: int) -> bool:
     targets = [
         ("10,000 dispatches, over polars' time", seconds[MEDIUM] / peer, 0.5),
         ("3 dispatches, ms", seconds[SMALL] * 1000, 50),
-        ("100,000 dispatches, over the time of 10,000", seconds[LARGE] / seconds[MEDIUM], 11),
+        (
+            "100,000 dispatches, over the time of 10,000",
+            seconds[LARGE] / seconds[MEDIUM],
+            11,
+        ),
         ("100,000 dispatches, peak MB", memory[LARGE], 300),
     ]
     for title, value, most in targets:
-        print(f"{title}: {value:.2f} (at most {most}){'' if value <= most else '  MISSED'}")
+        print(
+            f"{title}: {value:.2f} (at most {most}){'' if value <= most else '  MISSED'}"
+        )
     return all(value <= most for _, value, most in targets)
 
 
@@ -112,10 +122,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gable", help="a release build")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--scratch", type=Path, help="keeps the inputs (4 GB) for the next run")
+    parser.add_argument(
+        "--scratch", type=Path, help="keeps the inputs (4 GB) for the next run"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        return 0 if measure(args.gable, args.scratch or Path(temporary), args.rounds) else 1
+        return (
+            0
+            if measure(args.gable, args.scratch or Path(temporary), args.rounds)
+            else 1
+        )
 
 
 if __name__ == "__main__":

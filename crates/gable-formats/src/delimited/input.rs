@@ -1,7 +1,7 @@
 //! From a file to its text: unpacking, within limits, and the byte-order mark.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -9,8 +9,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 /// Any file may unpack to this size.
-const UNPACKED_ALLOWANCE: u64 = if cfg!(test) { 1 << 20 } else { 256 << 20 };
-/// Past that, to this many times its own size. Counter files reach about 50.
+const UNPACKED_ALLOWANCE: u64 = if cfg!(test) { 1 << 20 } else { 16 << 20 };
+/// Past that, to this many times what was read of it. Counter files reach about 50.
 const MAX_UNPACKED_RATIO: u64 = 200;
 
 pub(crate) struct Input {
@@ -30,8 +30,7 @@ impl Input {
         let mut start = [0; 2];
         file.read_at(&mut start, 0)?;
         let bytes: Box<dyn Read + Send> = if start == [0x1f, 0x8b] {
-            let left = UNPACKED_ALLOWANCE.max(metadata.len().saturating_mul(MAX_UNPACKED_RATIO));
-            Box::new(Unpacker { decoder: MultiGzDecoder::new(file), left })
+            Box::new(Unpacker { decoder: MultiGzDecoder::new(file), unpacked: 0 })
         } else {
             Box::new(file)
         };
@@ -42,7 +41,7 @@ impl Input {
 
 struct Unpacker {
     decoder: MultiGzDecoder<File>,
-    left: u64,
+    unpacked: u64,
 }
 
 impl Read for Unpacker {
@@ -50,13 +49,15 @@ impl Read for Unpacker {
         let count = self.decoder.read(buffer).map_err(|error| {
             io::Error::other(format!("the gzip data is cut or corrupt ({error}); copy it again"))
         })?;
-        self.left = self.left.checked_sub(count as u64).ok_or_else(|| {
-            io::Error::other(format!(
+        self.unpacked += count as u64;
+        let packed = self.decoder.get_ref().stream_position()?;
+        if self.unpacked > UNPACKED_ALLOWANCE.max(packed * MAX_UNPACKED_RATIO) {
+            return Err(io::Error::other(format!(
                 "it unpacks to over {} MiB and over {MAX_UNPACKED_RATIO} times its size, which is \
                  the limit; if it is sound, unpack it with gunzip",
                 UNPACKED_ALLOWANCE >> 20
-            ))
-        })?;
+            )));
+        }
         Ok(count)
     }
 }
