@@ -4,6 +4,7 @@ pub mod analysis;
 mod catalogue;
 mod engine;
 mod formula;
+pub mod roofline;
 pub mod timeline;
 
 pub use catalogue::{Blocks, Catalogue, CatalogueError, Limiter, Panel, Row, Table};

@@ -9,6 +9,7 @@ pub mod html;
 pub mod memory_chart;
 pub mod names;
 pub mod numbers;
+pub mod roofline;
 pub mod rows;
 pub mod text;
 pub mod trace;

@@ -133,7 +133,7 @@ fn showing_differences(names: &[String], width: usize) -> Vec<String> {
 }
 
 /// As much of the text as fits, with `…` if that is not all.
-fn head(text: &str, width: usize) -> String {
+pub(crate) fn head(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }

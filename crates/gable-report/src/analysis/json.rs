@@ -6,12 +6,13 @@ use gable_metrics::Value;
 use gable_metrics::analysis::{
     Analysis, Finding, Kernel, KernelResults, MetricPanel, Quantities, Verdict,
 };
+use gable_metrics::roofline::Roofline;
 use serde_json::{Map, Value as Json, json};
 
 use super::evidence_text;
 
-/// Writes the selected kernels, the chosen tables and the warnings.
-pub fn write_json(mut out: impl Write, analysis: &Analysis) -> io::Result<()> {
+/// Writes the selected kernels, their roofline, the chosen tables and the warnings.
+pub fn write_json(mut out: impl Write, analysis: &Analysis, roofline: &Roofline) -> io::Result<()> {
     // One kernel at a time, since thousands of them as one tree would take a lot of memory.
     struct Kernels<'a>(&'a Analysis);
     impl serde::Serialize for Kernels<'_> {
@@ -25,6 +26,7 @@ pub fn write_json(mut out: impl Write, analysis: &Analysis) -> io::Result<()> {
         warnings: Vec<&'a str>,
         warning_details: &'a [gable_model::Warning],
         kernels: Kernels<'a>,
+        roofline: Json,
         tables: Vec<Json>,
     }
     let report = Report {
@@ -32,6 +34,7 @@ pub fn write_json(mut out: impl Write, analysis: &Analysis) -> io::Result<()> {
         warnings: analysis.warnings.iter().map(|warning| warning.message.as_str()).collect(),
         warning_details: &analysis.warnings,
         kernels: Kernels(analysis),
+        roofline: crate::roofline::to_json(roofline),
         tables: tables(&analysis.panels),
     };
     serde_json::to_writer_pretty(&mut out, &report)?;

@@ -3,12 +3,14 @@
 mod catalogue;
 mod csv;
 mod json;
+mod page;
 mod summary;
 mod tables;
 
 pub use self::csv::{saved_tables, write_cells};
 pub use catalogue::{block_list, explanation, metric_list};
 pub use json::write_json;
+pub use page::{PageContents, detailed_kernels, page};
 pub use summary::{evidence_text, summary, verdict_fields, verdict_title};
 pub use tables::{statistics, tables};
 

@@ -52,7 +52,7 @@ pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Docu
     with_verdicts((2..=kernels.len()).take_while(fits).last().unwrap_or(kernels.len().min(1)))
 }
 
-fn headline(analysis: &Analysis) -> Vec<Span> {
+pub(super) fn headline(analysis: &Analysis) -> Vec<Span> {
     let total_ns = analysis
         .kernels
         .iter()
@@ -74,7 +74,7 @@ fn headline(analysis: &Analysis) -> Vec<Span> {
     ]
 }
 
-fn add_kernel_table(
+pub(super) fn add_kernel_table(
     document: &mut Document,
     kernels: &[(&Kernel, &KernelResults)],
     display: &Display,

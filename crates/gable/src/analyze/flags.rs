@@ -57,6 +57,9 @@ pub struct Flags {
     #[command(flatten)]
     pub files: super::files::FileFlags,
 
+    #[command(flatten)]
+    pub pictures: super::pictures::PictureFlags,
+
     /// Print no warnings
     #[arg(short, long)]
     pub quiet: bool,

@@ -4,6 +4,8 @@ mod files;
 mod flags;
 pub mod input;
 mod panels;
+mod pictures;
+pub mod roofline;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,6 +18,7 @@ use gable_report::analysis::{self as views, Display};
 pub use flags::Flags;
 use flags::Format;
 use input::{InputFlags, Normalisation, Opened};
+use pictures::Pictures;
 
 use crate::shims::Dialect;
 use crate::{output, usage_error};
@@ -31,6 +34,7 @@ pub fn run(mut flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
         flags.input.normal_unit.get_or_insert(Normalisation::Wave);
     }
     let paths = workload_paths(&mut flags);
+    flags.pictures.check(flags.files.overwrite)?;
     if let Some(arch) = &flags.list_metrics {
         output::print(&views::metric_list(&listed_catalogue(&flags, arch.as_deref(), &paths)?))?;
     } else if let Some(arch) = &flags.list_blocks {
@@ -56,10 +60,11 @@ pub fn print_verdicts(path: &Path) -> anyhow::Result<()> {
     ))?)
 }
 
-/// In `analyze -k 0 DIR`, the list of kernels or blocks takes the directory too.
+/// In `analyze -k 0 DIR`, a list such as that of kernels takes the directory too.
 fn workload_paths(flags: &mut Flags) -> Vec<PathBuf> {
     let mut paths: Vec<_> = flags.directory.iter().chain(&flags.paths).cloned().collect();
-    for list in [&mut flags.input.kernels, &mut flags.input.blocks] {
+    let roofline::RooflineFlags { data_types, memory_levels, .. } = &mut flags.pictures.roofline;
+    for list in [&mut flags.input.kernels, &mut flags.input.blocks, data_types, memory_levels] {
         if paths.is_empty() && list.len() > 1 {
             paths.extend(list.pop_if(|last| Path::new(last).exists()).map(PathBuf::from));
         }
@@ -89,7 +94,10 @@ fn analyze_one(flags: &Flags, dialect: Dialect, opened: &Opened) -> anyhow::Resu
         || dialect != Dialect::Gable;
     let unasked = if flags.all || flags.format != Format::Text {
         Blocks::default()
-    } else if shows_tables && !flags.list_stats || flags.files.wants_tables() {
+    } else if shows_tables && !flags.list_stats
+        || flags.files.wants_tables()
+        || flags.pictures.html.is_some()
+    {
         Blocks::recorded(catalogue, &workload.recorded_blocks)
     } else {
         Blocks::none()
@@ -102,18 +110,24 @@ fn analyze_one(flags: &Flags, dialect: Dialect, opened: &Opened) -> anyhow::Resu
         )?))?);
     }
 
-    let analysis = opened.analyze(&settings)?;
+    let mut analysis = opened.analyze(&settings)?;
     let display = flags.display.resolve();
+    let pictures = Pictures::new(flags, dialect, opened, &mut analysis, &display, shows_tables)?;
     if !flags.quiet {
         output::warn(&analysis.warnings);
     }
     flags.files.write(&analysis, &display)?;
+    pictures.write(&analysis, &settings)?;
     Ok(match flags.format {
         Format::Csv => output::to_stdout(|out| views::write_cells(out, &analysis, &display)),
-        Format::Json => output::to_stdout(|out| views::write_json(out, &analysis)),
+        Format::Json => {
+            output::to_stdout(|out| views::write_json(out, &analysis, &pictures.roofline))
+        }
         Format::Text if flags.list_stats => output::print(&views::statistics(&analysis, &display)),
-        Format::Text if shows_tables => output::print(&views::tables(&analysis, &display)),
-        Format::Text => output::print(&summary(&analysis, &display)),
+        Format::Text if shows_tables => {
+            output::print(&pictures.plotted(views::tables(&analysis, &display)))
+        }
+        Format::Text => output::print(&pictures.plotted(summary(&analysis, &display))),
     }?)
 }
 

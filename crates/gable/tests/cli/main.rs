@@ -6,6 +6,8 @@ mod cells;
 mod differences;
 mod memory_chart;
 mod omniperf1;
+mod page;
+mod roofline;
 mod usage;
 mod verdicts;
 

@@ -1,0 +1,151 @@
+//! The memory hierarchy as blocks, with the flows on the arrows between them. A diagram is laid
+//! out once, and `diagram.js` fills it with the selected kernel's figures.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gable_metrics::analysis::{Analysis, MetricPanel, Quantities};
+use gable_metrics::roofline::{LEVELS, Terms};
+use maud::{Markup, html};
+
+use super::Choice;
+use crate::Cell;
+use crate::html::{self, Page, script};
+use crate::memory_chart::{self, MemoryChart};
+use crate::numbers::with_unit;
+
+/// The level and lane of each of the [`LEVELS`], and what its block shows.
+const TRAFFIC_BLOCKS: [(usize, usize, &[(&str, &str)]); 4] = [
+    (3, 0, &[("Roof", "dram_roof")]),
+    (2, 0, &[("Roof", "l2_roof"), ("Hit", "l2_hit_rate")]),
+    (1, 0, &[("Roof", "l1_roof"), ("Hit", "l1_hit_rate"), ("Coalescing", "coalescing")]),
+    (1, 1, &[("Roof", "lds_roof"), ("Conflicts", "lds_conflict_share")]),
+];
+const PROCESSOR_FIGURES: [(&str, &str); 7] = [
+    ("Rate", "flop_rate"),
+    ("A call", "flops"),
+    ("Vector units", "vector_use"),
+    ("Matrix units", "matrix_use"),
+    ("Occupancy", "occupancy"),
+    ("Active lanes", "active_lanes"),
+    ("Waiting for data", "memory_wait"),
+];
+/// The figure that sets an arrow's thickness.
+const LOAD: &str = "Of roof";
+
+/// A block or, without a title, the arrow that leads into the block on its level.
+struct Part {
+    title: Option<&'static str>,
+    level: usize,
+    lanes: Range<usize>,
+    figures: Vec<Figure>,
+}
+
+struct Figure {
+    label: &'static str,
+    meaning: String,
+    cell: Cell,
+}
+
+/// Gives the page each choice's figures, and returns the diagrams.
+pub(super) fn embed(page: &mut Page, analysis: &Analysis, choices: &[Choice<'_>]) -> Markup {
+    let terms = Terms::of(&analysis.device.arch);
+    let of_choices = |parts: &dyn Fn(&Choice<'_>) -> Option<Vec<Part>>| {
+        let known = choices.iter().filter_map(|one| Some((one.key(), cells(parts(one)?))));
+        known.collect::<BTreeMap<_, _>>()
+    };
+    let figures = BTreeMap::from([
+        ("traffic", of_choices(&|one| Some(traffic(terms, one.quantities)))),
+        ("chart", of_choices(&|one| Some(detailed(&chart_of(one.panels?)?)))),
+    ]);
+    page.data.push(html::data("figures", &figures));
+    page.scripts.push(script!("analysis/page/diagram.js"));
+    html! {
+        div #traffic .card {
+            h3 { "Traffic" span .faint { " · the thicker an arrow, the nearer its roof" } }
+            div .diagram.across { (layout(&traffic(terms, &analysis.quantities))) }
+        }
+        @if let Some(chart) = chart_of(&analysis.panels) {
+            div #chart .card {
+                h3 { "Memory chart" @if let Some(unit) = chart.normalisation() { span .faint { " · counts are " (unit) } } }
+                div .wide { div .diagram { (layout(&detailed(&chart))) } }
+            }
+        }
+    }
+}
+
+fn chart_of(panels: &[MetricPanel]) -> Option<MemoryChart<'_>> {
+    panels.iter().find_map(MemoryChart::of)
+}
+
+/// The hierarchy that every device has, from the shared quantities.
+fn traffic(terms: &Terms, quantities: &Quantities) -> Vec<Part> {
+    let figure = |label: &'static str, name: &str| {
+        let one = quantities.measurement(name)?;
+        let cell = Cell::value(&one.value, |number| with_unit(number, &one.info.unit));
+        Some(Figure { label, meaning: one.info.description.clone(), cell: cell.doubted(one.doubt) })
+    };
+    let block = |title, level, lanes, figures: &[(&'static str, &str)]| {
+        let figures = figures.iter().filter_map(|(label, name)| figure(label, name)).collect();
+        Part { title: Some(title), level, lanes, figures }
+    };
+    let mut parts = vec![block(terms.processors, 0, 0..2, &PROCESSOR_FIGURES)];
+    for ((kind, title), (level, lane, figures)) in
+        LEVELS.iter().zip(terms.levels).zip(TRAFFIC_BLOCKS).rev()
+    {
+        let flows = [("Rate", "rate"), ("A call", "bytes"), (LOAD, "use")].into_iter();
+        let flows = flows.filter_map(|(label, end)| figure(label, &format!("{}_{end}", kind.stem)));
+        parts.push(Part { title: None, level, lanes: lane..lane + 1, figures: flows.collect() });
+        parts.push(block(title, level, lane..lane + 1, figures));
+    }
+    parts
+}
+
+fn detailed(chart: &MemoryChart<'_>) -> Vec<Part> {
+    let figures = |figures: &[memory_chart::Figure<'_>]| {
+        let figure = |one: &memory_chart::Figure<'_>| {
+            let info = &one.metric.info;
+            Figure {
+                label: one.label,
+                meaning: format!("{}: {}", info.id, info.description),
+                cell: one.cell(),
+            }
+        };
+        figures.iter().map(figure).collect()
+    };
+    let mut parts = Vec::new();
+    for (index, node) in chart.nodes.iter().enumerate() {
+        let level = node.level;
+        parts.extend(chart.edges.iter().filter(|edge| edge.to == index).map(|edge| Part {
+            title: None,
+            level,
+            lanes: edge.lane..edge.lane + 1,
+            figures: figures(&edge.figures),
+        }));
+        let (title, lanes) = (Some(node.title), node.lanes.clone());
+        parts.push(Part { title, level, lanes, figures: figures(&node.figures) });
+    }
+    parts
+}
+
+/// Blocks take the grid's odd tracks, and arrows the even ones.
+fn layout(parts: &[Part]) -> Markup {
+    html! {
+        @for part in parts {
+            @let track = 2 * part.level + usize::from(part.title.is_some());
+            @let place = format!("--level:{track};--lanes:{}/{}", part.lanes.start + 1, part.lanes.end + 1);
+            div .block[part.title.is_some()] .flow[part.title.is_none()] style=(place) {
+                @if let Some(title) = part.title { h4 { (title) } }
+                dl { @for figure in &part.figures {
+                    div title=(figure.meaning) { dt { (figure.label) } dd data-load[figure.label == LOAD] {} }
+                } }
+            }
+        }
+    }
+}
+
+/// The text and note of each figure, in the order of the layout.
+fn cells(parts: Vec<Part>) -> Vec<(String, Option<String>)> {
+    let figures = parts.into_iter().flat_map(|part| part.figures);
+    figures.map(|figure| (figure.cell.text, figure.cell.note)).collect()
+}
