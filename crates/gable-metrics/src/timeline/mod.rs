@@ -155,6 +155,8 @@ pub fn event_name<'a>(process: &'a Process, event: &Event) -> &'a str {
         }
         Activity::GraphLaunch(_) => "graph launch",
         Activity::Counter(counter) => &process.strings[counter.name],
+        Activity::Sample(_) => "sample",
+        Activity::Gauge(_) => "gauge",
     }
 }
 
