@@ -1,5 +1,6 @@
 //! The files that gable reads and writes, one module per format.
 
+pub mod analysis_database;
 pub mod delimited;
 pub mod manifest;
 pub mod trace;

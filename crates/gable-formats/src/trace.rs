@@ -20,6 +20,7 @@ mod vocabulary;
 mod write;
 
 pub use error::TraceError;
+pub(crate) use json::walk;
 pub use names::base_name;
 pub use open::{KernelDurations, Trace};
 pub use rocpd::{Database, Query, QueryError};

@@ -2,11 +2,14 @@
 
 pub mod analysis;
 mod catalogue;
+pub mod compare;
 mod engine;
 mod formula;
 pub mod roofline;
 pub mod timeline;
 
-pub use catalogue::{Blocks, Catalogue, CatalogueError, Limiter, Panel, Row, Table};
+pub use catalogue::{
+    Blocks, Catalogue, CatalogueError, Limiter, PC_SAMPLING_PANEL, Panel, Row, Table,
+};
 pub use engine::{Aggregate, NormalUnit, Unknown, Value};
 pub use formula::{Formula, FormulaError, Source};

@@ -5,6 +5,7 @@
 mod batch;
 pub mod column;
 mod device;
+mod pc_samples;
 mod symbol;
 pub mod timeline;
 mod warning;
@@ -12,6 +13,7 @@ mod workload;
 
 pub use batch::{Batch, Dispatch};
 pub use device::{Ceilings, Device, Vendor};
-pub use symbol::demangled;
+pub use pc_samples::InstructionSamples;
+pub use symbol::{demangled, without_signature};
 pub use warning::{Warning, WarningKind};
 pub use workload::{BatchVisitor, DispatchSource, ScanError, Workload};

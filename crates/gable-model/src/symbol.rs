@@ -14,3 +14,17 @@ pub fn demangled(name: &str) -> Cow<'_, str> {
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
     symbol.and_then(|symbol| symbol.demangle().ok()).map_or(Cow::Borrowed(name), Cow::Owned)
 }
+
+/// A demangled kernel name without its return type and parameters.
+pub fn without_signature(name: &str) -> &str {
+    let name = name.strip_prefix("void ").unwrap_or(name).trim_end();
+    if !name.ends_with(')') {
+        return name;
+    }
+    let mut depth = 0;
+    let opening = name.rfind(|c| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
+    });
+    opening.filter(|position| *position > 0).map_or(name, |position| &name[..position])
+}

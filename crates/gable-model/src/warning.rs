@@ -20,6 +20,8 @@ pub enum WarningKind {
     ImplausibleValue,
     /// A known defect of the recording was corrected, or a gap was filled from other facts.
     Repaired,
+    /// Compared runs differ, in their values or in how they were recorded.
+    RunsDiffer,
 }
 
 /// One thing that a reader of the results should know.

@@ -1,5 +1,7 @@
 //! A counter recording, opened but not yet read.
 
+use std::collections::HashMap;
+
 use crate::{Batch, Ceilings, Device, Warning};
 
 /// Why a scan stopped. The message names the file, the cause and the fix.
@@ -22,6 +24,11 @@ pub trait DispatchSource: Send + Sync {
 
     /// How much of the current scan is done, from 0 to 1, for a progress bar on another thread.
     fn progress(&self) -> f64;
+
+    /// When dispatches started in the leading pass, by their id and GPU, as far as that is known.
+    fn starts_ns(&self) -> HashMap<(u64, u64), u64> {
+        HashMap::new()
+    }
 }
 
 /// One profiled run of a program.

@@ -4,8 +4,10 @@
 //! by the renderer, so no view has to remember to.
 
 pub mod analysis;
+pub mod compare;
 mod document;
 pub mod html;
+pub mod markdown;
 pub mod memory_chart;
 pub mod names;
 pub mod numbers;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use gable_model::demangled;
+use gable_model::{demangled, without_signature};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The level at which a name is shown as recorded.
@@ -143,19 +143,6 @@ pub(crate) fn head(text: &str, width: usize) -> String {
         used <= width
     });
     fitting.chain(['…']).take(width).collect()
-}
-
-fn without_signature(name: &str) -> &str {
-    let name = name.strip_prefix("void ").unwrap_or(name).trim_end();
-    if !name.ends_with(')') {
-        return name;
-    }
-    let mut depth = 0;
-    let opening = name.rfind(|c| {
-        depth += i32::from(c == ')') - i32::from(c == '(');
-        depth == 0
-    });
-    opening.filter(|position| *position > 0).map_or(name, |position| &name[..position])
 }
 
 fn without_namespaces(name: &str) -> String {

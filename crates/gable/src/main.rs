@@ -1,6 +1,7 @@
 //! The `gable` command: picks the verb, runs it, and turns its result into an exit status.
 
 mod analyze;
+mod compare;
 mod output;
 mod progress;
 mod shims;
@@ -23,6 +24,8 @@ struct Cli {
 enum Verb {
     /// Say what limits each kernel of a recorded workload
     Analyze(Box<analyze::Flags>),
+    /// Say which kernels got slower or faster from one run to another, and why
+    Compare(Box<compare::Flags>),
     /// Summarise a trace: kernels, copies, calls, regions and graphs, and what stands out
     Report(traces::report::Flags),
     /// Write a trace in other formats
@@ -40,6 +43,7 @@ fn run() -> anyhow::Result<ExitCode> {
     }
     match Cli::try_parse_from(words)?.verb {
         Verb::Analyze(flags) => analyze::run(*flags, shims::Dialect::Gable),
+        Verb::Compare(flags) => compare::run(*flags),
         Verb::Report(flags) => traces::report::run(flags),
         Verb::Convert(flags) => traces::convert::run(flags),
         Verb::Query(flags) => traces::query::run(flags),

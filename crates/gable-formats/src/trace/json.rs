@@ -3,7 +3,7 @@
 mod decode;
 mod read;
 mod records;
-pub(super) mod walk;
+pub(crate) mod walk;
 mod write;
 
 pub(super) use read::JsonFile;

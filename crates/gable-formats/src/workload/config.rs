@@ -24,17 +24,30 @@ struct Options<Blocks> {
     iteration_multiplexing: Option<String>,
 }
 
-pub(super) fn read(directory: &Path) -> Result<Config, Error> {
-    let path = directory.join("profiling_config.yaml");
-    if !path.is_file() {
-        return Ok(Config::default());
-    }
+const FILE_NAME: &str = "profiling_config.yaml";
+
+/// Every option that a workload was recorded with, if it says and can be read.
+pub fn recorded_options(directory: &Path) -> Option<serde_json::Value> {
+    let path = Some(directory.join(FILE_NAME)).filter(|path| path.is_file())?;
+    serde_saphyr::from_str(&text(&path).ok()?).ok()
+}
+
+fn text(path: &Path) -> Result<String, Error> {
     let mut text = String::new();
-    let file = std::fs::File::open(&path).map_err(Error::io(&path))?;
-    file.take(MAX_BYTES + 1).read_to_string(&mut text).map_err(Error::io(&path))?;
+    let file = std::fs::File::open(path).map_err(Error::io(path))?;
+    file.take(MAX_BYTES + 1).read_to_string(&mut text).map_err(Error::io(path))?;
     if text.len() as u64 > MAX_BYTES {
         return Err(Error::invalid(path, "it is larger than 1 MiB, which is the limit"));
     }
+    Ok(text)
+}
+
+pub(super) fn read(directory: &Path) -> Result<Config, Error> {
+    let path = directory.join(FILE_NAME);
+    if !path.is_file() {
+        return Ok(Config::default());
+    }
+    let text = text(&path)?;
     let (blocks, policy) = parse(&text).map_err(|error| {
         let cause = error.to_string();
         Error::invalid(

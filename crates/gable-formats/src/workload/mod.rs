@@ -16,6 +16,7 @@ mod layout;
 mod long;
 mod multiplex;
 mod native;
+mod pc_sampling;
 mod recording;
 mod rocpd;
 mod rocprofv3;
@@ -32,9 +33,11 @@ use std::path::Path;
 
 use gable_model::{Ceilings, Device, DispatchSource, Warning, WarningKind, Workload};
 
+pub use config::recorded_options;
 pub use error::Error;
 use layout::Files;
-use source::Source;
+use pc_sampling::SampledDispatches;
+pub use pc_sampling::{PcSamples, pc_sample_file};
 
 use crate::manifest::Manifest;
 
@@ -68,6 +71,9 @@ pub fn open(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
     if !files.is_empty() {
         return open_directory(path, &files, options);
     }
+    if let Some(file) = pc_sample_file(path) {
+        return open_samples(path, &file, options);
+    }
     let (mut below, runs) = (layout::workloads_below(path), rocprofv3::runs_below(path));
     match &runs[..] {
         [(run, files), others @ ..] if run == path || others.is_empty() && below.is_empty() => {
@@ -80,6 +86,25 @@ pub fn open(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
             Err(layout::not_a_workload(path, &below))
         }
     }
+}
+
+/// Whether a directory is a workload or has one below it, readable or not.
+pub fn holds_workload(directory: &Path) -> bool {
+    layout::table(directory, "sysinfo").is_some()
+        || Files::find(directory).is_ok_and(|files| !files.is_empty())
+        || !layout::workloads_below(directory).is_empty()
+}
+
+/// A workload that was recorded for its PC samples alone.
+fn open_samples(directory: &Path, file: &Path, options: &OpenOptions) -> Result<Workload, Error> {
+    let samples = PcSamples::read(file)?;
+    if samples.is_empty() {
+        return Err(Error::EmptyRun(directory.to_owned()));
+    }
+    let unknown_machine = (Vec::new(), &*directory.join("sysinfo.csv"));
+    let source = SampledDispatches::from(samples);
+    let workload = describe(source, Vec::new(), directory, unknown_machine, options)?;
+    Ok(Workload { recorded_blocks: vec!["pc_sampling".to_owned()], ..workload })
 }
 
 /// One counter file, described by the files beside it.
@@ -117,7 +142,7 @@ fn open_directory(
 /// Adds what `directory` says about an AMD machine. Without a `sysinfo.csv`, `otherwise` gives its
 /// fields and their origin.
 fn describe(
-    source: Source,
+    source: impl DispatchSource + 'static,
     mut warnings: Vec<Warning>,
     directory: &Path,
     otherwise: (Vec<(String, String)>, &Path),

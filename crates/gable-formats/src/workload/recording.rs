@@ -269,6 +269,7 @@ fn unjoined(Sighting { launch, piece }: &Sighting) -> Joined {
         id: launch.id,
         gpu: launch.shape.gpu,
         shape: launch.shape.clone(),
+        start_ns: launch.time.map(|time| time.start as u64),
         duration_ns: f64::NAN,
         spread: None,
         origin: *piece,

@@ -1,5 +1,6 @@
 //! Scanning the joined dispatches of a recording.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -23,6 +24,8 @@ pub(super) struct Joined {
     pub id: u64,
     pub gpu: u64,
     pub shape: Arc<Shape>,
+    /// In the leading pass.
+    pub start_ns: Option<u64>,
     pub duration_ns: f64,
     /// Its shortest and longest time, if passes disagree widely.
     pub spread: Option<(f64, f64)>,
@@ -117,6 +120,10 @@ impl DispatchSource for Source {
 
     fn progress(&self) -> f64 {
         self.scanned.load(Relaxed) as f64 / self.dispatches.len().max(1) as f64
+    }
+
+    fn starts_ns(&self) -> HashMap<(u64, u64), u64> {
+        self.dispatches.iter().filter_map(|one| Some(((one.id, one.gpu), one.start_ns?))).collect()
     }
 }
 

@@ -29,6 +29,8 @@ pub enum KernelChoice {
     Rank(usize),
     /// Those whose name holds this text or, if it is a regular expression, matches it.
     Pattern(String, Option<Regex>),
+    /// Those that have exactly these names.
+    Names(HashSet<Arc<str>>),
 }
 
 impl KernelChoice {
@@ -38,15 +40,17 @@ impl KernelChoice {
             .map_or_else(|_| Self::Pattern(text.to_owned(), Regex::new(text).ok()), Self::Rank)
     }
 
-    fn matches(&self, kernel: &RankedKernel, rank: usize) -> bool {
+    /// Whether it chooses the kernel of this name and rank.
+    pub fn matches(&self, name: &str, rank: usize) -> bool {
         match self {
+            Self::Names(names) => names.contains(name),
             Self::Rank(wanted) => *wanted == rank,
             Self::Pattern(text, regex) => {
-                let demangled = gable_model::demangled(&kernel.name);
+                let demangled = gable_model::demangled(name);
                 let matches = |name: &str| {
                     name.contains(text) || regex.as_ref().is_some_and(|regex| regex.is_match(name))
                 };
-                matches(&kernel.name) || matches(&demangled)
+                matches(name) || matches(&demangled)
             }
         }
     }
@@ -91,7 +95,7 @@ impl Filter {
             let ranked = kernels::rank(&seen);
             self.check_matches(&seen, &ranked)?;
             let chosen = ranked.iter().zip(0..).filter(|(kernel, rank)| {
-                self.kernels.iter().any(|choice| choice.matches(kernel, *rank))
+                self.kernels.iter().any(|choice| choice.matches(&kernel.name, *rank))
             });
             selector.names = Some(chosen.map(|(kernel, _)| Arc::clone(&kernel.name)).collect());
         }
@@ -136,7 +140,7 @@ impl Filter {
             ));
         }
         match self.kernels.iter().find(|choice| {
-            !ranked.iter().zip(0..).any(|(kernel, rank)| choice.matches(kernel, rank))
+            !ranked.iter().zip(0..).any(|(kernel, rank)| choice.matches(&kernel.name, rank))
         }) {
             Some(KernelChoice::Rank(rank)) => refuse(format!(
                 "there is no kernel {rank}: ranks go from 0 to {}",
@@ -145,7 +149,7 @@ impl Filter {
             Some(KernelChoice::Pattern(text, _)) => {
                 refuse(format!("no kernel's name holds or matches {text:?}"))
             }
-            None => Ok(()),
+            Some(KernelChoice::Names(_)) | None => Ok(()),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Kernel;
 use crate::engine::{Seen, quantile};
 use crate::{Unknown, Value};
 
@@ -23,6 +24,13 @@ pub struct Timing {
     pub percent: Value,
 }
 
+impl Timing {
+    /// Whether every call has a time.
+    pub fn is_whole(&self) -> bool {
+        self.durations_ns.len() == self.calls
+    }
+}
+
 pub(super) struct RankedKernel {
     pub name: Arc<str>,
     pub timing: Timing,
@@ -39,25 +47,49 @@ pub(super) fn rank(seen: &[Seen]) -> Vec<RankedKernel> {
     let all_ns: f64 = seen.iter().map(|one| one.duration_ns).filter(|ns| ns.is_finite()).sum();
     let kernels = by_name.into_iter().map(|(name, calls)| RankedKernel {
         name: Arc::clone(name),
-        timing: timing(&calls, all_ns),
+        timing: timing(calls.iter().map(|call| call.duration_ns).collect(), all_ns),
         group: calls[0].group,
     });
-    let mut kernels: Vec<_> = kernels.collect();
+    ranked(kernels.collect())
+}
+
+/// Kernels of which only the duration of each call is known, longest total first.
+pub fn timed_kernels(kernels: impl IntoIterator<Item = (Arc<str>, Vec<f64>)>) -> Vec<Kernel> {
+    let kernels: Vec<_> = kernels.into_iter().collect();
+    let all_ns = kernels.iter().flat_map(|(_, calls)| calls).filter(|ns| is_usable(ns)).sum();
+    let timed = |(name, calls)| RankedKernel { name, timing: timing(calls, all_ns), group: None };
+    let kernels = ranked(kernels.into_iter().map(timed).collect()).into_iter().zip(0..);
+    kernels
+        .map(|(RankedKernel { name, timing, .. }, rank)| Kernel {
+            name,
+            rank,
+            timing,
+            results: None,
+        })
+        .collect()
+}
+
+fn ranked(mut kernels: Vec<RankedKernel>) -> Vec<RankedKernel> {
     let total = |kernel: &RankedKernel| kernel.timing.total_ns.clone().unwrap_or(-1.0);
     kernels.sort_by(|a, b| total(b).total_cmp(&total(a)).then_with(|| a.name.cmp(&b.name)));
     kernels
 }
 
-fn timing(calls: &[&Seen], all_ns: f64) -> Timing {
-    let durations_ns: Vec<_> =
-        calls.iter().map(|call| call.duration_ns).filter(|ns| ns.is_finite()).collect();
+/// Equal timestamps are lost ones.
+fn is_usable(duration_ns: &f64) -> bool {
+    duration_ns.is_finite() && *duration_ns > 0.0
+}
+
+fn timing(mut durations_ns: Vec<f64>, all_ns: f64) -> Timing {
+    let calls = durations_ns.len();
+    durations_ns.retain(is_usable);
     let total_ns = if durations_ns.is_empty() {
         Err(Unknown::stated("the recording has no usable times"))
     } else {
         Ok(durations_ns.iter().sum::<f64>())
     };
     Timing {
-        calls: calls.len(),
+        calls,
         mean_ns: total_ns.clone().map(|total| total / durations_ns.len() as f64),
         median_ns: total_ns.clone().and_then(|_| quantile(&durations_ns, 0.5)),
         percent: total_ns.clone().and_then(|total| {

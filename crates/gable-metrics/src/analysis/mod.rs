@@ -14,7 +14,7 @@ use gable_model::{Ceilings, Device, Dispatch, ScanError, Warning, Workload};
 
 pub use explain::{Explanation, Ingredient, explain};
 pub use filter::{Filter, KernelChoice};
-pub use kernels::Timing;
+pub use kernels::{Timing, timed_kernels};
 pub use quantities::{Measurement, Quantities, QuantityInfo};
 pub use tables::{Cell, ColumnInfo, Metric, MetricInfo, MetricPanel, MetricTable, TableInfo};
 pub use trust::Doubt;

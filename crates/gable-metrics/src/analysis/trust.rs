@@ -28,7 +28,7 @@ pub enum Doubt {
 
 impl Doubt {
     /// The unit of shares.
-    pub(super) const PERCENT: &str = "Percent";
+    pub(crate) const PERCENT: &str = "Percent";
 
     pub(super) fn about(value: &Value, unit: &str, peak: Option<f64>) -> Option<Self> {
         let value = *value.as_ref().ok()?;

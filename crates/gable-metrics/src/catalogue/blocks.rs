@@ -6,14 +6,26 @@ use super::{Catalogue, CatalogueError};
 const LISTING_PANELS: [(u32, &str, &str); 2] =
     [(0, "topstats", "Top Stats"), (1, "sysinfo", "System Info")];
 
+/// The number, alias and title of the panel that lists sampled instructions.
+pub const PC_SAMPLING_PANEL: (u32, &str, &str) = (21, "pc_sampling", "PC Sampling");
+
 impl Catalogue {
+    /// Whether [`PC_SAMPLING_PANEL`] can be chosen: the samples are AMD's.
+    pub fn has_pc_sampling(&self) -> bool {
+        self.arch.starts_with("gfx") && self.panel(PC_SAMPLING_PANEL.0).is_none()
+    }
+
     /// The number, alias and title of every panel that can be chosen.
     pub fn panel_names(&self) -> impl Iterator<Item = (u32, &str, &str)> {
         let with_metrics = self
             .panels
             .iter()
             .map(|panel| (panel.number, panel.alias.as_str(), panel.title.as_str()));
-        LISTING_PANELS.into_iter().chain(with_metrics)
+        let sampling = self.has_pc_sampling().then_some(PC_SAMPLING_PANEL);
+        let mut all: Vec<_> =
+            LISTING_PANELS.into_iter().chain(with_metrics).chain(sampling).collect();
+        all.sort_by_key(|(number, ..)| *number);
+        all.into_iter()
     }
 }
 
@@ -51,6 +63,16 @@ impl Blocks {
         Self::parse(catalogue, &panels).unwrap_or_default()
     }
 
+    /// Whether nothing was left out.
+    pub fn is_everything(&self) -> bool {
+        self.prefixes.is_none()
+    }
+
+    /// Whether a panel, or part of it, was chosen by its id or alias.
+    pub fn names_panel(&self, panel: u32) -> bool {
+        !self.is_everything() && self.overlaps(&[panel])
+    }
+
     pub(crate) fn has_table(&self, panel: u32, table: u32) -> bool {
         self.overlaps(&[panel, table])
     }
@@ -77,6 +99,7 @@ fn resolve(catalogue: &Catalogue, block: &str) -> Option<Vec<u32>> {
     };
     let exists = match id[..] {
         [panel, ..] if LISTING_PANELS.iter().any(|(number, ..)| *number == panel) => true,
+        [panel] | [panel, 1] if panel == PC_SAMPLING_PANEL.0 && catalogue.has_pc_sampling() => true,
         [panel] => catalogue.panel(panel).is_some(),
         [panel, number] => table(panel, number).is_some(),
         [panel, number, row] => table(panel, number)

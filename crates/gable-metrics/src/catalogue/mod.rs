@@ -10,7 +10,7 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use blocks::Blocks;
+pub use blocks::{Blocks, PC_SAMPLING_PANEL};
 pub(crate) use inputs::Input;
 pub use rule::Limiter;
 pub(crate) use rule::{Rule, Sentence};

@@ -92,9 +92,6 @@ pub fn write_cells(out: impl Write, analysis: &Analysis, display: &Display) -> i
 /// The name and contents of a file for each table, as `--save-dfs` writes them: the printed
 /// columns, without ids or flags, and with every kernel and dispatch.
 pub fn saved_tables(analysis: &Analysis, display: &Display) -> io::Result<Vec<(String, Vec<u8>)>> {
-    let file_name = |(id, title): (&str, &str)| {
-        format!("{id}_{}.csv", title.replace(|c: char| c == ' ' || c == '/' || c.is_control(), "_"))
-    };
     let mut files = vec![
         (
             file_name(KERNELS),
@@ -107,12 +104,23 @@ pub fn saved_tables(analysis: &Analysis, display: &Display) -> io::Result<Vec<(S
         (format!("{}.csv", SYSTEM.0), table_bytes(&tables::system_table(analysis), 0, display)?),
     ];
     for table in analysis.panels.iter().flat_map(|panel| &panel.tables) {
-        files.push((
-            file_name((&table.info.id, &table.info.title)),
-            table_bytes(&tables::metric_table(table, display), 1, display)?,
-        ));
+        let name = (&*table.info.id, &*table.info.title);
+        files.push(saved_table(name, &tables::metric_table(table, display), display)?);
     }
     Ok(files)
+}
+
+/// The file for a table of metrics, given its id and title.
+pub(crate) fn saved_table(
+    name: (&str, &str),
+    table: &Table,
+    display: &Display,
+) -> io::Result<(String, Vec<u8>)> {
+    Ok((file_name(name), table_bytes(table, 1, display)?))
+}
+
+fn file_name((id, title): (&str, &str)) -> String {
+    format!("{id}_{}.csv", title.replace(|c: char| c == ' ' || c == '/' || c.is_control(), "_"))
 }
 
 fn table_bytes(table: &Table, first_column: usize, display: &Display) -> io::Result<Vec<u8>> {

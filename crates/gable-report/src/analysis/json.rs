@@ -42,7 +42,7 @@ pub fn write_json(mut out: impl Write, analysis: &Analysis, roofline: &Roofline)
 }
 
 /// A whole number has no fraction, so that typed readers can take it as an integer.
-fn number(value: &Value) -> Json {
+pub(crate) fn number(value: &Value) -> Json {
     match *value {
         Ok(number) if number.fract() == 0.0 && number.abs() < i64::MAX as f64 => {
             (number as i64).into()

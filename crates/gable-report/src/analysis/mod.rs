@@ -4,14 +4,19 @@ mod catalogue;
 mod csv;
 mod json;
 mod page;
+mod pc_samples;
 mod summary;
 mod tables;
 
+pub(crate) use self::csv::saved_table;
 pub use self::csv::{saved_tables, write_cells};
 pub use catalogue::{block_list, explanation, metric_list};
+pub(crate) use json::number as json_number;
 pub use json::write_json;
 pub use page::{PageContents, detailed_kernels, page};
+pub use pc_samples::{pc_sample_panel, pc_sample_table};
 pub use summary::{evidence_text, summary, verdict_fields, verdict_title};
+pub(crate) use tables::{fixed, metric_table, system_table};
 pub use tables::{statistics, tables};
 
 /// The unit in which kernel times are listed.

@@ -168,7 +168,7 @@ pub(super) fn dispatch_table(analysis: &Analysis, display: &Display, limit: usiz
 }
 
 /// The recorded details, and the specifications that were used, which corrections may have changed.
-pub(super) fn system_table(analysis: &Analysis) -> Table {
+pub(crate) fn system_table(analysis: &Analysis) -> Table {
     let specs = &analysis.device.specs;
     let details = analysis.details.iter().filter(|(name, _)| !specs.contains_key(name));
     let details = details.map(|(name, text)| vec![Cell::text(name), Cell::text(text)]);
@@ -178,7 +178,7 @@ pub(super) fn system_table(analysis: &Analysis) -> Table {
 }
 
 /// The id, the name, the values, and the unit: after the first value if peaks follow it, else last.
-pub(super) fn metric_table(table: &MetricTable, display: &Display) -> Table {
+pub(crate) fn metric_table(table: &MetricTable, display: &Display) -> Table {
     let info = &table.info;
     let values = &info.columns;
     let unit_place = 2 + values.iter().position(|column| column.is_peak).unwrap_or(values.len());
@@ -216,7 +216,7 @@ fn chosen<T>(row: Vec<T>, display: &Display) -> Vec<T> {
     row.into_iter().enumerate().filter(|(index, _)| is_kept(*index)).map(|(_, cell)| cell).collect()
 }
 
-pub(super) fn fixed(number: f64, display: &Display) -> String {
+pub(crate) fn fixed(number: f64, display: &Display) -> String {
     // Adding zero turns a negative zero into a plain one.
     format!("{:.*}", display.decimals, number + 0.0)
 }

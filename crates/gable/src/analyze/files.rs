@@ -1,18 +1,37 @@
-//! The files that `analyze` writes on request, as the old tools name and lay them out.
+//! Where the results of `analyze` and `compare` go, as the old tools name and lay out their files.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::Context;
-use clap::Args;
+use clap::{Args, ValueEnum};
+use gable_formats::analysis_database::VIEWS;
 use gable_metrics::analysis::Analysis;
 use gable_report::analysis::{self as views, Display};
+use gable_report::{Document, text};
+use tempfile::NamedTempFile;
 
-use crate::output;
+use super::database::{self, Export};
+use crate::{output, progress, usage_error};
 
 #[derive(Args)]
 #[command(next_help_heading = "Files")]
 pub struct FileFlags {
+    /// Write to this file, not to standard output
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["output_format", "output_name"])]
+    output: Option<PathBuf>,
+
+    /// Write the results as rocprof-compute's files
+    #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
+    output_format: OutputFormat,
+
+    /// The name of those files, without an extension [default: rocprof_compute_<random>]
+    #[arg(long, value_name = "NAME")]
+    output_name: Option<PathBuf>,
+
     /// Write each table to a CSV file in this directory
     #[arg(long, value_name = "DIR")]
     pub save_dfs: Option<PathBuf>,
@@ -20,33 +39,141 @@ pub struct FileFlags {
     /// Replace files that exist
     #[arg(long)]
     pub overwrite: bool,
+
+    #[arg(skip)]
+    random_name: OnceLock<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+enum OutputFormat {
+    /// No file
+    #[default]
+    Stdout,
+    /// NAME.txt, with what would be printed
+    Txt,
+    /// NAME/, with kernel.csv, kernel_metric.csv and workload_metric.csv
+    Csv,
+    /// NAME.db, an SQLite database
+    Db,
 }
 
 impl FileFlags {
     pub fn wants_tables(&self) -> bool {
-        self.save_dfs.is_some()
+        self.save_dfs.is_some() || self.wants_database()
     }
 
-    pub fn write(&self, analysis: &Analysis, display: &Display) -> anyhow::Result<()> {
-        if let Some(directory) = &self.save_dfs {
-            self.write_directory(directory, &views::saved_tables(analysis, display)?)?;
+    /// Whether the results go to the database, or to its views, in place of being printed.
+    pub fn wants_database(&self) -> bool {
+        matches!(self.output_format, OutputFormat::Csv | OutputFormat::Db)
+    }
+
+    /// Refuses what could not be written, before the work is done.
+    pub fn check(&self) -> anyhow::Result<()> {
+        if self.output_name.is_some() && self.output_format == OutputFormat::Stdout {
+            return Err(usage_error("--output-name needs --output-format txt, csv or db"));
         }
+        match self.targets().iter().find(|path| !self.overwrite && path.is_file()) {
+            Some(path) => Err(output::already_exists(path)),
+            None => Ok(()),
+        }
+    }
+
+    /// The files that take the place of standard output.
+    fn targets(&self) -> Vec<PathBuf> {
+        let random = || format!("rocprof_compute_{}", uuid::Uuid::now_v7().simple()).into();
+        let name =
+            || self.output_name.as_ref().unwrap_or_else(|| self.random_name.get_or_init(random));
+        match self.output_format {
+            OutputFormat::Stdout => Vec::from_iter(self.output.clone()),
+            OutputFormat::Txt => vec![name().with_added_extension("txt")],
+            OutputFormat::Db => vec![name().with_added_extension("db")],
+            OutputFormat::Csv => VIEWS.map(|view| name().join(format!("{view}.csv"))).into(),
+        }
+    }
+
+    /// Whether what is printed goes to standard output.
+    pub fn is_stdout(&self) -> bool {
+        self.targets().is_empty()
+    }
+
+    /// Prints a document, or writes it to the chosen file.
+    pub fn print(&self, document: &Document) -> anyhow::Result<()> {
+        if self.is_stdout() {
+            return Ok(output::print(document)?);
+        }
+        let text = output::without_colour(&text::render(document, output::width()));
+        self.emit(|out| out.write_all(text.as_bytes()))
+    }
+
+    /// Writes to standard output, or to the chosen file.
+    pub fn emit(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+        if self.wants_database() {
+            return Err(usage_error("a listing is only text; use --output-format txt or -o FILE"));
+        }
+        let Some(path) = self.targets().pop() else { return Ok(output::to_stdout(write)?) };
+        let buffered = |file: &fs::File| {
+            let mut out = io::BufWriter::new(file);
+            write(&mut out)?;
+            anyhow::Ok(out.flush()?)
+        };
+        // A device or a pipe, such as /dev/null, is written to and never replaced.
+        if path.exists() && !path.is_file() {
+            let file = fs::OpenOptions::new().append(true).open(&path).map_err(Into::into);
+            return file.and_then(|file| buffered(&file)).with_context(|| cannot_write(&path));
+        }
+        self.create(&path, |file| buffered(file.as_file()))
+    }
+
+    /// Writes the database, or its views.
+    pub fn export(&self, exports: &[Export<'_>]) -> anyhow::Result<()> {
+        let database = progress::shown("Filling the database", None, || database::fill(exports))?;
+        let targets = self.targets();
+        if self.output_format == OutputFormat::Db {
+            return self.create(&targets[0], |file| Ok(database.save(file.path())?));
+        }
+        targets.iter().zip(VIEWS).try_for_each(|(path, view)| {
+            self.create(path, |file| database::write_view(&database, view, file))
+        })
+    }
+
+    /// The file gets its name only once it is whole.
+    fn create(
+        &self,
+        path: &Path,
+        write: impl FnOnce(&NamedTempFile) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let staged = || {
+            let directory = path.parent().unwrap_or(Path::new(""));
+            fs::create_dir_all(directory)?;
+            let mut builder = tempfile::Builder::new();
+            builder.prefix(".gable-").permissions(Permissions::from_mode(0o666));
+            let file = builder.tempfile_in(directory)?;
+            write(&file)?;
+            let named =
+                if self.overwrite { file.persist(path) } else { file.persist_noclobber(path) };
+            anyhow::Ok(named.map_err(|failure| failure.error)?)
+        };
+        staged().with_context(|| cannot_write(path))?;
+        eprintln!("Wrote {}", path.display());
         Ok(())
     }
 
-    /// Writes all of the files or, if one is in the way, none. A file that already has the same
-    /// contents is not in the way.
-    fn write_directory(&self, directory: &Path, files: &[(String, Vec<u8>)]) -> anyhow::Result<()> {
+    pub fn write(&self, analysis: &Analysis, display: &Display) -> anyhow::Result<()> {
+        self.save_tables(|| views::saved_tables(analysis, display))
+    }
+
+    /// For `--save-dfs`, writes all of the files or, if one is in the way, none. A file that
+    /// already has the same contents is not in the way.
+    pub fn save_tables(
+        &self,
+        files: impl FnOnce() -> io::Result<Vec<(String, Vec<u8>)>>,
+    ) -> anyhow::Result<()> {
+        let Some(directory) = &self.save_dfs else { return Ok(()) };
         fs::create_dir_all(directory)
             .with_context(|| format!("cannot create {}", directory.display()))?;
-        let differs = |(name, contents): &&(String, Vec<u8>)| {
-            !fs::read(directory.join(name)).is_ok_and(|old| old == *contents)
-        };
-        let changed: Vec<_> = files
-            .iter()
-            .filter(differs)
-            .map(|(name, contents)| (directory.join(name), contents))
-            .collect();
+        let files = files()?.into_iter().map(|(name, contents)| (directory.join(name), contents));
+        let changed: Vec<_> =
+            files.filter(|(path, new)| !fs::read(path).is_ok_and(|old| old == *new)).collect();
         if let Some((path, _)) = changed.iter().find(|(path, _)| !self.overwrite && path.exists()) {
             return Err(output::already_exists(path));
         }
@@ -54,4 +181,8 @@ impl FileFlags {
             .iter()
             .try_for_each(|(path, contents)| output::write_file(path, contents, self.overwrite))
     }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }

@@ -16,7 +16,7 @@ pub struct Flags {
     #[arg(value_name = "DIR")]
     pub directory: Option<PathBuf>,
 
-    /// The same as DIR. Given twice, the second workload is compared with the first
+    /// The same as DIR. Given again, the later workloads are compared with the first
     #[arg(short, long = "path", value_name = "DIR")]
     pub paths: Vec<PathBuf>,
 
@@ -55,6 +55,12 @@ pub struct Flags {
     pub display: DisplayFlags,
 
     #[command(flatten)]
+    pub samples: super::pc_sampling::PcSamplingFlags,
+
+    #[command(flatten)]
+    pub limits: crate::compare::Limits,
+
+    #[command(flatten)]
     pub files: super::files::FileFlags,
 
     #[command(flatten)]
@@ -77,6 +83,9 @@ pub enum Format {
     Csv,
     /// The kernels, their verdicts and every table
     Json,
+    /// The text, for a pull request or a job's summary
+    #[value(alias = "md")]
+    Markdown,
 }
 
 #[derive(Args)]

@@ -15,6 +15,9 @@ use crate::progress;
 
 #[derive(Args, Clone, Default)]
 pub struct InputFlags {
+    #[command(flatten)]
+    pub repeats: crate::compare::repeats::Repeats,
+
     /// Kernels, by rank (0 has the most time) or by text or a regular expression in their name
     #[arg(short, long = "kernel", value_name = "RANK|PATTERN", num_args = 1.., help_heading = "Selection")]
     pub kernels: Vec<String>,

@@ -1,19 +1,22 @@
 //! `gable analyze`: the verdicts and tables of a counter workload.
 
-mod files;
-mod flags;
+pub mod database;
+pub mod files;
+pub mod flags;
 pub mod input;
 mod panels;
+pub mod pc_sampling;
 mod pictures;
 pub mod roofline;
+mod several;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use gable_metrics::analysis::{self, Analysis};
 use gable_metrics::{Blocks, Catalogue};
-use gable_report::Document;
 use gable_report::analysis::{self as views, Display};
+use gable_report::{Document, markdown};
 
 pub use flags::Flags;
 use flags::Format;
@@ -35,14 +38,27 @@ pub fn run(mut flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
     }
     let paths = workload_paths(&mut flags);
     flags.pictures.check(flags.files.overwrite)?;
+    flags.files.check()?;
     if let Some(arch) = &flags.list_metrics {
-        output::print(&views::metric_list(&listed_catalogue(&flags, arch.as_deref(), &paths)?))?;
+        flags.files.print(&views::metric_list(&listed_catalogue(
+            &flags,
+            arch.as_deref(),
+            &paths,
+        )?))?;
     } else if let Some(arch) = &flags.list_blocks {
-        output::print(&views::block_list(&listed_catalogue(&flags, arch.as_deref(), &paths)?))?;
+        flags.files.print(&views::block_list(&listed_catalogue(
+            &flags,
+            arch.as_deref(),
+            &paths,
+        )?))?;
     } else {
         match &paths[..] {
-            [path] => analyze_one(&flags, dialect, &flags.input.open(path)?)?,
-            _ => return Err(usage_error("name one workload: gable analyze DIR")),
+            [] => return Err(usage_error("name a workload: gable analyze DIR")),
+            [path] => {
+                flags.limits.refuse_gate()?;
+                analyze_one(&flags, dialect, &flags.input.open(path)?)?;
+            }
+            _ => return several::run(&flags, dialect, &paths),
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -91,8 +107,10 @@ fn analyze_one(flags: &Flags, dialect: Dialect, opened: &Opened) -> anyhow::Resu
     let shows_tables = flags.all
         || flags.per_kernel
         || !flags.input.blocks.is_empty()
+        || pc_sampling::has_only_samples(opened)
         || dialect != Dialect::Gable;
-    let unasked = if flags.all || flags.format != Format::Text {
+    let is_for_scripts = matches!(flags.format, Format::Csv | Format::Json);
+    let unasked = if flags.all || is_for_scripts {
         Blocks::default()
     } else if shows_tables && !flags.list_stats
         || flags.files.wants_tables()
@@ -103,32 +121,45 @@ fn analyze_one(flags: &Flags, dialect: Dialect, opened: &Opened) -> anyhow::Resu
         Blocks::none()
     };
     let mut settings = flags.input.settings(catalogue, unasked)?;
-    settings.per_kernel = flags.per_kernel;
+    settings.per_kernel = flags.per_kernel || flags.files.wants_database();
     if let Some(id) = &flags.explain {
-        return Ok(output::print(&views::explanation(&analysis::explain(
-            workload, catalogue, &settings, id,
-        )?))?);
+        let explanation = analysis::explain(workload, catalogue, &settings, id)?;
+        return flags.files.print(&views::explanation(&explanation));
     }
 
     let mut analysis = opened.analyze(&settings)?;
     let display = flags.display.resolve();
     let pictures = Pictures::new(flags, dialect, opened, &mut analysis, &display, shows_tables)?;
+    let samples = flags.samples.chosen(opened, &settings, &mut analysis)?;
     if !flags.quiet {
         output::warn(&analysis.warnings);
     }
-    flags.files.write(&analysis, &display)?;
+    let files = &flags.files;
+    if files.wants_database() {
+        let samples = samples.as_deref().unwrap_or_default();
+        files.export(&[database::Export { opened, analysis: &analysis, samples }])?;
+    }
+    let mut document = match flags.format {
+        _ if is_for_scripts || files.wants_database() => Document::default(),
+        _ if flags.list_stats => views::statistics(&analysis, &display),
+        _ if shows_tables => pictures.plotted(views::tables(&analysis, &display)),
+        _ => pictures.plotted(summary(&analysis, &display)),
+    };
+    if let Some(samples) = &samples {
+        if shows_tables {
+            document.blocks.extend(flags.samples.document(samples, &display).blocks);
+        }
+        pc_sampling::add_as_metrics(samples, &mut analysis);
+    }
+    files.write(&analysis, &display)?;
     pictures.write(&analysis, &settings)?;
-    Ok(match flags.format {
-        Format::Csv => output::to_stdout(|out| views::write_cells(out, &analysis, &display)),
-        Format::Json => {
-            output::to_stdout(|out| views::write_json(out, &analysis, &pictures.roofline))
-        }
-        Format::Text if flags.list_stats => output::print(&views::statistics(&analysis, &display)),
-        Format::Text if shows_tables => {
-            output::print(&pictures.plotted(views::tables(&analysis, &display)))
-        }
-        Format::Text => output::print(&pictures.plotted(summary(&analysis, &display))),
-    }?)
+    match flags.format {
+        _ if files.wants_database() => Ok(()),
+        Format::Csv => files.emit(|out| views::write_cells(out, &analysis, &display)),
+        Format::Json => files.emit(|out| views::write_json(out, &analysis, &pictures.roofline)),
+        Format::Markdown => files.emit(|out| out.write_all(markdown::render(&document).as_bytes())),
+        Format::Text => files.print(&document),
+    }
 }
 
 /// The warnings share the screen.

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::{gable, stderr_of, stdout_of};
 
-const SYSINFO: &str = "gpu_arch,gpu_model,cu_per_gpu,simd_per_cu,se_per_gpu,wave_size,max_waves_per_cu,\
+pub const SYSINFO: &str = "gpu_arch,gpu_model,cu_per_gpu,simd_per_cu,se_per_gpu,wave_size,max_waves_per_cu,\
     max_sclk,max_mclk,total_l2_chan,lds_banks_per_cu,sqc_per_gpu,pipes_per_gpu,num_xcd,num_memory_channels\n\
     gfx90a,MI210,104,4,8,64,32,1700,1600,32,32,56,4,1,32\n";
 

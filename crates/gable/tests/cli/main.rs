@@ -3,10 +3,13 @@
 mod amd_catalogues;
 mod analyze;
 mod cells;
+mod compare;
 mod differences;
+mod exports;
 mod memory_chart;
 mod omniperf1;
 mod page;
+mod pc_sampling;
 mod roofline;
 mod usage;
 mod verdicts;

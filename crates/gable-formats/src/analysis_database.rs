@@ -1,0 +1,74 @@
+//! rocprof-compute's analysis database, which users' queries are written against.
+
+use std::path::Path;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, MAIN_DB};
+pub use rusqlite::{Error, ToSql};
+
+const SCHEMA_VERSION: &str = "1.4.0";
+
+/// The views, without `compute_` and `_view`.
+pub const VIEWS: [&str; 3] = ["kernel", "kernel_metric", "workload_metric"];
+
+/// A field of a view.
+#[derive(Clone, Copy, Debug)]
+pub enum Field<'a> {
+    /// An unknown value.
+    Null,
+    /// An id, a count or a time.
+    Integer(i64),
+    /// A measurement.
+    Real(f64),
+    /// A name or a description.
+    Text(&'a str),
+}
+
+/// A database being filled. It lives in a temporary file of SQLite's own.
+pub struct AnalysisDatabase(Connection);
+
+impl AnalysisDatabase {
+    /// An empty one, which says that this `version` of gable wrote it.
+    pub fn new(version: &str) -> Result<Self, Error> {
+        let database = Self(Connection::open("")?);
+        database.0.execute_batch(concat!("BEGIN;", include_str!("analysis_database.sql")))?;
+        let writer = format!("gable {version}");
+        database.insert("metadata", &[&writer, &None::<&str>, &SCHEMA_VERSION])?;
+        Ok(database)
+    }
+
+    /// Adds a row to `compute_<table>`, given all its columns but the key. Returns the key.
+    pub fn insert(&self, table: &'static str, fields: &[&dyn ToSql]) -> Result<i64, Error> {
+        let sql = format!("INSERT INTO compute_{table} VALUES (NULL{})", ",?".repeat(fields.len()));
+        self.0.prepare_cached(&sql)?.insert(fields)
+    }
+
+    /// Copies it to a file that is empty or absent.
+    pub fn save(self, path: &Path) -> Result<(), Error> {
+        self.0.execute_batch("COMMIT")?;
+        self.0.backup(MAIN_DB, path, None::<fn(rusqlite::backup::Progress)>)
+    }
+
+    /// Visits the header of one of the [`VIEWS`], and then each row.
+    pub fn read_view<E: From<Error>>(
+        &self,
+        view: &'static str,
+        mut visit: impl FnMut(&[Field<'_>]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut statement = self.0.prepare(&format!("SELECT * FROM compute_{view}_view"))?;
+        let columns = statement.column_count();
+        visit(&statement.column_names().map(Field::Text).collect::<Vec<_>>())?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let field = |column| {
+                Ok(match row.get_ref(column)? {
+                    ValueRef::Integer(number) => Field::Integer(number),
+                    ValueRef::Real(number) => Field::Real(number),
+                    other => other.as_str().map_or(Field::Null, Field::Text),
+                })
+            };
+            visit(&(0..columns).map(field).collect::<Result<Vec<_>, Error>>()?)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,319 @@
+//! `ps_file_results.json`: rocprofv3's JSON with samples of the GPU's program counters.
+//!
+//! It has dispatches of its own, from a separate run, which stand in for those of the counter
+//! passes when a workload has only samples.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use gable_model::{
+    Batch, BatchVisitor, Dispatch, DispatchSource, InstructionSamples, ScanError, Warning, column,
+};
+use serde::Deserialize;
+use serde::de::MapAccess;
+
+use super::Error;
+use crate::trace::walk::{Walker, Within, each, skip, walk};
+
+const FILE_NAME: &str = "ps_file_results.json";
+const REASON_PREFIX: &str = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_";
+const GPU_AGENT: u32 = 2;
+const BATCH_ROWS: usize = 4096;
+
+/// The file of samples in a workload's directory, if it has one.
+pub fn pc_sample_file(directory: &Path) -> Option<PathBuf> {
+    Some(directory.join(FILE_NAME)).filter(|path| path.is_file())
+}
+
+/// The samples of a run, counted by dispatch and instruction.
+pub struct PcSamples {
+    file: Contents,
+    dispatches: Vec<(Dispatch, DispatchRecord)>,
+}
+
+impl PcSamples {
+    /// Reads the file an element at a time.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let mut file = Contents::default();
+        walk(path, &mut file, Place::Top).map_err(|cause| {
+            Error::invalid(path, format!("{cause}. Record the PC samples again"))
+        })?;
+        if !file.has_records {
+            return Err(Error::invalid(
+                path,
+                "it is not rocprofv3's JSON: it has no buffer_records",
+            ));
+        }
+        file.gpus.sort_unstable();
+        file.dispatches.sort_by_key(|record| record.dispatch_info.dispatch_id);
+        let identified = std::mem::take(&mut file.dispatches).into_iter().map(|record| {
+            let DispatchInfo { dispatch_id, kernel_id, agent_id, .. } = record.dispatch_info;
+            let unnamed = || format!("kernel {kernel_id}").into();
+            let kernel = file.kernels.entry(kernel_id).or_insert_with(unnamed).clone();
+            let gpu = file.gpus.iter().position(|(_, handle)| *handle == agent_id.handle);
+            (Dispatch { id: dispatch_id, kernel, gpu: gpu.unwrap_or(0) as u64 }, record)
+        });
+        let dispatches = identified.collect();
+        Ok(Self { file, dispatches })
+    }
+
+    /// Whether the file lists no dispatch.
+    pub(super) fn is_empty(&self) -> bool {
+        self.dispatches.is_empty()
+    }
+
+    /// The samples of the dispatches that `is_wanted`, in order of address. It is given `None` for
+    /// samples of a dispatch that the file does not list.
+    pub fn by_instruction(
+        &self,
+        is_wanted: impl Fn(Option<&Dispatch>) -> bool,
+    ) -> Vec<InstructionSamples> {
+        let dispatches: HashMap<_, _> =
+            self.dispatches.iter().map(|(dispatch, _)| (dispatch.id, dispatch)).collect();
+        let mut rows = BTreeMap::new();
+        for (key, &count) in &self.file.counts {
+            let dispatch = key.dispatch.and_then(|id| dispatches.get(&id).copied());
+            if !is_wanted(dispatch) {
+                continue;
+            }
+            let kernel = dispatch.map(|dispatch| dispatch.kernel.clone());
+            let text =
+                |texts: &[String]| texts.get(key.text?).filter(|text| !text.is_empty()).cloned();
+            let row = rows.entry((key.pc, kernel.clone())).or_insert_with(|| InstructionSamples {
+                kernel,
+                code_object: key.pc.code_object_id,
+                offset: key.pc.code_object_offset,
+                ..InstructionSamples::default()
+            });
+            row.instruction = row.instruction.take().or_else(|| text(&self.file.instructions));
+            row.source = row.source.take().or_else(|| text(&self.file.comments));
+            add(row, key, count);
+        }
+        let mut rows: Vec<_> = rows.into_values().collect();
+        for row in &mut rows {
+            row.stall_reasons.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        }
+        rows
+    }
+}
+
+fn add(row: &mut InstructionSamples, key: &Key, count: u64) {
+    row.count += count;
+    if let Some(is_issued) = key.is_issued {
+        *row.issued.get_or_insert(0) += if is_issued { count } else { 0 };
+        *row.stalled.get_or_insert(0) += if is_issued { 0 } else { count };
+    }
+    if let Some(reason) = &key.reason {
+        match row.stall_reasons.iter_mut().find(|(other, _)| other == reason) {
+            Some((_, total)) => *total += count,
+            None => row.stall_reasons.push((reason.clone(), count)),
+        }
+    }
+}
+
+/// The sampled dispatches as a recording without counters.
+pub(super) struct SampledDispatches {
+    dispatches: Vec<(Dispatch, DispatchRecord)>,
+    columns: Vec<String>,
+}
+
+impl From<PcSamples> for SampledDispatches {
+    fn from(samples: PcSamples) -> Self {
+        let columns = [column::DURATION_NS, column::GRID_SIZE, column::WORKGROUP_SIZE];
+        Self { dispatches: samples.dispatches, columns: columns.map(String::from).into() }
+    }
+}
+
+impl DispatchSource for SampledDispatches {
+    fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    fn scan(&self, wanted: &[usize], visit: BatchVisitor<'_>) -> Result<Vec<Warning>, ScanError> {
+        let mut batch = Batch::default();
+        for (index, rows) in self.dispatches.chunks(BATCH_ROWS).enumerate() {
+            batch.reset(index, wanted.len(), rows.len());
+            for (row, (dispatch, record)) in rows.iter().enumerate() {
+                batch.dispatches.push(dispatch.clone());
+                let values = record.values();
+                wanted.iter().zip(0..).for_each(|(from, to)| batch.set(to, row, values[*from]));
+            }
+            visit(&batch);
+        }
+        Ok(Vec::new())
+    }
+
+    fn progress(&self) -> f64 {
+        1.0
+    }
+
+    fn starts_ns(&self) -> std::collections::HashMap<(u64, u64), u64> {
+        let all = self.dispatches.iter();
+        all.map(|(one, record)| ((one.id, one.gpu), record.start_timestamp)).collect()
+    }
+}
+
+#[derive(Default)]
+struct Contents {
+    has_records: bool,
+    counts: HashMap<Key, u64>,
+    dispatches: Vec<DispatchRecord>,
+    kernels: HashMap<u64, Arc<str>>,
+    /// The node and the handle of each.
+    gpus: Vec<(u64, u64)>,
+    instructions: Vec<String>,
+    comments: Vec<String>,
+}
+
+/// All that tells two samples apart.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    dispatch: Option<u64>,
+    pc: Pc,
+    /// Its place among the instructions and the comments.
+    text: Option<usize>,
+    is_issued: Option<bool>,
+    reason: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Top,
+    Process,
+    Part,
+}
+
+impl Walker for Contents {
+    type Place = Place;
+
+    fn key<'de, A: MapAccess<'de>>(
+        &mut self,
+        place: Place,
+        key: &str,
+        object: &mut A,
+    ) -> Result<(), A::Error> {
+        match (place, key) {
+            (Place::Top, "rocprofiler-sdk-tool") => {
+                object.next_value_seed(Within(self, Place::Process))
+            }
+            (Place::Process, "buffer_records")
+                if std::mem::replace(&mut self.has_records, true) =>
+            {
+                Err(serde::de::Error::custom("it holds several processes, whose ids would mix"))
+            }
+            (Place::Process, "buffer_records" | "strings") => {
+                object.next_value_seed(Within(self, Place::Part))
+            }
+            (Place::Process, "agents") => each(object, |agent: Agent| {
+                self.gpus
+                    .extend((agent.kind == GPU_AGENT).then_some((agent.node_id, agent.id.handle)));
+            }),
+            (Place::Process, "kernel_symbols") => each(object, |symbol: Symbol| {
+                self.kernels.insert(symbol.kernel_id, symbol.formatted_kernel_name.into());
+            }),
+            (Place::Part, "kernel_dispatch") => each(object, |one| self.dispatches.push(one)),
+            (Place::Part, "pc_sample_instructions") => {
+                each(object, |one| self.instructions.push(one))
+            }
+            (Place::Part, "pc_sample_comments") => each(object, |one| self.comments.push(one)),
+            (Place::Part, "pc_sample_stochastic" | "pc_sample_host_trap") => {
+                each(object, |sample: Sample| *self.counts.entry(sample.key()).or_default() += 1)
+            }
+            _ => skip(object),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Sample {
+    record: SampleRecord,
+    /// Negative where the address is in no code object.
+    inst_index: Option<i64>,
+}
+
+impl Sample {
+    fn key(self) -> Key {
+        let SampleRecord { pc, dispatch_id, wave_issued, snapshot } = self.record;
+        let reason = snapshot.and_then(|snapshot| snapshot.stall_reason);
+        Key {
+            dispatch: dispatch_id,
+            pc,
+            text: self.inst_index.and_then(|index| index.try_into().ok()),
+            is_issued: wave_issued.map(|issued| issued != 0),
+            reason: reason.map(|reason| reason.trim_start_matches(REASON_PREFIX).to_owned()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct SampleRecord {
+    pc: Pc,
+    dispatch_id: Option<u64>,
+    wave_issued: Option<u8>,
+    snapshot: Option<Snapshot>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Pc {
+    code_object_id: u64,
+    code_object_offset: u64,
+}
+
+#[derive(Deserialize)]
+struct Snapshot {
+    stall_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct DispatchRecord {
+    start_timestamp: u64,
+    end_timestamp: u64,
+    dispatch_info: DispatchInfo,
+}
+
+impl DispatchRecord {
+    /// In the order of [`SampledDispatches::columns`].
+    fn values(&self) -> [f64; 3] {
+        let ns = self.end_timestamp.saturating_sub(self.start_timestamp);
+        let size = |size: Option<Size>| size.map_or(f64::NAN, |Size { x, y, z }| x * y * z);
+        let info = &self.dispatch_info;
+        [if ns > 0 { ns as f64 } else { f64::NAN }, size(info.grid_size), size(info.workgroup_size)]
+    }
+}
+
+#[derive(Deserialize)]
+struct DispatchInfo {
+    dispatch_id: u64,
+    kernel_id: u64,
+    agent_id: Handle,
+    grid_size: Option<Size>,
+    workgroup_size: Option<Size>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Size {
+    x: f64,
+    y: f64,
+    z: f64,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Handle {
+    handle: u64,
+}
+
+#[derive(Deserialize)]
+struct Agent {
+    id: Handle,
+    #[serde(rename = "type")]
+    kind: u32,
+    node_id: u64,
+}
+
+#[derive(Deserialize)]
+struct Symbol {
+    kernel_id: u64,
+    formatted_kernel_name: String,
+}

@@ -1,0 +1,129 @@
+//! A comparison as JSON. Scripts rely on these fields: add to them, and change none.
+
+use std::io::{self, Write};
+
+use gable_metrics::analysis::Kernel;
+use gable_metrics::compare::{Gate, Pair, Shift, percent_change, whole_total_ns};
+use gable_model::Warning;
+use serde_json::{Map, Value as Json, json};
+
+use super::tables::Joined;
+use super::{Candidate, Run, SideBySide};
+use crate::analysis::json_number as number;
+
+/// Writes every kernel, the chosen tables and the warnings.
+pub fn write_json(
+    mut out: impl Write,
+    tables: &SideBySide<'_>,
+    warnings: &[Warning],
+) -> io::Result<()> {
+    let report = tables.report;
+    let comparison = |(index, candidate): (usize, &Candidate<'_>)| {
+        let Candidate { run: new, comparison, gate } = candidate;
+        let [base_ns, new_ns] = comparison.totals_ns();
+        json!({
+            "new": run(*new),
+            "base_total_ns": number(&base_ns),
+            "new_total_ns": number(&new_ns),
+            "gate": gate.as_ref().map(verdict),
+            "kernels": list(&comparison.pairs, pair),
+            "new_kernels": list(&comparison.added, |one| kernel(one)),
+            "vanished_kernels": list(&comparison.vanished, |one| kernel(one)),
+            "tables": list(&tables.tables, |joined| table(joined, index)),
+        })
+    };
+    let document = json!({
+        "base": run(report.base),
+        "warnings": list(warnings, |warning| json!(warning.message)),
+        "warning_details": warnings,
+        "comparisons": report.candidates.iter().enumerate().map(comparison).collect::<Json>(),
+    });
+    serde_json::to_writer_pretty(&mut out, &document)?;
+    writeln!(out)
+}
+
+fn list<T>(items: &[T], item: impl Fn(&T) -> Json) -> Json {
+    items.iter().map(item).collect()
+}
+
+fn run(run: Run<'_>) -> Json {
+    json!({ "path": run.path, "device": run.analysis.map(|analysis| &analysis.device) })
+}
+
+fn verdict(gate: &Gate<'_>) -> Json {
+    let names = |pairs: &[&Pair<'_>]| list(pairs, |pair| json!(&*pair.new.name));
+    json!({
+        "limit_percent": gate.limit_percent,
+        "result": gate.result(),
+        "failed": names(&gate.failed),
+        "untimed": names(&gate.untimed),
+        "timed_once": names(&gate.timed_once),
+        "noisy": names(&gate.noisy),
+        "grown": names(&gate.grown),
+    })
+}
+
+fn kernel(kernel: &Kernel) -> Json {
+    json!({
+        "name": &*kernel.name,
+        "calls": kernel.timing.calls,
+        "timed_calls": kernel.timing.durations_ns.len(),
+        "total_ns": number(&whole_total_ns(kernel)),
+        "mean_ns": number(&kernel.timing.mean_ns),
+        "median_ns": number(&kernel.timing.median_ns),
+        "limiter": kernel.results.as_ref().map(|results| results.verdict.limiter.name()),
+    })
+}
+
+fn pair(pair: &Pair<'_>) -> Json {
+    let change = pair.change.as_ref().ok();
+    let shift = |shift: &Shift<'_>| {
+        let (base, new) = (&shift.base.value, &shift.new.value);
+        let values = json!({
+            "unit": shift.base.info.unit,
+            "base": number(base),
+            "new": number(new),
+            "change_percent": number(&percent_change(base, new)),
+        });
+        (shift.base.info.name.clone(), values)
+    };
+    json!({
+        "name": &*pair.new.name,
+        "result": pair.outcome().name(),
+        "base_call_ns": change.map(|change| change.base_ns),
+        "new_call_ns": change.map(|change| change.new_ns),
+        "change_percent": change.map(|change| change.percent()),
+        "noise_percent": change.and_then(|change| change.noise_percent()),
+        "unknown_because": pair.change.as_ref().err().map(ToString::to_string),
+        "base": kernel(pair.base),
+        "new": kernel(pair.new),
+        "quantities": pair.shifts().iter().map(shift).collect::<Map<_, _>>(),
+    })
+}
+
+fn table(joined: &Joined<'_>, run: usize) -> Json {
+    let info = &joined.base.info;
+    let metrics = joined.base.metrics.iter().enumerate().map(|(row, metric)| {
+        let values = info.columns.iter().enumerate().filter_map(|(column, info)| {
+            let (base, new) = joined.values((run, row, column))?;
+            let values = json!({
+                "base": number(&base),
+                "new": number(&new.value),
+                "change_percent": number(&percent_change(&base, &new.value)),
+            });
+            Some((info.title.clone(), values))
+        });
+        json!({
+            "id": metric.info.id,
+            "name": metric.info.title,
+            "unit": metric.info.unit,
+            "values": values.collect::<Map<_, _>>(),
+        })
+    });
+    json!({
+        "id": info.id,
+        "title": info.title,
+        "kernel": joined.kernel,
+        "metrics": metrics.collect::<Json>(),
+    })
+}

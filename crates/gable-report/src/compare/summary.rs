@@ -1,0 +1,248 @@
+//! The default view of a comparison: which kernels changed, and what changed in them.
+
+use gable_metrics::analysis::{Kernel, Measurement};
+use gable_metrics::compare::{
+    Comparison, Outcome, Pair, Shift, percent_change, roof_shifts, whole_total_ns,
+};
+use gable_metrics::{Limiter, Unknown};
+
+use super::{Candidate, Report, Run, gate_sentence, signed_percent};
+use crate::ColumnKind::{Name, Number, Text};
+use crate::analysis::{Display, verdict_title};
+use crate::names::{at_level, shortened};
+use crate::numbers::{counted, duration, percent, scaled, significant, with_unit};
+use crate::{Block, Cell, Document, Style};
+
+/// Without `--report-diff`, a quantity is shown when it moved by this many percent or points.
+const NOTABLE: f64 = 5.0;
+/// A narrower terminal gets the kernel table without the calls and totals.
+const WIDTH_FOR_ALL_COLUMNS: usize = 100;
+
+/// For each run, its kernels beside the base's, and the quantities that moved in those that changed.
+pub fn summary(report: &Report<'_>, display: &Display) -> Document {
+    let mut document = Document::default();
+    let threshold = report.threshold.unwrap_or(NOTABLE);
+    for (index, candidate) in report.candidates.iter().enumerate() {
+        let comparison = candidate.comparison;
+        document.heading(1, headline(comparison));
+        let [base_ns, new_ns] = comparison.totals_ns();
+        let mut fields = vec![
+            (Style::Faint.span("Base"), run_text(report.base)),
+            (Style::Faint.span(report.heading(index)), run_text(candidate.run)),
+        ];
+        if let (Ok(base), Ok(new), Ok(change)) =
+            (&base_ns, &new_ns, percent_change(&base_ns, &new_ns))
+        {
+            let (base, new, change) = (duration(*base), duration(*new), signed_percent(change));
+            fields.push((Style::Faint.span("Kernel time"), format!("{base} → {new} ({change})")));
+        }
+        fields.extend(
+            roofs(report.base, candidate.run).map(|text| (Style::Faint.span("Peaks"), text)),
+        );
+        document.blocks.push(Block::Fields(fields));
+
+        let listed = listed_pairs(candidate, display);
+        add_pairs(&mut document, &listed, comparison.pairs.len(), display);
+        add_unpaired(&mut document, "Only in the new run", &comparison.added, display);
+        add_unpaired(&mut document, "Only in the base run", &comparison.vanished, display);
+        add_explanations(&mut document, &listed, threshold, display);
+        if let Some(gate) = &candidate.gate {
+            document.paragraph(
+                if gate.has_passed() { Style::Good } else { Style::Bad },
+                gate_sentence(gate),
+            );
+        }
+    }
+    document
+}
+
+/// Such as `1 kernel slower, 4 within noise, 2 new`.
+fn headline(comparison: &Comparison<'_>) -> String {
+    let count = |outcome| comparison.pairs.iter().filter(|pair| pair.outcome() == outcome).count();
+    let counts = [Outcome::Slower, Outcome::Faster, Outcome::Same, Outcome::Unknown]
+        .map(|outcome| (count(outcome), outcome_look(outcome).0))
+        .into_iter()
+        .chain([(comparison.added.len(), "new"), (comparison.vanished.len(), "vanished")]);
+    let part = |(index, (count, what)): (usize, (usize, &str))| match index {
+        0 => format!("{} {what}", counted(count, "kernel", "kernels")),
+        _ => format!("{count} {what}"),
+    };
+    counts.filter(|(count, _)| *count > 0).enumerate().map(part).collect::<Vec<_>>().join(", ")
+}
+
+fn outcome_look(outcome: Outcome) -> (&'static str, Style) {
+    match outcome {
+        Outcome::Slower => ("slower", Style::Bad),
+        Outcome::Faster => ("faster", Style::Good),
+        Outcome::Same => ("within noise", Style::Faint),
+        Outcome::Unknown => ("undecided", Style::Warning),
+    }
+}
+
+fn run_text(run: Run<'_>) -> String {
+    match run.analysis {
+        Some(analysis) => {
+            format!("{}, on {} ({})", run.path, analysis.device.model, analysis.device.arch)
+        }
+        None => format!("{}, a trace", run.path),
+    }
+}
+
+/// How the new device's data sheet differs, which may be all that changed.
+fn roofs(base: Run<'_>, new: Run<'_>) -> Option<String> {
+    let shifts = roof_shifts(&base.analysis?.quantities, &new.analysis?.quantities);
+    let changed = shifts.iter().filter(|shift| shift.exceeds(NOTABLE));
+    let texts: Vec<_> =
+        changed.map(|shift| format!("{} {}", shift.label, change_cell(shift).text)).collect();
+    (!texts.is_empty()).then(|| texts.join(", "))
+}
+
+/// Those that moved the total most, and every one that fails the gate.
+fn listed_pairs<'a>(candidate: &Candidate<'a>, display: &Display) -> Vec<&'a Pair<'a>> {
+    let has_changed = |pair: &Pair| matches!(pair.outcome(), Outcome::Slower | Outcome::Faster);
+    let failed = candidate.gate.as_ref().map_or(&[][..], |gate| &gate.failed);
+    let failed: std::collections::HashSet<_> = failed.iter().map(|pair| pair.base.rank).collect();
+    let mut pairs: Vec<_> = candidate.comparison.pairs.iter().collect();
+    pairs.sort_by_key(|pair| (!failed.contains(&pair.base.rank), !has_changed(pair)));
+    pairs.truncate(display.listed.max(failed.len()));
+    pairs
+}
+
+fn add_pairs(document: &mut Document, pairs: &[&Pair<'_>], all: usize, display: &Display) {
+    if pairs.is_empty() {
+        return;
+    }
+    let kept = if display.width >= WIDTH_FOR_ALL_COLUMNS { 8 } else { 6 };
+    let mut columns = vec![Name.titled("Kernel")];
+    columns.extend(["Base/call", "New/call", "Change", "Noise"].map(|title| Number.titled(title)));
+    columns.extend([Text.titled("Result"), Number.titled("Calls"), Number.titled("Total")]);
+    columns.truncate(kept);
+    let rows = pairs.iter().map(|pair| pair_row(pair, display).into_iter().take(kept).collect());
+    document.table(columns, rows);
+    add_rest(document, all - pairs.len());
+}
+
+fn pair_row(pair: &Pair<'_>, display: &Display) -> [Cell; 8] {
+    let (result, style) = outcome_look(pair.outcome());
+    let times = match &pair.change {
+        Ok(change) => [Ok(change.base_ns), Ok(change.new_ns)],
+        Err(_) => [pair.base, pair.new].map(|kernel| kernel.timing.mean_ns.clone()),
+    };
+    let noise = pair.change.clone().and_then(|change| {
+        let reason = || Unknown::Stated("one time from each run has no spread".into());
+        change.noise_percent().ok_or_else(reason)
+    });
+    let noise_text = |noise: f64| match noise {
+        100.0.. => signed_percent(noise),
+        _ => format!("±{}", percent(noise)),
+    };
+    let calls = match (pair.base.timing.calls, pair.new.timing.calls) {
+        (base, new) if base == new => Cell::number(new as f64, new.to_string()),
+        (base, new) => Cell::number(new as f64, format!("{base} → {new}")).styled(Style::Warning),
+    };
+    let total_text = |ns: f64| format!("{}{}", if ns > 0.0 { "+" } else { "" }, duration(ns));
+    [
+        Cell::text(at_level(&pair.new.name, display.name_level)),
+        Cell::value(&times[0], duration),
+        Cell::value(&times[1], duration),
+        Cell::value(&pair.change.clone().map(|change| change.percent()), signed_percent)
+            .styled(style),
+        Cell::value(&noise, noise_text),
+        Cell::text(result).styled(style),
+        calls,
+        Cell::value(&pair.total_change_ns(), total_text),
+    ]
+}
+
+fn add_rest(document: &mut Document, rest: usize) {
+    if rest > 0 {
+        let rest = counted(rest, "more kernel", "more kernels");
+        document.paragraph(Style::Faint, format!("{rest}: see --max-stat-num."));
+    }
+}
+
+fn add_unpaired(document: &mut Document, title: &str, kernels: &[&Kernel], display: &Display) {
+    if kernels.is_empty() {
+        return;
+    }
+    document.heading(2, title);
+    let row = |kernel: &&Kernel| {
+        vec![
+            Cell::text(at_level(&kernel.name, display.name_level)),
+            Cell::number(kernel.timing.calls as f64, kernel.timing.calls.to_string()),
+            Cell::value(&whole_total_ns(kernel), duration),
+            Cell::value(&kernel.timing.percent, percent),
+        ]
+    };
+    let numbers = ["Calls", "Total", "Share"].map(|title| Number.titled(title));
+    let columns: Vec<_> = [Name.titled("Kernel")].into_iter().chain(numbers).collect();
+    document.table(columns, kernels.iter().take(display.listed).map(row));
+    add_rest(document, kernels.len().saturating_sub(display.listed));
+}
+
+fn add_explanations(
+    document: &mut Document,
+    pairs: &[&Pair<'_>],
+    threshold: f64,
+    display: &Display,
+) {
+    let names: Vec<_> =
+        pairs.iter().map(|pair| at_level(&pair.new.name, display.name_level)).collect();
+    let names: Vec<_> = names.iter().map(|name| &**name).collect();
+    for (pair, name) in pairs.iter().zip(shortened(&names, display.width * 2 / 3)) {
+        let (known, Ok(change)) = (pair.shifts(), &pair.change) else { continue };
+        let how_much = match pair.outcome() {
+            _ if known.is_empty() => continue,
+            Outcome::Slower => format!("{}× as long", significant(change.ratio())),
+            Outcome::Faster => format!("{}× as fast", significant(change.ratio().recip())),
+            Outcome::Same | Outcome::Unknown => continue,
+        };
+        document.heading(2, format!("{name}: {how_much}"));
+        let moved: Vec<_> = known.iter().filter(|shift| shift.exceeds(threshold)).collect();
+        let mut sentences = Vec::from_iter(verdicts(pair));
+        if moved.is_empty() {
+            sentences.push(format!(
+                "None of the {} that both runs know moved by more than {threshold}%.",
+                counted(known.len(), "quantity", "quantities")
+            ));
+        }
+        if !sentences.is_empty() {
+            document.paragraph(Style::Plain, sentences.join(" "));
+        }
+        if !moved.is_empty() {
+            let numbers = ["Base", "New", "Change"].map(|title| Number.titled(title));
+            let columns: Vec<_> = [Text.titled("A call")].into_iter().chain(numbers).collect();
+            document.table(columns, moved.into_iter().map(shift_row));
+        }
+    }
+}
+
+fn verdicts(pair: &Pair<'_>) -> Option<String> {
+    let title = |kernel: &Kernel| {
+        let verdict = &kernel.results.as_ref()?.verdict;
+        (verdict.limiter != Limiter::Unknown).then(|| verdict_title(verdict))
+    };
+    Some(match (title(pair.base)?, title(pair.new)?) {
+        (base, new) if base == new => format!("In both runs {base}."),
+        (base, new) => format!("Was {base}. Is now {new}."),
+    })
+}
+
+fn shift_row(shift: &Shift<'_>) -> Vec<Cell> {
+    let cell = |one: &Measurement| {
+        let text = |number| match &*one.info.unit {
+            "Instructions" => scaled(number, ""),
+            unit => with_unit(number, unit),
+        };
+        Cell::value(&one.value, text).doubted(one.doubt)
+    };
+    vec![Cell::text(shift.label), cell(shift.base), cell(shift.new), change_cell(shift)]
+}
+
+fn change_cell(shift: &Shift<'_>) -> Cell {
+    match shift.change() {
+        Ok(points) if shift.is_share() => Cell::number(points, format!("{points:+.1} points")),
+        Ok(change) => Cell::number(change, signed_percent(change)),
+        Err(_) => Cell::text("from zero"),
+    }
+}
