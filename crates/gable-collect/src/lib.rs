@@ -1,6 +1,7 @@
 //! Launches programs under gable's runtime and gathers what they record.
 
 pub mod launch;
+pub mod nvidia;
 pub mod output_directory;
 pub mod runtime;
 mod signals;

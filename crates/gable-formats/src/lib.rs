@@ -1,6 +1,7 @@
 //! The files that gable reads and writes, one module per format.
 
 pub mod analysis_database;
+pub mod counter_table;
 pub mod delimited;
 pub mod manifest;
 pub mod trace;

@@ -2,7 +2,9 @@
 
 mod analyze;
 mod compare;
+mod doctor;
 mod output;
+mod profile;
 mod progress;
 mod shims;
 mod traces;
@@ -22,6 +24,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    /// Collect hardware counters for each kernel of a program, and analyze them
+    Profile(profile::Flags),
     /// Say what limits each kernel of a recorded workload
     Analyze(Box<analyze::Flags>),
     /// Say which kernels got slower or faster from one run to another, and why
@@ -32,6 +36,8 @@ enum Verb {
     Convert(traces::convert::Flags),
     /// Run SQL on a trace, through the views of rocpd
     Query(traces::query::Flags),
+    /// Check what can be collected here, and say how to enable the rest
+    Doctor,
     /// Install gable under the names of the ROCm tools that it replaces
     Shims(shims::Flags),
 }
@@ -47,6 +53,8 @@ fn run() -> anyhow::Result<ExitCode> {
         Verb::Report(flags) => traces::report::run(flags),
         Verb::Convert(flags) => traces::convert::run(flags),
         Verb::Query(flags) => traces::query::run(flags),
+        Verb::Profile(flags) => profile::run(flags),
+        Verb::Doctor => doctor::run(),
         Verb::Shims(flags) => shims::run(flags),
     }
 }

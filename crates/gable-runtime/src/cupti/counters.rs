@@ -1,23 +1,32 @@
 //! Counts launches in batches, because starting and stopping the counters costs more than a launch.
 
 use std::ffi::CString;
+use std::sync::Once;
+use std::time::{Duration, Instant};
 
 use gable_cupti::driver::{Context, Driver};
 use gable_cupti::metrics::Schedule;
 use gable_cupti::range::RangeProfiler;
-use gable_cupti::{Cupti, Result};
+use gable_cupti::{Cupti, Result, layout};
 use gable_wire::Recording;
-use gable_wire::records::{BATCH_SETTING, CHIP_SETTING, KernelCounters, PROFILE_SETTING};
+use gable_wire::records::{CHIP_SETTING, KernelCounters, PACE_SETTING, PROFILE_SETTING, Pace};
 
 use super::{profile, report};
 use crate::recorder::with_stream;
+
+/// Larger batches are no faster on an H100, since their data takes longer to clear and decode.
+const BATCH_SIZE: u32 = 32;
+
+/// How long a process that takes turns waits for the counters, and how often it asks for them.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+const RETRY_INTERVAL: Duration = Duration::from_millis(2);
 
 /// The counters of one pass, on each device that the process uses.
 pub(super) struct Counters {
     cupti: &'static Cupti,
     names: Vec<&'static str>,
     chip: CString,
-    batch_size: u32,
+    pace: Pace,
     /// At most one for each device.
     sessions: Vec<Session>,
     /// Devices of another kind, and those whose counters could not be had.
@@ -40,7 +49,7 @@ impl Counters {
             cupti,
             names: from.setting(PROFILE_SETTING)?.split(' ').collect(),
             chip: CString::new(from.setting(CHIP_SETTING)?).ok()?,
-            batch_size: from.setting(BATCH_SETTING)?.parse().ok()?,
+            pace: Pace::named(from.setting(PACE_SETTING)?)?,
             sessions: Vec::new(),
             left_out: Vec::new(),
             over: false,
@@ -52,7 +61,16 @@ impl Counters {
         if self.over || self.left_out.contains(&device) {
             return;
         }
-        if report(self.start(driver, context, device)) != Some(true) {
+        let deadline = Instant::now() + LONGEST_WAIT;
+        let mut started = self.start(driver, context, device);
+        while self.pace == Pace::TakingTurns
+            && started.as_ref().is_err_and(|error| error.code == layout::CUPTI_ERROR_HARDWARE_BUSY)
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(RETRY_INTERVAL);
+            started = self.start(driver, context, device);
+        }
+        if report(started) != Some(true) {
             self.left_out.push(device);
             self.release_where(driver, |session| session.device == device);
         }
@@ -69,12 +87,16 @@ impl Counters {
             return Ok(false);
         }
         let schedule = Schedule::of_all(self.cupti, &self.chip, &self.names)?;
-        let profiler = RangeProfiler::new(schedule, context, self.batch_size)?;
-        let mut session = Session { context, device, profiler, batch: None };
-        session.start(driver)?;
-        self.sessions.push(session);
-        profile::finish_at_exit();
-        Ok(true)
+        let profiler = RangeProfiler::new(schedule, context, self.batch_size())?;
+        self.sessions.push(Session { context, device, profiler, batch: None });
+        let started = self.session(context).map_or(Ok(()), |session| session.start(driver));
+        static LIBRARIES_STARTED: Once = Once::new();
+        LIBRARIES_STARTED.call_once(profile::finish_at_exit);
+        started.map(|()| true)
+    }
+
+    fn batch_size(&self) -> u32 {
+        if self.pace == Pace::Batches { BATCH_SIZE } else { 1 }
     }
 
     fn session(&mut self, context: Context) -> Option<&mut Session> {
@@ -83,7 +105,7 @@ impl Counters {
 
     /// Notes a launch that succeeded.
     pub(super) fn launched(&mut self, driver: &Driver, context: Context, correlation: u32) {
-        let batch_size = self.batch_size as usize;
+        let batch_size = self.batch_size() as usize;
         if let Some(session) = self.session(context)
             && let Some(batch) = &mut session.batch
         {
@@ -91,6 +113,9 @@ impl Counters {
             if batch.len() >= batch_size {
                 session.save(driver);
             }
+        }
+        if self.pace == Pace::TakingTurns {
+            self.release(driver);
         }
     }
 

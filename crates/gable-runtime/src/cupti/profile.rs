@@ -128,9 +128,10 @@ impl Pass {
     fn before(&self, call: DriverCall<'_>, state: &mut State) {
         let function = call.function();
         if CONTEXT_ENDS.contains(&function) {
-            self.leave_contexts(state);
-        } else if LAUNCH_FUNCTIONS.contains(&function) {
-            let place = call.context().and_then(|context| self.locate(context, state));
+            return self.leave_contexts(state);
+        }
+        let place = call.context().and_then(|context| self.locate(context, state));
+        if LAUNCH_FUNCTIONS.contains(&function) {
             if let (Some((context, device)), Some(counters), 0) =
                 (place, &mut state.counters, state.captures)
             {

@@ -6,8 +6,37 @@ use crate::{StringId, record};
 pub const PROFILE_SETTING: &str = "profile.counters";
 /// The chip that the counters are for. The pass that takes times has none.
 pub const CHIP_SETTING: &str = "profile.chip";
-/// How many launches are counted before their values are saved.
-pub const BATCH_SETTING: &str = "profile.batch";
+/// The name of the pass's [`Pace`].
+pub const PACE_SETTING: &str = "profile.pace";
+
+/// When a process saves what it has counted. Each is slower than the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// After a batch of launches, and at exit.
+    Batches,
+    /// After each launch, for a process that ends without running its exit handlers.
+    EachLaunch,
+    /// After each launch, and it then leaves the counters to other processes, or waits for them.
+    TakingTurns,
+}
+
+impl Pace {
+    /// Its value in [`PACE_SETTING`].
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Batches => "batches",
+            Self::EachLaunch => "each-launch",
+            Self::TakingTurns => "taking-turns",
+        }
+    }
+
+    /// The reverse of [`Self::name`].
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Batches, Self::EachLaunch, Self::TakingTurns]
+            .into_iter()
+            .find(|it| it.name() == name)
+    }
+}
 
 record! {
     /// The CUPTI that the process uses.

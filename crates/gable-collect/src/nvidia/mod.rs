@@ -1,0 +1,83 @@
+//! Counters from NVIDIA GPUs: the program runs once for times and once for each pass of counters.
+
+mod join;
+mod libraries;
+mod machine;
+mod plan;
+mod profile;
+mod profiler;
+mod run;
+
+use std::io;
+
+pub use libraries::find_cupti;
+pub use machine::{Gpu, Machine, permission_advice};
+pub use profile::Profile;
+pub use profiler::{Profiler, Step};
+
+use crate::launch::{LaunchError, Outcome};
+use crate::runtime::UnpackError;
+
+/// Why nothing could be collected.
+#[derive(Debug, thiserror::Error)]
+pub enum NvidiaError {
+    /// `libcuda.so.1` does not load.
+    #[error(
+        "no NVIDIA GPU: the driver cannot be loaded ({0}); install it, or start the container \
+         with `--gpus all`"
+    )]
+    NoDriver(String),
+    /// The driver offers no device.
+    #[error("no NVIDIA GPU: {0}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")]
+    NoDevice(String),
+    /// No CUPTI that suits the driver was found.
+    #[error(
+        "no usable CUPTI: {reason}; run `pip install {package}`, or set GABLE_CUPTI to a \
+         libcupti.so of CUDA 12.6 or later"
+    )]
+    NoCupti {
+        /// What the search found.
+        reason: String,
+        /// The package that suits the driver.
+        package: &'static str,
+    },
+    /// CUPTI or the driver refused.
+    #[error("{}", machine::explain(.0))]
+    Cupti(gable_cupti::Error),
+    /// The program never reached the driver.
+    #[error(
+        "the program launched no kernel: it never started CUDA, or did so in a process that does \
+         not inherit its environment, as under sudo, ssh or docker"
+    )]
+    NoCuda,
+    /// The program used the driver but ran nothing.
+    #[error("the program started CUDA but launched no kernel, so there is nothing to profile")]
+    NoKernel,
+    /// The program failed before its first kernel.
+    #[error("the program {} before it launched a kernel", .0.failure().unwrap_or_default())]
+    ProgramFailed(Outcome),
+    /// The runtime could not follow the program.
+    #[error("no kernel was recorded: {0}")]
+    NothingRecorded(String),
+    /// The runtime could not start the counters.
+    #[error("{0}")]
+    Refused(String),
+    /// The program chose a device that gable cannot describe.
+    #[error("the program used a GPU that gable cannot see; give both one CUDA_VISIBLE_DEVICES")]
+    HiddenDevice,
+    /// The program did not start.
+    #[error(transparent)]
+    Launch(#[from] LaunchError),
+    /// The runtime has no place to go.
+    #[error(transparent)]
+    Unpack(#[from] UnpackError),
+    /// The records of a run have no place to go.
+    #[error("cannot keep a run's records in {}: {}; set TMPDIR", std::env::temp_dir().display(), .0)]
+    Scratch(io::Error),
+}
+
+impl From<gable_cupti::Error> for NvidiaError {
+    fn from(error: gable_cupti::Error) -> Self {
+        Self::Cupti(error)
+    }
+}

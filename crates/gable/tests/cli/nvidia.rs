@@ -1,0 +1,112 @@
+//! A machine whose driver and CUPTI are a stand-in that replays the H100 recording in `examples/`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use gable_formats::manifest::Manifest;
+use gable_testkit::project_root;
+use tempfile::TempDir;
+
+use crate::{gable, stdout_of};
+
+/// The example's kernels, as the driver names them and as gable should.
+const KERNELS: [(&str, &str); 3] = [
+    ("_Z12stream_triadP6float4PKS_S2_f", "stream_triad("),
+    ("_Z11iterate_mapPfff", "iterate_map("),
+    ("_Z14chase_pointersPjPKjj", "chase_pointers("),
+];
+
+/// A row of `pmc_perf.csv`.
+pub type Row = BTreeMap<String, String>;
+
+pub fn example() -> PathBuf {
+    project_root().join("examples/h100")
+}
+
+pub fn rows(workload: &Path) -> Vec<Row> {
+    let table = csv::Reader::from_path(workload.join("pmc_perf.csv")).unwrap();
+    table.into_deserialize().map(Result::unwrap).collect()
+}
+
+pub fn manifest(workload: &Path) -> Manifest {
+    Manifest::read(workload).unwrap().unwrap()
+}
+
+/// The directory with the stand-in's libraries and its program, `app`.
+fn build() -> &'static Path {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    BUILT.get_or_init(|| {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/nvidia_stand_in");
+        let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("nvidia_stand_in");
+        std::fs::create_dir_all(&built).unwrap();
+        let compile = |compiler: &str, file: &str, flags: &str| {
+            let mut command = Command::new(compiler);
+            command.current_dir(&built).args(["-Wall", "-Wextra", "-Werror"]);
+            stdout_of(command.arg(source.join(file)).args(flags.split(' ')));
+        };
+        let library = "-std=c++17 -shared -fPIC -Wl,-soname,libcuda.so.1 -ldl -o libcuda.so.1";
+        compile("c++", "library.cpp", library);
+        compile("cc", "program.c", "libcuda.so.1 -o app");
+        // One file under both names, so that the two halves share their state.
+        let _ = std::os::unix::fs::symlink("libcuda.so.1", built.join("libcupti.so.13"));
+        built
+    })
+}
+
+/// A working directory with the table that the stand-in replays.
+pub struct StandIn(TempDir);
+
+impl StandIn {
+    pub fn new() -> Self {
+        Self::replaying(&rows(&example()))
+    }
+
+    pub fn replaying(rows: &[Row]) -> Self {
+        let mut passes: Vec<_> =
+            manifest(&example()).passes.into_iter().map(|p| p.counters).collect();
+        let counters = || rows[0].keys().filter(|name| name.contains("__"));
+        // The example needed no pass for tensor operations.
+        let tensor = counters().filter(|name| !passes.concat().contains(name)).cloned().collect();
+        passes.push(tensor);
+        let mut table: String =
+            passes.iter().map(|pass| format!("pass {}\n", pass.join(" "))).collect();
+        for row in rows {
+            let (name, _) =
+                KERNELS.iter().find(|(_, start)| row["Kernel_Name"].starts_with(start)).unwrap();
+            let [grid, block] =
+                ["Grid_Size", "Workgroup_Size"].map(|c| row[c].parse::<u64>().unwrap());
+            write!(table, "kernel {name} {} {block}", grid / block).unwrap();
+            for column in [
+                "LDS_Per_Workgroup",
+                "Scratch_Per_Workitem",
+                "Arch_VGPR",
+                "Start_Timestamp",
+                "End_Timestamp",
+            ] {
+                write!(table, " {}", row[column]).unwrap();
+            }
+            table.extend(counters().map(|counter| format!(" {counter} {}", row[counter])));
+            table.push('\n');
+        }
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("table"), table).unwrap();
+        std::os::unix::fs::symlink(build().join("app"), directory.path().join("app")).unwrap();
+        Self(directory)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// gable on this machine, where `./app` is the stand-in's program.
+    pub fn gable(&self) -> Command {
+        let mut command = gable();
+        command.current_dir(self.0.path()).env_remove("GABLE_CUPTI");
+        command.env("LD_LIBRARY_PATH", build()).env("STAND_IN_REPLAY", self.path("table"));
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        command
+    }
+}

@@ -1,0 +1,323 @@
+// Stands in for both libcuda and CUPTI, and replays launches that an H100 ran.
+//
+// STAND_IN_REPLAY names the table to replay, and STAND_IN_FAULT a way to misbehave. Like the real
+// libraries it keeps records until they are flushed, knows ranges by their order alone, and lets a
+// wait spoil a graph capture. Structures are reached by offset, apart from gable's declarations.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fstream>
+#include <map>
+#include <set>
+#include <sstream>
+#include <string>
+#include <sys/file.h>
+#include <vector>
+
+namespace {
+
+struct Kernel {
+    std::string name;
+    uint32_t blocks, threads, shared_bytes, local_bytes, registers;
+    uint64_t start, end;
+    std::map<std::string, double> counters;
+};
+
+struct Execution {
+    const Kernel *kernel;
+    uint32_t correlation, graph;
+};
+
+struct State {
+    std::vector<Kernel> kernels;
+    std::map<std::string, size_t> pass_of;
+    void (*callback)(void *, uint32_t, uint32_t, const void *) = nullptr;
+    std::set<uint32_t> enabled;
+    void (*lend)(char **, size_t *, size_t *) = nullptr;
+    void (*receive)(void *, uint32_t, char *, size_t, size_t) = nullptr;
+    uint32_t correlation = 0;
+    std::vector<Execution> unflushed;
+    bool tracing = false, running = false, capturing = false, counting = false, reserved = false;
+    std::vector<const Kernel *> graph, ranges;
+    size_t capacity = 0;
+    char *data = nullptr;
+    int table = open(std::getenv("STAND_IN_REPLAY"), O_RDONLY | O_CLOEXEC);
+};
+
+// Never destroyed, because gable's exit handler still calls in.
+State &state = *new State;
+
+const char *const kFunctions[] = {"INVALID",
+                                  "cuLaunchKernel",
+                                  "cuCtxSynchronize",
+                                  "cuStreamBeginCapture_v2",
+                                  "cuStreamEndCapture",
+                                  "cuGraphLaunch",
+                                  "cuDevicePrimaryCtxReset_v2"};
+enum Function : uint32_t { Launch = 1, Synchronize, BeginCapture, EndCapture, GraphLaunch, Reset };
+constexpr size_t kRecordSize = 216;
+
+template <typename T> T &at(void *structure, size_t offset) {
+    return *reinterpret_cast<T *>(static_cast<char *>(structure) + offset);
+}
+
+bool fault(const char *name) {
+    const char *chosen = std::getenv("STAND_IN_FAULT");
+    return chosen && !std::strcmp(chosen, name);
+}
+
+void load_table() {
+    std::ifstream table(std::getenv("STAND_IN_REPLAY"));
+    size_t passes = 0;
+    for (std::string line, word; std::getline(table, line);) {
+        std::istringstream words(line);
+        words >> word;
+        if (word == "pass") {
+            for (++passes; words >> word;)
+                state.pass_of[word] = passes;
+        } else {
+            Kernel &kernel = state.kernels.emplace_back();
+            words >> kernel.name >> kernel.blocks >> kernel.threads >> kernel.shared_bytes >>
+                kernel.local_bytes >> kernel.registers >> kernel.start >> kernel.end;
+            while (words >> word)
+                words >> kernel.counters[word];
+        }
+    }
+}
+
+// Runs `body` between the two callbacks of a driver function.
+template <typename Body>
+int traced(Function function, Body body, void *arguments = nullptr, const char *symbol = nullptr) {
+    int result = 0;
+    uint64_t data[9] = {};
+    at<const char *>(data, 8) = kFunctions[function];
+    at<void *>(data, 16) = arguments;
+    at<int *>(data, 24) = &result;
+    at<const char *>(data, 32) = symbol;
+    at<void *>(data, 40) = &state;
+    const uint32_t correlation = at<uint32_t>(data, 64) = ++state.correlation;
+    for (uint32_t site : {0, 1}) {
+        if (site == 1)
+            result = body(correlation);
+        at<uint32_t>(data, 0) = site;
+        if (state.enabled.count(function))
+            state.callback(nullptr, 1, function, data);
+    }
+    return result;
+}
+
+void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
+    state.running = true;
+    if (state.tracing)
+        state.unflushed.push_back({kernel, correlation, graph});
+    if (state.counting)
+        state.ranges.push_back(kernel);
+}
+
+void write_record(char *record, const Execution &execution) {
+    const Kernel &kernel = *execution.kernel;
+    at<uint32_t>(record, 0) = 10;
+    at<uint16_t>(record, 6) = kernel.registers;
+    at<uint64_t>(record, 16) = state.running ? 0 : kernel.start;
+    at<uint64_t>(record, 24) = state.running ? 0 : kernel.end;
+    const uint32_t shape[] = {kernel.blocks, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes};
+    std::memcpy(record + 52, shape, sizeof shape);
+    at<uint32_t>(record, 84) = kernel.local_bytes;
+    at<uint32_t>(record, 92) = execution.correlation;
+    at<const char *>(record, 104) = kernel.name.c_str();
+    at<uint32_t>(record, 156) = execution.graph;
+}
+
+using Passes = std::set<size_t>;
+
+} // namespace
+
+extern "C" {
+
+// The driver.
+
+int cuInit(unsigned) {
+    if (fault("no-device"))
+        return 100;
+    load_table();
+    if (const char *path = std::getenv("CUDA_INJECTION64_PATH"))
+        reinterpret_cast<int (*)()>(dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
+    return 0;
+}
+
+int cuGetErrorName(int code, const char **name) {
+    return *name = code == 100 ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_UNKNOWN", 0;
+}
+int cuDriverGetVersion(int *version) { return *version = 13000, 0; }
+int cuDeviceGetCount(int *count) { return *count = 1, 0; }
+int cuDeviceGetName(char *name, int, int) { return std::strcpy(name, "NVIDIA H100 80GB HBM3"), 0; }
+int cuDeviceGetUuid_v2(char *uuid, int) { return std::memset(uuid, 7, 16), 0; }
+int cuCtxGetDevice(int *device) { return *device = 0, 0; }
+int cuCtxPushCurrent_v2(void *) { return 0; }
+int cuCtxPopCurrent_v2(void **) { return 0; }
+int cuDevicePrimaryCtxRetain(void **context, int) { return *context = &state, 0; }
+int cuDevicePrimaryCtxRelease_v2(int) { return 0; }
+int cuStreamIsCapturing(void *, int *status) { return *status = state.capturing, 0; }
+
+int cuDeviceGetAttribute(int *value, int attribute, int) {
+    const std::map<int, int> h100 = {{10, 32},   {13, 1980000},  {16, 132},   {36, 2619000},
+                                     {37, 5120}, {38, 52428800}, {39, 2048},  {75, 9},
+                                     {76, 0},    {81, 233472},   {82, 65536}, {87, 2},
+                                     {106, 32},  {111, 1024}};
+    return *value = h100.at(attribute), 0;
+}
+
+int cuCtxSynchronize() {
+    if (state.capturing)
+        std::abort();
+    return traced(Synchronize, [](uint32_t) { return state.running = false, 0; });
+}
+
+// What the test program does.
+
+size_t standInKernels() { return state.kernels.size(); }
+
+int standInLaunch(size_t row, bool valid) {
+    const Kernel &kernel = state.kernels.at(row);
+    uint32_t arguments[14] = {0, 0, kernel.blocks, 1, 1, kernel.threads, 1, 1};
+    const auto launch = [&](uint32_t correlation) {
+        if (valid && state.capturing)
+            state.graph.push_back(&kernel);
+        else if (valid)
+            execute(&kernel, correlation, 0);
+        return valid ? 0 : 1;
+    };
+    return traced(Launch, launch, arguments, kernel.name.c_str());
+}
+
+int standInCapture(bool begin) {
+    return traced(begin ? BeginCapture : EndCapture,
+                  [=](uint32_t) { return state.capturing = begin, 0; });
+}
+
+int standInLaunchGraph() {
+    return traced(GraphLaunch, [](uint32_t correlation) {
+        for (const Kernel *kernel : state.graph)
+            execute(kernel, correlation, 1);
+        return 0;
+    });
+}
+
+int standInReset() {
+    return traced(Reset, [](uint32_t) { return state.reserved ? std::abort(), 1 : 0; });
+}
+
+// CUPTI: callbacks and activity.
+
+int cuptiGetVersion(uint32_t *version) { return *version = fault("old-cupti") ? 22 : 130001, 0; }
+int cuptiGetResultString(int, const char **name) { return *name = "CUPTI_ERROR", 0; }
+int cuptiEnableCallback(uint32_t, void *, int, uint32_t id) { return state.enabled.insert(id), 0; }
+
+int cuptiGetCallbackName(int, uint32_t id, const char **name) {
+    return id < std::size(kFunctions) ? *name = kFunctions[id], 0 : 1;
+}
+
+int cuptiSubscribe(void **, decltype(state.callback) callback, void *) {
+    return fault("another-profiler") ? 39 : (state.callback = callback, 0);
+}
+
+int cuptiActivityRegisterCallbacks(decltype(state.lend) lend, decltype(state.receive) receive) {
+    return state.lend = lend, state.receive = receive, 0;
+}
+
+int cuptiActivityEnable(int kind) { return state.tracing |= kind == 10, 0; }
+int cuptiActivityGetNumDroppedRecords(void *, uint32_t, size_t *count) { return *count = 0, 0; }
+
+int cuptiActivityGetNextRecord(char *buffer, size_t used, char **record) {
+    *record = *record ? *record + kRecordSize : buffer;
+    return *record < buffer + used ? 0 : 12;
+}
+
+int cuptiActivityFlushAll(uint32_t forced) {
+    while (!state.unflushed.empty() && (forced || !state.running)) {
+        char *buffer;
+        size_t size, most;
+        state.lend(&buffer, &size, &most);
+        const size_t count = std::min(state.unflushed.size(), size / kRecordSize);
+        for (size_t i = 0; i < count; ++i)
+            write_record(buffer + i * kRecordSize, state.unflushed[i]);
+        state.unflushed.erase(state.unflushed.begin(), state.unflushed.begin() + count);
+        state.receive(nullptr, 0, buffer, size, count * kRecordSize);
+    }
+    return 0;
+}
+
+// CUPTI: scheduling. Counters fit one pass if they shared one on the H100.
+
+int cuptiProfilerInitialize(void *) { return 0; }
+int cuptiDeviceGetChipName(void *p) { return at<const char *>(p, 24) = "GH100", 0; }
+int cuptiProfilerHostInitialize(void *p) { return at<Passes *>(p, 40) = new Passes, 0; }
+int cuptiProfilerHostDeinitialize(void *p) { return delete at<Passes *>(p, 16), 0; }
+int cuptiProfilerHostGetConfigImageSize(void *p) { return at<size_t>(p, 24) = 1, 0; }
+int cuptiProfilerHostGetConfigImage(void *p) {
+    return *at<char *>(p, 32) = at<Passes *>(p, 16)->size(), 0;
+}
+int cuptiProfilerHostGetNumOfPasses(void *p) { return at<size_t>(p, 32) = *at<char *>(p, 24), 0; }
+
+int cuptiProfilerHostConfigAddMetrics(void *p) {
+    for (size_t i = 0; i < at<size_t>(p, 32); ++i) {
+        const auto pass = state.pass_of.find(at<const char **>(p, 24)[i]);
+        if (pass == state.pass_of.end())
+            return 1;
+        at<Passes *>(p, 16)->insert(pass->second);
+    }
+    return 0;
+}
+
+// CUPTI: the range profiler. Its data is a count of ranges, and then their kernels.
+
+int cuptiRangeProfilerEnable(void *) {
+    return fault("no-permission") ? 35 : (state.reserved = true, 0);
+}
+int cuptiRangeProfilerDisable(void *) {
+    return flock(state.table, LOCK_UN), state.reserved = false, 0;
+}
+int cuptiRangeProfilerGetCounterDataSize(void *p) {
+    return at<size_t>(p, 56) = 8 + 8 * at<size_t>(p, 40), 0;
+}
+int cuptiRangeProfilerCounterDataImageInitialize(void *p) { return *at<size_t *>(p, 32) = 0, 0; }
+int cuptiRangeProfilerGetCounterDataInfo(void *p) {
+    return at<size_t>(p, 32) = *at<size_t *>(p, 16), 0;
+}
+int cuptiRangeProfilerStop(void *p) { return state.counting = false, at<uint8_t>(p, 40) = 1, 0; }
+
+int cuptiRangeProfilerSetConfig(void *p) {
+    state.data = at<char *>(p, 48);
+    state.capacity = at<size_t>(p, 64);
+    return *at<char *>(p, 32) == 1 ? 0 : 1;
+}
+
+int cuptiRangeProfilerStart(void *) {
+    // One process at a time has the counters.
+    if (flock(state.table, LOCK_EX | LOCK_NB))
+        return 26;
+    state.ranges.assign(fault("stray-range") ? 1 : 0, &state.kernels.back());
+    return state.counting = true, 0;
+}
+
+int cuptiRangeProfilerDecodeData(void *p) {
+    const size_t count = at<size_t>(state.data, 0) = std::min(state.ranges.size(), state.capacity);
+    std::copy_n(state.ranges.begin(), count, &at<const Kernel *>(state.data, 8));
+    return at<size_t>(p, 24) = state.ranges.size() - count, 0;
+}
+
+int cuptiProfilerHostEvaluateToGpuValues(void *p) {
+    const auto &counters = at<const Kernel **>(p, 24)[1 + at<size_t>(p, 40)]->counters;
+    for (size_t i = 0; i < at<size_t>(p, 56); ++i) {
+        const auto found = counters.find(at<const char **>(p, 48)[i]);
+        at<double *>(p, 64)[i] = found == counters.end() ? NAN : found->second;
+    }
+    return 0;
+}
+
+} // extern "C"
