@@ -317,3 +317,32 @@ struct Symbol {
     kernel_id: u64,
     formatted_kernel_name: String,
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const FILE: &str = r#"{"rocprofiler-sdk-tool": [{"buffer_records": {
+        "kernel_dispatch": [{"start_timestamp": 5, "end_timestamp": 9,
+            "dispatch_info": {"dispatch_id": 1, "kernel_id": 2, "agent_id": {"handle": 3}}}],
+        "pc_sample_host_trap": [{"inst_index": 0,
+            "record": {"dispatch_id": 1, "pc": {"code_object_id": 4, "code_object_offset": 8}}}]},
+        "strings": {"pc_sample_instructions": ["s_nop"]}}]}"#;
+
+    proptest! {
+        #![proptest_config(gable_testkit::seeded(200))]
+
+        #[test]
+        fn other_numbers_lose_no_sample(which in 0..9usize, number in "-?[0-9]{1,21}") {
+            let (place, _) = FILE.match_indices(|c: char| c.is_ascii_digit()).nth(which).unwrap();
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, [&FILE[..place], &number, &FILE[place + 1..]].concat()).unwrap();
+            match PcSamples::read(file.path()) {
+                Ok(samples) => prop_assert_eq!(samples.by_instruction(|_| true)[0].count, 1),
+                Err(error) => prop_assert!(error.to_string().contains(" at line "), "{error}"),
+            }
+        }
+    }
+}

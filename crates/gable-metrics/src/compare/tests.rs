@@ -91,7 +91,8 @@ fn runs_of_one_program_seldom_differ() {
         };
         (0..calls).map(call).collect()
     };
-    for (base, new, most) in [(3, 3, 60), (3, 4, 60), (10, 10, 60), (10, 14, 60), (200, 200, 0)] {
+    // A margin of 95% gives 50 alarms in 1,000, give or take 7.
+    for (base, new, most) in [(3, 3, 70), (3, 4, 70), (10, 10, 70), (10, 14, 70), (200, 200, 0)] {
         let outcomes = (0..1000).map(|_| change(&jittered(base), &jittered(new)).outcome());
         let alarms = outcomes.filter(|outcome| *outcome == Outcome::Slower).count();
         assert!(alarms <= most, "{alarms} of 1000 with {base} and {new} calls");

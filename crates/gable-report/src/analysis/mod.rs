@@ -16,7 +16,7 @@ pub use json::write_json;
 pub use page::{PageContents, detailed_kernels, page};
 pub use pc_samples::{pc_sample_panel, pc_sample_table};
 pub use summary::{evidence_text, summary, verdict_fields, verdict_title};
-pub(crate) use tables::{fixed, metric_table, system_table};
+pub(crate) use tables::{fixed, kernel_table, metric_table, system_table};
 pub use tables::{statistics, tables};
 
 /// The unit in which kernel times are listed.

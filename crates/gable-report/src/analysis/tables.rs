@@ -118,7 +118,7 @@ pub(super) fn kernel_statistics(kernel: &Kernel, display: &Display) -> [(String,
     ]
 }
 
-pub(super) fn kernel_table(analysis: &Analysis, display: &Display, limit: usize) -> Table {
+pub(crate) fn kernel_table(analysis: &Analysis, display: &Display, limit: usize) -> Table {
     let is_filtered = analysis.kernels.iter().any(|kernel| kernel.results.is_none());
     let mut columns = vec![Number.titled("#"), Name.titled("Kernel_Name")];
     columns.extend(

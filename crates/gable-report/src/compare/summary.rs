@@ -1,5 +1,7 @@
 //! The default view of a comparison: which kernels changed, and what changed in them.
 
+use std::collections::HashSet;
+
 use gable_metrics::analysis::{Kernel, Measurement};
 use gable_metrics::compare::{
     Comparison, Outcome, Pair, Shift, percent_change, roof_shifts, whole_total_ns,
@@ -40,18 +42,20 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
             roofs(report.base, candidate.run).map(|text| (Style::Faint.span("Peaks"), text)),
         );
         document.blocks.push(Block::Fields(fields));
-
-        let listed = listed_pairs(candidate, display);
-        add_pairs(&mut document, &listed, comparison.pairs.len(), display);
-        add_unpaired(&mut document, "Only in the new run", &comparison.added, display);
-        add_unpaired(&mut document, "Only in the base run", &comparison.vanished, display);
-        add_explanations(&mut document, &listed, threshold, display);
         if let Some(gate) = &candidate.gate {
             document.paragraph(
                 if gate.has_passed() { Style::Good } else { Style::Bad },
                 gate_sentence(gate),
             );
         }
+
+        let failed = failed_ranks(candidate);
+        let listed = listed_pairs(comparison, &failed, display);
+        add_pairs(&mut document, &listed, &failed, display);
+        add_rest(&mut document, comparison.pairs.len() - listed.len());
+        add_unpaired(&mut document, "Only in the new run", &comparison.added, display);
+        add_unpaired(&mut document, "Only in the base run", &comparison.vanished, display);
+        add_explanations(&mut document, &listed, threshold, display);
     }
     document
 }
@@ -97,18 +101,34 @@ fn roofs(base: Run<'_>, new: Run<'_>) -> Option<String> {
     (!texts.is_empty()).then(|| texts.join(", "))
 }
 
-/// Those that moved the total most, and every one that fails the gate.
-fn listed_pairs<'a>(candidate: &Candidate<'a>, display: &Display) -> Vec<&'a Pair<'a>> {
+/// The ranks in the base of the kernels that fail the gate.
+fn failed_ranks(candidate: &Candidate<'_>) -> HashSet<usize> {
+    candidate.gate.iter().flat_map(|gate| &gate.failed).map(|pair| pair.base.rank).collect()
+}
+
+/// Every kernel that fails the gate, and then those that moved the total most. Greater gains do not
+/// crowd out the worst slowdowns.
+fn listed_pairs<'a>(
+    comparison: &'a Comparison<'a>,
+    failed: &HashSet<usize>,
+    display: &Display,
+) -> Vec<&'a Pair<'a>> {
     let has_changed = |pair: &Pair| matches!(pair.outcome(), Outcome::Slower | Outcome::Faster);
-    let failed = candidate.gate.as_ref().map_or(&[][..], |gate| &gate.failed);
-    let failed: std::collections::HashSet<_> = failed.iter().map(|pair| pair.base.rank).collect();
-    let mut pairs: Vec<_> = candidate.comparison.pairs.iter().collect();
+    let mut pairs: Vec<_> = comparison.pairs.iter().collect();
     pairs.sort_by_key(|pair| (!failed.contains(&pair.base.rank), !has_changed(pair)));
-    pairs.truncate(display.listed.max(failed.len()));
+    let rest = pairs.split_off(display.listed.max(failed.len()).min(pairs.len()));
+    let is_slower = |pair: &&Pair| pair.outcome() == Outcome::Slower;
+    let room = display.listed.saturating_sub(pairs.iter().copied().filter(is_slower).count());
+    pairs.extend(rest.into_iter().filter(is_slower).take(room));
     pairs
 }
 
-fn add_pairs(document: &mut Document, pairs: &[&Pair<'_>], all: usize, display: &Display) {
+fn add_pairs(
+    document: &mut Document,
+    pairs: &[&Pair<'_>],
+    failed: &HashSet<usize>,
+    display: &Display,
+) {
     if pairs.is_empty() {
         return;
     }
@@ -117,13 +137,16 @@ fn add_pairs(document: &mut Document, pairs: &[&Pair<'_>], all: usize, display: 
     columns.extend(["Base/call", "New/call", "Change", "Noise"].map(|title| Number.titled(title)));
     columns.extend([Text.titled("Result"), Number.titled("Calls"), Number.titled("Total")]);
     columns.truncate(kept);
-    let rows = pairs.iter().map(|pair| pair_row(pair, display).into_iter().take(kept).collect());
+    let rows = pairs.iter().map(|pair| {
+        let has_failed = failed.contains(&pair.base.rank);
+        let look =
+            if has_failed { ("over limit", Style::Bad) } else { outcome_look(pair.outcome()) };
+        pair_row(pair, look, display).into_iter().take(kept).collect()
+    });
     document.table(columns, rows);
-    add_rest(document, all - pairs.len());
 }
 
-fn pair_row(pair: &Pair<'_>, display: &Display) -> [Cell; 8] {
-    let (result, style) = outcome_look(pair.outcome());
+fn pair_row(pair: &Pair<'_>, (result, style): (&str, Style), display: &Display) -> [Cell; 8] {
     let times = match &pair.change {
         Ok(change) => [Ok(change.base_ns), Ok(change.new_ns)],
         Err(_) => [pair.base, pair.new].map(|kernel| kernel.timing.mean_ns.clone()),

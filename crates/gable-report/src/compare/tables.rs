@@ -1,5 +1,6 @@
 //! The metric tables of several runs, side by side.
 
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use gable_metrics::analysis::{self, Analysis, Metric, MetricPanel, MetricTable};
@@ -9,7 +10,9 @@ use gable_model::{Warning, WarningKind};
 
 use super::{Report, Run};
 use crate::ColumnKind::{Number, Text};
-use crate::analysis::{Display, fixed, metric_table, saved_table, system_table};
+use crate::analysis::{
+    Display, fixed, kernel_table, metric_table, saved_table, saved_tables, system_table,
+};
 use crate::names::{at_level, shortened};
 use crate::{Block, Cell, Document, Style, Table};
 
@@ -57,11 +60,17 @@ impl<'a> SideBySide<'a> {
         Self { report, tables }
     }
 
-    /// The system's table and every metric table.
+    /// Each run's kernels, their systems and every metric table.
     pub fn document(&self, display: &Display) -> Document {
         let mut document = Document::default();
         if self.report.base.analysis.is_none() {
             return document;
+        }
+        let others = self.report.candidates.iter().map(|candidate| candidate.run);
+        for Run { path, analysis } in [self.report.base].into_iter().chain(others) {
+            let Some(analysis) = analysis else { continue };
+            document.heading(2, format!("0.1 Top Kernels of {path}"));
+            document.blocks.push(Block::Table(kernel_table(analysis, display, display.listed)));
         }
         document.heading(2, "1.1 System Info");
         document.blocks.push(Block::Table(self.system()));
@@ -89,19 +98,23 @@ impl<'a> SideBySide<'a> {
         document
     }
 
-    /// The name and contents of a CSV file for each table.
+    /// The name and contents of a CSV file for each pooled table. The listings are the base's.
     pub fn saved(&self, display: &Display) -> io::Result<Vec<(String, Vec<u8>)>> {
         let file = |table: &Joined| {
             let info = &table.base.info;
             saved_table((&info.id, &info.title), &self.table(table, display), display)
         };
-        self.tables.iter().map(file).collect()
+        let base = self.report.base.analysis.map(|analysis| saved_tables(analysis, display));
+        let mut files = BTreeMap::from_iter(base.transpose()?.unwrap_or_default());
+        let pooled = SideBySide::new(self.report, false).tables;
+        files.extend(pooled.iter().map(file).collect::<io::Result<Vec<_>>>()?);
+        Ok(files.into_iter().collect())
     }
 
     /// Names the metrics that differ by more than a `--report-diff` above zero.
     pub fn warning(&self) -> Option<Warning> {
         let threshold = self.report.threshold.filter(|threshold| *threshold > 0.0)?;
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let ids = self.tables.iter().flat_map(|table| {
             let rows = (0..table.base.metrics.len()).filter(|row| table.differs(*row, threshold));
             rows.map(|row| table.base.metrics[row].info.id.as_str())

@@ -92,7 +92,7 @@ impl FileFlags {
     }
 
     /// Whether what is printed goes to standard output.
-    pub fn is_stdout(&self) -> bool {
+    fn is_stdout(&self) -> bool {
         self.targets().is_empty()
     }
 

@@ -3,7 +3,6 @@
 pub mod repeats;
 mod runs;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -165,7 +164,12 @@ impl Request<'_> {
 
         let gates = || report.candidates.iter().filter_map(|candidate| candidate.gate.as_ref());
         let doubts: Vec<_> = gates().flat_map(views::doubts).collect();
-        let warnings = [runs.warnings(), Vec::from_iter(tables.warning()), doubts.clone()].concat();
+        let warnings = [
+            runs.warnings(self.files.wants_database()),
+            Vec::from_iter(tables.warning()),
+            doubts.clone(),
+        ]
+        .concat();
         output::warn(if self.quiet { &doubts } else { &warnings });
         match self.write(&report, &tables, &warnings) {
             // `| head` must not turn a failed gate into a success.
@@ -173,10 +177,7 @@ impl Request<'_> {
             _ => {}
         }
 
-        let is_on_screen = self.format == Format::Text
-            && self.files.is_stdout()
-            && std::io::stdout().is_terminal();
-        for gate in gates().filter(|gate| !gate.has_passed() && !is_on_screen) {
+        for gate in gates().filter(|gate| !gate.has_passed()) {
             eprintln!("{}", views::gate_sentence(gate));
         }
         Ok(if gates().any(|gate| !gate.failed.is_empty()) {

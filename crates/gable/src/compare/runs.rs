@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::{anyhow, bail, ensure};
 use gable_formats::trace::Trace;
 use gable_formats::workload;
-use gable_metrics::Blocks;
 use gable_metrics::analysis::{Analysis, Kernel, KernelChoice, Settings, timed_kernels};
 use gable_metrics::compare::Comparison;
+use gable_metrics::{Blocks, PC_SAMPLING_PANEL};
 use gable_model::{Warning, WarningKind};
 use gable_report::compare as views;
 
@@ -108,18 +108,10 @@ impl Runs {
             }
         }
         if !self.are_paired_by_hand {
-            let comparisons = self.comparisons();
             // Twice, so that a kernel which one candidate names reaches the others through the base.
-            for (comparison, run) in
-                [comparisons.iter().zip(1..), comparisons.iter().zip(1..)].into_iter().flatten()
-            {
-                for pair in &comparison.pairs {
-                    if chosen[0].contains(&pair.base.name) || chosen[run].contains(&pair.new.name) {
-                        chosen[0].insert(pair.base.name.clone());
-                        chosen[run].insert(pair.new.name.clone());
-                    }
-                }
-            }
+            let comparisons = self.comparisons();
+            follow_names(&comparisons, &mut chosen);
+            follow_names(&comparisons, &mut chosen);
         }
         Ok(chosen)
     }
@@ -143,29 +135,24 @@ impl Runs {
     }
 
     /// The warnings of every run, each saying which run it is about.
-    pub fn warnings(&self) -> Vec<Warning> {
-        let of_run = |run: &Run| -> Vec<Warning> {
-            let warnings = match &run.recording {
-                Recording::Counters(counters) => &counters.analysis.warnings,
-                Recording::Trace(_, warnings) => warnings,
-            };
-            let placed = |warning: &Warning| match warning
-                .message
-                .contains(&format!("{}/", run.path.trim_end_matches('/')))
-            {
-                true => warning.clone(),
-                false => Warning::new(warning.kind, format!("{}: {warning}", run.path)),
-            };
-            warnings.iter().map(placed).collect()
-        };
+    pub fn warnings(&self, were_exported: bool) -> Vec<Warning> {
         let mut seen = HashSet::new();
-        let all = self.runs.iter().flat_map(of_run);
+        let all = self.runs.iter().flat_map(Run::warnings);
         let mut warnings: Vec<_> = all.filter(|one| seen.insert(one.message.clone())).collect();
         let traces = self.runs.iter().filter(|run| run.counters().is_none()).count();
         if (1..self.runs.len()).contains(&traces) {
             let message = "a trace is compared with a profile, in which kernels run one at a time \
                            and may find their caches cold; that alone can change their times";
             warnings.push(Warning::new(WarningKind::RunsDiffer, message));
+        }
+        let names_samples = |base: &Counters| {
+            base.opened.catalogue.has_pc_sampling()
+                && base.settings.blocks.names_panel(PC_SAMPLING_PANEL.0)
+        };
+        if !were_exported && self.runs[0].counters().is_some_and(names_samples) {
+            let message =
+                "PC samples are not compared; `analyze -b 21` lists those of one workload";
+            warnings.push(Warning::new(WarningKind::MissingData, message));
         }
         warnings
     }
@@ -205,6 +192,22 @@ impl Run {
         }
     }
 
+    /// Each says which run it is about, unless it names one of the run's files.
+    fn warnings(&self) -> impl Iterator<Item = Warning> {
+        let warnings = match &self.recording {
+            Recording::Counters(counters) => &counters.analysis.warnings,
+            Recording::Trace(_, warnings) => warnings,
+        };
+        let directory = format!("{}/", self.path.trim_end_matches('/'));
+        warnings.iter().map(move |warning| {
+            if warning.message.contains(&directory) {
+                warning.clone()
+            } else {
+                Warning::new(warning.kind, format!("{}: {warning}", self.path))
+            }
+        })
+    }
+
     fn kernels(&self) -> &[Kernel] {
         match &self.recording {
             Recording::Counters(counters) => &counters.analysis.kernels,
@@ -229,6 +232,18 @@ impl Run {
         }
         self.chosen = Some(names);
         Ok(())
+    }
+}
+
+/// Chooses the partner of each chosen kernel too.
+fn follow_names(comparisons: &[Comparison<'_>], chosen: &mut [Names]) {
+    for (comparison, run) in comparisons.iter().zip(1..) {
+        for pair in &comparison.pairs {
+            if chosen[0].contains(&pair.base.name) || chosen[run].contains(&pair.new.name) {
+                chosen[0].insert(pair.base.name.clone());
+                chosen[run].insert(pair.new.name.clone());
+            }
+        }
     }
 }
 

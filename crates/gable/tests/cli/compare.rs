@@ -142,6 +142,24 @@ fn the_quantities_that_moved_explain_a_change() {
 }
 
 #[test]
+fn a_short_list_keeps_the_slowdown_behind_greater_gains() {
+    let base = workload(&[("gemm", &[50_000; 2]), ("scan", &[9_000; 2]), ("tiny", &[100; 2])]);
+    let new = workload(&[("gemm", &[10_000; 2]), ("scan", &[3_000; 2]), ("tiny", &[200; 2])]);
+    let text = stdout_of(&mut compare(&base, &new, "--max-stat-num 1"));
+    assert_eq!(["gemm", "scan", "tiny"].map(|name| text.contains(name)), [true, false, true]);
+}
+
+#[test]
+fn saved_tables_have_a_column_for_each_run() {
+    let (slow, fast, out) = (workload(&SLOW), workload(&FAST), TempDir::new().unwrap());
+    let mut command = compare(&slow, &fast, "-k gemm -b 7.2.0 --cols 0 1 --per-kernel --save-dfs");
+    stdout_of(command.arg(out.path()));
+    let table = fs::read_to_string(out.path().join("7.2_Wavefront_Runtime_Stats.csv")).unwrap();
+    assert_eq!(table, "Metric,Avg,New Avg,Abs Diff\nKernel Time,50000.00,10000.00,-40000.00\n");
+    assert!(out.path().join("0.1_Top_Kernels.csv").exists());
+}
+
+#[test]
 fn repeated_filters_pair_with_the_paths() {
     let directory = workload(&SLOW);
     let analyze = |first: &str, second: &str| {
