@@ -7,6 +7,7 @@ use gable_metrics::compare::{
     Comparison, Outcome, Pair, Shift, percent_change, roof_shifts, whole_total_ns,
 };
 use gable_metrics::{Limiter, Unknown};
+use gable_model::demangled;
 
 use super::{Candidate, Report, Run, gate_sentence, signed_percent};
 use crate::ColumnKind::{Name, Number, Text};
@@ -52,6 +53,7 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
         let failed = failed_ranks(candidate);
         let listed = listed_pairs(comparison, &failed, display);
         add_pairs(&mut document, &listed, &failed, display);
+        add_base_names(&mut document, &listed, display);
         add_rest(&mut document, comparison.pairs.len() - listed.len());
         add_unpaired(&mut document, "Only in the new run", &comparison.added, display);
         add_unpaired(&mut document, "Only in the base run", &comparison.vanished, display);
@@ -175,6 +177,15 @@ fn pair_row(pair: &Pair<'_>, (result, style): (&str, Style), display: &Display) 
         calls,
         Cell::value(&pair.total_change_ns(), total_text),
     ]
+}
+
+/// The table has the new run's names, so a kernel that the base calls otherwise needs saying.
+fn add_base_names(document: &mut Document, pairs: &[&Pair<'_>], display: &Display) {
+    let spelling = |kernel: &Kernel| demangled(&kernel.name).replace("void ", "").replace(' ', "");
+    for pair in pairs.iter().filter(|pair| spelling(pair.base) != spelling(pair.new)) {
+        let names = shortened(&[&pair.new.name, &pair.base.name], display.width / 2);
+        document.paragraph(Style::Faint, format!("{} is set against {}.", names[0], names[1]));
+    }
 }
 
 fn add_rest(document: &mut Document, rest: usize) {

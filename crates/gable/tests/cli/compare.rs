@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use gable_testkit::shared;
+use gable_testkit::{project_root, shared};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -171,6 +171,7 @@ fn repeated_filters_pair_with_the_paths() {
         command
     };
     assert_eq!(results(&mut analyze("-k 0", "-k 1")), ["copy faster -60"]);
+    assert!(stdout_of(&mut analyze("-k 0", "-k 1")).contains("copy is set against gemm."));
     assert_eq!(results(&mut analyze("-d 3", "-d 4")), ["copy unknown 5"]);
     assert_eq!(results(&mut analyze("-d 0 3", "")), ["gemm same 0", "copy same 0"]);
     assert!(stderr_of(&mut analyze("-k 0 -k 1", "-k 1"), 2).contains("3 times for 2 runs"));
@@ -229,4 +230,15 @@ fn metrics_of_two_architectures_are_matched_by_name_not_by_id() {
     assert_eq!(alone["name"], metric["name"]);
     assert_eq!(alone["values"]["Avg"].as_f64().unwrap(), metric["values"]["Avg"]["new"]);
     assert!(comparison["kernels"][0]["quantities"]["work_items"]["new"] == 1_048_576);
+}
+
+#[test]
+fn an_amd_kernel_is_compared_with_its_nvidia_port() {
+    let amd = workload(&[("stream_triad.kd", &[1024; 3])]);
+    let comparison = first_comparison(&mut compare(&amd, project_root().join("examples/h100"), ""));
+    let triad = &comparison["kernels"][0];
+    assert_eq!([&triad["result"], &triad["new"]["limiter"]], ["slower", "memory"]);
+    let items = &triad["quantities"]["work_items"];
+    assert_eq!([&items["base"], &items["new"]], [1024, 1 << 25]);
+    assert_eq!(comparison["new_kernels"].as_array().unwrap().len(), 2);
 }
