@@ -5,3 +5,4 @@ pub mod nvidia;
 pub mod output_directory;
 pub mod runtime;
 mod signals;
+pub mod trace;

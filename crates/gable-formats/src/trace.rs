@@ -11,6 +11,7 @@ mod legacy;
 mod names;
 mod open;
 mod perfetto;
+pub mod raw;
 mod rework;
 mod rocpd;
 mod select;

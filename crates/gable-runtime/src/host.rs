@@ -1,5 +1,6 @@
 //! Being a guest in someone else's process.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -9,14 +10,22 @@ unsafe extern "C" {
     safe fn pthread_sigmask(how: c_int, set: &SignalSet, old: &mut SignalSet) -> c_int;
 }
 
+thread_local! {
+    /// Kept, because a call into another library is a large share of the cost of a marker.
+    static ERRNO: Cell<*mut c_int> = const { Cell::new(std::ptr::null_mut()) };
+}
+
 type SignalSet = [u64; 16];
 const SIG_SETMASK: c_int = 2;
 
 /// Runs the body of a function that the host calls. The host's `errno` is kept, and a panic gives
 /// `fallback` instead of unwinding into frames that are not ours.
-#[inline]
+#[inline(always)]
 pub fn guard<T>(fallback: T, body: impl FnOnce() -> T) -> T {
-    let errno = __errno_location();
+    if ERRNO.get().is_null() {
+        ERRNO.set(__errno_location());
+    }
+    let errno = ERRNO.get();
     // SAFETY: the C library gives each thread an `errno` that lives as long as the thread.
     let saved = unsafe { errno.read() };
     let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(fallback);

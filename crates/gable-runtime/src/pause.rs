@@ -15,7 +15,7 @@ const UNKNOWN: i32 = -1;
 static RESUMES: AtomicI32 = AtomicI32::new(UNKNOWN);
 
 /// Whether an event that begins now is to be recorded.
-#[inline]
+#[inline(always)]
 pub fn is_collecting() -> bool {
     recording().is_some_and(|recording| resumes(recording) > 0 && !recording.is_suspended())
 }
@@ -23,10 +23,15 @@ pub fn is_collecting() -> bool {
 #[inline]
 fn resumes(recording: &Recording) -> i32 {
     if RESUMES.load(Relaxed) == UNKNOWN {
-        let initial = recording.setting(START_PAUSED).is_none().into();
-        let _ = RESUMES.compare_exchange(UNKNOWN, initial, Relaxed, Relaxed);
+        initialize(recording);
     }
     RESUMES.load(Relaxed)
+}
+
+#[cold]
+fn initialize(recording: &Recording) {
+    let initial = recording.setting(START_PAUSED).is_none().into();
+    let _ = RESUMES.compare_exchange(UNKNOWN, initial, Relaxed, Relaxed);
 }
 
 /// Pauses the whole process, because the program called `function`.

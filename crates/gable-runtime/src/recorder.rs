@@ -64,7 +64,7 @@ thread_local! {
 }
 
 /// The recording that this process belongs to, if any.
-#[inline]
+#[inline(always)]
 pub fn recording() -> Option<&'static Recording> {
     session().recording.as_ref()
 }
@@ -73,22 +73,23 @@ pub fn recording() -> Option<&'static Recording> {
 ///
 /// Gives `None` if nothing is being recorded. It does so too, and counts one lost record, if the
 /// stream cannot be created or is in use by code that a signal handler has interrupted.
-#[inline]
+#[inline(always)]
 pub fn with_stream<T>(write: impl FnOnce(&mut Stream) -> T) -> Option<T> {
     let recording = recording()?;
-    let result = SLOT.with(|slot| {
-        let mut slot = slot.try_borrow_mut().ok()?;
+    // SAFETY: the slot is never dropped, so it lasts as long as this thread. Running `write`
+    // inside `with` would keep it from being inlined, and cost a second look-up of the thread.
+    let slot = unsafe { &*SLOT.with(std::ptr::from_ref) };
+    if let Ok(mut slot) = slot.try_borrow_mut() {
         if matches!(*slot, Slot::Unopened) {
-            *slot = open_stream(recording);
+            open_stream(&mut slot, recording);
         }
-        let Slot::Open(stream) = &mut *slot else { return None };
-        stream.bound_strings();
-        Some(write(stream))
-    });
-    if result.is_none() {
-        recording.count_lost(1);
+        if let Slot::Open(stream) = &mut *slot {
+            stream.bound_strings();
+            return Some(write(stream));
+        }
     }
-    result
+    recording.count_lost(1);
+    None
 }
 
 /// Leaves a message, a whole sentence, for the launcher to show.
@@ -118,18 +119,19 @@ pub fn fork_generation() -> u64 {
 }
 
 /// Like `OnceLock`, but with no lock for a fork to leave held: of several racing values, one wins.
-#[inline]
+#[inline(always)]
 fn get_or_leak<T: Sync>(cell: &'static AtomicPtr<T>, make: fn() -> T) -> &'static T {
-    let mut value = cell.load(Acquire);
-    if value.is_null() {
+    #[cold]
+    fn race<T>(cell: &AtomicPtr<T>, make: fn() -> T) -> *mut T {
         let made = Box::into_raw(Box::new(make()));
-        value = cell.compare_exchange(null_mut(), made, AcqRel, Acquire).err().unwrap_or(made);
+        cell.compare_exchange(null_mut(), made, AcqRel, Acquire).err().unwrap_or(made)
     }
+    let value = NonNull::new(cell.load(Acquire)).map_or_else(|| race(cell, make), NonNull::as_ptr);
     // SAFETY: the pointer came from a box that is never freed.
     unsafe { &*value }
 }
 
-#[inline]
+#[inline(always)]
 fn session() -> &'static Session {
     get_or_leak(&SESSION, start_session)
 }
@@ -157,13 +159,14 @@ fn spare_streams() -> MutexGuard<'static, Vec<Stream>> {
 }
 
 #[cold]
-fn open_stream(recording: &'static Recording) -> Slot {
+fn open_stream(slot: &mut Slot, recording: &'static Recording) {
     let spare = spare_streams().pop();
     let mut stream = match spare.map_or_else(|| create_stream(recording), Ok) {
         Ok(stream) => stream,
         Err(error) => {
             recording.note_failure(&error);
-            return Slot::Failed;
+            *slot = Slot::Failed;
+            return;
         }
     };
     let name = std::fs::read("/proc/thread-self/comm").unwrap_or_default();
@@ -172,7 +175,7 @@ fn open_stream(recording: &'static Recording) -> Slot {
     if let Some(key) = session().thread_key {
         pthread_setspecific(key, NonNull::dangling().as_ptr());
     }
-    Slot::Open(stream)
+    *slot = Slot::Open(stream);
 }
 
 fn create_stream(recording: &'static Recording) -> std::io::Result<Stream> {

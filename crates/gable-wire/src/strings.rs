@@ -1,4 +1,7 @@
 //! The writer's table of strings it has already defined.
+//!
+//! Looking a name up is the largest cost of a marker that gable can choose, so hashing and
+//! comparing are inlined and go eight bytes at a time.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -13,21 +16,30 @@ const ENTRY_COST: usize = 64;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StringId(pub u32);
 
+type Entry = (StringId, Box<[u8]>);
+
 #[derive(Default)]
 pub(crate) struct StringTable {
-    ids: HashMap<Box<[u8]>, StringId, BuildHasherDefault<WordHasher>>,
+    /// By the hash of the text. Two texts with one hash evict each other, which costs only space.
+    entries: HashMap<u64, Entry, BuildHasherDefault<AlreadyHashed>>,
+    defined: u32,
     cost: usize,
 }
 
 impl StringTable {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, text: &[u8]) -> Option<StringId> {
-        self.ids.get(text).copied()
+        let (id, known) = self.entries.get(&hash(text))?;
+        let same = known.len() == text.len()
+            && last_word(known) == last_word(text)
+            && words(known).zip(words(text)).all(|(a, b)| a == b);
+        same.then_some(*id)
     }
 
     pub fn insert(&mut self, text: &[u8]) -> StringId {
-        let id = StringId(self.ids.len() as u32);
-        self.ids.insert(text.into(), id);
+        let id = StringId(self.defined);
+        self.entries.insert(hash(text), (id, text.into()));
+        self.defined += 1;
         self.cost += text.len() + ENTRY_COST;
         id
     }
@@ -35,40 +47,70 @@ impl StringTable {
     #[inline]
     pub fn forget_if_large(&mut self) {
         if self.cost > BUDGET {
-            self.ids.clear();
-            self.cost = 0;
+            self.forget();
         }
+    }
+
+    #[cold]
+    fn forget(&mut self) {
+        *self = Self::default();
     }
 }
 
-/// One multiplication per eight bytes. The standard hasher would be the largest cost of a marker.
-#[derive(Default)]
-struct WordHasher(u64);
+#[inline(always)]
+fn words(text: &[u8]) -> impl Iterator<Item = u64> {
+    text.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
+}
 
-impl Hasher for WordHasher {
+/// Covers the bytes that [`words`] leaves over.
+#[inline(always)]
+fn last_word(text: &[u8]) -> u64 {
+    match (text.last_chunk(), text.first_chunk().zip(text.last_chunk())) {
+        (Some(last), _) => u64::from_le_bytes(*last),
+        (None, Some((first, last))) => {
+            u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last))
+        }
+        (None, None) => text.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+#[inline(always)]
+fn hash(text: &[u8]) -> u64 {
+    let mix = |state: u64, word: u64| {
+        let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
+        product as u64 ^ (product >> 64) as u64
+    };
+    mix(words(text).fold(mix(0, text.len() as u64), mix), last_word(text))
+}
+
+#[derive(Default)]
+struct AlreadyHashed(u64);
+
+impl Hasher for AlreadyHashed {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        let (words, rest) = bytes.as_chunks();
-        words.iter().for_each(|word| self.write_u64(u64::from_le_bytes(*word)));
-        self.write_u64(match bytes.last_chunk() {
-            Some(last) => u64::from_le_bytes(*last),
-            None => rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-        });
-    }
-
-    #[inline]
-    fn write_u64(&mut self, word: u64) {
-        let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
-
-    #[inline]
-    fn write_usize(&mut self, length: usize) {
-        self.0 ^= length as u64;
+        self.0 = last_word(bytes);
     }
 
     #[inline]
     fn finish(&self) -> u64 {
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_of_a_text_counts_even_when_hashes_collide() {
+        for (length, at) in (1..20).flat_map(|length| (0..length).map(move |at| (length, at))) {
+            let (text, mut other) = (vec![b'a'; length], vec![b'a'; length]);
+            other[at] = b'b';
+            let mut table = StringTable::default();
+            let id = table.insert(&text);
+            table.entries.insert(hash(&other), (id, text.clone().into()));
+            assert_eq!((table.get(&text), table.get(&other)), (Some(id), None));
+        }
     }
 }

@@ -58,7 +58,7 @@ impl<'a> StreamWriter<'a> {
     }
 
     /// Appends a record, or counts it as lost.
-    #[inline]
+    #[inline(always)]
     pub fn write<R: Record>(&mut self, record: &R) {
         if !self.append(record) {
             self.count_lost(1);
@@ -66,7 +66,7 @@ impl<'a> StreamWriter<'a> {
     }
 
     /// The id of `text` in this stream, good until [`Self::bound_strings`] is called.
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, text: &[u8]) -> StringId {
         self.strings.get(text).unwrap_or_else(|| self.define(text))
     }
@@ -90,7 +90,7 @@ impl<'a> StreamWriter<'a> {
         id
     }
 
-    #[inline]
+    #[inline(always)]
     fn append<R: Record>(&mut self, record: &R) -> bool {
         let size = record.size();
         let end = self.buffered + 4 + size;

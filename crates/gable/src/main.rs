@@ -7,6 +7,7 @@ mod output;
 mod profile;
 mod progress;
 mod shims;
+mod trace;
 mod traces;
 
 use std::io::ErrorKind;
@@ -38,6 +39,8 @@ enum Verb {
     Query(traces::query::Flags),
     /// Check what can be collected here, and say how to enable the rest
     Doctor,
+    /// Record a program's timeline: GPU work, API calls and markers
+    Trace(Box<trace::Flags>),
     /// Install gable under the names of the ROCm tools that it replaces
     Shims(shims::Flags),
 }
@@ -55,6 +58,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Verb::Query(flags) => traces::query::run(flags),
         Verb::Profile(flags) => profile::run(flags),
         Verb::Doctor => doctor::run(),
+        Verb::Trace(flags) => trace::run(&flags),
         Verb::Shims(flags) => shims::run(flags),
     }
 }

@@ -8,6 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
+use gable_collect::runtime::LIBRARY;
+use gable_collect::trace::ROCTX_HEADER;
 
 use crate::{analyze, output};
 
@@ -26,6 +28,7 @@ const TOOLS: &[(&str, Tool)] = &[
     ("omniperf", |words| run_compute_tool(words, Dialect::Omniperf)),
     ("rocprof-compute", |words| run_compute_tool(words, Dialect::RocprofCompute)),
     ("rocpd", crate::traces::rocpd::run),
+    ("rocprofv3", crate::trace::rocprofv3::run),
 ];
 
 /// The old tool that a program of this name stands for.
@@ -60,7 +63,7 @@ fn run_compute_tool(words: Vec<OsString>, dialect: Dialect) -> anyhow::Result<Ex
 
 #[derive(Args)]
 pub struct Flags {
-    /// Where to make bin/
+    /// Where to make bin/, lib/ and include/
     #[arg(value_name = "DIR")]
     directory: PathBuf,
 
@@ -69,25 +72,60 @@ pub struct Flags {
     overwrite: bool,
 }
 
+/// The runtime library's names.
+const LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx.so"];
+
+/// What is installed at a path.
+enum Shim<'a> {
+    Link(&'a Path),
+    File(&'static [u8]),
+}
+
+impl Shim<'_> {
+    fn is_at(&self, path: &Path) -> bool {
+        match self {
+            Self::Link(target) => fs::read_link(path).is_ok_and(|found| found == *target),
+            Self::File(contents) => fs::read(path).is_ok_and(|found| found == *contents),
+        }
+    }
+
+    fn install(&self, path: &Path) -> std::io::Result<()> {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        if path.symlink_metadata().is_ok() {
+            fs::remove_file(path)?;
+        }
+        match self {
+            Self::Link(target) => symlink(target, path),
+            Self::File(contents) => fs::write(path, contents),
+        }
+    }
+}
+
 pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let binary = std::env::current_exe().context("cannot find gable's own file")?;
-    let bin = std::path::absolute(flags.directory.join("bin"))?;
-    let links = TOOLS.iter().map(|(name, _)| bin.join(name));
-    let missing: Vec<_> =
-        links.filter(|link| !fs::read_link(link).is_ok_and(|target| target == binary)).collect();
-    let in_the_way: Vec<_> =
-        missing.iter().filter(|link| link.symlink_metadata().is_ok()).collect();
-    if let (Some(link), false) = (in_the_way.first(), flags.overwrite) {
-        return Err(output::already_exists(link));
+    let root = std::path::absolute(&flags.directory)?;
+    let (bin, lib) = (root.join("bin"), root.join("lib"));
+    let mut shims: Vec<_> =
+        TOOLS.iter().map(|(name, _)| (bin.join(name), Shim::Link(&binary))).collect();
+    shims.extend(LIBRARIES.iter().map(|name| (lib.join(name), Shim::File(LIBRARY))));
+    shims.push((
+        root.join("include/rocprofiler-sdk-roctx/roctx.h"),
+        Shim::File(ROCTX_HEADER.as_bytes()),
+    ));
+    shims.retain(|(path, shim)| !shim.is_at(path));
+    let in_the_way = shims.iter().find(|(path, _)| path.symlink_metadata().is_ok());
+    if let (Some((path, _)), false) = (in_the_way, flags.overwrite) {
+        return Err(output::already_exists(path));
     }
-    fs::create_dir_all(&bin).with_context(|| format!("cannot create {}", bin.display()))?;
-    for link in in_the_way {
-        fs::remove_file(link).with_context(|| format!("cannot replace {}", link.display()))?;
-    }
-    for link in &missing {
-        symlink(&binary, link).with_context(|| format!("cannot create {}", link.display()))?;
+    for (path, shim) in &shims {
+        shim.install(path).with_context(|| format!("cannot create {}", path.display()))?;
     }
     let names: Vec<_> = TOOLS.iter().map(|(name, _)| *name).collect();
     eprintln!("{} has {}. Put it first in your PATH.", bin.display(), names.join(", "));
+    eprintln!(
+        "{} has {}, and include/ beside it has ROCTx's header.",
+        lib.display(),
+        LIBRARIES.join(", ")
+    );
     Ok(ExitCode::SUCCESS)
 }

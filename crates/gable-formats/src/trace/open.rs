@@ -14,6 +14,7 @@ use super::csv::{self, CsvFile};
 use super::error::WHAT_IS_READ;
 use super::json::JsonFile;
 use super::legacy::LegacySource;
+use super::raw::RawProcess;
 use super::rework::Reworked;
 use super::rocpd::{RocpdSource, is_cut};
 use crate::delimited::Input;
@@ -71,6 +72,7 @@ pub type KernelDurations = BTreeMap<String, Vec<u64>>;
 /// A format. Of the same run in several, the first is read, as it holds the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Form {
+    Raw,
     Rocpd,
     Json,
     LegacyDatabase,
@@ -122,6 +124,19 @@ impl Finder {
 
     fn directory(&mut self, directory: &Path) -> Result<(), ScanError> {
         if !self.is_new(directory) {
+            return Ok(());
+        }
+        if gable_wire::Recording::is_at(directory) {
+            match RawProcess::open_all(directory) {
+                Ok(processes) => {
+                    self.candidates.extend(processes.into_iter().map(|process| Candidate {
+                        path: directory.to_owned(),
+                        form: Form::Raw,
+                        source: Box::new(process),
+                    }))
+                }
+                Err(error) => self.refusals.push(error.into()),
+            }
             return Ok(());
         }
         let entries = directory.read_dir().and_then(|entries| {

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use gable_model::ScanError;
-use gable_model::timeline::{Activity, Counter, Event, Ordered, Sorter, Source};
+use gable_model::timeline::{Activity, Counter, Event, Ordered, Process, Sorter, Source};
 
 use super::rework::Reworked;
 use super::{Trace, base_name};
@@ -57,6 +57,20 @@ pub enum KernelNames {
     Truncated,
 }
 
+impl KernelNames {
+    /// Gives the code of each kernel this name. Labels stay.
+    pub fn rename_symbols(self, process: &mut Process) {
+        let strings = &mut process.strings;
+        for symbol in &mut process.symbols {
+            symbol.name = match self {
+                Self::Unlabelled => symbol.name,
+                Self::Mangled => symbol.mangled_name,
+                Self::Truncated => strings.intern(&String::from(base_name(&strings[symbol.name]))),
+            };
+        }
+    }
+}
+
 impl Trace {
     /// Keeps the events that are in `window`.
     pub fn within(self, window: &Window) -> Result<Self, ScanError> {
@@ -91,16 +105,7 @@ impl Trace {
                 }
                 Some(event)
             })?;
-            let strings = &mut trace.process.strings;
-            for symbol in &mut trace.process.symbols {
-                symbol.name = match names {
-                    KernelNames::Unlabelled => symbol.name,
-                    KernelNames::Mangled => symbol.mangled_name,
-                    KernelNames::Truncated => {
-                        strings.intern(&String::from(base_name(&strings[symbol.name])))
-                    }
-                };
-            }
+            names.rename_symbols(&mut trace.process);
             Ok(trace)
         })
     }

@@ -2,6 +2,7 @@
 
 mod counters;
 mod profile;
+mod second_client;
 mod timeline;
 pub(crate) mod trace;
 

@@ -67,6 +67,10 @@ fn tracer() -> Option<&'static Tracer> {
     TRACER.get().filter(|tracer| tracer.pid == std::process::id())
 }
 
+pub(super) fn is_active() -> bool {
+    tracer().is_some()
+}
+
 pub(super) fn start(recording: &'static Recording) {
     if let Err(error) = try_start(recording) {
         let advice = match error.code {

@@ -34,7 +34,7 @@ fn mark(name: &[u8]) {
 }
 
 /// Gives the depth of the new range, from 0.
-#[inline]
+#[inline(always)]
 fn push(name: &[u8]) -> i32 {
     let Stack { depth, recorded_depth } = STACK.get();
     let (collecting, deeper) = (is_collecting(), depth.saturating_add(1));
@@ -52,7 +52,7 @@ fn push(name: &[u8]) -> i32 {
 }
 
 /// Gives the depth of the range that ended, or -1 if there was none.
-#[inline]
+#[inline(always)]
 fn pop() -> i32 {
     let Stack { depth, recorded_depth } = STACK.get();
     let depth = depth - 1;

@@ -1,0 +1,136 @@
+//! Running a program under gable's own runtime.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use gable_cupti::LIBRARY_VARIABLE;
+use gable_cupti::driver::Driver;
+use gable_formats::trace::TraceError;
+use gable_formats::trace::raw::{HOSTNAME_SETTING, RENAME_SETTING, RawProcess};
+use gable_model::timeline::Source;
+use gable_model::{Warning, WarningKind};
+use gable_wire::records::markers::{COUNT_RESUMES, START_PAUSED};
+use gable_wire::records::timeline::{PERIODIC_SETTING, TRACE_SETTING};
+use gable_wire::{RECORDING_VARIABLE, Recording, now_ns};
+
+use super::keys::hostname;
+use super::{RecordError, Regions, Settings, periods};
+use crate::launch::{self, Outcome, Program};
+use crate::nvidia::find_cupti;
+use crate::output_directory::OutputError;
+use crate::runtime::Runtime;
+
+const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a process that outlives the program may record nothing before gable stops waiting.
+const QUIET_TIME: Duration = Duration::from_secs(2);
+const SETTLE_POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(super) fn run(
+    program: &Program,
+    settings: &Settings,
+    raw: &Path,
+) -> Result<Outcome, RecordError> {
+    let runtime = Runtime::unpack()?;
+    let recording = create_recording(settings, raw)?;
+    let mut command = program.command();
+    command.env(RECORDING_VARIABLE, recording.directory());
+    load_runtime(&mut command, &runtime, settings);
+    if settings.selection.needs_gpu() {
+        command.env("CUDA_INJECTION64_PATH", runtime.path());
+        // A program may bring its own CUPTI. If it does not either, the runtime says so.
+        if let Ok(version) = Driver::open().and_then(|driver| driver.cuda_version())
+            && let Ok(cupti) = find_cupti(version / 1000, Some(program.path()))
+        {
+            command.env(LIBRARY_VARIABLE, cupti.path());
+        }
+    }
+
+    let follow_periods = |elapsed| {
+        let (collecting, until_change) = periods::state_at(&settings.periods, elapsed);
+        recording.set_suspended(!collecting);
+        recording.compare_clocks_if_due(now_ns());
+        until_change.min(CLOCK_INTERVAL)
+    };
+    follow_periods(Duration::ZERO);
+    let outcome = launch::run_watched(&mut command, follow_periods)?;
+    // On a full disk, times follow from the earlier readings.
+    let _ = recording.compare_clocks();
+    Ok(outcome)
+}
+
+fn create_recording(settings: &Settings, raw: &Path) -> Result<Recording, OutputError> {
+    let switches = [
+        (TRACE_SETTING, true),
+        (START_PAUSED, settings.regions != Regions::All),
+        (COUNT_RESUMES, settings.regions == Regions::SelectedAndCounted),
+        (PERIODIC_SETTING, !settings.periods.is_empty()),
+        (RENAME_SETTING, settings.rename_kernels),
+    ];
+    let hostname = hostname();
+    let switched_on = switches.into_iter().filter(|switch| switch.1).map(|(key, _)| (key, ""));
+    let pairs: Vec<_> = switched_on.chain([(HOSTNAME_SETTING, hostname.as_str())]).collect();
+    Recording::create(raw, &pairs).map_err(|error| OutputError::Unwritable(raw.into(), error))
+}
+
+fn load_runtime(command: &mut Command, runtime: &Runtime, settings: &Settings) {
+    let mut preload = std::ffi::OsString::new();
+    for library in &settings.preload {
+        preload.extend([library.as_os_str(), ":".as_ref()]);
+    }
+    preload.push(runtime.preload_list());
+    command.env("LD_PRELOAD", preload).env("NVTX_INJECTION64_PATH", runtime.path());
+
+    // AddressSanitizer would refuse to start behind a preloaded library.
+    let mut options = std::ffi::OsString::from("verify_asan_link_order=0:");
+    options.extend(std::env::var_os("ASAN_OPTIONS"));
+    command.env("ASAN_OPTIONS", options);
+}
+
+/// Runs a program with ROCTx at hand, as it would be in a trace, but records nothing.
+pub(super) fn run_idle(program: &Program, settings: &Settings) -> Result<Outcome, RecordError> {
+    let (runtime, mut command) = (Runtime::unpack()?, program.command());
+    load_runtime(&mut command, &runtime, settings);
+    Ok(launch::run(command.env_remove(RECORDING_VARIABLE))?)
+}
+
+pub(super) fn settle(raw: &Path, patient: bool) -> Result<Vec<Warning>, TraceError> {
+    let (mut size, mut last_growth) = (0, Instant::now());
+    loop {
+        // Asked first, so that whatever has ended by now is in what is read next.
+        let any_left = has_participants(raw);
+        let processes = RawProcess::open_all(raw)?;
+        let running: Vec<_> = processes.iter().filter(|process| process.is_running()).collect();
+        let size_now: u64 = processes.iter().map(RawProcess::size).sum();
+        if size_now != size && patient {
+            (size, last_growth) = (size_now, Instant::now());
+        }
+        if (running.is_empty() && !any_left) || last_growth.elapsed() > QUIET_TIME {
+            let unfinished = running.iter().map(|process| {
+                let title = process.identity().title();
+                let message =
+                    format!("{title} is still running; only --raw keeps what it does from now on");
+                Warning::new(WarningKind::MissingData, message)
+            });
+            let lost = processes.iter().flat_map(RawProcess::warnings).cloned();
+            return Ok(lost.chain(unfinished).collect());
+        }
+        std::thread::sleep(SETTLE_POLL_INTERVAL);
+    }
+}
+
+/// Whether any process has the recording in its environment, though it may not have used it yet.
+fn has_participants(raw: &Path) -> bool {
+    let Some(name) = raw.file_name() else { return false };
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut environments =
+        processes.filter_map(|process| fs::read(process.path().join("environ")).ok());
+    environments.any(|environment| {
+        let mut variables = environment.split(|&byte| byte == 0);
+        variables.any(|entry| {
+            entry.starts_with(RECORDING_VARIABLE.as_bytes()) && entry.ends_with(name.as_bytes())
+        })
+    })
+}

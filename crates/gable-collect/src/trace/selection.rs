@@ -1,0 +1,184 @@
+//! Which of the recorded events go into the files, and under what names.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::RangeInclusive;
+
+use gable_formats::trace::KernelNames;
+use gable_model::ScanError;
+use gable_model::timeline::{
+    Activity, Api, EventVisitor, Identity, Kernel, MemoryLevel, Process, Source,
+};
+use regex::Regex;
+
+/// A sort of event that can be traced or left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs)]
+pub enum Domain {
+    Kernel,
+    MemoryCopy,
+    MemoryAllocation,
+    ScratchMemory,
+    Marker,
+    Graph,
+    /// The HIP or CUDA runtime.
+    Runtime,
+    HipCompiler,
+    /// HSA's core, or the CUDA driver.
+    Driver,
+    HsaAmd,
+    HsaImage,
+    HsaFinalizer,
+    Rccl,
+    RocDecode,
+    RocJpeg,
+}
+
+impl Domain {
+    /// rocprofv3's flag for it, without the dashes in front.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel-trace",
+            Self::MemoryCopy => "memory-copy-trace",
+            Self::MemoryAllocation => "memory-allocation-trace",
+            Self::ScratchMemory => "scratch-memory-trace",
+            Self::Marker => "marker-trace",
+            Self::Graph => "hip-graph-trace",
+            Self::Runtime => "hip-runtime-trace",
+            Self::HipCompiler => "hip-compiler-trace",
+            Self::Driver => "hsa-core-trace",
+            Self::HsaAmd => "hsa-amd-trace",
+            Self::HsaImage => "hsa-image-trace",
+            Self::HsaFinalizer => "hsa-finalizer-trace",
+            Self::Rccl => "rccl-trace",
+            Self::RocDecode => "rocdecode-trace",
+            Self::RocJpeg => "rocjpeg-trace",
+        }
+    }
+
+    /// Whether gable's own runtime records it. The others exist only under ROCm.
+    pub fn is_builtin(self) -> bool {
+        use Domain::{Driver, Graph, Kernel, Marker, MemoryAllocation, MemoryCopy, Runtime};
+        matches!(self, Kernel | MemoryCopy | MemoryAllocation | Marker | Graph | Runtime | Driver)
+    }
+
+    /// `None` for what no flag turns off.
+    fn of(activity: &Activity) -> Option<Self> {
+        Some(match activity {
+            Activity::Kernel(_) => Self::Kernel,
+            Activity::Transfer(_) => Self::MemoryCopy,
+            Activity::Allocation(memory) if memory.level == MemoryLevel::Scratch => {
+                Self::ScratchMemory
+            }
+            Activity::Allocation(_) => Self::MemoryAllocation,
+            Activity::GraphLaunch(_) => Self::Graph,
+            Activity::Region(region) if region.kind.is_marker() => Self::Marker,
+            Activity::Call(call) => match call.api {
+                Api::HipRuntime | Api::CudaRuntime => Self::Runtime,
+                Api::HsaCore | Api::CudaDriver => Self::Driver,
+                Api::MarkerControl => Self::Marker,
+                // ROCm records its other libraries only when asked to.
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+}
+
+/// Which events are wanted.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Their sorts.
+    pub domains: BTreeSet<Domain>,
+    /// Those of the sorts that were asked for by name, and so must not be dropped quietly.
+    pub required: BTreeSet<Domain>,
+    /// Only kernels whose demangled name holds a match.
+    pub include: Option<Regex>,
+    /// No kernel whose demangled name holds a match.
+    pub exclude: Option<Regex>,
+    /// Only these runs of each kernel, counted from 1; all if empty.
+    pub iterations: Vec<RangeInclusive<u64>>,
+    /// How kernels are named, if not as in the source.
+    pub names: Option<KernelNames>,
+}
+
+impl Selection {
+    pub(super) fn needs_gpu(&self) -> bool {
+        self.domains.iter().any(|&domain| domain != Domain::Marker)
+    }
+
+    fn allows_name(&self, name: &str) -> bool {
+        self.include.as_ref().is_none_or(|regex| regex.is_match(name))
+            && !self.exclude.as_ref().is_some_and(|regex| regex.is_match(name))
+    }
+}
+
+/// A process as its files are to show it. Kernels take their names in the result of a scan, which
+/// is where writers look them up.
+pub(super) struct Selected<'a> {
+    source: Box<dyn Source>,
+    identity: Identity,
+    selection: &'a Selection,
+}
+
+impl<'a> Selected<'a> {
+    /// A process without an id, as in an empty recording, takes that of the program.
+    pub fn new(source: Box<dyn Source>, selection: &'a Selection, program_pid: u32) -> Self {
+        let mut identity = source.identity().clone();
+        if identity.pid == 0 {
+            identity.pid = program_pid;
+        }
+        Self { source, identity, selection }
+    }
+
+    /// The dispatches in the wanted iterations. Events come in no order, so this takes a scan.
+    fn dispatches_in_range(&self) -> Result<HashSet<u64>, ScanError> {
+        let mut by_name = BTreeMap::<_, Vec<u64>>::new();
+        self.source.scan(&mut |process, event| {
+            if let Activity::Kernel(kernel) = &event.activity {
+                by_name
+                    .entry(process.symbol(kernel.symbol).name)
+                    .or_default()
+                    .push(kernel.dispatch);
+            }
+            Ok(())
+        })?;
+        by_name.values_mut().for_each(|dispatches| dispatches.sort_unstable());
+        let numbered = by_name.into_values().flat_map(|dispatches| dispatches.into_iter().zip(1..));
+        let is_wanted =
+            |iteration| self.selection.iterations.iter().any(|range| range.contains(&iteration));
+        Ok(numbered
+            .filter(|&(_, iteration)| is_wanted(iteration))
+            .map(|(dispatch, _)| dispatch)
+            .collect())
+    }
+}
+
+impl Source for Selected<'_> {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
+        let selection = self.selection;
+        let in_range =
+            (!selection.iterations.is_empty()).then(|| self.dispatches_in_range()).transpose()?;
+        let mut allowed = BTreeMap::new();
+        let mut allows = |process: &Process, kernel: &Kernel| {
+            let name = process.symbol(kernel.symbol).name;
+            *allowed.entry(name).or_insert_with(|| selection.allows_name(&process.strings[name]))
+                && in_range.as_ref().is_none_or(|dispatches| dispatches.contains(&kernel.dispatch))
+        };
+        let mut process = self.source.scan(&mut |process, event| match &event.activity {
+            other
+                if Domain::of(other).is_some_and(|domain| !selection.domains.contains(&domain)) =>
+            {
+                Ok(())
+            }
+            Activity::Kernel(kernel) if !allows(process, kernel) => Ok(()),
+            _ => visit(process, event),
+        })?;
+        process.identity.pid = self.identity.pid;
+        selection.names.inspect(|names| names.rename_symbols(&mut process));
+        Ok(process)
+    }
+}

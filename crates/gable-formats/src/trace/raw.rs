@@ -1,0 +1,295 @@
+//! gable's raw recording, as the runtime leaves it: finished, killed or still growing.
+
+mod gpu;
+mod launches;
+mod markers;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use gable_model::timeline::{Event, EventVisitor, Identity, Process, Source};
+use gable_model::{ScanError, Warning, WarningKind};
+use gable_wire::records::{self, Notice, Rank, Thread};
+use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader};
+
+use super::TraceError;
+use super::error::cut_short;
+use gpu::GpuEvents;
+use launches::Launches;
+use markers::Markers;
+
+/// The setting that holds the name of the machine.
+pub const HOSTNAME_SETTING: &str = "hostname";
+/// The setting, with any value, under which kernels are named after their enclosing range.
+pub const RENAME_SETTING: &str = "kernel-rename";
+
+/// One process of a raw recording.
+pub struct RawProcess {
+    identity: Identity,
+    birth: Option<u64>,
+    /// The programs that it ran, in order: `exec` begins another.
+    images: Vec<Image>,
+    clock: Arc<Clock>,
+    rename_kernels: bool,
+    lost_records: u64,
+    warnings: Vec<Warning>,
+}
+
+struct Image {
+    start_ns: u64,
+    /// Each stream, and its length when the recording was opened.
+    streams: Vec<(PathBuf, u64)>,
+    launches: OnceLock<Launches>,
+}
+
+/// Why the reading of a stream stopped early.
+enum Halt {
+    /// The rest of the stream is unreadable.
+    Damage(io::Error),
+    /// The visitor failed.
+    Visitor(ScanError),
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self::Damage(error)
+    }
+}
+
+/// Where the events of a scan go.
+struct Output<'a> {
+    process: Process,
+    visit: EventVisitor<'a>,
+    /// The latest time seen so far.
+    last_ns: u64,
+}
+
+impl Output<'_> {
+    fn emit(&mut self, mut event: Event) -> Result<(), Halt> {
+        // Two processors' counters may differ by a few ticks.
+        event.end_ns = event.end_ns.max(event.start_ns);
+        if event.end_ns > i64::MAX as u64 {
+            return Err(io::Error::other("a time is impossible").into());
+        }
+        self.last_ns = self.last_ns.max(event.end_ns);
+        (self.visit)(&self.process, &event).map_err(Halt::Visitor)
+    }
+
+    fn warn(&mut self, kind: WarningKind, message: &str) {
+        let warning = Warning::new(kind, format!("{}: {message}", self.process.identity.title()));
+        if !self.process.warnings.contains(&warning) {
+            self.process.warnings.push(warning);
+        }
+    }
+}
+
+impl Image {
+    /// Passes every record to `read`, stream by stream, and gives a warning for each damaged one.
+    fn read(
+        &self,
+        mut read: impl FnMut(&Frame<'_>) -> Result<(), Halt>,
+    ) -> Result<Vec<Warning>, ScanError> {
+        let mut warnings = Vec::new();
+        for (path, length) in &self.streams {
+            let mut read_stream = || {
+                let mut stream = StreamReader::open(path)?;
+                stream.stop_at(*length);
+                while let Some(frame) = stream.next_frame()? {
+                    read(&frame)?;
+                }
+                Ok(())
+            };
+            match read_stream() {
+                Ok(()) => {}
+                Err(Halt::Damage(cause)) => warnings.push(cut_short(path, cause)),
+                Err(Halt::Visitor(error)) => return Err(error),
+            }
+        }
+        Ok(warnings)
+    }
+}
+
+impl RawProcess {
+    /// The processes of the recording in `directory`, in the order they first recorded. If none
+    /// did, there is one without events, which tells of any losses.
+    pub fn open_all(directory: &Path) -> Result<Vec<Self>, TraceError> {
+        let unreadable = |cause| TraceError::read(directory, cause);
+        let recording = Recording::open(directory).map_err(unreadable)?;
+        let clock = Arc::new(recording.clock().map_err(unreadable)?);
+        let blank = || Self::blank(&recording, &clock);
+
+        let mut images = BTreeMap::<ProcessImage, Self>::new();
+        let mut warnings = Vec::new();
+        for path in recording.stream_paths().map_err(unreadable)? {
+            match StreamReader::open(&path) {
+                Ok(stream) => images.entry(stream.image()).or_insert_with(blank).add(path, stream),
+                Err(cause) => warnings.push(cut_short(&path, cause)),
+            }
+        }
+        let mut processes = join_execs(images.into_values());
+        if processes.is_empty() {
+            processes.push(blank());
+        }
+        processes[0].lost_records = processes[0].lost_records.saturating_add(recording.lost());
+        processes[0].warnings.extend(warnings);
+        processes.iter_mut().for_each(|process| process.explain_losses(&recording));
+        Ok(processes)
+    }
+
+    /// Whether the process is alive on this machine, and so may record more.
+    pub fn is_running(&self) -> bool {
+        self.birth.is_some() && self.birth == gable_wire::process_birth(self.identity.pid)
+    }
+
+    /// How many bytes of records it had written when it was opened.
+    pub fn size(&self) -> u64 {
+        let streams = self.images.iter().flat_map(|image| &image.streams);
+        streams.fold(0, |size, stream| size.saturating_add(stream.1))
+    }
+
+    /// What is known to be missing before any event is read.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    fn blank(recording: &Recording, clock: &Arc<Clock>) -> Self {
+        let hostname = recording.setting(HOSTNAME_SETTING).unwrap_or_default().to_owned();
+        Self {
+            identity: Identity { hostname, ..Identity::default() },
+            birth: None,
+            images: Vec::new(),
+            clock: Arc::clone(clock),
+            rename_kernels: recording.setting(RENAME_SETTING).is_some(),
+            lost_records: 0,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Adds a stream to a process of one image.
+    fn add(&mut self, path: PathBuf, mut stream: StreamReader) {
+        let ProcessImage { start_ns, pid } = stream.image();
+        if self.images.is_empty() {
+            self.images.push(Image { start_ns, streams: Vec::new(), launches: OnceLock::new() });
+        }
+        self.identity.pid = pid;
+        self.images[0].streams.push((path, stream.length()));
+        self.lost_records = self.lost_records.saturating_add(stream.lost());
+        // A scan meets the same damage, and reports it.
+        let _ = self.read_identity(&mut stream);
+    }
+
+    fn read_identity(&mut self, stream: &mut StreamReader) -> io::Result<()> {
+        while let Some(frame) = stream.next_frame()? {
+            match frame.kind {
+                records::Process::KIND => {
+                    let process: records::Process = frame.decode()?;
+                    let words = process.command.iter().map(|&id| Ok(frame.string(id)?.to_string()));
+                    self.identity.command = words.collect::<io::Result<_>>()?;
+                    self.identity.parent_pid = Some(process.parent_pid);
+                    self.birth = Some(process.birth);
+                }
+                Rank::KIND => self.identity.rank = Some(frame.decode::<Rank>()?.rank),
+                _ => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn explain_losses(&mut self, recording: &Recording) {
+        if self.lost_records > 0 {
+            let cause = match recording.failure() {
+                Some(error) => format!("the recording could not be written: {error}"),
+                None => {
+                    "GPU work had not finished at exit, CUPTI had no room, or a signal handler \
+                         interrupted the recorder"
+                        .to_owned()
+                }
+            };
+            let (title, count) = (self.identity.title(), self.lost_records);
+            let message = format!("{title}: lost {count} of its records, because {cause}");
+            self.warnings.push(Warning::new(WarningKind::MissingData, message));
+        }
+    }
+
+    fn scan_image(
+        &self,
+        image: &Image,
+        earlier: &mut gpu::Counts,
+        output: &mut Output<'_>,
+    ) -> Result<(), ScanError> {
+        let launches = image
+            .launches
+            .get_or_init(|| Launches::read(image, self.rename_kernels.then_some(&self.clock)));
+        let mut markers = Markers::new(&self.clock);
+        let mut gpu = GpuEvents::new(launches, *earlier);
+        let damage = image.read(|frame| {
+            match frame.kind {
+                Notice::KIND => {
+                    output.warn(
+                        WarningKind::MissingData,
+                        frame.string(frame.decode::<Notice>()?.message)?,
+                    );
+                }
+                Thread::KIND => {
+                    let name = frame.string(frame.decode::<Thread>()?.name)?;
+                    output
+                        .process
+                        .thread_names
+                        .entry(frame.tid)
+                        .or_insert_with(|| name.to_string());
+                }
+                _ => {}
+            }
+            markers.read(frame, output)?;
+            gpu.read(frame, output)
+        })?;
+        output.process.warnings.extend(damage);
+        if let Err(Halt::Visitor(error)) = gpu.finish(output).and_then(|()| markers.finish(output))
+        {
+            return Err(error);
+        }
+        earlier.add(launches);
+        Ok(())
+    }
+}
+
+/// Makes one process of the images that have the same id and birth.
+fn join_execs(images: impl Iterator<Item = RawProcess>) -> Vec<RawProcess> {
+    let mut processes: Vec<RawProcess> = Vec::new();
+    let mut places = BTreeMap::new();
+    for image in images {
+        let place = *places.entry((image.identity.pid, image.birth)).or_insert(processes.len());
+        match processes.get_mut(place) {
+            Some(process) => {
+                process.identity = image.identity;
+                process.lost_records = process.lost_records.saturating_add(image.lost_records);
+                process.images.extend(image.images);
+            }
+            None => processes.push(image),
+        }
+    }
+    processes
+}
+
+impl Source for RawProcess {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
+        let process = Process {
+            lost_records: self.lost_records,
+            warnings: self.warnings.clone(),
+            ..Process::new(self.identity.clone())
+        };
+        let start_ns = self.images.first().map(|image| image.start_ns.min(i64::MAX as u64));
+        let mut output = Output { process, visit, last_ns: start_ns.unwrap_or_default() };
+        let mut earlier = gpu::Counts::default();
+        for image in &self.images {
+            self.scan_image(image, &mut earlier, &mut output)?;
+        }
+        Ok(Process { start_ns, end_ns: start_ns.map(|_| output.last_ns), ..output.process })
+    }
+}

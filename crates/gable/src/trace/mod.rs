@@ -1,0 +1,112 @@
+//! `gable trace`: runs a program and writes its timeline.
+
+mod domains;
+mod flags;
+pub mod rocprofv3;
+mod summary;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use gable_collect::launch::Program;
+use gable_collect::trace::{self, Backend, Recorded, Rocprofv3, Settings};
+use gable_formats::trace::Format;
+use gable_model::{Warning, WarningKind};
+use gable_report::numbers::counted;
+
+use crate::{output, progress};
+pub use flags::Flags;
+
+/// The name that the command was run under, which decides where its files go by default.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Name {
+    Gable,
+    Rocprofv3,
+}
+
+pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
+    trace(flags, Name::Gable, false)
+}
+
+fn trace(flags: &Flags, name: Name, quiet: bool) -> anyhow::Result<ExitCode> {
+    let settings = flags.settings(name)?;
+    let program = Program::find(&flags.command)?;
+    if !flags.traces_rank(gable_wire::job::rank().unwrap_or(0)) {
+        return Ok(trace::run_untraced(&program, &settings)?.exit_code());
+    }
+    if matches!(settings.backend, Backend::Builtin) && Rocprofv3::has_gpu() {
+        warn(
+            "work on this machine's AMD GPU is not traced; that needs ROCm's rocprofv3, which --rocm-root can name",
+        );
+    }
+    let recorded = trace::record(&program, &settings)?;
+    let failure = recorded.outcome.failure();
+    if let Some(failure) = &failure {
+        warn(&format!("the program {failure}"));
+    }
+    match save(&recorded, flags, &settings) {
+        Ok(_) if quiet => {}
+        Ok(done) => eprintln!("{done}"),
+        Err(error) if failure.is_some() => eprintln!("error: {error:#}"),
+        Err(error) => return Err(error),
+    }
+    Ok(recorded.outcome.exit_code())
+}
+
+/// Writes the files, and says what came of it.
+fn save(recorded: &Recorded<'_>, flags: &Flags, settings: &Settings) -> anyhow::Result<String> {
+    let raw = recorded.raw_directory();
+    if flags.raw {
+        return Ok(format!("Recorded. To see it: gable report {}", raw.display()));
+    }
+    let known =
+        progress::shown("Waiting for processes that the program left running", None, || {
+            recorded.settle()
+        })?;
+    // Shown first, because a disk too full to record on is too full to convert on.
+    output::warn(&known);
+
+    let (sources, left_out) = recorded.sources().map_err(|error| anyhow!(error))?;
+    output::warn(&left_out);
+    let prefixes = recorded.prefixes(&sources);
+    let written =
+        progress::shown("Writing the trace", None, || recorded.write(&sources, &prefixes));
+    let mut written = written.map_err(|error| {
+        anyhow!(
+            "{error}\nThe recording is kept; `gable report` and `gable convert` can read {}",
+            raw.display()
+        )
+    })?;
+    written.warnings.retain(|warning| !known.contains(warning));
+    output::warn(&written.warnings);
+    let summarized = prefixes
+        .first()
+        .map(|prefix| flags.summary.print(&sources, prefix, settings.files.overwrite));
+    // What could not be read is kept, for a tool that can.
+    if left_out.is_empty() {
+        recorded.remove_raw().with_context(|| format!("cannot remove {}", raw.display()))?;
+    }
+    summarized.transpose()?;
+
+    if written.events == 0 {
+        warn(
+            "the trace is empty: while it was recording, the program did nothing of the sorts that were traced",
+        );
+    }
+    let (events, processes) = (
+        counted(written.events as usize, "event", "events"),
+        counted(sources.len(), "process", "processes"),
+    );
+    let place = if let [file] = &written.files[..] { file } else { recorded.directory() };
+    let readable = settings.files.formats.iter().any(|&format| format != Format::Perfetto);
+    let next = if readable {
+        format!("gable report {}", place.display())
+    } else {
+        "open it in Perfetto".to_owned()
+    };
+    Ok(format!("Wrote {events} of {processes} to {}. To see them: {next}", place.display()))
+}
+
+fn warn(message: &str) {
+    output::warn(&[Warning::new(WarningKind::MissingData, message)]);
+}

@@ -1,0 +1,15 @@
+#!/bin/sh
+# Stands in for ROCm's rocprofv3: it keeps its arguments, runs the program, and copies a recording
+# to the output directory.
+if [ "$1" = --help ]; then
+    echo "$STAND_IN_HELP"
+    exit
+fi
+printf '%s\n' "$@" >arguments
+while [ "$1" != -- ]; do
+    [ "$1" = -d ] && directory=$2
+    shift
+done
+shift
+[ -z "$STAND_IN_RECORDING" ] || cp -R "$STAND_IN_RECORDING" "$directory"
+exec "$@"
