@@ -20,6 +20,9 @@ mod totals;
 mod vocabulary;
 mod write;
 
+#[cfg(test)]
+mod tests;
+
 pub use error::TraceError;
 pub(crate) use json::walk;
 pub use names::base_name;

@@ -31,6 +31,7 @@ fn add_counted_kernels(trace: Ordered) -> Result<Ordered, ScanError> {
         }
         sorter.push(*event)
     })?;
+    trace.try_for_each_sampled(|event| sorter.push(*event))?;
     sorter.finish(trace.process)
 }
 
@@ -89,6 +90,7 @@ fn recover_graph_launches(trace: Ordered) -> Result<Ordered, ScanError> {
         }
         sorter.push(event)
     })?;
+    trace.try_for_each_sampled(|event| sorter.push(*event))?;
     let mut process = trace.process;
     process.warnings.extend((!has_ids).then(|| recovery_warning(&launches)));
     sorter.finish(process)

@@ -152,6 +152,8 @@ fn filter_map(
     change: impl Fn(Event) -> Option<Event>,
 ) -> Result<Ordered, ScanError> {
     let mut sorter = Sorter::default();
-    trace.try_for_each(|event| change(*event).map_or(Ok(()), |event| sorter.push(event)))?;
+    let mut keep = |event: &Event| change(*event).map_or(Ok(()), |event| sorter.push(event));
+    trace.try_for_each(&mut keep)?;
+    trace.try_for_each_sampled(keep)?;
     sorter.finish(trace.process)
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use gable_model::ScanError;
 use gable_model::timeline::{Activity, AgentId, HostMemory, Ordered, Statistics, StringId};
+use gable_model::{ScanError, Warning, WarningKind};
 
 use super::devices::{DeviceWatch, explain_gaps};
 use super::graphs::GraphWatch;
@@ -62,12 +62,18 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         devices,
         graphs,
     };
+    summary.warnings.clone_from(&process.warnings);
+    if trace.census.counters == 0 {
+        summary.findings = findings::find(&whole, &summary.calls, pageable);
+    } else {
+        let message = "the run collected counters, which stops the GPU around each kernel; its idle \
+                       time is not the program's, so no findings are given for it";
+        summary.warnings.push(Warning::new(WarningKind::MissingData, message));
+    }
     Ok(Summary {
-        findings: findings::find(&whole, &summary.calls, pageable),
         processes: vec![whole],
         graph_launches: trace.census.graph_launches.max(attributed),
         lost_records: process.lost_records,
-        warnings: process.warnings.clone(),
         ..summary
     })
 }

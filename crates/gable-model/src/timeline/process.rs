@@ -27,7 +27,7 @@ impl Identity {
     pub fn title(&self) -> String {
         let program = self.command.first().and_then(|path| path.rsplit('/').next());
         let mut title = self.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
-        title += program.unwrap_or("process");
+        title += program.unwrap_or(if self.pid == 0 { "unnamed process" } else { "process" });
         if self.pid != 0 {
             title += &format!(" {}", self.pid);
         }

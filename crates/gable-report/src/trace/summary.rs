@@ -12,8 +12,56 @@ use crate::{Block, Cell, Column, Document, Style};
 
 /// The summary, with at most `top` rows in each table.
 pub fn summary(summary: &Summary, top: usize) -> Document {
+    let mut document = overview(summary);
+    document.blocks.extend(tables(summary, top).blocks);
+    document
+}
+
+/// What the trace is of, and what stands out in it.
+pub(super) fn overview(summary: &Summary) -> Document {
+    let mut document = Document::default();
+    let longest_ns = summary.processes.iter().map(|process| process.duration_ns).max();
+    let longest = duration(longest_ns.unwrap_or(0) as f64);
+    let title = match &summary.processes[..] {
+        [process] if process.identity.pid == 0 => format!("Trace of {longest}"),
+        [process] => format!("Trace of {}: {longest}", process.identity.title()),
+        all => format!("Trace of {} processes: the longest took {longest}", all.len()),
+    };
+    document.heading(1, title);
+    let calls = |rows: &[Named]| rows.iter().map(|row| row.statistics.calls).sum();
+    let counts = [
+        (calls(&summary.kernels), "kernel", "kernels"),
+        (summary.graph_launches, "graph launch", "graph launches"),
+        (summary.transfers.values().map(|of| of.statistics.calls).sum(), "copy", "copies"),
+        (summary.allocations, "allocation or free", "allocations and frees"),
+        (calls(&summary.calls), "call", "calls"),
+        (calls(&summary.regions), "region", "regions"),
+    ];
+    let present = counts.into_iter().filter(|(count, ..)| *count > 0);
+    let counts: Vec<_> =
+        present.map(|(count, one, many)| counted(count as usize, one, many)).collect();
+    let counts =
+        if counts.is_empty() { "It holds no events.".to_owned() } else { counts.join(", ") };
+    document.paragraph(Style::Plain, counts);
+    if summary.lost_records > 0 {
+        let lost = counted(summary.lost_records as usize, "record was", "records were");
+        let text = format!(
+            "{lost} lost while recording: counts and totals are too low, and gaps may be false."
+        );
+        document.paragraph(Style::Warning, text);
+    }
+    if !summary.findings.is_empty() {
+        let findings = summary.findings.iter().map(|finding| describe(summary, finding));
+        let fields = findings.map(|found| (Style::Warning.span(found.title), found.text));
+        document.heading(2, "Findings");
+        document.blocks.push(Block::Fields(fields.collect()));
+    }
+    document
+}
+
+/// The tables of the summary.
+pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     let mut view = View { summary, top, document: Document::default(), is_cut: false };
-    view.overview();
     view.devices();
     view.names("Kernels", &summary.kernels, true);
     view.graphs();
@@ -88,46 +136,6 @@ impl View<'_> {
         match self.summary.processes.len() {
             1 => text.to_owned(),
             _ => format!("{text}, {}", process.identity.title()),
-        }
-    }
-
-    fn overview(&mut self) {
-        let summary = self.summary;
-        let longest_ns = summary.processes.iter().map(|process| process.duration_ns).max();
-        let longest = duration(longest_ns.unwrap_or(0) as f64);
-        let title = match &summary.processes[..] {
-            [process] if process.identity.pid == 0 => format!("Trace of {longest}"),
-            [process] => format!("Trace of {}: {longest}", process.identity.title()),
-            all => format!("Trace of {} processes: the longest took {longest}", all.len()),
-        };
-        self.document.heading(1, title);
-        let calls = |rows: &[Named]| rows.iter().map(|row| row.statistics.calls).sum();
-        let counts = [
-            (calls(&summary.kernels), "kernel", "kernels"),
-            (summary.graph_launches, "graph launch", "graph launches"),
-            (summary.transfers.values().map(|of| of.statistics.calls).sum(), "copy", "copies"),
-            (summary.allocations, "allocation or free", "allocations and frees"),
-            (calls(&summary.calls), "call", "calls"),
-            (calls(&summary.regions), "region", "regions"),
-        ];
-        let present = counts.into_iter().filter(|(count, ..)| *count > 0);
-        let counts: Vec<_> =
-            present.map(|(count, one, many)| counted(count as usize, one, many)).collect();
-        let counts =
-            if counts.is_empty() { "It holds no events.".to_owned() } else { counts.join(", ") };
-        self.document.paragraph(Style::Plain, counts);
-        if summary.lost_records > 0 {
-            let lost = counted(summary.lost_records as usize, "record was", "records were");
-            let text = format!(
-                "{lost} lost while recording: counts and totals are too low, and gaps may be false."
-            );
-            self.document.paragraph(Style::Warning, text);
-        }
-        if !summary.findings.is_empty() {
-            let findings = summary.findings.iter().map(|finding| describe(summary, finding));
-            let fields = findings.map(|found| (Style::Warning.span(found.title), found.text));
-            self.document.heading(2, "Findings");
-            self.document.blocks.push(Block::Fields(fields.collect()));
         }
     }
 

@@ -1,5 +1,7 @@
 //! `gable report`: the summary of any trace.
 
+use std::ffi::OsStr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::AtomicUsize;
@@ -8,10 +10,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use clap::{Args, ValueEnum};
 use gable_formats::trace::Trace;
 use gable_metrics::timeline::Summary;
-use gable_report::trace as views;
+use gable_report::trace::{self as views, Tracks};
 
 use super::input::Selection;
 use crate::{output, progress};
+
+const TERMINAL_ROWS: usize = 10;
+const PAGE_ROWS: usize = 500;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -29,20 +34,40 @@ pub struct Flags {
     #[arg(short, long, value_enum, ignore_case = true, default_value_t = Format::Text)]
     format: Format,
 
-    /// The most rows in each table
-    #[arg(long, value_name = "N", default_value = "10")]
-    top: std::num::NonZeroUsize,
+    /// The most rows in each table [default: 10, and 500 in HTML]
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+
+    /// Also write a page with a timeline, which needs no network
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
+    /// Replace that file if it exists
+    #[arg(long, requires = "html")]
+    overwrite: bool,
 
     #[command(flatten)]
     selection: Selection,
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
+    if let Some(path) = flags.html.as_ref().filter(|path| path.exists() && !flags.overwrite) {
+        return Err(output::already_exists(path));
+    }
+    let top = |default| flags.top.map_or(default, NonZeroUsize::get);
     let trace = flags.selection.open(&flags.paths)?;
     let summary = summarise(&trace)?;
     output::warn(&summary.warnings);
+    if let Some(path) = &flags.html {
+        let tracks = progress::shown("Drawing", None, || Tracks::of(&trace.sources));
+        let tracks = tracks.map_err(anyhow::Error::from_boxed)?;
+        let names = flags.paths.iter().map(|path| path.file_name().unwrap_or(path.as_os_str()));
+        let title = names.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(", ");
+        let page = views::page(&title, &summary, &tracks, top(PAGE_ROWS)).render();
+        output::write_file(path, page.as_bytes(), flags.overwrite)?;
+    }
     match flags.format {
-        Format::Text => output::print(&views::summary(&summary, flags.top.get())),
+        Format::Text => output::print(&views::summary(&summary, top(TERMINAL_ROWS))),
         Format::Json => output::to_stdout(|out| views::write_json(out, &summary)),
     }?;
     Ok(ExitCode::SUCCESS)

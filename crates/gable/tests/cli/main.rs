@@ -14,6 +14,7 @@ mod pc_sampling;
 mod profile;
 mod roofline;
 mod trace;
+mod traces;
 mod usage;
 mod verdicts;
 

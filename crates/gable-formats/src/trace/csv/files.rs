@@ -171,11 +171,12 @@ pub fn sources(prefix: &str, files: Vec<CsvFile>) -> Vec<CsvSource> {
             by_pid.values_mut().for_each(|files| files.extend(unnamed.iter().cloned()));
         }
         if by_pid.is_empty() && !descriptions.iter().all(CsvFile::is_agents) {
-            by_pid.insert(descriptions.iter().find_map(|file| file.pid), Vec::new());
+            by_pid.insert(None, Vec::new());
         }
         for (pid, mut files) in by_pid {
             // By default the prefix is the pid, which is also the id of the first thread.
             let is_thread = |pid: &u32| files.iter().any(|file| file.first_thread == Some(*pid));
+            let pid = pid.or(descriptions.iter().find_map(|file| file.pid));
             let pid = pid.or(prefix.parse().ok().filter(is_thread)).unwrap_or(0);
             files.extend(descriptions.iter().cloned());
             files.sort_by_key(|file| file.content);

@@ -1,6 +1,7 @@
 //! Reads the tables of a rocpd database. Its views are not used: they differ between releases.
 
-use std::os::unix::fs::FileExt;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use gable_model::ScanError;
@@ -16,25 +17,34 @@ use crate::trace::error::{LeftOut, cut_short};
 use crate::trace::json::Extras;
 
 /// Opens a database that must not change.
-pub fn open_database(path: &Path) -> rusqlite::Result<Connection> {
+pub fn open_database(path: &Path) -> Result<Connection, ScanError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let database = Connection::open_with_flags(path, flags)?;
-    // Without this SQLite refuses all of a file that is shorter than its header says.
-    database.pragma_update(None, "writable_schema", is_cut(path))?;
+    let Some(whole_bytes) = whole_pages_if_cut(path) else {
+        return Ok(Connection::open_with_flags(path, flags)?);
+    };
+    // SQLite would fill a cut page with zeros and read rows from it, so it gets a copy without.
+    let mut copy = tempfile::NamedTempFile::new()?;
+    std::io::copy(&mut File::open(path)?.take(whole_bytes), copy.as_file_mut())?;
+    let database = Connection::open_with_flags(copy.path(), flags)?;
+    // Without this it refuses all of a file that is shorter than its header says.
+    database.pragma_update(None, "writable_schema", true)?;
     Ok(database)
 }
 
 /// Whether a database is shorter than its header says.
 pub fn is_cut(path: &Path) -> bool {
-    let lengths = || -> std::io::Result<(u64, u64)> {
-        let (file, mut header) = (std::fs::File::open(path)?, [0; 32]);
-        file.read_exact_at(&mut header, 0)?;
-        // The largest page size, 65,536, is written as 1.
-        let page_bytes = u64::from(header[16]) << 8 | u64::from(header[17]) << 16;
-        let pages = u32::from_be_bytes([header[28], header[29], header[30], header[31]]);
-        Ok((file.metadata()?.len(), page_bytes * u64::from(pages)))
-    };
-    lengths().is_ok_and(|(actual, declared)| actual < declared)
+    whole_pages_if_cut(path).is_some()
+}
+
+/// How many bytes of a cut database are whole pages.
+fn whole_pages_if_cut(path: &Path) -> Option<u64> {
+    let (mut file, mut header) = (File::open(path).ok()?, [0; 32]);
+    file.read_exact(&mut header).ok()?;
+    // The largest page size, 65,536, is written as 1.
+    let page_bytes = u64::from(header[16]) << 8 | u64::from(header[17]) << 16;
+    let pages = u32::from_be_bytes([header[28], header[29], header[30], header[31]]);
+    let whole_pages = file.metadata().ok()?.len().checked_div(page_bytes)?;
+    (whole_pages < pages.into()).then_some(whole_pages * page_bytes)
 }
 
 /// One process of a database.
@@ -50,7 +60,7 @@ pub struct RocpdSource {
 
 impl RocpdSource {
     /// The processes of a database; none if it is not rocpd.
-    pub fn open(path: &Path) -> rusqlite::Result<Vec<Self>> {
+    pub fn open(path: &Path) -> Result<Vec<Self>, ScanError> {
         let database = open_database(path)?;
         let mut sources = Vec::new();
         for suffix in suffixes(&database)? {
@@ -159,7 +169,8 @@ impl Source for RocpdSource {
 
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
         let fail = |cause| TraceError::read(&self.path, cause);
-        let database = open_database(&self.path).map_err(fail)?;
+        let database =
+            open_database(&self.path).map_err(|cause| TraceError::read(&self.path, cause))?;
         let mut decoder = Decoder::new(self.process.clone());
         let mut damage = decoder.read_tables(&database, &self.suffix, self.row).err();
         let mut left_out = LeftOut::default();
