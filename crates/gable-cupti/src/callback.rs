@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::panic::catch_unwind;
 use std::sync::OnceLock;
 
-use crate::driver::{Context, Stream};
+use crate::driver::{Context, Function, Stream};
 use crate::layout::{self, CallbackData, Handle};
 use crate::library::{call, text};
 use crate::{Cupti, Error, Result};
@@ -16,7 +16,9 @@ pub struct DriverCall<'a>(pub(crate) &'a CallbackData);
 /// What a kernel launch asks for.
 #[derive(Clone, Copy)]
 pub struct Launch<'a> {
-    /// The kernel's mangled name.
+    /// The kernel.
+    pub function: Function,
+    /// Its mangled name.
     pub name: &'a CStr,
     /// Blocks in each dimension.
     pub grid: [u32; 3],
@@ -72,31 +74,28 @@ impl<'a> DriverCall<'a> {
     /// The arguments, if this is one of the [`LAUNCH_FUNCTIONS`].
     pub fn launch(self) -> Option<Launch<'a>> {
         macro_rules! read {
-            ($from:expr) => {{
-                let from = $from;
-                let grid = [from.gridDimX, from.gridDimY, from.gridDimZ];
-                let block = [from.blockDimX, from.blockDimY, from.blockDimZ];
-                (grid, block, from.sharedMemBytes, from.hStream)
+            ($type:ty, |$call:ident| $shape:expr) => {{
+                let $call = self.0.functionParams.cast::<$type>().as_ref()?;
+                let shape = $shape;
+                let grid = [shape.gridDimX, shape.gridDimY, shape.gridDimZ];
+                let block = [shape.blockDimX, shape.blockDimY, shape.blockDimZ];
+                ($call.f, grid, block, shape.sharedMemBytes, shape.hStream)
             }};
         }
-        let arguments = self.0.functionParams;
         // SAFETY: for the time of the callback, the arguments have the layout of the function that
         // is named, and the symbol is null or a string.
-        let ((grid, block, dynamic_shared_bytes, stream), name) = unsafe {
-            let shape = match self.function() {
-                "cuLaunchKernel" => read!(arguments.cast::<layout::LaunchKernel>().as_ref()?),
-                "cuLaunchCooperativeKernel" => {
-                    read!(arguments.cast::<layout::LaunchCooperativeKernel>().as_ref()?)
-                }
-                "cuLaunchKernelEx" => {
-                    read!(arguments.cast::<layout::LaunchKernelEx>().as_ref()?.config.as_ref()?)
-                }
+        let ((function, grid, block, dynamic_shared_bytes, stream), name) = unsafe {
+            let arguments = match self.function() {
+                "cuLaunchKernel" => read!(layout::LaunchKernel, |call| call),
+                "cuLaunchCooperativeKernel" => read!(layout::LaunchCooperativeKernel, |call| call),
+                "cuLaunchKernelEx" => read!(layout::LaunchKernelEx, |call| call.config.as_ref()?),
                 _ => return None,
             };
-            (shape, text(self.0.symbolName).unwrap_or(c"<unnamed>"))
+            (arguments, text(self.0.symbolName).unwrap_or(c"<unnamed>"))
         };
+        let function = Function(function);
         let stream = Stream::from_handle(stream, self.full_name().to_bytes().ends_with(b"_ptsz"));
-        Some(Launch { name, grid, block, dynamic_shared_bytes, stream })
+        Some(Launch { function, name, grid, block, dynamic_shared_bytes, stream })
     }
 }
 

@@ -21,6 +21,10 @@ impl Context {
     }
 }
 
+/// A kernel that the program launched: a `CUfunction` or a `CUkernel`.
+#[derive(Clone, Copy, Debug)]
+pub struct Function(pub(crate) Handle);
+
 /// A stream that the program passed to the driver.
 #[derive(Clone, Copy, Debug)]
 pub struct Stream(usize);
@@ -97,6 +101,19 @@ impl Driver {
             call!(self, cuDeviceGetAttribute(&mut value => *mut i32, attribute => u32, device => u32))
         }
         .map(|()| value)
+    }
+
+    /// Bytes of stack and spilled registers in each thread of a kernel. Activity records have a
+    /// field for this, but it can be 0 for a kernel that has some.
+    pub fn local_bytes(&self, Function(handle): Function, device: u32) -> Result<u32> {
+        let (mut bytes, attribute) = (0, layout::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+        // SAFETY: the signatures are the driver's, and each refuses the other's kind of handle.
+        unsafe {
+            call!(self, cuFuncGetAttribute(&mut bytes => *mut u32, attribute => u32, handle => Handle))
+                .or_else(|_| call!(self, cuKernelGetAttribute(
+                    &mut bytes => *mut u32, attribute => u32, handle => Handle, device => u32)))
+        }
+        .map(|()| bytes)
     }
 
     /// The device of the calling thread's context.

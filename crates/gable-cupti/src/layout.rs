@@ -229,7 +229,7 @@ records! {
         f: Handle, gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32,
         blockDimZ: u32, sharedMemBytes: u32, hStream: Handle,
     }
-    LaunchKernelEx = "cuLaunchKernelEx_params" { config: *const LaunchConfig }
+    LaunchKernelEx = "cuLaunchKernelEx_params" { config: *const LaunchConfig, f: Handle }
     LaunchConfig = "CUlaunchConfig" {
         gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32,
         blockDimZ: u32, sharedMemBytes: u32, hStream: Handle,
@@ -265,6 +265,7 @@ constants! {
     CUPTI_CB_DOMAIN_RUNTIME_API = 2,
     CUPTI_PROFILER_TYPE_RANGE_PROFILER = 0,
     CU_STREAM_CAPTURE_STATUS_NONE = 0,
+    CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3,
     CU_DEVICE_ATTRIBUTE_WARP_SIZE = 10,
     CU_DEVICE_ATTRIBUTE_CLOCK_RATE = 13,
     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,

@@ -76,13 +76,15 @@ impl Cupti {
         static CUPTI: OnceLock<Result<Cupti>> = OnceLock::new();
         let load = || {
             let loaded = FILE_NAMES.into_iter().filter_map(Library::already_loaded);
-            if let Some(cupti) = loaded.flat_map(Self::from_library).next() {
-                return Ok(cupti);
-            }
-            let path = std::env::var_os(LIBRARY_VARIABLE);
-            Self::open(Path::new(&path.ok_or_else(|| Error::other("CUPTI was not found"))?))
+            loaded.flat_map(Self::from_library).next().map_or_else(Self::named, Ok)
         };
         CUPTI.get_or_init(load).as_ref().map_err(Clone::clone)
+    }
+
+    /// Loads the library that [`LIBRARY_VARIABLE`] names.
+    pub fn named() -> Result<Self> {
+        let path = std::env::var_os(LIBRARY_VARIABLE);
+        Self::open(Path::new(&path.ok_or_else(|| Error::other("CUPTI was not found"))?))
     }
 
     fn from_library(library: Library) -> Result<Self> {

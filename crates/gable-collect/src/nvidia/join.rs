@@ -50,8 +50,8 @@ mod tests {
     fn thread(grids: &[u32], first: usize) -> Vec<Launch> {
         let launch = |(position, &grid)| Launch {
             signature: Signature { grid: [grid, 1, 1], ..Signature::default() },
-            times: None,
             values: vec![(first + position) as f64],
+            ..Launch::default()
         };
         grids.iter().enumerate().map(launch).collect()
     }

@@ -29,8 +29,7 @@ pub fn find_cupti(driver_major: u32, program: Option<&Path>) -> Result<Cupti, Nv
             Err(error) => reason = error.message,
         }
     }
-    let package = if driver_major < 13 { "nvidia-cuda-cupti-cu12" } else { "nvidia-cuda-cupti" };
-    Err(NvidiaError::NoCupti { reason, package })
+    Err(NvidiaError::NoCupti { reason, driver_major })
 }
 
 fn search_directories(program: Option<&Path>) -> Vec<PathBuf> {

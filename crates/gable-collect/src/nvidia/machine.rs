@@ -64,8 +64,20 @@ impl Machine {
         Ok(Self { driver, cuda_version: (version / 1000, version % 1000 / 10), gpus })
     }
 
+    /// Under a newer driver, CUPTI still takes times, but counts no kernel and reports no error.
+    pub(super) fn check_can_count(&self, cupti: &Cupti) -> Result<(), NvidiaError> {
+        let (own, driver) = (cupti.cuda_major(), self.cuda_version.0);
+        if own < driver {
+            let reason =
+                format!("that of CUDA {own} counts nothing under a driver of CUDA {driver}");
+            return Err(NvidiaError::NoCupti { reason, driver_major: driver });
+        }
+        Ok(())
+    }
+
     /// Starts a counter on `gpu`, which is the only sure test of the right to do so.
     pub fn try_counters(&self, cupti: &Cupti, gpu: &Gpu) -> Result<(), NvidiaError> {
+        self.check_can_count(cupti)?;
         let chip = cupti.chip_name(gpu.ordinal)?;
         let schedule = Schedule::of_all(cupti, &chip, &["sm__cycles_elapsed.avg"])?;
         Ok(self.driver.with_primary_context(gpu.ordinal, |context| {

@@ -32,14 +32,15 @@ pub enum NvidiaError {
     NoDevice(String),
     /// No CUPTI that suits the driver was found.
     #[error(
-        "no usable CUPTI: {reason}; run `pip install {package}`, or set GABLE_CUPTI to a \
-         libcupti.so of CUDA 12.6 or later"
+        "no usable CUPTI: {reason}; run `pip install {}`, or set GABLE_CUPTI to the \
+         libcupti.so of CUDA {driver_major}",
+        if *driver_major < 13 { "nvidia-cuda-cupti-cu12" } else { "nvidia-cuda-cupti" }
     )]
     NoCupti {
         /// What the search found.
         reason: String,
-        /// The package that suits the driver.
-        package: &'static str,
+        /// The CUDA that the driver belongs to.
+        driver_major: u32,
     },
     /// CUPTI or the driver refused.
     #[error("{}", machine::explain(.0))]

@@ -236,7 +236,7 @@ impl Profile {
             lds_bytes: times
                 .as_ref()
                 .map(|t| u64::from(t.static_shared_bytes) + dynamic_shared_bytes),
-            scratch_bytes: times.as_ref().map(|times| times.local_bytes_per_thread.into()),
+            scratch_bytes: launch.local_bytes.map(u64::from),
             registers: times.as_ref().map(|times| times.registers_per_thread.into()),
             span_ns: span_ns(launch),
             values: values.collect(),

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+
 use std::process::Stdio;
 
 use gable_cupti::{Cupti, LIBRARY_VARIABLE};
@@ -45,7 +45,8 @@ pub struct Profiler<'a> {
     program: &'a Program,
     machine: &'a Machine,
     runtime: Runtime,
-    cupti: PathBuf,
+    /// For a program that brings none.
+    cupti: Cupti,
     /// Standard input and where it began, if it is a file that each run can read again.
     input: Option<(File, u64)>,
     pace: Cell<Pace>,
@@ -59,7 +60,7 @@ impl<'a> Profiler<'a> {
         machine: &'a Machine,
         progress: &'a dyn Fn(Step<'_>),
     ) -> Result<Self, NvidiaError> {
-        let cupti = find_cupti(machine.cuda_version.0, Some(program.path()))?.path().to_owned();
+        let cupti = find_cupti(machine.cuda_version.0, Some(program.path()))?;
         let input = io::stdin().as_fd().try_clone_to_owned().ok().map(File::from);
         let input = input.filter(|file| file.metadata().is_ok_and(|about| about.is_file()));
         let input = input.and_then(|mut file| file.stream_position().ok().map(|at| (file, at)));
@@ -76,7 +77,7 @@ impl<'a> Profiler<'a> {
 
     /// Runs the program, as the user would see it, and takes the time of each kernel.
     pub fn time(&self) -> Result<Profile, NvidiaError> {
-        let (run, outcome) = self.run(&[(PROFILE_SETTING, "")], None)?;
+        let (run, outcome) = self.run(&self.cupti, &[(PROFILE_SETTING, "")], None)?;
         if run.processes.is_empty() && run.indirect.is_empty() {
             return Err(match (run.failures.first(), outcome.failure(), &run.cupti) {
                 (Some(failure), ..) => NvidiaError::NothingRecorded(failure.clone()),
@@ -109,16 +110,19 @@ impl<'a> Profiler<'a> {
     }
 
     fn try_count(&self, profile: &mut Profile, counters: &[String]) -> Result<(), NvidiaError> {
-        // The program may have brought its own CUPTI, which must be the one to plan with.
-        let cupti = Cupti::open(profile.timed().cupti.as_ref().unwrap_or(&self.cupti))?;
+        // The program's own CUPTI is best, unless it is too old to see this driver's launches.
+        let own = profile.timed().cupti.as_deref().map(Cupti::open).transpose()?;
+        let own = own.filter(|own| own.cuda_major() >= self.cupti.cuda_major());
+        let cupti = own.as_ref().unwrap_or(&self.cupti);
+        self.machine.check_can_count(cupti)?;
         let chip = cupti.chip_name(profile.gpu().ordinal)?;
-        let plan = Plan::for_chip(&cupti, &chip, counters)?;
+        let plan = Plan::for_chip(cupti, &chip, counters)?;
         let chip = chip.to_string_lossy();
         if !plan.unavailable.is_empty() {
             let message = format!("{chip} cannot count {}", plan.unavailable.join(", "));
             profile.warn(WarningKind::MissingData, message);
         }
-        self.run_passes(profile, &chip, &plan.passes)?;
+        self.run_passes(profile, cupti, &chip, &plan.passes)?;
         if plan.tensor_passes.is_empty() || !profile.can_go_on() {
             return Ok(());
         }
@@ -127,26 +131,27 @@ impl<'a> Profiler<'a> {
             return Ok(());
         }
         (self.progress)(Step::TensorCores);
-        self.run_passes(profile, &chip, &plan.tensor_passes)
+        self.run_passes(profile, cupti, &chip, &plan.tensor_passes)
     }
 
     fn run_passes(
         &self,
         profile: &mut Profile,
+        cupti: &Cupti,
         chip: &str,
         passes: &[Vec<String>],
     ) -> Result<(), NvidiaError> {
         let of = profile.passes() + passes.len();
         for counters in passes {
             (self.progress)(Step::Pass { number: profile.passes() + 1, of, counters });
-            let (mut run, mut outcome) = self.rerun(chip, counters)?;
+            let (mut run, mut outcome) = self.rerun(cupti, chip, counters)?;
             if run.found_busy
                 && run.processes.len() > 1
                 && !outcome.interrupted
                 && self.pace.replace(Pace::TakingTurns) != Pace::TakingTurns
             {
                 (self.progress)(Step::TakingTurns);
-                (run, outcome) = self.rerun(chip, counters)?;
+                (run, outcome) = self.rerun(cupti, chip, counters)?;
             }
             let counted_none = run.launches().all(|launch| launch.values.is_empty());
             if let Some(failure) =
@@ -162,11 +167,16 @@ impl<'a> Profiler<'a> {
         Ok(())
     }
 
-    fn rerun(&self, chip: &str, counters: &[String]) -> Result<(Run, Outcome), NvidiaError> {
+    fn rerun(
+        &self,
+        cupti: &Cupti,
+        chip: &str,
+        counters: &[String],
+    ) -> Result<(Run, Outcome), NvidiaError> {
         let (names, pace) = (counters.join(" "), self.pace.get().name());
         let settings = [(PROFILE_SETTING, &*names), (CHIP_SETTING, chip), (PACE_SETTING, pace)];
         let output = tempfile::tempfile().map_err(NvidiaError::Scratch)?;
-        let (run, outcome) = self.run(&settings, Some(&output))?;
+        let (run, outcome) = self.run(cupti, &settings, Some(&output))?;
         if outcome.failure().is_some() && !outcome.interrupted {
             (self.progress)(Step::FailedOutput(&tail(output).unwrap_or_default()));
         }
@@ -176,6 +186,7 @@ impl<'a> Profiler<'a> {
     /// A rerun's output goes to `output`, since the user has seen it already.
     fn run(
         &self,
+        cupti: &Cupti,
         settings: &[(&str, &str)],
         output: Option<&File>,
     ) -> Result<(Run, Outcome), NvidiaError> {
@@ -184,7 +195,7 @@ impl<'a> Profiler<'a> {
             Recording::create(scratch.path(), settings).map_err(NvidiaError::Scratch)?;
         let mut command = self.program.command();
         command.env("CUDA_INJECTION64_PATH", self.runtime.path());
-        command.env(RECORDING_VARIABLE, recording.directory()).env(LIBRARY_VARIABLE, &self.cupti);
+        command.env(RECORDING_VARIABLE, recording.directory()).env(LIBRARY_VARIABLE, cupti.path());
         if let Some(output) = output {
             let copy = || output.try_clone().map_err(NvidiaError::Scratch);
             command.stdout(copy()?).stderr(copy()?).stdin(self.rewound_input());

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gable_wire::records::{
-    CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters, KernelLaunch, KernelTimes,
-    ProfileFinished,
+    CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters, KernelLaunch, KernelLocalMemory,
+    KernelTimes, ProfileFinished,
 };
 use gable_wire::{Frame, ProcessImage, Record, Recording, StreamReader};
 
@@ -30,6 +30,7 @@ pub(super) struct Signature {
 pub(super) struct Launch {
     pub signature: Signature,
     pub times: Option<KernelTimes>,
+    pub local_bytes: Option<u32>,
     /// Empty if it was not counted.
     pub values: Vec<f64>,
 }
@@ -60,6 +61,7 @@ struct Records {
     launches: BTreeMap<u32, Vec<(KernelLaunch, Arc<str>)>>,
     times: Vec<(KernelTimes, Arc<str>)>,
     values: HashMap<u32, Vec<f64>>,
+    local_bytes: HashMap<u32, u32>,
     finished: bool,
 }
 
@@ -119,13 +121,18 @@ impl Run {
                 let KernelCounters { correlation, values } = frame.decode()?;
                 records.values.insert(correlation, values);
             }
+            KernelLocalMemory::KIND => {
+                let KernelLocalMemory { correlation, bytes_per_thread } = frame.decode()?;
+                records.local_bytes.insert(correlation, bytes_per_thread);
+            }
             ProfileFinished::KIND => records.finished = true,
             _ => {}
         }
         Ok(())
     }
 
-    fn add_process(&mut self, Records { devices, launches, times, mut values, finished }: Records) {
+    fn add_process(&mut self, records: Records) {
+        let Records { devices, launches, times, mut values, local_bytes, finished } = records;
         let signature = |launch: &KernelLaunch, kernel| Signature {
             gpu: devices.get(&launch.device).copied().unwrap_or_default(),
             kernel,
@@ -139,7 +146,8 @@ impl Run {
             let launches = launches.into_iter().enumerate().map(|(position, (launch, name))| {
                 places.insert(launch.correlation, (thread, position));
                 let values = values.remove(&launch.correlation).unwrap_or_default();
-                Launch { signature: signature(&launch, name), times: None, values }
+                let local_bytes = local_bytes.get(&launch.correlation).copied();
+                Launch { signature: signature(&launch, name), times: None, local_bytes, values }
             });
             process.push(launches.collect());
         }
@@ -149,7 +157,7 @@ impl Run {
                 None => self.indirect.push(Launch {
                     signature: signature(&times.launch, name),
                     times: Some(times),
-                    values: Vec::new(),
+                    ..Launch::default()
                 }),
             }
         }

@@ -13,7 +13,10 @@ use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS, Launch};
 use gable_cupti::driver::{Context, Driver};
 use gable_cupti::{Cupti, Result, layout};
 use gable_wire::Recording;
-use gable_wire::records::{CudaDevice, CuptiLibrary, KernelLaunch, KernelTimes, ProfileFinished};
+use gable_wire::records::{
+    CHIP_SETTING, CudaDevice, CuptiLibrary, KernelLaunch, KernelLocalMemory, KernelTimes,
+    ProfileFinished,
+};
 
 use super::counters::Counters;
 use super::report;
@@ -63,7 +66,11 @@ thread_local! {
 }
 
 pub(super) fn start(recording: &'static Recording) -> Result<()> {
-    let cupti = Cupti::of_process()?;
+    // For counters the launcher has chosen, knowing which CUPTI the program brings.
+    let cupti: &Cupti = match recording.setting(CHIP_SETTING) {
+        Some(_) => Box::leak(Box::new(Cupti::named()?)),
+        None => Cupti::of_process()?,
+    };
     with_stream(|stream| {
         let path = cupti.path().as_os_str().as_bytes().to_vec();
         stream.write(&CuptiLibrary { path, version: cupti.version() });
@@ -156,6 +163,9 @@ impl Pass {
             write_launch(call.correlation(), device, launch);
             if let Some(counters) = &mut state.counters {
                 counters.launched(&self.driver, context, call.correlation());
+            } else if let Ok(bytes_per_thread) = self.driver.local_bytes(launch.function, device) {
+                let local = KernelLocalMemory { correlation: call.correlation(), bytes_per_thread };
+                with_stream(|stream| stream.write(&local));
             }
         }
     }
@@ -227,7 +237,7 @@ fn write_times(record: Record<'_>) {
             start_ns: kernel.start,
             end_ns: kernel.end,
             static_shared_bytes: kernel.staticSharedMemory,
-            local_bytes_per_thread: kernel.localMemoryPerThread,
+
             registers_per_thread: kernel.registersPerThread,
             in_graph: kernel.graphId != 0,
         });

@@ -89,8 +89,6 @@ record! {
         end_ns: u64,
         /// For each block.
         static_shared_bytes: u32,
-        /// Its stack and spilled registers.
-        local_bytes_per_thread: u32,
         /// As compiled.
         registers_per_thread: u16,
         /// Whether a graph launched it.
@@ -103,6 +101,14 @@ record! {
         correlation: u32,
         /// In the order of [`PROFILE_SETTING`]; NaN where CUPTI had no value.
         values: Vec<f64>,
+    }
+
+    /// The local memory of a launch's kernel.
+    KernelLocalMemory = 39 {
+        /// The launch's.
+        correlation: u32,
+        /// Stack and spilled registers.
+        bytes_per_thread: u32,
     }
 
     /// The process ran its exit handlers, so it saved everything.

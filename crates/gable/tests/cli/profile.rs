@@ -3,6 +3,9 @@
 use std::fs;
 use std::process::Command;
 
+use gable_cupti::Cupti;
+use gable_cupti::metrics::Schedule;
+use gable_metrics::Catalogue;
 use serde_json::Value;
 
 use crate::nvidia::{Row, StandIn, example, manifest, rows};
@@ -106,7 +109,7 @@ fn a_launch_missing_from_a_rerun_shifts_no_counters() {
 }
 
 #[test]
-fn tensor_operations_are_counted_when_some_kernel_has_any() {
+fn tensor_operations_and_local_memory_are_recorded_when_kernels_have_them() {
     let bf16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum";
     let mut recorded = rows(&example());
     for (column, value) in &mut recorded[1] {
@@ -114,6 +117,7 @@ fn tensor_operations_are_counted_when_some_kernel_has_any() {
             *value = "64".into();
         }
     }
+    recorded[2].insert("Scratch_Per_Workitem".into(), "1024".into());
     let machine = StandIn::replaying(&recorded);
     stdout_of(machine.gable().args(["profile", "-p", "out", "--", "./app", "all"]));
     assert_eq!(rows(&machine.path("out")), recorded);
@@ -123,6 +127,7 @@ fn tensor_operations_are_counted_when_some_kernel_has_any() {
 fn without_usable_counters_the_times_are_kept() {
     for (fault, advice) in [
         ("no-permission", "NVreg_RestrictProfilingToAdminUsers=0"),
+        ("cupti-12", "counts nothing under a driver of CUDA 13"),
         ("stray-range", "measured 3 kernels and dropped 0 where 2 were launched"),
     ] {
         let machine = StandIn::new();
@@ -228,5 +233,27 @@ fn doctor_names_what_is_missing_and_its_fix() {
         let report = doctor(variable, value);
         let line = report.lines().find(|line| line.starts_with(&format!("missing  {subject}")));
         assert!(line.is_some_and(|line| line.contains(fix)), "{report}");
+    }
+}
+
+#[test]
+fn each_chip_can_count_what_its_catalogue_names() {
+    let Some(installations) = gable_testkit::nvidia_packages() else { return };
+    let cupti = Cupti::open(&installations[0].join("nvidia/cu13/lib/libcupti.so.13")).unwrap();
+    for (arch, chip) in [
+        ("sm_75", c"TU104"),
+        ("sm_80", c"GA100"),
+        ("sm_86", c"GA102"),
+        ("sm_89", c"AD102"),
+        ("sm_90", c"GH100"),
+        ("sm_100", c"GB100"),
+        ("sm_120", c"GB202"),
+    ] {
+        let mut counters = Catalogue::built_in(arch).unwrap().counters(&[]).unwrap();
+        counters.retain(|counter| {
+            let schedule = Schedule::new(&cupti, chip, &[counter]).unwrap();
+            schedule.is_none_or(|schedule| schedule.passes() != Ok(1))
+        });
+        assert!(counters.is_empty(), "{arch} cannot count {counters:?}");
     }
 }

@@ -127,7 +127,6 @@ void write_record(char *record, const Execution &execution) {
     at<uint64_t>(record, 24) = state.running ? 0 : kernel.end;
     const uint32_t shape[] = {kernel.blocks, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes};
     std::memcpy(record + 52, shape, sizeof shape);
-    at<uint32_t>(record, 84) = kernel.local_bytes;
     at<uint32_t>(record, 92) = execution.correlation;
     at<const char *>(record, 104) = kernel.name.c_str();
     at<uint32_t>(record, 156) = execution.graph;
@@ -164,6 +163,10 @@ int cuDevicePrimaryCtxRetain(void **context, int) { return *context = &state, 0;
 int cuDevicePrimaryCtxRelease_v2(int) { return 0; }
 int cuStreamIsCapturing(void *, int *status) { return *status = state.capturing, 0; }
 
+int cuFuncGetAttribute(int *bytes, int, const Kernel *kernel) {
+    return *bytes = kernel->local_bytes, 0;
+}
+
 int cuDeviceGetAttribute(int *value, int attribute, int) {
     const std::map<int, int> h100 = {{10, 32},   {13, 1980000},  {16, 132},   {36, 2619000},
                                      {37, 5120}, {38, 52428800}, {39, 2048},  {75, 9},
@@ -184,7 +187,8 @@ size_t standInKernels() { return state.kernels.size(); }
 
 int standInLaunch(size_t row, bool valid) {
     const Kernel &kernel = state.kernels.at(row);
-    uint32_t arguments[14] = {0, 0, kernel.blocks, 1, 1, kernel.threads, 1, 1};
+    alignas(8) uint32_t arguments[14] = {0, 0, kernel.blocks, 1, 1, kernel.threads, 1, 1};
+    at<const Kernel *>(arguments, 0) = &kernel;
     const auto launch = [&](uint32_t correlation) {
         if (valid && state.capturing)
             state.graph.push_back(&kernel);
@@ -214,7 +218,9 @@ int standInReset() {
 
 // CUPTI: callbacks and activity.
 
-int cuptiGetVersion(uint32_t *version) { return *version = fault("old-cupti") ? 22 : 130001, 0; }
+int cuptiGetVersion(uint32_t *version) {
+    return *version = fault("old-cupti") ? 22 : fault("cupti-12") ? 28 : 130001, 0;
+}
 int cuptiGetResultString(int, const char **name) { return *name = "CUPTI_ERROR", 0; }
 int cuptiEnableCallback(uint32_t, void *, int, uint32_t id) { return state.enabled.insert(id), 0; }
 
