@@ -1,0 +1,122 @@
+//! An ELF file in memory.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use object::read::elf::ElfFile64;
+use object::{Architecture, LittleEndian, Object, ObjectSegment};
+
+use crate::frame_table::FrameTable;
+
+/// The parsed form of a [`Binary`].
+pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+const HOST: Architecture =
+    if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
+
+/// Why a file cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum BinaryError {
+    /// It cannot be read.
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+    /// It is of another format, or damaged.
+    #[error("it is not a whole 64-bit ELF file ({0})")]
+    NotElf(#[from] object::Error),
+    /// It cannot run here.
+    #[error("it is for another kind of processor")]
+    OtherProcessor,
+}
+
+struct Segment {
+    address: u64,
+    in_file: Range<u64>,
+}
+
+/// A program or a library for this machine's processor.
+pub struct Binary {
+    path: PathBuf,
+    bytes: Box<dyn AsRef<[u8]> + Send + Sync>,
+    segments: Vec<Segment>,
+    entry: u64,
+    pub(crate) frames: FrameTable,
+}
+
+/// The contents of a file, read as they are needed.
+#[allow(unsafe_code)]
+pub(crate) fn map(path: &Path) -> io::Result<Mmap> {
+    // Opening a device or a pipe could block, or have effects.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    // SAFETY: linkers and installers replace a program's file instead of changing it, since a
+    // change would also break every process that runs it.
+    unsafe { Mmap::map(&File::open(path)?) }
+}
+
+impl Binary {
+    /// Opens a file.
+    pub fn open(path: &Path) -> Result<Self, BinaryError> {
+        Self::new(path, map(path)?)
+    }
+
+    /// Takes the contents of a file. Source lines are still looked for at `path`.
+    pub fn new(
+        path: &Path,
+        bytes: impl AsRef<[u8]> + Send + Sync + 'static,
+    ) -> Result<Self, BinaryError> {
+        let elf = Elf::parse(bytes.as_ref())?;
+        if elf.architecture() != HOST {
+            return Err(BinaryError::OtherProcessor);
+        }
+        let segments = elf.segments().map(|segment| {
+            let (offset, size) = segment.file_range();
+            Segment { address: segment.address(), in_file: offset..offset.saturating_add(size) }
+        });
+        let (segments, entry, frames) = (segments.collect(), elf.entry(), FrameTable::new(&elf));
+        Ok(Self { path: path.to_owned(), bytes: Box::new(bytes), segments, entry, frames })
+    }
+
+    /// Where it came from.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        (*self.bytes).as_ref()
+    }
+
+    /// Its sections, symbols and headers.
+    pub fn elf(&self) -> Elf<'_> {
+        Elf::parse(self.bytes()).expect("it parsed when it was opened")
+    }
+
+    /// The address of its first instruction.
+    pub fn entry(&self) -> u64 {
+        self.entry
+    }
+
+    /// The address of the byte at `offset` in the file, if that byte is loaded.
+    pub fn address_of_offset(&self, offset: u64) -> Option<u64> {
+        let segment = self.segments.iter().find(|segment| segment.in_file.contains(&offset))?;
+        segment.address.checked_add(offset - segment.in_file.start)
+    }
+
+    /// The bytes from `address` to the end of its segment.
+    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        self.segments.iter().find_map(|Segment { address: first, in_file }| {
+            let offset = in_file.start.checked_add(address.checked_sub(*first)?)?;
+            let bytes = self.bytes().get(offset as usize..in_file.end as usize)?;
+            (!bytes.is_empty()).then_some(bytes)
+        })
+    }
+
+    /// The function around `address` according to the unwind tables, which survive `strip`.
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        self.frames.function(self.bytes(), address)
+    }
+}

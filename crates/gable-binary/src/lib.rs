@@ -1,0 +1,20 @@
+//! Symbols, source lines and stack unwinding for ELF programs.
+//!
+//! A [`Binary`] is a program or a library. Its addresses are those of the file, as `objdump` shows
+//! them. An [`AddressSpace`] says where a process has loaded each of its [`Modules`], an
+//! [`Unwinder`] turns registers and a copy of a stack into [`Location`]s, and a [`Symbolizer`]
+//! names those.
+
+mod address_space;
+mod binary;
+mod debug_files;
+mod frame_table;
+mod symbols;
+#[cfg(test)]
+mod tests;
+mod unwind;
+
+pub use address_space::{AddressSpace, Location, Mapping, Module, ModuleId, Modules};
+pub use binary::{Binary, BinaryError};
+pub use symbols::{SourceFrame, Symbolizer, function_name};
+pub use unwind::{Ending, Registers, Unwinder};

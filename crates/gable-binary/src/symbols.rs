@@ -1,0 +1,149 @@
+//! From an address to functions, files and lines.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use addr2line::Loader;
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+
+use crate::{Binary, debug_files};
+
+/// The sections of stubs through which calls to other libraries pass.
+const STUB_SECTIONS: [&str; 3] = [".plt", ".plt.got", ".plt.sec"];
+
+/// One function at an address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceFrame {
+    /// Its demangled name or, if it has none, its file and first address: `libz.so.1+0x3a40`.
+    pub function: String,
+    /// Its source file.
+    pub file: Option<String>,
+    /// The line of the address, or of the call to the next frame.
+    pub line: Option<u32>,
+    /// Whether the compiler merged it into the frame before.
+    pub inlined: bool,
+}
+
+struct Symbol {
+    addresses: Range<u64>,
+    /// Its place in [`Symbolizer::names`].
+    name: Range<usize>,
+}
+
+/// Names the addresses of one [`Binary`].
+pub struct Symbolizer {
+    /// Sorted, and one for each first address.
+    symbols: Vec<Symbol>,
+    names: String,
+    dwarf: Option<Loader>,
+    is_stripped: bool,
+}
+
+/// The name of a symbol as its source spells it. The copies and cold parts that a compiler makes
+/// of a function, such as `solve.constprop.0`, have the function's name.
+pub fn function_name(symbol: &str) -> String {
+    const COPIES: [&str; 7] =
+        [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", "@"];
+    let end = COPIES.iter().filter_map(|suffix| symbol.find(suffix)).filter(|&at| at > 0).min();
+    let symbol = &symbol[..end.unwrap_or(symbol.len())];
+    // Rust's older scheme is also valid C++, and differs only in ending with a hash.
+    let has_hash = symbol.as_bytes().last_chunk::<20>().is_some_and(|end| end.starts_with(b"17h"));
+    match rustc_demangle::try_demangle(symbol) {
+        Ok(name) if has_hash || symbol.starts_with("_R") => format!("{name:#}"),
+        _ => gable_model::demangled(symbol).into_owned(),
+    }
+}
+
+impl Symbolizer {
+    /// Reads the symbols and finds the debug information.
+    pub fn new(binary: &Binary) -> Self {
+        let has_lines = |binary: &Binary| binary.elf().section_by_name(".debug_info").is_some();
+        let separate = if has_lines(binary) { None } else { debug_files::separate(binary) };
+        let debug = separate.as_ref().unwrap_or(binary);
+        let load = || Loader::new_with_sup(debug.path(), debug_files::supplement(debug)).ok();
+        let mut symbolizer = Self {
+            symbols: Vec::new(),
+            names: String::new(),
+            dwarf: has_lines(debug).then(load).flatten(),
+            is_stripped: debug.elf().symbol_table().is_none(),
+        };
+        symbolizer.read_symbols(binary, debug);
+        symbolizer
+    }
+
+    fn read_symbols(&mut self, binary: &Binary, debug: &Binary) {
+        let (elf, debug) = (binary.elf(), debug.elf());
+        let symbols = debug.symbols().chain(elf.dynamic_symbols());
+        let mut found: Vec<_> = symbols
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+            .filter_map(|at| Some((at.address(), at.size(), at.name().ok()?, at.is_local())))
+            .collect();
+        let stubs = STUB_SECTIONS.iter().filter_map(|name| elf.section_by_name(name));
+        found.extend(stubs.map(|stubs| (stubs.address(), stubs.size(), "[PLT]", true)));
+        // Of several names for one function, the one that programmers call: `malloc`, and not
+        // `__libc_malloc`.
+        found.sort_unstable_by_key(|&(address, size, name, is_local)| {
+            let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
+            let is_old_version = name.contains('@') && !name.contains("@@");
+            (address, Reverse(size), is_local, underscores, is_old_version, name.len(), name)
+        });
+        found.dedup_by_key(|&mut (address, ..)| address);
+        for (address, size, name, _) in found {
+            let addresses = address..address.saturating_add(size);
+            let start = self.names.len();
+            self.names += name;
+            self.symbols.push(Symbol { addresses, name: start..self.names.len() });
+        }
+    }
+
+    /// Whether only its exported functions have names.
+    pub fn is_stripped(&self) -> bool {
+        self.is_stripped
+    }
+
+    /// The function that the symbol table has at `address`, as spelled there, and its extent.
+    pub fn symbol(&self, binary: &Binary, address: u64) -> Option<(&str, Range<u64>)> {
+        let after = self.symbols.partition_point(|symbol| symbol.addresses.start <= address);
+        let Symbol { addresses, name } = self.symbols[..after].last()?;
+        // Assembly often leaves out the size. The nearest name is no evidence in a stripped file.
+        let extent = match addresses.is_empty() {
+            true => binary.function_at(address).filter(|found| found.start == addresses.start)?,
+            false => addresses.clone(),
+        };
+        extent.contains(&address).then(|| (&self.names[name.clone()], extent))
+    }
+
+    /// The function at `address`, followed by those inlined into it there. Never empty.
+    pub fn frames(&self, binary: &Binary, address: u64) -> Vec<SourceFrame> {
+        let mut frames = self.debug_frames(address).unwrap_or_default();
+        frames.resize_with(frames.len().max(1), SourceFrame::default);
+        frames.reverse();
+        let outermost = &mut frames[0];
+        outermost.inlined = false;
+        if let Some((symbol, _)) = self.symbol(binary, address) {
+            outermost.function = function_name(symbol);
+        } else if outermost.function.is_empty() {
+            let start = binary.function_at(address).map_or(address, |function| function.start);
+            let file = binary.path().file_name().unwrap_or_default();
+            outermost.function = format!("{}+{start:#x}", file.display());
+        }
+        frames.retain(|frame| !frame.function.is_empty());
+        frames
+    }
+
+    /// Innermost first.
+    fn debug_frames(&self, address: u64) -> Option<Vec<SourceFrame>> {
+        let (mut found, mut frames) = (self.dwarf.as_ref()?.find_frames(address).ok()?, Vec::new());
+        while let Some(frame) = found.next().ok()? {
+            let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+            let place = frame.location.as_ref();
+            frames.push(SourceFrame {
+                function: name.as_deref().map(function_name).unwrap_or_default(),
+                file: place.and_then(|place| place.file).map(str::to_owned),
+                line: place.and_then(|place| place.line),
+                inlined: true,
+            });
+        }
+        Some(frames)
+    }
+}
