@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
+use object::elf::{PT_INTERP, ProgramHeader64};
 use object::read::elf::ElfFile64;
 use object::{Architecture, LittleEndian, Object, ObjectSegment};
 
@@ -93,6 +94,12 @@ impl Binary {
     /// Its sections, symbols and headers.
     pub fn elf(&self) -> Elf<'_> {
         Elf::parse(self.bytes()).expect("it parsed when it was opened")
+    }
+
+    /// Whether it runs without the dynamic loader, so that nothing can be preloaded into it.
+    pub fn is_static(&self) -> bool {
+        let is_loader = |header: &ProgramHeader64<_>| header.p_type.get(LittleEndian) == PT_INTERP;
+        !self.elf().elf_program_headers().iter().any(is_loader)
     }
 
     /// The address of its first instruction.

@@ -5,11 +5,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use crate::signals::Relay;
 
@@ -19,6 +21,12 @@ use crate::signals::Relay;
 pub struct LaunchError {
     program: OsString,
     reason: String,
+}
+
+impl LaunchError {
+    pub(crate) fn new(program: &Program, error: &io::Error) -> Self {
+        Self { program: program.path.clone().into(), reason: error.to_string() }
+    }
 }
 
 /// A program that exists, and its arguments.
@@ -147,7 +155,7 @@ pub fn run_watched(
         scope.spawn(move || {
             while ended.recv_timeout(watch(start.elapsed())) == Err(RecvTimeoutError::Timeout) {}
         });
-        child.wait()
+        wait_for_exit(&mut child)
     });
     let status = status.map_err(|error| spawn_error(command, &error))?;
     Ok(Outcome {
@@ -156,6 +164,15 @@ pub fn run_watched(
         interrupted: relay.interrupted(),
         elapsed: start.elapsed(),
     })
+}
+
+/// A plain wait would also return when the sampler's timer stops the child.
+fn wait_for_exit(child: &mut Child) -> io::Result<ExitStatus> {
+    let (pid, peek) = (Pid::from_child(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+    while retry_on_intr(|| waitid(WaitId::Pid(pid), peek))?.is_some_and(|change| change.trapped()) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    child.wait()
 }
 
 fn spawn_error(command: &Command, error: &io::Error) -> LaunchError {

@@ -4,5 +4,6 @@ pub mod launch;
 pub mod nvidia;
 pub mod output_directory;
 pub mod runtime;
+pub mod sampling;
 mod signals;
 pub mod trace;

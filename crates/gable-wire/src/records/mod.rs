@@ -6,9 +6,11 @@
 //! | 16–31 | Markers |
 //! | 32–63 | Profiles of GPU kernels |
 //! | 64–95 | Traces of GPU work |
+//! | 96–103 | Sampled call stacks |
 
 pub mod markers;
 mod profile;
+pub mod sampling;
 pub mod timeline;
 
 pub use profile::*;

@@ -1,0 +1,157 @@
+//! Sampling the call stacks of a program from outside it.
+//!
+//! Nothing runs inside the program and it is sent no signal. The kernel copies the registers and
+//! the top of the stack of each running thread into a ring ([`perf`]); where that is forbidden, a
+//! timer stops each running thread for a moment instead ([`stop`]). One thread of the launcher
+//! unwinds the copies as they come ([`collector`]), and another names the frames and appends them
+//! to the recording ([`streams`]). So the recording is small, and needs no binaries to be read.
+
+mod collector;
+mod perf;
+mod polling;
+mod proc;
+mod processes;
+mod ring;
+mod stop;
+mod streams;
+
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use gable_binary::Binary;
+use gable_wire::Recording;
+use rustix::process::{getegid, geteuid};
+
+use crate::launch::{LaunchError, Outcome, Program};
+use collector::Collector;
+use perf::Events;
+
+/// The highest [`Settings::frequency`].
+pub const MAX_FREQUENCY: f64 = 10_000.0;
+/// The lowest [`Settings::frequency`].
+pub const MIN_FREQUENCY: f64 = 0.25;
+
+/// How to sample.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// Samples of each thread for each second of its [`Clock`].
+    pub frequency: f64,
+    /// Which time counts.
+    pub clock: Clock,
+    /// How running threads are sampled.
+    pub method: Method,
+    /// How many frames are kept, from the innermost. Inlined frames do not count.
+    pub max_depth: usize,
+    /// How long after the launch sampling begins.
+    pub delay: Duration,
+    /// How long it then goes on; to the end, if none.
+    pub duration: Option<Duration>,
+    /// Whether call stacks are sampled.
+    pub stacks: bool,
+    /// How often memory use and CPU load are read; never, if none.
+    pub usage_interval: Option<Duration>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            frequency: 1000.0,
+            clock: Clock::Cpu,
+            method: Method::Automatic,
+            max_depth: 512,
+            delay: Duration::ZERO,
+            duration: None,
+            stacks: true,
+            usage_interval: Some(Duration::from_millis(50)),
+        }
+    }
+}
+
+impl Settings {
+    fn period_ns(&self) -> u32 {
+        (1e9 / self.frequency.clamp(MIN_FREQUENCY, MAX_FREQUENCY)) as u32
+    }
+}
+
+/// Which time is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// The time that each thread runs.
+    Cpu,
+    /// All the time of each thread, running or waiting.
+    Wall,
+}
+
+/// How running threads are sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// By perf events, or by the timer where they are forbidden.
+    Automatic,
+    /// By a timer, at which each is stopped for a moment.
+    Timer,
+}
+
+/// Samples the program that `launch` runs, and all that it starts, into `recording`. `launch` must
+/// start the program from the calling thread, and no other child may start meanwhile.
+pub fn during(
+    settings: &Settings,
+    program: &Program,
+    recording: &Recording,
+    launch: impl FnOnce() -> Result<Outcome, LaunchError>,
+) -> Result<Outcome, LaunchError> {
+    let mut notes: Vec<_> = limits_of(program.path()).into_iter().collect();
+    let (root_pid, mut tell_root_pid) =
+        io::pipe().map_err(|error| LaunchError::new(program, &error))?;
+    let (send, receive) = mpsc::channel();
+    let (send_events, events) = mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(move || streams::write(recording, receive));
+        scope.spawn(move || {
+            let Ok((events, notes)) = events.recv() else { return };
+            Collector::new(settings, recording, events, send).run(root_pid, program, notes);
+        });
+        // Opened last, so that the threads above do not inherit them.
+        let opened = (settings.stacks && settings.method == Method::Automatic)
+            .then(|| Events::open(settings.period_ns()));
+        let events = opened.and_then(|opened| {
+            let explain = |error: &io::Error| {
+                notes.push(format!(
+                    "perf events are not available ({error}), so a timer sampled it, which costs \
+                     more; `sysctl kernel.perf_event_paranoid=2` or a container's seccomp profile \
+                     can allow them"
+                ));
+            };
+            opened.inspect_err(explain).ok()
+        });
+        // These fail only if the collector has panicked, which the scope then reports.
+        let _ = send_events.send((events, notes));
+        let outcome = launch();
+        let _ = outcome.as_ref().map(|outcome| tell_root_pid.write_all(&outcome.pid.to_ne_bytes()));
+        drop(tell_root_pid);
+        outcome
+    })
+}
+
+/// What cannot be had from this program.
+fn limits_of(program: &Path) -> Option<String> {
+    let file = program.metadata().ok()?;
+    let changes_user = file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw();
+    let changes_group = file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw();
+    let binary = Binary::open(program).ok();
+    if (changes_user || changes_group) && binary.is_some() {
+        Some(
+            "it is a setuid or setgid program, which the kernel may hide from profilers; sample a \
+             copy without those permissions"
+                .to_owned(),
+        )
+    } else {
+        binary.filter(Binary::is_static).map(|_| {
+            "it is statically linked, so its stacks were sampled, but its markers, regions and GPU \
+             work cannot be recorded"
+                .to_owned()
+        })
+    }
+}

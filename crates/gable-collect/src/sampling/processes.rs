@@ -1,0 +1,244 @@
+//! What is known of each process that is being sampled.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use gable_binary::{AddressSpace, Ending, Location, Mapping, Modules, Registers, Unwinder};
+use gable_model::timeline::{CallTree, NodeId};
+use gable_wire::ProcessImage;
+use gable_wire::records::sampling::{StackSample, Usage};
+
+use super::proc::{self, Schedule, Status};
+use super::stop;
+use super::streams::{Description, Message, Step};
+
+/// How much of another process's stack is read: enough for most, and then for nearly all.
+const STACK_READS: [usize; 2] = [16 << 10, 1 << 20];
+/// How often a stack that cannot be unwound may have the maps read again.
+const REMAP_GAP_NS: u64 = 5_000_000;
+
+/// What all the processes share.
+pub struct Shared {
+    pub modules: Modules,
+    /// For the thread that writes the recording.
+    pub outbox: Vec<Message>,
+    pub period_ns: u32,
+    max_depth: usize,
+    unwinder: Unwinder,
+    frames: Vec<Location>,
+    stack: Vec<u8>,
+}
+
+impl Shared {
+    pub fn new(period_ns: u32, max_depth: usize) -> Self {
+        let (modules, outbox, unwinder, frames, stack) = Default::default();
+        Self { modules, outbox, period_ns, max_depth, unwinder, frames, stack }
+    }
+}
+
+#[derive(Default)]
+pub struct Thread {
+    name: String,
+    name_is_recorded: bool,
+    /// Where it was last seen running.
+    pub ran_at: Option<NodeId>,
+    /// Where it sleeps, for as long as it gets no further turn on a processor.
+    pub sleeps_at: Option<(u64, NodeId)>,
+    /// When it was last polled, and its totals then.
+    pub polled: Option<(u64, Option<Schedule>)>,
+    /// The time that no sample stands for yet.
+    pub owed_running_ns: i64,
+    pub owed_queued_ns: i64,
+    pub owed_sleeping_ns: i64,
+}
+
+impl Thread {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn rename(&mut self, name: String) {
+        self.name_is_recorded &= name == self.name;
+        self.name = name;
+    }
+}
+
+/// One program in one process.
+pub struct Process {
+    pub description: Description,
+    pub space: AddressSpace,
+    pub threads: BTreeMap<u32, Thread>,
+    /// The file that it runs, by which polling notices an `exec`.
+    pub program: Option<PathBuf>,
+    /// Whether the recording has a stream for it.
+    pub is_recorded: bool,
+    /// Its time in its own code and in the kernel, as last read.
+    pub ticks: (u64, u64),
+    stacks: CallTree<Step, ()>,
+    mapped_ns: u64,
+    /// When its processor time was last read, and what it was.
+    used: Option<(u64, u64)>,
+}
+
+impl Process {
+    /// A process that began to run its program at `start_ns`. It may have ended since.
+    pub fn new(pid: u32, start_ns: u64, parent_pid: u32, command: Vec<Vec<u8>>) -> Self {
+        let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
+        let birth = Status::of(pid).map_or(start_ns / tick_ns, |status| status.birth);
+        let image = ProcessImage { start_ns, pid };
+        Self {
+            description: Description { image, parent_pid, birth, command },
+            space: AddressSpace::default(),
+            threads: BTreeMap::from([(pid, Thread::default())]),
+            program: None,
+            is_recorded: false,
+            ticks: (0, 0),
+            stacks: CallTree::default(),
+            mapped_ns: 0,
+            used: None,
+        }
+    }
+
+    /// A running process, as `/proc` describes it.
+    pub fn found(pid: u32, now_ns: u64, modules: &mut Modules) -> Option<Self> {
+        // Read first, so that an `exec` in between is noticed later.
+        let program = proc::program(pid);
+        let mut process = Self::new(pid, now_ns, Status::of(pid)?.parent_pid, proc::command(pid)?);
+        process.program = program;
+        process.list_threads();
+        process.read_maps(now_ns, modules);
+        Some(process)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.description.image.pid
+    }
+
+    pub fn list_threads(&mut self) {
+        let (pid, mut known) = (self.pid(), std::mem::take(&mut self.threads));
+        for tid in proc::threads(pid) {
+            let mut thread = known.remove(&tid).unwrap_or_default();
+            proc::thread_name(pid, tid).into_iter().for_each(|name| thread.rename(name));
+            self.threads.insert(tid, thread);
+        }
+    }
+
+    pub fn read_maps(&mut self, now_ns: u64, modules: &mut Modules) {
+        self.mapped_ns = now_ns;
+        // The first thread may have ended, and then has none.
+        if let Some(maps) = self.threads.keys().find_map(|&tid| proc::maps(self.pid(), tid)) {
+            // Mappings replace each other, so a file deleted since it was opened stays known.
+            let is_deleted = |at: &Mapping| at.path.to_string_lossy().ends_with(" (deleted)");
+            for mapping in Mapping::parse_all(&maps) {
+                if !is_deleted(&mapping)
+                    || self.space.locate(mapping.addresses.start, modules).is_none()
+                {
+                    self.space.map(&mapping, modules);
+                }
+            }
+        }
+    }
+
+    pub fn send(&mut self, message: Message, shared: &mut Shared) {
+        if !std::mem::replace(&mut self.is_recorded, true) {
+            shared.outbox.push(Message::Begin(Box::new(self.description.clone())));
+        }
+        shared.outbox.push(message);
+    }
+
+    /// The stack that is `caller` and then `step`.
+    pub fn extend(&mut self, caller: Option<NodeId>, step: Step, shared: &mut Shared) -> NodeId {
+        let known = self.stacks.nodes().len();
+        let stack = self.stacks.child(caller, step);
+        if stack.index() == known {
+            let module = step.module().map(|id| shared.modules.get(id).clone());
+            self.send(Message::Stack { pid: self.pid(), caller, step, module }, shared);
+        }
+        stack
+    }
+
+    /// The call stack in a copy of a thread's state; none if not even its instruction is known.
+    pub fn unwind(
+        &mut self,
+        registers: Registers,
+        stack: &[u8],
+        shared: &mut Shared,
+    ) -> Option<NodeId> {
+        let Shared { unwinder, modules, max_depth, frames, .. } = shared;
+        let ending = unwinder.unwind((&self.space, modules), registers, stack, *max_depth, frames);
+        self.intern_frames(ending, shared)
+    }
+
+    /// The same for a thread that is not running, whose stack is read where it is.
+    pub fn unwind_in_place(
+        &mut self,
+        tid: u32,
+        registers: Registers,
+        shared: &mut Shared,
+    ) -> Option<NodeId> {
+        let (mut reads, now_ns) = (STACK_READS.iter(), gable_wire::now_ns());
+        let mut size = *reads.next()?;
+        loop {
+            let Shared { unwinder, modules, max_depth, frames, stack, .. } = shared;
+            stack.resize(stack.len().max(size), 0);
+            let stack = stop::read_memory(tid, registers.stack_pointer(), &mut stack[..size]);
+            let ending =
+                unwinder.unwind((&self.space, modules), registers, stack, *max_depth, frames);
+            let may_go_on =
+                stack.len() == size && matches!(ending, Ending::OutOfStack | Ending::Lost);
+            if ending == Ending::Lost && now_ns > self.mapped_ns + REMAP_GAP_NS {
+                self.read_maps(now_ns, modules);
+            } else if may_go_on && let Some(&larger) = reads.next() {
+                size = larger;
+            } else {
+                return self.intern_frames(ending, shared);
+            }
+        }
+    }
+
+    fn intern_frames(&mut self, ending: Ending, shared: &mut Shared) -> Option<NodeId> {
+        let frames = std::mem::take(&mut shared.frames);
+        let mark = match ending {
+            Ending::Outermost => None,
+            Ending::TooDeep | Ending::OutOfStack => Some(Step::Cut),
+            Ending::Lost => (!frames.is_empty()).then_some(Step::Unknown),
+        };
+        let steps = mark.into_iter().chain(frames.iter().rev().map(|&at| Step::At(at)));
+        let stack = steps.fold(None, |caller, step| Some(self.extend(caller, step, shared)));
+        shared.frames = frames;
+        stack
+    }
+
+    pub fn sample(
+        &mut self,
+        tid: u32,
+        end_ns: u64,
+        stack: NodeId,
+        waiting: bool,
+        shared: &mut Shared,
+    ) {
+        let (pid, thread) = (self.pid(), self.threads.entry(tid).or_default());
+        if !std::mem::replace(&mut thread.name_is_recorded, true) && !thread.name.is_empty() {
+            let name = thread.name.clone();
+            self.send(Message::ThreadName { pid, tid, name }, shared);
+        }
+        let (period_ns, stack) = (shared.period_ns, stack.index() as u32);
+        let sample = StackSample { end_ns, period_ns, tid, stack, waiting };
+        self.send(Message::Sample { pid, sample }, shared);
+    }
+
+    /// What it has used since this was last called.
+    pub fn usage(&mut self, end_ns: u64) -> Option<Usage> {
+        let (status, total_ns) = (Status::of(self.pid())?, stop::cpu_time_ns(self.pid())?);
+        self.ticks = (status.user_ticks, status.system_ticks);
+        let (start_ns, before_ns) = self.used.replace((end_ns, total_ns))?;
+        // A process that is ending has no memory left.
+        (status.virtual_bytes > 0).then(|| Usage {
+            start_ns,
+            end_ns,
+            cpu_ns: total_ns.saturating_sub(before_ns),
+            resident_bytes: status.resident_pages * rustix::param::page_size() as u64,
+            virtual_bytes: status.virtual_bytes,
+        })
+    }
+}

@@ -1,0 +1,232 @@
+//! Names the sampled frames and appends them to the recording. Reading debug information can take
+//! seconds, so this has a thread of its own.
+
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use gable_binary::{Location, Module, ModuleId, SourceFrame, Symbolizer};
+use gable_model::timeline::NodeId;
+use gable_wire::records::markers::ThreadName;
+use gable_wire::records::sampling::{StackFrame, StackSample, Usage};
+use gable_wire::records::{Notice, Process, Rank};
+use gable_wire::{ProcessImage, Recording, StreamWriter};
+
+/// One step of a call stack: an instruction, or a remark in its place.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Step {
+    At(Location),
+    Cut,
+    Unknown,
+    Kernel,
+    Queued,
+}
+
+impl Step {
+    pub fn module(self) -> Option<ModuleId> {
+        if let Self::At(location) = self { location.module } else { None }
+    }
+
+    fn remark(self) -> &'static str {
+        match self {
+            Self::At(_) => "[generated code]",
+            Self::Cut => "[stack cut]",
+            Self::Unknown => "[unknown callers]",
+            Self::Kernel => "[kernel]",
+            Self::Queued => "[waiting for a processor]",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Description {
+    pub image: ProcessImage,
+    pub parent_pid: u32,
+    pub birth: u64,
+    pub command: Vec<Vec<u8>>,
+}
+
+pub enum Message {
+    /// Comes before all else about a process image.
+    Begin(Box<Description>),
+    /// The next of the image's stacks, which count from 0.
+    Stack {
+        pid: u32,
+        caller: Option<NodeId>,
+        step: Step,
+        module: Option<Arc<Module>>,
+    },
+    /// Its `stack` is in the numbers of [`Message::Stack`].
+    Sample {
+        pid: u32,
+        sample: StackSample,
+    },
+    Usage {
+        pid: u32,
+        usage: Usage,
+    },
+    ThreadName {
+        pid: u32,
+        tid: u32,
+        name: String,
+    },
+    Note {
+        pid: u32,
+        text: String,
+    },
+    End {
+        pid: u32,
+    },
+}
+
+impl Message {
+    fn pid(&self) -> u32 {
+        match self {
+            Self::Begin(description) => description.image.pid,
+            Self::Stack { pid, .. }
+            | Self::Sample { pid, .. }
+            | Self::Usage { pid, .. }
+            | Self::ThreadName { pid, .. }
+            | Self::Note { pid, .. }
+            | Self::End { pid } => *pid,
+        }
+    }
+}
+
+/// Writes messages until their sender is gone.
+pub fn write(recording: &Recording, messages: Receiver<Vec<Message>>) {
+    let (mut streams, mut names) = (HashMap::new(), Names::default());
+    // The runtime numbers an image's streams upwards from 0.
+    let mut numbers = (0..=u64::MAX).rev();
+    for message in messages.into_iter().flatten() {
+        let pid = message.pid();
+        match (message, streams.get_mut(&pid)) {
+            (Message::Begin(description), _) => {
+                match Stream::begin(recording, &description, numbers.next().unwrap_or_default()) {
+                    Ok(stream) => drop(streams.insert(pid, stream)),
+                    Err(error) => recording.note_failure(&error),
+                }
+            }
+            (Message::End { .. }, _) => drop(streams.remove(&pid)),
+            (message, Some(stream)) => stream.add(message, &mut names),
+            (_, None) => recording.count_lost(1),
+        }
+    }
+}
+
+struct Stream<'a> {
+    writer: StreamWriter<'a>,
+    /// The number in the stream of each of the collector's stacks, which have no inlined frames.
+    stacks: Vec<u32>,
+    frames: u32,
+    notes: Vec<String>,
+}
+
+impl<'a> Stream<'a> {
+    fn begin(recording: &'a Recording, of: &Description, number: u64) -> std::io::Result<Self> {
+        let mut writer = StreamWriter::create(recording, of.image, number)?;
+        let command = of.command.iter().map(|word| writer.intern(word)).collect();
+        writer.write(&Process { parent_pid: of.parent_pid, birth: of.birth, command });
+        if let Some(rank) = gable_wire::job::rank() {
+            writer.write(&Rank { rank });
+        }
+        Ok(Self { writer, stacks: Vec::new(), frames: 0, notes: Vec::new() })
+    }
+
+    fn add(&mut self, message: Message, names: &mut Names) {
+        self.writer.bound_strings();
+        match message {
+            Message::Stack { caller, step, module, .. } => {
+                let mut caller = caller.map_or(0, |caller| self.stacks[caller.index()]);
+                let path = module.as_ref().map(|module| module.path().as_os_str().as_bytes());
+                let path = self.writer.intern(path.unwrap_or_default());
+                let (frames, note) = names.of(step, module.as_deref());
+                for frame in frames {
+                    let function = self.writer.intern(frame.function.as_bytes());
+                    let file = self.writer.intern(frame.file.as_deref().unwrap_or("").as_bytes());
+                    let (line, inlined) = (frame.line.unwrap_or(0), frame.inlined);
+                    self.writer.write(&StackFrame {
+                        caller,
+                        function,
+                        module: path,
+                        file,
+                        line,
+                        inlined,
+                    });
+                    self.frames += 1;
+                    caller = self.frames;
+                }
+                self.stacks.push(caller);
+                note.into_iter().for_each(|note| self.note(note));
+            }
+            Message::Sample { sample, .. } => {
+                self.writer
+                    .write(&StackSample { stack: self.stacks[sample.stack as usize], ..sample });
+            }
+            Message::Usage { usage, .. } => self.writer.write(&usage),
+            Message::ThreadName { tid, name, .. } => {
+                let name = self.writer.intern(name.as_bytes());
+                self.writer.write(&ThreadName { tid, name });
+            }
+            Message::Note { text, .. } => self.note(text),
+            Message::Begin(_) | Message::End { .. } => {}
+        }
+    }
+
+    fn note(&mut self, text: String) {
+        if !self.notes.contains(&text) {
+            let message = self.writer.intern(text.as_bytes());
+            self.writer.write(&Notice { message });
+            self.notes.push(text);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Names {
+    symbolizers: HashMap<ModuleId, Option<Symbolizer>>,
+    frames: HashMap<Step, Vec<SourceFrame>>,
+}
+
+impl Names {
+    /// The frames at a step and, when a module is first met, what it lacks.
+    fn of(&mut self, step: Step, module: Option<&Module>) -> (&[SourceFrame], Option<String>) {
+        let named = |function| vec![SourceFrame { function, ..SourceFrame::default() }];
+        let mut note = None;
+        let frames = self.frames.entry(step).or_insert_with(|| {
+            let (Step::At(Location { module: Some(id), address }), Some(module)) = (step, module)
+            else {
+                return named(step.remark().to_owned());
+            };
+            let symbolizer = self.symbolizers.entry(id).or_insert_with(|| {
+                let symbolizer = module.binary().ok().map(Symbolizer::new);
+                note = shortcoming(module, symbolizer.as_ref());
+                symbolizer
+            });
+            match symbolizer.as_ref().zip(module.binary().ok()) {
+                Some((symbolizer, binary)) => symbolizer.frames(binary, address),
+                None => {
+                    named(format!("[{}]", module.path().file_name().unwrap_or_default().display()))
+                }
+            }
+        });
+        (frames, note)
+    }
+}
+
+fn shortcoming(module: &Module, symbolizer: Option<&Symbolizer>) -> Option<String> {
+    let path = module.path().display();
+    // The system's libraries are stripped as a rule, and their exported names go a long way.
+    let is_library = module.path().is_relative() || path.to_string().contains(".so");
+    match module.binary() {
+        Err(cause) => {
+            Some(format!("the functions in {path} have no names, as it cannot be read: {cause}"))
+        }
+        Ok(_) if !is_library && symbolizer?.is_stripped() => Some(format!(
+            "{path} is stripped, so its own functions are shown by address; sample a build that \
+             has its symbols, or install its debug package"
+        )),
+        Ok(_) => None,
+    }
+}
