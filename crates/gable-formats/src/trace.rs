@@ -15,6 +15,7 @@ pub mod raw;
 mod rework;
 mod rocpd;
 mod select;
+mod stacks;
 mod staged;
 mod totals;
 mod vocabulary;

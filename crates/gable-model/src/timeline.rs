@@ -24,7 +24,7 @@ pub use event::{
 pub use lanes::Lanes;
 pub use ordered::{Census, Ordered, Sorter};
 pub use process::{Agent, AgentId, AgentKind, Identity, Process, Symbol, SymbolId};
-pub use sampled::{Cost, Function, HotFunction, SampleTally, Sampled, Weight};
+pub use sampled::{Cost, Function, HotFunction, Sampled, Weight};
 pub use stacks::{Frame, Gauge, GaugeKind, Sample, StackId, Stacks};
 pub use statistics::Statistics;
 pub use strings::{StringId, Strings};

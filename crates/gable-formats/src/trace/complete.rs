@@ -23,7 +23,7 @@ fn add_counted_kernels(trace: Ordered) -> Result<Ordered, ScanError> {
         return Ok(trace);
     }
     let (mut sorter, mut dispatches) = (Sorter::default(), HashSet::default());
-    trace.try_for_each(|event| {
+    trace.try_for_all(|event| {
         if let Activity::Counter(counter) = event.activity
             && dispatches.insert(counter.kernel.dispatch)
         {
@@ -81,7 +81,7 @@ fn recover_graph_launches(trace: Ordered) -> Result<Ordered, ScanError> {
         sorter.push(Event { activity, ..launch.call })?;
     }
     let mut places = 0..;
-    trace.try_for_each(|event| {
+    trace.try_for_all(|event| {
         let mut event = *event;
         match (places.next().and_then(|place| nodes.remove(&place)), &mut event.activity) {
             (Some(node), Activity::Kernel(kernel)) => kernel.placement.graph = Some(node),

@@ -6,6 +6,7 @@
 mod flows;
 mod messages;
 mod packets;
+mod samples;
 
 use std::collections::hash_map::Entry;
 use std::path::PathBuf;
@@ -67,7 +68,9 @@ impl Writer for PerfettoWriter {
             groups: HashMap::default(),
         };
         part.trace.try_for_each(|event| Ok(tracks.add(event, &mut flows)?))?;
-        Ok(tracks.finish()?)
+        let owner = (pid, tracks.process_track);
+        tracks.finish()?;
+        samples::write(part.trace, owner, &mut self.packets, &mut flows)
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>, ScanError> {

@@ -16,8 +16,7 @@ impl<F: Fn(Ordered) -> Result<Ordered, ScanError> + Send + Sync> Source for Rewo
 
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
         let trace = self.ordered()?;
-        trace.try_for_each(|event| visit(&trace.process, event))?;
-        trace.try_for_each_sampled(|event| visit(&trace.process, event))?;
+        trace.try_for_all(|event| visit(&trace.process, event))?;
         Ok(trace.process)
     }
 

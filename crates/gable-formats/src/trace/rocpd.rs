@@ -8,6 +8,7 @@ mod descriptions;
 mod query;
 mod read;
 mod rows;
+mod samples;
 mod schema;
 mod write;
 

@@ -152,8 +152,6 @@ fn filter_map(
     change: impl Fn(Event) -> Option<Event>,
 ) -> Result<Ordered, ScanError> {
     let mut sorter = Sorter::default();
-    let mut keep = |event: &Event| change(*event).map_or(Ok(()), |event| sorter.push(event));
-    trace.try_for_each(&mut keep)?;
-    trace.try_for_each_sampled(keep)?;
+    trace.try_for_all(|event| change(*event).map_or(Ok(()), |event| sorter.push(event)))?;
     sorter.finish(trace.process)
 }

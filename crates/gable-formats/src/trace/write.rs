@@ -12,6 +12,7 @@ use super::csv::CsvWriter;
 use super::json::JsonWriter;
 use super::perfetto::PerfettoWriter;
 use super::rocpd::RocpdWriter;
+use super::stacks::{FirefoxWriter, FoldedWriter, PprofWriter};
 use super::staged::with_prefix;
 use super::vocabulary::AGENT_KINDS;
 use super::{Totals, TraceError, csv};
@@ -27,7 +28,17 @@ pub enum Format {
     Rocpd,
     /// `PREFIX_results.pftrace`.
     Perfetto,
+    /// `PREFIX_stacks.folded`: sampled call stacks, one on each line.
+    Folded,
+    /// `PREFIX_pprof.pb.gz`: sampled call stacks, for pprof.
+    Pprof,
+    /// `PREFIX_firefox.json.gz`: sampled call stacks, for the Firefox Profiler.
+    Firefox,
 }
+
+const FOLDED_NAME: &str = "stacks.folded";
+const PPROF_NAME: &str = "pprof.pb.gz";
+const FIREFOX_NAME: &str = "firefox.json.gz";
 
 /// Which tool's CSV files to write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,6 +130,9 @@ fn existing_files(prefix: &Path, options: &WriteOptions) -> Vec<PathBuf> {
             Format::Json => names.push("results.json".to_owned()),
             Format::Rocpd => names.push("results.db".to_owned()),
             Format::Perfetto => names.push("results.pftrace".to_owned()),
+            Format::Folded => names.push(FOLDED_NAME.to_owned()),
+            Format::Pprof => names.push(PPROF_NAME.to_owned()),
+            Format::Firefox => names.push(FIREFOX_NAME.to_owned()),
         }
     }
     names.iter().map(|name| with_prefix(prefix, name)).filter(|path| path.exists()).collect()
@@ -176,6 +190,9 @@ fn open_writers(prefix: &Path, options: &WriteOptions) -> Result<Vec<Box<dyn Wri
             Format::Json => Box::new(JsonWriter::create(results("json"))?),
             Format::Rocpd => Box::new(RocpdWriter::create(results("db"))?),
             Format::Perfetto => Box::new(PerfettoWriter::create(results("pftrace"), options)?),
+            Format::Folded => Box::new(FoldedWriter::new(with_prefix(prefix, FOLDED_NAME))),
+            Format::Pprof => Box::new(PprofWriter::new(with_prefix(prefix, PPROF_NAME))),
+            Format::Firefox => Box::new(FirefoxWriter::new(with_prefix(prefix, FIREFOX_NAME))),
         })
     };
     options.formats.iter().collect::<BTreeSet<_>>().into_iter().map(open).collect()

@@ -27,6 +27,12 @@ impl<K, V> Default for CallTree<K, V> {
     }
 }
 
+impl<K: PartialEq, V: PartialEq> PartialEq for CallTree<K, V> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().eq(&other.0)
+    }
+}
+
 impl<K: Hash + Eq, V: Default> CallTree<K, V> {
     /// The child of `parent` that has this key, or the root if there is no parent. It is added if
     /// it is new.

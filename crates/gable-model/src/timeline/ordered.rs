@@ -221,6 +221,20 @@ impl Ordered {
         self.sampled.as_ref().map_or(Ok(()), |sampled| sampled.try_for_each(visit))
     }
 
+    /// Whether there are samples or gauges.
+    pub fn is_sampled(&self) -> bool {
+        self.sampled.is_some()
+    }
+
+    /// Visits what [`Self::try_for_each`] does and then what it leaves out, as a copy needs.
+    pub fn try_for_all(
+        &self,
+        mut visit: impl FnMut(&Event) -> Result<(), ScanError>,
+    ) -> Result<(), ScanError> {
+        self.try_for_each(&mut visit)?;
+        self.try_for_each_sampled(visit)
+    }
+
     /// [`Self::try_for_each`], for a visitor that cannot fail.
     pub fn for_each(&self, mut visit: impl FnMut(&Event)) -> Result<(), ScanError> {
         self.try_for_each(|event| {

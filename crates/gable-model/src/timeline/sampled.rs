@@ -1,12 +1,14 @@
 //! The samples of any number of processes, summed by call path and by function.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use foldhash::HashMap;
 
-use super::{Activity, CallTree, Event, GaugeKind, NodeId, Process, StackId, StringId, Strings};
+use super::{
+    Activity, CallTree, Gauge, GaugeKind, NodeId, Ordered, Process, Sample, StringId, Strings,
+};
+use crate::ScanError;
 
 /// Some samples, and the time that they stand for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,37 +38,10 @@ pub struct Cost {
     pub total: Weight,
 }
 
-/// Sums the samples of one process as they are scanned.
-#[derive(Clone, Debug, Default)]
-pub struct SampleTally {
-    stacks: BTreeMap<StackId, Weight>,
-    peak_resident_bytes: Option<u64>,
-    peak_cpu_load: Option<f64>,
-}
-
-impl SampleTally {
-    /// Counts an event, if it is a sample or a gauge.
-    pub fn add(&mut self, event: &Event) {
-        match event.activity {
-            Activity::Sample(sample) => {
-                let ns = event.duration_ns();
-                let waiting_ns = if sample.waiting { ns } else { 0 };
-                *self.stacks.entry(sample.stack).or_default() +=
-                    Weight { samples: 1, ns, waiting_ns };
-            }
-            Activity::Gauge(gauge) if gauge.kind == GaugeKind::ResidentMemory => {
-                self.peak_resident_bytes = self.peak_resident_bytes.max(Some(gauge.value as u64));
-            }
-            Activity::Gauge(gauge) if gauge.kind == GaugeKind::CpuLoad => {
-                self.peak_cpu_load = higher(self.peak_cpu_load, Some(gauge.value));
-            }
-            _ => {}
-        }
-    }
-
-    /// Each stack that was sampled.
-    pub fn stacks(&self) -> impl Iterator<Item = (StackId, Weight)> {
-        self.stacks.iter().map(|(&stack, &weight)| (stack, weight))
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.own += other.own;
+        self.total += other.total;
     }
 }
 
@@ -95,7 +70,7 @@ pub struct HotFunction {
 }
 
 /// The samples of a run. Threads and processes are summed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sampled {
     /// The names of functions, modules and files.
     pub strings: Strings,
@@ -107,42 +82,79 @@ pub struct Sampled {
     pub peak_resident_bytes: Option<u64>,
     /// The most processors that any one process was seen to keep busy.
     pub peak_cpu_load: Option<f64>,
-    lines_ns: HashMap<(Function, StringId, u32), u64>,
+    lines: HashMap<(Function, StringId, u32), Weight>,
 }
 
 impl Sampled {
-    /// Adds a process that has been scanned to its end.
-    pub fn add(&mut self, process: &Process, tally: &SampleTally) {
-        self.peak_resident_bytes = self.peak_resident_bytes.max(tally.peak_resident_bytes);
-        self.peak_cpu_load = higher(self.peak_cpu_load, tally.peak_cpu_load);
-        let stacks = &process.stacks;
-        let mut ids = HashMap::default();
-        let mut own_id =
-            |id| *ids.entry(id).or_insert_with(|| self.strings.intern(&process.strings[id]));
-        let mut totals = vec![Weight::default(); stacks.ids().len()];
-        tally.stacks().for_each(|(stack, weight)| totals[stack.index()] = weight);
-        for stack in stacks.ids().rev() {
-            if let Some(caller) = stacks.caller(stack) {
-                let weight = totals[stack.index()];
-                totals[caller.index()] += weight;
+    /// The samples of one process.
+    pub fn of(trace: &Ordered) -> Result<Self, ScanError> {
+        let mut sampled = Self::default();
+        let mut own = vec![Weight::default(); trace.process.stacks.ids().len()];
+        trace.try_for_each_sampled(|event| {
+            match event.activity {
+                Activity::Sample(Sample { stack, waiting }) => {
+                    let ns = event.duration_ns();
+                    own[stack.index()] +=
+                        Weight { samples: 1, ns, waiting_ns: if waiting { ns } else { 0 } };
+                }
+                Activity::Gauge(Gauge { kind: GaugeKind::ResidentMemory, value }) => {
+                    sampled.peak_resident_bytes =
+                        sampled.peak_resident_bytes.max(Some(value as u64));
+                }
+                Activity::Gauge(Gauge { kind: GaugeKind::CpuLoad, value }) => {
+                    sampled.peak_cpu_load = higher(sampled.peak_cpu_load, Some(value));
+                }
+                _ => {}
             }
+            Ok(())
+        })?;
+        sampled.add_stacks(&trace.process, &own);
+        Ok(sampled)
+    }
+
+    fn add_stacks(&mut self, Process { stacks, strings, .. }: &Process, own: &[Weight]) {
+        let mut totals = own.to_vec();
+        for stack in stacks.ids().rev() {
+            let weight = totals[stack.index()];
+            *stacks.caller(stack).map_or(&mut self.total, |at| &mut totals[at.index()]) += weight;
         }
+        let mut ids = HashMap::default();
+        let mut own_id = |id| *ids.entry(id).or_insert_with(|| self.strings.intern(&strings[id]));
         let mut nodes: Vec<Option<NodeId>> = vec![None; totals.len()];
         for stack in stacks.ids().filter(|stack| totals[stack.index()].samples > 0) {
-            let frame = stacks.frame(stack);
+            let (frame, own) = (stacks.frame(stack), own[stack.index()]);
             let function =
                 Function { name: own_id(frame.function), module: frame.module.map(&mut own_id) };
             let parent = stacks.caller(stack).and_then(|caller| nodes[caller.index()]);
             let node = self.tree.child(parent, function);
             nodes[stack.index()] = Some(node);
-            self.tree[node].total += totals[stack.index()];
-            let Some(&weight) = tally.stacks.get(&stack) else { continue };
-            self.tree[node].own += weight;
-            self.total += weight;
-            if let Some((file, line)) = frame.file.zip(frame.line) {
-                let ns = self.lines_ns.entry((function, own_id(file), line)).or_default();
-                *ns = ns.saturating_add(weight.ns);
+            self.tree[node] += Cost { own, total: totals[stack.index()] };
+            if let Some((file, line)) = frame.file.zip(frame.line).filter(|_| own.samples > 0) {
+                *self.lines.entry((function, own_id(file), line)).or_default() += own;
             }
+        }
+    }
+
+    /// Adds the samples of other processes.
+    pub fn merge(&mut self, other: &Self) {
+        self.total += other.total;
+        self.peak_resident_bytes = self.peak_resident_bytes.max(other.peak_resident_bytes);
+        self.peak_cpu_load = higher(self.peak_cpu_load, other.peak_cpu_load);
+        let ids: Vec<_> = other.strings.iter().map(|(_, text)| self.strings.intern(text)).collect();
+        let own_function = |&Function { name, module }| Function {
+            name: ids[name.index()],
+            module: module.map(|module| ids[module.index()]),
+        };
+        let mut nodes: Vec<NodeId> = Vec::new();
+        for theirs in other.tree.nodes() {
+            let parent = other.tree.parent(theirs).map(|parent| nodes[parent.index()]);
+            let node = self.tree.child(parent, own_function(other.tree.key(theirs)));
+            self.tree[node] += other.tree[theirs];
+            nodes.push(node);
+        }
+        for ((function, file, line), &weight) in &other.lines {
+            *self.lines.entry((own_function(function), ids[file.index()], *line)).or_default() +=
+                weight;
         }
     }
 
@@ -169,7 +181,7 @@ impl Sampled {
             *open += 1;
         }
         let mut hottest = HashMap::default();
-        for (&(function, file, line), &ns) in &self.lines_ns {
+        for (&(function, file, line), &Weight { ns, .. }) in &self.lines {
             let best = hottest.entry(function).or_insert((ns, file, line));
             *best = (ns, file, line).max(*best);
         }
@@ -189,11 +201,11 @@ impl Sampled {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::timeline::{Frame, Sample};
+    use crate::timeline::{Event, Frame, Sorter};
 
     /// Each stack is its functions' one-letter names, outermost first, and a line.
     fn add_process(sampled: &mut Sampled, stacks: &[(&str, u32)]) {
-        let (mut process, mut tally) = (Process::default(), SampleTally::default());
+        let (mut process, mut sorter) = (Process::default(), Sorter::default());
         let file = Some(process.strings.intern("app.c"));
         for &(names, line) in stacks {
             let stack = names.chars().fold(None, |caller, name| {
@@ -203,9 +215,11 @@ mod tests {
                 Some(process.stacks.intern(caller, frame))
             });
             let activity = Activity::Sample(Sample { stack: stack.unwrap(), waiting: false });
-            tally.add(&Event { start_ns: 0, end_ns: 10, thread: 1, correlation: 0, activity });
+            sorter
+                .push(Event { start_ns: 0, end_ns: 10, thread: 1, correlation: 0, activity })
+                .unwrap();
         }
-        sampled.add(&process, &tally);
+        sampled.merge(&Sampled::of(&sorter.finish(process).unwrap()).unwrap());
     }
 
     #[test]

@@ -5,6 +5,7 @@ use prost::Message;
 pub const SLICE_BEGIN: u32 = 1;
 pub const SLICE_END: u32 = 2;
 pub const INSTANT: u32 = 3;
+pub const COUNTER: u32 = 4;
 
 /// Flags of a packet: it starts a sequence, or it refers to names interned in its sequence.
 pub const STATE_CLEARED: u32 = 1;
@@ -31,6 +32,8 @@ pub struct Packet {
     pub flags: u32,
     #[prost(message, optional, boxed, tag = "60")]
     pub track: Option<Box<TrackDescriptor>>,
+    #[prost(message, optional, tag = "66")]
+    pub sample: Option<PerfSample>,
 }
 
 #[derive(Message)]
@@ -45,6 +48,8 @@ pub struct TrackEvent {
     pub name: u64,
     #[prost(uint64, tag = "11")]
     pub track: u64,
+    #[prost(double, optional, tag = "44")]
+    pub value: Option<f64>,
     #[prost(fixed64, repeated, packed = "false", tag = "47")]
     pub flows: Vec<u64>,
     #[prost(fixed64, optional, tag = "48")]
@@ -67,6 +72,16 @@ pub struct InternedData {
     pub event_names: Vec<InternedName>,
     #[prost(message, repeated, tag = "3")]
     pub annotation_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = "5")]
+    pub function_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = "6")]
+    pub frames: Vec<StackFrame>,
+    #[prost(message, repeated, tag = "7")]
+    pub callstacks: Vec<Callstack>,
+    #[prost(message, repeated, tag = "17")]
+    pub mapping_paths: Vec<InternedName>,
+    #[prost(message, repeated, tag = "19")]
+    pub mappings: Vec<StackMapping>,
 }
 
 #[derive(Message)]
@@ -89,6 +104,8 @@ pub struct TrackDescriptor {
     pub thread: Option<ThreadDescriptor>,
     #[prost(uint64, optional, tag = "5")]
     pub parent: Option<u64>,
+    #[prost(message, optional, tag = "8")]
+    pub counter: Option<CounterDescriptor>,
 }
 
 #[derive(Message)]
@@ -109,4 +126,46 @@ pub struct ThreadDescriptor {
     pub tid: u32,
     #[prost(string, optional, tag = "5")]
     pub name: Option<String>,
+}
+
+#[derive(Message)]
+pub struct CounterDescriptor {
+    #[prost(string, tag = "6")]
+    pub unit: String,
+}
+
+#[derive(Message)]
+pub struct PerfSample {
+    #[prost(uint32, tag = "2")]
+    pub pid: u32,
+    #[prost(uint32, tag = "3")]
+    pub tid: u32,
+    #[prost(uint64, tag = "4")]
+    pub callstack: u64,
+}
+
+#[derive(Message)]
+pub struct Callstack {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, repeated, packed = "false", tag = "2")]
+    pub frames: Vec<u64>,
+}
+
+#[derive(Message)]
+pub struct StackFrame {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub function: u64,
+    #[prost(uint64, tag = "3")]
+    pub mapping: u64,
+}
+
+#[derive(Message)]
+pub struct StackMapping {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, repeated, packed = "false", tag = "7")]
+    pub path: Vec<u64>,
 }

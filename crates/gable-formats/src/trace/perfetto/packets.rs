@@ -82,7 +82,7 @@ impl Packets {
         let interned = Some(InternedData {
             categories: numbered(&Section::ALL.map(Section::key)),
             annotation_names: numbered(&ARGUMENT_NAMES),
-            event_names: Vec::new(),
+            ..InternedData::default()
         });
         self.write(Packet { interned, flags: STATE_CLEARED, ..Packet::default() }).map(drop)
     }
@@ -156,7 +156,7 @@ impl Packets {
         (id, Some(InternedData { event_names, ..InternedData::default() }))
     }
 
-    fn write(&mut self, packet: Packet) -> Result<Packet, TraceError> {
+    pub fn write(&mut self, packet: Packet) -> Result<Packet, TraceError> {
         let trace = Trace { packet: Packet { sequence: self.sequence, ..packet } };
         self.encoded.clear();
         trace.encode_raw(&mut self.encoded);

@@ -11,6 +11,7 @@ use rusqlite::{Connection, OpenFlags, Row};
 use serde::Deserialize;
 
 use super::decode::Decoder;
+use super::samples;
 use super::schema::{column_names, suffixes, table};
 use crate::trace::TraceError;
 use crate::trace::error::{LeftOut, cut_short};
@@ -191,7 +192,8 @@ impl Source for RocpdSource {
         }
         let mut process = decoder.process;
         process.warnings.extend(left_out.warning(&self.path));
-        let damage = damage.map(|cause| cause.to_string());
+        let in_samples = samples::read(&database, &self.suffix, &mut process, visit)?.err();
+        let damage = damage.map(ScanError::from).or(in_samples).map(|cause| cause.to_string());
         let damage = damage.or(is_cut(&self.path).then(|| "its last pages are missing".to_owned()));
         process.warnings.extend(damage.map(|cause| cut_short(&self.path, cause)));
         Ok(process)

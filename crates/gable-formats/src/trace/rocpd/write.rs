@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::descriptions::Descriptions;
 use super::rows::{Cell, Rows, TableSet, cells};
-use super::schema;
+use super::{samples, schema};
 use crate::trace::TraceError;
 use crate::trace::staged::Staged;
 use crate::trace::vocabulary::{DIRECTIONS, HOST_MEMORIES, MARKER_OPERATIONS, Spellings, domain};
@@ -87,6 +87,7 @@ pub fn add_process(
 ) -> Result<(), ScanError> {
     let transaction = database.unchecked_transaction()?;
     let suffix = schema::create_tables(database, guid)?;
+    samples::create_tables(database, &suffix, trace)?;
     if with_views {
         schema::create_views(database)?;
     }
@@ -96,6 +97,7 @@ pub fn add_process(
     if trace.census.counters > 0 {
         trace.try_for_each(|event| events.add_counter(event))?;
     }
+    samples::write(tables, &mut events.ids, trace)?;
     events.finish()?;
     Ok(transaction.commit()?)
 }

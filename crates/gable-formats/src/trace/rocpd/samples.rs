@@ -1,0 +1,165 @@
+//! Call stacks and gauges, in three tables that gable adds to those of rocpd. rocpd's own way, a
+//! region for each frame of each sample, is some fifty times larger.
+
+use foldhash::HashMap;
+use gable_model::ScanError;
+use gable_model::timeline::{
+    Activity, Event, EventVisitor, Frame, Gauge, GaugeKind, Ordered, Process, Sample, StackId,
+};
+use rusqlite::{Connection, Row};
+
+use super::descriptions::Descriptions;
+use super::rows::{Cell, TableSet, cells};
+use super::schema::{column_names, table};
+use crate::trace::error::checked_times;
+
+const TABLES: [(&str, &str); 3] = [
+    (
+        "call_stack",
+        "id INTEGER PRIMARY KEY, caller_id INTEGER, function_id INTEGER NOT NULL, \
+         module_id INTEGER, file_id INTEGER, line INTEGER, inlined INTEGER NOT NULL",
+    ),
+    (
+        "stack_sample",
+        "tid INTEGER NOT NULL, start BIGINT NOT NULL, \"end\" BIGINT NOT NULL, \
+         call_stack_id INTEGER NOT NULL, waiting INTEGER NOT NULL",
+    ),
+    (
+        "gauge",
+        "name TEXT NOT NULL, start BIGINT NOT NULL, \"end\" BIGINT NOT NULL, value REAL NOT NULL, \
+         unit TEXT NOT NULL",
+    ),
+];
+
+/// Makes the tables, if the process was sampled. Their `guid` joins them across processes.
+pub fn create_tables(database: &Connection, suffix: &str, trace: &Ordered) -> rusqlite::Result<()> {
+    let guid = suffix.trim_start_matches('_').replace('_', "-");
+    TABLES.iter().filter(|_| trace.is_sampled()).try_for_each(|(name, columns)| {
+        let guid = format!("guid TEXT DEFAULT '{guid}' NOT NULL");
+        database.execute_batch(&format!("CREATE TABLE {} ({columns}, {guid})", table(name, suffix)))
+    })
+}
+
+pub fn write(
+    tables: TableSet<'_>,
+    ids: &mut Descriptions<'_>,
+    trace: &Ordered,
+) -> Result<(), ScanError> {
+    if !trace.is_sampled() {
+        return Ok(());
+    }
+    let (stacks, key) = (&trace.process.stacks, |stack: StackId| stack.index() as u64 + 1);
+    let mut rows =
+        tables.rows("call_stack", "id caller_id function_id module_id file_id line inlined");
+    for stack in stacks.ids() {
+        let &Frame { function, module, file, line, inlined } = stacks.frame(stack);
+        let function = ids.string(function)?;
+        let [module, file] = [module, file].map(|name| name.map(|at| ids.string(at)).transpose());
+        let caller = stacks.caller(stack).map(key);
+        rows.push(cells![key(stack), caller, function, module?, file?, line, u32::from(inlined)])?;
+    }
+    let mut samples = tables.rows("stack_sample", "tid start end call_stack_id waiting");
+    let mut gauges = tables.rows("gauge", "name start end value unit");
+    trace.try_for_each_sampled(|&Event { start_ns, end_ns, thread, activity, .. }| {
+        match activity {
+            Activity::Sample(Sample { stack, waiting }) => {
+                let thread = ids.thread(thread)?;
+                samples.push(cells![thread, start_ns, end_ns, key(stack), u32::from(waiting)])?;
+            }
+            Activity::Gauge(Gauge { kind, value }) => {
+                gauges.push(cells![
+                    kind.title(),
+                    start_ns,
+                    end_ns,
+                    Cell::Real(value),
+                    kind.unit()
+                ])?;
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok([rows, samples, gauges].iter_mut().try_for_each(|rows| rows.flush())?)
+}
+
+/// Visits the samples and gauges. The inner error is damage, after which the rest is unread.
+pub fn read(
+    database: &Connection,
+    suffix: &str,
+    process: &mut Process,
+    visit: EventVisitor<'_>,
+) -> Result<Result<(), ScanError>, ScanError> {
+    let mut refusal = None;
+    let mut pass_on = |process: &Process, event| {
+        refusal = visit(process, &event).err();
+        refusal.is_none()
+    };
+    let damage = read_until_refused(database, suffix, process, &mut pass_on);
+    refusal.map_or(Ok(damage), Err)
+}
+
+fn read_until_refused(
+    database: &Connection,
+    suffix: &str,
+    process: &mut Process,
+    pass_on: &mut dyn FnMut(&Process, Event) -> bool,
+) -> Result<(), ScanError> {
+    if column_names(database, &format!("rocpd_call_stack{suffix}"))?.is_empty() {
+        return Ok(());
+    }
+    let stacks = read_stacks(database, suffix, process)?;
+    let sample = |row: &Row<'_>| {
+        let stack = *stacks.get(&row.get(3)?).ok_or("a sample has no call stack")?;
+        Ok(Activity::Sample(Sample { stack, waiting: row.get(4)? }))
+    };
+    let gauge = |row: &Row<'_>| {
+        let name = row.get_ref(3)?.as_str()?;
+        let kind = GaugeKind::ALL.into_iter().find(|kind| kind.title() == name);
+        Ok(Activity::Gauge(Gauge { kind: kind.ok_or("a gauge is unknown")?, value: row.get(4)? }))
+    };
+    type Decode<'a> = &'a dyn Fn(&Row<'_>) -> Result<Activity, ScanError>;
+    let queries: [(_, _, Decode<'_>); 2] = [
+        ("stack_sample", "tid, call_stack_id, waiting", &sample),
+        ("gauge", "0, name, value", &gauge),
+    ];
+    for (name, columns, decode) in queries {
+        let sql = format!("SELECT start, \"end\", {columns} FROM {}", table(name, suffix));
+        let mut statement = database.prepare(&sql)?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let (start_ns, end_ns) =
+                checked_times(row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64)?;
+            let (thread, activity) = (row.get(2)?, decode(row)?);
+            if !pass_on(process, Event { start_ns, end_ns, thread, correlation: 0, activity }) {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn read_stacks(
+    database: &Connection,
+    suffix: &str,
+    process: &mut Process,
+) -> Result<HashMap<i64, StackId>, ScanError> {
+    let text =
+        |column| format!("(SELECT string FROM {} WHERE id = s.{column})", table("string", suffix));
+    let texts = ["function_id", "module_id", "file_id"].map(text).join(", ");
+    let from = table("call_stack", suffix);
+    let sql = format!("SELECT id, caller_id, {texts}, line, inlined FROM {from} s ORDER BY id");
+    let (mut statement, mut stacks) = (database.prepare(&sql)?, HashMap::default());
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        let caller = row.get::<_, Option<i64>>(1)?;
+        let caller =
+            caller.map(|key| stacks.get(&key).copied().ok_or("a call stack has no caller"));
+        let mut name = |column: usize| -> Result<_, ScanError> {
+            Ok(row.get_ref(column)?.as_str_or_null()?.map(|text| process.strings.intern(text)))
+        };
+        let (function, module, file) = (name(2)?.ok_or("a frame has no name")?, name(3)?, name(4)?);
+        let frame = Frame { function, module, file, line: row.get(5)?, inlined: row.get(6)? };
+        stacks.insert(row.get(0)?, process.stacks.intern(caller.transpose()?, frame));
+    }
+    Ok(stacks)
+}
