@@ -31,7 +31,6 @@ fn add_counted_kernels(trace: Ordered) -> Result<Ordered, ScanError> {
         }
         sorter.push(*event)
     })?;
-    trace.try_for_each_sampled(|event| sorter.push(*event))?;
     sorter.finish(trace.process)
 }
 
@@ -90,7 +89,6 @@ fn recover_graph_launches(trace: Ordered) -> Result<Ordered, ScanError> {
         }
         sorter.push(event)
     })?;
-    trace.try_for_each_sampled(|event| sorter.push(*event))?;
     let mut process = trace.process;
     process.warnings.extend((!has_ids).then(|| recovery_warning(&launches)));
     sorter.finish(process)

@@ -9,7 +9,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gable_model::timeline::{
-    Activity, AllocationKind, Call, Direction, Event, Identity, Process, Region, Source, Statistics,
+    Activity, AllocationKind, Call, Direction, Event, Identity, Process, Region, Sampled, Source,
+    Statistics,
 };
 use gable_model::{ScanError, Warning};
 use rayon::prelude::*;
@@ -74,6 +75,8 @@ pub struct Summary {
     pub calls: Vec<Named>,
     /// The marks and regions.
     pub regions: Vec<Named>,
+    /// The sampled call stacks.
+    pub sampled: Sampled,
     /// How many allocations and frees there were.
     pub allocations: u64,
     /// How many graphs were launched.
@@ -122,6 +125,7 @@ impl Summary {
         part.findings.iter_mut().for_each(|finding| finding.process = self.processes.len());
         self.findings.extend(part.findings);
         self.processes.extend(part.processes);
+        self.sampled.merge(&part.sampled);
         self.allocations += part.allocations;
         self.graph_launches += part.graph_launches;
         self.lost_records = self.lost_records.saturating_add(part.lost_records);

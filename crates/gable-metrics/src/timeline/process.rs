@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use gable_model::timeline::{Activity, AgentId, HostMemory, Ordered, Statistics, StringId};
+use gable_model::timeline::{
+    Activity, AgentId, HostMemory, Ordered, Sampled, Statistics, StringId,
+};
 use gable_model::{ScanError, Warning, WarningKind};
 
 use super::devices::{DeviceWatch, explain_gaps};
@@ -72,6 +74,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     }
     Ok(Summary {
         processes: vec![whole],
+        sampled: Sampled::of(trace)?,
         graph_launches: trace.census.graph_launches.max(attributed),
         lost_records: process.lost_records,
         ..summary

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::findings::describe;
+use super::sampled;
 
 #[derive(Serialize)]
 struct Durations<'a> {
@@ -52,6 +53,7 @@ struct Report<'a> {
     api_calls: Vec<Durations<'a>>,
     regions: Vec<Durations<'a>>,
     hot_functions: Vec<Value>,
+    sampling: Value,
     processes: Vec<Value>,
 }
 
@@ -74,7 +76,8 @@ pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         copies: copies.collect(),
         api_calls: Durations::list(&summary.calls),
         regions: Durations::list(&summary.regions),
-        hot_functions: Vec::new(),
+        hot_functions: sampled::hot_functions_json(&summary.sampled),
+        sampling: sampled::totals_json(&summary.sampled),
         processes: summary.processes.iter().map(process).collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &report)?;

@@ -1,8 +1,10 @@
 //! Views of a trace.
 
 mod findings;
+mod flame;
 mod json;
 mod page;
+mod sampled;
 mod summary;
 mod tracks;
 

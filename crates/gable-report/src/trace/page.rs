@@ -4,6 +4,7 @@ use gable_metrics::timeline::Summary;
 use maud::{Markup, html};
 
 use super::Tracks;
+use super::flame;
 use super::summary::{overview, tables};
 use crate::html::{Page, blocks, data, script};
 use crate::numbers::counted;
@@ -16,6 +17,7 @@ pub fn page(title: &str, summary: &Summary, tracks: &Tracks, top: usize) -> Page
             @for warning in &summary.warnings { p .warning { "Warning: " (warning.message) } }
         }
         @if !tracks.is_empty() { (timeline(tracks)) }
+        (flame::section(&summary.sampled))
         section #tables { (blocks(&tables(summary, top))) }
     };
     let mut page = Page { title: title.to_owned(), body, ..Page::default() };
@@ -30,6 +32,7 @@ pub fn page(title: &str, summary: &Summary, tracks: &Tracks, top: usize) -> Page
         ];
         page.data.push(data("tracks", tracks));
     }
+    flame::add_parts(&mut page, &summary.sampled);
     page
 }
 

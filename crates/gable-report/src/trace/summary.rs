@@ -36,6 +36,7 @@ pub(super) fn overview(summary: &Summary) -> Document {
         (summary.allocations, "allocation or free", "allocations and frees"),
         (calls(&summary.calls), "call", "calls"),
         (calls(&summary.regions), "region", "regions"),
+        (summary.sampled.total.samples, "sample", "samples"),
     ];
     let present = counts.into_iter().filter(|(count, ..)| *count > 0);
     let counts: Vec<_> =
@@ -68,6 +69,7 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     view.transfers();
     view.names("Calls", &summary.calls, false);
     view.names("Regions", &summary.regions, false);
+    view.is_cut |= super::sampled::add_sections(&mut view.document, &summary.sampled, top);
     if view.is_cut {
         view.document.paragraph(Style::Faint, "--top N shows more rows, and --format json all.");
     }

@@ -25,6 +25,12 @@ pub enum FormatFlag {
     /// For ui.perfetto.dev
     #[value(alias = "perfetto")]
     Pftrace,
+    /// Sampled call stacks, one on each line, for flame graph tools
+    Folded,
+    /// Sampled call stacks, for pprof
+    Pprof,
+    /// Sampled call stacks, for profiler.firefox.com
+    Firefox,
 }
 
 impl From<FormatFlag> for Format {
@@ -34,6 +40,9 @@ impl From<FormatFlag> for Format {
             FormatFlag::Json => Self::Json,
             FormatFlag::Rocpd => Self::Rocpd,
             FormatFlag::Pftrace => Self::Perfetto,
+            FormatFlag::Folded => Self::Folded,
+            FormatFlag::Pprof => Self::Pprof,
+            FormatFlag::Firefox => Self::Firefox,
         }
     }
 }

@@ -1,0 +1,204 @@
+//! Where the samples of a trace fell: its hot functions and its call tree.
+
+use std::path::Path;
+
+use gable_model::timeline::{HotFunction, NodeId, Sampled, StringId, Weight};
+use serde_json::{Value, json};
+
+use crate::ColumnKind::{Name, Number, Text};
+use crate::names::shortened;
+use crate::numbers::{counted, duration, percent, scaled, significant};
+use crate::{Block, Cell, Document, Span, Style};
+
+/// The call tree has at most this many rows for each row of a table.
+const TREE_ROWS_PER_ROW: usize = 4;
+/// Nor does it show paths below this share of the time, divided by the rows of a table.
+const SMALLEST_SHARE: f64 = 0.1;
+/// The columns that a name and its guide lines share.
+const TREE_WIDTH: usize = 80;
+const NARROWEST_NAME: usize = 32;
+
+/// The roots of stacks that are not whole, and what to say of them.
+const BROKEN_ROOTS: [(&str, &str); 2] = [
+    ("[stack cut]", "were too deep and lost their outer callers"),
+    ("[unknown callers]", "pass through code without usable unwind tables"),
+];
+
+/// Adds the sections on samples, and tells whether rows were left out.
+pub(super) fn add_sections(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
+    let overview = overview(sampled);
+    if overview.is_empty() {
+        return false;
+    }
+    document.heading(2, "CPU");
+    document.paragraph(Style::Plain, overview);
+    if sampled.total.samples == 0 {
+        return false;
+    }
+    for node in sampled.tree.nodes().filter(|&node| sampled.tree.parent(node).is_none()) {
+        let name = &sampled.strings[sampled.tree.key(node).name];
+        if let Some((_, reason)) = BROKEN_ROOTS.iter().find(|(root, _)| *root == name) {
+            let share = share(sampled, sampled.tree[node].total);
+            let style = if share < 5.0 { Style::Faint } else { Style::Warning };
+            let text = format!("{} of the stacks {reason}; they are under {name}.", percent(share));
+            document.paragraph(style, text);
+        }
+    }
+    hot_functions(document, sampled, top) | call_tree(document, sampled, top)
+}
+
+fn overview(sampled: &Sampled) -> String {
+    let Weight { samples, ns, waiting_ns } = sampled.total;
+    let time = match waiting_ns {
+        0 => format!("{} of processor time", duration(ns as f64)),
+        _ => format!(
+            "{} running and {} waiting, over all threads",
+            duration((ns - waiting_ns) as f64),
+            duration(waiting_ns as f64)
+        ),
+    };
+    let count = counted(samples as usize, "sample stands", "samples stand");
+    let sentences = [
+        (samples > 0).then(|| format!("{count} for {time}.")),
+        sampled.peak_cpu_load.map(|cores| format!("Peak load: {} cores.", significant(cores))),
+        (sampled.peak_resident_bytes)
+            .map(|bytes| format!("Peak resident memory: {}.", scaled(bytes as f64, "B"))),
+    ];
+    sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn share(sampled: &Sampled, weight: Weight) -> f64 {
+    100.0 * weight.ns as f64 / sampled.total.ns.max(1) as f64
+}
+
+fn file_name(sampled: &Sampled, path: StringId) -> String {
+    Path::new(&sampled.strings[path]).file_name().unwrap_or_default().display().to_string()
+}
+
+fn hot_functions(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
+    let mut functions = sampled.hot_functions();
+    functions.retain(|hot| hot.cost.own.samples > 0);
+    let (all, has_waiting) = (functions.len(), sampled.total.waiting_ns > 0);
+    let cut = if all > top { format!(" (top {top} of {all})") } else { String::new() };
+    document.heading(2, format!("Hot functions{cut}"));
+    let mut columns = vec![Name.titled("Function")];
+    columns.extend(["Self", "Self time"].map(|title| Number.titled(title)));
+    columns.extend(has_waiting.then(|| Number.titled("Of it waiting")));
+    columns.extend([Number.titled("With callees"), Text.titled("Hottest line")]);
+    let row = |HotFunction { function, cost, hottest_line }: HotFunction| {
+        let part = |weight| Cell::number(share(sampled, weight), percent(share(sampled, weight)));
+        let time = |ns: u64| Cell::number(ns as f64, duration(ns as f64));
+        let mut cells =
+            vec![Cell::text(&sampled.strings[function.name]), part(cost.own), time(cost.own.ns)];
+        cells.extend(has_waiting.then(|| time(cost.own.waiting_ns)));
+        let place = match hottest_line {
+            Some((file, line)) => Cell::text(format!("{}:{line}", file_name(sampled, file))),
+            None => {
+                let module = function.module.map(|path| format!("in {}", file_name(sampled, path)));
+                Cell::text(module.unwrap_or_default()).styled(Style::Faint)
+            }
+        };
+        cells.extend([part(cost.total), place]);
+        cells
+    };
+    document.table(columns, functions.into_iter().take(top).map(row));
+    all > top
+}
+
+/// The costliest paths, depth first, each with its depth among them.
+fn shown_paths(sampled: &Sampled, top: usize) -> (Vec<(usize, NodeId)>, bool) {
+    let (tree, paths) = (&sampled.tree, sampled.paths());
+    let least_ns = (sampled.total.ns as f64 * SMALLEST_SHARE / top as f64) as u64;
+    // The rows of callers that only pass their time on are not counted, or a deep stack would
+    // leave no room for the function at its end.
+    let mut heaviest_callee = vec![0; paths.len()];
+    for (node, parent) in tree.nodes().filter_map(|node| Some((node, tree.parent(node)?))) {
+        heaviest_callee[parent.index()] = tree[node].total.ns.max(heaviest_callee[parent.index()]);
+    }
+    let is_relay =
+        |node: NodeId| tree[node].total.ns - heaviest_callee[node.index()] < least_ns.max(1);
+    let mut times: Vec<_> =
+        tree.nodes().filter(|&at| !is_relay(at)).map(|at| tree[at].total.ns).collect();
+    times.sort_unstable_by(|a, b| b.cmp(a));
+    let first_left_out = times.get(top.saturating_mul(TREE_ROWS_PER_ROW));
+    let floor_ns = first_left_out
+        .map_or(0, |ns| ns + 1)
+        .max(least_ns)
+        .min(times.first().copied().unwrap_or(0));
+    let all = paths.len();
+    let shown: Vec<_> =
+        paths.into_iter().filter(|&(_, at)| tree[at].total.ns >= floor_ns).collect();
+    let is_cut = shown.len() < all;
+    (shown, is_cut)
+}
+
+/// A callee stands under its caller, and is indented only where the tree branches.
+fn call_tree(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
+    let (tree, (paths, is_cut)) = (&sampled.tree, shown_paths(sampled, top));
+    // For each parent, how many of its children are shown, and how many are still to come.
+    let slot = |node| tree.parent(node).map_or(0, |parent: NodeId| parent.index() + 1);
+    let mut children = vec![(0, 0); tree.nodes().len() + 1];
+    for &(_, node) in &paths {
+        children[slot(node)] = (children[slot(node)].0 + 1, children[slot(node)].1 + 1);
+    }
+    let mut lines = vec![vec![Style::Faint.span("With callees    Self  Function")]];
+    let mut guides = vec![String::new()];
+    for (depth, node) in paths {
+        guides.truncate(depth + 1);
+        let (all, left) = &mut children[slot(node)];
+        *left -= 1;
+        let (branch, below) = match (*all, *left) {
+            (1, _) => ("", ""),
+            (_, 0) => ("└ ", "  "),
+            _ => ("├ ", "│ "),
+        };
+        lines.push(tree_row(sampled, node, format!("{}{branch}", guides[depth])));
+        guides.push(format!("{}{below}", guides[depth]));
+    }
+    document.heading(2, "Call tree");
+    document.blocks.push(Block::Drawing(lines));
+    is_cut
+}
+
+fn tree_row(sampled: &Sampled, node: NodeId, guide: String) -> Vec<Span> {
+    let cost = sampled.tree[node];
+    let own = if cost.own.samples == 0 { String::new() } else { percent(share(sampled, cost.own)) };
+    let width = TREE_WIDTH.saturating_sub(guide.chars().count()).max(NARROWEST_NAME);
+    let name = shortened(&[&sampled.strings[sampled.tree.key(node).name]], width).concat();
+    let style = if share(sampled, cost.own) >= 5.0 { Style::Strong } else { Style::Plain };
+    vec![
+        Style::Plain.span(format!("{:>12}  {own:>6}  ", percent(share(sampled, cost.total)))),
+        Style::Faint.span(guide),
+        style.span(name),
+    ]
+}
+
+/// The `hot_functions` of the JSON report.
+pub(super) fn hot_functions_json(sampled: &Sampled) -> Vec<Value> {
+    let text = |id| &sampled.strings[id];
+    let object = |HotFunction { function, cost, hottest_line }| {
+        json!({
+            "name": text(function.name),
+            "self_samples": cost.own.samples,
+            "total_samples": cost.total.samples,
+            "self_ns": cost.own.ns,
+            "total_ns": cost.total.ns,
+            "waiting_ns": cost.total.waiting_ns,
+            "module": function.module.map(text),
+            "file": hottest_line.map(|(file, _)| text(file)),
+            "line": hottest_line.map(|(_, line)| line),
+        })
+    };
+    sampled.hot_functions().into_iter().map(object).collect()
+}
+
+/// The `sampling` of the JSON report.
+pub(super) fn totals_json(sampled: &Sampled) -> Value {
+    json!({
+        "samples": sampled.total.samples,
+        "total_ns": sampled.total.ns,
+        "waiting_ns": sampled.total.waiting_ns,
+        "peak_resident_bytes": sampled.peak_resident_bytes,
+        "peak_cpu_load": sampled.peak_cpu_load,
+    })
+}
