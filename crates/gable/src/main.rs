@@ -41,6 +41,8 @@ enum Verb {
     Doctor,
     /// Record a program's timeline: GPU work, API calls and markers
     Trace(Box<trace::Flags>),
+    /// Record where a program's CPU time goes: a trace with sampled call stacks
+    Sample(Box<trace::Flags>),
     /// Install gable under the names of the ROCm tools that it replaces
     Shims(shims::Flags),
 }
@@ -59,6 +61,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Verb::Profile(flags) => profile::run(flags),
         Verb::Doctor => doctor::run(),
         Verb::Trace(flags) => trace::run(&flags),
+        Verb::Sample(flags) => trace::sample(*flags),
         Verb::Shims(flags) => shims::run(flags),
     }
 }

@@ -120,7 +120,7 @@ fn registers(tid: u32) -> Option<Registers> {
     }
     // Most calls begin again by themselves after a stop, but `epoll_wait` and a few others fail.
     let (result, call, instruction) = (10, words[15] as i64, words[16]);
-    if call >= 0 && call != libc::SYS_close && words[result] as i64 == (-libc::EINTR).into() {
+    if call >= 0 && call != libc::SYS_close && words[result] as i64 == i64::from(-libc::EINTR) {
         words[result] = RESTART_UNLESS_HANDLED as u64;
         transfer_registers(libc::PTRACE_SETREGSET.into(), tid, &mut words);
     }

@@ -55,7 +55,11 @@ pub(super) fn run(
         until_change.min(CLOCK_INTERVAL)
     };
     follow_periods(Duration::ZERO);
-    let outcome = launch::run_watched(&mut command, follow_periods)?;
+    let mut launch = || launch::run_watched(&mut command, follow_periods);
+    let outcome = match &settings.sampling {
+        Some(sampling) => crate::sampling::during(sampling, program, &recording, launch)?,
+        None => launch()?,
+    };
     // On a full disk, times follow from the earlier readings.
     let _ = recording.compare_clocks();
     Ok(outcome)

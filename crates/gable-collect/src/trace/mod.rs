@@ -49,6 +49,8 @@ pub struct Settings {
     pub rename_kernels: bool,
     /// More libraries to preload.
     pub preload: Vec<PathBuf>,
+    /// How to sample call stacks, if at all. It needs [`Backend::Builtin`].
+    pub sampling: Option<crate::sampling::Settings>,
 }
 
 /// Who records.

@@ -3,6 +3,7 @@
 mod gpu;
 mod launches;
 mod markers;
+mod samples;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -19,6 +20,7 @@ use super::error::cut_short;
 use gpu::GpuEvents;
 use launches::Launches;
 use markers::Markers;
+use samples::Samples;
 
 /// The setting that holds the name of the machine.
 pub const HOSTNAME_SETTING: &str = "hostname";
@@ -222,6 +224,7 @@ impl RawProcess {
         let launches = image
             .launches
             .get_or_init(|| Launches::read(image, self.rename_kernels.then_some(&self.clock)));
+        let mut samples = Samples::default();
         let mut markers = Markers::new(&self.clock);
         let mut gpu = GpuEvents::new(launches, *earlier);
         let damage = image.read(|frame| {
@@ -242,6 +245,7 @@ impl RawProcess {
                 }
                 _ => {}
             }
+            samples.read(frame, output)?;
             markers.read(frame, output)?;
             gpu.read(frame, output)
         })?;

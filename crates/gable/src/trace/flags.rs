@@ -13,6 +13,7 @@ use regex::Regex;
 
 use super::Name;
 use super::domains::{DomainFlags, default_domains};
+use super::sampling::SamplingFlags;
 use super::summary::SummaryFlags;
 use crate::usage_error;
 
@@ -95,6 +96,9 @@ pub struct Flags {
 
     #[command(flatten)]
     domains: DomainFlags,
+
+    #[command(flatten, next_help_heading = "Sampling")]
+    pub sampling: SamplingFlags,
 
     #[command(flatten, next_help_heading = "Kernels")]
     kernels: KernelFlags,
@@ -234,6 +238,7 @@ impl Flags {
             periods: self.periods()?,
             rename_kernels: self.kernel_rename,
             preload: self.preload.clone(),
+            sampling: self.sampling.settings(),
         })
     }
 
@@ -241,6 +246,10 @@ impl Flags {
         match (self.backend, self.rocm_root.as_deref()) {
             (Some(BackendName::Builtin), None) => Ok(Backend::Builtin),
             (Some(BackendName::Builtin), Some(_)) => Err(usage_error("--rocm-root is of no use with --backend builtin")),
+            (None, None) if self.sampling.is_on() => Ok(Backend::Builtin),
+            _ if self.sampling.is_on() => {
+                Err(usage_error("call stacks cannot be sampled under ROCm's rocprofv3; leave out --backend and --rocm-root"))
+            }
             (None, None) => Ok(Rocprofv3::for_this_machine().map_or(Backend::Builtin, Backend::Rocprofv3)),
             (_, root) => Rocprofv3::find(root).map(Backend::Rocprofv3).ok_or_else(|| {
                 anyhow::anyhow!("ROCm's rocprofv3 was not found; name the directory that holds bin/rocprofv3 with --rocm-root")

@@ -3,6 +3,7 @@
 mod domains;
 mod flags;
 pub mod rocprofv3;
+mod sampling;
 mod summary;
 
 use std::process::ExitCode;
@@ -26,6 +27,11 @@ enum Name {
 
 pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     trace(flags, Name::Gable, false)
+}
+
+pub fn sample(mut flags: Flags) -> anyhow::Result<ExitCode> {
+    flags.sampling.sample = true;
+    run(&flags)
 }
 
 fn trace(flags: &Flags, name: Name, quiet: bool) -> anyhow::Result<ExitCode> {

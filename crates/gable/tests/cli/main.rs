@@ -13,6 +13,7 @@ mod page;
 mod pc_sampling;
 mod profile;
 mod roofline;
+mod sample;
 mod trace;
 mod traces;
 mod usage;
