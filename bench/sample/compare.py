@@ -38,7 +38,9 @@ def timed(command: list[str]) -> tuple[float, float]:
 
 
 def gable_stacks(gable: str, run: Path) -> Stacks:
-    folded = output_of(gable, "convert", run, "-f", "folded", "-d", run.parent, "--overwrite")
+    folded = output_of(
+        gable, "convert", run, "-f", "folded", "-d", run.parent, "--overwrite"
+    )
     stacks: Stacks = Counter()
     for line in Path(folded.strip()).read_text().splitlines():
         stack, count = line.rsplit(" ", 1)
@@ -48,26 +50,49 @@ def gable_stacks(gable: str, run: Path) -> Stacks:
 
 def perf_stacks(data: Path) -> Stacks:
     script = output_of("perf", "script", "--no-inline", "-F", "ip,sym", "-i", data)
-    samples = (sample.strip().splitlines() for sample in script.split("\n\n") if sample.strip())
-    return Counter(tuple(line.split(maxsplit=1)[-1] for line in lines) for lines in samples)
+    samples = (
+        sample.strip().splitlines() for sample in script.split("\n\n") if sample.strip()
+    )
+    return Counter(
+        tuple(line.split(maxsplit=1)[-1] for line in lines) for lines in samples
+    )
 
 
 def share(stacks: Stacks, function: str) -> float:
-    return 100 * sum(count for stack, count in stacks.items() if function in stack) / stacks.total()
+    return (
+        100
+        * sum(count for stack, count in stacks.items() if function in stack)
+        / stacks.total()
+    )
 
 
 def size(path: Path) -> int:
-    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
+    return sum(
+        file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file()
+    )
 
 
 def measure(gable: str, scratch: Path, rounds: int, work: int) -> bool:
     program = [str(scratch / "split"), str(work)]
     source = Path(__file__).with_name("split.cpp")
     output_of("c++", "-O2", "-g", "-fomit-frame-pointer", source, "-o", program[0])
-    record = ["record", "-N", "-e", "task-clock", "-F", "1000", "--call-graph", "dwarf", "-o"]
+    record = [
+        "record",
+        "-N",
+        "-e",
+        "task-clock",
+        "-F",
+        "1000",
+        "--call-graph",
+        "dwarf",
+        "-o",
+    ]
     tools = [
         Tool("gable", [gable, "sample", "-d", str(scratch / "gable")]),
-        Tool("timer", [gable, "sample", "--sample-method=timer", "-d", str(scratch / "timer")]),
+        Tool(
+            "timer",
+            [gable, "sample", "--sample-method=timer", "-d", str(scratch / "timer")],
+        ),
         Tool("wall", [gable, "sample", "--clock=wall", "-d", str(scratch / "wall")]),
         Tool("perf", ["perf", *record, str(scratch / "perf")]),
     ]
@@ -81,15 +106,21 @@ def measure(gable: str, scratch: Path, rounds: int, work: int) -> bool:
             tool.inside.append(inside / alone[-1][1])
 
     seconds = [whole for whole, _ in alone]
-    print(f"alone: {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})\n")
+    print(
+        f"alone: {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})\n"
+    )
     print("| Tool | Command | Program | Samples | Reach `main` | Split | Output |")
     print("|---|---|---|---|---|---|---|")
     met = False
     for tool in tools:
         path = scratch / tool.title
-        stacks = perf_stacks(path) if tool.title == "perf" else gable_stacks(gable, path)
+        stacks = (
+            perf_stacks(path) if tool.title == "perf" else gable_stacks(gable, path)
+        )
         whole, inside = statistics.median(tool.whole), statistics.median(tool.inside)
-        main, large, small = (share(stacks, name) for name in ("main", "large_part", "small_part"))
+        main, large, small = (
+            share(stacks, name) for name in ("main", "large_part", "small_part")
+        )
         print(
             f"| {tool.title} | {whole:.3f}× | {inside:.3f}× | {stacks.total()} | {main:.2f}% "
             f"| {large:.1f} / {small:.1f} | {size(path) / 1e6:.2f} MB |"
@@ -104,10 +135,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gable", default="target/release/gable")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--work", type=int, default=200, help="rounds of the program's own loop")
+    parser.add_argument(
+        "--work", type=int, default=200, help="rounds of the program's own loop"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        return 0 if measure(options.gable, Path(scratch), options.rounds, options.work) else 1
+        return (
+            0
+            if measure(options.gable, Path(scratch), options.rounds, options.work)
+            else 1
+        )
 
 
 if __name__ == "__main__":

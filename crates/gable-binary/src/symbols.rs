@@ -50,8 +50,15 @@ pub fn function_name(symbol: &str) -> String {
     let has_hash = symbol.as_bytes().last_chunk::<20>().is_some_and(|end| end.starts_with(b"17h"));
     match rustc_demangle::try_demangle(symbol) {
         Ok(name) if has_hash || symbol.starts_with("_R") => format!("{name:#}"),
-        _ => gable_model::demangled(symbol).into_owned(),
+        _ => cpp_name(symbol).unwrap_or_else(|| symbol.to_owned()),
     }
+}
+
+/// A template's return type is left out: it is often longer than the name that it precedes.
+fn cpp_name(symbol: &str) -> Option<String> {
+    // Without this test, a C function named `f` would be read as the type `float`.
+    let symbol = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
+    symbol.demangle_with_options(&cpp_demangle::DemangleOptions::new().no_return_type()).ok()
 }
 
 impl Symbolizer {

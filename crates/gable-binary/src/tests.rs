@@ -74,6 +74,7 @@ fn stripped_function_is_named_by_its_start_unless_its_own_debug_file_is_there() 
 fn names_are_those_of_the_source() {
     for (symbol, name) in [
         ("f", "f"),
+        ("_Z5twiceIdET_S0_", "twice<double>(double)"),
         ("solve.constprop.0.isra.0", "solve"),
         ("main._omp_fn.0", "main._omp_fn.0"),
         ("memcpy@@GLIBC_2.14", "memcpy"),

@@ -204,8 +204,8 @@ impl RawProcess {
             let cause = match recording.failure() {
                 Some(error) => format!("the recording could not be written: {error}"),
                 None => {
-                    "GPU work had not finished at exit, CUPTI had no room, or a signal handler \
-                         interrupted the recorder"
+                    "GPU work had not finished at exit, CUPTI or the sampler had no room, or a \
+                     signal handler interrupted the recorder"
                         .to_owned()
                 }
             };

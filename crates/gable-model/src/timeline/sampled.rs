@@ -158,6 +158,22 @@ impl Sampled {
         }
     }
 
+    /// The same samples, with a function that calls itself as one step of each path.
+    pub fn without_direct_recursion(&self) -> Self {
+        let (mut tree, mut nodes) = (CallTree::<_, Cost>::default(), Vec::<NodeId>::new());
+        for old in self.tree.nodes() {
+            let (function, cost) = (*self.tree.key(old), self.tree[old]);
+            let parent = self.tree.parent(old).map(|parent| nodes[parent.index()]);
+            let (node, total) = match parent.filter(|&parent| *tree.key(parent) == function) {
+                Some(itself) => (itself, Weight::default()),
+                None => (tree.child(parent, function), cost.total),
+            };
+            tree[node] += Cost { total, ..cost };
+            nodes.push(node);
+        }
+        Self { tree, strings: self.strings.clone(), lines: self.lines.clone(), ..*self }
+    }
+
     /// The call paths with their depths, depth first, and the costliest of siblings first.
     pub fn paths(&self) -> Vec<(usize, NodeId)> {
         self.tree.depth_first(|node| Reverse(self.tree[node].total.ns))
@@ -233,5 +249,11 @@ mod tests {
         });
         assert_eq!(rows.collect::<Vec<_>>(), [("g", 3, 3, 4), ("f", 2, 3, 1), ("m", 1, 6, 3)]);
         assert_eq!((sampled.total.ns, sampled.tree.nodes().len()), (60, 6));
+
+        let folded = sampled.without_direct_recursion();
+        assert_eq!(
+            (folded.hot_functions(), folded.tree.nodes().len()),
+            (sampled.hot_functions(), 4)
+        );
     }
 }

@@ -10,8 +10,8 @@ use crate::names::shortened;
 use crate::numbers::{counted, duration, percent, scaled, significant};
 use crate::{Block, Cell, Document, Span, Style};
 
-/// The call tree has at most this many rows for each row of a table.
-const TREE_ROWS_PER_ROW: usize = 4;
+/// The call tree has this many rows for each row of a table, and the callers that lead to them.
+const TREE_ROWS_PER_ROW: usize = 2;
 /// Nor does it show paths below this share of the time, divided by the rows of a table.
 const SMALLEST_SHARE: f64 = 0.1;
 /// The columns that a name and its guide lines share.
@@ -44,7 +44,8 @@ pub(super) fn add_sections(document: &mut Document, sampled: &Sampled, top: usiz
             document.paragraph(style, text);
         }
     }
-    hot_functions(document, sampled, top) | call_tree(document, sampled, top)
+    hot_functions(document, sampled, top)
+        | call_tree(document, &sampled.without_direct_recursion(), top)
 }
 
 fn overview(sampled: &Sampled) -> String {
