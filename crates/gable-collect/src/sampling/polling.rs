@@ -181,7 +181,9 @@ impl Search {
             for process in processes.values_mut() {
                 process.list_threads();
                 // A library may have been loaded where another one was.
-                process.read_maps(time_ns, &mut shared.modules);
+                if time_ns > process.mapped_ns + SEARCH_GAPS_NS.1 {
+                    process.read_maps(time_ns, &mut shared.modules);
+                }
             }
             gone.extend(processes.extract_if(.., |_, at| at.threads.is_empty()).map(|(_, at)| at));
             self.adopt_children(processes, shared);

@@ -75,7 +75,8 @@ pub struct Process {
     /// Its time in its own code and in the kernel, as last read.
     pub ticks: (u64, u64),
     stacks: CallTree<Step, ()>,
-    mapped_ns: u64,
+    /// When its maps were last read.
+    pub mapped_ns: u64,
     /// When its processor time was last read, and what it was.
     used: Option<(u64, u64)>,
 }

@@ -84,7 +84,11 @@ function draw() {
 /** @param {Element} box */
 function describe(box) {
   const { name, module, total, own, waiting } = paths[Number(box.getAttribute("data-path"))];
-  const parts = [amount(total), own && `self ${amount(own)}`, waiting && `waiting ${amount(waiting)}`];
+  const parts = [
+    amount(total),
+    own && `self ${amount(own)}`,
+    waiting && `waiting ${amount(waiting)}`,
+  ];
   details.textContent = [...parts, name, module].filter(Boolean).join(" · ");
 }
 

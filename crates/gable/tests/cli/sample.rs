@@ -9,10 +9,11 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use gable_testkit::{program, shared};
+use gable_testkit::{Browser, program};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::traces::perfetto::processed;
 use crate::{gable, stderr_of, stdout_of};
 
 const METHODS: [&str; 2] = ["--sample-method=auto", "--sample-method=timer"];
@@ -304,7 +305,6 @@ fn pprof_reads_the_same_counts() {
 
 #[test]
 fn perfetto_reads_the_same_counts() {
-    let Some(query) = shared("tools/perfetto_query.py") else { return };
     let (run, all, heavy) = split_and_counts();
     let sql = format!(
         "WITH RECURSIVE under(id) AS (
@@ -315,11 +315,10 @@ fn perfetto_reads_the_same_counts() {
              (SELECT count(*) FROM perf_sample WHERE callsite_id IN (SELECT id FROM under)),
              (SELECT sum(dur) / 1000000 >= {heavy} / 2 FROM slice WHERE name = 'mesh::heavy(int)'),
              (SELECT count(*) FROM counter_track WHERE name IN ('CPU load', 'Resident memory')),
-             (SELECT count(*) FROM stats WHERE severity = 'error' AND value > 0))"
+             (SELECT count(*) FROM stats WHERE severity = 'error' AND value > 0)) AS found"
     );
-    let found =
-        stdout_of(Command::new("python3").arg(query).arg(run.converted("pftrace")).arg(sql));
-    assert!(found.contains(&format!("{all} {heavy} 1 2 0")), "{found}");
+    let Some(rows) = processed(&run.directory.path().join("run"), &[&sql]) else { return };
+    assert_eq!(rows[0]["found"], format!("{all} {heavy} 1 2 0"));
 }
 
 #[test]
@@ -341,4 +340,21 @@ fn firefox_profile_has_every_sample_under_its_callers() {
     };
     assert_eq!(thread["samples"]["length"], all);
     assert_eq!((0..all).filter(is_heavy).count() as u64, heavy);
+}
+
+#[test]
+fn flame_graph_zooms_and_searches() {
+    let (run, all, heavy) = split_and_counts();
+    run.read(&["report", "run", "--html", "run.html"]);
+    let Some(mut browser) = Browser::open(&run.directory.path().join("run.html")) else { return };
+    let widths = "[...document.querySelectorAll('.flame-frames .found')].map(at => parseFloat(at.style.width))";
+    let share = 100.0 * heavy as f64 / all as f64;
+    browser.type_into("#flame input", "HEAVY");
+    assert!((browser.eval(widths)[0].as_f64().unwrap() - share).abs() < 0.01);
+    assert!(browser.text("#flame output").ends_with(&format!("({heavy} ms)")));
+    browser.screenshot("flame-graph");
+    browser.click(".flame-frames .found");
+    assert_eq!(browser.eval(widths)[0], 100);
+    assert!(!browser.text(".flame-frames").contains("light"));
+    assert_eq!(browser.problems(), [""; 0]);
 }

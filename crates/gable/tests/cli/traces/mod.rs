@@ -2,7 +2,7 @@
 
 mod corpus;
 mod files;
-mod perfetto;
+pub mod perfetto;
 mod rocpd;
 mod timeline;
 

@@ -17,7 +17,7 @@ use crate::stdout_of;
 const PROBLEMS: &str = "SELECT name FROM stats WHERE value > 0 AND severity != 'info'";
 
 /// The rows of the queries on the Perfetto file of a trace.
-fn processed(trace: &Path, queries: &[&str]) -> Option<Vec<Value>> {
+pub fn processed(trace: &Path, queries: &[&str]) -> Option<Vec<Value>> {
     let (python, _node, tool) =
         (program("python3")?, program("node")?, shared("tools/perfetto_query.py")?);
     let check =
