@@ -1,8 +1,10 @@
 //! Names the sampled frames and appends them to the recording. Reading debug information can take
 //! seconds, so this has a thread of its own.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
@@ -12,6 +14,9 @@ use gable_wire::records::markers::ThreadName;
 use gable_wire::records::sampling::{StackFrame, StackSample, Usage};
 use gable_wire::records::{Notice, Process, Rank};
 use gable_wire::{ProcessImage, Recording, StreamWriter};
+
+/// A helper such as `env` is not worth a note on its missing names until it has this many samples.
+const NOTABLE_SAMPLES: u64 = 20;
 
 /// One step of a call stack: an instruction, or a remark in its place.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -118,7 +123,10 @@ pub fn write(recording: &Recording, messages: Receiver<Vec<Message>>) {
 struct Stream<'a> {
     writer: StreamWriter<'a>,
     /// The number in the stream of each of the collector's stacks, which have no inlined frames.
-    stacks: Vec<u32>,
+    /// With it, the innermost module on the stack whose names are missing.
+    stacks: Vec<(u32, Option<Rc<Lack>>)>,
+    /// Whether this is the program that the user named.
+    is_root: bool,
     frames: u32,
     notes: Vec<String>,
 }
@@ -131,17 +139,19 @@ impl<'a> Stream<'a> {
         if let Some(rank) = gable_wire::job::rank() {
             writer.write(&Rank { rank });
         }
-        Ok(Self { writer, stacks: Vec::new(), frames: 0, notes: Vec::new() })
+        let is_root = of.parent_pid == std::process::id();
+        Ok(Self { writer, is_root, stacks: Vec::new(), frames: 0, notes: Vec::new() })
     }
 
     fn add(&mut self, message: Message, names: &mut Names) {
         self.writer.bound_strings();
         match message {
             Message::Stack { caller, step, module, .. } => {
-                let mut caller = caller.map_or(0, |caller| self.stacks[caller.index()]);
+                let (mut caller, outer_lack) =
+                    caller.map(|at| self.stacks[at.index()].clone()).unwrap_or_default();
                 let path = module.as_ref().map(|module| module.path().as_os_str().as_bytes());
                 let path = self.writer.intern(path.unwrap_or_default());
-                let (frames, note) = names.of(step, module.as_deref());
+                let (frames, lack) = names.of(step, module.as_deref());
                 for frame in frames {
                     let function = self.writer.intern(frame.function.as_bytes());
                     let file = self.writer.intern(frame.file.as_deref().unwrap_or("").as_bytes());
@@ -157,12 +167,18 @@ impl<'a> Stream<'a> {
                     self.frames += 1;
                     caller = self.frames;
                 }
-                self.stacks.push(caller);
-                note.into_iter().for_each(|note| self.note(note));
+                self.stacks.push((caller, lack.or(outer_lack)));
             }
             Message::Sample { sample, .. } => {
-                self.writer
-                    .write(&StackSample { stack: self.stacks[sample.stack as usize], ..sample });
+                let (stack, lack) = self.stacks[sample.stack as usize].clone();
+                self.writer.write(&StackSample { stack, ..sample });
+                let weight = if self.is_root { NOTABLE_SAMPLES } else { (!sample.waiting).into() };
+                if let Some(lack) = lack {
+                    let before = lack.samples.replace(lack.samples.get() + weight);
+                    if (before + 1..=before + weight).contains(&NOTABLE_SAMPLES) {
+                        self.note(lack.note.clone());
+                    }
+                }
             }
             Message::Usage { usage, .. } => self.writer.write(&usage),
             Message::ThreadName { tid, name, .. } => {
@@ -183,35 +199,40 @@ impl<'a> Stream<'a> {
     }
 }
 
+/// Why a module's functions have no names, and how many samples that has touched.
+struct Lack {
+    note: String,
+    samples: Cell<u64>,
+}
+
 #[derive(Default)]
 struct Names {
-    symbolizers: HashMap<ModuleId, Option<Symbolizer>>,
+    modules: HashMap<ModuleId, (Option<Symbolizer>, Option<Rc<Lack>>)>,
     frames: HashMap<Step, Vec<SourceFrame>>,
 }
 
 impl Names {
-    /// The frames at a step and, when a module is first met, what it lacks.
-    fn of(&mut self, step: Step, module: Option<&Module>) -> (&[SourceFrame], Option<String>) {
+    /// The frames at a step, and what its module lacks.
+    fn of(&mut self, step: Step, module: Option<&Module>) -> (&[SourceFrame], Option<Rc<Lack>>) {
         let named = |function| vec![SourceFrame { function, ..SourceFrame::default() }];
-        let mut note = None;
-        let frames = self.frames.entry(step).or_insert_with(|| {
-            let (Step::At(Location { module: Some(id), address }), Some(module)) = (step, module)
-            else {
-                return named(step.remark().to_owned());
-            };
-            let symbolizer = self.symbolizers.entry(id).or_insert_with(|| {
-                let symbolizer = module.binary().ok().map(Symbolizer::new);
-                note = shortcoming(module, symbolizer.as_ref());
-                symbolizer
-            });
-            match symbolizer.as_ref().zip(module.binary().ok()) {
+        let frames = self.frames.entry(step);
+        let (Step::At(Location { module: Some(id), address }), Some(module)) = (step, module)
+        else {
+            return (frames.or_insert_with(|| named(step.remark().to_owned())), None);
+        };
+        let (symbolizer, lack) = self.modules.entry(id).or_insert_with(|| {
+            let symbolizer = module.binary().ok().map(Symbolizer::new);
+            let note = shortcoming(module, symbolizer.as_ref());
+            (symbolizer, note.map(|note| Rc::new(Lack { note, samples: Cell::new(0) })))
+        });
+        let frames =
+            frames.or_insert_with(|| match symbolizer.as_ref().zip(module.binary().ok()) {
                 Some((symbolizer, binary)) => symbolizer.frames(binary, address),
                 None => {
                     named(format!("[{}]", module.path().file_name().unwrap_or_default().display()))
                 }
-            }
-        });
-        (frames, note)
+            });
+        (frames, lack.clone())
     }
 }
 
