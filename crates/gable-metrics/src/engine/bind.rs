@@ -111,6 +111,10 @@ impl<'a> Binder<'a> {
                 self.unknown(reason.as_deref().unwrap_or("it has no formula on this architecture"))
             }
             Term::Channel(counter) => match self.constant(&expr.arguments[0], channel) {
+                // An integer is written several times faster than a double.
+                Ok(index) if index.fract() == 0.0 => {
+                    self.column(&format!("{counter}[{}]", index as i64))
+                }
                 Ok(index) => self.column(&format!("{counter}[{index}]")),
                 Err(reason) => self.graph.constant(Err(reason)),
             },

@@ -106,6 +106,9 @@ impl Graph {
     /// Folds what is known before any dispatch is read, so that a metric that lacks a counter
     /// costs nothing and reads none of its other columns.
     fn simplify(&mut self, operator: Operator, arguments: &[NodeId]) -> Option<NodeId> {
+        if !arguments.iter().any(|argument| matches!(self.nodes[argument.0], Node::Constant(_))) {
+            return None;
+        }
         let constants: Vec<_> =
             arguments.iter().map(|argument| self.constant_value(*argument)).collect();
         if let Some(values) = constants.iter().map(Option::as_ref).collect::<Option<Vec<_>>>() {
@@ -210,6 +213,9 @@ impl Graph {
 
     /// For each `noise_clamp` under `id`, the largest share of its reference that it cut off.
     pub fn clamped_shares(&mut self, id: NodeId) -> Vec<NodeId> {
+        if !self.traits[id.0].has_clamp {
+            return Vec::new();
+        }
         let (mut pending, mut seen, mut shares) = (vec![id], BTreeSet::new(), Vec::new());
         while let Some(id) = pending.pop() {
             if !self.traits[id.0].has_clamp || !seen.insert(id) {
