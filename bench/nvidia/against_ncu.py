@@ -68,11 +68,15 @@ class Result:
 
 def timed(command: list[str]) -> tuple[str, float]:
     start = time.perf_counter()
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    output = subprocess.run(
+        command, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
     return output, time.perf_counter() - start
 
 
-def run_gable(gable: str, workload: Path, program: list[str]) -> tuple[Result, list[str]]:
+def run_gable(
+    gable: str, workload: Path, program: list[str]
+) -> tuple[Result, list[str]]:
     """Also gives the counters that were measured."""
     _, seconds = timed([gable, "profile", "-p", str(workload), "--", *program])
     with open(workload / "pmc_perf.csv", newline="") as file:
@@ -102,8 +106,13 @@ def compare(checks: list[Check], ours: Result, theirs: Result) -> bool:
         difference = mine / peer - 1
         good = abs(difference) <= tolerance
         within &= good
-        verdict = ("equal" if mine == peer else f"{difference:+.2%}") + ("" if good else " (miss)")
-        print(f"| `{kernel}` | `{counter}` | {mine:,.0f} | {peer:,.0f} | {verdict} |", flush=True)
+        verdict = ("equal" if mine == peer else f"{difference:+.2%}") + (
+            "" if good else " (miss)"
+        )
+        print(
+            f"| `{kernel}` | `{counter}` | {mine:,.0f} | {peer:,.0f} | {verdict} |",
+            flush=True,
+        )
     return within
 
 
@@ -126,11 +135,15 @@ def compare_products(ours: Result) -> bool:
 def main(gable: str, scratch: Path) -> bool:
     source = HERE.parents[1] / "examples/three_limits.cu"
     example = [str(scratch / "three_limits"), str(LAUNCHES)]
-    subprocess.run(["nvcc", "-O2", "-arch=native", str(source), "-o", example[0]], check=True)
+    subprocess.run(
+        ["nvcc", "-O2", "-arch=native", str(source), "-o", example[0]], check=True
+    )
     _, alone = timed(example)
     ours, counters = run_gable(gable, scratch / "example", example)
     theirs = run_ncu(counters, example)
-    print("| Kernel | Counter (median launch) | gable | ncu | Difference |\n|---|---|--:|--:|--:|")
+    print(
+        "| Kernel | Counter (median launch) | gable | ncu | Difference |\n|---|---|--:|--:|--:|"
+    )
     within = compare(EXAMPLE_CHECKS, ours, theirs)
 
     script = [sys.executable, str(HERE / "torch_and_triton.py")]
@@ -139,10 +152,15 @@ def main(gable: str, scratch: Path) -> bool:
     within &= compare(TORCH_CHECKS, ours_on_torch, run_ncu(checked, script))
     within &= compare_products(ours_on_torch)
 
-    print(f"\n{len(counters)} counters over {LAUNCHES} launches; the program alone takes", end=" ")
+    print(
+        f"\n{len(counters)} counters over {LAUNCHES} launches; the program alone takes",
+        end=" ",
+    )
     print(f"{alone:.2f} s.\n\n| Tool | Wall time | Ratio |\n|---|--:|--:|")
     for tool, result in [("gable profile", ours), ("ncu", theirs)]:
-        print(f"| `{tool}` | {result.seconds:.1f} s | {result.seconds / ours.seconds:.1f} |")
+        print(
+            f"| `{tool}` | {result.seconds:.1f} s | {result.seconds / ours.seconds:.1f} |"
+        )
     return within
 
 

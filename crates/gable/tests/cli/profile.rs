@@ -239,7 +239,9 @@ fn doctor_names_what_is_missing_and_its_fix() {
 #[test]
 fn each_chip_can_count_what_its_catalogue_names() {
     let Some(installations) = gable_testkit::nvidia_packages() else { return };
-    let cupti = Cupti::open(&installations[0].join("nvidia/cu13/lib/libcupti.so.13")).unwrap();
+    // CUPTI 12.6 does not know Blackwell, and 13.5 needs a driver: 13.0 must come before it.
+    let mut files = installations.iter().map(|it| it.join("nvidia/cu13/lib/libcupti.so.13"));
+    let cupti = Cupti::open(&files.find(|file| file.exists()).unwrap()).unwrap();
     for (arch, chip) in [
         ("sm_75", c"TU104"),
         ("sm_80", c"GA100"),
