@@ -136,7 +136,8 @@ function roofs(view) {
     } else {
       const angle = Math.atan2(to[1] - from[1], to[0] - from[0]);
       const across = from[1] * Math.cos(angle) - from[0] * Math.sin(angle);
-      const x = Math.abs(across - last.across) < LABEL.height - 2 ? last.end + 8 : 14;
+      const clearOfAxis = 6 + LABEL.height * Math.min(4, Math.tan(-angle));
+      const x = Math.abs(across - last.across) < LABEL.height - 2 ? last.end + 8 : clearOfAxis;
       last = { ...last, across, end: x + LABEL.letter * line.label.length };
       const transform = `translate(${from}) rotate(${(180 * angle) / Math.PI})`;
       labels.append(svg("text", { class: kind, transform, x, y: -4 }, line.label));
