@@ -29,7 +29,7 @@ const ROWS_UNDER_PLOT: usize = 12;
 const LEFT: f64 = MARGIN + 52.0;
 const RIGHT: f64 = WIDTH - MARGIN;
 /// The labels of the flat roofs stand right of the plot.
-const PLOT_RIGHT: f64 = RIGHT - 160.0;
+const PLOT_RIGHT: f64 = RIGHT - 174.0;
 const TOP: f64 = HEIGHT - MARGIN - 36.0;
 
 /// The plot and, if `with_names`, the sheets of [`legend_pdf`].
