@@ -169,7 +169,7 @@ function subjects(view) {
     const [xs, y] = [places.map(([x]) => x), places[0][1]];
     const end = Math.max(...xs);
     if (chosen) group.append(svg("path", { class: "link", d: `M${Math.min(...xs)} ${y}H${end}` }));
-    const scale = chosen ? 1.4 : order < CROWD ? 1 : 0.65;
+    const scale = chosen ? 1.7 : order < CROWD ? 1.2 : 0.7;
     subject.markers.forEach(({ level }, at) => {
       const transform = `translate(${places[at]}) scale(${scale})`;
       group.append(svg("path", { class: `marker level-${level}`, d: SHAPES[level], transform }));
@@ -189,7 +189,9 @@ function subjects(view) {
 /** @param {View} view its width and height are those of the plotting area */
 export function draw(view) {
   const { width, height } = view;
-  const hasSelection = view.subjects.some(({ rank }) => rank === view.selected);
+  const hasSelection = view.subjects.some(
+    ({ rank, absence }) => rank === view.selected && !absence,
+  );
   const area = svg(
     "svg",
     { width, height, class: hasSelection ? "has-selection" : undefined },

@@ -225,7 +225,7 @@ impl Plot<'_> {
             let (sin, cos) = angle.sin_cos();
             let across = from.1 * cos - from.0 * sin;
             let crowding = last.filter(|(other, _)| (across - other).abs() < TEXT.size + 1.0);
-            let along = crowding.map_or(10.0, |(_, taken)| taken + 12.0);
+            let along = crowding.map_or(14.0, |(_, taken)| taken + 12.0);
             last = Some((across, along + TEXT.width(&line.label)));
             let place = (from.0 + along * cos - 3.0 * sin, from.1 + along * sin + 3.0 * cos);
             sheet.text(place, Pen { colour, angle, ..TEXT }, &line.label);

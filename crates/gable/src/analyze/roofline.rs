@@ -120,7 +120,7 @@ pub(super) fn by_file(
 
 /// Draws the roofline of a workload that was just recorded, in PDFs in its directory. `device` is
 /// the GPU whose ceilings were measured, or `None` for all.
-#[allow(dead_code, reason = "`profile --roof-only` is not wired to it yet")]
+#[cfg_attr(not(test), expect(dead_code, reason = "`profile` has no --roof-only yet"))]
 pub fn write_pdfs(
     directory: &Path,
     flags: &RooflineFlags,
@@ -155,4 +155,38 @@ pub fn write_pdfs(
         )?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_recording_gets_the_pdfs_that_the_old_tools_name() {
+        let Some(original) = gable_testkit::shared("corpus/formats/1.x-rocblas_gemm4096-mi200")
+        else {
+            return;
+        };
+        let copy = tempfile::tempdir().unwrap();
+        for name in ["pmc_perf.csv", "sysinfo.csv", "roofline.csv"] {
+            fs::copy(original.join(name), copy.path().join(name)).unwrap();
+        }
+        let with_names = RooflineFlags { kernel_names: true, ..RooflineFlags::default() };
+        write_pdfs(copy.path(), &with_names, None).unwrap();
+        let typed =
+            RooflineFlags { data_types: vec!["fp64".to_owned()], ..RooflineFlags::default() };
+        write_pdfs(copy.path(), &typed, Some(1)).unwrap();
+
+        for (name, text) in [
+            ("empirRoof_gpu-ALL_fp32.pdf", "Peak MFMA-FP32: 41.5 TFLOP/s"),
+            ("empirRoof_gpu-ALL_int8_fp16.pdf", "Peak MFMA-I8: 167 TIOP/s"),
+            ("empirRoof_gpu-1_FP64.pdf", "Peak VALU-FP64: 20.4 TFLOP/s"),
+            ("kernelName_legend.pdf", "Cijk_Ailk_Bljk_SB_"),
+        ] {
+            let pdf = fs::read(copy.path().join(name)).unwrap();
+            assert!(String::from_utf8_lossy(&pdf).contains(text), "{name} lacks {text}");
+        }
+    }
 }
