@@ -264,3 +264,20 @@ fn another_reader_finds_the_plot_and_the_full_names_in_the_pdf() {
     let legend: String = text.split_once("Kernel names").unwrap().1.split_whitespace().collect();
     assert_eq!(legend.matches("&#955;,int").count(), 250);
 }
+
+#[test]
+fn the_h100_example_has_a_kernel_under_each_kind_of_roof() {
+    let roofline =
+        report(&gable_testkit::project_root().join("examples/h100"), "")["roofline"].take();
+    let find = |list: &str, key: &str, text: &str| {
+        let mut all = roofline[list].as_array().unwrap().iter();
+        all.find(|one| one[key].as_str().unwrap().contains(text)).unwrap()
+    };
+    let number = |value: &Value| value.as_f64().unwrap();
+    // A triad does 2 FLOPs for 12 bytes.
+    let intensity = number(&find("points", "kernel", "stream_triad")["intensity"]["HBM"]);
+    assert!((intensity * 6.0 - 1.0).abs() < 0.05, "{intensity}");
+    let rate = number(&find("points", "kernel", "iterate_map")["gflops_per_s"]);
+    let share = rate / number(&find("peaks", "label", "Peak Vector-FP32")["gops_per_s"]);
+    assert!((0.9..1.05).contains(&share), "{share}");
+}
