@@ -5,6 +5,7 @@ alone in the same round. Exits 1 on a miss.
 """
 
 import argparse
+import resource
 import shutil
 import statistics
 import subprocess
@@ -24,17 +25,27 @@ class Tool:
     command: list[str]
     whole: list[float] = field(default_factory=list)
     inside: list[float] = field(default_factory=list)
+    processor: list[float] = field(default_factory=list)
 
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, capture_output=True, check=True, text=True).stdout
 
 
-def timed(command: list[str]) -> tuple[float, float]:
-    """Seconds of the whole command, and seconds that the program says it took."""
-    start = time.perf_counter()
+def processor_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def timed(command: list[str]) -> tuple[float, float, float]:
+    """Seconds of the whole command, of the program by its own clock, and on all processors."""
+    start, used = time.perf_counter(), processor_seconds()
     output = output_of(*command)
-    return time.perf_counter() - start, float(output.split()[0])
+    return (
+        time.perf_counter() - start,
+        float(output.split()[0]),
+        processor_seconds() - used,
+    )
 
 
 def gable_stacks(gable: str, run: Path) -> Stacks:
@@ -101,16 +112,19 @@ def measure(gable: str, scratch: Path, rounds: int, work: int) -> bool:
         alone.append(timed(program))
         for tool in tools:
             shutil.rmtree(scratch / tool.title, ignore_errors=True)
-            whole, inside = timed([*tool.command, "--", *program])
+            whole, inside, processor = timed([*tool.command, "--", *program])
             tool.whole.append(whole / alone[-1][0])
             tool.inside.append(inside / alone[-1][1])
+            tool.processor.append(processor / alone[-1][2])
 
-    seconds = [whole for whole, _ in alone]
+    seconds = [whole for whole, _, _ in alone]
     print(
         f"alone: {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})\n"
     )
-    print("| Tool | Command | Program | Samples | Reach `main` | Split | Output |")
-    print("|---|---|---|---|---|---|---|")
+    print(
+        "| Tool | Command | Program | CPU time | Samples | Reach `main` | Split | Output |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
     met = False
     for tool in tools:
         path = scratch / tool.title
@@ -122,7 +136,8 @@ def measure(gable: str, scratch: Path, rounds: int, work: int) -> bool:
             share(stacks, name) for name in ("main", "large_part", "small_part")
         )
         print(
-            f"| {tool.title} | {whole:.3f}× | {inside:.3f}× | {stacks.total()} | {main:.2f}% "
+            f"| {tool.title} | {whole:.3f}× | {inside:.3f}× "
+            f"| {statistics.median(tool.processor):.3f}× | {stacks.total()} | {main:.2f}% "
             f"| {large:.1f} / {small:.1f} | {size(path) / 1e6:.2f} MB |"
         )
         if tool.title == "gable":

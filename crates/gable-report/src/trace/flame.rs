@@ -51,7 +51,10 @@ pub(super) fn add_parts(page: &mut Page, sampled: &Sampled) {
         "labels": shortened(&texts, LABEL_WIDTH),
         "paths": rows.collect::<Vec<_>>(),
     });
-    page.sections.insert(page.sections.len().saturating_sub(1), ("flame", "Flame graph"));
+    // Just before the link to the tables; a page without a timeline has no other links.
+    if !page.sections.is_empty() {
+        page.sections.insert(page.sections.len() - 1, ("flame", "Flame graph"));
+    }
     page.data.push(data("flame-data", &graph));
     page.styles.push(include_str!("flame.css"));
     page.scripts.push(script!("trace/flame.js"));

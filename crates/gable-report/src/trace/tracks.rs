@@ -188,7 +188,7 @@ impl Tracks {
 
     /// Whether there is nothing to draw.
     pub fn is_empty(&self) -> bool {
-        self.processes.is_empty()
+        self.processes.iter().all(|process| process.tracks.is_empty())
     }
 }
 
