@@ -52,7 +52,9 @@ pub fn program(pid: u32) -> Option<PathBuf> {
 
 /// The program and its arguments.
 pub fn command(pid: u32) -> Option<Vec<Vec<u8>>> {
-    let text = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    // The first thread may have ended, and then has none.
+    let of_thread = |tid| fs::read(format!("/proc/{pid}/task/{tid}/cmdline")).ok();
+    let text = threads(pid).into_iter().filter_map(of_thread).find(|text| !text.is_empty())?;
     Some(text.strip_suffix(b"\0")?.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect())
 }
 

@@ -199,6 +199,11 @@ impl Writer for PprofWriter {
         let Self { path, mut profile, strings, .. } = *self;
         (profile.period_type, profile.sample_types) = (Some(time.clone()), vec![count, time]);
         profile.strings = strings.iter().map(|(_, text)| text.to_owned()).collect();
+        // pprof takes the first mapping for the program.
+        profile.mappings.sort_by_key(|mapping| {
+            let path = &profile.strings[mapping.file as usize];
+            !path.starts_with('/') || path.contains(".so")
+        });
         super::write_packed(path, |out| out.write_all(&profile.encode_to_vec()))
     }
 }
