@@ -30,7 +30,9 @@ def replay_graph(launches: int) -> None:
 
 
 def with_worker() -> None:
-    worker = torch.multiprocessing.get_context("spawn").Process(target=replay_graph, args=(30,))
+    worker = torch.multiprocessing.get_context("spawn").Process(
+        target=replay_graph, args=(30,)
+    )
     worker.start()
     replay_graph(20)
     worker.join()

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
 use std::panic::catch_unwind;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::layout::{self, Handle, Kernel};
 use crate::library::{call, text};
@@ -22,6 +22,11 @@ pub struct Receiver {
     /// Takes the number of records that CUPTI had no room for.
     pub dropped: fn(u64),
 }
+
+/// The addresses of buffers to lend again. A fresh one costs the launching thread a page fault for
+/// every few launches.
+static SPARE_BUFFERS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+const MOST_SPARE_BUFFERS: usize = 16;
 
 static RECEIVER: OnceLock<(&Cupti, Receiver)> = OnceLock::new();
 
@@ -95,9 +100,10 @@ unsafe extern "C" {
 }
 
 unsafe extern "C" fn lend(buffer: *mut *mut u64, size: *mut usize, most_records: *mut usize) {
+    let spare = SPARE_BUFFERS.lock().unwrap_or_else(PoisonError::into_inner).pop();
     // SAFETY: CUPTI passes three valid pointers. Given null, it drops records and counts them.
     unsafe {
-        *buffer = calloc(BUFFER_WORDS, 8).cast();
+        *buffer = spare.map_or_else(|| calloc(BUFFER_WORDS, 8).cast(), |address| address as _);
         *size = BUFFER_WORDS * 8;
         *most_records = 0;
     }
@@ -130,5 +136,22 @@ unsafe extern "C" fn receive(
         }
     });
     // SAFETY: `lend` allocated it, and CUPTI is done with it.
-    unsafe { free(buffer.cast()) };
+    unsafe { recycle(buffer, used) };
+}
+
+/// # Safety
+/// `buffer` is null, or came from [`lend`] and is no longer in use.
+unsafe fn recycle(buffer: *mut u64, used: usize) {
+    if buffer.is_null() {
+        return;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { buffer.write_bytes(0, used.div_ceil(8).min(BUFFER_WORDS)) };
+    let mut spares = SPARE_BUFFERS.lock().unwrap_or_else(PoisonError::into_inner);
+    if spares.len() < MOST_SPARE_BUFFERS {
+        spares.push(buffer as usize);
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { free(buffer.cast()) };
+    }
 }

@@ -1,6 +1,7 @@
 //! What a trace needs beyond kernels: the other activity records, graphs, and one clock.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 use crate::activity::Record;
 use crate::callback::DriverCall;
@@ -21,6 +22,19 @@ pub const EVENT_KINDS: [u32; 7] = [
     layout::CUPTI_ACTIVITY_KIND_MEMCPY2,
     layout::CUPTI_ACTIVITY_KIND_MEMSET,
     layout::CUPTI_ACTIVITY_KIND_MEMORY2,
+];
+
+/// The recording's setting, with any value, that keeps even the [`TRIVIAL_CALLS`].
+pub const EVERY_CALL_SETTING: &str = "every-call";
+
+/// Functions that only read a variable. PyTorch and the runtime make six such calls for a kernel.
+pub const TRIVIAL_CALLS: [&str; 6] = [
+    "cudaGetDevice",
+    "cudaGetLastError",
+    "cudaPeekAtLastError",
+    "cuCtxGetCurrent",
+    "cuDevicePrimaryCtxGetState",
+    "cuKernelGetName",
 ];
 
 /// The driver functions that [`Cupti::graph_of`] understands.
@@ -72,6 +86,12 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Drops the `_v7000` by which CUPTI tells when the runtime gained a function.
+fn without_version(name: &str) -> &str {
+    let versioned = name.rsplit_once("_v").filter(|(_, version)| version.parse::<u32>().is_ok());
+    versioned.map_or(name, |(stem, _)| stem)
+}
+
 impl Cupti {
     /// Has records carry the kernel's thread ids, and times from `now_ns`. Call it before any
     /// activity is recorded.
@@ -95,8 +115,29 @@ impl Cupti {
         }
     }
 
-    /// The name of the function that an API record is of, without the `_v7000` by which CUPTI
-    /// tells when the runtime gained it.
+    /// Stops the records of the [`TRIVIAL_CALLS`], until their kind is next turned on.
+    pub fn skip_trivial_calls(&self) -> Result<()> {
+        static IDS: OnceLock<[Vec<u32>; 2]> = OnceLock::new();
+        let find = |domain| {
+            let name_of = |id| self.callback_name(domain, id)?.to_str().ok();
+            let named = (1..).map_while(|id| Some((id, without_version(name_of(id)?))));
+            named.filter(|(_, name)| TRIVIAL_CALLS.contains(name)).map(|(id, _)| id).collect()
+        };
+        let domains = [layout::CUPTI_CB_DOMAIN_RUNTIME_API, layout::CUPTI_CB_DOMAIN_DRIVER_API];
+        let [runtime, driver] = IDS.get_or_init(|| domains.map(find));
+        // SAFETY: the signatures are CUPTI's.
+        unsafe {
+            for &id in runtime {
+                call!(self, cuptiActivityEnableRuntimeApi(id => u32, 0 => u8))?;
+            }
+            for &id in driver {
+                call!(self, cuptiActivityEnableDriverApi(id => u32, 0 => u8))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The name of the function that an API record is of.
     pub fn function_name(&self, call: &layout::Api) -> &'static str {
         let driver = call.kind == layout::CUPTI_ACTIVITY_KIND_DRIVER;
         let domain = if driver {
@@ -106,10 +147,7 @@ impl Cupti {
         };
         let name = self.callback_name(domain, call.cbid).and_then(|name| name.to_str().ok());
         let name = name.unwrap_or("<unknown>");
-        match name.rsplit_once("_v") {
-            Some((stem, version)) if !driver && version.parse::<u32>().is_ok() => stem,
-            _ => name,
-        }
+        if driver { name } else { without_version(name) }
     }
 
     /// The id of the executable graph that a call has launched or made, if it is one of the

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use gable_cupti::LIBRARY_VARIABLE;
 use gable_cupti::driver::Driver;
+use gable_cupti::timeline::EVERY_CALL_SETTING;
 use gable_formats::trace::TraceError;
 use gable_formats::trace::raw::{HOSTNAME_SETTING, RENAME_SETTING, RawProcess};
 use gable_model::timeline::Source;
@@ -71,6 +72,7 @@ fn create_recording(settings: &Settings, raw: &Path) -> Result<Recording, Output
         (START_PAUSED, settings.regions != Regions::All),
         (COUNT_RESUMES, settings.regions == Regions::SelectedAndCounted),
         (PERIODIC_SETTING, !settings.periods.is_empty()),
+        (EVERY_CALL_SETTING, settings.selection.every_call),
         (RENAME_SETTING, settings.rename_kernels),
     ];
     let hostname = hostname();

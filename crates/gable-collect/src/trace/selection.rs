@@ -91,6 +91,8 @@ pub struct Selection {
     pub domains: BTreeSet<Domain>,
     /// Those of the sorts that were asked for by name, and so must not be dropped quietly.
     pub required: BTreeSet<Domain>,
+    /// Whether to keep even the CUDA calls that only read a variable.
+    pub every_call: bool,
     /// Only kernels whose demangled name holds a match.
     pub include: Option<Regex>,
     /// No kernel whose demangled name holds a match.

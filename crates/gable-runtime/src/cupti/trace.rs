@@ -14,7 +14,9 @@ use std::time::{Duration, Instant};
 use gable_cupti::activity::{Receiver, Record};
 use gable_cupti::callback::DriverCall;
 use gable_cupti::driver::Driver;
-use gable_cupti::timeline::{Activity, EVENT_KINDS, GRAPH_FUNCTIONS, GRAPH_LAUNCH, SETUP_KINDS};
+use gable_cupti::timeline::{
+    Activity, EVENT_KINDS, EVERY_CALL_SETTING, GRAPH_FUNCTIONS, GRAPH_LAUNCH, SETUP_KINDS,
+};
 use gable_cupti::{Cupti, Error, layout};
 use gable_wire::records::markers::START_PAUSED;
 use gable_wire::records::timeline::{GraphInstantiated, GraphLaunched, PERIODIC_SETTING, Tracing};
@@ -122,6 +124,10 @@ pub(crate) fn follow_pause() {
     if *switched_on == Some(!wanted) {
         *switched_on = Some(wanted);
         let results = EVENT_KINDS.map(|kind| tracer.cupti.switch_activity(kind, wanted));
+        if wanted && tracer.recording.setting(EVERY_CALL_SETTING).is_none() {
+            // If this fails, the trace only holds more.
+            let _ = tracer.cupti.skip_trivial_calls();
+        }
         if let Some(error) = results.into_iter().find_map(Result::err) {
             notice(&format!("some GPU work may be missing from the trace: {error}"));
         }

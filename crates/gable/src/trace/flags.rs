@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, ValueEnum};
-use gable_collect::trace::{Backend, Period, Regions, Rocprofv3, Selection, Settings};
+use gable_collect::trace::{Backend, Domain, Period, Regions, Rocprofv3, Selection, Settings};
 use gable_formats::trace::{AgentNumbering, Format, KernelNames, WriteOptions};
 use regex::Regex;
 
@@ -272,6 +272,10 @@ impl Flags {
         Ok(Selection {
             domains,
             required,
+            every_call: !self
+                .domains
+                .chosen(&[])
+                .is_disjoint(&[Domain::Runtime, Domain::Driver].into()),
             include: kernels.kernel_include_regex.clone(),
             exclude: kernels.kernel_exclude_regex.clone(),
             iterations: kernels

@@ -92,8 +92,8 @@ int cuptiSetThreadIdType(int) { return 0; }
 int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)()) { return state.clock = clock, 0; }
 int cuptiActivityGetNumDroppedRecords(void *, uint32_t, size_t *count) { return *count = 0, 0; }
 
-int cuptiGetCallbackName(int domain, uint32_t, const char **name) {
-    return *name = "cudaLaunchKernel_v7000", domain == 2 ? 0 : 1;
+int cuptiGetCallbackName(int domain, uint32_t id, const char **name) {
+    return *name = "cudaLaunchKernel_v7000", domain == 2 && id == 0 ? 0 : 1;
 }
 
 int cuptiActivityRegisterCallbacks(decltype(state.lend) lend, decltype(state.receive) receive) {
