@@ -242,7 +242,7 @@ def export_time() -> None:
     )
     sizes = [
         os.path.getsize(file) / 1e6
-        for file in ("peer.json", *trace.directory.iterdir())
+        for file in (Path("peer.json"), *trace.directory.iterdir())
     ]
     print(f"torch.profiler: {peer:.2f} s and {sizes[0]:.1f} MB")
     print(

@@ -3,8 +3,8 @@
 import sys
 import time
 
-import torch
-import torch.multiprocessing
+import torch  # type: ignore[import-not-found, unused-ignore]
+from torch import multiprocessing
 
 OPERATIONS = 50_000
 
@@ -30,7 +30,7 @@ def replay_graph(launches: int) -> None:
 
 
 def with_worker() -> None:
-    worker = torch.multiprocessing.get_context("spawn").Process(
+    worker = multiprocessing.get_context("spawn").Process(
         target=replay_graph, args=(30,)
     )
     worker.start()
