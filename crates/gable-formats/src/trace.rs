@@ -17,6 +17,7 @@ mod rocpd;
 mod select;
 mod stacks;
 mod staged;
+pub mod timemory;
 mod totals;
 mod vocabulary;
 mod write;

@@ -9,8 +9,10 @@
 mod call_tree;
 mod event;
 mod lanes;
+mod nesting;
 mod ordered;
 mod process;
+mod resource;
 mod sampled;
 mod stacks;
 mod statistics;
@@ -22,8 +24,10 @@ pub use event::{
     GraphNode, HostMemory, Kernel, MemoryLevel, Placement, Region, RegionKind, Shape, Transfer,
 };
 pub use lanes::Lanes;
+pub use nesting::{Nested, Nesting};
 pub use ordered::{Census, Ordered, Sorter};
 pub use process::{Agent, AgentId, AgentKind, Identity, Process, Symbol, SymbolId};
+pub use resource::Resource;
 pub use sampled::{Cost, Function, HotFunction, Sampled, Weight};
 pub use stacks::{Frame, Gauge, GaugeKind, Sample, StackId, Stacks};
 pub use statistics::Statistics;

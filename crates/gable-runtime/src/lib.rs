@@ -11,3 +11,4 @@ pub mod host;
 mod markers;
 mod pause;
 pub mod recorder;
+mod regions;

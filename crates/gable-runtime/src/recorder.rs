@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gable_wire::records::{Notice, Process, Rank, Thread};
-use gable_wire::{ProcessImage, RECORDING_VARIABLE, Recording, StreamWriter, now_ns};
+use gable_wire::{
+    ProcessImage, RECORDING_VARIABLE, Recording, StreamWriter, now_ns, without_cancellation,
+};
 
 use crate::host::guard;
 
@@ -139,8 +141,18 @@ fn session() -> &'static Session {
 #[cold]
 fn start_session() -> Session {
     let directory = std::env::var_os(RECORDING_VARIABLE);
-    let recording = directory.and_then(|directory| Recording::join(Path::new(&directory)).ok());
+    let join = |directory| without_cancellation(|| Recording::join(Path::new(&directory)).ok());
+    let recording = directory.and_then(join);
     pthread_atfork(None, None, Some(begin_forked_child));
+    session_of(recording)
+}
+
+/// Gives a process that had no recording this one.
+pub(crate) fn adopt(recording: Recording) {
+    SESSION.store(Box::into_raw(Box::new(session_of(Some(recording)))), Release);
+}
+
+fn session_of(recording: Option<Recording>) -> Session {
     let mut key = 0;
     let has_key = recording.is_some() && pthread_key_create(&mut key, release_stream) == 0;
     Session { recording, thread_key: has_key.then_some(key) }
@@ -160,6 +172,10 @@ fn spare_streams() -> MutexGuard<'static, Vec<Stream>> {
 
 #[cold]
 fn open_stream(slot: &mut Slot, recording: &'static Recording) {
+    without_cancellation(|| fill_slot(slot, recording));
+}
+
+fn fill_slot(slot: &mut Slot, recording: &'static Recording) {
     let spare = spare_streams().pop();
     let mut stream = match spare.map_or_else(|| create_stream(recording), Ok) {
         Ok(stream) => stream,

@@ -15,6 +15,7 @@ compile_error!("gable records on 64-bit little-endian Linux only");
 const CLOCK_BOOTTIME: c_int = 7;
 const PROT_READ_WRITE: c_int = 3;
 const MAP_SHARED: c_int = 1;
+const PTHREAD_CANCEL_DISABLE: c_int = 1;
 const RLIMIT_FSIZE: c_int = 1;
 
 unsafe extern "C" {
@@ -28,6 +29,7 @@ unsafe extern "C" {
         fd: c_int,
         offset: i64,
     ) -> *mut c_void;
+    safe fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
     fn munmap(at: *mut c_void, size: usize) -> c_int;
 }
 
@@ -37,6 +39,16 @@ pub fn now_ns() -> u64 {
     let mut time = [0; 2];
     clock_gettime(CLOCK_BOOTTIME, &mut time);
     time[0] as u64 * 1_000_000_000 + time[1] as u64
+}
+
+/// Runs code that uses files on one of the program's threads. If the program has cancelled that
+/// thread, the C library would otherwise unwind it from inside the recorder.
+pub fn without_cancellation<T>(body: impl FnOnce() -> T) -> T {
+    let mut before = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before);
+    let result = body();
+    pthread_setcancelstate(before, &mut 0);
+    result
 }
 
 /// Fails if a file may not grow to `size`. Trying it would end the process with `SIGXFSZ`.

@@ -11,7 +11,7 @@ use crate::layout::{
 };
 use crate::records::StringDefinition;
 use crate::strings::StringTable;
-use crate::system::{Mapping, write_at};
+use crate::system::{Mapping, without_cancellation, write_at};
 use crate::{Field, ProcessImage, Record, Recording, StringId, VERSION, now_ns};
 
 /// One thread's end of a stream.
@@ -118,7 +118,7 @@ impl<'a> StreamWriter<'a> {
         [R::KIND, LONG].encode(&mut space);
         (record.size() as u32).encode(&mut space);
         record.encode(&mut space);
-        if let Err(error) = self.spill(&frame) {
+        if let Err(error) = without_cancellation(|| self.spill(&frame)) {
             self.recording.note_failure(&error);
             self.stopped = true;
         }

@@ -7,6 +7,7 @@ mod output;
 mod profile;
 mod progress;
 mod shims;
+mod systems;
 mod trace;
 mod traces;
 

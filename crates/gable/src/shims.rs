@@ -10,8 +10,9 @@ use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 use gable_collect::runtime::LIBRARY;
 use gable_collect::trace::ROCTX_HEADER;
+use gable_wire::records::regions::LIBRARY_NAMES;
 
-use crate::{analyze, output};
+use crate::{analyze, output, systems};
 
 /// Whose defaults apply, where the tools that share a verb disagree.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,8 @@ const TOOLS: &[(&str, Tool)] = &[
     ("rocprof-compute", |words| run_compute_tool(words, Dialect::RocprofCompute)),
     ("rocpd", crate::traces::rocpd::run),
     ("rocprofv3", crate::trace::rocprofv3::run),
+    ("rocprof-sys-run", |words| systems::run(words, systems::Tool::Run)),
+    ("rocprof-sys-sample", |words| systems::run(words, systems::Tool::Sample)),
 ];
 
 /// The old tool that a program of this name stands for.
@@ -73,7 +76,7 @@ pub struct Flags {
 }
 
 /// The runtime library's names.
-const LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx.so"];
+const LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx.so", LIBRARY_NAMES[0], LIBRARY_NAMES[1]];
 
 /// What is installed at a path.
 enum Shim<'a> {

@@ -149,8 +149,8 @@ fn limits_of(program: &Path) -> Option<String> {
         )
     } else {
         binary.filter(Binary::is_static).map(|_| {
-            "it is statically linked, so its stacks were sampled, but its markers, regions and GPU \
-             work cannot be recorded"
+            "it is statically linked, so its stacks can be sampled, but its markers, regions and \
+             GPU work cannot be recorded"
                 .to_owned()
         })
     }

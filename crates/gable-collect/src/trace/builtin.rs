@@ -39,6 +39,7 @@ pub(super) fn run(
     let mut command = program.command();
     command.env(RECORDING_VARIABLE, recording.directory());
     load_runtime(&mut command, &runtime, settings);
+    settings.hooks.offer_to_kokkos(&mut command, runtime.path());
     if settings.selection.needs_gpu() {
         command.env("CUDA_INJECTION64_PATH", runtime.path());
         // A program may bring its own CUPTI. If it does not either, the runtime says so.
@@ -77,7 +78,9 @@ fn create_recording(settings: &Settings, raw: &Path) -> Result<Recording, Output
     ];
     let hostname = hostname();
     let switched_on = switches.into_iter().filter(|switch| switch.1).map(|(key, _)| (key, ""));
-    let pairs: Vec<_> = switched_on.chain([(HOSTNAME_SETTING, hostname.as_str())]).collect();
+    let mut pairs: Vec<_> = switched_on.chain([(HOSTNAME_SETTING, hostname.as_str())]).collect();
+    let hooks = settings.hooks.settings();
+    pairs.extend(hooks.iter().map(|(key, value)| (*key, value.as_str())));
     Recording::create(raw, &pairs).map_err(|error| OutputError::Unwritable(raw.into(), error))
 }
 

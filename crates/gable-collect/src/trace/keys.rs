@@ -21,17 +21,18 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The name of this machine.
-pub(super) fn hostname() -> String {
+pub fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// What the keys stand for in one launch.
-pub(super) struct Keys {
+pub struct Keys {
     command: Vec<String>,
     launch: ZonedDateTime,
 }
 
 impl Keys {
+    /// For a launch, now, of a program with its arguments.
     pub fn new(command: &[OsString]) -> Self {
         let command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         Self { command, launch: ZonedDateTime::now() }

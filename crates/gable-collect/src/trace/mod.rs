@@ -2,6 +2,7 @@
 
 mod builtin;
 mod destination;
+mod hooks;
 mod keys;
 mod periods;
 mod rocprofv3;
@@ -18,6 +19,8 @@ use crate::launch::{LaunchError, Outcome, Program};
 use crate::output_directory::OutputError;
 use crate::runtime::UnpackError;
 use destination::Destination;
+pub use hooks::Hooks;
+pub use keys::{Keys, hostname};
 pub use periods::Period;
 pub use rocprofv3::Rocprofv3;
 use selection::Selected;
@@ -47,6 +50,8 @@ pub struct Settings {
     pub periods: Vec<Period>,
     /// Whether kernels are named after the range that encloses their launch.
     pub rename_kernels: bool,
+    /// Which libraries of the CPU side are followed.
+    pub hooks: Hooks,
     /// More libraries to preload.
     pub preload: Vec<PathBuf>,
     /// How to sample call stacks, if at all. It needs [`Backend::Builtin`].

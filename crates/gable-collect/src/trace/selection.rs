@@ -31,9 +31,16 @@ pub enum Domain {
     Rccl,
     RocDecode,
     RocJpeg,
+    Kokkos,
+    OpenMp,
+    Mpi,
+    Threads,
 }
 
 impl Domain {
+    /// The libraries of the CPU side.
+    pub const HOST: [Self; 4] = [Self::Kokkos, Self::OpenMp, Self::Mpi, Self::Threads];
+
     /// rocprofv3's flag for it, without the dashes in front.
     pub fn flag(self) -> &'static str {
         match self {
@@ -52,6 +59,10 @@ impl Domain {
             Self::Rccl => "rccl-trace",
             Self::RocDecode => "rocdecode-trace",
             Self::RocJpeg => "rocjpeg-trace",
+            Self::Kokkos => "kokkos-trace",
+            Self::OpenMp => "ompt-trace",
+            Self::Mpi => "mpi-trace",
+            Self::Threads => "pthread-trace",
         }
     }
 
@@ -59,6 +70,7 @@ impl Domain {
     pub fn is_builtin(self) -> bool {
         use Domain::{Driver, Graph, Kernel, Marker, MemoryAllocation, MemoryCopy, Runtime};
         matches!(self, Kernel | MemoryCopy | MemoryAllocation | Marker | Graph | Runtime | Driver)
+            || Self::HOST.contains(&self)
     }
 
     /// `None` for what no flag turns off.
@@ -105,7 +117,9 @@ pub struct Selection {
 
 impl Selection {
     pub(super) fn needs_gpu(&self) -> bool {
-        self.domains.iter().any(|&domain| domain != Domain::Marker)
+        self.domains
+            .iter()
+            .any(|domain| *domain != Domain::Marker && !Domain::HOST.contains(domain))
     }
 
     fn allows_name(&self, name: &str) -> bool {

@@ -2,6 +2,7 @@
 
 /// The name of a function alone, as `--truncate-kernels` shows it: `void a::f<int>(int)` is `f`.
 pub fn base_name(name: &str) -> &str {
+    let name = name.strip_suffix(" const").unwrap_or(name);
     let mut depth = 0usize;
     let mut end = None;
     for (at, character) in name.char_indices().rev() {
@@ -24,6 +25,7 @@ mod tests {
         for (name, base) in [
             ("void a::(anonymous namespace)::f<int, b<c>>(int, d (*)()) [clone .kd]", "f"),
             ("micro_tk(micro_globals)", "micro_tk"),
+            ("a<b>::execute() const", "execute"),
             ("Cijk_Ailk_Bljk", "Cijk_Ailk_Bljk"),
             ("(odd)", "(odd)"),
         ] {

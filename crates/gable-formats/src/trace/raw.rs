@@ -3,6 +3,7 @@
 mod gpu;
 mod launches;
 mod markers;
+mod regions;
 mod samples;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use super::error::cut_short;
 use gpu::GpuEvents;
 use launches::Launches;
 use markers::Markers;
+use regions::{Conventions, Regions};
 use samples::Samples;
 
 /// The setting that holds the name of the machine.
@@ -34,6 +36,7 @@ pub struct RawProcess {
     /// The programs that it ran, in order: `exec` begins another.
     images: Vec<Image>,
     clock: Arc<Clock>,
+    conventions: Arc<Conventions>,
     rename_kernels: bool,
     lost_records: u64,
     warnings: Vec<Warning>,
@@ -120,7 +123,8 @@ impl RawProcess {
         let unreadable = |cause| TraceError::read(directory, cause);
         let recording = Recording::open(directory).map_err(unreadable)?;
         let clock = Arc::new(recording.clock().map_err(unreadable)?);
-        let blank = || Self::blank(&recording, &clock);
+        let conventions = Arc::new(Conventions::of(&recording));
+        let blank = || Self::blank(&recording, &clock, &conventions);
 
         let mut images = BTreeMap::<ProcessImage, Self>::new();
         let mut warnings = Vec::new();
@@ -156,13 +160,14 @@ impl RawProcess {
         &self.warnings
     }
 
-    fn blank(recording: &Recording, clock: &Arc<Clock>) -> Self {
+    fn blank(recording: &Recording, clock: &Arc<Clock>, conventions: &Arc<Conventions>) -> Self {
         let hostname = recording.setting(HOSTNAME_SETTING).unwrap_or_default().to_owned();
         Self {
             identity: Identity { hostname, ..Identity::default() },
             birth: None,
             images: Vec::new(),
             clock: Arc::clone(clock),
+            conventions: Arc::clone(conventions),
             rename_kernels: recording.setting(RENAME_SETTING).is_some(),
             lost_records: 0,
             warnings: Vec::new(),
@@ -221,10 +226,10 @@ impl RawProcess {
         earlier: &mut gpu::Counts,
         output: &mut Output<'_>,
     ) -> Result<(), ScanError> {
-        let launches = image
-            .launches
-            .get_or_init(|| Launches::read(image, self.rename_kernels.then_some(&self.clock)));
+        let launches =
+            image.launches.get_or_init(|| Launches::read(image, &self.clock, self.rename_kernels));
         let mut samples = Samples::default();
+        let mut regions = Regions::new(&self.clock, &self.conventions);
         let mut markers = Markers::new(&self.clock);
         let mut gpu = GpuEvents::new(launches, *earlier);
         let damage = image.read(|frame| {
@@ -247,11 +252,12 @@ impl RawProcess {
             }
             samples.read(frame, output)?;
             markers.read(frame, output)?;
+            regions.read(frame, output)?;
             gpu.read(frame, output)
         })?;
         output.process.warnings.extend(damage);
-        if let Err(Halt::Visitor(error)) = gpu.finish(output).and_then(|()| markers.finish(output))
-        {
+        let finished = gpu.finish(output).and_then(|()| markers.finish(output));
+        if let Err(Halt::Visitor(error)) = finished.and_then(|()| regions.finish(output)) {
             return Err(error);
         }
         earlier.add(launches);

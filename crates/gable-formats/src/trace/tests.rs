@@ -65,7 +65,7 @@ fn activity(
             let other = Api::Other(process.strings.intern("MY_API"));
             let apis =
                 [Api::HipRuntime, Api::CudaDriver, Api::Rccl, Api::Mpi, Api::MarkerControl, other];
-            Activity::Call(Call { api: apis[usize::from(a) % apis.len()], name })
+            Activity::Call(Call { api: apis[usize::from(a) % apis.len()], name, bytes: None })
         }
         5 => {
             use RegionKind::*;
@@ -126,7 +126,7 @@ fn contents(trace: &Loaded, format: Format) -> Vec<String> {
                 text += &format!("{:?}", process.symbol(kernel.symbol).vector_registers);
                 (kernel.symbol, kernel.label) = (no_symbol, None);
             }
-            Activity::Call(call) => *call = Call { api: Api::Mpi, name: no_name },
+            Activity::Call(call) => *call = Call { api: Api::Mpi, name: no_name, ..*call },
             Activity::Region(region) => {
                 region.name = no_name;
                 if format == Format::Csv && region.kind.is_marker() {

@@ -255,7 +255,7 @@ impl HostDomain {
     /// `marker` is what the record's operation says, where the format has one.
     pub fn activity(self, name: StringId, marker: Option<RegionKind>, instant: bool) -> Activity {
         match self {
-            Self::Calls(api) => Activity::Call(Call { api, name }),
+            Self::Calls(api) => Activity::Call(Call { api, name, bytes: None }),
             Self::Regions(RegionKind::NestedRange) => {
                 let by_length = if instant { RegionKind::Mark } else { RegionKind::NestedRange };
                 Activity::Region(Region { kind: marker.unwrap_or(by_length), name })

@@ -4,6 +4,7 @@ mod devices;
 mod findings;
 mod graphs;
 mod process;
+mod region_tree;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +19,7 @@ use rayon::prelude::*;
 pub use devices::{DeviceSummary, Gap, LaunchBound};
 pub use findings::{Finding, Problem};
 pub use graphs::{GraphSummary, NodeSummary};
+pub use region_tree::RegionPath;
 
 /// The durations of everything that has one name.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +77,10 @@ pub struct Summary {
     pub calls: Vec<Named>,
     /// The marks and regions.
     pub regions: Vec<Named>,
+    /// The same by call path, with the calls of MPI and of the threads library, depth first.
+    pub region_tree: Vec<RegionPath>,
+    /// The size of the data of the calls that have one, by their name.
+    pub call_bytes: BTreeMap<String, u64>,
     /// The sampled call stacks.
     pub sampled: Sampled,
     /// How many allocations and frees there were.
@@ -94,12 +100,15 @@ impl Summary {
     pub fn of(sources: &[Box<dyn Source>], on_read: &(dyn Fn() + Sync)) -> Result<Self, ScanError> {
         let mut total = Self::default();
         let mut names: [BTreeMap<String, Statistics>; 3] = Default::default();
+        let mut regions = region_tree::RegionSum::default();
         for some in sources.chunks(4 * rayon::current_num_threads()) {
             let read =
                 |source: &dyn Source| process::summarise(&source.ordered()?).inspect(|_| on_read());
             let parts: Vec<_> = some.par_iter().map(|source| read(source.as_ref())).collect();
             for part in parts {
-                total.add(part?, &mut names);
+                let mut part = part?;
+                regions.add(std::mem::take(&mut part.region_tree));
+                total.add(part, &mut names);
             }
         }
         [total.kernels, total.calls, total.regions] = names.map(|names| {
@@ -108,6 +117,7 @@ impl Summary {
             rows.sort_by_key(|row| Reverse(row.statistics.total_ns));
             rows
         });
+        total.region_tree = regions.finish();
         total.findings = findings::worst_of_each_kind(total.findings);
         let mut seen = BTreeSet::new();
         total.warnings.retain(|warning| seen.insert(warning.message.clone()));
@@ -121,6 +131,10 @@ impl Summary {
         }
         for (direction, transfers) in part.transfers {
             self.transfers.entry(direction).or_default().merge(&transfers);
+        }
+        for (name, bytes) in part.call_bytes {
+            let total = self.call_bytes.entry(name).or_default();
+            *total = total.saturating_add(bytes);
         }
         part.findings.iter_mut().for_each(|finding| finding.process = self.processes.len());
         self.findings.extend(part.findings);

@@ -10,6 +10,7 @@ use gable_model::{ScanError, Warning, WarningKind};
 
 use super::devices::{DeviceWatch, explain_gaps};
 use super::graphs::GraphWatch;
+use super::region_tree::RegionWatch;
 use super::{Named, ProcessSummary, Summary, Transfers, findings};
 
 pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
@@ -19,13 +20,21 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         Default::default();
     let mut devices = BTreeMap::<AgentId, DeviceWatch>::new();
     let (mut graphs, mut pageable) = (GraphWatch::default(), Transfers::default());
+    let (mut region_tree, mut call_bytes) =
+        (RegionWatch::new(), HashMap::<StringId, u64>::default());
     trace.for_each(|event| {
         let duration_ns = event.duration_ns();
         match &event.activity {
             Activity::Kernel(kernel) => {
                 kernels.entry(process.kernel_name(kernel)).or_default().add(duration_ns)
             }
-            Activity::Call(call) => calls.entry(call.name).or_default().add(duration_ns),
+            Activity::Call(call) => {
+                calls.entry(call.name).or_default().add(duration_ns);
+                if let Some(bytes) = call.bytes {
+                    let total = call_bytes.entry(call.name).or_default();
+                    *total = total.saturating_add(bytes);
+                }
+            }
             Activity::Region(region) => regions.entry(region.name).or_default().add(duration_ns),
             Activity::Transfer(transfer) => {
                 let mut one = Transfers { bytes: transfer.bytes, ..Transfers::default() };
@@ -38,6 +47,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             Activity::Allocation(_) => summary.allocations += 1,
             _ => {}
         }
+        region_tree.add(event);
         graphs.add(process, event);
         if let Some(placement) = event.placement() {
             devices.entry(placement.agent).or_default().add(process, event);
@@ -74,6 +84,11 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     }
     Ok(Summary {
         processes: vec![whole],
+        region_tree: region_tree.finish(process),
+        call_bytes: call_bytes
+            .into_iter()
+            .map(|(id, bytes)| (process.strings[id].into(), bytes))
+            .collect(),
         sampled: Sampled::of(trace)?,
         graph_launches: trace.census.graph_launches.max(attributed),
         lost_records: process.lost_records,

@@ -40,7 +40,11 @@ impl Program {
 
     fn call(&mut self, name: &str, start_ns: u64, duration_ns: u64) {
         let name = self.0.process.strings.intern(name);
-        self.add(start_ns, duration_ns, Activity::Call(Call { api: Api::CudaRuntime, name }));
+        self.add(
+            start_ns,
+            duration_ns,
+            Activity::Call(Call { api: Api::CudaRuntime, name, bytes: None }),
+        );
     }
 
     fn copy(&mut self, start_ns: u64, bytes: Option<u64>, memory: HostMemory) {

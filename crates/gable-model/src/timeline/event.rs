@@ -236,6 +236,8 @@ pub struct Call {
     pub api: Api,
     /// The function.
     pub name: StringId,
+    /// The size of its data, for an MPI call that has some.
+    pub bytes: Option<u64>,
 }
 
 /// A traced library.

@@ -54,6 +54,8 @@ pub struct Process {
     pub symbols: Vec<Symbol>,
     /// The call stacks that samples refer to.
     pub stacks: Stacks,
+    /// What the program declared about itself, such as the version of its Kokkos.
+    pub metadata: BTreeMap<String, String>,
     /// How many records the recorder had to drop.
     pub lost_records: u64,
     /// What was found wrong while recording or reading.

@@ -4,7 +4,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::StringId;
+use super::{Resource, StringId};
 
 /// Where a thread was found. Its event spans the time that it stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,10 +33,12 @@ pub enum GaugeKind {
     VirtualMemory,
     /// Processor time over the event's span, divided by that span.
     CpuLoad,
+    /// What the region with this name, and the event's thread and times, used.
+    Used(Resource, StringId),
 }
 
 impl GaugeKind {
-    /// Every kind.
+    /// Every kind that is of the whole process.
     pub const ALL: [Self; 3] = [Self::ResidentMemory, Self::VirtualMemory, Self::CpuLoad];
 
     /// What to call it.
@@ -45,12 +47,17 @@ impl GaugeKind {
             Self::ResidentMemory => "Resident memory",
             Self::VirtualMemory => "Virtual memory",
             Self::CpuLoad => "CPU load",
+            Self::Used(..) => "Used by a region",
         }
     }
 
     /// The unit of its values.
     pub fn unit(self) -> &'static str {
-        if self == Self::CpuLoad { "cores" } else { "bytes" }
+        match self {
+            Self::CpuLoad => "cores",
+            Self::Used(..) => "",
+            _ => "bytes",
+        }
     }
 }
 

@@ -50,8 +50,9 @@ struct Report<'a> {
     findings: Vec<Value>,
     kernels: Vec<Durations<'a>>,
     copies: Vec<Value>,
-    api_calls: Vec<Durations<'a>>,
+    api_calls: Vec<Value>,
     regions: Vec<Durations<'a>>,
+    region_tree: Vec<Value>,
     hot_functions: Vec<Value>,
     sampling: Value,
     processes: Vec<Value>,
@@ -67,6 +68,9 @@ pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         Durations::new(direction_name(*direction), &transfers.statistics)
             .with("bytes", transfers.bytes)
     });
+    let calls = summary.calls.iter().map(|Named { name, statistics }| {
+        Durations::new(name, statistics).with("bytes", summary.call_bytes.get(name).copied())
+    });
     let report = Report {
         warnings: &summary.warnings,
         lost_records: summary.lost_records,
@@ -74,7 +78,8 @@ pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         findings: findings.collect(),
         kernels: Durations::list(&summary.kernels),
         copies: copies.collect(),
-        api_calls: Durations::list(&summary.calls),
+        api_calls: calls.collect(),
+        region_tree: super::region_tree::json(&summary.region_tree),
         regions: Durations::list(&summary.regions),
         hot_functions: sampled::hot_functions_json(&summary.sampled),
         sampling: sampled::totals_json(&summary.sampled),

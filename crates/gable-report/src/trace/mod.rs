@@ -4,6 +4,7 @@ mod findings;
 mod flame;
 mod json;
 mod page;
+mod region_tree;
 mod sampled;
 mod summary;
 mod tracks;

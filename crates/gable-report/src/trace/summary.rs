@@ -69,6 +69,7 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     view.transfers();
     view.names("Calls", &summary.calls, false);
     view.names("Regions", &summary.regions, false);
+    view.is_cut |= super::region_tree::add_section(&mut view.document, &summary.region_tree, top);
     view.is_cut |= super::sampled::add_sections(&mut view.document, &summary.sampled, top);
     if view.is_cut {
         view.document.paragraph(Style::Faint, "--top N shows more rows, and --format json all.");
@@ -170,6 +171,9 @@ impl View<'_> {
         columns.extend(numbers(["Calls", "Total"]));
         columns.extend(with_share.then(|| Number.titled("Share")));
         columns.extend(numbers(["Mean", "Min", "Max"]));
+        let sizes = &self.summary.call_bytes;
+        let with_size = rows.iter().any(|row| sizes.contains_key(&row.name));
+        columns.extend(with_size.then(|| Number.titled("Data")));
         let row = |Named { name, statistics }: &Named| {
             let mut cells =
                 vec![Cell::text(name), count(statistics.calls), time(statistics.total_ns as f64)];
@@ -178,6 +182,9 @@ impl View<'_> {
                 [statistics.mean_ns(), statistics.min_ns as f64, statistics.max_ns as f64]
                     .map(time),
             );
+            let size = sizes.get(name).map(|&bytes| bytes as f64);
+            let size = size.map(|bytes| Cell::number(bytes, scaled(bytes, "B")));
+            cells.extend(with_size.then(|| size.unwrap_or_default()));
             cells
         };
         self.table(title, columns, rows.iter().map(row));

@@ -24,7 +24,7 @@ thread_local! {
     static STACK: Cell<Stack> = const { Cell::new(Stack { depth: 0, recorded_depth: 0 }) };
 }
 
-fn mark(name: &[u8]) {
+pub(crate) fn mark(name: &[u8]) {
     if is_collecting() {
         with_stream(|stream| {
             let name = stream.intern(name);
@@ -78,7 +78,7 @@ fn report_surplus_pop() {
 }
 
 /// Gives an id that is never 0, and is odd if the range is recorded.
-fn start(name: &[u8]) -> u64 {
+pub(crate) fn start(name: &[u8]) -> u64 {
     static NEXT_ID: AtomicU64 = AtomicU64::new(2);
     let collecting = is_collecting();
     let id = NEXT_ID.fetch_add(2, Relaxed) | u64::from(collecting);
@@ -91,7 +91,7 @@ fn start(name: &[u8]) -> u64 {
     id
 }
 
-fn stop(id: u64) {
+pub(crate) fn stop(id: u64) {
     if id % 2 == 1 {
         with_stream(|stream| stream.write(&Stop { time: stream.ticks(), id }));
     }

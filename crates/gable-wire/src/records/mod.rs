@@ -7,9 +7,11 @@
 //! | 32–63 | Profiles of GPU kernels |
 //! | 64–95 | Traces of GPU work |
 //! | 96–103 | Sampled call stacks |
+//! | 104–111 | Kokkos, OpenMP, MPI and threads |
 
 pub mod markers;
 mod profile;
+pub mod regions;
 pub mod sampling;
 pub mod timeline;
 

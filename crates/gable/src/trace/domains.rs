@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
 use gable_collect::trace::Domain::{self, *};
 
-const EVERY: [Domain; 15] = [
+const EVERY: [Domain; 19] = [
     Kernel,
     MemoryCopy,
     MemoryAllocation,
@@ -21,15 +21,21 @@ const EVERY: [Domain; 15] = [
     HsaAmd,
     HsaImage,
     HsaFinalizer,
+    Kokkos,
+    OpenMp,
+    Mpi,
+    Threads,
 ];
+/// All but the libraries of the CPU side.
+const SYSTEM: &[Domain] = EVERY.split_at(15).0;
 /// All but ROCm's lower layers.
 const RUNTIME: &[Domain] = EVERY.split_at(10).0;
-const HSA: &[Domain] = EVERY.split_at(11).1;
+const HSA: &[Domain] = SYSTEM.split_at(11).1;
 
 /// The flags for several domains, widest first, each with its letter, domains and help.
 const GROUPS: [(&str, Option<char>, &[Domain], &str); 4] = [
-    ("sys-trace", Some('s'), &EVERY, "Everything"),
-    ("runtime-trace", Some('r'), RUNTIME, "Everything but the driver, HSA and the HIP compiler"),
+    ("sys-trace", Some('s'), SYSTEM, "Everything of the GPU, and markers"),
+    ("runtime-trace", Some('r'), RUNTIME, "The same without the driver, HSA and the HIP compiler"),
     ("hip-trace", None, &[Runtime, HipCompiler, Graph], "Calls of the HIP or CUDA runtime"),
     ("hsa-trace", None, HSA, "Calls of HSA or the CUDA driver"),
 ];
@@ -42,6 +48,10 @@ fn help(domain: Domain) -> Option<&'static str> {
         MemoryAllocation => Some("Allocations"),
         Marker => Some("ROCTx and NVTX marks and ranges"),
         Graph => Some("A summary of each graph launch"),
+        Kokkos => Some("Kokkos's kernels, regions, fences, copies and allocations"),
+        OpenMp => Some("OpenMP's parallel regions"),
+        Mpi => Some("MPI calls"),
+        Threads => Some("Thread creation, joins and barriers"),
         _ => None,
     }
 }

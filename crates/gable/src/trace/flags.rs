@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, ValueEnum};
-use gable_collect::trace::{Backend, Domain, Period, Regions, Rocprofv3, Selection, Settings};
+use gable_collect::trace::{
+    Backend, Domain, Hooks, Period, Regions, Rocprofv3, Selection, Settings,
+};
 use gable_formats::trace::{AgentNumbering, Format, KernelNames, WriteOptions};
 use regex::Regex;
 
@@ -223,8 +225,10 @@ impl Flags {
             ),
         };
         let backend = self.backend()?;
+        let selection = self.selection(&backend)?;
         Ok(Settings {
-            selection: self.selection(&backend)?,
+            hooks: Hooks::for_domains(&selection.domains),
+            selection,
             backend,
             directory: self.output_directory.clone().unwrap_or(directory),
             prefix: self.output_file.clone().unwrap_or(prefix),

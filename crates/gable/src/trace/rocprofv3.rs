@@ -28,17 +28,7 @@ const REFUSED: [(&[&str], &str); 6] = [
     (&["-i", "--input"], "give its options as flags; counters come from `gable profile`"),
     (&["-p", "--pid", "--attach*"], "gable cannot attach, so start the program under it"),
     (&["--att*", "--advanced-thread-trace", "--pc-sampling-*", "--spm*"], HARDWARE),
-    (
-        &[
-            "--kfd-*",
-            "--ompt-trace",
-            "--kokkos-trace",
-            "--rocshmem-trace",
-            "--hipfile-trace",
-            "--hip-event-trace",
-        ],
-        HARDWARE,
-    ),
+    (&["--kfd-*", "--rocshmem-trace", "--hipfile-trace", "--hip-event-trace"], HARDWARE),
     (
         &[
             "--output-config",

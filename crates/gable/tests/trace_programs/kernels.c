@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+void kokkosp_begin_parallel_for(const char *, unsigned, unsigned long *);
+void kokkosp_end_parallel_for(unsigned long);
 void standInStart(void);
 void standInLaunch(const char *name, bool finishes);
 void standInSecondClient(void);
@@ -31,7 +33,16 @@ int main(int argc, char **argv) {
     usleep(1000);
     launch("_Z4fillPf", 1);
 
-    if (!strcmp(ending, "_exit"))
+    if (!strcmp(ending, "kokkos")) {
+        unsigned long id;
+        kokkosp_begin_parallel_for("axpy", 0, &id);
+        usleep(1000);
+        launch("_Z4fillPf", 2);
+        usleep(1000);
+        kokkosp_end_parallel_for(id);
+        usleep(1000);
+        launch("_Z4fillPf", 1);
+    } else if (!strcmp(ending, "_exit"))
         _exit(0);
     else if (!strcmp(ending, "kill"))
         sleep(1), raise(SIGKILL);

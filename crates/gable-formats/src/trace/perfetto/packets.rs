@@ -183,7 +183,8 @@ fn arguments(event: &Event, mut add: impl FnMut(Argument, u64)) {
             add(Argument::Executable, launch.executable.map(u64::from));
             add(Argument::Kernels, Some(launch.kernels));
         }
-        Activity::Call(_) | Activity::Region(_) | Activity::Counter(_) => {}
+        Activity::Call(call) => add(Argument::Bytes, call.bytes),
+        Activity::Region(_) | Activity::Counter(_) => {}
         Activity::Sample(_) | Activity::Gauge(_) => {}
     }
 }

@@ -186,8 +186,11 @@ impl<'a> GpuEvents<'a> {
             *times = (times.0.min(start_ns), times.1.max(end_ns));
         }
         let api = if driver { Api::CudaDriver } else { Api::CudaRuntime };
-        let activity =
-            Activity::Call(Call { api, name: output.process.strings.intern(frame.string(name)?) });
+        let activity = Activity::Call(Call {
+            api,
+            bytes: None,
+            name: output.process.strings.intern(frame.string(name)?),
+        });
         output.emit(Event {
             start_ns,
             end_ns,

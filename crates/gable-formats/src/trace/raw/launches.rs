@@ -8,6 +8,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use gable_wire::records::Thread;
 use gable_wire::records::markers::{Pop, Push};
+use gable_wire::records::regions::{Enter, Leave};
 use gable_wire::records::timeline::{
     ApiCall, DefaultStream, GraphInstantiated, GraphLaunched, KernelRun, MemoryChange, MemoryCopy,
     MemoryFill, Work,
@@ -45,6 +46,7 @@ pub(super) struct Launches {
     origins: BTreeMap<u32, Box<[Origin; PAGE as usize]>>,
     labels: Vec<Arc<str>>,
     has_graph_work: bool,
+    has_kokkos: bool,
     pub kernels: u64,
     /// By correlation id.
     pub graph_calls: BTreeMap<u32, GraphCall>,
@@ -61,10 +63,18 @@ pub(super) struct Launches {
 type LabelChanges = HashMap<u32, Vec<(u64, u32)>>;
 
 impl Launches {
-    /// With a `clock`, it also finds the range that encloses each call.
-    pub fn read(image: &Image, clock: Option<&Clock>) -> Self {
+    /// A call's label is that of the Kokkos kernel or, with `ranges`, the range that encloses it.
+    pub fn read(image: &Image, clock: &Clock, ranges: bool) -> Self {
+        let launches = Self::read_with(image, ranges.then_some(clock), ranges);
+        let lacks_labels = !ranges && launches.has_kokkos && launches.has_calls();
+        if lacks_labels { Self::read_with(image, Some(clock), false) } else { launches }
+    }
+
+    /// With a `clock`, it also finds labels.
+    fn read_with(image: &Image, clock: Option<&Clock>, ranges: bool) -> Self {
         let mut launches = Self::default();
-        let changes = clock.map(|clock| launches.read_labels(image, clock)).unwrap_or_default();
+        let changes =
+            clock.map(|clock| launches.read_labels(image, clock, ranges)).unwrap_or_default();
         let mut first_seen_ns = BTreeMap::new();
         // Here and below, the scan proper meets the same damage and reports it.
         let _ = image.read(|frame| Ok(launches.read_call(frame, &changes, &mut first_seen_ns)?));
@@ -96,7 +106,7 @@ impl Launches {
     }
 
     pub fn label(&self, origin: Origin) -> Option<&str> {
-        Some(&self.labels[origin.label.checked_sub(1)? as usize])
+        Some(&*self.labels[origin.label.checked_sub(1)? as usize]).filter(|label| !label.is_empty())
     }
 
     /// The executable that was launched, which is the outer one for the work of a child graph.
@@ -109,32 +119,46 @@ impl Launches {
         &mut page.or_insert_with(|| Box::new([Origin::default(); _]))[(correlation % PAGE) as usize]
     }
 
-    fn read_labels(&mut self, image: &Image, clock: &Clock) -> LabelChanges {
+    fn read_labels(&mut self, image: &Image, clock: &Clock, ranges: bool) -> LabelChanges {
         let mut changes = LabelChanges::default();
         let mut known = HashMap::<Arc<str>, u32>::default();
-        let mut stack: Vec<(u16, u32)> = Vec::new();
+        // Ranges and each of Kokkos's subjects have depths of their own.
+        let mut stack: Vec<((Option<u8>, u16), u32)> = Vec::new();
         let _ = image.read(|frame| {
-            let time = match frame.kind {
-                Push::KIND => {
+            let (time, place, name) = match frame.kind {
+                Push::KIND if ranges => {
                     let Push { time, name, depth } = frame.decode()?;
-                    let name = Arc::clone(frame.string(name)?);
-                    let label = known.entry(name).or_insert_with_key(|name| {
-                        self.labels.push(Arc::clone(name));
-                        self.labels.len() as u32
-                    });
-                    stack.push((depth, *label));
-                    time
+                    (time, (None, depth), Some(name))
                 }
-                Pop::KIND => {
+                Pop::KIND if ranges => {
                     let Pop { time, depth } = frame.decode()?;
-                    stack.pop_if(|top| top.0 == depth);
-                    time
+                    (time, (None, depth), None)
+                }
+                Enter::KIND if is_kokkos_kernel(frame)? => {
+                    let Enter { time, name, subject, depth, .. } = frame.decode()?;
+                    (time, (Some(subject), depth), Some(name))
+                }
+                Leave::KIND if is_kokkos_kernel(frame)? => {
+                    let Leave { time, subject, depth, .. } = frame.decode()?;
+                    (time, (Some(subject), depth), None)
                 }
                 kind => {
                     stack.retain(|_| kind != Thread::KIND);
                     return Ok(());
                 }
             };
+            if let Some(name) = name {
+                let name = Arc::clone(frame.string(name)?);
+                let label = known.entry(name).or_insert_with_key(|name| {
+                    self.labels.push(Arc::clone(name));
+                    self.labels.len() as u32
+                });
+                stack.push((place, *label));
+            } else if let Some(top) = stack.iter().rposition(|open| open.0.0 == place.0)
+                && stack[top].0 == place
+            {
+                stack.remove(top);
+            }
             let innermost = stack.last().map_or(0, |top| top.1);
             changes.entry(frame.tid).or_default().push((clock.ns(time), innermost));
             Ok(())
@@ -177,6 +201,7 @@ impl Launches {
             MemoryChange::KIND => {
                 self.memory_calls.insert(frame.decode::<MemoryChange>()?.correlation);
             }
+            Enter::KIND => self.has_kokkos |= is_kokkos_kernel(frame)?,
             DefaultStream::KIND => {
                 self.default_streams.insert(frame.decode::<DefaultStream>()?.stream);
             }
@@ -213,4 +238,14 @@ fn work_of(frame: &Frame<'_>) -> io::Result<Option<Work>> {
         MemoryFill::KIND => Some(frame.decode::<MemoryFill>()?.work),
         _ => None,
     })
+}
+
+/// Whether a record is the beginning or the end of one.
+fn is_kokkos_kernel(frame: &Frame<'_>) -> io::Result<bool> {
+    let number = match frame.kind {
+        Enter::KIND => frame.decode::<Enter>()?.subject,
+        Leave::KIND => frame.decode::<Leave>()?.subject,
+        _ => return Ok(false),
+    };
+    Ok(super::regions::subject(number)?.is_kernel())
 }

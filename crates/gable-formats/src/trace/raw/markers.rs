@@ -66,7 +66,8 @@ impl<'a> Markers<'a> {
             }
             Control::KIND => {
                 let Control { start, end, function } = frame.decode()?;
-                let call = Call { api: Api::MarkerControl, name: intern(frame, function, output)? };
+                let name = intern(frame, function, output)?;
+                let call = Call { api: Api::MarkerControl, name, bytes: None };
                 let call = self.instant(frame, start, Activity::Call(call));
                 output.emit(Event { end_ns: self.clock.ns(end), ..call })?;
             }

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{
-    Activity, Agent, AgentId, Allocation, Counter, Direction, Event, GraphLaunch, GraphNode,
-    Kernel, Placement, Process, RegionKind, Shape, StringId, Symbol, SymbolId, Transfer,
+    Activity, Agent, AgentId, Allocation, Api, Call, Counter, Direction, Event, GraphLaunch,
+    GraphNode, Kernel, Placement, Process, RegionKind, Shape, StringId, Symbol, SymbolId, Transfer,
 };
 use rusqlite::{Connection, Row};
 use serde::Deserialize;
@@ -29,6 +29,7 @@ struct ExtraData<'a> {
     #[serde(borrow)]
     message: Option<Message<'a>>,
     size_unknown: bool,
+    bytes: Option<u64>,
     host_memory: &'a str,
 }
 
@@ -240,6 +241,13 @@ impl Decoder {
             if let Some(Message(message)) = extra_data(row, FIRST + 2)?.message {
                 name = strings.intern(&message);
             }
+        }
+        if let HostDomain::Calls(api @ Api::Mpi) = domain {
+            return Ok(Activity::Call(Call {
+                api,
+                name,
+                bytes: extra_data(row, FIRST + 2)?.bytes,
+            }));
         }
         Ok(domain.activity(name, marker, id(row, 0)? == id(row, 1)?))
     }

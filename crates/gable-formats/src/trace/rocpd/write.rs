@@ -167,6 +167,9 @@ impl<'a> Events<'a> {
                 let json = || json!({"message": &self.process.strings[name]}).to_string().into();
                 self.messages.entry(name).or_insert_with(json).clone()
             }
+            Activity::Call(Call { bytes: Some(bytes), .. }) => {
+                json!({"bytes": bytes}).to_string().into()
+            }
             _ => self.no_extras.clone(),
         };
         let category = self.ids.text(domain(&self.process.strings, &event.activity))?;

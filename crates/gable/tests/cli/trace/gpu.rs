@@ -62,6 +62,13 @@ fn kernels_are_flushed_within_a_second_and_a_kill_is_reported() {
 }
 
 #[test]
+fn kernels_take_the_label_of_the_kokkos_kernel_that_launched_them() {
+    let (trace, _) = trace_kernels("", "kokkos", 0);
+    // The region itself, and its two kernels.
+    assert_eq!(census(&trace), [("axpy", 3), (FILL, 4), ("step", 1), (SCALE, 3)]);
+}
+
+#[test]
 fn ids_stay_distinct_over_exec() {
     let (trace, _) = trace_kernels("--kernel-trace", "exec", 0);
     assert_eq!(dispatches(&trace), Vec::from_iter(1..=12));

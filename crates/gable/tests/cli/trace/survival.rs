@@ -93,7 +93,7 @@ fn when_files_cannot_grow_the_program_runs_on_and_losses_are_counted() {
 #[test]
 fn neither_threads_nor_names_pile_up() {
     let scratch = Scratch::new();
-    let growth_kb = stdout_of(scratch.trace("--raw", &MARKERS).arg("churn"));
+    let growth_kb = stdout_of(scratch.trace("--raw --marker-trace", &MARKERS).arg("churn"));
     // The names come to 20 MB.
     assert!(growth_kb.trim().parse::<u32>().unwrap() < 5_000, "{growth_kb}");
     let raw = format!("out/{}", scratch.names_in("out")[0]);

@@ -1,0 +1,65 @@
+//! Which of Kokkos, OpenMP, MPI and the threads library the runtime follows.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use gable_model::timeline::Resource;
+use gable_wire::records::regions::{
+    KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KOKKOS_VARIABLES, LOAD_IN_KOKKOS_SETTING,
+    RESOURCES_SETTING, SUBJECTS_SETTING, Subject,
+};
+
+use super::Domain;
+
+/// The regions to record, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Hooks {
+    /// Their sorts.
+    pub subjects: Vec<Subject>,
+    /// Whether Kokkos is made to load the runtime, unless the user has named a tool.
+    pub load_in_kokkos: bool,
+    /// With one, even an empty one, Kokkos's labels are spelled as by rocprofiler-systems.
+    pub kokkos_prefix: Option<String>,
+    /// Labels of Kokkos that are this long are left out; 0 for no limit.
+    pub kokkos_length: u32,
+    /// What each region is measured in besides time.
+    pub resources: Vec<Resource>,
+}
+
+impl Hooks {
+    /// Those that record these domains.
+    pub fn for_domains(domains: &BTreeSet<Domain>) -> Self {
+        let subjects = domains.iter().flat_map(|domain| match domain {
+            Domain::Kokkos => Subject::KOKKOS,
+            Domain::OpenMp => &[Subject::OpenMp],
+            Domain::Mpi => &[Subject::Mpi],
+            Domain::Threads => Subject::THREADS,
+            _ => &[],
+        });
+        let load_in_kokkos = domains.contains(&Domain::Kokkos);
+        Self { subjects: subjects.copied().collect(), load_in_kokkos, ..Self::default() }
+    }
+
+    /// The settings of a recording that has them.
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
+        let subjects = self.subjects.iter().fold(0, |mask, subject| mask | subject.bit());
+        let resources = self.resources.iter().fold(0, |mask, resource| mask | resource.bit());
+        let mut settings = vec![
+            (SUBJECTS_SETTING, subjects.to_string()),
+            (RESOURCES_SETTING, resources.to_string()),
+            (KOKKOS_LENGTH_SETTING, self.kokkos_length.to_string()),
+        ];
+        settings.extend(self.load_in_kokkos.then(|| (LOAD_IN_KOKKOS_SETTING, String::new())));
+        settings.extend(self.kokkos_prefix.clone().map(|prefix| (KOKKOS_PREFIX_SETTING, prefix)));
+        settings
+    }
+
+    /// Names the runtime as Kokkos's tool. It adds the old variable itself where that is needed.
+    pub(super) fn offer_to_kokkos(&self, command: &mut Command, runtime: &Path) {
+        let is_set = |variable| std::env::var_os(variable).is_some_and(|tool| !tool.is_empty());
+        if self.load_in_kokkos && !KOKKOS_VARIABLES.into_iter().any(is_set) {
+            command.env(KOKKOS_VARIABLES[0], runtime).env_remove(KOKKOS_VARIABLES[1]);
+        }
+    }
+}

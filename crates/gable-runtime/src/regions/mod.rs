@@ -1,0 +1,148 @@
+//! Regions that libraries report or that the runtime wraps: Kokkos, OpenMP, MPI and threads.
+//!
+//! The wrappers hold nothing that must be dropped while the wrapped function runs, so exceptions
+//! and cancellation pass through them.
+
+mod alone;
+mod gomp;
+mod kokkos;
+mod kokkos_variables;
+mod loader;
+mod mpi;
+mod ompt;
+mod resources;
+mod threads;
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gable_wire::records::regions::{
+    self, Enter, LOAD_IN_KOKKOS_SETTING, Leave, NO_BYTES, RESOURCES_SETTING, SUBJECTS_SETTING,
+    SURPLUS, Subject,
+};
+
+use crate::host::guard;
+use crate::pause::is_collecting;
+use crate::recorder::{Stream, recording, with_stream};
+
+const UNREAD: u32 = u32::MAX;
+
+static SUBJECTS: AtomicU32 = AtomicU32::new(UNREAD);
+static RESOURCES: AtomicU32 = AtomicU32::new(UNREAD);
+
+/// A thread's open regions of one subject. Their names and times are in the stream alone.
+#[derive(Clone, Copy)]
+struct Stack {
+    depth: u32,
+    /// No region above this depth was recorded, so its end need not be.
+    recorded_depth: u32,
+}
+
+thread_local! {
+    static STACKS: [Cell<Stack>; Subject::ALL.len()] =
+        const { [const { Cell::new(Stack { depth: 0, recorded_depth: 0 }) }; _] };
+}
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
+#[inline]
+fn mask(cache: &AtomicU32, setting: &str) -> u32 {
+    if cache.load(Relaxed) == UNREAD {
+        let Some(recording) = recording() else { return 0 };
+        cache.store(regions::number(recording, setting), Relaxed);
+    }
+    cache.load(Relaxed)
+}
+
+#[inline]
+fn is_wanted(subject: Subject) -> bool {
+    guard(false, || mask(&SUBJECTS, SUBJECTS_SETTING) & subject.bit() != 0)
+}
+
+fn wrapped(depth: u32) -> u16 {
+    (depth % u32::from(SURPLUS)) as u16
+}
+
+fn write_reading(stream: &mut Stream) {
+    let wanted = mask(&RESOURCES, RESOURCES_SETTING);
+    if wanted != 0 {
+        stream.write(&resources::read(wanted));
+    }
+}
+
+fn enter(subject: Subject, name: &[u8], detail: u64) {
+    if !is_wanted(subject) {
+        return;
+    }
+    guard((), || {
+        // The whole program encloses whatever windows are collected.
+        let collecting = is_collecting() || subject == Subject::Program;
+        let depth = STACKS.with(|stacks| {
+            let Stack { depth, recorded_depth } = stacks[subject as usize].get();
+            let deeper = depth.saturating_add(1);
+            let recorded_depth = if collecting { deeper } else { recorded_depth };
+            stacks[subject as usize].set(Stack { depth: deeper, recorded_depth });
+            wrapped(depth)
+        });
+        if collecting {
+            with_stream(|stream| {
+                let (name, subject) = (stream.intern(name), subject as u8);
+                write_reading(stream);
+                stream.write(&Enter { time: stream.ticks(), name, subject, depth, detail });
+            });
+        }
+    });
+}
+
+fn leave(subject: Subject) {
+    leave_with(subject, || None);
+}
+
+/// `bytes` is asked only if the region is recorded.
+fn leave_with(subject: Subject, bytes: impl FnOnce() -> Option<u64>) {
+    if !is_wanted(subject) {
+        return;
+    }
+    guard((), || {
+        let depth = STACKS.with(|stacks| {
+            let Stack { depth, recorded_depth } = stacks[subject as usize].get();
+            let Some(depth) = depth.checked_sub(1) else { return Some(SURPLUS) };
+            stacks[subject as usize]
+                .set(Stack { depth, recorded_depth: recorded_depth.min(depth) });
+            (depth < recorded_depth).then(|| wrapped(depth))
+        });
+        let Some((depth, recording)) = depth.zip(recording()) else { return };
+        let (time, bytes) = (recording.ticks(), bytes().unwrap_or(NO_BYTES));
+        with_stream(|stream| {
+            write_reading(stream);
+            stream.write(&Leave { time, subject: subject as u8, depth, bytes });
+        });
+    });
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    guard((), || {
+        loader::note_startup();
+        let Some(recording) = recording().filter(|_| loader::is_first_copy()) else { return };
+        kokkos_variables::mend(recording.setting(LOAD_IN_KOKKOS_SETTING).is_some());
+        if is_wanted(Subject::Program) {
+            let program = std::env::args_os().next().unwrap_or_default();
+            let name = program.as_bytes().rsplit(|&byte| byte == b'/').next();
+            enter(Subject::Program, name.unwrap_or_default(), 0);
+            atexit(on_exit);
+        }
+    });
+}
+
+extern "C" fn on_exit() {
+    leave(Subject::Program);
+}

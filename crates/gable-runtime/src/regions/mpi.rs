@@ -1,0 +1,194 @@
+//! MPI's C functions, for any implementation.
+//!
+//! Open MPI's handles are pointers and MPICH's are integers, but each argument takes one word in
+//! both. So the wrappers pass words on, and ask the library itself what a handle stands for.
+
+use std::ffi::c_int;
+
+use gable_wire::records::regions::Subject;
+
+use super::loader::Function;
+use super::{enter, is_wanted, leave_with};
+
+const SUCCESS: c_int = 0;
+/// Any other value is an error in every implementation.
+const NO_LIBRARY: c_int = 15;
+
+/// Room for any implementation's `MPI_Status`.
+type Status = [u64; 8];
+
+/// The value of an `int` argument.
+fn int(word: usize) -> c_int {
+    word as c_int
+}
+
+/// `MPI_IN_PLACE` is 1 in Open MPI and -1 in MPICH.
+fn is_in_place(buffer: usize) -> bool {
+    buffer == 1 || buffer == usize::MAX
+}
+
+/// Calls a function that takes a handle and gives a number. Handles must be ones that the library
+/// has just accepted, because it aborts on others.
+fn ask<T: Default>(function: &Function, handle: usize) -> Option<T> {
+    type Ask<T> = unsafe extern "C" fn(usize, &mut T) -> c_int;
+    let (address, mut answer) = (function.address()?, T::default());
+    // SAFETY: each caller names a function of this type.
+    let result = unsafe { std::mem::transmute::<usize, Ask<T>>(address)(handle, &mut answer) };
+    (result == SUCCESS).then_some(answer)
+}
+
+fn bytes_of(count: u64, datatype: usize) -> Option<u64> {
+    static SIZE: Function = Function::named("PMPI_Type_size_x\0");
+    if count == 0 {
+        Some(0)
+    } else {
+        count.checked_mul(ask::<i64>(&SIZE, datatype)?.try_into().ok()?)
+    }
+}
+
+fn size(count: usize, datatype: usize) -> Option<u64> {
+    bytes_of(int(count).try_into().ok()?, datatype)
+}
+
+/// A negative rank is `MPI_PROC_NULL`, to which nothing goes.
+fn sent(count: usize, datatype: usize, to: usize) -> Option<u64> {
+    if int(to) < 0 { Some(0) } else { size(count, datatype) }
+}
+
+fn received(status: usize, datatype: usize) -> Option<u64> {
+    type Count = unsafe extern "C" fn(usize, usize, &mut c_int) -> c_int;
+    static COUNT: Function = Function::named("PMPI_Get_count\0");
+    let (address, mut count) = (COUNT.address()?, -1);
+    // SAFETY: that is its type, and a receive has just filled the status.
+    unsafe { std::mem::transmute::<usize, Count>(address)(status, datatype, &mut count) };
+    bytes_of(count.try_into().ok()?, datatype)
+}
+
+/// On an intercommunicator the root's own group passes a negative root, and no usable sizes.
+fn rooted(root: usize, bytes: impl FnOnce() -> Option<u64>) -> Option<u64> {
+    if int(root) < 0 { None } else { bytes() }
+}
+
+/// The size of a block that `buffer` describes or, if it is in place, `other` does.
+fn block(buffer: usize, own: [usize; 2], other: Option<[usize; 2]>) -> Option<u64> {
+    let [count, datatype] = if is_in_place(buffer) { other? } else { own };
+    size(count, datatype)
+}
+
+fn peers(communicator: usize) -> Option<usize> {
+    static IS_INTER: Function = Function::named("PMPI_Comm_test_inter\0");
+    static LOCAL: Function = Function::named("PMPI_Comm_size\0");
+    static REMOTE: Function = Function::named("PMPI_Comm_remote_size\0");
+    let group = if ask::<c_int>(&IS_INTER, communicator)? == 0 { &LOCAL } else { &REMOTE };
+    ask::<c_int>(group, communicator)?.try_into().ok()
+}
+
+fn to_all(buffer: usize, own: [usize; 2], other: [usize; 2], group: usize) -> Option<u64> {
+    block(buffer, own, Some(other))?.checked_mul(peers(group)? as u64)
+}
+
+fn to_each(buffer: usize, own: [usize; 2], other: [usize; 2], group: usize) -> Option<u64> {
+    let [counts, datatype] = if is_in_place(buffer) { other } else { own };
+    // SAFETY: MPI has just read one count for each peer from there.
+    let counts = unsafe { std::slice::from_raw_parts(counts as *const u32, peers(group)?) };
+    bytes_of(counts.iter().copied().map(u64::from).sum(), datatype)
+}
+
+macro_rules! wrap {
+    ($($name:ident($($argument:ident),*) $(filling $status:ident)? $(=> $bytes:expr)?;)+) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name($($argument: usize),*) -> c_int {
+            type Real = unsafe extern "C-unwind" fn($($argument: usize),*) -> c_int;
+            static REAL: Function = Function::named(concat!(stringify!($name), "\0"));
+            let Some(real) = REAL.address() else { return NO_LIBRARY };
+            // `MPI_STATUS_IGNORE` is 0 in Open MPI and 1 in MPICH.
+            $(
+                let mut spare = Status::default();
+                let is_needed = $status <= 1 && is_wanted(Subject::Mpi);
+                let $status = if is_needed { &raw mut spare as usize } else { $status };
+            )?
+            enter(Subject::Mpi, stringify!($name).as_bytes(), 0);
+            // SAFETY: each of its arguments is a word, and is passed on as it came.
+            let result = unsafe { std::mem::transmute::<usize, Real>(real)($($argument),*) };
+            leave_with(Subject::Mpi, || (result == SUCCESS).then(|| [$($bytes,)? None][0])?);
+            result
+        }
+    )+};
+}
+
+wrap! {
+    MPI_Init(count, words);
+    MPI_Init_thread(count, words, required, provided);
+    MPI_Finalize();
+    MPI_Comm_dup(group, new);
+    MPI_Comm_split(group, colour, key, new);
+    MPI_Comm_create(group, members, new);
+    MPI_Comm_free(group);
+
+    MPI_Send(data, count, kind, to, tag, group) => sent(count, kind, to);
+    MPI_Bsend(data, count, kind, to, tag, group) => sent(count, kind, to);
+    MPI_Rsend(data, count, kind, to, tag, group) => sent(count, kind, to);
+    MPI_Ssend(data, count, kind, to, tag, group) => sent(count, kind, to);
+    MPI_Isend(data, count, kind, to, tag, group, request) => sent(count, kind, to);
+    MPI_Ibsend(data, count, kind, to, tag, group, request) => sent(count, kind, to);
+    MPI_Irsend(data, count, kind, to, tag, group, request) => sent(count, kind, to);
+    MPI_Issend(data, count, kind, to, tag, group, request) => sent(count, kind, to);
+    MPI_Recv(data, count, kind, from, tag, group, status) filling status => received(status, kind);
+    MPI_Irecv(data, count, kind, from, tag, group, request) => size(count, kind);
+    MPI_Sendrecv(data, count, kind, to, tag, into, room, into_kind, from, from_tag, group, status)
+        => sent(count, kind, to);
+    MPI_Sendrecv_replace(data, count, kind, to, tag, from, from_tag, group, status)
+        => sent(count, kind, to);
+    MPI_Probe(from, tag, group, status);
+    MPI_Start(request);
+    MPI_Startall(count, requests);
+    MPI_Wait(request, status);
+    MPI_Waitall(count, requests, statuses);
+    MPI_Waitany(count, requests, index, status);
+    MPI_Waitsome(count, requests, done, indices, statuses);
+
+    MPI_Barrier(group);
+    MPI_Ibarrier(group, request);
+    MPI_Bcast(data, count, kind, root, group) => rooted(root, || size(count, kind));
+    MPI_Ibcast(data, count, kind, root, group, request) => rooted(root, || size(count, kind));
+    MPI_Reduce(data, into, count, kind, operation, root, group)
+        => rooted(root, || size(count, kind));
+    MPI_Ireduce(data, into, count, kind, operation, root, group, request)
+        => rooted(root, || size(count, kind));
+    MPI_Allreduce(data, into, count, kind, operation, group) => size(count, kind);
+    MPI_Iallreduce(data, into, count, kind, operation, group, request) => size(count, kind);
+    MPI_Scan(data, into, count, kind, operation, group) => size(count, kind);
+    MPI_Exscan(data, into, count, kind, operation, group) => size(count, kind);
+    MPI_Reduce_scatter(data, into, counts, kind, operation, group);
+    MPI_Reduce_scatter_block(data, into, count, kind, operation, group);
+    MPI_Gather(data, count, kind, into, room, into_kind, root, group)
+        => rooted(root, || block(data, [count, kind], Some([room, into_kind])));
+    MPI_Gatherv(data, count, kind, into, rooms, offsets, into_kind, root, group)
+        => rooted(root, || block(data, [count, kind], None));
+    MPI_Scatter(data, count, kind, into, room, into_kind, root, group)
+        => rooted(root, || block(into, [room, into_kind], Some([count, kind])));
+    MPI_Scatterv(data, counts, offsets, kind, into, room, into_kind, root, group)
+        => rooted(root, || block(into, [room, into_kind], None));
+    MPI_Allgather(data, count, kind, into, room, into_kind, group)
+        => block(data, [count, kind], Some([room, into_kind]));
+    MPI_Iallgather(data, count, kind, into, room, into_kind, group, request)
+        => block(data, [count, kind], Some([room, into_kind]));
+    MPI_Allgatherv(data, count, kind, into, rooms, offsets, into_kind, group)
+        => block(data, [count, kind], None);
+    MPI_Alltoall(data, count, kind, into, room, into_kind, group)
+        => to_all(data, [count, kind], [room, into_kind], group);
+    MPI_Ialltoall(data, count, kind, into, room, into_kind, group, request)
+        => to_all(data, [count, kind], [room, into_kind], group);
+    MPI_Alltoallv(data, counts, offsets, kind, into, rooms, into_offsets, into_kind, group)
+        => to_each(data, [counts, kind], [rooms, into_kind], group);
+
+    MPI_Put(data, count, kind, to, offset, room, into_kind, window) => sent(count, kind, to);
+    MPI_Get(into, room, into_kind, from, offset, count, kind, window)
+        => sent(room, into_kind, from);
+    MPI_Accumulate(data, count, kind, to, offset, room, into_kind, operation, window)
+        => sent(count, kind, to);
+    MPI_Win_fence(assertion, window);
+    MPI_Win_lock(kind, rank, assertion, window);
+    MPI_Win_unlock(rank, window);
+    MPI_Win_flush(rank, window);
+}

@@ -1,0 +1,124 @@
+//! Parallel regions through OMPT, the tool interface of OpenMP 5, as `omp-tools.h` declares it.
+
+use std::ffi::{c_char, c_int, c_uint};
+
+use gable_wire::records::regions::Subject;
+
+use super::gomp::{IS_STARTING, Site};
+use super::{is_wanted, leave, loader};
+use crate::host::guard;
+use crate::recorder::notice;
+
+const PARALLEL_BEGIN: c_int = 3;
+const PARALLEL_END: c_int = 4;
+const IMPLICIT_TASK: c_int = 7;
+const SYNC_REGION: c_int = 23;
+const SCOPE_BEGIN: c_int = 1;
+const TASK_IS_IMPLICIT: c_int = 2;
+const IMPLICIT_BARRIER: c_int = 2;
+const BARRIER_AT_END_OF_PARALLEL: c_int = 9;
+
+type Lookup = unsafe extern "C" fn(*const c_char) -> Option<SetCallback>;
+type SetCallback = unsafe extern "C" fn(c_int, *const ()) -> c_int;
+/// The word that a tool may keep with a region. Ours is its site, if it is recorded.
+type RegionData<'a> = Option<&'a mut Option<&'static Site>>;
+/// The word that a tool may keep with a task. Ours is 1 while a worker's part is open.
+type TaskData<'a> = Option<&'a mut u64>;
+
+#[repr(C)]
+struct Tool {
+    initialize: unsafe extern "C" fn(Lookup) -> c_int,
+    finalize: extern "C" fn(),
+    data: u64,
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *mut Tool {
+    type Start = unsafe extern "C" fn(c_uint, *const c_char) -> *mut Tool;
+    let linked = guard(None, || loader::next(c"ompt_start_tool"));
+    // SAFETY: the standard gives the function this type.
+    let linked =
+        linked.map(|at| unsafe { std::mem::transmute::<usize, Start>(at)(version, runtime) });
+    let other = linked.unwrap_or_default();
+    guard(other, || {
+        let is_named = std::env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|list| !list.is_empty());
+        if !is_wanted(Subject::OpenMp) {
+            other
+        } else if is_named || !other.is_null() {
+            notice("the program has another OMPT tool, so its OpenMP regions may be missing");
+            other
+        } else {
+            Box::into_raw(Box::new(Tool { initialize, finalize, data: 0 }))
+        }
+    })
+}
+
+unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
+    // SAFETY: the standard gives this name that type.
+    let Some(set_callback) = (unsafe { lookup(c"ompt_set_callback".as_ptr()) }) else { return 0 };
+    for (event, callback) in [
+        (PARALLEL_BEGIN, parallel_begin as *const ()),
+        (PARALLEL_END, parallel_end as *const ()),
+        (IMPLICIT_TASK, implicit_task as *const ()),
+        (SYNC_REGION, sync_region as *const ()),
+    ] {
+        // SAFETY: each callback takes the arguments of its event, or the first of them.
+        unsafe { set_callback(event, callback) };
+    }
+    1
+}
+
+extern "C" fn finalize() {}
+
+extern "C" fn parallel_begin(
+    _task: usize,
+    _frame: usize,
+    region: RegionData<'_>,
+    _threads: c_uint,
+    _flags: c_int,
+    return_address: usize,
+) {
+    let Some(region) = region else { return };
+    let find = || Some(Site::at(return_address.saturating_sub(1), None));
+    *region = if IS_STARTING.replace(false) { None } else { guard(None, find) };
+    region.inspect(|site| site.enter());
+}
+
+extern "C" fn parallel_end(region: RegionData<'_>) {
+    if region.is_some_and(|site| site.is_some()) {
+        leave(Subject::OpenMp);
+    }
+}
+
+extern "C" fn implicit_task(
+    endpoint: c_int,
+    region: Option<&Option<&'static Site>>,
+    task: TaskData<'_>,
+    _threads: c_uint,
+    member: c_uint,
+    flags: c_int,
+) {
+    if endpoint != SCOPE_BEGIN {
+        end_part(task);
+    } else if let Some(task) = task {
+        let is_worker = member != 0 && flags & TASK_IS_IMPLICIT != 0;
+        let site = region.filter(|_| is_worker).copied().flatten();
+        *task = site.inspect(|site| site.enter()).is_some().into();
+    }
+}
+
+/// LLVM reports the end of a worker's task only when the next region wakes it, so its part ends
+/// when it reaches the last barrier. Older versions tell that from others by its having no code.
+extern "C" fn sync_region(kind: c_int, endpoint: c_int, _: usize, task: TaskData<'_>, code: usize) {
+    let is_last = kind == BARRIER_AT_END_OF_PARALLEL || (kind == IMPLICIT_BARRIER && code == 0);
+    if is_last && endpoint == SCOPE_BEGIN {
+        end_part(task);
+    }
+}
+
+fn end_part(task: TaskData<'_>) {
+    if let Some(open @ 1) = task {
+        *open = 0;
+        leave(Subject::OpenMp);
+    }
+}
