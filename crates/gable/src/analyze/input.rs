@@ -126,8 +126,12 @@ impl InputFlags {
             join,
             spec_corrections: self.specs_correction.clone(),
         };
-        let workload =
-            progress::shown("Opening the workload", None, || workload::open(path, &options))?;
+        let opened =
+            progress::shown("Opening the workload", None, || workload::open(path, &options));
+        let workload = opened.map_err(|error| match error {
+            workload::Error::SpecCorrection(_) => crate::usage_error(error),
+            _ => error.into(),
+        })?;
         let catalogue = self
             .catalogue(&workload.device.arch)
             .with_context(|| format!("cannot analyze {}", path.display()))?;

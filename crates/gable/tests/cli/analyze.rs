@@ -91,6 +91,7 @@ fn a_filter_or_block_that_names_nothing_is_refused() {
         ("-b 2.1.99", 1, "--list-metrics gfx90a"),
         ("--explain 2", 1, "not the id of a metric"),
         ("-d 4:2", 2, "a range such as"),
+        ("--specs-correction speed:1", 2, "speed"),
         ("--tui", 2, "no --tui"),
     ] {
         let message = stderr_of(&mut analyze(&directory, flags), code);

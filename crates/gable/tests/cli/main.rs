@@ -12,6 +12,7 @@ mod omniperf1;
 mod page;
 mod pc_sampling;
 mod profile;
+mod readme;
 mod regions;
 mod roofline;
 mod sample;

@@ -21,7 +21,8 @@ fn the_first_command_prints_what_the_readme_shows() {
 
 #[test]
 fn every_link_leads_to_a_file() {
-    let manual = fs::read_dir(project_root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let manual =
+        fs::read_dir(project_root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     for page in manual.chain([project_root().join("README.md")]).filter(|path| path.is_file()) {
         for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
             let target = link.split([')', '#']).next().unwrap();
