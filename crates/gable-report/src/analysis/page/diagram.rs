@@ -14,14 +14,17 @@ use crate::html::{self, Page, script};
 use crate::memory_chart::{self, MemoryChart};
 use crate::numbers::with_unit;
 
+/// A label, and the shared quantity that stands beside it.
+type Shown = (&'static str, &'static str);
+
 /// The level and lane of each of the [`LEVELS`], and what its block shows.
-const TRAFFIC_BLOCKS: [(usize, usize, &[(&str, &str)]); 4] = [
+const TRAFFIC_BLOCKS: [(usize, usize, &[Shown]); 4] = [
     (3, 0, &[("Roof", "dram_roof")]),
     (2, 0, &[("Roof", "l2_roof"), ("Hit", "l2_hit_rate")]),
     (1, 0, &[("Roof", "l1_roof"), ("Hit", "l1_hit_rate"), ("Coalescing", "coalescing")]),
     (1, 1, &[("Roof", "lds_roof"), ("Conflicts", "lds_conflict_share")]),
 ];
-const PROCESSOR_FIGURES: [(&str, &str); 7] = [
+const PROCESSOR_FIGURES: [Shown; 7] = [
     ("Rate", "flop_rate"),
     ("A call", "flops"),
     ("Vector units", "vector_use"),
