@@ -170,7 +170,8 @@ impl<'a> GpuEvents<'a> {
                 + u64::from(within_call),
             shape: Shape::new(grid, run.block),
             shared_bytes: Some(run.shared_bytes),
-            scratch_bytes: Some(run.local_bytes),
+            // CUPTI 13 reports 0 also for kernels that have a stack.
+            scratch_bytes: Some(run.local_bytes).filter(|bytes| *bytes > 0),
         };
         output.emit(self.work(&run.work, Activity::Kernel(kernel)))
     }
