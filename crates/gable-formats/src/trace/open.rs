@@ -247,19 +247,25 @@ impl Finder {
 /// Leaves out what is there in a better format too: files of the same run, or of the same process.
 fn without_repeats(mut candidates: Vec<Candidate>, warnings: &mut Vec<Warning>) -> Vec<Candidate> {
     candidates.sort_by_key(|candidate| candidate.form);
-    let mut runs = HashMap::<Run, Form>::default();
+    let mut runs = HashMap::<Run, (Form, PathBuf)>::default();
     let mut processes = HashMap::<u32, (Form, PathBuf)>::default();
     candidates.retain(|Candidate { path, form, source }| {
-        if runs.entry(run_of(path)).or_insert(*form) != form {
-            return false;
-        }
-        let pid = source.identity().pid;
-        let (best, better_path) = processes.entry(pid).or_insert_with(|| (*form, path.clone()));
-        if pid == 0 || best == form {
-            return true;
-        }
-        let (path, better_path) = (path.display(), better_path.display());
-        let message = format!("{path} was left out: it is of process {pid}, like {better_path}");
+        let (pid, this) = (source.identity().pid, || (*form, path.clone()));
+        let (best, namesake) = runs.entry(run_of(path)).or_insert_with(this);
+        let reason = if best != form {
+            if pid == 0 || processes.contains_key(&pid) {
+                return false;
+            }
+            format!("it is named as part of the run of {}", namesake.display())
+        } else {
+            let (best, twin) = processes.entry(pid).or_insert_with(this);
+            if pid == 0 || best == form {
+                return true;
+            }
+            format!("it is of process {pid}, like {}", twin.display())
+        };
+        let message =
+            format!("{} was left out: {reason}; name it alone to read it", path.display());
         warnings.push(Warning::new(WarningKind::Repaired, message));
         false
     });

@@ -7,9 +7,11 @@ use std::process::ExitCode;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use anyhow::bail;
 use clap::{Args, ValueEnum};
 use gable_formats::trace::Trace;
 use gable_metrics::timeline::Summary;
+use gable_model::WarningKind;
 use gable_report::trace::{self as views, Tracks};
 
 use super::input::Selection;
@@ -58,6 +60,10 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let trace = flags.selection.open(&flags.paths)?;
     let summary = summarise(&trace)?;
     output::warn(&summary.warnings);
+    let is_damaged = summary.warnings.iter().any(|at| at.kind == WarningKind::DamagedInput);
+    if is_damaged && summary.processes.iter().all(|process| process.events == 0) {
+        bail!("none of the records could be read");
+    }
     if let Some(path) = &flags.html {
         let tracks = progress::shown("Drawing", None, || Tracks::of(&trace.sources));
         let tracks = tracks.map_err(anyhow::Error::from_boxed)?;

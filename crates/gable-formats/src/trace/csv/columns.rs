@@ -123,6 +123,17 @@ impl<'a> Record<'a> {
         self.columns.places[column as usize].map_or(&[], |place| self.fields[place])
     }
 
+    /// Fails for a row that names nothing, such as one of totals that was added in a spreadsheet.
+    pub fn check_named(&self) -> Result<(), String> {
+        let mut names = [Column::KernelName, Column::Function, Column::Direction].into_iter();
+        match names.find(|&column| self.columns.has(column)) {
+            Some(column) if self.field(column).trim_ascii().is_empty() => {
+                Err(self.complaint(column, "a name"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn text(&self, column: Column) -> Cow<'a, str> {
         match text(self.field(column)) {
             guarded if guarded.starts_with('\'') && looks_like_formula(&guarded) => {
@@ -152,6 +163,9 @@ impl<'a> Record<'a> {
         let place = self.columns.places[column as usize];
         let name = place.map_or(NAMES[column as usize][0], |at| &self.columns.header.names[at]);
         let value: String = self.text(column).chars().take(40).collect();
-        format!("its {name} is {value:?}, not {expected}")
+        let was_rounded = value.contains("E+") || value.contains("e+");
+        let fix =
+            if was_rounded { "; a spreadsheet has rounded it, so use the original" } else { "" };
+        format!("its {name} is {value:?}, not {expected}{fix}")
     }
 }

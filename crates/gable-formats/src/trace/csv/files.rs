@@ -91,7 +91,10 @@ impl CsvFile {
         let mut by_guid = IndexMap::new();
         // Damage is reported when the rows are read.
         let _ = table.try_for_each_row(|row| {
-            let Ok(record) = columns.record(&row) else { return ControlFlow::Continue(()) };
+            let Some(record) = columns.record(&row).ok().filter(|at| at.check_named().is_ok())
+            else {
+                return ControlFlow::Continue(());
+            };
             let guid = columns.has(Column::Guid).then(|| record.text(Column::Guid).into_owned());
             by_guid.entry(guid.clone()).or_insert_with(|| Self {
                 guid,

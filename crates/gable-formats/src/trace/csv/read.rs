@@ -77,6 +77,7 @@ impl Reader {
         columns: &Columns,
         row: &Record<'_>,
     ) -> Result<Option<Event>, String> {
+        row.check_named()?;
         let time = |column| row.number(column)?.ok_or_else(|| row.complaint(column, "a time"));
         let times = || checked_times(time(Column::Start)?, time(Column::End)?);
         let activity = match content {

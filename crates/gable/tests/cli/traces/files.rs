@@ -127,6 +127,11 @@ fn a_foreign_file_is_named_and_the_rest_is_read() {
         ("cut.json", r#"{"rocprofiler-sdk-tool": [{"meta"#, "cut short"),
         ("out.pftrace", "\n\u{2}P\u{1}", "Perfetto"),
         ("stats.csv", "Name,Calls,TotalDurationNs\nk,1,2\n", "statistics"),
+        (
+            "rounded.csv",
+            "Kernel_Name,Start_Timestamp,End_Timestamp\nk,4.03E+12,4.03E+12\n",
+            "spreadsheet",
+        ),
         ("bad.db", "SQLite format 3\0 and no more", "cannot read"),
     ] {
         let path = scratch.path().join(name);
@@ -138,6 +143,21 @@ fn a_foreign_file_is_named_and_the_rest_is_read() {
         assert_eq!(sum(&both["kernels"], "calls"), 7);
     }
     assert!(stderr_of(gable().arg("report").arg(&good).arg("absent"), 1).contains("absent"));
+}
+
+#[test]
+fn a_file_saved_by_a_spreadsheet_reads_the_same_but_for_its_row_of_totals() {
+    let scratch = TempDir::new().unwrap();
+    let path = scratch.path().join("saved.csv");
+    let text = "\u{feff}My run\r\nkind;kernel name;start timestamp;end timestamp\r\n\r\n\
+                KERNEL_DISPATCH;a, b;10;30\r\nKERNEL_DISPATCH;a, b;40;45\r\nTotal;;50;75\r\n";
+    fs::write(&path, text).unwrap();
+    let report = report([&path]);
+    assert_eq!(
+        (sum(&report["kernels"], "total_ns"), &report["kernels"][0]["name"]),
+        (25, &json!("a, b"))
+    );
+    assert!(report["warnings"][0]["message"].as_str().unwrap().contains("line 6"), "{report}");
 }
 
 #[test]
