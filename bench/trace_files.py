@@ -47,8 +47,12 @@ def write_ranges(directory: Path) -> None:
         for index in range(EVENTS):
             step, part = divmod(index, 10)
             start = 10**15 + step * 1000 + (part * 100 + 10 if part < 9 else 0)
-            name, end = (f"part {part}", start + 60) if part < 9 else ("step", start + 990)
-            file.write(f'"MARKER_CORE_RANGE_API","{name}",7,7,{index + 1},{start},{end}\n')
+            name, end = (
+                (f"part {part}", start + 60) if part < 9 else ("step", start + 990)
+            )
+            file.write(
+                f'"MARKER_CORE_RANGE_API","{name}",7,7,{index + 1},{start},{end}\n'
+            )
 
 
 def write_launches(directory: Path) -> None:
@@ -62,10 +66,12 @@ def write_launches(directory: Path) -> None:
         kernels.write(KERNEL_HEADER)
         for index in range(1, EVENTS // 2 + 1):
             now += chance.randrange(4000, 6000) if index % 20_000 else 30_000_000
-            thread, stream, kind = 7 + index % 4, chance.randrange(8), chance.randrange(200)
-            call = (
-                f'"hipLaunchKernel",7,{thread},{index},{now},{now + chance.randrange(2000, 3900)}'
+            thread, stream, kind = (
+                7 + index % 4,
+                chance.randrange(8),
+                chance.randrange(200),
             )
+            call = f'"hipLaunchKernel",7,{thread},{index},{now},{now + chance.randrange(2000, 3900)}'
             calls.write(f'"HIP_RUNTIME_API_EXT",{call}\n')
             start = max(now + 5000, free_at[stream] + 1000)
             free_at[stream] = start + 1000 + kind * 100 + chance.randrange(500)
@@ -79,19 +85,38 @@ def measure(command: list[str], runs: int) -> tuple[float, float]:
     results = []
     for _ in range(runs):
         start = time.perf_counter()
-        run = subprocess.run(["time", "--format=%M", *command], capture_output=True, check=True)
-        results.append((time.perf_counter() - start, int(run.stderr.split()[-1]) / 1024))
-    return min(seconds for seconds, _ in results), max(megabytes for _, megabytes in results)
+        run = subprocess.run(
+            ["time", "--format=%M", *command], capture_output=True, check=True
+        )
+        results.append(
+            (time.perf_counter() - start, int(run.stderr.split()[-1]) / 1024)
+        )
+    return min(seconds for seconds, _ in results), max(
+        megabytes for _, megabytes in results
+    )
 
 
 def frame_times(page: Path) -> list[float]:
     """The milliseconds that the page's script spends on each frame."""
     driven = page.with_name("driven.html")
     driven.write_text(page.read_text().replace("</body>", FRAMES + "</body>"))
-    flags = ["--headless", "--no-sandbox", "--enable-logging=stderr", "--window-size=1440,900"]
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--enable-logging=stderr",
+        "--window-size=1440,900",
+    ]
     profile = f"--user-data-dir={page.with_name('profile')}"
-    command = ["chromium", *flags, profile, "--remote-debugging-port=0", driven.as_uri()]
-    with subprocess.Popen(["timeout", "120", *command], stderr=subprocess.PIPE, text=True) as run:
+    command = [
+        "chromium",
+        *flags,
+        profile,
+        "--remote-debugging-port=0",
+        driven.as_uri(),
+    ]
+    with subprocess.Popen(
+        ["timeout", "120", *command], stderr=subprocess.PIPE, text=True
+    ) as run:
         for line in run.stderr or []:
             if found := re.search(r"FRAMES (\[.*\])", line):
                 run.terminate()
@@ -118,12 +143,16 @@ def run_case(gable: str, trace: Path, output: Path, runs: int) -> bool:
     }
     figures = {title: measure(command, runs) for title, command in jobs.items()}
     for title, (seconds, megabytes) in figures.items():
-        print(f"  {title:16} {seconds:5.2f} s {seconds / peer:5.2f}x {megabytes:5.0f} MB")
+        print(
+            f"  {title:16} {seconds:5.2f} s {seconds / peer:5.2f}x {megabytes:5.0f} MB"
+        )
     for path in (database, output / "out_results.pftrace", page):
         print(f"  {path.name:20} {path.stat().st_size / 1e6:5.0f} MB on disk")
     frames = frame_times(page)
     slow = statistics.quantiles(frames, n=20)[-1]
-    print(f"  frames: median {statistics.median(frames):.1f} ms, 95th percentile {slow:.1f} ms")
+    print(
+        f"  frames: median {statistics.median(frames):.1f} ms, 95th percentile {slow:.1f} ms"
+    )
     seconds, megabytes = figures["CSV to rocpd"]
     return slow < FRAME_MS and megabytes < ROCPD_MEGABYTES and seconds < ROCPD_SECONDS
 
@@ -139,7 +168,9 @@ def main() -> int:
             trace = Path(scratch) / name
             trace.mkdir()
             write(trace)
-            met &= run_case(arguments.gable, trace, Path(scratch) / "output", arguments.runs)
+            met &= run_case(
+                arguments.gable, trace, Path(scratch) / "output", arguments.runs
+            )
     return 0 if met else 1
 
 
