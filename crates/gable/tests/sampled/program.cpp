@@ -116,7 +116,10 @@ static int sensitive() {
     itimerval once = {{0, 0}, {0, 10000}};
     setitimer(ITIMER_PROF, &once, nullptr);
     errno = EDOM;
-    mesh::light(100);
+    // The kernel charges this timer by clock ticks, which a busy machine may give to others.
+    for (int round = 0; round < 50 && !own_ticks; round++) {
+        mesh::light(100);
+    }
     errno_changes += errno != EDOM;
     printf("handlers %d interruptions %d errno %d signals lost %d ticks %d\n", handlers,
            interruptions, errno_changes, sent - own_signals, own_ticks);

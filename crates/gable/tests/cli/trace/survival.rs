@@ -40,7 +40,12 @@ fn a_child_that_outlives_the_program_is_waited_for() {
 
 /// Starts a launcher in a process group of its own, and returns once its program has recorded.
 fn start_waiting(scratch: &Scratch) -> Child {
-    let mut command = scratch.trace("", &MARKERS);
+    // A shell's background jobs inherit an ignored SIGINT, which gable would rightly respect.
+    let trace = scratch.trace("", &MARKERS);
+    let mut command = Command::new("env");
+    command.arg("--default-signal=INT").arg(trace.get_program()).args(trace.get_args());
+    command.envs(trace.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.current_dir(trace.get_current_dir().unwrap());
     command.arg("wait").process_group(0).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut launcher = command.spawn().unwrap();
     BufReader::new(launcher.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
