@@ -3,6 +3,7 @@
 pub mod launch;
 pub mod nvidia;
 pub mod output_directory;
+pub mod profile;
 pub mod runtime;
 pub mod sampling;
 mod signals;

@@ -27,7 +27,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     /// Collect hardware counters for each kernel of a program, and analyze them
-    Profile(profile::Flags),
+    Profile(Box<profile::Flags>),
     /// Say what limits each kernel of a recorded workload
     Analyze(Box<analyze::Flags>),
     /// Say which kernels got slower or faster from one run to another, and why
@@ -59,7 +59,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Verb::Report(flags) => traces::report::run(flags),
         Verb::Convert(flags) => traces::convert::run(flags),
         Verb::Query(flags) => traces::query::run(flags),
-        Verb::Profile(flags) => profile::run(flags),
+        Verb::Profile(flags) => profile::run(*flags, shims::Dialect::Gable),
         Verb::Doctor => doctor::run(),
         Verb::Trace(flags) => trace::run(&flags),
         Verb::Sample(flags) => trace::sample(*flags),

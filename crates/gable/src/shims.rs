@@ -12,7 +12,7 @@ use gable_collect::runtime::LIBRARY;
 use gable_collect::trace::ROCTX_HEADER;
 use gable_wire::records::regions::LIBRARY_NAMES;
 
-use crate::{analyze, output, systems};
+use crate::{analyze, output, profile, systems};
 
 /// Whose defaults apply, where the tools that share a verb disagree.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,12 +55,15 @@ struct ComputeTool {
 #[derive(Subcommand)]
 enum ComputeVerb {
     /// Show the tables of a workload
-    Analyze(analyze::Flags),
+    Analyze(Box<analyze::Flags>),
+    /// Collect the counters of a program's kernels
+    Profile(Box<profile::Flags>),
 }
 
 fn run_compute_tool(words: Vec<OsString>, dialect: Dialect) -> anyhow::Result<ExitCode> {
     match ComputeTool::try_parse_from(words)?.verb {
-        ComputeVerb::Analyze(flags) => analyze::run(flags, dialect),
+        ComputeVerb::Analyze(flags) => analyze::run(*flags, dialect),
+        ComputeVerb::Profile(flags) => profile::run(*flags, dialect),
     }
 }
 

@@ -71,8 +71,20 @@ impl Catalogue {
     /// The counters that these panels, tables or metrics need under any normalisation. With none
     /// named, those of every panel, shared quantity and rule.
     pub fn counters(&self, blocks: &[String]) -> Result<BTreeSet<String>, CatalogueError> {
+        Ok(self.counter_groups(blocks)?.into_iter().flatten().collect())
+    }
+
+    /// The same as [`Self::counters`], in a group for each metric. Shared quantities come first.
+    pub fn counter_groups(
+        &self,
+        blocks: &[String],
+    ) -> Result<Vec<BTreeSet<String>>, CatalogueError> {
         let selection = Blocks::parse(self, blocks)?;
         let mut formulas: Vec<&Formula> = Vec::new();
+        if blocks.is_empty() {
+            formulas.extend(self.shared_quantities().map(|(_, quantity)| &quantity.formula));
+            formulas.extend(self.rules.iter().flat_map(Rule::formulas));
+        }
         for panel in &self.panels {
             for table in &panel.tables {
                 let rows = table.rows.iter().enumerate().filter(|(index, _)| {
@@ -82,21 +94,21 @@ impl Catalogue {
                 formulas.extend(rows.flat_map(|(_, row)| row.formulas_and_peak()));
             }
         }
-        if blocks.is_empty() {
-            formulas.extend(self.shared_quantities().map(|(_, quantity)| &quantity.formula));
-            formulas.extend(self.rules.iter().flat_map(Rule::formulas));
-        }
         if self.names_under(formulas.iter().copied()).iter().any(|name| name == "norm") {
             let norms =
                 ["per_wave", "per_cycle"].iter().filter_map(|name| self.quantities.get(*name));
             formulas.extend(norms.map(|quantity| &quantity.formula));
         }
-        let names = self.names_under(formulas).into_iter();
-        Ok(names
-            .filter(|name| {
-                is_counter(name) && !name.starts_with('$') && !self.quantities.contains_key(name)
-            })
-            .collect())
+        let mut seen = BTreeSet::new();
+        let groups = formulas.into_iter().map(|formula| self.counters_under(formula));
+        Ok(groups.filter(|group| !group.is_empty() && seen.insert(group.clone())).collect())
+    }
+
+    fn counters_under(&self, formula: &Formula) -> BTreeSet<String> {
+        let is_recorded = |name: &String| {
+            is_counter(name) && !name.starts_with('$') && !self.quantities.contains_key(name)
+        };
+        self.names_under([formula]).into_iter().filter(is_recorded).collect()
     }
 
     /// Refuses names that nothing defines, and quantities that depend on themselves.

@@ -82,7 +82,7 @@ enum Averaging {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Join {
+pub enum Join {
     /// The kernel's name and grid size
     #[default]
     Grid,
@@ -90,7 +90,16 @@ enum Join {
     Kernel,
 }
 
-fn dispatch_range(text: &str) -> Result<RangeInclusive<u64>, String> {
+impl From<Join> for JoinType {
+    fn from(join: Join) -> Self {
+        match join {
+            Join::Grid => Self::Grid,
+            Join::Kernel => Self::Kernel,
+        }
+    }
+}
+
+pub fn dispatch_range(text: &str) -> Result<RangeInclusive<u64>, String> {
     let id = |text: &str| text.trim().parse::<u64>().ok();
     let range = match (text.trim().strip_prefix('>'), text.split_once(':')) {
         (Some(last_left_out), _) => id(last_left_out).map(|id| id.saturating_add(1)..=u64::MAX),
@@ -117,13 +126,9 @@ pub struct Opened {
 
 impl InputFlags {
     pub fn open(&self, path: &Path) -> anyhow::Result<Opened> {
-        let join = match self.join_type {
-            Join::Grid => JoinType::Grid,
-            Join::Kernel => JoinType::Kernel,
-        };
         let options = OpenOptions {
             upstream_times: self.upstream_times,
-            join,
+            join: self.join_type.into(),
             spec_corrections: self.specs_correction.clone(),
         };
         let opened =

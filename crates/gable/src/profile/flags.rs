@@ -1,0 +1,204 @@
+//! The flags of `profile`, which are also those of Omniperf's and rocprof-compute's.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgAction, Args, ValueEnum};
+use gable_collect::profile::{KernelPattern, Multiplexing, Request, Selection, Top};
+use regex::Regex;
+
+use super::counters::CounterFlags;
+use crate::analyze::input::{Join, dispatch_range};
+use crate::shims::Dialect;
+use crate::usage_error;
+
+/// The flags of `gable profile`.
+#[derive(Args)]
+pub struct Flags {
+    /// Save the workload as workloads/NAME [default: the program's name]
+    #[arg(short, long, value_parser = plain_name)]
+    pub name: Option<String>,
+
+    /// Save the workload in this directory instead
+    #[arg(short, long, value_name = "DIR")]
+    pub path: Option<PathBuf>,
+
+    /// Replace the workload that the directory holds
+    #[arg(long)]
+    pub overwrite: bool,
+
+    /// Go on from the passes that an interrupted profile left in the directory
+    #[arg(long, conflicts_with = "overwrite")]
+    resume: bool,
+
+    /// Print the passes for an architecture, such as gfx942 or sm_90, and run nothing
+    #[arg(long, value_name = "ARCH")]
+    pub plan: Option<String>,
+
+    /// How to print the plan
+    #[arg(long, value_enum, default_value_t, requires = "plan")]
+    pub format: Format,
+
+    /// Keep each pass in a file of its own too
+    #[arg(short = 'V', long, action = ArgAction::Count)]
+    pub verbose: u8,
+
+    #[command(flatten)]
+    launches: LaunchFlags,
+
+    #[command(flatten)]
+    pub counters: CounterFlags,
+
+    /// Count in one run, in which the launches of each kernel take the passes in turn
+    #[arg(long, value_name = "POLICY", num_args = 0..=1, default_missing_value = "kernel_launch_params", conflicts_with = "resume", help_heading = "Counters")]
+    iteration_multiplexing: Option<Policy>,
+
+    /// What must match, besides their order, for launches in two runs to be one dispatch
+    #[arg(long, value_enum, default_value_t, value_name = "KEY", help_heading = "Counters")]
+    join_type: Join,
+
+    /// The program and its arguments. It runs several times
+    #[arg(last = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    /// For people
+    #[default]
+    Text,
+    /// With `passes[]`
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum Policy {
+    /// All launches of one kernel take turns
+    Kernel,
+    /// Only those with the same grid, workgroup and LDS size do
+    KernelLaunchParams,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Launches")]
+struct LaunchFlags {
+    /// Only kernels with this text or regular expression in their name
+    #[arg(short, long = "kernel", value_name = "PATTERN", num_args = 1..)]
+    kernels: Vec<String>,
+
+    /// Only these launches of each process, from 0: 3, or FIRST:END (without END)
+    #[arg(short, long = "dispatch", value_name = "N", num_args = 1.., value_delimiter = ',')]
+    dispatches: Vec<String>,
+
+    /// Only these launches of each kernel, from 1: 3, or FIRST-LAST
+    #[arg(long = "kernel-iteration-range", value_name = "N", num_args = 1.., value_delimiter = ',', value_parser = iteration_range)]
+    iterations: Vec<RangeInclusive<u64>>,
+
+    /// Only launches made inside an NVTX or ROCTx range of this name
+    #[arg(long = "range", alias = "marker-range", value_name = "NAME")]
+    marker: Option<String>,
+
+    /// Count only the N kernels that take the most time; the others keep their times
+    #[arg(long, value_name = "N", value_parser = positive)]
+    top: Option<usize>,
+
+    /// How many launches of each of those kernels to count
+    #[arg(long, value_name = "N", default_value = "10", value_parser = positive, requires = "top")]
+    top_launches: usize,
+
+    /// Only this GPU, for counters and for ceilings
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = device)]
+    device: Option<DeviceChoice>,
+}
+
+/// What `--device` names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DeviceChoice {
+    AllGpus,
+    Gpu(u32),
+}
+
+fn device(text: &str) -> Result<DeviceChoice, &'static str> {
+    match text.trim() {
+        "-1" => Ok(DeviceChoice::AllGpus),
+        number => number.parse().map(DeviceChoice::Gpu).map_err(|_| "expected a GPU's number"),
+    }
+}
+
+fn plain_name(name: &str) -> Result<String, &'static str> {
+    let is_plain = Path::new(name).file_name().is_some_and(|last| last == name);
+    if is_plain {
+        Ok(name.into())
+    } else {
+        Err("it must be a plain name; give a directory with -p")
+    }
+}
+
+fn positive(text: &str) -> Result<usize, &'static str> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or("expected a number from 1")
+}
+
+/// Also as rocprofv3 takes it, in brackets.
+fn iteration_range(text: &str) -> Result<RangeInclusive<u64>, String> {
+    let text = text.trim_matches(['[', ']', ' ']);
+    let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
+    match [first, last].map(|number| number.trim().parse()) {
+        [Ok(first), Ok(last)] if 1 <= first && first <= last => Ok(first..=last),
+        _ => Err("expected a launch such as 3 or a range such as 2-5, counting from 1".into()),
+    }
+}
+
+impl Flags {
+    /// The GPU that `--device` names.
+    pub fn gpu(&self) -> Option<u32> {
+        match self.launches.device? {
+            DeviceChoice::Gpu(number) => Some(number),
+            DeviceChoice::AllGpus => None,
+        }
+    }
+
+    pub fn request(&self, dialect: Dialect) -> anyhow::Result<Request> {
+        // The old tools' `--device` chooses where to measure ceilings, and filters nothing.
+        let gpu = self.gpu().filter(|_| dialect == Dialect::Gable);
+        Ok(Request {
+            selection: Selection { gpu, ..self.launches.selection(dialect)? },
+            join: self.join_type.into(),
+            multiplexing: self.iteration_multiplexing.map(|policy| match policy {
+                Policy::Kernel => Multiplexing::Kernel,
+                Policy::KernelLaunchParams => Multiplexing::LaunchShape,
+            }),
+            resume: self.resume,
+            keep_passes: self.verbose > 0,
+            blocks: self.counters.blocks(),
+        })
+    }
+}
+
+impl LaunchFlags {
+    fn selection(&self, dialect: Dialect) -> anyhow::Result<Selection> {
+        let mut selection = Selection {
+            iterations: self.iterations.clone(),
+            marker: self.marker.clone(),
+            top: self.top.map(|kernels| Top { kernels, launches: self.top_launches }),
+            ..Selection::default()
+        };
+        for text in &self.kernels {
+            // A name that was pasted whole, with its brackets and stars, matches as text.
+            selection.kernels.push(KernelPattern::text(text));
+            if dialect != Dialect::Omniperf {
+                selection.kernels.extend(Regex::new(text).ok().map(KernelPattern::Regex));
+            }
+        }
+        for text in &self.dispatches {
+            let invalid = |why| usage_error(format!("invalid --dispatch {text:?}: {why}"));
+            if dialect == Dialect::RocprofCompute {
+                selection.iterations.push(iteration_range(text).map_err(invalid)?);
+            } else {
+                selection.dispatches.push(dispatch_range(text).map_err(invalid)?);
+            }
+        }
+        Ok(selection)
+    }
+}
