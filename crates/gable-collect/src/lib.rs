@@ -1,5 +1,6 @@
 //! Launches programs under gable's runtime and gathers what they record.
 
+pub mod ceilings;
 pub mod launch;
 pub mod nvidia;
 pub mod output_directory;

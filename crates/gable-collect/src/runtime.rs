@@ -62,15 +62,20 @@ impl Runtime {
     }
 }
 
-/// Named after the contents, so that different builds of gable can share a cache.
-fn cache_directory() -> Option<PathBuf> {
+/// Where gable keeps files for this user. It may not exist, or be read-only.
+pub(crate) fn user_cache() -> Option<PathBuf> {
     let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     let cache = chosen
         .filter(|path| path.is_absolute())
         .or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
+    Some(cache.join("gable"))
+}
+
+/// Named after the contents, so that different builds of gable can share a cache.
+fn cache_directory() -> Option<PathBuf> {
     let mut hasher = DefaultHasher::new();
     hasher.write(LIBRARY);
-    Some(cache.join(format!("gable/{:016x}", hasher.finish())))
+    Some(user_cache()?.join(format!("{:016x}", hasher.finish())))
 }
 
 fn unpack_into(directory: &Path) -> io::Result<PathBuf> {

@@ -14,7 +14,7 @@ const NAMES: &[&str] = &[
     "HBMBw", "MALLBw", "L2Bw", "L1Bw", "L0Bw", "LDSBw",
     "FP8Flops", "FP16Flops", "BF16Flops", "FP32Flops", "FP64Flops", "I8Ops", "I32Ops", "I64Ops",
     "MFMAF4Flops", "MFMAF6Flops", "MFMAF6F4Flops", "MFMAF8Flops", "MFMAF16Flops", "MFMABF16Flops",
-    "MFMAF32Flops", "MFMAF64Flops", "MFMAI8Ops",
+    "MFMATF32Flops", "MFMAF32Flops", "MFMAF64Flops", "MFMAI8Ops",
     "WMMAF4Flops", "WMMAF6Flops", "WMMAF6F4Flops", "WMMAF8Flops", "WMMAF16Flops", "WMMABF16Flops",
     "WMMAF32Flops", "WMMAF64Flops", "WMMAI8Ops",
 ];

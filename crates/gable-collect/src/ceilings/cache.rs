@@ -1,0 +1,203 @@
+//! Keeps each device's ceilings between runs, and lets one process at a time measure a device.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::{Ceiling, Measured, Step};
+use crate::runtime::user_cache;
+
+/// Power limits and cooling change without any sign that a key could hold.
+const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// What a cached result must match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    device: String,
+    conditions: u64,
+}
+
+impl Key {
+    /// `device` tells the hardware from any other on this host. `conditions` is all else that
+    /// the result depends on, such as clocks, the driver and the benchmarks' code.
+    pub fn new(device: &str, conditions: impl Hash) -> Self {
+        let host = rustix::system::uname();
+        Self {
+            device: format!("{} {device}", host.nodename().to_string_lossy()),
+            conditions: hash((env!("CARGO_PKG_VERSION"), host.release(), conditions)),
+        }
+    }
+
+    fn file(&self, directory: &Path, extension: &str) -> PathBuf {
+        directory.join(format!("{:016x}.{extension}", hash(&self.device)))
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    key: Key,
+    measured_at: SystemTime,
+    ceilings: Vec<Ceiling>,
+}
+
+/// The cache. Nothing that is wrong with it stops a measurement.
+pub struct Cache {
+    /// Tried in this order.
+    directories: Vec<PathBuf>,
+    reuse: bool,
+}
+
+impl Cache {
+    /// The user's cache or, where that cannot be written, one in the temporary directory.
+    /// Without `reuse` it measures every time, and keeps the result for others.
+    pub fn new(reuse: bool) -> Self {
+        let user = rustix::process::geteuid().as_raw();
+        let temporary = std::env::temp_dir().join(format!("gable-ceilings-{user}"));
+        let own = user_cache().map(|cache| cache.join("ceilings"));
+        Self { directories: own.into_iter().chain([temporary]).collect(), reuse }
+    }
+
+    /// The ceilings that were kept for `key`, or else those that `measure` gives.
+    pub fn get_or_measure<E>(
+        &self,
+        key: &Key,
+        progress: &dyn Fn(Step<'_>),
+        measure: impl FnOnce() -> Result<Measured, E>,
+    ) -> Result<Measured, E> {
+        let mut directories = self.directories.iter();
+        let locked = directories.find_map(|it| Some((it, lock(it, key, progress).ok()?)));
+        if let Some(ceilings) = locked.as_ref().filter(|_| self.reuse).and_then(|it| read(it.0, key))
+        {
+            return Ok(Measured { ceilings, failures: Vec::new(), is_cached: true });
+        }
+        let measured = measure()?;
+        if let Some((directory, _lock)) = locked
+            && measured.warnings().is_empty()
+        {
+            let _ = store(directory, key, &measured.ceilings);
+        }
+        Ok(measured)
+    }
+}
+
+/// Waits for this process's turn at the device. The lock ends with the file, or with the process.
+fn lock(directory: &Path, key: &Key, progress: &dyn Fn(Step<'_>)) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    // Another user could have made it first, in the temporary directory.
+    if directory.symlink_metadata()?.uid() != rustix::process::geteuid().as_raw() {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    let file = File::create(key.file(directory, "lock"))?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => {
+            progress(Step::Waiting);
+            file.lock()?;
+        }
+        Err(TryLockError::Error(error)) => return Err(error),
+    }
+    Ok(file)
+}
+
+fn read(directory: &Path, key: &Key) -> Option<Vec<Ceiling>> {
+    let entry: Entry = serde_json::from_slice(&fs::read(key.file(directory, "json")).ok()?).ok()?;
+    (entry.key == *key && entry.measured_at.elapsed().ok()? < LIFETIME).then_some(entry.ceilings)
+}
+
+fn store(directory: &Path, key: &Key, ceilings: &[Ceiling]) -> io::Result<()> {
+    let entry = Entry { key: key.clone(), measured_at: SystemTime::now(), ceilings: ceilings.into() };
+    let mut file = NamedTempFile::new_in(directory)?;
+    file.write_all(&serde_json::to_vec(&entry)?)?;
+    file.persist(key.file(directory, "json"))?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    fn cache_in(directories: &[&Path]) -> Cache {
+        Cache { directories: directories.iter().map(|it| it.to_path_buf()).collect(), reuse: true }
+    }
+
+    fn sampled(rates: &[f64]) -> Measured {
+        let ceilings = Vec::from_iter(Ceiling::of_samples("HBMBw", rates.iter().copied()));
+        Measured { ceilings, ..Measured::default() }
+    }
+
+    /// The roof that the cache gives, where a new measurement would give `fresh`.
+    fn roof(cache: &Cache, key: &Key, fresh: Measured) -> f64 {
+        let Ok(measured) = cache.get_or_measure(key, &|_| (), || Ok::<_, Infallible>(fresh));
+        measured.ceilings[0].best
+    }
+
+    #[test]
+    fn an_entry_serves_only_its_own_device_and_conditions() {
+        let directory = tempfile::tempdir().unwrap();
+        let cache = cache_in(&[directory.path()]);
+        let key = Key::new("GPU 0", "driver 1");
+        assert_eq!(roof(&cache, &key, sampled(&[1.0])), 1.0);
+        assert_eq!(roof(&cache, &Key::new("GPU 1", "driver 1"), sampled(&[2.0])), 2.0);
+        assert_eq!(roof(&cache, &key, sampled(&[3.0])), 1.0);
+        let afresh = Cache { reuse: false, ..cache_in(&[directory.path()]) };
+        assert_eq!(roof(&afresh, &key, sampled(&[4.0])), 4.0);
+        assert_eq!(roof(&cache, &key, sampled(&[5.0])), 4.0);
+        assert_eq!(roof(&cache, &Key::new("GPU 0", "driver 2"), sampled(&[6.0])), 6.0);
+    }
+
+    #[test]
+    fn an_old_or_damaged_entry_is_measured_again() {
+        let directory = tempfile::tempdir().unwrap();
+        let (cache, key) = (cache_in(&[directory.path()]), Key::new("GPU 0", ()));
+        let measured_at = SystemTime::now() - LIFETIME;
+        let old = Entry { key: key.clone(), measured_at, ceilings: sampled(&[1.0]).ceilings };
+        for text in [serde_json::to_string(&old).unwrap(), "{\"key\":".into()] {
+            fs::write(key.file(directory.path(), "json"), text).unwrap();
+            assert_eq!(roof(&cache, &key, sampled(&[2.0])), 2.0);
+        }
+    }
+
+    #[test]
+    fn a_disturbed_or_partial_result_is_not_kept() {
+        let directory = tempfile::tempdir().unwrap();
+        let (cache, key) = (cache_in(&[directory.path()]), Key::new("GPU 0", ()));
+        let failures = vec![("L2Bw".into(), "out of memory".into())];
+        assert_eq!(roof(&cache, &key, sampled(&[9.0, 4.0, 4.0])), 9.0);
+        assert_eq!(roof(&cache, &key, Measured { failures, ..sampled(&[8.0]) }), 8.0);
+        assert_eq!(roof(&cache, &key, sampled(&[7.0])), 7.0);
+    }
+
+    #[test]
+    fn many_at_once_measure_once_even_without_a_home() {
+        let directory = tempfile::tempdir().unwrap();
+        let unwritable = Path::new("/dev/null/cache");
+        let (cache, key) = (cache_in(&[unwritable, directory.path()]), Key::new("GPU 0", ()));
+        let runs = AtomicUsize::new(0);
+        let measure = || {
+            std::thread::sleep(Duration::from_millis(20));
+            Ok::<_, Infallible>(sampled(&[1.0 + runs.fetch_add(1, Ordering::Relaxed) as f64]))
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| cache.get_or_measure(&key, &|_| (), measure));
+            }
+        });
+        assert_eq!(runs.into_inner(), 1);
+        assert_eq!(roof(&cache_in(&[unwritable]), &key, sampled(&[5.0])), 5.0);
+    }
+}

@@ -1,0 +1,68 @@
+//! Ceilings: the bandwidths and arithmetic rates that a device reaches in our own benchmarks.
+
+mod cache;
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+pub use cache::{Cache, Key};
+pub use gable_formats::ceiling_table::{Ceiling, FILE_NAME};
+use gable_model::{Warning, WarningKind};
+
+/// A benchmark whose middle sample is below this share of its best did not have the device alone.
+const STEADY_SHARE: f64 = 0.75;
+
+/// News for the user.
+#[derive(Clone, Copy, Debug)]
+pub enum Step<'a> {
+    /// Another process is measuring this device, and its result is awaited.
+    Waiting,
+    /// A benchmark is about to run.
+    Measuring {
+        /// The ceiling's column name.
+        name: &'a str,
+        /// Which, from 1.
+        number: usize,
+        /// How many there are.
+        of: usize,
+    },
+}
+
+/// The ceilings of one device.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Measured {
+    /// One that the device cannot have, or that failed, is absent.
+    pub ceilings: Vec<Ceiling>,
+    /// The ceilings that should have been measured and were not, each with the cause.
+    pub failures: Vec<(String, String)>,
+    /// Whether an earlier run measured them.
+    pub is_cached: bool,
+}
+
+impl Measured {
+    /// Writes [`FILE_NAME`] into a workload directory, as the row of `device`.
+    pub fn write(&self, directory: &Path, device: u32) -> io::Result<()> {
+        let file = File::create(directory.join(FILE_NAME))?;
+        gable_formats::ceiling_table::write(file, device, &self.ceilings)
+    }
+
+    /// Why these ceilings are incomplete or in doubt. Only a result without warnings is cached.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let by_cause = self.failures.chunk_by(|a, b| a.1 == b.1).map(|failures| {
+            let names = Vec::from_iter(failures.iter().map(|(name, _)| name.as_str())).join(", ");
+            let message = format!("could not measure {names}: {}", failures[0].1);
+            Warning::new(WarningKind::MissingData, message)
+        });
+        let unsteady = self.ceilings.iter().filter(|it| it.median < STEADY_SHARE * it.best);
+        let unsteady = Vec::from_iter(unsteady.map(|it| it.name.as_str())).join(", ");
+        let doubt = (!unsteady.is_empty()).then(|| {
+            let message = format!(
+                "the benchmarks of {unsteady} were unsteady, so those roofs may be too low; is \
+                 another program using the device?"
+            );
+            Warning::new(WarningKind::ImplausibleValue, message)
+        });
+        by_cause.chain(doubt).collect()
+    }
+}
