@@ -19,7 +19,8 @@ use std::ptr::null;
 use std::sync::OnceLock;
 
 use layout::{Call, Parameters};
-use library::{Library, call};
+pub use library::Library;
+use library::call;
 
 /// Names the CUPTI library that the runtime loads when its program has not loaded one.
 pub const LIBRARY_VARIABLE: &str = "GABLE_CUPTI";

@@ -39,8 +39,9 @@ macro_rules! call {
 }
 pub(crate) use call;
 
+/// A loaded library. It is never unloaded.
 #[derive(Debug)]
-pub(crate) struct Library(NonNull<c_void>);
+pub struct Library(NonNull<c_void>);
 
 // SAFETY: the loader's functions are thread-safe, and the handle is never closed.
 unsafe impl Send for Library {}
@@ -48,7 +49,8 @@ unsafe impl Send for Library {}
 unsafe impl Sync for Library {}
 
 impl Library {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    /// Loads the file at `path`, or searches for a bare name.
+    pub fn open(path: &Path) -> Result<Self> {
         Self::open_with(path, RTLD_LAZY).ok_or_else(|| {
             // SAFETY: `dlerror` returns null or a string, which is copied at once.
             let cause = unsafe { text(dlerror()) }.unwrap_or(c"cannot be loaded");
@@ -66,7 +68,8 @@ impl Library {
         NonNull::new(unsafe { dlopen(path.as_ptr(), flags) }).map(Self)
     }
 
-    pub(crate) fn symbol(&self, name: &CStr) -> Result<NonNull<c_void>> {
+    /// The address of one of its functions.
+    pub fn symbol(&self, name: &CStr) -> Result<NonNull<c_void>> {
         // SAFETY: the handle is open and the name is a C string.
         NonNull::new(unsafe { dlsym(self.0.as_ptr(), name.as_ptr()) })
             .ok_or_else(|| Error::other(format!("the library has no {}", name.to_string_lossy())))
@@ -86,7 +89,7 @@ impl Library {
 
     /// Turns the status of `function` into a result. `namer` is the library's function that takes
     /// a status and stores a pointer to its name.
-    pub(crate) fn check(&self, function: &CStr, code: u32, namer: &CStr) -> Result<()> {
+    pub fn check(&self, function: &CStr, code: u32, namer: &CStr) -> Result<()> {
         if code == 0 {
             return Ok(());
         }

@@ -50,6 +50,9 @@ enum Verb {
 
 fn run() -> anyhow::Result<ExitCode> {
     let words: Vec<_> = std::env::args_os().collect();
+    if let Some(done) = gable_collect::ceilings::run_job(&words) {
+        return Ok(done.map(|()| ExitCode::SUCCESS)?);
+    }
     if let Some(tool) = words.first().and_then(|program| shims::tool_named(program.as_ref())) {
         return tool(words);
     }

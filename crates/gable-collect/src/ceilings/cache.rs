@@ -78,7 +78,8 @@ impl Cache {
     ) -> Result<Measured, E> {
         let mut directories = self.directories.iter();
         let locked = directories.find_map(|it| Some((it, lock(it, key, progress).ok()?)));
-        if let Some(ceilings) = locked.as_ref().filter(|_| self.reuse).and_then(|it| read(it.0, key))
+        if let Some(ceilings) =
+            locked.as_ref().filter(|_| self.reuse).and_then(|it| read(it.0, key))
         {
             return Ok(Measured { ceilings, failures: Vec::new(), is_cached: true });
         }
@@ -117,7 +118,8 @@ fn read(directory: &Path, key: &Key) -> Option<Vec<Ceiling>> {
 }
 
 fn store(directory: &Path, key: &Key, ceilings: &[Ceiling]) -> io::Result<()> {
-    let entry = Entry { key: key.clone(), measured_at: SystemTime::now(), ceilings: ceilings.into() };
+    let entry =
+        Entry { key: key.clone(), measured_at: SystemTime::now(), ceilings: ceilings.into() };
     let mut file = NamedTempFile::new_in(directory)?;
     file.write_all(&serde_json::to_vec(&entry)?)?;
     file.persist(key.file(directory, "json"))?;

@@ -1,6 +1,7 @@
 //! Ceilings: the bandwidths and arithmetic rates that a device reaches in our own benchmarks.
 
 mod cache;
+mod gpu;
 
 use std::fs::File;
 use std::io;
@@ -9,6 +10,7 @@ use std::path::Path;
 pub use cache::{Cache, Key};
 pub use gable_formats::ceiling_table::{Ceiling, FILE_NAME};
 use gable_model::{Warning, WarningKind};
+pub use gpu::{GpuError, KNOWN_KERNEL, KnownKernel, of_gpu, run_job};
 
 /// A benchmark whose middle sample is below this share of its best did not have the device alone.
 const STEADY_SHARE: f64 = 0.75;

@@ -1,0 +1,112 @@
+//! Measures a GPU through its vendor's driver. No toolkit is needed on NVIDIA, and only HIP's own
+//! libraries on AMD.
+
+mod amd;
+mod api;
+mod benchmark;
+mod hiprtc;
+mod job;
+mod nvidia;
+#[cfg(test)]
+mod tests;
+
+use gable_model::{Device, Vendor};
+pub use job::{KNOWN_KERNEL, KnownKernel, run_job};
+
+use super::{Cache, Ceiling, Key, Measured, Step};
+use api::{Api, Module, Session};
+use benchmark::{Benchmark, Shape};
+
+/// Far more than any cache holds, and a millisecond's traffic on the fastest memory.
+const BUFFER_BYTES: u64 = 4 << 30;
+/// With less, caches would serve a noticeable part of the DRAM benchmarks.
+const LEAST_BUFFER_IN_L2S: u64 = 16;
+/// Two FP16 ones. No sum or exclusive-or of copies gives the value on which kernels would store.
+const FILL_WORD: u32 = 0x3c00_3c00;
+
+/// Why a GPU could not be measured.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct GpuError(String);
+
+/// The ceilings of `device`, which is number `ordinal` to CUDA or HIP in this process.
+///
+/// The executable must pass its arguments to [`run_job`] before anything else.
+pub fn of_gpu(
+    device: &Device,
+    ordinal: u32,
+    cache: &Cache,
+    progress: &dyn Fn(Step<'_>),
+) -> Result<Measured, GpuError> {
+    let is_hip = device.vendor == Vendor::Amd;
+    let l2_bytes = spec(device, "gpu_l2")? as u64 * 1024;
+    let list = if is_hip { amd::benchmarks } else { nvidia::benchmarks };
+    let benchmarks = list(&device.arch, l2_bytes);
+    let api = Api::open(is_hip, ordinal)?;
+    let conditions = (format!("{device:?}"), api.version()?, &benchmarks, amd::KERNELS);
+    cache.get_or_measure(&Key::new(&api.identity()?, conditions), progress, || {
+        let code = is_hip.then(|| job::compile_in_child(&device.arch)).transpose()?;
+        let mut session = api.session()?;
+        // Half is left, for a display or whatever else shares the device.
+        let buffer_bytes = BUFFER_BYTES.min(session.free_bytes()? / 2).max(l2_bytes);
+        session.allocate(buffer_bytes)?;
+        session.fill(buffer_bytes, FILL_WORD)?;
+        let module = code.map(|code| session.load(&code)).transpose()?;
+        let compute_units = spec(device, "cu_per_gpu")? as u32;
+        Ok(Bench { session, module, compute_units, l2_bytes, buffer_bytes }
+            .run(&benchmarks, progress))
+    })
+}
+
+fn spec(device: &Device, name: &str) -> Result<f64, GpuError> {
+    let unknown = || GpuError(format!("the {name} of {} is not known", device.model));
+    device.specs.get(name).copied().ok_or_else(unknown)
+}
+
+/// A device that is ready for benchmarks.
+struct Bench<'a> {
+    session: Session<'a>,
+    /// All of AMD's kernels. NVIDIA's load one by one, so a driver can refuse one and run the rest.
+    module: Option<Module>,
+    compute_units: u32,
+    l2_bytes: u64,
+    buffer_bytes: u64,
+}
+
+impl Bench<'_> {
+    fn run(mut self, benchmarks: &[Benchmark], progress: &dyn Fn(Step<'_>)) -> Measured {
+        let groups = Vec::from_iter(benchmarks.chunk_by(|a, b| a.ceiling == b.ceiling));
+        let mut measured = Measured::default();
+        for (done, variants) in groups.iter().enumerate() {
+            let name = variants[0].ceiling;
+            progress(Step::Measuring { name, number: done + 1, of: groups.len() });
+            let (mut ceilings, mut cause) = (Vec::new(), String::new());
+            for benchmark in *variants {
+                match self.sample(benchmark) {
+                    Ok(ceiling) => ceilings.push(ceiling),
+                    Err(error) => cause = error.0,
+                }
+            }
+            match ceilings.into_iter().max_by(|a, b| a.best.total_cmp(&b.best)) {
+                Some(ceiling) => measured.ceilings.push(ceiling),
+                None => measured.failures.push((name.to_owned(), cause)),
+            }
+        }
+        measured
+    }
+
+    fn sample(&mut self, benchmark: &Benchmark) -> Result<Ceiling, GpuError> {
+        let needed = (LEAST_BUFFER_IN_L2S * self.l2_bytes).min(BUFFER_BYTES);
+        if matches!(benchmark.shape, Shape::Stream { .. }) && self.buffer_bytes < needed {
+            return Err(GpuError(format!("it needs {} MiB of free memory", (2 * needed) >> 20)));
+        }
+        let module = match self.module {
+            Some(module) => module,
+            None => self.session.load(benchmark.source.as_bytes())?,
+        };
+        let rates =
+            benchmark.sample(&mut self.session, module, self.compute_units, self.buffer_bytes)?;
+        Ceiling::of_samples(benchmark.ceiling, rates)
+            .ok_or_else(|| GpuError("the device's clock did not advance".into()))
+    }
+}
