@@ -3,6 +3,7 @@
 mod join;
 mod libraries;
 mod machine;
+mod packing;
 mod plan;
 mod profile;
 mod profiler;
@@ -12,6 +13,7 @@ use std::io;
 
 pub use libraries::find_cupti;
 pub use machine::{Gpu, Machine, permission_advice};
+pub use plan::plan_for_architecture;
 pub use profile::Profile;
 pub use profiler::{Profiler, Step};
 
@@ -41,6 +43,14 @@ pub enum NvidiaError {
         reason: String,
         /// The CUDA that the driver belongs to.
         driver_major: u32,
+    },
+    /// A plan was asked for without a GPU.
+    #[error("cannot plan for {arch}: {reason}")]
+    CannotPlan {
+        /// Such as `sm_90`.
+        arch: String,
+        /// The cause and the fix.
+        reason: String,
     },
     /// CUPTI or the driver refused.
     #[error("{}", machine::explain(.0))]

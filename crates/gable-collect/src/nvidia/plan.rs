@@ -1,56 +1,94 @@
-//! Packs counters into passes. Only CUPTI knows what fits together, so it is asked.
+//! The passes that counters take on a chip. Only CUPTI knows what fits together, so it is asked.
 
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 
 use gable_cupti::metrics::Schedule;
 use gable_cupti::{Cupti, Error};
 
-/// Hopper's count of cycles in which tensor cores worked on any type but FP64.
+use super::packing::{Packer, Packing, PassCount};
+use super::{NvidiaError, find_cupti};
+use crate::profile::{Counters, Plan};
+
+/// Hopper's count of cycles in which tensor cores worked on any type but FP64. A launch without
+/// any has zero for every counter of [`Plan::matrix_passes`].
 pub(super) const TENSOR_ACTIVITY: &str = "sm__pipe_tensor_type_hmma_hgmma_qgmma_imma_igmma_bmma_\
     bgmma_cycles_active.avg.pct_of_peak_sustained_elapsed";
 
-/// The counters of each run.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Plan {
-    pub passes: Vec<Vec<String>>,
-    /// Tensor operations take as many passes as all the rest, and are zero without
-    /// [`TENSOR_ACTIVITY`]. So these run only if the other passes saw some.
-    pub tensor_passes: Vec<Vec<String>>,
-    /// Counters that the chip lacks, or cannot give in one pass.
-    pub unavailable: Vec<String>,
+/// A chip of each architecture, to plan for when there is no GPU to ask.
+const CHIPS: [(&str, &CStr); 11] = [
+    ("sm_75", c"TU104"),
+    ("sm_80", c"GA100"),
+    ("sm_86", c"GA102"),
+    ("sm_87", c"GA10B"),
+    ("sm_89", c"AD102"),
+    ("sm_90", c"GH100"),
+    ("sm_100", c"GB100"),
+    ("sm_103", c"GB110"),
+    ("sm_110", c"GB10B"),
+    ("sm_120", c"GB202"),
+    ("sm_121", c"GB20B"),
+];
+
+/// The plan for an architecture such as `sm_90`. It needs CUPTI, but no GPU and no driver.
+pub fn plan_for_architecture(arch: &str, counters: &Counters) -> Result<Plan, NvidiaError> {
+    let cannot = |reason: String| NvidiaError::CannotPlan { arch: arch.into(), reason };
+    let Some((_, chip)) = CHIPS.iter().find(|(known, _)| *known == arch) else {
+        return Err(cannot(format!("choose one of {}", CHIPS.map(|(arch, _)| arch).join(", "))));
+    };
+    let fix = "run `pip install 'nvidia-cuda-cupti==13.0.*'`, which needs no GPU, or set \
+        GABLE_CUPTI to such a libcupti.so";
+    let cupti = find_cupti(u32::MAX, None).map_err(|error| match error {
+        NvidiaError::NoCupti { reason, .. } => {
+            cannot(format!("only CUPTI knows which counters fit a pass, and {reason}; {fix}"))
+        }
+        other => other,
+    })?;
+    for_chip(&cupti, chip, counters).map_err(|error| {
+        let path = cupti.path().display();
+        cannot(format!("{path} is too old for this chip, or wants a driver ({error}); {fix}"))
+    })
 }
 
-/// How many passes some counters take together; `None` if the chip lacks one.
-type Passes<'a> = &'a dyn Fn(&[&str]) -> Result<Option<usize>, Error>;
+pub(super) fn for_chip(cupti: &Cupti, chip: &CStr, counters: &Counters) -> Result<Plan, Error> {
+    plan(counters, &|counters| {
+        Schedule::new(cupti, chip, counters)?.map(|schedule| schedule.passes()).transpose()
+    })
+}
 
-impl Plan {
-    pub(super) fn for_chip(cupti: &Cupti, chip: &CStr, counters: &[String]) -> Result<Self, Error> {
-        Self::new(counters, &|counters| {
-            Schedule::new(cupti, chip, counters)?.map(|schedule| schedule.passes()).transpose()
-        })
+fn plan(counters: &Counters, ask: PassCount<'_>) -> Result<Plan, Error> {
+    let all = BTreeSet::from_iter(counters.groups.iter().flatten().map(String::as_str));
+    let mut possible = Vec::from_iter(all);
+    let mut packer = Packer::new(ask);
+    let unavailable = packer.impossible(&possible)?;
+    possible.retain(|counter| !unavailable.contains(counter));
+
+    let (mut tensor, mut first): (Vec<_>, Vec<_>) =
+        possible.iter().partition(|counter| needs_tensor_activity(counter));
+    if first.is_empty() || tensor.is_empty() || !packer.fits(&[TENSOR_ACTIVITY])? {
+        (first, tensor) = (possible, Vec::new());
+    } else if !first.contains(&TENSOR_ACTIVITY) {
+        first.push(TENSOR_ACTIVITY);
     }
 
-    fn new(counters: &[String], passes: Passes<'_>) -> Result<Self, Error> {
-        let can_skip = passes(&[TENSOR_ACTIVITY])? == Some(1);
-        let (mut first, mut tensor, mut unavailable) = (Vec::new(), Vec::new(), Vec::new());
-        for counter in counters {
-            if passes(&[counter])? != Some(1) {
-                unavailable.push(counter.clone());
-            } else if can_skip && needs_tensor_activity(counter) {
-                tensor.push(counter.as_str());
-            } else {
-                first.push(counter.as_str());
-            }
-        }
-        if !tensor.is_empty() && !first.contains(&TENSOR_ACTIVITY) {
-            first.push(TENSOR_ACTIVITY);
-        }
-        Ok(Self {
-            passes: pack(&first, passes)?,
-            tensor_passes: pack(&tensor, passes)?,
-            unavailable,
-        })
+    let mut passes = packer.pack(&first)?;
+    packer.gather(&mut passes, &groups_among(counters, &first))?;
+    for pass in &mut passes {
+        tensor = packer.fill(pass, &tensor)?;
     }
+    Ok(Plan {
+        passes: owned(passes),
+        matrix_passes: owned(packer.pack(&tensor)?),
+        unavailable: unavailable.into_iter().map(String::from).collect(),
+    })
+}
+
+/// What each metric has of `chosen`, without what is as exact in any pass.
+fn groups_among<'a>(counters: &'a Counters, chosen: &[&str]) -> Vec<BTreeSet<&'a str>> {
+    let varies = |name: &&str| !name.contains("_sass_") && chosen.contains(name);
+    let groups = counters.groups.iter();
+    let groups = groups.map(|group| group.iter().map(String::as_str).filter(varies).collect());
+    groups.filter(|group: &BTreeSet<_>| group.len() > 1).collect()
 }
 
 fn needs_tensor_activity(counter: &str) -> bool {
@@ -59,36 +97,9 @@ fn needs_tensor_activity(counter: &str) -> bool {
         && !counter.contains("fp64")
 }
 
-/// Tries a few orders, until one takes no more passes than CUPTI's own schedule of them all.
-fn pack(counters: &[&str], passes: Passes<'_>) -> Result<Vec<Vec<String>>, Error> {
-    const ORDERS: usize = 6;
-    let mut best = first_fit(counters, passes)?;
-    let fewest = if best.len() > 1 { passes(counters)?.unwrap_or(0) } else { 1 };
-    let mut order = counters.to_vec();
-    for _ in 1..ORDERS {
-        if best.len() <= fewest {
-            break;
-        }
-        order.rotate_right(counters.len().div_ceil(ORDERS));
-        best = std::cmp::min_by_key(best, first_fit(&order, passes)?, Vec::len);
-    }
-    Ok(best)
-}
-
-/// Puts each counter into the first pass that still has room for it.
-fn first_fit(counters: &[&str], passes: Passes<'_>) -> Result<Vec<Vec<String>>, Error> {
-    let mut groups: Vec<Vec<&str>> = Vec::new();
-    'counters: for &counter in counters {
-        for group in &mut groups {
-            group.push(counter);
-            if passes(group)? == Some(1) {
-                continue 'counters;
-            }
-            group.pop();
-        }
-        groups.push(vec![counter]);
-    }
-    Ok(groups.into_iter().map(|group| group.into_iter().map(String::from).collect()).collect())
+fn owned(packing: Packing<'_>) -> Vec<Vec<String>> {
+    let sorted = |pass| BTreeSet::from_iter(pass).into_iter().map(String::from).collect();
+    packing.into_iter().map(sorted).collect()
 }
 
 #[cfg(test)]
@@ -107,23 +118,43 @@ mod tests {
         Ok(slots.iter().map(|used| used.div_ceil(3)).max())
     }
 
+    fn planned(groups: &[&str]) -> Vec<String> {
+        let groups = groups.iter().map(|group| group.split(' ').map(String::from).collect());
+        let plan = plan(&Counters { groups: groups.collect() }, &passes).unwrap();
+        plan.passes.iter().map(|pass| pass.join(" ")).collect()
+    }
+
+    #[test]
+    fn an_order_that_wastes_a_pass_is_improved() {
+        assert_eq!(planned(&["a1x", "a1y", "a1z", "a2x", "a2y", "a2z"]).len(), 3);
+    }
+
+    #[test]
+    fn a_ratio_shares_a_pass_unless_that_costs_one() {
+        assert_eq!(planned(&["a1z b1z", "a1w", "a1x", "a1y"]), ["a1w a1x a1y", "a1z b1z"]);
+        assert_eq!(planned(&["a1x a1y a1z", "a2x", "a2y", "a2z"]).len(), 3);
+    }
+
     proptest! {
-        #![proptest_config(gable_testkit::seeded(64))]
+        #![proptest_config(gable_testkit::seeded(128))]
 
         #[test]
-        fn no_counter_is_lost_and_no_pass_overflows(
-            counters in prop::collection::btree_set("[a-d][1-4][a-z]", 0..30)
+        fn no_counter_is_lost_no_pass_overflows_and_ratios_cost_nothing(
+            groups in prop::collection::vec(prop::collection::btree_set("[a-d][1-4][a-e]", 1..4), 0..15)
         ) {
-            let counters = Vec::from_iter(counters);
-            let plan = Plan::new(&counters, &passes).unwrap();
-            for pass in &plan.passes {
+            let counters = Counters { groups };
+            let all = counters.all();
+            let found = plan(&counters, &passes).unwrap();
+            for pass in &found.passes {
                 prop_assert_eq!(passes(&pass.iter().map(String::as_str).collect::<Vec<_>>()), Ok(Some(1)));
             }
+            let alone = Counters { groups: all.iter().map(|name| [name.clone()].into()).collect() };
+            prop_assert!(found.passes.len() <= plan(&alone, &passes).unwrap().passes.len());
             let impossible = |name: &&String| name.starts_with('d') || name.contains('4');
-            prop_assert!(plan.unavailable.iter().eq(counters.iter().filter(impossible)));
-            let mut placed = [plan.passes.concat(), plan.unavailable].concat();
+            prop_assert!(found.unavailable.iter().eq(all.iter().filter(impossible)));
+            let mut placed = [found.passes.concat(), found.unavailable].concat();
             placed.sort();
-            prop_assert_eq!(placed, counters);
+            prop_assert_eq!(placed, all);
         }
     }
 }

@@ -12,10 +12,11 @@ use gable_model::WarningKind;
 use gable_wire::records::{CHIP_SETTING, PACE_SETTING, PROFILE_SETTING, Pace};
 use gable_wire::{RECORDING_VARIABLE, Recording};
 
-use super::plan::{Plan, TENSOR_ACTIVITY};
+use super::plan::{self, TENSOR_ACTIVITY};
 use super::run::Run;
 use super::{Machine, NvidiaError, Profile, find_cupti};
 use crate::launch::{self, Outcome, Program};
+use crate::profile::Counters;
 use crate::runtime::Runtime;
 
 /// How much of a failed rerun's output is shown.
@@ -94,7 +95,7 @@ impl<'a> Profiler<'a> {
 
     /// Reruns the program until it has given all `counters`. What cannot be had becomes a warning,
     /// and what was collected stays.
-    pub fn count(&self, profile: &mut Profile, counters: &[String]) {
+    pub fn count(&self, profile: &mut Profile, counters: &Counters) {
         if profile.can_go_on()
             && profile.timed().launches().next().is_some()
             && let Err(error) = self.try_count(profile, counters)
@@ -109,29 +110,29 @@ impl<'a> Profiler<'a> {
         profile.warn_of_gaps();
     }
 
-    fn try_count(&self, profile: &mut Profile, counters: &[String]) -> Result<(), NvidiaError> {
+    fn try_count(&self, profile: &mut Profile, counters: &Counters) -> Result<(), NvidiaError> {
         // The program's own CUPTI is best, unless it is too old to see this driver's launches.
         let own = profile.timed().cupti.as_deref().map(Cupti::open).transpose()?;
         let own = own.filter(|own| own.cuda_major() >= self.cupti.cuda_major());
         let cupti = own.as_ref().unwrap_or(&self.cupti);
         self.machine.check_can_count(cupti)?;
         let chip = cupti.chip_name(profile.gpu().ordinal)?;
-        let plan = Plan::for_chip(cupti, &chip, counters)?;
+        let plan = plan::for_chip(cupti, &chip, counters)?;
         let chip = chip.to_string_lossy();
         if !plan.unavailable.is_empty() {
             let message = format!("{chip} cannot count {}", plan.unavailable.join(", "));
             profile.warn(WarningKind::MissingData, message);
         }
         self.run_passes(profile, cupti, &chip, &plan.passes)?;
-        if plan.tensor_passes.is_empty() || !profile.can_go_on() {
+        if plan.matrix_passes.is_empty() || !profile.can_go_on() {
             return Ok(());
         }
         if !profile.counted_any(TENSOR_ACTIVITY) {
-            profile.add_zeros(&plan.tensor_passes.concat(), TENSOR_ACTIVITY);
+            profile.add_zeros(&plan.matrix_passes.concat(), TENSOR_ACTIVITY);
             return Ok(());
         }
         (self.progress)(Step::TensorCores);
-        self.run_passes(profile, cupti, &chip, &plan.tensor_passes)
+        self.run_passes(profile, cupti, &chip, &plan.matrix_passes)
     }
 
     fn run_passes(

@@ -1,6 +1,6 @@
 //! `profile` on NVIDIA GPUs.
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use gable_collect::nvidia::{Machine, NvidiaError, Profile, Profiler, Step};
 use gable_collect::output_directory;
 use gable_collect::profile::{Counters, Plan};
@@ -8,8 +8,8 @@ use gable_collect::profile::{Counters, Plan};
 use super::{Collected, Job};
 
 /// The passes that `counters` take on an architecture such as `sm_90`, with no GPU.
-pub fn plan(arch: &str, _counters: &Counters) -> anyhow::Result<Plan> {
-    bail!("--plan is not available for {arch}")
+pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
+    Ok(gable_collect::nvidia::plan_for_architecture(arch, counters)?)
 }
 
 /// Runs the program, and writes the workload.
@@ -27,7 +27,7 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
         Err(error) => return Err(error.into()),
     };
     let counters = job.counters.on(&profile.gpu().device.arch)?;
-    profiler.count(&mut profile, &counters.all());
+    profiler.count(&mut profile, &counters);
 
     output_directory::prepare(directory, true, Profile::owns)?;
     (profile.write(directory, &request.blocks))
