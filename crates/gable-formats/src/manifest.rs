@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use gable_model::{Device, Warning};
+use gable_model::{Device, Places, Warning};
 use serde::{Deserialize, Serialize};
 
 /// The file's name in a workload directory.
@@ -48,6 +48,9 @@ pub struct Manifest {
     pub blocks: Vec<String>,
     /// The runs of the program that finished. The first has no counters and gives the times.
     pub passes: Vec<Pass>,
+    /// Its kernels' lines of source.
+    #[serde(default, skip_serializing_if = "Places::is_empty")]
+    pub places: Places,
     /// What went wrong.
     #[serde(default)]
     pub warnings: Vec<Warning>,

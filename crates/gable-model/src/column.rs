@@ -29,3 +29,6 @@ pub const LAUNCH: [&str; 8] = [
     ACCUMULATION_REGISTERS,
     SCALAR_REGISTERS,
 ];
+
+/// How many calls a row stands for, if not one. Its other values are then their totals.
+pub const CALLS: &str = "Calls";

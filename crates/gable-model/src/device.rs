@@ -12,6 +12,8 @@ pub enum Vendor {
     Amd,
     /// An NVIDIA GPU.
     Nvidia,
+    /// A CPU, whoever made it.
+    Cpu,
 }
 
 /// A device and its specifications.

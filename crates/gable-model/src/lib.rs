@@ -16,4 +16,4 @@ pub use device::{Ceilings, Device, Vendor};
 pub use pc_samples::InstructionSamples;
 pub use symbol::{demangled, without_signature};
 pub use warning::{Warning, WarningKind};
-pub use workload::{BatchVisitor, DispatchSource, ScanError, Workload};
+pub use workload::{BatchVisitor, DispatchSource, MOST_TIME, Places, ScanError, Workload};

@@ -1,6 +1,6 @@
 //! A counter recording, opened but not yet read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::{Batch, Ceilings, Device, Warning};
 
@@ -31,6 +31,13 @@ pub trait DispatchSource: Send + Sync {
     }
 }
 
+/// Where in the source each kernel does things: by kernel, and then by topic, a text such as
+/// `solver.c:42`. The topic [`MOST_TIME`] is where its time goes; rules name the others.
+pub type Places = BTreeMap<String, BTreeMap<String, String>>;
+
+/// The topic of a kernel's hottest line.
+pub const MOST_TIME: &str = "time";
+
 /// One profiled run of a program.
 pub struct Workload {
     /// What it ran on.
@@ -41,6 +48,8 @@ pub struct Workload {
     pub details: Vec<(String, String)>,
     /// The panels that counters were collected for, as ids or aliases; empty for all.
     pub recorded_blocks: Vec<String>,
+    /// Its kernels' lines of source, as far as they are known.
+    pub places: Places,
     /// What was found wrong or repaired while opening it.
     pub warnings: Vec<Warning>,
     /// The dispatches.

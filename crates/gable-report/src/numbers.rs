@@ -60,6 +60,8 @@ pub fn with_unit(number: f64, unit: &str) -> String {
         "FLOPs" => scaled(number, "FLOP"),
         "IOPs" => scaled(number, "IOP"),
         "GB/s" | "GFLOP/s" | "GIOP/s" => scaled(number * 1e9, &unit[1..]),
+        "threads" if number == 1.0 => "one thread".to_owned(),
+        "G/s" => format!("{} billion a second", significant(number)),
         "FLOPs/Byte" => format!("{} FLOP/B", significant(number)),
         _ if number.fract() == 0.0 => format!("{number} {unit}").trim_end().to_owned(),
         _ => format!("{} {unit}", significant(number)).trim_end().to_owned(),

@@ -45,6 +45,7 @@ impl Profile {
         let gpus = busiest_kind(&machine.gpus, &timed).ok_or(NvidiaError::HiddenDevice)?;
         let (major, minor) = machine.cuda_version;
         let manifest = Manifest {
+            places: Default::default(),
             format_version: manifest::FORMAT_VERSION,
             gable_version: env!("CARGO_PKG_VERSION").into(),
             device: gpus[0].device.clone(),

@@ -159,6 +159,7 @@ fn describe(
         ceilings: ceilings(directory, &mut warnings),
         details: machine.details,
         recorded_blocks: Vec::new(),
+        places: Default::default(),
         warnings,
         source: Box::new(source),
     })

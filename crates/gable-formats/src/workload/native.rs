@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gable_model::Workload;
+use gable_model::{Vendor, Workload};
 
 use super::layout::Files;
 use super::{Error, OpenOptions, ceilings, recording, specs};
@@ -14,7 +14,7 @@ pub(super) fn open(
     files: &Files,
     options: &OpenOptions,
 ) -> Result<Workload, Error> {
-    let Manifest { mut device, command, blocks, mut warnings, .. } = manifest;
+    let Manifest { mut device, command, blocks, places, mut warnings, .. } = manifest;
     for (key, value) in &options.spec_corrections {
         if !device.specs.contains_key(key) {
             return Err(specs::unknown_key(key, device.specs.keys().map(String::as_str)));
@@ -25,15 +25,19 @@ pub(super) fn open(
     source.gaps_are_expected = true;
     warnings.extend(found);
 
+    let [model, arch] = match device.vendor {
+        Vendor::Cpu => ["cpu_model", "cpu_arch"],
+        _ => ["gpu_model", "gpu_arch"],
+    };
     let identity = [
         ("command", command.join(" ")),
-        ("gpu_model", device.model.clone()),
-        ("gpu_arch", device.arch.clone()),
+        (model, device.model.clone()),
+        (arch, device.arch.clone()),
     ];
     let details = (identity.into_iter().map(|(name, value)| (name.to_owned(), value)))
         .chain(manifest.details)
         .chain(device.specs.iter().map(|(name, value)| (name.clone(), value.to_string())))
         .collect();
     let (ceilings, source) = (ceilings(directory, &mut warnings), Box::new(source));
-    Ok(Workload { device, ceilings, details, recorded_blocks: blocks, warnings, source })
+    Ok(Workload { device, ceilings, details, recorded_blocks: blocks, places, warnings, source })
 }

@@ -12,7 +12,8 @@ use crate::{Unknown, Value};
 pub struct Timing {
     /// How often it was launched.
     pub calls: usize,
-    /// The durations that are known, in order of launch.
+    /// The durations that are known, in order of launch. Calls that were timed together give their
+    /// mean, once.
     pub durations_ns: Vec<f64>,
     /// Their sum.
     pub total_ns: Value,
@@ -47,7 +48,7 @@ pub(super) fn rank(seen: &[Seen]) -> Vec<RankedKernel> {
     let all_ns: f64 = seen.iter().map(|one| one.duration_ns).filter(|ns| ns.is_finite()).sum();
     let kernels = by_name.into_iter().map(|(name, calls)| RankedKernel {
         name: Arc::clone(name),
-        timing: timing(calls.iter().map(|call| call.duration_ns).collect(), all_ns),
+        timing: timing(calls.iter().map(|call| (call.duration_ns, call.calls)), all_ns),
         group: calls[0].group,
     });
     ranked(kernels.collect())
@@ -57,7 +58,10 @@ pub(super) fn rank(seen: &[Seen]) -> Vec<RankedKernel> {
 pub fn timed_kernels(kernels: impl IntoIterator<Item = (Arc<str>, Vec<f64>)>) -> Vec<Kernel> {
     let kernels: Vec<_> = kernels.into_iter().collect();
     let all_ns = kernels.iter().flat_map(|(_, calls)| calls).filter(|ns| is_usable(ns)).sum();
-    let timed = |(name, calls)| RankedKernel { name, timing: timing(calls, all_ns), group: None };
+    let timed = |(name, calls): (_, Vec<f64>)| {
+        let timing = timing(calls.into_iter().map(|ns| (ns, 1)), all_ns);
+        RankedKernel { name, timing, group: None }
+    };
     let kernels = ranked(kernels.into_iter().map(timed).collect()).into_iter().zip(0..);
     kernels
         .map(|(RankedKernel { name, timing, .. }, rank)| Kernel {
@@ -80,17 +84,20 @@ fn is_usable(duration_ns: &f64) -> bool {
     duration_ns.is_finite() && *duration_ns > 0.0
 }
 
-fn timing(mut durations_ns: Vec<f64>, all_ns: f64) -> Timing {
-    let calls = durations_ns.len();
-    durations_ns.retain(is_usable);
+/// Each row is a time, and how many calls took it.
+fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f64) -> Timing {
+    let calls = rows.clone().fold(0_usize, |sum, (_, calls)| sum.saturating_add(calls));
+    let timed = rows.filter(|(ns, _)| is_usable(ns)).map(|(ns, calls)| (ns, calls as f64));
+    let timed_calls: f64 = timed.clone().map(|(_, calls)| calls).sum();
+    let durations_ns: Vec<_> = timed.clone().map(|(ns, calls)| ns / calls).collect();
     let total_ns = if durations_ns.is_empty() {
         Err(Unknown::stated("the recording has no usable times"))
     } else {
-        Ok(durations_ns.iter().sum::<f64>())
+        Ok(timed.map(|(ns, _)| ns).sum::<f64>())
     };
     Timing {
         calls,
-        mean_ns: total_ns.clone().map(|total| total / durations_ns.len() as f64),
+        mean_ns: total_ns.clone().map(|total| total / timed_calls),
         median_ns: total_ns.clone().and_then(|_| quantile(&durations_ns, 0.5)),
         percent: total_ns.clone().and_then(|total| {
             if all_ns > 0.0 { Ok(100.0 * total / all_ns) } else { Err(Unknown::ZeroDivisor) }

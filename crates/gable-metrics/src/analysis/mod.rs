@@ -133,7 +133,11 @@ pub fn analyze(
         let results =
             kernel.group.map(|group| &scanned.groups[group]).map(|totals| KernelResults {
                 quantities: quantities.fill(totals),
-                verdict: verdicts.decide(totals, &kernel.timing),
+                verdict: verdicts.decide(
+                    totals,
+                    &kernel.timing,
+                    workload.places.get(&*kernel.name),
+                ),
                 panels: tables.fill(totals, true),
             });
         Kernel { name: kernel.name, rank, timing: kernel.timing, results }

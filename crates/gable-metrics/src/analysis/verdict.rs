@@ -1,5 +1,7 @@
 //! Applies the catalogue's rules to one kernel.
 
+use std::collections::BTreeMap;
+
 use super::quantities::PlannedQuantity;
 use super::{Measurement, Timing};
 use crate::catalogue::{Rule, Sentence};
@@ -32,6 +34,8 @@ pub struct Finding {
     pub evidence: Vec<Evidence>,
     /// What to try.
     pub advice: String,
+    /// The line of source that it is about, if the recording tells.
+    pub place: Option<String>,
 }
 
 /// A sentence with known values in it.
@@ -51,6 +55,9 @@ impl Verdict {
         evidence.flat_map(|evidence| &evidence.measurements)
     }
 }
+
+/// One kernel's part of [`gable_model::Places`].
+type Places<'a> = Option<&'a BTreeMap<String, String>>;
 
 struct PlannedRule<'a> {
     rule: &'a Rule,
@@ -78,7 +85,7 @@ impl<'a> PlannedRule<'a> {
     }
 
     /// Sentences with an unknown value in them are left out.
-    fn finding(&self, totals: &Totals) -> Finding {
+    fn finding(&self, totals: &Totals, places: Places<'_>) -> Finding {
         let evidence = self.evidence.iter().map(|(sentence, quantities)| Evidence {
             texts: sentence.texts.clone(),
             measurements: quantities.iter().map(|quantity| quantity.fill(totals)).collect(),
@@ -90,6 +97,7 @@ impl<'a> PlannedRule<'a> {
                 .filter(|evidence| evidence.measurements.iter().all(|one| one.value.is_ok()))
                 .collect(),
             advice: self.rule.advice.clone(),
+            place: places.and_then(|places| places.get(&self.rule.topic)).cloned(),
         }
     }
 }
@@ -113,7 +121,7 @@ impl<'a> VerdictPlan<'a> {
         })
     }
 
-    pub fn decide(&self, totals: &Totals, timing: &Timing) -> Verdict {
+    pub fn decide(&self, totals: &Totals, timing: &Timing, places: Places<'_>) -> Verdict {
         let (limiters, findings): (Vec<_>, Vec<_>) =
             self.0.iter().partition(|planned| planned.rule.limiter.is_some());
         // The last rule is the one that needs the least to settle the matter.
@@ -137,13 +145,13 @@ impl<'a> VerdictPlan<'a> {
                 .ok()
                 .and_then(|planned| planned.rule.limiter)
                 .unwrap_or(Limiter::Unknown),
-            cause: decider.map(|rule| rule.finding(totals)),
+            cause: decider.map(|rule| rule.finding(totals, places)),
             speedup,
             run_speedup,
             findings: findings
                 .iter()
                 .filter(|rule| rule.holds(totals))
-                .map(|rule| rule.finding(totals))
+                .map(|rule| rule.finding(totals, places))
                 .collect(),
         }
     }

@@ -50,6 +50,8 @@ pub(crate) struct Rule {
     pub speedup: Option<Formula>,
     pub evidence: Vec<Sentence>,
     pub advice: String,
+    /// The topic among the kernel's [`gable_model::Places`] that shows where it applies.
+    pub topic: String,
 }
 
 /// Text with the values of quantities in it.
@@ -94,12 +96,15 @@ pub(super) fn parse_body(
         speedup: None,
         evidence: Vec::new(),
         advice: String::new(),
+        topic: gable_model::MOST_TIME.to_owned(),
     };
     loop {
         if parser.eat("say")? {
             rule.evidence.push(sentence(parser)?);
         } else if parser.eat("speedup")? {
             rule.speedup = Some(parser.formula()?);
+        } else if parser.eat("where")? {
+            parser.text()?.clone_into(&mut rule.topic);
         } else if parser.eat("try")? {
             let separator = if rule.advice.is_empty() { "" } else { " " };
             rule.advice = [&rule.advice, separator, parser.text()?].concat();

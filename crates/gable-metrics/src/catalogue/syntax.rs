@@ -85,7 +85,8 @@ fn statement(parser: &mut Parser<'_>) -> Result<(Condition, Kind), FormulaError>
         let (name, title) = (name(parser)?, parser.text()?.to_owned());
         Ok((condition(parser)?, Kind::Rule(rule::parse_body(parser, name, None, title)?)))
     } else if parser.eat("for")? {
-        Ok((Condition { tags: tags(parser)?, negated: false }, Kind::For))
+        let negated = parser.eat("not")?;
+        Ok((Condition { tags: tags(parser)?, negated }, Kind::For))
     } else if parser.eat("architecture")? {
         let name = name(parser)?;
         parser.expect("is")?;

@@ -6,15 +6,19 @@ use crate::analysis::{Doubt, Measurement, Quantities};
 
 /// Work first, then how it is launched, then how well it runs. Rates are left out: they follow
 /// from the time, and do not explain it.
-const OF_A_KERNEL: [(&str, &str); 21] = [
+const OF_A_KERNEL: [(&str, &str); 25] = [
     ("flops", "FLOPs"),
     ("vector_flops_fp64", "FP64 vector FLOPs"),
     ("instructions", "Instructions"),
     ("dram_bytes", "DRAM traffic"),
+    ("l3_bytes", "L3 traffic"),
     ("l2_bytes", "L2 traffic"),
     ("l1_bytes", "L1 traffic"),
     ("lds_bytes", "LDS traffic"),
     ("spill_bytes", "Spill traffic"),
+    ("threads", "Threads"),
+    ("vectorised", "Vectorised FLOPs"),
+    ("imbalance", "Imbalance"),
     ("work_items", "Work-items"),
     ("items_per_workgroup", "Workgroup size"),
     ("registers_per_item", "Registers"),
@@ -103,7 +107,7 @@ mod tests {
 
     #[test]
     fn every_name_is_a_shared_quantity() {
-        let catalogue = crate::Catalogue::built_in("gfx942").unwrap();
+        let catalogue = crate::Catalogue::built_in("x86_64").unwrap();
         for (name, _) in OF_A_KERNEL.iter().chain(&OF_A_DEVICE) {
             assert!(catalogue.shared_quantities().any(|(shared, _)| shared == *name), "{name}");
         }

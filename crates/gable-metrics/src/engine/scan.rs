@@ -39,6 +39,8 @@ pub(crate) struct Seen {
     pub dispatch: Dispatch,
     /// NaN if it is not known.
     pub duration_ns: f64,
+    /// How many calls that is the time of.
+    pub calls: usize,
     /// Its place in [`Scanned::groups`], if it was selected.
     pub group: Option<usize>,
 }
@@ -100,6 +102,7 @@ struct Pass<'a> {
     program: &'a Program,
     /// The batch's column of durations, if the recording has any.
     duration_column: Option<usize>,
+    calls_column: Option<usize>,
     group_numbers: Mutex<HashMap<GroupKey, usize>>,
     samples: SampleCollector,
     merger: Mutex<Merger>,
@@ -127,7 +130,9 @@ impl Pass<'_> {
             if role != Role::Ignored {
                 let duration_ns =
                     self.duration_column.map_or(f64::NAN, |column| batch.column(column)[row]);
-                seen.push(Seen { dispatch: dispatch.clone(), duration_ns, group });
+                let calls = self.calls_column.map_or(1.0, |column| batch.column(column)[row]);
+                let calls = (calls as usize).max(1);
+                seen.push(Seen { dispatch: dispatch.clone(), duration_ns, calls, group });
             }
         }
 
@@ -155,18 +160,20 @@ pub(crate) fn scan(
 ) -> Result<Scanned, ScanError> {
     let program = Program::compile(graph, request.pooled, request.grouped);
     let mut wanted = program.columns.clone();
-    let duration_column =
-        source.columns().iter().position(|name| name == column::DURATION_NS).map(|position| {
+    let [duration_column, calls_column] = [column::DURATION_NS, column::CALLS].map(|sought| {
+        source.columns().iter().position(|name| name == sought).map(|position| {
             wanted.iter().position(|other| *other == position).unwrap_or_else(|| {
                 wanted.push(position);
                 wanted.len() - 1
             })
-        });
+        })
+    });
     let samples = SampleCollector::new(program.series);
     let pass = Pass {
         request,
         program: &program,
         duration_column,
+        calls_column,
         group_numbers: Mutex::default(),
         samples,
         merger: Mutex::default(),

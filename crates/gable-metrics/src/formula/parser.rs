@@ -10,7 +10,7 @@ use super::{Expr, Formula, FormulaError, Operator, Source, Statistic, Term, Toke
 pub(super) const MAX_DEPTH: usize = 200;
 
 /// Words that end a formula or a list of names, and so cannot name a quantity.
-const KEYWORDS: [&str; 20] = [
+const KEYWORDS: [&str; 21] = [
     "and",
     "architecture",
     "as",
@@ -31,6 +31,7 @@ const KEYWORDS: [&str; 20] = [
     "table",
     "unit",
     "when",
+    "where",
 ];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

@@ -11,8 +11,9 @@ pub struct Level {
 }
 
 /// From device memory inwards.
-pub static LEVELS: [Level; 4] = [
+pub static LEVELS: [Level; 5] = [
     Level { name: "HBM", stem: "dram", ceiling: "HBMBw" },
+    Level { name: "L3", stem: "l3", ceiling: "L3Bw" },
     Level { name: "L2", stem: "l2", ceiling: "L2Bw" },
     Level { name: "vL1D", stem: "l1", ceiling: "L1Bw" },
     Level { name: "LDS", stem: "lds", ceiling: "LDSBw" },
@@ -73,8 +74,8 @@ impl DataType {
 /// What a family of devices calls its parts.
 #[derive(Debug)]
 pub struct Terms {
-    /// The [`LEVELS`].
-    pub levels: [&'static str; 4],
+    /// The [`LEVELS`]; empty for one that it lacks.
+    levels: [&'static str; 5],
     /// Its processors.
     pub processors: &'static str,
     pub(super) vector: &'static str,
@@ -83,11 +84,12 @@ pub struct Terms {
 
 /// By how the architecture's name starts; the last is for any other.
 #[rustfmt::skip]
-static TERMS: [(&str, Terms); 4] = [
-    ("gfx9", Terms { levels: ["HBM", "L2", "L1", "LDS"], processors: "Compute units", vector: "VALU", matrix: "MFMA" }),
-    ("gfx", Terms { levels: ["DRAM", "GL2", "GL1", "LDS"], processors: "Compute units", vector: "VALU", matrix: "WMMA" }),
-    ("sm_", Terms { levels: ["DRAM", "L2", "L1", "Shared"], processors: "SMs", vector: "Vector", matrix: "Tensor" }),
-    ("", Terms { levels: ["DRAM", "L2", "L1", "LDS"], processors: "Cores", vector: "Vector", matrix: "Matrix" }),
+static TERMS: [(&str, Terms); 5] = [
+    ("gfx9", Terms { levels: ["HBM", "", "L2", "L1", "LDS"], processors: "Compute units", vector: "VALU", matrix: "MFMA" }),
+    ("gfx", Terms { levels: ["DRAM", "", "GL2", "GL1", "LDS"], processors: "Compute units", vector: "VALU", matrix: "WMMA" }),
+    ("sm_", Terms { levels: ["DRAM", "", "L2", "L1", "Shared"], processors: "SMs", vector: "Vector", matrix: "Tensor" }),
+    ("x86", Terms { levels: ["DRAM", "L3", "L2", "L1", ""], processors: "Cores", vector: "Vector", matrix: "Matrix" }),
+    ("", Terms { levels: ["DRAM", "", "L2", "L1", "LDS"], processors: "Cores", vector: "Vector", matrix: "Matrix" }),
 ];
 
 impl Terms {
@@ -95,5 +97,10 @@ impl Terms {
     pub fn of(arch: &str) -> &'static Self {
         let [known @ .., other] = &TERMS;
         &known.iter().find(|(start, _)| arch.starts_with(start)).unwrap_or(other).1
+    }
+
+    /// The levels that it has, from device memory inwards: their places in [`LEVELS`], and names.
+    pub fn levels(&self) -> impl DoubleEndedIterator<Item = (usize, &'static str)> + use<> {
+        self.levels.into_iter().enumerate().filter(|(_, label)| !label.is_empty())
     }
 }

@@ -1,10 +1,11 @@
 //! The hierarchical roofline: a device's roofs, and each kernel's place under them.
 
+mod cpu;
 mod kinds;
 
 use std::sync::Arc;
 
-use gable_model::{Dispatch, Warning, WarningKind};
+use gable_model::{Dispatch, Vendor, Warning, WarningKind};
 
 pub use kinds::{DATA_TYPES, DataType, LEVELS, Level, Terms};
 
@@ -80,11 +81,15 @@ impl Roofline {
         dispatches: Option<&[(Dispatch, Quantities)]>,
     ) -> Self {
         let terms = Terms::of(&analysis.device.arch);
-        let levels = LEVELS.iter().enumerate().filter(|(_, level)| chosen.contains(level));
-        let levels = levels.map(|(index, level)| MemoryLevel {
-            index,
-            label: terms.levels[index],
-            roof: roof(analysis, &[level.ceiling], Some(&format!("{}_bytes", level.stem))),
+        let is_cpu = analysis.device.vendor == Vendor::Cpu;
+        let levels = terms.levels().filter(|(index, _)| chosen.contains(&&LEVELS[*index]));
+        let levels = levels.map(|(index, label)| {
+            let Level { stem, ceiling, .. } = LEVELS[index];
+            let roof = match is_cpu {
+                true => cpu::roof(analysis, &format!("{stem}_roof")),
+                false => roof(analysis, &[ceiling], Some(&format!("{stem}_bytes"))),
+            };
+            MemoryLevel { index, label, roof }
         });
         let levels: Vec<_> = levels.collect();
         let peaks = DATA_TYPES.iter().flat_map(|data_type| {
@@ -94,6 +99,7 @@ impl Roofline {
                 Some(Peak { data_type, label: format!("Peak {unit}-{}", data_type.name), roof })
             })
         });
+        let peaks = if is_cpu { cpu::peaks(analysis) } else { peaks.collect() };
         let of_dispatch = |(dispatch, quantities): &(Dispatch, Quantities)| {
             let kernel = analysis.kernels.iter().find(|kernel| kernel.name == dispatch.kernel)?;
             Some(Point { dispatch: Some(dispatch.id), ..Point::new(kernel, quantities, &levels) })
@@ -105,8 +111,8 @@ impl Roofline {
                 .map(|(kernel, results)| Point::new(kernel, &results.quantities, &levels))
                 .collect(),
         };
-        let device = format!("{} ({})", analysis.device.model, analysis.device.arch);
-        Self { device, levels, peaks: peaks.collect(), points }
+        let part = if is_cpu { cpu::part_in_use(analysis) } else { analysis.device.arch.clone() };
+        Self { device: format!("{} ({part})", analysis.device.model), levels, peaks, points }
     }
 
     /// The types that the device has a roof for.

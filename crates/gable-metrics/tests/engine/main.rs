@@ -59,6 +59,7 @@ fn workload(kernels: &[&'static str], columns: &[(&str, &[f64])]) -> Workload {
         ceilings: Default::default(),
         details: Vec::new(),
         recorded_blocks: Vec::new(),
+        places: Default::default(),
         warnings: Vec::new(),
         source: Box::new(source),
     }

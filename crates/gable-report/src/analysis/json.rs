@@ -103,6 +103,7 @@ fn finding(finding: &Finding) -> Json {
         "evidence": evidence_text(finding),
         "values": measurements.map(|one| (one.info.name.clone(), number(&one.value))).collect::<Map<_, _>>(),
         "advice": finding.advice,
+        "source": finding.place,
     })
 }
 

@@ -5,6 +5,8 @@ use gable_metrics::analysis::{
 };
 use gable_metrics::{Limiter, Unknown};
 
+use gable_model::Vendor;
+
 use super::Display;
 use crate::ColumnKind::{Name, Number, Text};
 use crate::names::{at_level, shortened};
@@ -12,7 +14,8 @@ use crate::numbers::{counted, duration, percent, significant, with_unit};
 use crate::{Block, Cell, Document, Span, Style, text};
 
 /// The memory levels: their labels, and the stems of their shared quantities.
-const LEVELS: [(&str, &str); 4] = [("DRAM", "dram"), ("L2", "l2"), ("L1", "l1"), ("LDS", "lds")];
+const LEVELS: [(&str, &str); 5] =
+    [("DRAM", "dram"), ("L3", "l3"), ("L2", "l2"), ("L1", "l1"), ("LDS", "lds")];
 /// A narrower terminal gets the kernel table without its speed of light.
 const WIDTH_FOR_ALL_COLUMNS: usize = 100;
 
@@ -58,15 +61,21 @@ pub(super) fn headline(analysis: &Analysis) -> Vec<Span> {
         .iter()
         .filter_map(|kernel| kernel.timing.total_ns.clone().ok())
         .reduce(|a, b| a + b);
+    let calls = analysis.kernels.iter().map(|kernel| kernel.timing.calls);
+    let roofs = match (analysis.device.vendor, analysis.ceilings.is_empty()) {
+        (Vendor::Cpu, true) => "not measured",
+        (Vendor::Cpu, false) => "measured ceilings; traffic beyond L1 is an estimate",
+        (_, true) => "data-sheet peaks",
+        (_, false) => "measured ceilings",
+    };
     let facts = format!(
-        ": {}, {}, {}. Roofs are {}.",
+        ": {}, {}, {}. Roofs are {roofs}.",
         counted(analysis.kernels.len(), "kernel", "kernels"),
-        counted(analysis.dispatches.len(), "dispatch", "dispatches"),
+        counted(calls.fold(0, usize::saturating_add), "dispatch", "dispatches"),
         total_ns.map_or_else(
             || "no usable times".to_owned(),
             |ns| format!("{} of kernel time", duration(ns))
         ),
-        if analysis.ceilings.is_empty() { "data-sheet peaks" } else { "measured ceilings" },
     );
     vec![
         Style::Strong.span(format!("{} ({})", analysis.device.model, analysis.device.arch)),
@@ -140,6 +149,8 @@ pub fn verdict_fields(kernel: &Kernel, results: &KernelResults) -> Vec<(Span, St
         label("Because"),
         verdict.cause.as_ref().map_or_else(what_would_tell, evidence_text),
     ));
+    let place = verdict.cause.as_ref().ok().and_then(|cause| cause.place.clone());
+    fields.extend(place.map(|place| (label("Where"), place)));
     fields.extend(work(&results.quantities).map(|work| (label("A call"), work)));
     if let (Ok(speedup), Ok(run_speedup)) = (&verdict.speedup, &verdict.run_speedup) {
         let gain = format!(
@@ -160,9 +171,11 @@ pub fn verdict_fields(kernel: &Kernel, results: &KernelResults) -> Vec<(Span, St
             .map(|cause| (label("Try"), cause.advice.clone())),
     );
     for finding in &verdict.findings {
+        let Finding { title, place, advice, .. } = finding;
+        let place = place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
         fields.push((
             Style::Warning.span("Also"),
-            format!("{}: {}. {}", finding.title, evidence_text(finding), finding.advice),
+            format!("{title}{place}: {}. {advice}", evidence_text(finding)),
         ));
     }
     fields

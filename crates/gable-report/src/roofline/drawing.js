@@ -18,6 +18,7 @@ export const MARGIN = { left: 68, right: 10, top: 8, bottom: 42 };
 /** The marker of each level. Each fits inside the last, since they often share their place. */
 export const SHAPES = [
   "M-5.5 0a5.5 5.5 0 1 0 11 0a5.5 5.5 0 1 0-11 0",
+  "M-5.2 0l2.6-4.5h5.2l2.6 4.5l-2.6 4.5h-5.2z",
   "M-3.8-3.8h7.6v7.6h-7.6z",
   "M0-4.6l4.2 7.4h-8.4z",
   "M0-4.4l4 4.4l-4 4.4l-4-4.4z",

@@ -11,8 +11,9 @@ const RULE: Colour = 0xdde1e7;
 const FINE_RULE: Colour = 0xf2f4f6;
 /// Each level's colour, and its marker as a polygon: its corners, their radius, the first's angle.
 /// Each fits inside the last, since a kernel often has one intensity at several levels.
-const LEVELS: [(Colour, u8, f64, f64); 4] = [
+const LEVELS: [(Colour, u8, f64, f64); 5] = [
     (0x1d5fd1, 24, 5.2, 0.0),
+    (0x7a4fd1, 6, 4.9, 0.0),
     (0x0f8a6c, 4, 4.7, FRAC_PI_4),
     (0xc26a00, 3, 3.9, FRAC_PI_2),
     (0xb23a9c, 4, 3.4, 0.0),

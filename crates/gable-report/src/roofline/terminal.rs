@@ -7,9 +7,14 @@ use crate::{Block, Cell, Document, Span, Style};
 const ROWS: usize = 20;
 const MARGIN: usize = 8;
 const COLUMNS: std::ops::RangeInclusive<usize> = 24..=100;
-/// The marker and colour of each level.
-const LEVELS: [(char, Style); 4] =
-    [('●', Style::Accent), ('■', Style::Good), ('▲', Style::Warning), ('◆', Style::Bad)];
+/// The marker and colour of each level. No device has both L3 and LDS.
+const LEVELS: [(char, Style); 5] = [
+    ('●', Style::Accent),
+    ('◆', Style::Bad),
+    ('■', Style::Good),
+    ('▲', Style::Warning),
+    ('◆', Style::Bad),
+];
 const BLANK: u32 = '\u{2800}' as u32;
 /// The bit of each dot in a Braille character, by row and column.
 const DOTS: [[u32; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use gable_metrics::analysis::{Analysis, MetricPanel, Quantities};
 use gable_metrics::roofline::{LEVELS, Terms};
+use gable_model::{Device, Vendor};
 use maud::{Markup, html};
 
 use super::Choice;
@@ -17,12 +18,13 @@ use crate::numbers::with_unit;
 /// A label, and the shared quantity that stands beside it.
 type Shown = (&'static str, &'static str);
 
-/// The level and lane of each of the [`LEVELS`], and what its block shows.
-const TRAFFIC_BLOCKS: [(usize, usize, &[Shown]); 4] = [
-    (3, 0, &[("Roof", "dram_roof")]),
-    (2, 0, &[("Roof", "l2_roof"), ("Hit", "l2_hit_rate")]),
-    (1, 0, &[("Roof", "l1_roof"), ("Hit", "l1_hit_rate"), ("Coalescing", "coalescing")]),
-    (1, 1, &[("Roof", "lds_roof"), ("Conflicts", "lds_conflict_share")]),
+/// The lane of each of the [`LEVELS`], and what its block shows.
+const TRAFFIC_BLOCKS: [(usize, &[Shown]); 5] = [
+    (0, &[("Roof", "dram_roof")]),
+    (0, &[("Roof", "l3_roof"), ("Hit", "l3_hit_rate")]),
+    (0, &[("Roof", "l2_roof"), ("Hit", "l2_hit_rate")]),
+    (0, &[("Roof", "l1_roof"), ("Hit", "l1_hit_rate"), ("Coalescing", "coalescing")]),
+    (1, &[("Roof", "lds_roof"), ("Conflicts", "lds_conflict_share")]),
 ];
 const PROCESSOR_FIGURES: [Shown; 7] = [
     ("Rate", "flop_rate"),
@@ -32,6 +34,14 @@ const PROCESSOR_FIGURES: [Shown; 7] = [
     ("Occupancy", "occupancy"),
     ("Active lanes", "active_lanes"),
     ("Waiting for data", "memory_wait"),
+];
+const CORE_FIGURES: [Shown; 6] = [
+    ("Rate", "flop_rate"),
+    ("A call", "flops"),
+    ("Threads", "threads"),
+    ("Vectorised", "vectorised"),
+    ("Arithmetic units", "vector_use"),
+    ("Instruction rate", "issue_use"),
 ];
 /// The figure that sets an arrow's thickness.
 const LOAD: &str = "Of roof";
@@ -52,13 +62,13 @@ struct Figure {
 
 /// Gives the page each choice's figures, and returns the diagrams.
 pub(super) fn embed(page: &mut Page, analysis: &Analysis, choices: &[Choice<'_>]) -> Markup {
-    let terms = Terms::of(&analysis.device.arch);
+    let device = &analysis.device;
     let of_choices = |parts: &dyn Fn(&Choice<'_>) -> Option<Vec<Part>>| {
         let known = choices.iter().filter_map(|one| Some((one.key(), cells(parts(one)?))));
         known.collect::<BTreeMap<_, _>>()
     };
     let figures = BTreeMap::from([
-        ("traffic", of_choices(&|one| Some(traffic(terms, one.quantities)))),
+        ("traffic", of_choices(&|one| Some(traffic(device, one.quantities)))),
         ("chart", of_choices(&|one| Some(detailed(&chart_of(one.panels?)?)))),
     ]);
     page.data.push(html::data("figures", &figures));
@@ -66,7 +76,7 @@ pub(super) fn embed(page: &mut Page, analysis: &Analysis, choices: &[Choice<'_>]
     html! {
         div #traffic .card {
             h3 { "Traffic" span .faint { " · the thicker an arrow, the nearer its roof" } }
-            div .diagram.across { (layout(&traffic(terms, &analysis.quantities))) }
+            div .diagram.across { (layout(&traffic(device, &analysis.quantities))) }
         }
         @if let Some(chart) = chart_of(&analysis.panels) {
             div #chart .card {
@@ -82,9 +92,10 @@ fn chart_of(panels: &[MetricPanel]) -> Option<MemoryChart<'_>> {
 }
 
 /// The hierarchy that every device has, from the shared quantities.
-fn traffic(terms: &Terms, quantities: &Quantities) -> Vec<Part> {
+fn traffic(device: &Device, quantities: &Quantities) -> Vec<Part> {
+    let (terms, is_cpu) = (Terms::of(&device.arch), device.vendor == Vendor::Cpu);
     let figure = |label: &'static str, name: &str| {
-        let one = quantities.measurement(name)?;
+        let one = quantities.measurement(name).filter(|_| !(is_cpu && name == "coalescing"))?;
         let cell = Cell::value(&one.value, |number| with_unit(number, &one.info.unit));
         Some(Figure { label, meaning: one.info.description.clone(), cell: cell.doubted(one.doubt) })
     };
@@ -92,10 +103,15 @@ fn traffic(terms: &Terms, quantities: &Quantities) -> Vec<Part> {
         let figures = figures.iter().filter_map(|(label, name)| figure(label, name)).collect();
         Part { title: Some(title), level, lanes, figures }
     };
-    let mut parts = vec![block(terms.processors, 0, 0..2, &PROCESSOR_FIGURES)];
-    for ((kind, title), (level, lane, figures)) in
-        LEVELS.iter().zip(terms.levels).zip(TRAFFIC_BLOCKS).rev()
-    {
+    let mut parts = vec![match is_cpu {
+        true => block(terms.processors, 0, 0..1, &CORE_FIGURES),
+        false => block(terms.processors, 0, 0..2, &PROCESSOR_FIGURES),
+    }];
+    let mut depths = [0; 2];
+    for (index, title) in terms.levels().rev() {
+        let (kind, (lane, figures)) = (&LEVELS[index], TRAFFIC_BLOCKS[index]);
+        depths[lane] += 1;
+        let level = depths[lane];
         let flows = [("Rate", "rate"), ("A call", "bytes"), (LOAD, "use")].into_iter();
         let flows = flows.filter_map(|(label, end)| figure(label, &format!("{}_{end}", kind.stem)));
         parts.push(Part { title: None, level, lanes: lane..lane + 1, figures: flows.collect() });
