@@ -130,11 +130,17 @@ fn add_file(
                 }
             }
             Kind::Rule(_) => {}
-            Kind::Panel { number, alias, title } => {
+            Kind::Panel { number, alias, title, is_optional } => {
                 (panel_applies, table_applies) = (Some(file_applies && applies), None);
                 if file_applies && applies {
                     catalogue.panels.retain(|panel| panel.number != number);
-                    catalogue.panels.push(Panel { number, alias, title, tables: Vec::new() });
+                    catalogue.panels.push(Panel {
+                        number,
+                        alias,
+                        title,
+                        is_optional,
+                        tables: Vec::new(),
+                    });
                 }
             }
             Kind::Table(header) => {

@@ -69,7 +69,7 @@ impl Catalogue {
     }
 
     /// The counters that these panels, tables or metrics need under any normalisation. With none
-    /// named, those of every panel, shared quantity and rule.
+    /// named, those of every shared quantity and rule, and of every panel that is not optional.
     pub fn counters(&self, blocks: &[String]) -> Result<BTreeSet<String>, CatalogueError> {
         Ok(self.counter_groups(blocks)?.into_iter().flatten().collect())
     }
@@ -85,7 +85,7 @@ impl Catalogue {
             formulas.extend(self.shared_quantities().map(|(_, quantity)| &quantity.formula));
             formulas.extend(self.rules.iter().flat_map(Rule::formulas));
         }
-        for panel in &self.panels {
+        for panel in self.panels.iter().filter(|panel| !(panel.is_optional && blocks.is_empty())) {
             for table in &panel.tables {
                 let rows = table.rows.iter().enumerate().filter(|(index, _)| {
                     selection.has_row(panel.number, table.number, *index)

@@ -91,6 +91,8 @@ pub struct Panel {
     pub alias: String,
     /// Its heading.
     pub title: String,
+    /// Whether its counters, which cost many passes, are collected only when it is named.
+    pub is_optional: bool,
     /// In order of their numbers.
     pub tables: Vec<Table>,
 }

@@ -37,7 +37,7 @@ pub(super) enum Kind {
     Architecture { name: String, families: Vec<String> },
     For,
     Let { name: String, formula: Formula, attributes: Attributes },
-    Panel { number: u32, alias: String, title: String },
+    Panel { number: u32, alias: String, title: String, is_optional: bool },
     Table(TableHeader),
     Rule(Rule),
     Row { title: String, formula: Formula, attributes: Attributes },
@@ -73,7 +73,8 @@ fn statement(parser: &mut Parser<'_>) -> Result<(Condition, Kind), FormulaError>
         Ok((condition, Kind::Let { name, formula, attributes }))
     } else if parser.eat("panel")? {
         let (number, alias, title) = (number(parser)?, name(parser)?, parser.text()?.to_owned());
-        Ok((condition(parser)?, Kind::Panel { number, alias, title }))
+        let is_optional = parser.eat("optional")?;
+        Ok((condition(parser)?, Kind::Panel { number, alias, title, is_optional }))
     } else if parser.eat("table")? {
         table(parser)
     } else if parser.eat("limiter")? {

@@ -67,7 +67,13 @@ pub(super) fn panels(files: &[Arc<Source>]) -> Result<Vec<Panel>, FormulaError> 
         let tables = tables.map(|one| table(&file.name, &config, one)).collect::<Result<_, _>>()?;
         let number = config.id / 100;
         panels.retain(|panel| panel.number != number);
-        panels.push(Panel { number, alias: String::new(), title: config.title, tables });
+        panels.push(Panel {
+            number,
+            alias: String::new(),
+            title: config.title,
+            is_optional: false,
+            tables,
+        });
     }
     Ok(panels)
 }

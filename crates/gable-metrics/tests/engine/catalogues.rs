@@ -44,6 +44,14 @@ fn a_metric_knows_its_counters_on_each_architecture() {
 }
 
 #[test]
+fn an_optional_panel_is_counted_only_when_it_is_named() {
+    let catalogue =
+        toy_catalogue(r#"panel 40 dear "Dear" optional table 1 "T" "R" = DEAR"#).unwrap();
+    let has_it = |blocks: &[String]| catalogue.counters(blocks).unwrap().contains("DEAR");
+    assert!(has_it(&["dear".into()]) && !has_it(&[]));
+}
+
+#[test]
 fn mistakes_are_refused_with_their_place() {
     let chain: String =
         (0..2000).map(|link| format!("let q{link} = q{} + 1\n", link + 1)).collect();
