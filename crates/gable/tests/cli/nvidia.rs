@@ -48,7 +48,8 @@ fn build() -> &'static Path {
             stdout_of(command.arg(source.join(file)).args(flags.split(' ')));
         };
         let library = "-std=c++17 -shared -fPIC -Wl,-soname,libcuda.so.1 -ldl -o libcuda.so.1";
-        compile("c++", "library.cpp", library);
+        compile("c++", "modules.cpp", "-std=c++17 -fPIC -c");
+        compile("c++", "library.cpp", &format!("modules.o {library}"));
         compile("cc", "program.c", "libcuda.so.1 -o app");
         // One file under both names, so that the two halves share their state.
         let _ = std::os::unix::fs::symlink("libcuda.so.1", built.join("libcupti.so.13"));

@@ -119,7 +119,7 @@ fn arithmetic(
     step: &str,
     operations: u64,
 ) -> Benchmark {
-    let step = format!("[]({x} x, {a} a) __attribute__((device)) {{ return {step}; }}");
+    let step = format!("[] __attribute__((device)) ({x} x, {a} a) {{ return {step}; }}");
     let call = format!("arithmetic<{x}, {a}, {chains}, {steps}>(buffer, repeats, {step})");
     kernel(ceiling, "", &call, steps * operations)
 }

@@ -152,15 +152,6 @@ impl Session<'_> {
         }
     }
 
-    /// Sets the first `bytes` of the buffer to copies of `word`.
-    pub fn fill(&self, bytes: u64, word: u32) -> Result<(), GpuError> {
-        // SAFETY: the signature is the vendors', which check the range.
-        unsafe {
-            call!(self.api, c"cuMemsetD32_v2" | c"hipMemsetD32",
-                self.buffer => u64, word => u32, bytes as usize / 4 => usize)
-        }
-    }
-
     /// Loads PTX text or an AMD code object, which must be gable's own.
     pub fn load(&mut self, image: &[u8]) -> Result<Module, GpuError> {
         let (image, mut module) = ([image, &[0]].concat(), null_mut());

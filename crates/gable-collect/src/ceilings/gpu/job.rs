@@ -75,7 +75,6 @@ fn launch_known(arch: &str, ordinal: u32) -> Result<(), GpuError> {
     let code = if is_hip { compile(arch)? } else { nvidia::known_kernel().into_bytes() };
     let api = Api::open(is_hip, ordinal)?;
     let mut session = api.session()?;
-    // It is not filled, which on AMD would be another kernel.
     session.allocate(KNOWN_KERNEL.bytes)?;
     let module = session.load(&code)?;
     let launch = Launch {

@@ -25,7 +25,7 @@ template <typename T> INLINE T operand(char *buffer, int number) {
     return reinterpret_cast<T *>(buffer)[number * kThreads + thread()];
 }
 
-// Keeps the work that led to `value`, with a store that never happens.
+// Keeps the work that led to `value`, with a store that all but never happens.
 template <typename T> INLINE void keep(char *buffer, T value) {
     unsigned words[sizeof value / 4], digest = 0;
     __builtin_memcpy(words, &value, sizeof value);
@@ -64,7 +64,8 @@ INLINE void sweep(char *buffer, unsigned long mask, unsigned repeats) {
 template <int Steps> INLINE void shared(char *buffer, unsigned repeats) {
     __attribute__((shared)) Words tile[kThreads];
     auto *own = (volatile __attribute__((address_space(3))) Words *)&tile[thread()];
-    Words sum = *own = repeats;
+    Words sum = repeats;
+    *own = sum;
 #pragma nounroll
     for (; repeats; --repeats)
 #pragma unroll

@@ -21,8 +21,6 @@ use benchmark::{Benchmark, Shape};
 const BUFFER_BYTES: u64 = 4 << 30;
 /// With less, caches would serve a noticeable part of the DRAM benchmarks.
 const LEAST_BUFFER_IN_L2S: u64 = 16;
-/// Two FP16 ones. No sum or exclusive-or of copies gives the value on which kernels would store.
-const FILL_WORD: u32 = 0x3c00_3c00;
 
 /// Why a GPU could not be measured.
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +48,6 @@ pub fn of_gpu(
         // Half is left, for a display or whatever else shares the device.
         let buffer_bytes = BUFFER_BYTES.min(session.free_bytes()? / 2).max(l2_bytes);
         session.allocate(buffer_bytes)?;
-        session.fill(buffer_bytes, FILL_WORD)?;
         let module = code.map(|code| session.load(&code)).transpose()?;
         let compute_units = spec(device, "cu_per_gpu")? as u32;
         Ok(Bench { session, module, compute_units, l2_bytes, buffer_bytes }

@@ -148,7 +148,12 @@ fn operands(stem: &str, bits: u32, count: usize) -> String {
 
 /// Makes the result depend on the first `count` of the `%x` registers.
 fn digest(bits: u32, count: usize) -> String {
-    lines(count, |n| format!("cvt.u32.u{bits} %word0, %x{n}; xor.b32 %result, %result, %word0;"))
+    lines(count, |n| match bits {
+        64 => format!(
+            "mov.b64 {{%word0, %word1}}, %x{n}; lop3.b32 %result, %result, %word0, %word1, 0x96;"
+        ),
+        _ => format!("xor.b32 %result, %result, %x{n};"),
+    })
 }
 
 /// Each thread reads one element of some arrays, and writes one of others.

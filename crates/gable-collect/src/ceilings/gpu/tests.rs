@@ -1,13 +1,13 @@
 //! Compiles every kernel with its vendor's compiler, and checks the work that it is credited with
 //! against the instructions that came out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use gable_testkit::{nvidia_packages, program};
-use regex::Regex;
+use gable_testkit::{nvidia_packages, prerequisite, program};
+use regex::bytes::{Captures, Regex};
 
 use super::{KNOWN_KERNEL, amd, nvidia};
 
@@ -25,16 +25,19 @@ fn output_of(directory: &Path, tool: &Path, arguments: &str) -> String {
 /// The work of one thread in a listing: for each instruction that matches, `each` or, if the
 /// pattern captures M, N and K, that product's share of `each` threads.
 fn work(listing: &str, pattern: &str, each: u64) -> u64 {
-    let pattern = Regex::new(pattern).unwrap();
-    let of_one = |found: regex::Captures<'_>| match found.len() {
+    let pattern = Regex::new(&format!("(?-u){pattern}")).unwrap();
+    let of_one = |found: Captures<'_>| match found.len() {
         1 => each,
         _ => {
-            let sizes =
-                found.iter().skip(1).flatten().map(|it| it.as_str().parse::<u64>().unwrap());
+            let sizes = found
+                .iter()
+                .skip(1)
+                .flatten()
+                .map(|it| str::from_utf8(it.as_bytes()).unwrap().parse::<u64>().unwrap());
             2 * sizes.product::<u64>() / each
         }
     };
-    pattern.captures_iter(listing).map(of_one).sum()
+    pattern.captures_iter(listing.as_bytes()).map(of_one).sum()
 }
 
 /// The instructions that a ceiling of AMD's must be made of.
@@ -123,41 +126,56 @@ fn nvidia_instructions(ceiling: &str) -> (&'static str, u64) {
     }
 }
 
+/// One of NVIDIA's programs, from the CUDA 13 that has it.
+fn cuda_tool(name: &str) -> Option<PathBuf> {
+    let files = nvidia_packages()?.into_iter().map(|it| it.join("nvidia/cu13/bin").join(name));
+    prerequisite(name, files.into_iter().find(|file| file.exists()))
+}
+
 #[test]
 fn nvidia_kernels_do_the_work_that_they_are_credited_with() {
-    let Some(installations) = nvidia_packages() else { return };
-    let tool = |name| {
-        let mut files = installations.iter().map(|it| it.join("nvidia/cu13/bin").join(name));
-        files.find(|file| file.exists()).unwrap()
-    };
+    let (Some(ptxas), Some(nvdisasm)) = (cuda_tool("ptxas"), cuda_tool("nvdisasm")) else { return };
     let scratch = tempfile::tempdir().unwrap();
-    let listing = |source: &str, arch: &str| {
+    let compile = |source: &str, target: &str| {
         fs::write(scratch.path().join("in.ptx"), source).unwrap();
-        let suffix = if source.contains(&format!(".target {arch}a")) { "a" } else { "" };
-        let flags = format!("--gpu-name {arch}{suffix} --warn-on-spills in.ptx -o out.cubin");
-        output_of(scratch.path(), &tool("ptxas"), &flags);
-        output_of(scratch.path(), &tool("nvdisasm"), "--print-code out.cubin")
+        output_of(
+            scratch.path(),
+            &ptxas,
+            &format!("--gpu-name {target} --warn-on-spills in.ptx -o out"),
+        );
     };
-    for (arch, matrix_kernels) in
-        [("sm_75", 2), ("sm_80", 5), ("sm_89", 7), ("sm_90", 6), ("sm_100", 1), ("sm_120", 9)]
+    let mut checked = HashSet::new();
+    for (target, matrix_kernels) in
+        [("sm_75", 2), ("sm_80", 5), ("sm_89", 7), ("sm_90a", 6), ("sm_100", 1), ("sm_120a", 9)]
     {
-        let benchmarks = nvidia::benchmarks(arch, L2_BYTES);
-        for benchmark in &benchmarks {
+        let benchmarks = nvidia::benchmarks(target.trim_end_matches('a'), L2_BYTES);
+        let sources = benchmarks.iter().map(|it| it.source.clone()).chain([nvidia::known_kernel()]);
+        // The disassembler is slow to start, so it gets one module with numbered kernels.
+        let mut module = format!(".version 8.7\n.target {target}\n.address_size 64\n");
+        for (number, source) in sources.enumerate() {
+            module +=
+                &format!(".visible .entry k{number}_{}", source.split_once(".entry ").unwrap().1);
+            if checked.insert(source.clone()) {
+                compile(&source, target);
+            }
+        }
+        compile(&module, target);
+        let listing = output_of(scratch.path(), &nvdisasm, "--print-code --no-dataflow out");
+        let code = |number| {
+            let mut kernels = listing.split("//---");
+            kernels.find(|it| it.contains(&format!(".text.k{number}_"))).unwrap()
+        };
+        for (number, benchmark) in benchmarks.iter().enumerate() {
             let (pattern, each) = match benchmark.source.contains("wgmma") {
                 true => (r"GMMA\.(\d+)x(\d+)x(\d+)", 128),
                 false => nvidia_instructions(benchmark.ceiling),
             };
-            let code = listing(&benchmark.source, arch);
-            assert_eq!(
-                work(&code, pattern, each),
-                benchmark.work,
-                "{arch} {}{code}",
-                benchmark.kernel
-            );
+            let code = code(number);
+            assert_eq!(work(code, pattern, each), benchmark.work, "{target} {code}");
         }
         let matrix = benchmarks.iter().filter(|it| it.ceiling.contains("MA")).count();
-        assert_eq!(matrix, matrix_kernels, "{arch}");
-        let known = work(&listing(&nvidia::known_kernel(), arch), "DFMA", 2);
+        assert_eq!(matrix, matrix_kernels, "{target}");
+        let known = work(code(benchmarks.len()), "DFMA", 2);
         assert_eq!(known * KNOWN_KERNEL.work_items, KNOWN_KERNEL.flops);
     }
 }
