@@ -122,6 +122,11 @@ impl Binary {
         })
     }
 
+    /// What to call the function at `start` if it has no symbol.
+    pub fn unnamed_function(&self, start: u64) -> String {
+        format!("{}+{start:#x}", self.path.file_name().unwrap_or_default().display())
+    }
+
     /// The function around `address` according to the unwind tables, which survive `strip`.
     pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
         self.frames.function(self.bytes(), address)

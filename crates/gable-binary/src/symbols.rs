@@ -42,8 +42,8 @@ pub struct Symbolizer {
 /// The name of a symbol as its source spells it. The copies and cold parts that a compiler makes
 /// of a function, such as `solve.constprop.0`, have the function's name.
 pub fn function_name(symbol: &str) -> String {
-    const COPIES: [&str; 7] =
-        [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", "@"];
+    const COPIES: [&str; 8] =
+        [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".gable", "@"];
     let end = COPIES.iter().filter_map(|suffix| symbol.find(suffix)).filter(|&at| at > 0).min();
     let symbol = &symbol[..end.unwrap_or(symbol.len())];
     // Rust's older scheme is also valid C++, and differs only in ending with a hash.
@@ -79,8 +79,11 @@ impl Symbolizer {
     }
 
     fn read_symbols(&mut self, binary: &Binary, debug: &Binary) {
+        // A rewritten file names its new code itself, though its debug file is still the original's.
+        let is_separate = !std::ptr::eq(binary, debug);
         let (elf, debug) = (binary.elf(), debug.elf());
-        let symbols = debug.symbols().chain(elf.dynamic_symbols());
+        let own = elf.symbols().filter(|_| is_separate);
+        let symbols = debug.symbols().chain(own).chain(elf.dynamic_symbols());
         let mut found: Vec<_> = symbols
             .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
             .filter_map(|at| Some((at.address(), at.size(), at.name().ok()?, at.is_local())))
@@ -108,6 +111,11 @@ impl Symbolizer {
         self.is_stripped
     }
 
+    /// The extent and the symbol of each function that has one, by address.
+    pub fn functions(&self) -> impl Iterator<Item = (Range<u64>, &str)> {
+        self.symbols.iter().map(|at| (at.addresses.clone(), &self.names[at.name.clone()]))
+    }
+
     /// The function that the symbol table has at `address`, as spelled there, and its extent.
     pub fn symbol(&self, binary: &Binary, address: u64) -> Option<(&str, Range<u64>)> {
         let after = self.symbols.partition_point(|symbol| symbol.addresses.start <= address);
@@ -131,8 +139,7 @@ impl Symbolizer {
             outermost.function = function_name(symbol);
         } else if outermost.function.is_empty() {
             let start = binary.function_at(address).map_or(address, |function| function.start);
-            let file = binary.path().file_name().unwrap_or_default();
-            outermost.function = format!("{}+{start:#x}", file.display());
+            outermost.function = binary.unnamed_function(start);
         }
         frames.retain(|frame| !frame.function.is_empty());
         frames

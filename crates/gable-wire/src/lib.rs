@@ -10,6 +10,7 @@
 mod clock;
 pub mod job;
 mod layout;
+pub mod patch;
 mod reader;
 mod record;
 mod recording;

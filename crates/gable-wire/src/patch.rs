@@ -1,0 +1,36 @@
+//! How the launcher gives the runtime a patch for a file that the program has loaded.
+//!
+//! The runtime sends the file's path to the socket in [`SOCKET_SETTING`], and reads back the path
+//! of an add-on, or nothing. An add-on is an ELF file whose offsets follow its addresses. The
+//! runtime maps it within reach of the loaded file, and then applies its [`Edits`].
+
+use crate::record;
+
+/// The setting that holds the path of the launcher's socket.
+pub const SOCKET_SETTING: &str = "patch-socket";
+
+/// The type of the program header that gives a patch's writable data, in an add-on and in a
+/// rewritten file alike.
+pub const DATA_SEGMENT: u32 = 0x6762_6c01;
+/// The type of the program header that gives an add-on's [`Edits`].
+pub const EDITS_SEGMENT: u32 = 0x6762_6c02;
+
+record! {
+    /// A jump that replaces some of the original's code.
+    Edit = 0xff00 {
+        /// Where, as the file numbers its addresses.
+        address: u64,
+        /// What must be there.
+        old: Vec<u8>,
+        /// A short jump within the original, or a long one to where the add-on asks to be.
+        new: Vec<u8>,
+    }
+
+    /// What ties an add-on to its original.
+    Edits = 0xff01 {
+        /// The offsets in the add-on of its 32-bit distances to the original.
+        outward: Vec<u32>,
+        /// In the order in which they are safe to make.
+        edits: Vec<Edit>,
+    }
+}
