@@ -102,6 +102,11 @@ impl Binary {
         !self.elf().elf_program_headers().iter().any(is_loader)
     }
 
+    /// What its linker has put in it to tell it from other builds.
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.elf().build_id().ok().flatten()
+    }
+
     /// The address of its first instruction.
     pub fn entry(&self) -> u64 {
         self.entry

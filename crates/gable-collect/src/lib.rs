@@ -4,6 +4,7 @@ pub mod ceilings;
 pub mod launch;
 pub mod nvidia;
 pub mod output_directory;
+pub mod patching;
 pub mod profile;
 pub mod runtime;
 pub mod sampling;

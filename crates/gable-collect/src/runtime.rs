@@ -72,7 +72,7 @@ pub(crate) fn user_cache() -> Option<PathBuf> {
 }
 
 /// Named after the contents, so that different builds of gable can share a cache.
-fn cache_directory() -> Option<PathBuf> {
+pub(crate) fn cache_directory() -> Option<PathBuf> {
     let mut hasher = DefaultHasher::new();
     hasher.write(LIBRARY);
     Some(user_cache()?.join(format!("{:016x}", hasher.finish())))

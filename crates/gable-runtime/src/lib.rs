@@ -8,7 +8,10 @@
 pub mod cupti;
 mod exit;
 pub mod host;
+mod loader;
 mod markers;
+#[cfg(target_arch = "x86_64")]
+mod patching;
 mod pause;
 pub mod recorder;
 mod regions;

@@ -25,6 +25,8 @@ pub struct Hooks {
     pub kokkos_length: u32,
     /// What each region is measured in besides time.
     pub resources: Vec<Resource>,
+    /// More settings of the recording, such as [`Service::setting`](crate::patching::Service).
+    pub more: Vec<(&'static str, String)>,
 }
 
 impl Hooks {
@@ -52,6 +54,7 @@ impl Hooks {
         ];
         settings.extend(self.load_in_kokkos.then(|| (LOAD_IN_KOKKOS_SETTING, String::new())));
         settings.extend(self.kokkos_prefix.clone().map(|prefix| (KOKKOS_PREFIX_SETTING, prefix)));
+        settings.extend(self.more.clone());
         settings
     }
 

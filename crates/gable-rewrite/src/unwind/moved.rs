@@ -8,6 +8,9 @@ use super::frames::{Bytes, DAMAGED};
 use super::{Frames, OMITTED, RELATIVE, is_relative, pointer_size};
 use crate::Refusal;
 
+/// For each entry, the address of its code and its own.
+pub type Index = Vec<(u64, u64)>;
+
 /// How the entries that share a common one encode their pointers.
 #[derive(Clone, Copy, Default)]
 struct Encodings {
@@ -15,12 +18,8 @@ struct Encodings {
     exception_table: Option<u8>,
 }
 
-/// The entries of the file as they must be at `address`, with no end mark, and for each the
-/// address of its code and its own.
-pub fn move_entries(
-    frames: &Frames<'_>,
-    address: u64,
-) -> Result<(Vec<u8>, Vec<(u64, u64)>), Refusal> {
+/// The entries of the file as they must be at `address`, with no end mark.
+pub fn move_entries(frames: &Frames<'_>, address: u64) -> Result<(Vec<u8>, Index), Refusal> {
     let (pointers, end) = find_pointers(frames.bytes).ok_or(DAMAGED)?;
     let (mut bytes, shift) = (frames.bytes[..end].to_vec(), frames.address.wrapping_sub(address));
     for (offset, size) in pointers {
@@ -95,7 +94,7 @@ fn read_common(
 }
 
 /// The `.eh_frame_hdr` at `address`, of the `.eh_frame` at `frames`.
-pub fn search_table(address: u64, frames: u64, mut index: Vec<(u64, u64)>) -> Vec<u8> {
+pub fn search_table(address: u64, frames: u64, mut index: Index) -> Vec<u8> {
     index.sort_unstable();
     let relative = |to: u64| (to.wrapping_sub(address) as u32).to_le_bytes();
     // Version 1; then a count of four bytes, and entries relative to this table.

@@ -7,7 +7,6 @@ mod alone;
 mod gomp;
 mod kokkos;
 mod kokkos_variables;
-mod loader;
 mod mpi;
 mod ompt;
 mod resources;
@@ -25,6 +24,7 @@ use gable_wire::records::regions::{
 };
 
 use crate::host::guard;
+use crate::loader;
 use crate::pause::is_collecting;
 use crate::recorder::{Stream, recording, with_stream};
 
@@ -133,6 +133,8 @@ extern "C" fn on_load() {
     guard((), || {
         loader::note_startup();
         let Some(recording) = recording().filter(|_| loader::is_first_copy()) else { return };
+        #[cfg(target_arch = "x86_64")]
+        crate::patching::start();
         kokkos_variables::mend(recording.setting(LOAD_IN_KOKKOS_SETTING).is_some());
         if is_wanted(Subject::Program) {
             let program = std::env::args_os().next().unwrap_or_default();

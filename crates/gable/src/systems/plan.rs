@@ -127,7 +127,7 @@ fn read_kokkos(variables: &mut Variables) -> anyhow::Result<Hooks> {
         load_in_kokkos: variables.on("USE_KOKKOSP", false)?,
         kokkos_prefix: Some(variables.text("KOKKOSP_PREFIX").unwrap_or_default()),
         kokkos_length: variables.count("KOKKOSP_NAME_LENGTH_MAX")?.unwrap_or(0),
-        resources: Vec::new(),
+        ..Hooks::default()
     })
 }
 

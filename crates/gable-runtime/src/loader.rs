@@ -12,30 +12,43 @@ type Handle = *mut c_void;
 const RTLD_DEFAULT: Handle = std::ptr::null_mut();
 const RTLD_NEXT: Handle = usize::MAX as Handle;
 const RTLD_LAZY_NOLOAD: c_int = 0x1 | 0x4;
-const PT_LOAD: u32 = 1;
-const PF_X: u32 = 1;
-const PF_R: u32 = 4;
+pub(crate) const PT_LOAD: u32 = 1;
+pub(crate) const PF_X: u32 = 1;
+pub(crate) const PF_W: u32 = 2;
+pub(crate) const PF_R: u32 = 4;
+const AT_BASE: u64 = 7;
+const AT_SYSINFO_EHDR: u64 = 33;
 
 /// `Elf64_Phdr`.
 #[repr(C)]
-struct Segment {
-    kind: u32,
-    flags: u32,
-    _offset: u64,
-    address: usize,
-    _physical_address: u64,
-    _file_size: u64,
-    size: usize,
-    _alignment: u64,
+#[derive(Clone, Copy)]
+pub(crate) struct Segment {
+    pub kind: u32,
+    pub flags: u32,
+    pub offset: usize,
+    pub address: usize,
+    pub physical_address: u64,
+    pub file_size: u64,
+    pub size: usize,
+    pub alignment: u64,
 }
 
-/// The start of `struct dl_phdr_info`.
+impl Segment {
+    pub fn addresses(&self, bias: usize) -> Range<usize> {
+        let start = bias.wrapping_add(self.address);
+        start..start + self.size
+    }
+}
+
+/// `struct dl_phdr_info`.
 #[repr(C)]
-struct Description {
-    bias: usize,
-    name: *const c_char,
-    segments: *const Segment,
-    segment_count: u16,
+pub(crate) struct Description {
+    pub bias: usize,
+    pub name: *const c_char,
+    pub segments: *const Segment,
+    pub segment_count: u16,
+    pub loads_and_unloads: [u64; 2],
+    pub tls: [usize; 2],
 }
 
 type Visitor = extern "C" fn(&Description, usize, &mut Vec<Object>) -> c_int;
@@ -47,6 +60,7 @@ unsafe extern "C" {
     safe fn dlerror() -> *const c_char;
     #[expect(improper_ctypes, reason = "the loader only passes the list on")]
     safe fn dl_iterate_phdr(visit: Visitor, objects: &mut Vec<Object>) -> c_int;
+    safe fn getauxval(kind: u64) -> usize;
     fn memmem(text: usize, size: usize, sought: *const u8, length: usize) -> *const c_void;
 }
 
@@ -54,25 +68,48 @@ unsafe extern "C" {
 static AT_STARTUP: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 /// The program or one of its libraries.
-pub(super) struct Object {
+pub(crate) struct Object {
     /// Empty for the program.
     pub path: CString,
     /// What was added to the addresses in its file.
     pub bias: usize,
-    segments: Vec<(Range<usize>, u32)>,
+    pub headers: Vec<Segment>,
 }
 
 impl Object {
     pub fn holds(&self, address: usize) -> bool {
-        self.segments.iter().any(|(addresses, _)| addresses.contains(&address))
+        self.loaded().any(|(addresses, _)| addresses.contains(&address))
+    }
+
+    /// The addresses and the flags of each segment in memory.
+    fn loaded(&self) -> impl Iterator<Item = (Range<usize>, u32)> {
+        let loaded = self.headers.iter().filter(|segment| segment.kind == PT_LOAD);
+        loaded.map(|segment| (segment.addresses(self.bias), segment.flags))
+    }
+
+    /// From its first byte in memory to its last.
+    pub fn span(&self) -> Range<usize> {
+        let addresses = self.loaded().map(|segment| segment.0);
+        addresses.reduce(|all, next| all.start..next.end).unwrap_or_default()
+    }
+
+    /// The addresses of its segment of this kind.
+    pub fn segment(&self, kind: u32) -> Option<Range<usize>> {
+        Some(self.headers.iter().find(|segment| segment.kind == kind)?.addresses(self.bias))
+    }
+
+    /// Whether it is the runtime, the loader or the kernel's library.
+    pub fn is_part_of_recording(&self) -> bool {
+        let own = &raw const AT_STARTUP as usize;
+        [own, getauxval(AT_BASE), getauxval(AT_SYSINFO_EHDR)].into_iter().any(|at| self.holds(at))
     }
 
     /// Whether `text` is among its constants. Call it only while nothing can be unloaded.
     pub fn mentions(&self, text: &str) -> bool {
         // Some linkers put the constants with the code.
-        let has_own = self.segments.iter().any(|segment| segment.1 == PF_R);
+        let has_own = self.loaded().any(|segment| segment.1 == PF_R);
         let flags = if has_own { PF_R } else { PF_R | PF_X };
-        self.segments.iter().filter(|segment| segment.1 == flags).any(|(at, _)| {
+        self.loaded().filter(|segment| segment.1 == flags).any(|(at, _)| {
             // SAFETY: the segment is mapped and readable.
             !unsafe { memmem(at.start, at.len(), text.as_ptr(), text.len()) }.is_null()
         })
@@ -96,19 +133,15 @@ impl Object {
 }
 
 /// In the order in which they were loaded.
-pub(super) fn objects() -> Vec<Object> {
+pub(crate) fn objects() -> Vec<Object> {
     extern "C" fn add(object: &Description, _: usize, objects: &mut Vec<Object>) -> c_int {
         // SAFETY: the loader describes an object that stays loaded during this call.
         let (path, segments) = unsafe {
             let count = object.segment_count.into();
             (c_text(object.name), std::slice::from_raw_parts(object.segments, count))
         };
-        let segments = segments.iter().filter(|segment| segment.kind == PT_LOAD).map(|segment| {
-            let start = object.bias.wrapping_add(segment.address);
-            (start..start + segment.size, segment.flags)
-        });
         let path = CString::new(path).unwrap_or_default();
-        objects.push(Object { path, bias: object.bias, segments: segments.collect() });
+        objects.push(Object { path, bias: object.bias, headers: segments.to_vec() });
         0
     }
     let mut objects = Vec::new();
@@ -116,17 +149,22 @@ pub(super) fn objects() -> Vec<Object> {
     objects
 }
 
-pub(super) fn note_startup() {
+pub(crate) fn note_startup() {
     AT_STARTUP.store(objects().len(), Relaxed);
 }
 
 /// The runtime itself.
-pub(super) fn own_object() -> Option<Object> {
+pub(crate) fn own_object() -> Option<Object> {
     objects().into_iter().find(|object| object.holds(&raw const AT_STARTUP as usize))
 }
 
+/// Whether the runtime was there from the start, ahead of the C library.
+pub(crate) fn is_preloaded() -> bool {
+    symbol(RTLD_DEFAULT, c"_dl_find_object").is_some_and(is_own)
+}
+
 /// False for a copy that is loaded under another name beside the preloaded one.
-pub(super) fn is_first_copy() -> bool {
+pub(crate) fn is_first_copy() -> bool {
     let first = symbol(RTLD_DEFAULT, c"kokkosp_init_library");
     first.zip(own_object()).is_none_or(|(first, own)| own.holds(first))
 }
@@ -142,7 +180,7 @@ fn symbol(handle: Handle, name: &CStr) -> Option<usize> {
 }
 
 /// The definition that comes after the runtime's among the global symbols.
-pub(super) fn next(name: &CStr) -> Option<usize> {
+pub(crate) fn next(name: &CStr) -> Option<usize> {
     symbol(RTLD_NEXT, name)
 }
 
@@ -150,7 +188,7 @@ pub(super) fn next(name: &CStr) -> Option<usize> {
 ///
 /// Python's packages each bring a libgomp of their own, unseen by the others. A global one counts
 /// only if it was there when the caller was loaded.
-pub(super) fn bound_for(name: &CStr, caller: usize) -> Option<usize> {
+pub(crate) fn bound_for(name: &CStr, caller: usize) -> Option<usize> {
     let objects = objects();
     let place = |address| objects.iter().position(|object| object.holds(address));
     let global = next(name);
@@ -170,7 +208,7 @@ fn anywhere(name: &CStr) -> Option<usize> {
 }
 
 /// A function of which a process has one, looked up at its first use.
-pub(super) struct Function {
+pub(crate) struct Function {
     /// With a zero byte at its end.
     name: &'static str,
     address: AtomicUsize,
@@ -183,9 +221,19 @@ impl Function {
 
     #[inline]
     pub fn address(&self) -> Option<usize> {
+        self.found_by(|name| next(name).or_else(|| anywhere(name)))
+    }
+
+    /// Like [`Self::address`], for a function that a wider search would itself call.
+    pub fn next_address(&self) -> Option<usize> {
+        self.found_by(next)
+    }
+
+    #[inline]
+    fn found_by(&self, search: fn(&CStr) -> Option<usize>) -> Option<usize> {
         if self.address.load(Relaxed) == 0 {
             let name = CStr::from_bytes_with_nul(self.name.as_bytes()).ok()?;
-            self.address.store(guard(None, || next(name).or_else(|| anywhere(name)))?, Relaxed);
+            self.address.store(guard(None, || search(name))?, Relaxed);
         }
         Some(self.address.load(Relaxed))
     }

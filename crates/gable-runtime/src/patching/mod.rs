@@ -1,0 +1,127 @@
+//! Patching the program and its libraries as they are loaded, with add-ons from the launcher.
+
+mod add_on;
+mod lookup;
+mod memory;
+
+use std::ffi::{CString, OsStr};
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use gable_wire::patch::{DATA_SEGMENT, SOCKET_SETTING};
+use gable_wire::without_cancellation;
+
+use crate::host::guard;
+use crate::loader::{self, Object};
+use crate::recorder::{notice, recording};
+use add_on::AddOn;
+
+const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+
+/// The start of `struct r_debug`.
+#[repr(C)]
+struct Rendezvous {
+    _version: i32,
+    _objects: usize,
+    /// An empty function that the loader calls, for debuggers, when its list changes.
+    notify: usize,
+}
+
+/// A loaded file that has been dealt with.
+struct Known {
+    bias: usize,
+    path: CString,
+    add_on: Option<&'static AddOn>,
+}
+
+static KNOWN: Mutex<Vec<Known>> = Mutex::new(Vec::new());
+
+/// Patches what is loaded, and from now on what is opened, before its constructors run.
+pub fn start() {
+    // Otherwise the unwinder would not ask the runtime about the new code.
+    if !loader::is_preloaded() {
+        return;
+    }
+    lookup::prepare();
+    catch_up();
+    loader::note_startup();
+    if socket().is_some() && follow_loader().is_none() {
+        notice(
+            "libraries that the program opens later are not instrumented: its loader is of an unknown kind",
+        );
+    }
+}
+
+fn socket() -> Option<&'static str> {
+    recording()?.setting(SOCKET_SETTING)
+}
+
+/// Wrapping `dlopen` would change whose search path it uses, and come after the constructors.
+fn follow_loader() -> Option<()> {
+    // SAFETY: the loader's structure, and then its code, which is readable.
+    let (start, code) = unsafe {
+        let start = (*(loader::next(c"_r_debug")? as *const Rendezvous)).notify;
+        (start, std::slice::from_raw_parts(start as *const u8, 16 - start % 16))
+    };
+    let rest = code.strip_prefix(&ENDBR64).unwrap_or(code);
+    // A return, and padding up to the next function.
+    let [0xc3, 0x0f | 0x66 | 0x90 | 0xcc, _, _, _, ..] = rest else { return None };
+    let address = start + code.len() - rest.len();
+    let distance = i32::try_from((catch_up as *const () as isize) - (address + 5) as isize).ok()?;
+    let jump = [&[0xe9][..], &distance.to_le_bytes()].concat();
+    let loader = loader::objects().into_iter().find(|object| object.holds(address))?;
+    // SAFETY: the function takes nothing and gives nothing, as the one that it replaces.
+    unsafe { memory::edit_code(&loader, &[(address, jump)]).ok() }
+}
+
+extern "C" fn catch_up() {
+    guard((), || {
+        // The loader lets one thread in at a time, so only a fork or our own call finds it locked.
+        let Ok(mut known) = KNOWN.try_lock() else { return };
+        let objects = loader::objects();
+        let is =
+            |known: &Known, object: &Object| known.bias == object.bias && known.path == object.path;
+        for gone in known.extract_if(.., |known| !objects.iter().any(|object| is(known, object))) {
+            gone.add_on.into_iter().for_each(AddOn::unload);
+        }
+        for object in &objects {
+            if !known.iter().any(|known| is(known, object)) {
+                let add_on = without_cancellation(|| take_on(object));
+                known.push(Known { bias: object.bias, path: object.path.clone(), add_on });
+            }
+        }
+    });
+}
+
+fn take_on(object: &Object) -> Option<&'static AddOn> {
+    if let Some(data) = object.segment(DATA_SEGMENT) {
+        prepare_data(data);
+        return None;
+    }
+    let socket = socket().filter(|_| !object.is_part_of_recording())?;
+    let path = match object.path.as_bytes() {
+        [] => Path::new("/proc/self/exe"),
+        path => Path::new(OsStr::from_bytes(path)),
+    };
+    let path = path.canonicalize().ok()?;
+    let apply = |add_on: PathBuf| AddOn::apply(&add_on, object, prepare_data);
+    let applied = ask(socket, &path).and_then(|add_on| add_on.map(apply).transpose());
+    applied
+        .inspect_err(|error| notice(&format!("{} is not instrumented: {error}", path.display())))
+        .ok()?
+}
+
+/// Sees the writable data of each patch. In an add-on, none of its code has run yet.
+fn prepare_data(_data: std::ops::Range<usize>) {}
+
+fn ask(socket: &str, path: &Path) -> io::Result<Option<PathBuf>> {
+    let (mut launcher, mut answer) = (UnixStream::connect(socket)?, Vec::new());
+    launcher.write_all(path.as_os_str().as_bytes())?;
+    launcher.shutdown(Shutdown::Write)?;
+    launcher.read_to_end(&mut answer)?;
+    Ok((!answer.is_empty()).then(|| OsStr::from_bytes(&answer).into()))
+}
