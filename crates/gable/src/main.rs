@@ -39,7 +39,7 @@ enum Verb {
     /// Run SQL on a trace, through the views of rocpd
     Query(traces::query::Flags),
     /// Check what can be collected here, and say how to enable the rest
-    Doctor,
+    Doctor(doctor::Flags),
     /// Record a program's timeline: GPU work, API calls and markers
     Trace(Box<trace::Flags>),
     /// Record where a program's CPU time goes: a trace with sampled call stacks
@@ -63,7 +63,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Verb::Convert(flags) => traces::convert::run(flags),
         Verb::Query(flags) => traces::query::run(flags),
         Verb::Profile(flags) => profile::run(*flags, shims::Dialect::Gable),
-        Verb::Doctor => doctor::run(),
+        Verb::Doctor(flags) => doctor::run(flags),
         Verb::Trace(flags) => trace::run(&flags),
         Verb::Sample(flags) => trace::sample(*flags),
         Verb::Shims(flags) => shims::run(flags),

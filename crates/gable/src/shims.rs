@@ -61,9 +61,13 @@ enum ComputeVerb {
 }
 
 fn run_compute_tool(words: Vec<OsString>, dialect: Dialect) -> anyhow::Result<ExitCode> {
-    match ComputeTool::try_parse_from(words)?.verb {
+    let ComputeTool { verb, verbose, .. } = ComputeTool::try_parse_from(words)?;
+    match verb {
         ComputeVerb::Analyze(flags) => analyze::run(*flags, dialect),
-        ComputeVerb::Profile(flags) => profile::run(*flags, dialect),
+        ComputeVerb::Profile(mut flags) => {
+            flags.verbose |= verbose;
+            profile::run(*flags, dialect)
+        }
     }
 }
 

@@ -59,30 +59,35 @@ impl Rocprofv3 {
         raw: &Path,
     ) -> Result<Outcome, RecordError> {
         let mut command = self.command();
-        command.args(self.flags(settings, &self.vocabulary()?)?);
+        let broken = |reason| RecordError::BrokenTool { tool: self.0.clone(), reason };
+        command.args(self.flags(settings, &self.vocabulary().map_err(broken)?)?);
         // Without the process id in the name, children would write over each other.
         let raw = std::path::absolute(raw).unwrap_or_else(|_| raw.to_owned());
         command.arg("-d").arg(raw).args(["-o", "%pid%", "--"]).args(program.words());
         Ok(launch::run(&mut command)?)
     }
 
-    fn command(&self) -> Command {
+    /// Its file.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.0);
         command.env(DRIVEN_VARIABLE, "1");
         command
     }
 
     /// The words of its help. Release numbers do not say which features a build has.
-    fn vocabulary(&self) -> Result<BTreeSet<String>, RecordError> {
-        let broken = |reason| RecordError::BrokenTool { tool: self.0.clone(), reason };
+    pub(crate) fn vocabulary(&self) -> Result<BTreeSet<String>, String> {
         let output = self.command().arg("--help").stdin(Stdio::null()).output();
-        let output = output.map_err(|error| broken(error.to_string()))?;
+        let output = output.map_err(|error| error.to_string())?;
         let help = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         if !help.contains("--output-format") {
-            return Err(broken(format!(
+            return Err(format!(
                 "its --help printed {:?}",
                 help.lines().last().unwrap_or_default()
-            )));
+            ));
         }
         Ok(help
             .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')

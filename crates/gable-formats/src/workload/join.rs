@@ -1,5 +1,7 @@
 //! Finding the same dispatch in each pass.
 
+use std::hash::Hash;
+
 use foldhash::HashMap;
 
 use super::JoinType;
@@ -55,16 +57,21 @@ fn by_id(ours: &[Sighting], theirs: &[Sighting], join: JoinType) -> Option<Vec<O
     (agree && (is_subset || base(ours) == base(theirs))).then_some(partners)
 }
 
-/// Pairs the nth launches of each kernel that both passes launched equally often. Of any other
-/// kernel, nothing tells which launch is the odd one out.
 fn by_occurrence(ours: &[Sighting], theirs: &[Sighting], join: JoinType) -> Vec<Option<usize>> {
-    let mut groups = HashMap::<Key, [Vec<usize>; 2]>::default();
-    for (side, sightings) in [ours, theirs].into_iter().enumerate() {
-        for (position, sighting) in sightings.iter().enumerate() {
-            groups.entry(key(sighting, join)).or_default()[side].push(position);
-        }
-    }
+    let key = |sighting| key(sighting, join);
+    pair_by_occurrence(ours.iter().map(key), theirs.iter().map(key))
+}
+
+/// For each launch of one run, its position in another: the nth with its key, if both runs have
+/// that key equally often. Otherwise nothing tells which launch is the odd one out.
+pub fn pair_by_occurrence<K: Hash + Eq>(
+    ours: impl ExactSizeIterator<Item = K>,
+    theirs: impl Iterator<Item = K>,
+) -> Vec<Option<usize>> {
     let mut partners = vec![None; ours.len()];
+    let mut groups = HashMap::<K, [Vec<usize>; 2]>::default();
+    ours.enumerate().for_each(|(position, key)| groups.entry(key).or_default()[0].push(position));
+    theirs.enumerate().for_each(|(position, key)| groups.entry(key).or_default()[1].push(position));
     for [ours, theirs] in groups.into_values().filter(|[a, b]| a.len() == b.len()) {
         ours.into_iter().zip(theirs).for_each(|(our, their)| partners[our] = Some(their));
     }

@@ -35,9 +35,11 @@ use gable_model::{Ceilings, Device, DispatchSource, Warning, WarningKind, Worklo
 
 pub use config::recorded_options;
 pub use error::Error;
+pub use join::pair_by_occurrence;
 use layout::Files;
 use pc_sampling::SampledDispatches;
 pub use pc_sampling::{PcSamples, pc_sample_file};
+pub use specs::describe_amd_gpu;
 
 use crate::manifest::Manifest;
 

@@ -75,6 +75,16 @@ pub(super) fn resolve(
     Ok(Machine { details: details(fields, &device), device, warnings })
 }
 
+/// Completes what the driver says of a GPU, in the fields of `sysinfo.csv`, from the table of chips.
+/// `None` if the fields name no architecture.
+pub fn describe_amd_gpu(fields: Vec<(String, String)>) -> Option<(Device, Vec<(String, String)>)> {
+    let Machine { device, mut details, .. } =
+        resolve(fields, Path::new(""), &OpenOptions::default()).ok()?;
+    let series = Chip::find(&device.arch, None, None).text("gpu_series");
+    details.extend(series.map(|series| ("gpu_series".to_owned(), series.to_owned())));
+    Some((device, details))
+}
+
 /// Applies the user's corrections and returns the names of the fields that they set.
 fn correct(
     fields: &mut Vec<(String, String)>,

@@ -104,6 +104,12 @@ impl Catalogue {
         Ok(groups.filter(|group| !group.is_empty() && seen.insert(group.clone())).collect())
     }
 
+    /// The counters that a quantity needs; none if there is no such quantity.
+    pub fn counters_of(&self, quantity: &str) -> BTreeSet<String> {
+        let found = self.quantities.get(quantity);
+        found.map(|quantity| self.counters_under(&quantity.formula)).unwrap_or_default()
+    }
+
     fn counters_under(&self, formula: &Formula) -> BTreeSet<String> {
         let is_recorded = |name: &String| {
             is_counter(name) && !name.starts_with('$') && !self.quantities.contains_key(name)

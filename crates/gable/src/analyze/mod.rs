@@ -4,7 +4,7 @@ pub mod database;
 pub mod files;
 pub mod flags;
 pub mod input;
-mod panels;
+pub mod panels;
 pub mod pc_sampling;
 mod pictures;
 pub mod roofline;
@@ -64,16 +64,29 @@ pub fn run(mut flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Prints the default analysis of a workload that was just recorded.
-pub fn print_verdicts(path: &Path) -> anyhow::Result<()> {
+/// What to print of a workload that was just recorded, besides its warnings.
+pub struct Closing {
+    pub verdicts: bool,
+    /// The table of kernels.
+    pub kernels: bool,
+    pub name_level: u8,
+}
+
+pub fn print_recorded(path: &Path, closing: Closing) -> anyhow::Result<()> {
     let input = InputFlags::default();
     let opened = input.open(path)?;
-    let analysis = opened.analyze(&input.settings(&opened.catalogue, Blocks::none())?)?;
+    let top_kernels = Blocks::parse(&opened.catalogue, &["topstats".into()])?;
+    let analysis = opened.analyze(&input.settings(&opened.catalogue, top_kernels)?)?;
     output::warn(&analysis.warnings);
-    Ok(output::print(&summary(
-        &analysis,
-        &Display { width: output::width(), ..Display::default() },
-    ))?)
+    let display =
+        Display { width: output::width(), name_level: closing.name_level, ..Display::default() };
+    if closing.kernels {
+        output::print(&views::tables(&analysis, &display))?;
+    }
+    if closing.verdicts {
+        output::print(&summary(&analysis, &display))?;
+    }
+    Ok(())
 }
 
 /// In `analyze -k 0 DIR`, a list such as that of kernels takes the directory too.

@@ -120,13 +120,13 @@ pub(super) fn by_file(
 
 /// Draws the roofline of a workload that was just recorded, in PDFs in its directory. `device` is
 /// the GPU whose ceilings were measured, or `None` for all.
-#[cfg_attr(not(test), expect(dead_code, reason = "`profile` has no --roof-only yet"))]
 pub fn write_pdfs(
     directory: &Path,
     flags: &RooflineFlags,
     device: Option<u32>,
+    name_level: u8,
 ) -> anyhow::Result<()> {
-    let (input, display) = (InputFlags::default(), Display::default());
+    let (input, display) = (InputFlags::default(), Display { name_level, ..Display::default() });
     let opened = input.open(directory)?;
     let analysis = opened.analyze(&input.settings(&opened.catalogue, Blocks::none())?)?;
     let (roofline, asked) = (flags.roofline(&opened, &analysis, &display)?, flags.types()?);
@@ -174,10 +174,10 @@ mod tests {
             fs::copy(original.join(name), copy.path().join(name)).unwrap();
         }
         let with_names = RooflineFlags { kernel_names: true, ..RooflineFlags::default() };
-        write_pdfs(copy.path(), &with_names, None).unwrap();
+        write_pdfs(copy.path(), &with_names, None, 5).unwrap();
         let typed =
             RooflineFlags { data_types: vec!["fp64".to_owned()], ..RooflineFlags::default() };
-        write_pdfs(copy.path(), &typed, Some(1)).unwrap();
+        write_pdfs(copy.path(), &typed, Some(1), 5).unwrap();
 
         for (name, text) in [
             ("empirRoof_gpu-ALL_fp32.pdf", "Peak MFMA-FP32: 41.5 TFLOP/s"),

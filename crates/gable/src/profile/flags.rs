@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, ValueEnum};
 use gable_collect::profile::{KernelPattern, Multiplexing, Request, Selection, Top};
+use gable_report::names::AS_RECORDED;
 use regex::Regex;
 
 use super::counters::CounterFlags;
+use super::old_flags::OldFlags;
+use crate::analyze::Closing;
 use crate::analyze::input::{Join, dispatch_range};
+use crate::analyze::roofline::RooflineFlags;
 use crate::shims::Dialect;
 use crate::usage_error;
 
@@ -20,8 +24,8 @@ pub struct Flags {
     #[arg(short, long, value_parser = plain_name)]
     pub name: Option<String>,
 
-    /// Save the workload in this directory instead
-    #[arg(short, long, value_name = "DIR")]
+    /// Save the workload in this directory instead. It may hold %rank%, %hostname% and %gpumodel%
+    #[arg(short, long, alias = "output-directory", value_name = "DIR")]
     pub path: Option<PathBuf>,
 
     /// Replace the workload that the directory holds
@@ -32,17 +36,26 @@ pub struct Flags {
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
 
-    /// Print the passes for an architecture, such as gfx942 or sm_90, and run nothing
-    #[arg(long, value_name = "ARCH")]
-    pub plan: Option<String>,
-
-    /// How to print the plan
-    #[arg(long, value_enum, default_value_t, requires = "plan")]
-    pub format: Format,
-
     /// Keep each pass in a file of its own too
     #[arg(short = 'V', long, action = ArgAction::Count)]
     pub verbose: u8,
+
+    /// Print only warnings at the end, and no verdicts
+    #[arg(short, long, conflicts_with = "kernel_summaries")]
+    quiet: bool,
+
+    /// Print the table of kernels too
+    #[arg(long, value_name = "LABEL")]
+    kernel_summaries: Option<Option<String>>,
+
+    /// How much of a kernel's name to print and draw: 5 all, 4 to 1 fewer template arguments, 0
+    /// the function. The workload keeps all of it
+    #[arg(long, alias = "kernelVerbose", default_value_t = AS_RECORDED, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=5))]
+    pub kernel_verbose: u8,
+
+    /// The program and its arguments. It runs several times
+    #[arg(last = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
 
     #[command(flatten)]
     launches: LaunchFlags,
@@ -58,9 +71,39 @@ pub struct Flags {
     #[arg(long, value_enum, default_value_t, value_name = "KEY", help_heading = "Counters")]
     join_type: Join,
 
-    /// The program and its arguments. It runs several times
-    #[arg(last = true, value_name = "PROGRAM")]
-    pub command: Vec<OsString>,
+    /// Measure no ceilings
+    #[arg(long, conflicts_with_all = ["data_types", "memory_levels", "sort", "kernel_names"], help_heading = "Roofline")]
+    pub no_roof: bool,
+
+    /// Run no program: measure the ceilings afresh, and print them
+    #[arg(long, conflicts_with_all = ["command", "no_roof", "plan", "CounterFlags", "RooflineFlags"], help_heading = "Roofline")]
+    pub bench_only: bool,
+
+    #[command(flatten)]
+    pub roofline: RooflineFlags,
+
+    /// Print the passes for an architecture, such as gfx942 or sm_90, and run nothing
+    #[arg(long, value_name = "ARCH", help_heading = "Listings")]
+    pub plan: Option<String>,
+
+    /// How to print the plan
+    #[arg(long, value_enum, default_value_t, requires = "plan", help_heading = "Listings")]
+    pub format: Format,
+
+    /// List the sets of an architecture, or of this machine's
+    #[arg(long, value_name = "ARCH", help_heading = "Listings")]
+    pub list_sets: Option<Option<String>>,
+
+    /// List its panels
+    #[arg(long, value_name = "ARCH", help_heading = "Listings")]
+    pub list_blocks: Option<Option<String>>,
+
+    /// List its metrics
+    #[arg(long, alias = "list-available-metrics", value_name = "ARCH", help_heading = "Listings")]
+    pub list_metrics: Option<Option<String>>,
+
+    #[command(flatten)]
+    old: OldFlags,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -151,6 +194,28 @@ fn iteration_range(text: &str) -> Result<RangeInclusive<u64>, String> {
 }
 
 impl Flags {
+    /// Refuses what the parser cannot.
+    pub fn check(&self, dialect: Dialect) -> anyhow::Result<()> {
+        if dialect == Dialect::Omniperf && self.roofline.kernel_names && !self.counters.roof_only {
+            return Err(usage_error("--kernel-names needs --roof-only"));
+        }
+        self.old.check().and(self.roofline.check())
+    }
+
+    /// Whether the roofline is to be drawn.
+    pub fn draws(&self) -> bool {
+        self.counters.roof_only || self.roofline.kernel_names || self.roofline.shapes_plot()
+    }
+
+    /// What to print of the workload.
+    pub fn closing(&self) -> Closing {
+        Closing {
+            verdicts: !self.quiet,
+            kernels: self.kernel_summaries.is_some(),
+            name_level: self.kernel_verbose,
+        }
+    }
+
     /// The GPU that `--device` names.
     pub fn gpu(&self) -> Option<u32> {
         match self.launches.device? {
@@ -171,7 +236,7 @@ impl Flags {
             }),
             resume: self.resume,
             keep_passes: self.verbose > 0,
-            blocks: self.counters.blocks(),
+            blocks: self.counters.blocks(None),
         })
     }
 }

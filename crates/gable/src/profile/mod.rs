@@ -1,24 +1,31 @@
 //! `gable profile`: collects the counters of a program's kernels, and analyzes them.
 
+mod amd;
+mod backend;
 mod counters;
+mod directory;
 mod flags;
 mod nvidia;
+mod old_flags;
 mod plan;
+mod roof;
+mod sets;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use gable_collect::launch::{Outcome, Program};
 use gable_collect::output_directory;
 use gable_collect::profile::Request;
-use gable_model::Device;
+use gable_report::analysis as views;
 
-use counters::CounterFlags;
+pub use backend::Backend;
+pub use counters::CounterFlags;
 pub use flags::Flags;
 
 use crate::shims::Dialect;
-use crate::usage_error;
+use crate::{output, usage_error};
 
 /// What a backend is given.
 pub struct Job<'a> {
@@ -46,61 +53,77 @@ pub enum Collected {
     NoGpuWork(anyhow::Error),
 }
 
-/// The kind of device that is profiled.
-enum Backend {
-    Nvidia(gable_collect::nvidia::Machine),
-}
-
-impl Backend {
-    fn find() -> anyhow::Result<Self> {
-        Ok(Self::Nvidia(gable_collect::nvidia::Machine::find()?))
-    }
-
-    /// By number. There is at least one.
-    fn devices(&self) -> Vec<&Device> {
-        match self {
-            Self::Nvidia(machine) => machine.gpus.iter().map(|gpu| &gpu.device).collect(),
-        }
-    }
-
-    fn collect(&self, job: &Job<'_>) -> anyhow::Result<Collected> {
-        match self {
-            Self::Nvidia(machine) => nvidia::collect(machine, job),
-        }
-    }
-}
-
-/// Profiles the program, and returns its exit status.
-pub fn run(flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
-    let started = Instant::now();
+/// Does what the flags say. After running a program, it returns that program's exit status.
+pub fn run(mut flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
+    flags.check(dialect)?;
+    flags.counters.as_omniperf = dialect == Dialect::Omniperf;
     let request = flags.request(dialect)?;
     if let Some(arch) = &flags.plan {
-        plan::print(arch, &nvidia::plan(arch, &flags.counters.on(arch)?)?, flags.format)?;
-        return Ok(ExitCode::SUCCESS);
+        plan::print(arch, &backend::plan(arch, &flags.counters.on(arch)?)?, flags.format)?;
+    } else if flags.bench_only {
+        roof::bench_only(&flags, dialect, &find_backend(&flags)?)?;
+    } else if !list(&flags)? {
+        return profile(&flags, dialect, request);
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn find_backend(flags: &Flags) -> anyhow::Result<Backend> {
+    let backend = Backend::find()?;
+    flags.gpu().map_or(Ok(()), |number| backend.check_number(number))?;
+    Ok(backend)
+}
+
+/// Prints the listing that the flags ask for, if any.
+fn list(flags: &Flags) -> anyhow::Result<bool> {
+    let catalogue = |arch: &Option<String>| {
+        let here = || Some(Backend::find().ok()?.likely(flags.gpu())?.1.arch.clone());
+        arch.clone().or_else(here).map(|arch| flags.counters.catalogue(&arch)).transpose()
+    };
+    let required = |arch| {
+        catalogue(arch)?.ok_or_else(|| usage_error("name an architecture, such as gfx942 or sm_90"))
+    };
+    output::print(&match (&flags.list_sets, &flags.list_blocks, &flags.list_metrics) {
+        (Some(arch), ..) => sets::list(catalogue(arch)?.as_ref()),
+        (_, Some(arch), _) => views::block_list(&required(arch)?),
+        (.., Some(arch)) => views::metric_list(&required(arch)?),
+        _ => return Ok(false),
+    })?;
+    Ok(true)
+}
+
+fn profile(flags: &Flags, dialect: Dialect, mut request: Request) -> anyhow::Result<ExitCode> {
+    let started = Instant::now();
     if flags.command.is_empty() {
-        return Err(usage_error("name a program after `--`: gable profile -- ./app"));
+        return Err(usage_error("name a program after `--`, as in: gable profile -- ./app"));
     }
     let program = Program::find(&flags.command)?;
-    let backend = Backend::find()?;
+    let backend = find_backend(flags)?;
+    let device = backend.likely(request.selection.gpu).map(|(_, device)| device);
     // A mistyped block is better found before the first run than after it.
-    flags.counters.on(&backend.devices()[0].arch)?;
-    let directory = &directory(&flags, &program);
-    let is_new = !directory.exists();
+    device.map(|device| flags.counters.on(&device.arch)).transpose()?;
+    let catalogue = device.map(|device| flags.counters.catalogue(&device.arch)).transpose()?;
+    request.blocks = flags.counters.blocks(catalogue.as_ref());
+
+    let directory = &directory::choose(flags, dialect, device).unwrap_or_default();
+    let new_directories = Vec::from_iter(directory.ancestors().take_while(|it| !it.exists()));
+    // A job script may always say --resume.
+    request.resume &= directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     // An earlier workload stays until there is one to replace it.
     output_directory::prepare(directory, flags.overwrite || request.resume, |_| false)?;
-
     let job = Job { program: &program, directory, request: &request, counters: &flags.counters };
     let collected = backend.collect(&job);
-    if is_new && !matches!(collected, Ok(Collected::Workload { .. })) {
-        let _ = std::fs::remove_dir(directory);
+    if !matches!(collected, Ok(Collected::Workload { .. })) {
+        new_directories.into_iter().for_each(|empty| drop(std::fs::remove_dir(empty)));
     }
     match collected? {
         Collected::Workload { outcome, gpu } => {
-            let (model, seconds) = (&backend.devices()[gpu as usize].model, started.elapsed());
-            let (directory_name, seconds) = (directory.display(), seconds.as_secs_f64());
-            eprintln!("saved {directory_name} in {seconds:.1} s, from {model}\n");
-            crate::analyze::print_verdicts(directory)?;
+            if outcome.status.success() && !outcome.interrupted {
+                roof::complete(flags, dialect, &backend, (directory, gpu))?;
+            }
+            let seconds = started.elapsed().as_secs_f64();
+            eprintln!("saved {} in {seconds:.1} s\n", directory.display());
+            crate::analyze::print_recorded(directory, flags.closing())?;
             Ok(outcome.exit_code())
         }
         Collected::ProgramFailed(outcome, error) => {
@@ -109,12 +132,6 @@ pub fn run(flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
         }
         Collected::NoGpuWork(error) => Err(error),
     }
-}
-
-fn directory(flags: &Flags, program: &Program) -> PathBuf {
-    let program_name = program.path().file_name().unwrap_or_default();
-    let name = flags.name.as_ref().map_or(program_name, |name| name.as_ref());
-    flags.path.clone().unwrap_or_else(|| Path::new("workloads").join(name))
 }
 
 /// The run for times is pass 1.

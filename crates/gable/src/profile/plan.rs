@@ -28,8 +28,8 @@ pub fn print(arch: &str, plan: &Plan, format: Format) -> io::Result<()> {
 
 fn write_text(out: &mut dyn Write, arch: &str, plan: &Plan) -> io::Result<()> {
     let (counters, passes) = (plan.passes.concat().len(), plan.passes.len());
-    let ending = if passes == 1 { "" } else { "es" };
-    writeln!(out, "{arch}: {counters} counters in {passes} pass{ending}, after one run for times")?;
+    let (s, es) = (if counters == 1 { "" } else { "s" }, if passes == 1 { "" } else { "es" });
+    writeln!(out, "{arch}: {counters} counter{s} in {passes} pass{es}, after one run for times")?;
     for (index, counters) in plan.passes.iter().chain(&plan.matrix_passes).enumerate() {
         let condition = if index < passes { "" } else { ", if a kernel uses the matrix units" };
         writeln!(out, "\npass {}{condition}", index + 1)?;

@@ -1,23 +1,52 @@
 //! `gable doctor`: what can be collected on this machine, and how to enable the rest.
 
+mod self_test;
+
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
+use gable_collect::amd;
 use gable_collect::nvidia::{Machine, find_cupti};
 use gable_collect::runtime::Runtime;
 
+/// The flags of `gable doctor`.
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Profile a kernel whose work is known instead, and check its counts
+    #[arg(long)]
+    self_test: bool,
+
+    /// The GPU to test [default: the one that a program would take]
+    #[arg(long, value_name = "N", requires = "self_test")]
+    device: Option<u32>,
+}
+
 /// Prints one line for each check. What is missing is the answer, not a failure.
-pub fn run() -> anyhow::Result<ExitCode> {
+pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
+    if flags.self_test {
+        return self_test::run(flags.device);
+    }
     report("runtime", Runtime::unpack().map(|runtime| runtime.path().display().to_string()))?;
     check_nvidia()?;
-    if Path::new("/dev/kfd").exists() {
-        let advice = "gable does not collect on it; record with rocprof-compute or rocprofv3, and \
-                      run `gable analyze` on the result";
-        report("AMD GPU", Err::<String, _>(advice))?;
-    }
+    check_amd()?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn check_amd() -> io::Result<()> {
+    let Some(machine) = amd::Machine::find() else {
+        let advice = "no AMD GPU: load amdgpu, or start the container with `--device /dev/kfd \
+                      --device /dev/dri`";
+        return line("missing", "AMD driver", advice);
+    };
+    report("AMD driver", amd::check_access().map(|()| "can be opened"))?;
+    report("rocprofv3", machine.check_tool().map(|tool| tool.display()))?;
+    for amd::Gpu { ordinal, device, .. } in &machine.gpus {
+        let known = amd::Hardware::of(&device.arch);
+        let found = known.map(|_| format!("{} ({})", device.model, device.arch));
+        report(&format!("AMD GPU {ordinal}"), found)?;
+    }
+    Ok(())
 }
 
 fn check_nvidia() -> io::Result<()> {

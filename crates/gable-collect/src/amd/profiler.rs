@@ -1,0 +1,326 @@
+//! Runs the program: once for times, which counters would distort, and then once for each pass.
+
+use std::path::Path;
+
+use gable_formats::manifest::Pass;
+use gable_model::{Warning, WarningKind};
+use tempfile::TempDir;
+
+use super::filter::Filter;
+use super::hardware::{Columns, Hardware, is_per_channel};
+use super::profile::{Gap, Profile, Progress};
+use super::run::{Run, Wanted};
+use super::tool::{Task, Tool};
+use super::{AmdError, Machine, join, multiplex, sysinfo};
+use crate::launch::{self, Outcome, Program};
+use crate::profile::{Counters, Feature, Multiplexing, Request, Unsupported};
+use crate::rerun::{Output, Reruns};
+
+/// News for the user.
+pub enum Step<'a> {
+    /// The run for times is about to start.
+    Times,
+    /// A pass is about to start. The run for times is number 1.
+    Pass {
+        /// Which.
+        number: usize,
+        /// How many there are.
+        of: usize,
+        /// How many counters it takes.
+        counters: usize,
+    },
+    /// The only run is about to start, in which launches take this many passes in turn.
+    Multiplexed(usize),
+    /// A rerun failed or counted nothing, and this is the end of its output.
+    FailedOutput(&'a str),
+}
+
+/// Profiles one program.
+pub struct Profiler<'a> {
+    program: &'a Program,
+    machine: &'a Machine,
+    request: &'a Request,
+    directory: &'a Path,
+    tool: Tool<'a>,
+    host: Vec<(String, String)>,
+    reruns: Reruns,
+    progress: &'a dyn Fn(Step<'_>),
+}
+
+/// A run that has ended.
+struct Ended {
+    run: Run,
+    outcome: Outcome,
+    /// Holds rocprofv3's files.
+    scratch: TempDir,
+    /// Unless the user saw it.
+    output: Option<Output>,
+}
+
+/// Why a run does not count as a whole one, to follow "the program".
+fn early_end(outcome: Outcome) -> Option<String> {
+    if outcome.interrupted { Some("was interrupted".into()) } else { outcome.failure() }
+}
+
+impl<'a> Profiler<'a> {
+    /// Finds all that is needed, without running the program. The workload goes into `directory`.
+    pub fn new(
+        program: &'a Program,
+        machine: &'a Machine,
+        request: &'a Request,
+        directory: &'a Path,
+        progress: &'a dyn Fn(Step<'_>),
+    ) -> Result<Self, AmdError> {
+        let rocprofv3 = machine.tool.as_ref().ok_or(AmdError::NoTool)?;
+        let tool = Tool::new(rocprofv3)?;
+        if request.multiplexing.is_some() {
+            tool.require_groups()?;
+            if request.selection.top.is_some() {
+                let device = "AMD GPUs together with --iteration-multiplexing";
+                return Err(Unsupported { feature: Feature::Top, device }.into());
+            }
+        }
+        let (host, reruns) = (sysinfo::host(rocprofv3.path()), Reruns::prepare());
+        Ok(Self { program, machine, request, directory, tool, host, reruns, progress })
+    }
+
+    /// Runs the program, as the user would see it, and chooses the launches. A resumed profile has
+    /// that run already.
+    pub fn time(&self) -> Result<Profile, AmdError> {
+        if self.request.resume {
+            let (progress, files) = Progress::read(self.directory)?;
+            if progress.request != self.fingerprint() {
+                let cause = "it was started with another program or other filters".into();
+                return Err(AmdError::CannotResume(self.directory.into(), cause));
+            }
+            let timed = self.read(&files, progress.root_pid, &[], true)?;
+            return self.profile(timed, progress);
+        }
+        (self.progress)(Step::Times);
+        self.first_run(Task::Times, &[])
+    }
+
+    /// Reruns the program until it has given all `counters`, and writes the workload as it goes.
+    /// What cannot be had becomes a warning.
+    pub fn count(&self, mut profile: Profile, counters: &Counters) -> Result<Profile, AmdError> {
+        let hardware = Hardware::of(&profile.gpu().device.arch)?;
+        let plan = hardware.plan(counters);
+        if let Some(timed) = profile.scratch.take() {
+            profile.progress.plan = plan.passes.clone();
+            profile.begin(profile.stop.is_none().then(|| timed.path()))?;
+        } else if profile.progress.plan != plan.passes {
+            let cause = "it was started for other counters, or by another version of gable".into();
+            return Err(AmdError::CannotResume(self.directory.into(), cause));
+        }
+        let mut filter = profile.filter();
+        for counters in plan.passes.iter().skip(profile.progress.passes) {
+            if profile.stop.is_some() {
+                break;
+            }
+            let (number, of) = (profile.progress.passes + 2, plan.passes.len() + 1);
+            (self.progress)(Step::Pass { number, of, counters: counters.len() });
+            let columns = hardware.columns(counters, &profile.gpu().device);
+            self.run_pass(&mut profile, counters, &columns, &mut filter)?;
+            profile.save()?;
+        }
+        profile.finish(self.request.keep_passes)?;
+        Ok(profile)
+    }
+
+    fn run_pass(
+        &self,
+        profile: &mut Profile,
+        counters: &[String],
+        columns: &Columns,
+        filter: &mut Filter,
+    ) -> Result<(), AmdError> {
+        let Ended { run, outcome, output, .. } =
+            self.run(Task::Pass(columns, filter), &columns.names)?;
+        profile.outcome = outcome;
+        let pairs = join::pair(&profile.timed, &run, self.request.join);
+        let partner = |position: usize| Some(&run.launches[pairs[position]?]);
+        let is_uncounted = |position| partner(position).is_some_and(|it| it.values.is_empty());
+        if early_end(outcome).is_none() && profile.counted().any(is_uncounted) && filter.widen() {
+            return self.run_pass(profile, counters, columns, filter);
+        }
+        let number = profile.progress.passes + 2;
+        // Later, this only means that this ROCm knows none of one pass's counters.
+        let counts_nothing = number == 2
+            && profile.counted().all(|at| is_uncounted(at) && !profile.timed.launches[at].in_graph);
+        profile.stop = match early_end(outcome) {
+            Some(end) => Some(format!("the program {end} in pass {number}")),
+            None if run.launches.is_empty() => {
+                Some(format!("the program launched no kernel in pass {number}"))
+            }
+            None => {
+                counts_nothing.then(|| "rocprofv3 counted nothing; see its messages above".into())
+            }
+        };
+        if profile.stop.is_some() {
+            let output = output.filter(|_| !outcome.interrupted).map(Output::tail);
+            (self.progress)(Step::FailedOutput(&output.unwrap_or_default()));
+            return Ok(());
+        }
+
+        let counted = Vec::from_iter(profile.counted());
+        for &position in &counted {
+            let launch = &mut profile.timed.launches[position];
+            partner(position).into_iter().for_each(|other| launch.learn(other.resources));
+            let gap = match partner(position) {
+                None => Gap::Unpaired,
+                Some(other) if other.values.is_empty() && launch.in_graph => Gap::UncountedInGraph,
+                Some(other) if other.values.is_empty() => Gap::Uncounted,
+                Some(other) if other.sizes != launch.sizes => Gap::Reshaped,
+                Some(_) => continue,
+            };
+            profile.note(gap, position);
+        }
+        let values = |position| {
+            let partner = counted.binary_search(&position).ok().and_then(|_| partner(position));
+            partner.map_or(&[][..], |launch| &launch.values)
+        };
+        let missing = profile.write_pass(&columns.names, values)?;
+        if counted.iter().any(|&position| !values(position).is_empty()) {
+            profile.progress.missing.extend(missing);
+        }
+        run.warnings.iter().for_each(|warning| profile.warn(warning.clone()));
+        let seconds = outcome.elapsed.as_secs_f64();
+        profile.progress.runs.push(Pass { counters: counters.to_vec(), seconds });
+        profile.progress.passes += 1;
+        Ok(())
+    }
+
+    /// Takes times and `counters` in one run on a GPU of this architecture, and writes the workload.
+    pub fn multiplex(
+        &self,
+        how: Multiplexing,
+        device: &gable_model::Device,
+        counters: &Counters,
+    ) -> Result<Profile, AmdError> {
+        // The definitions of all channels at once would not fit in rocprofv3's environment.
+        let mut counters = counters.clone();
+        let has_channels = counters.all().iter().any(|name| is_per_channel(name));
+        counters.groups.iter_mut().for_each(|group| group.retain(|name| !is_per_channel(name)));
+        let hardware = Hardware::of(&device.arch)?;
+        let plan = hardware.plan(&counters).passes;
+        let groups = Vec::from_iter(plan.iter().map(|pass| hardware.columns(pass, device)));
+        let turns = multiplex::rotation(groups.len()).into_iter().map(|pass| &groups[pass]);
+        (self.progress)(Step::Multiplexed(groups.len()));
+        let mut profile = self.first_run(Task::Rotation(&Vec::from_iter(turns)), &plan.concat())?;
+
+        let message = "the run was multiplexed: each dispatch borrows most counters from the nearest \
+                       launches of its kernel, and was timed with counters on";
+        profile.warn(Warning::new(WarningKind::Repaired, message));
+        let lacks = [
+            has_channels
+                .then(|| "a multiplexed run has no counters for each L2 channel".to_owned()),
+            profile.stop.take().map(|end| format!("{end}; the launches until then are kept")),
+        ];
+        for message in lacks.into_iter().flatten() {
+            profile.warn(Warning::new(WarningKind::MissingData, message));
+        }
+        profile.progress.plan = plan.clone();
+        profile.begin(None)?;
+        let mut first_column = 0;
+        for names in &plan {
+            lend(&mut profile, names, first_column, how)?;
+            first_column += names.len();
+        }
+        profile.finish(self.request.keep_passes)?;
+        Ok(profile)
+    }
+
+    fn first_run(&self, task: Task<'_>, columns: &[String]) -> Result<Profile, AmdError> {
+        let Ended { run, outcome, scratch, .. } = self.run(task, columns)?;
+        if run.launches.is_empty() {
+            let has_failed = outcome.failure().is_some();
+            return Err(if has_failed {
+                AmdError::ProgramFailed(outcome)
+            } else {
+                AmdError::NoKernel
+            });
+        }
+        let progress = Progress {
+            request: self.fingerprint(),
+            root_pid: outcome.pid,
+            runs: vec![Pass { counters: columns.to_vec(), seconds: outcome.elapsed.as_secs_f64() }],
+            warnings: run.warnings.clone(),
+            ..Progress::default()
+        };
+        let mut profile = self.profile(run, progress)?;
+        profile.outcome = outcome;
+        profile.stop = early_end(outcome).map(|end| format!("the program {end}"));
+        profile.scratch = Some(scratch);
+        Ok(profile)
+    }
+
+    fn profile(&self, timed: Run, progress: Progress) -> Result<Profile, AmdError> {
+        let selection = &self.request.selection;
+        let mut profile = Profile::new(self.directory, self.machine, timed, selection, progress)?;
+        let words = self.program.words().iter().map(|word| word.to_string_lossy().into());
+        profile.manifest.command = words.collect();
+        profile.manifest.details = self.host.clone();
+        profile.manifest.blocks = self.request.blocks.clone();
+        Ok(profile)
+    }
+
+    fn fingerprint(&self) -> String {
+        format!("{:?}", (self.program.words(), &self.request.selection, self.request.join))
+    }
+
+    fn run(&self, task: Task<'_>, columns: &[String]) -> Result<Ended, AmdError> {
+        let is_first = !matches!(task, Task::Pass(..));
+        let with_markers = is_first && self.request.selection.marker.is_some();
+        let scratch = tempfile::tempdir().map_err(AmdError::Scratch)?;
+        let files = scratch.path().join("out");
+        let command = self.tool.command(self.program, task, with_markers, [scratch.path(), &files]);
+        let mut command = command.map_err(AmdError::Scratch)?;
+        let output = (!is_first).then(|| self.reruns.redirect(&mut command)).transpose();
+        let output = output.map_err(AmdError::Scratch)?;
+        let outcome = launch::run(&mut command)?;
+        let run = match self.read(&files, outcome.pid, columns, is_first) {
+            // The files of a run that ended early may be cut anywhere.
+            Err(_) if early_end(outcome).is_some() => Run::default(),
+            run => run?,
+        };
+        Ok(Ended { run, outcome, scratch, output })
+    }
+
+    fn read(
+        &self,
+        files: &Path,
+        root_pid: u32,
+        columns: &[String],
+        is_first: bool,
+    ) -> Result<Run, AmdError> {
+        let marker = self.request.selection.marker.as_deref().filter(|_| is_first);
+        Run::read(files, root_pid, Wanted { columns, marker }).map_err(AmdError::Unreadable)
+    }
+}
+
+/// Writes one pass of a multiplexed run, with each launch's values from the nearest that has them.
+fn lend(
+    profile: &mut Profile,
+    names: &[String],
+    first_column: usize,
+    how: Multiplexing,
+) -> Result<(), AmdError> {
+    let (counted, columns) =
+        (Vec::from_iter(profile.counted()), first_column..first_column + names.len());
+    let launches =
+        Vec::from_iter(counted.iter().map(|&position| &profile.timed.launches[position]));
+    let lenders = multiplex::lenders(&launches, &columns, how);
+    let values = |position| {
+        let lender = counted.binary_search(&position).ok().and_then(|index| lenders[index]);
+        lender.map_or(&[][..], |lender| &launches[lender].values[columns.clone()])
+    };
+    let missing = profile.write_pass(names, values)?;
+    if lenders.iter().any(Option::is_some) {
+        profile.progress.missing.extend(missing);
+    }
+    for (&position, _) in counted.iter().zip(&lenders).filter(|(_, lender)| lender.is_none()) {
+        profile.note(Gap::TooRare, position);
+    }
+    profile.progress.passes += 1;
+    Ok(())
+}

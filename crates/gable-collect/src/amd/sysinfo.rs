@@ -1,0 +1,29 @@
+//! The facts about the machine that `sysinfo.csv` gives beside those of the GPU.
+
+use std::fs;
+use std::path::Path;
+
+use crate::trace::hostname;
+
+/// Names and values. `rocprofv3` is the tool's file, which tells the ROCm that is in use.
+pub(super) fn host(rocprofv3: &Path) -> Vec<(String, String)> {
+    let rocm =
+        rocprofv3.canonicalize().ok().and_then(|tool| Some(tool.parent()?.parent()?.to_owned()));
+    let fields = [
+        ("timestamp", Some(jiff::ZonedDateTime::now().strftime("%F %T %z").to_string())),
+        ("hostname", Some(hostname())),
+        ("cpu_model", entry("/proc/cpuinfo", "model name")),
+        ("linux_distro", entry("/etc/os-release", "PRETTY_NAME")),
+        ("linux_kernel_version", entry("/proc/sys/kernel/osrelease", "")),
+        ("amd_gpu_kernel_version", entry("/sys/module/amdgpu/version", "")),
+        ("rocm_version", rocm.and_then(|root| entry(root.join(".info/version"), ""))),
+    ];
+    fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
+
+/// What follows `key` on the first line of a file that begins with it.
+fn entry(file: impl AsRef<Path>, key: &str) -> Option<String> {
+    let text = fs::read_to_string(file).ok()?;
+    let value = text.lines().find_map(|line| line.strip_prefix(key))?;
+    Some(value.trim_matches([' ', '\t', ':', '=', '"']).to_owned())
+}

@@ -1,0 +1,100 @@
+//! The command lines of rocprofv3.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::AmdError;
+use super::filter::Filter;
+use super::hardware::Columns;
+use crate::launch::Program;
+use crate::trace::Rocprofv3;
+
+/// An installed rocprofv3, and the flags that it has.
+pub(super) struct Tool<'a> {
+    rocprofv3: &'a Rocprofv3,
+    known: BTreeSet<String>,
+}
+
+/// What a run counts. Every run also lists all kernels, with their times.
+#[derive(Clone, Copy)]
+pub(super) enum Task<'a> {
+    Times,
+    Pass(&'a Columns, &'a Filter),
+    /// Successive launches on a GPU take these groups in turn.
+    Rotation(&'a [&'a Columns]),
+}
+
+impl<'a> Tool<'a> {
+    pub fn new(rocprofv3: &'a Rocprofv3) -> Result<Self, AmdError> {
+        let known = rocprofv3.vocabulary();
+        let known =
+            known.map_err(|reason| AmdError::BrokenTool(rocprofv3.path().into(), reason))?;
+        let tool = Self { rocprofv3, known };
+        tool.require(tool.has("--pmc"), "--pmc; counters need ROCm 6.3 or later")?;
+        Ok(tool)
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.known.contains(flag)
+    }
+
+    fn require(&self, is_there: bool, what: &'static str) -> Result<(), AmdError> {
+        if is_there { Ok(()) } else { Err(AmdError::OldTool(self.rocprofv3.path().into(), what)) }
+    }
+
+    /// Counter groups are a key of the input file and not in the help. `--version` came with them.
+    pub fn require_groups(&self) -> Result<(), AmdError> {
+        let what = "counter groups, which came with ROCm 7.0; leave out --iteration-multiplexing";
+        self.require(self.has("--version"), what)
+    }
+
+    /// Files for rocprofv3 go into `scratch`, and its own into `output`.
+    pub fn command(
+        &self,
+        program: &Program,
+        task: Task<'_>,
+        with_markers: bool,
+        [scratch, output]: [&Path; 2],
+    ) -> io::Result<Command> {
+        let mut command = self.rocprofv3.command();
+        let file = |name: &str, contents: Value| {
+            fs::write(scratch.join(name), contents.to_string()).map(|()| scratch.join(name))
+        };
+        let mut definitions = Vec::new();
+        match task {
+            Task::Times => {}
+            Task::Pass(columns, filter) => {
+                command.arg("--pmc").args(&columns.names);
+                command.args(filter.flags().filter(|[flag, _]| self.has(flag)).flatten());
+                definitions.extend(&columns.definitions);
+            }
+            Task::Rotation(groups) => {
+                let names = Vec::from_iter(groups.iter().map(|columns| &columns.names));
+                let job = json!({"jobs": [{"pmc_groups": names, "pmc_group_interval": 1}]});
+                command.arg("-i").arg(file("groups.json", job)?);
+                for definition in groups.iter().flat_map(|columns| &columns.definitions) {
+                    definitions.extend(Some(definition).filter(|it| !definitions.contains(it)));
+                }
+            }
+        }
+        // One that cannot be told of them leaves those counters out, which is then reported.
+        if !definitions.is_empty() && self.has("--extra-counters") {
+            // JSON is YAML, and short enough for the one environment variable that carries it.
+            let schema = json!({"counters-schema-version": 1, "counters": definitions});
+            command.arg("--extra-counters");
+            command.arg(file("counters.yaml", json!({"rocprofiler-sdk": schema}))?);
+        }
+        if with_markers {
+            command.args(["--marker-trace", "--hip-runtime-trace"]);
+        }
+        command.args(["--kernel-trace", "--output-format", "csv", "-d"]).arg(output);
+        // Without the process id in the name, children would write over each other.
+        command.args(["-o", "%pid%", "--"]).args(program.words());
+        Ok(command)
+    }
+}

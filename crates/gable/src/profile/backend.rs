@@ -1,0 +1,86 @@
+//! The kinds of device that can be profiled.
+
+use anyhow::{Context, bail};
+use gable_collect::ceilings::{self, Cache, Measured, Step};
+use gable_collect::profile::{Counters, Plan};
+use gable_model::Device;
+
+use super::{Collected, Job, amd, nvidia};
+
+pub enum Backend {
+    Nvidia(gable_collect::nvidia::Machine),
+    Amd(gable_collect::amd::Machine),
+}
+
+/// The passes that `counters` take on an architecture, which need not be here.
+pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
+    if arch.starts_with("gfx") { amd::plan(arch, counters) } else { nvidia::plan(arch, counters) }
+}
+
+impl Backend {
+    /// The GPUs of this machine. Beside an NVIDIA card, AMD's is most often the processor's own.
+    pub fn find() -> anyhow::Result<Self> {
+        match gable_collect::nvidia::Machine::find() {
+            Ok(machine) => Ok(Self::Nvidia(machine)),
+            Err(error) => Ok(Self::Amd(gable_collect::amd::Machine::find().ok_or(error)?)),
+        }
+    }
+
+    /// By number. Empty if they are only known once the program has run.
+    pub fn devices(&self) -> Vec<&Device> {
+        match self {
+            Self::Nvidia(machine) => machine.gpus.iter().map(|gpu| &gpu.device).collect(),
+            Self::Amd(machine) => machine.gpus.iter().map(|gpu| &gpu.device).collect(),
+        }
+    }
+
+    /// The device that is `named`, or else the one that a program would take, with its number.
+    pub fn likely(&self, named: Option<u32>) -> Option<(u32, &Device)> {
+        let number = match self {
+            Self::Nvidia(_) => named.unwrap_or(0),
+            Self::Amd(machine) => machine.likely_gpu(named)?.ordinal,
+        };
+        Some((number, *self.devices().get(number as usize)?))
+    }
+
+    /// Refuses a number that no device has.
+    pub fn check_number(&self, number: u32) -> anyhow::Result<()> {
+        let devices = self.devices();
+        if !devices.is_empty() && number as usize >= devices.len() {
+            let listed = devices.iter().enumerate().map(|(at, it)| format!("{at} ({})", it.model));
+            bail!(
+                "--device: there is no GPU {number}; there are {}",
+                Vec::from_iter(listed).join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    pub fn collect(&self, job: &Job<'_>) -> anyhow::Result<Collected> {
+        match self {
+            Self::Nvidia(machine) => nvidia::collect(machine, job),
+            Self::Amd(machine) => amd::collect(machine, job),
+        }
+    }
+
+    /// The ceilings of `device`, which has this number.
+    pub fn ceilings(
+        &self,
+        device: &Device,
+        number: u32,
+        cache: &Cache,
+        progress: &dyn Fn(Step<'_>),
+    ) -> anyhow::Result<Measured> {
+        Ok(ceilings::of_gpu(device, self.runtime_number(number)?, cache, progress)?)
+    }
+
+    /// What CUDA or HIP calls the GPU with this number.
+    pub fn runtime_number(&self, number: u32) -> anyhow::Result<u32> {
+        match self {
+            Self::Nvidia(_) => Ok(number),
+            Self::Amd(_) => gable_collect::amd::hip_ordinal(number).with_context(|| {
+                format!("ROCR_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES hides GPU {number}")
+            }),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The roofline's part in a profile: measuring ceilings, and drawing them.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use gable_collect::ceilings::{self, Cache, Measured, Step};
+use gable_formats::manifest::Manifest;
+use gable_model::{Device, Warning, WarningKind};
+use gable_report::ColumnKind::{Number, Text};
+use gable_report::{Cell, Document};
+
+use super::counters::counts_flops;
+use super::{Backend, Flags, directory};
+use crate::analyze::roofline::write_pdfs;
+use crate::output;
+use crate::shims::Dialect;
+
+fn show(step: Step<'_>) {
+    match step {
+        Step::Waiting => eprintln!("waiting for another gable to measure this device's ceilings"),
+        Step::Measuring { number: 1, of, .. } => eprintln!("measuring {of} ceilings"),
+        Step::Measuring { .. } => {}
+    }
+}
+
+fn measure(
+    backend: &Backend,
+    device: &Device,
+    gpu: u32,
+    cache: &Cache,
+) -> anyhow::Result<Measured> {
+    let measured = backend.ceilings(device, gpu, cache, &show)?;
+    let cause = measured.failures.first().map_or("", |(_, cause)| cause);
+    ensure!(!measured.ceilings.is_empty(), "no benchmark ran on the {}: {cause}", device.model);
+    output::warn(&measured.warnings());
+    Ok(measured)
+}
+
+fn save(measured: &Measured, directory: &Path, gpu: u32) -> anyhow::Result<()> {
+    let saved = std::fs::create_dir_all(directory).and_then(|()| measured.write(directory, gpu));
+    saved.with_context(|| format!("cannot write to {}", directory.display()))
+}
+
+/// Adds ceilings and PDFs to a workload whose kernels ran on `gpu`, as far as the flags want them.
+pub fn complete(
+    flags: &Flags,
+    dialect: Dialect,
+    backend: &Backend,
+    (directory, gpu): (&Path, u32),
+) -> anyhow::Result<()> {
+    let Some(Manifest { device, .. }) = Manifest::read(directory)? else { return Ok(()) };
+    let catalogue = flags.counters.catalogue(&device.arch)?;
+    // The old tools measure only where they can draw; gable's verdicts use bandwidths alone too.
+    let is_useful = dialect == Dialect::Gable || counts_flops(&catalogue);
+    if !flags.no_roof && is_useful && (flags.draws() || flags.counters.wants_roofline(&catalogue)) {
+        // Another kind of GPU would give the kernels the wrong roofs.
+        let is_alike = |named: &u32| backend.devices().get(*named as usize) == Some(&&device);
+        let measured_gpu = flags.gpu().filter(is_alike).unwrap_or(gpu);
+        match measure(backend, &device, measured_gpu, &Cache::new(true)) {
+            Ok(measured) => save(&measured, directory, measured_gpu)?,
+            Err(error) => {
+                let message =
+                    format!("no ceilings were measured, so roofs are the data sheet's: {error}");
+                output::warn(&[Warning::new(WarningKind::MissingData, message)]);
+            }
+        }
+    }
+    if flags.draws() {
+        let named = flags.gpu().or(Some(gpu).filter(|_| dialect == Dialect::RocprofCompute));
+        write_pdfs(directory, &flags.roofline, named, flags.kernel_verbose)?;
+    }
+    Ok(())
+}
+
+/// `--bench-only`: measures afresh, prints the ceilings, and saves them if a directory is named.
+pub fn bench_only(flags: &Flags, dialect: Dialect, backend: &Backend) -> anyhow::Result<()> {
+    let (gpu, device) =
+        backend.likely(flags.gpu()).context("the driver lists no GPU to measure")?;
+    let directory = directory::choose(flags, dialect, Some(device));
+    let file = directory.as_ref().map(|directory| directory.join(ceilings::FILE_NAME));
+    if let Some(file) = file.as_ref().filter(|file| file.exists() && !flags.overwrite) {
+        return Err(output::already_exists(file));
+    }
+    let measured = measure(backend, device, gpu, &Cache::new(false))?;
+    if let Some((directory, file)) = directory.zip(file) {
+        save(&measured, &directory, gpu)?;
+        eprintln!("saved {}", file.display());
+    }
+    let rows = measured.ceilings.iter().map(|ceiling| {
+        let unit = match &ceiling.name {
+            name if name.ends_with("Bw") => "GB/s",
+            name if name.ends_with("Flops") => "GFLOP/s",
+            _ => "GOP/s",
+        };
+        let rates = [ceiling.best, ceiling.median].map(|rate| format!("{rate:.0}"));
+        [ceiling.name.clone()]
+            .into_iter()
+            .chain(rates)
+            .chain([unit.into()])
+            .map(Cell::text)
+            .collect()
+    });
+    let mut document = Document::default();
+    document.heading(1, format!("Ceilings of {}", device.model));
+    let columns = [
+        Text.titled("Ceiling"),
+        Number.titled("Best"),
+        Number.titled("Median"),
+        Text.titled("Unit"),
+    ];
+    document.table(columns, rows);
+    Ok(output::print(&document)?)
+}
