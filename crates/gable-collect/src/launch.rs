@@ -126,11 +126,7 @@ impl Outcome {
 
     /// What went wrong, to follow "the program".
     pub fn failure(&self) -> Option<String> {
-        match self.status.code() {
-            Some(0) => None,
-            Some(code) => Some(format!("exited with status {code}")),
-            None => Some(format!("was ended by {}", self.status)),
-        }
+        gable_wire::job::failure(self.status)
     }
 }
 

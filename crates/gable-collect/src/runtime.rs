@@ -87,12 +87,20 @@ fn unpack_into(directory: &Path) -> io::Result<PathBuf> {
     if statvfs(directory)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    if !fs::read(&path).is_ok_and(|found| found == LIBRARY) {
+    let found = fs::read(&path);
+    if !found.as_ref().is_ok_and(|found| found == LIBRARY) {
         // Renamed into place, because many ranks may unpack at once while others have it loaded.
         let mut file = NamedTempFile::new_in(directory)?;
         file.write_all(LIBRARY)?;
         file.as_file().set_permissions(fs::Permissions::from_mode(0o755))?;
-        file.persist(&path)?;
+        // On a network file system, replacing it would break it for the other machines.
+        let placed =
+            if found.is_ok() { file.persist(&path) } else { file.persist_noclobber(&path) };
+        if let Err(refusal) = placed
+            && !fs::read(&path).is_ok_and(|found| found == LIBRARY)
+        {
+            refusal.file.persist(&path)?;
+        }
     }
     Ok(path)
 }

@@ -3,6 +3,7 @@
 //! [`Trace::open`] gives a [`Source`](gable_model::timeline::Source) for each process that it
 //! finds, and [`write`] takes them.
 
+mod clocks;
 mod complete;
 mod csv;
 mod error;
@@ -10,6 +11,7 @@ mod json;
 mod legacy;
 mod names;
 mod open;
+mod parquet;
 mod perfetto;
 pub mod raw;
 mod rework;

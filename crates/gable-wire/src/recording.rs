@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ const LOST: usize = 16;
 const FAILURE: usize = 24;
 const LAST_READING_NS: usize = 32;
 const SUSPENDED: usize = 40;
+const ENDING: usize = 48;
 const SETTINGS: usize = 64;
 
 const READING_INTERVAL_NS: u64 = 250_000_000;
@@ -81,6 +84,13 @@ impl Recording {
     /// Whether `directory` holds a raw recording.
     pub fn is_at(directory: &Path) -> bool {
         directory.join(CONTROL_FILE).is_file()
+    }
+
+    /// Removes a directory, so that what a kill leaves of it is no longer taken for a recording.
+    pub fn remove(directory: &Path) -> io::Result<()> {
+        // ROCm's tool leaves none.
+        let _ = fs::remove_file(directory.join(CONTROL_FILE));
+        fs::remove_dir_all(directory)
     }
 
     /// Where it is.
@@ -163,6 +173,17 @@ impl Recording {
     pub fn failure(&self) -> Option<io::Error> {
         let code = self.counter(FAILURE) as i32;
         (code != 0).then(|| io::Error::from_raw_os_error(code))
+    }
+
+    /// Keeps the id of the program that the launcher started, and how that ended.
+    pub fn note_ending(&self, pid: u32, status: ExitStatus) {
+        self.store(ENDING, u64::from(pid) << 32 | u64::from(status.into_raw() as u32));
+    }
+
+    /// What [`Self::note_ending`] kept, unless the launcher is still waiting or was killed.
+    pub fn ending(&self) -> Option<(u32, ExitStatus)> {
+        let word = self.counter(ENDING);
+        (word != 0).then(|| ((word >> 32) as u32, ExitStatus::from_raw(word as i32)))
     }
 
     /// Tells every process to stop recording events, or to go on.

@@ -49,7 +49,7 @@ impl<'a> Collector<'a> {
             settings,
             recording,
             send,
-            shared: Shared::new(settings.period_ns(), settings.max_depth),
+            shared: Shared::new(settings),
             processes: BTreeMap::new(),
             ended_root: None,
             poller: Poller {
@@ -189,6 +189,9 @@ impl<'a> Collector<'a> {
                 .extend(Process::found(pid, time_ns, &mut shared.modules).map(|at| (pid, at)));
         }
         let Some(process) = self.processes.get_mut(&pid) else { return };
+        if !process.is_chosen(tid, shared) {
+            return;
+        }
         let own = state.and_then(|(registers, stack)| process.unwind(registers, stack, shared));
         process.threads.entry(tid).or_default().ran_at = own;
         let stack = match own {
@@ -215,6 +218,7 @@ impl<'a> Collector<'a> {
         }
         if let Some(process) = self.processes.get_mut(&pid) {
             process.threads.entry(tid).or_default().rename(name.unwrap_or_default());
+            process.number(tid);
         }
     }
 
@@ -251,8 +255,19 @@ impl<'a> Collector<'a> {
         for process in self.processes.values_mut() {
             // A shell that only waits for its children would be a file with nothing else in it.
             let matters = process.is_recorded || is_root(process) || !self.settings.stacks;
-            if let Some(usage) = process.usage(time_ns).filter(|_| is_wanted && matters) {
+            if let Some(usage) =
+                process.usage(time_ns).filter(|_| is_wanted && self.settings.usage && matters)
+            {
                 process.send(Message::Usage { pid: process.pid(), usage }, &mut self.shared);
+            }
+        }
+        if let Some(root) = self.processes.values_mut().find(|at| is_wanted && is_root(at)) {
+            let readings = self.settings.sensors.read();
+            if !readings.is_empty() {
+                root.send(
+                    Message::Sensors { pid: root.pid(), time_ns, readings },
+                    &mut self.shared,
+                );
             }
         }
     }

@@ -12,10 +12,12 @@ mod polling;
 mod proc;
 mod processes;
 mod ring;
+mod sensors;
 mod stop;
 mod streams;
 
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::mpsc;
@@ -28,6 +30,8 @@ use rustix::process::{getegid, geteuid};
 use crate::launch::{LaunchError, Outcome, Program};
 use collector::Collector;
 use perf::Events;
+pub use perf::{OVERFLOW_EVENTS, Overflow};
+pub use sensors::{GpuSensor, Sensors};
 
 /// The highest [`Settings::frequency`].
 pub const MAX_FREQUENCY: f64 = 10_000.0;
@@ -51,8 +55,16 @@ pub struct Settings {
     pub duration: Option<Duration>,
     /// Whether call stacks are sampled.
     pub stacks: bool,
-    /// How often memory use and CPU load are read; never, if none.
+    /// Whether memory use and CPU load are read.
+    pub usage: bool,
+    /// How often they are; never, if none.
     pub usage_interval: Option<Duration>,
+    /// The sensors that are read as often.
+    pub sensors: Sensors,
+    /// The threads of each process to sample, numbered from 0 as they start; all, if empty.
+    pub threads: Vec<RangeInclusive<u64>>,
+    /// The event at which running threads are sampled, if not at their clock's ticks.
+    pub overflow: Option<Overflow>,
 }
 
 impl Default for Settings {
@@ -65,7 +77,11 @@ impl Default for Settings {
             delay: Duration::ZERO,
             duration: None,
             stacks: true,
+            usage: true,
             usage_interval: Some(Duration::from_millis(50)),
+            sensors: Sensors::default(),
+            threads: Vec::new(),
+            overflow: None,
         }
     }
 }
@@ -115,7 +131,7 @@ pub fn during(
         });
         // Opened last, so that the threads above do not inherit them.
         let opened = (settings.stacks && settings.method == Method::Automatic)
-            .then(|| Events::open(settings.period_ns()));
+            .then(|| Events::open(settings.period_ns(), settings.overflow));
         let events = opened.and_then(|opened| {
             let explain = |error: &io::Error| {
                 notes.push(format!(
@@ -126,6 +142,10 @@ pub fn during(
             };
             opened.inspect_err(explain).ok()
         });
+        notes.extend(settings.overflow.filter(|_| events.is_some()).map(|overflow| {
+            let Overflow { name, period, .. } = overflow;
+            format!("a sample stands for {period} of {name}, so only counts and shares of samples hold, not their times")
+        }));
         // These fail only if the collector has panicked, which the scope then reports.
         let _ = send_events.send((events, notes));
         let outcome = launch();

@@ -29,6 +29,42 @@ const REGISTER_COUNT: usize = REGISTER_MASK.count_ones() as usize;
 /// Where the time is in a sample. Every other record ends with it.
 const SAMPLE_TIME: usize = HEADER_SIZE + 8;
 
+/// The events that can be sampled besides time, by their names in `linux/perf_event.h`.
+pub const OVERFLOW_EVENTS: [(&str, u32, u32); 15] = {
+    macro_rules! events {
+        ($($kind:ident: $($name:ident)+;)+) => {
+            [$($((stringify!($name), sys::$kind, sys::$name),)+)+]
+        };
+    }
+    events! {
+        PERF_TYPE_HARDWARE: PERF_COUNT_HW_CPU_CYCLES PERF_COUNT_HW_INSTRUCTIONS
+            PERF_COUNT_HW_CACHE_REFERENCES PERF_COUNT_HW_CACHE_MISSES
+            PERF_COUNT_HW_BRANCH_INSTRUCTIONS PERF_COUNT_HW_BRANCH_MISSES PERF_COUNT_HW_BUS_CYCLES
+            PERF_COUNT_HW_STALLED_CYCLES_FRONTEND PERF_COUNT_HW_STALLED_CYCLES_BACKEND
+            PERF_COUNT_HW_REF_CPU_CYCLES;
+        PERF_TYPE_SOFTWARE: PERF_COUNT_SW_PAGE_FAULTS PERF_COUNT_SW_PAGE_FAULTS_MIN
+            PERF_COUNT_SW_PAGE_FAULTS_MAJ PERF_COUNT_SW_CONTEXT_SWITCHES
+            PERF_COUNT_SW_CPU_MIGRATIONS;
+    }
+};
+
+/// Sampling whenever a thread has caused so many of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overflow {
+    pub(super) name: &'static str,
+    pub(super) period: u64,
+    kind: u32,
+    number: u32,
+}
+
+impl Overflow {
+    /// One of [`OVERFLOW_EVENTS`], if this machine counts it for this user.
+    pub fn new((name, kind, number): (&'static str, u32, u32), period: u64) -> io::Result<Self> {
+        let overflow = Self { name, period, kind, number };
+        Events::open(u32::MAX, Some(overflow)).map(|_| overflow)
+    }
+}
+
 /// What the kernel reports.
 pub enum Record<'a> {
     Sample { pid: u32, tid: u32, in_kernel: bool, state: Option<(Registers, &'a [u8])> },
@@ -48,13 +84,19 @@ pub struct Events {
 
 impl Events {
     /// Opens events that the calling thread's next child inherits, and that its `exec` starts.
-    pub fn open(period_ns: u32) -> io::Result<Self> {
+    pub fn open(period_ns: u32, overflow: Option<Overflow>) -> io::Result<Self> {
         let cpus = proc::online_processors()?;
-        let wanted = RING_BYTES_PER_KHZ * 1_000_000_usize.div_ceil(period_ns as usize);
+        // Events other than time come in bursts.
+        let khz = if overflow.is_some() { 8 } else { 1_000_000_usize.div_ceil(period_ns as usize) };
+        let wanted = RING_BYTES_PER_KHZ * khz;
         let mut ring_bytes = 1 << wanted.min(MAX_BYTES_OF_ALL_RINGS / cpus.len().max(1)).ilog2();
         let mut sees_kernel = true;
         loop {
-            let event = event(period_ns, ring_bytes, sees_kernel);
+            let mut event = event(period_ns, ring_bytes, sees_kernel);
+            if let Some(Overflow { kind, number, period, .. }) = overflow {
+                (event.type_, event.config) = (kind, number.into());
+                event.__bindgen_anon_1.sample_period = period;
+            }
             match cpus.iter().map(|&cpu| Ring::open(event, cpu, ring_bytes)).collect() {
                 Ok(rings) => return Ok(Self { rings, sees_kernel }),
                 Err(error) => match error.kind() {

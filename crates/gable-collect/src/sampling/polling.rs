@@ -32,7 +32,8 @@ impl Poller {
     pub fn poll(&mut self, process: &mut Process, shared: &mut Shared) -> Option<io::Error> {
         let mut refusal = None;
         for tid in Vec::from_iter(process.threads.keys().copied()) {
-            if let Err(error) = self.poll_thread(process, tid, shared)
+            if process.is_chosen(tid, shared)
+                && let Err(error) = self.poll_thread(process, tid, shared)
                 && matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported)
             {
                 refusal = Some(error);

@@ -1,6 +1,7 @@
 //! What is known of each process that is being sampled.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use gable_binary::{AddressSpace, Ending, Location, Mapping, Modules, Registers, Unwinder};
@@ -9,8 +10,8 @@ use gable_wire::ProcessImage;
 use gable_wire::records::sampling::{StackSample, Usage};
 
 use super::proc::{self, Schedule, Status};
-use super::stop;
 use super::streams::{Description, Message, Step};
+use super::{Settings, stop};
 
 /// How much of another process's stack is read: enough for most, and then for nearly all.
 const STACK_READS: [usize; 2] = [16 << 10, 1 << 20];
@@ -24,20 +25,25 @@ pub struct Shared {
     pub outbox: Vec<Message>,
     pub period_ns: u32,
     max_depth: usize,
+    threads: Vec<RangeInclusive<u64>>,
     unwinder: Unwinder,
     frames: Vec<Location>,
     stack: Vec<u8>,
 }
 
 impl Shared {
-    pub fn new(period_ns: u32, max_depth: usize) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let (period_ns, max_depth) = (settings.period_ns(), settings.max_depth);
+        let threads = settings.threads.clone();
         let (modules, outbox, unwinder, frames, stack) = Default::default();
-        Self { modules, outbox, period_ns, max_depth, unwinder, frames, stack }
+        Self { modules, outbox, period_ns, max_depth, threads, unwinder, frames, stack }
     }
 }
 
 #[derive(Default)]
 pub struct Thread {
+    /// Its place in the order in which the threads of its process began.
+    number: Option<u64>,
     name: String,
     name_is_recorded: bool,
     /// Where it was last seen running.
@@ -68,6 +74,7 @@ pub struct Process {
     pub description: Description,
     pub space: AddressSpace,
     pub threads: BTreeMap<u32, Thread>,
+    threads_numbered: u64,
     /// The file that it runs, by which polling notices an `exec`.
     pub program: Option<PathBuf>,
     /// Whether the recording has a stream for it.
@@ -90,7 +97,8 @@ impl Process {
         Self {
             description: Description { image, parent_pid, birth, command },
             space: AddressSpace::default(),
-            threads: BTreeMap::from([(pid, Thread::default())]),
+            threads: BTreeMap::from([(pid, Thread { number: Some(0), ..Thread::default() })]),
+            threads_numbered: 1,
             program: None,
             is_recorded: false,
             ticks: (0, 0),
@@ -121,7 +129,23 @@ impl Process {
             let mut thread = known.remove(&tid).unwrap_or_default();
             proc::thread_name(pid, tid).into_iter().for_each(|name| thread.rename(name));
             self.threads.insert(tid, thread);
+            self.number(tid);
         }
+    }
+
+    /// A thread's number, which it gets at the first call.
+    pub fn number(&mut self, tid: u32) -> u64 {
+        let next = || {
+            self.threads_numbered += 1;
+            self.threads_numbered - 1
+        };
+        *self.threads.entry(tid).or_default().number.get_or_insert_with(next)
+    }
+
+    /// Whether a thread is among those that are sampled.
+    pub fn is_chosen(&mut self, tid: u32, shared: &Shared) -> bool {
+        let number = self.number(tid);
+        shared.threads.is_empty() || shared.threads.iter().any(|range| range.contains(&number))
     }
 
     pub fn read_maps(&mut self, now_ns: u64, modules: &mut Modules) {

@@ -11,9 +11,11 @@ use std::sync::mpsc::Receiver;
 use gable_binary::{Location, Module, ModuleId, SourceFrame, Symbolizer};
 use gable_model::timeline::NodeId;
 use gable_wire::records::markers::ThreadName;
-use gable_wire::records::sampling::{StackFrame, StackSample, Usage};
-use gable_wire::records::{Notice, Process, Rank};
+use gable_wire::records::sampling::{SensorValue, StackFrame, StackSample, Usage};
+use gable_wire::records::{Notice, Process};
 use gable_wire::{ProcessImage, Recording, StreamWriter};
+
+use super::sensors::Reading;
 
 /// A helper such as `env` is not worth a note on its missing names until it has this many samples.
 const NOTABLE_SAMPLES: u64 = 20;
@@ -71,6 +73,11 @@ pub enum Message {
         pid: u32,
         usage: Usage,
     },
+    Sensors {
+        pid: u32,
+        time_ns: u64,
+        readings: Vec<Reading>,
+    },
     ThreadName {
         pid: u32,
         tid: u32,
@@ -92,6 +99,7 @@ impl Message {
             Self::Stack { pid, .. }
             | Self::Sample { pid, .. }
             | Self::Usage { pid, .. }
+            | Self::Sensors { pid, .. }
             | Self::ThreadName { pid, .. }
             | Self::Note { pid, .. }
             | Self::End { pid } => *pid,
@@ -136,9 +144,6 @@ impl<'a> Stream<'a> {
         let mut writer = StreamWriter::create(recording, of.image, number)?;
         let command = of.command.iter().map(|word| writer.intern(word)).collect();
         writer.write(&Process { parent_pid: of.parent_pid, birth: of.birth, command });
-        if let Some(rank) = gable_wire::job::rank() {
-            writer.write(&Rank { rank });
-        }
         let is_root = of.parent_pid == std::process::id();
         Ok(Self { writer, is_root, stacks: Vec::new(), frames: 0, notes: Vec::new() })
     }
@@ -181,6 +186,13 @@ impl<'a> Stream<'a> {
                 }
             }
             Message::Usage { usage, .. } => self.writer.write(&usage),
+            Message::Sensors { time_ns, readings, .. } => {
+                for Reading { name, unit, value } in readings {
+                    let [name, unit] = [&*name, unit].map(|at| self.writer.intern(at.as_bytes()));
+                    let thousandths = (value * 1e3).round() as u64;
+                    self.writer.write(&SensorValue { time_ns, name, unit, thousandths });
+                }
+            }
             Message::ThreadName { tid, name, .. } => {
                 let name = self.writer.intern(name.as_bytes());
                 self.writer.write(&ThreadName { tid, name });

@@ -1,24 +1,26 @@
-//! Running a program under gable's own runtime.
+//! Running a program under gable's own runtime, alone or beside ROCm's tool.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use gable_cupti::LIBRARY_VARIABLE;
 use gable_cupti::driver::Driver;
 use gable_cupti::timeline::EVERY_CALL_SETTING;
 use gable_formats::trace::TraceError;
-use gable_formats::trace::raw::{HOSTNAME_SETTING, RENAME_SETTING, RawProcess};
+use gable_formats::trace::raw::{
+    EPOCH_SETTING, HOSTNAME_SETTING, JOB_SIZE_SETTING, RANK_SETTING, RENAME_SETTING, RawProcess,
+};
 use gable_model::timeline::Source;
 use gable_model::{Warning, WarningKind};
 use gable_wire::records::markers::{COUNT_RESUMES, START_PAUSED};
 use gable_wire::records::timeline::{PERIODIC_SETTING, TRACE_SETTING};
-use gable_wire::{RECORDING_VARIABLE, Recording, now_ns};
+use gable_wire::{RECORDING_VARIABLE, Recording, job, now_ns};
 
 use super::keys::hostname;
-use super::{RecordError, Regions, Settings, periods};
+use super::{Backend, RecordError, Regions, Settings, periods};
 use crate::launch::{self, Outcome, Program};
 use crate::nvidia::find_cupti;
 use crate::output_directory::OutputError;
@@ -35,20 +37,13 @@ pub(super) fn run(
     raw: &Path,
 ) -> Result<Outcome, RecordError> {
     let runtime = Runtime::unpack()?;
+    let mut command = match &settings.backend {
+        Backend::Builtin => direct_command(program, settings, &runtime),
+        Backend::Rocprofv3(tool) => tool.tracing(program, settings, raw, Some(&runtime))?,
+    };
     let recording = create_recording(settings, raw)?;
-    let mut command = program.command();
     command.env(RECORDING_VARIABLE, recording.directory());
-    load_runtime(&mut command, &runtime, settings);
     settings.hooks.offer_to_kokkos(&mut command, runtime.path());
-    if settings.selection.needs_gpu() {
-        command.env("CUDA_INJECTION64_PATH", runtime.path());
-        // A program may bring its own CUPTI. If it does not either, the runtime says so.
-        if let Ok(version) = Driver::open().and_then(|driver| driver.cuda_version())
-            && let Ok(cupti) = find_cupti(version / 1000, Some(program.path()))
-        {
-            command.env(LIBRARY_VARIABLE, cupti.path());
-        }
-    }
 
     let follow_periods = |elapsed| {
         let (collecting, until_change) = periods::state_at(&settings.periods, elapsed);
@@ -64,23 +59,59 @@ pub(super) fn run(
     };
     // On a full disk, times follow from the earlier readings.
     let _ = recording.compare_clocks();
+    recording.note_ending(outcome.pid, outcome.status);
     Ok(outcome)
 }
 
+fn direct_command(program: &Program, settings: &Settings, runtime: &Runtime) -> Command {
+    let mut command = program.command();
+    load_runtime(&mut command, runtime, settings);
+    if settings.selection.needs_gpu() {
+        command.env("CUDA_INJECTION64_PATH", runtime.path());
+        // A program may bring its own CUPTI. If it does not either, the runtime says so.
+        if let Ok(version) = Driver::open().and_then(|driver| driver.cuda_version())
+            && let Ok(cupti) = find_cupti(version / 1000, Some(program.path()))
+        {
+            command.env(LIBRARY_VARIABLE, cupti.path());
+        }
+    }
+    command
+}
+
+/// The settings of a recording that say on which machine's clock it is made.
+pub fn machine_settings() -> [(&'static str, String); 2] {
+    // The thread may be held up between the two clocks, so the closest of a few tries counts.
+    let tries = [(); 4].map(|()| {
+        let (before_ns, date, after_ns) = (now_ns(), SystemTime::UNIX_EPOCH.elapsed(), now_ns());
+        (
+            after_ns - before_ns,
+            (date.unwrap_or_default().as_nanos() as u64).saturating_sub(after_ns),
+        )
+    });
+    let (_, epoch_ns) = tries.into_iter().min().unwrap_or_default();
+    [(HOSTNAME_SETTING, hostname()), (EPOCH_SETTING, epoch_ns.to_string())]
+}
+
 fn create_recording(settings: &Settings, raw: &Path) -> Result<Recording, OutputError> {
+    // Under ROCm's tool, the program's calls to resume go to that.
+    let is_alone = matches!(settings.backend, Backend::Builtin);
     let switches = [
         (TRACE_SETTING, true),
-        (START_PAUSED, settings.regions != Regions::All),
+        (START_PAUSED, is_alone && settings.regions != Regions::All),
         (COUNT_RESUMES, settings.regions == Regions::SelectedAndCounted),
         (PERIODIC_SETTING, !settings.periods.is_empty()),
         (EVERY_CALL_SETTING, settings.selection.every_call),
         (RENAME_SETTING, settings.rename_kernels),
     ];
-    let hostname = hostname();
+    let mut texts = settings.hooks.settings();
+    texts.extend(machine_settings());
+    if let Some(rank) = job::rank() {
+        texts.push((RANK_SETTING, rank.to_string()));
+        texts.extend(job::size().map(|size| (JOB_SIZE_SETTING, size.to_string())));
+    }
     let switched_on = switches.into_iter().filter(|switch| switch.1).map(|(key, _)| (key, ""));
-    let mut pairs: Vec<_> = switched_on.chain([(HOSTNAME_SETTING, hostname.as_str())]).collect();
-    let hooks = settings.hooks.settings();
-    pairs.extend(hooks.iter().map(|(key, value)| (*key, value.as_str())));
+    let texts = texts.iter().map(|(key, value)| (*key, value.as_str()));
+    let pairs: Vec<_> = switched_on.chain(texts).collect();
     Recording::create(raw, &pairs).map_err(|error| OutputError::Unwritable(raw.into(), error))
 }
 

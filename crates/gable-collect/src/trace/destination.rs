@@ -1,9 +1,10 @@
 //! Where the files of a trace go.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use gable_formats::trace::{WriteOptions, check_free};
+use gable_formats::trace::{TraceError, WriteOptions, check_free};
 use gable_model::timeline::Identity;
 use gable_wire::job;
 
@@ -23,6 +24,23 @@ const FILE_ENDINGS: [&str; 7] = [
     "_counter_collection.csv",
 ];
 
+fn is_output(name: &str) -> bool {
+    FILE_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+fn raw_prefix(rank: u32) -> String {
+    format!("{RAW_PREFIX}rank{rank}-")
+}
+
+fn made_up(pid: u32, rank: u32) -> Identity {
+    Identity { pid, parent_pid: Some(pid), rank: Some(rank), ..Identity::default() }
+}
+
+fn names_in(directory: &Path) -> BTreeSet<String> {
+    let entries = directory.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
 pub(super) struct Destination {
     keys: Keys,
     directory: PathBuf,
@@ -35,52 +53,103 @@ pub(super) struct Destination {
 impl Destination {
     /// Makes the directories, and refuses now what would otherwise fail after a long run.
     pub fn prepare(program: &Program, settings: &Settings) -> Result<Self, RecordError> {
-        let keys = Keys::new(program.words());
-        // What two made-up processes have in common does not depend on the process.
-        let [one, other] = [1, 2].map(|id| {
-            let rank = job::rank().or(Some(id));
-            Identity { pid: id, parent_pid: Some(id), rank, ..Identity::default() }
-        });
-        let both = |template| [&one, &other].map(|process| keys.expand(template, process));
-        let ([directory, other_directory], [prefix, other_prefix]) =
-            (both(&settings.directory), both(&settings.prefix));
-        let shared = directory.iter().zip(&other_directory).take_while(|(a, b)| a == b);
-        let mut home: PathBuf = shared.map(|(name, _)| name).collect();
-        if home.as_os_str().is_empty() {
-            home.push(".");
-        }
-
-        // The ranks of a job share a directory, and none may clear it under the others.
-        let alone = job::rank().and(job::size()).is_none_or(|size| size == 1);
-        if settings.exclusive && alone && directory == other_directory {
-            let (prefix, other) = (prefix.to_string_lossy(), other_prefix.to_string_lossy());
-            let stem: String = prefix
-                .chars()
-                .zip(other.chars())
-                .take_while(|(a, b)| a == b)
-                .map(|pair| pair.0)
-                .collect();
-            output_directory::prepare(&home, settings.files.overwrite, |name| {
-                let is_output = FILE_ENDINGS.iter().any(|ending| name.ends_with(ending));
-                name.starts_with(RAW_PREFIX) || (is_output && name.starts_with(&stem))
-            })?;
-        }
-        if (&directory, &prefix) == (&other_directory, &other_prefix) {
-            check_free(&directory.join(prefix), &settings.files)?;
-        }
-        let unwritable = |error| OutputError::Unwritable(home.clone(), error);
-        std::fs::create_dir_all(&home).map_err(unwritable)?;
-        let name = format!("{RAW_PREFIX}{}-", hostname());
-        let raw =
-            tempfile::Builder::new().prefix(&name).tempdir_in(&home).map_err(unwritable)?.keep();
-        let raw = home.join(raw.file_name().unwrap_or_default());
-        Ok(Self {
-            keys,
+        let mut destination = Self {
+            keys: Keys::new(program.words()),
             directory: settings.directory.clone(),
             prefix: settings.prefix.clone(),
-            home,
-            raw,
+            home: PathBuf::new(),
+            raw: PathBuf::new(),
+        };
+        // What two made-up processes have in common does not depend on the process.
+        let [one, other] = [1, 2].map(|id| made_up(id, job::rank().unwrap_or(id)));
+        destination.home = destination.keys.shared_part(&settings.directory, [&one, &other]);
+        let rank = job::rank_among_peers();
+        if rank.is_some() {
+            destination.keep_ranks_apart(settings.exclusive);
+        }
+        let [first, second] = [&one, &other].map(|process| destination.prefix_of(process));
+        match rank {
+            Some(rank) if settings.exclusive => destination.clear_rank(rank, &settings.files)?,
+            None if settings.exclusive => destination.clear([&one, &other], &settings.files)?,
+            _ => {}
+        }
+        if first == second {
+            check_free(&first, &settings.files)?;
+        }
+        let home = &destination.home;
+        let unwritable = |error| OutputError::Unwritable(home.clone(), error);
+        fs::create_dir_all(home).map_err(unwritable)?;
+        let name = format!("{}{}-", rank.map_or(RAW_PREFIX.into(), raw_prefix), hostname());
+        let raw = tempfile::Builder::new().prefix(&name).tempdir_in(home).map_err(unwritable)?;
+        destination.raw = home.join(raw.keep().file_name().unwrap_or_default());
+        Ok(destination)
+    }
+
+    fn prefix_of(&self, process: &Identity) -> PathBuf {
+        self.keys.expand(&self.directory, process).join(self.keys.expand(&self.prefix, process))
+    }
+
+    /// Adds the rank to names that several ranks could share. Process ids repeat between machines,
+    /// but names that are rocprofv3's stay as it has them where they hold one.
+    fn keep_ranks_apart(&mut self, is_own_naming: bool) {
+        let [first, of_rank, of_process] =
+            [made_up(1, 0), made_up(1, 1), made_up(2, 0)].map(|at| self.prefix_of(&at));
+        if first == of_rank && (is_own_naming || first == of_process) {
+            self.prefix.as_mut_os_string().push("_rank%rank%");
+        }
+    }
+
+    /// Makes sure that the directory holds no other trace.
+    fn clear(&self, processes: [&Identity; 2], files: &WriteOptions) -> Result<(), OutputError> {
+        let both = |template| processes.map(|process| self.keys.expand(template, process));
+        let ([directory, other_directory], [prefix, other]) =
+            (both(&self.directory), both(&self.prefix));
+        if directory != other_directory {
+            return Ok(());
+        }
+        let (prefix, other) = (prefix.to_string_lossy(), other.to_string_lossy());
+        let same = prefix.chars().zip(other.chars()).take_while(|(a, b)| a == b);
+        let stem: String = same.map(|pair| pair.0).collect();
+        output_directory::prepare(&self.home, files.overwrite, |name| {
+            name.starts_with(RAW_PREFIX) || (is_output(name) && name.starts_with(&stem))
         })
+    }
+
+    /// The ranks of a job share the directory, so each looks only for what it left in an earlier
+    /// job. Rank 0 also stands for the ranks that only the earlier job had.
+    fn clear_rank(&self, rank: u32, files: &WriteOptions) -> Result<(), RecordError> {
+        let beyond = job::size().filter(|_| rank == 0).into_iter().flat_map(|size| size..u32::MAX);
+        let mut listings = BTreeMap::new();
+        for earlier in [rank].into_iter().chain(beyond) {
+            let mut beginnings = vec![(self.home.join(raw_prefix(earlier)), false)];
+            let [mut prefix, other] = [1, 2].map(|pid| self.prefix_of(&made_up(pid, earlier)));
+            if prefix == other {
+                prefix.as_mut_os_string().push("_");
+                beginnings.push((prefix, true));
+            }
+            let mut found = Vec::new();
+            for (beginning, is_file) in beginnings {
+                let directory = beginning.parent().unwrap_or(&self.home).to_owned();
+                let stem = beginning.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                let names =
+                    listings.entry(directory.clone()).or_insert_with(|| names_in(&directory));
+                let names = names.range(stem.clone()..).take_while(|name| name.starts_with(&stem));
+                let names = names.filter(|name| is_output(name) == is_file);
+                found.extend(names.map(|name| (directory.join(name), is_file)));
+            }
+            if found.is_empty() && earlier != rank {
+                break;
+            }
+            for (path, is_file) in found {
+                if !files.overwrite {
+                    return Err(TraceError::Exists(path).into());
+                }
+                let removed =
+                    if is_file { fs::remove_file(&path) } else { fs::remove_dir_all(&path) };
+                removed.map_err(|error| OutputError::Unwritable(path, error))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn home(&self) -> &Path {
@@ -105,10 +174,7 @@ impl Destination {
         let mut prefixes = vec![PathBuf::new(); processes.len()];
         for index in order {
             let process = processes[index];
-            let mut prefix = self
-                .keys
-                .expand(&self.directory, process)
-                .join(self.keys.expand(&self.prefix, process));
+            let mut prefix = self.prefix_of(process);
             while check_free(&prefix, files).is_err() || !taken.insert(prefix.clone()) {
                 prefix.as_mut_os_string().push(format!("_{}", process.pid));
             }

@@ -54,6 +54,14 @@ impl Keys {
         OsString::from_vec(expanded.into_owned()).into()
     }
 
+    /// The first directories of `template`, as far as they are the same for both processes.
+    pub fn shared_part(&self, template: &Path, processes: [&Identity; 2]) -> PathBuf {
+        let [one, other] = processes.map(|process| self.expand(template, process));
+        let shared = one.iter().zip(&other).take_while(|(a, b)| a == b);
+        let shared: PathBuf = shared.map(|(name, _)| name).collect();
+        if shared.as_os_str().is_empty() { ".".into() } else { shared }
+    }
+
     fn value(&self, key: &str, process: &Identity) -> String {
         let rank = process.rank.or_else(job::rank);
         let parent = process.parent_pid.unwrap_or_else(std::process::id);

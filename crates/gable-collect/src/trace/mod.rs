@@ -11,19 +11,20 @@ mod selection;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use gable_formats::trace::raw::TOOL_DIRECTORY;
 use gable_formats::trace::{self, Trace, TraceError, WriteOptions, Written};
 use gable_model::timeline::Source;
-use gable_model::{ScanError, Warning};
+use gable_model::{ScanError, Warning, WarningKind};
 
 use crate::launch::{LaunchError, Outcome, Program};
 use crate::output_directory::OutputError;
 use crate::runtime::UnpackError;
+pub use builtin::machine_settings;
 use destination::Destination;
 pub use hooks::Hooks;
 pub use keys::{Keys, hostname};
 pub use periods::Period;
 pub use rocprofv3::Rocprofv3;
-use selection::Selected;
 pub use selection::{Domain, Selection};
 
 /// The header of the runtime's ROCTx functions, to install as `rocprofiler-sdk-roctx/roctx.h`.
@@ -54,8 +55,17 @@ pub struct Settings {
     pub hooks: Hooks,
     /// More libraries to preload.
     pub preload: Vec<PathBuf>,
-    /// How to sample call stacks, if at all. It needs [`Backend::Builtin`].
+    /// How to sample call stacks, if at all.
     pub sampling: Option<crate::sampling::Settings>,
+}
+
+impl Settings {
+    /// Whether gable records anything itself. Beside ROCm's tool it records the CPU's side.
+    fn uses_runtime(&self) -> bool {
+        matches!(self.backend, Backend::Builtin)
+            || self.sampling.is_some()
+            || !self.hooks.subjects.is_empty()
+    }
 }
 
 /// Who records.
@@ -116,8 +126,11 @@ pub fn record<'a>(program: &Program, settings: &'a Settings) -> Result<Recorded<
     let destination = Destination::prepare(program, settings)?;
     let raw = destination.raw();
     let outcome = match &settings.backend {
-        Backend::Builtin => builtin::run(program, settings, raw),
-        Backend::Rocprofv3(tool) => tool.run(program, settings, raw),
+        Backend::Rocprofv3(tool) if !settings.uses_runtime() => {
+            let command = tool.tracing(program, settings, raw, None);
+            command.and_then(|mut command| Ok(crate::launch::run(&mut command)?))
+        }
+        _ => builtin::run(program, settings, raw),
     };
     // If the program never ran, nothing there is of use.
     let outcome = outcome.inspect_err(|_| drop(fs::remove_dir_all(raw)))?;
@@ -146,10 +159,17 @@ impl Recorded<'_> {
     /// Waits while processes that outlived the program go on recording. Gives what is already
     /// known to be missing.
     pub fn settle(&self) -> Result<Vec<Warning>, TraceError> {
-        match self.settings.backend {
-            Backend::Builtin => builtin::settle(self.raw_directory(), !self.outcome.interrupted),
-            Backend::Rocprofv3(_) => Ok(Vec::new()),
+        if !self.settings.uses_runtime() {
+            return Ok(Vec::new());
         }
+        let raw = self.raw_directory();
+        let mut warnings = builtin::settle(raw, !self.outcome.interrupted)?;
+        let of_tool = raw.join(TOOL_DIRECTORY).read_dir().into_iter().flatten().next();
+        if matches!(self.settings.backend, Backend::Rocprofv3(_)) && of_tool.is_none() {
+            warnings
+                .push(Warning::new(WarningKind::MissingData, RecordError::NoOutput.to_string()));
+        }
+        Ok(warnings)
     }
 
     /// The processes, with the events that were selected, and a warning for each file left out.
@@ -158,9 +178,7 @@ impl Recorded<'_> {
         if fs::remove_dir(raw).is_ok() {
             return Err(RecordError::NoOutput.into());
         }
-        let select = |source| -> Box<dyn Source> {
-            Box::new(Selected::new(source, &self.settings.selection, self.outcome.pid))
-        };
+        let select = |source| self.settings.selection.narrow(source, self.outcome.pid);
         let Trace { sources, warnings, .. } = Trace::open(&[raw])?;
         Ok((sources.into_iter().map(select).collect(), warnings))
     }
@@ -190,6 +208,6 @@ impl Recorded<'_> {
 
     /// Removes what was recorded, once it has been written.
     pub fn remove_raw(&self) -> io::Result<()> {
-        fs::remove_dir_all(self.raw_directory())
+        gable_wire::Recording::remove(self.raw_directory())
     }
 }

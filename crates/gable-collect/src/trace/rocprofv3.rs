@@ -6,12 +6,19 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use gable_formats::trace::raw::{TOOL_DIRECTORY, WRAPPER_WORD};
+
 use super::{Domain, RecordError, Regions, Settings};
-use crate::launch::{self, Outcome, Program, is_executable, on_path};
+use crate::launch::{Program, is_executable, on_path};
+use crate::runtime::Runtime;
 
 const NAME: &str = "rocprofv3";
 /// Set for the tool, so that a wrapper script that leads back to gable cannot do so for ever.
 const DRIVEN_VARIABLE: &str = "GABLE_DRIVES_ROCPROFV3";
+/// Adds the runtime after the tool's libraries, so that ROCTx's calls still reach the tool, and the
+/// tool's own script is not recorded.
+const PRELOAD_SCRIPT: &str =
+    r#"export LD_PRELOAD="${LD_PRELOAD:+$LD_PRELOAD:}$1"; shift; exec "$@""#;
 
 /// An installed `rocprofv3`.
 #[derive(Clone, Debug)]
@@ -52,19 +59,26 @@ impl Rocprofv3 {
         (Self::has_gpu() || on_path(NAME.as_ref()).contains(&tool.0)).then_some(tool)
     }
 
-    pub(super) fn run(
+    /// The command that has the tool run `program`, with gable's runtime too if one is given.
+    pub(super) fn tracing(
         &self,
         program: &Program,
         settings: &Settings,
         raw: &Path,
-    ) -> Result<Outcome, RecordError> {
+        runtime: Option<&Runtime>,
+    ) -> Result<Command, RecordError> {
         let mut command = self.command();
         let broken = |reason| RecordError::BrokenTool { tool: self.0.clone(), reason };
         command.args(self.flags(settings, &self.vocabulary().map_err(broken)?)?);
+        let mut directory = std::path::absolute(raw).unwrap_or_else(|_| raw.to_owned());
+        directory.extend(runtime.map(|_| TOOL_DIRECTORY));
         // Without the process id in the name, children would write over each other.
-        let raw = std::path::absolute(raw).unwrap_or_else(|_| raw.to_owned());
-        command.arg("-d").arg(raw).args(["-o", "%pid%", "--"]).args(program.words());
-        Ok(launch::run(&mut command)?)
+        command.arg("-d").arg(directory).args(["-o", "%pid%", "--"]);
+        if let Some(runtime) = runtime {
+            command.args(["/bin/sh", "-c", PRELOAD_SCRIPT, WRAPPER_WORD]).arg(runtime.path());
+        }
+        command.args(program.words());
+        Ok(command)
     }
 
     /// Its file.
@@ -103,6 +117,9 @@ impl Rocprofv3 {
         let flag = |domain: &Domain| format!("--{}", domain.flag());
         let selection = &settings.selection;
         let mut domains = selection.domains.clone();
+        if settings.uses_runtime() {
+            domains.retain(|domain| !Domain::HOST.contains(domain));
+        }
         if !known.contains(&flag(&Domain::Graph)) && domains.remove(&Domain::Graph) {
             // Launches are then recovered from the calls and their kernels.
             domains.extend([Domain::Runtime, Domain::Kernel]);

@@ -116,6 +116,16 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// A process with only the wanted events. One without an id, as in an empty recording, takes
+    /// that of the program.
+    pub fn narrow(&self, source: Box<dyn Source>, program_pid: u32) -> Box<dyn Source + '_> {
+        let mut identity = source.identity().clone();
+        if identity.pid == 0 {
+            identity.pid = program_pid;
+        }
+        Box::new(Selected { source, identity, selection: self })
+    }
+
     pub(super) fn needs_gpu(&self) -> bool {
         self.domains
             .iter()
@@ -130,22 +140,13 @@ impl Selection {
 
 /// A process as its files are to show it. Kernels take their names in the result of a scan, which
 /// is where writers look them up.
-pub(super) struct Selected<'a> {
+struct Selected<'a> {
     source: Box<dyn Source>,
     identity: Identity,
     selection: &'a Selection,
 }
 
-impl<'a> Selected<'a> {
-    /// A process without an id, as in an empty recording, takes that of the program.
-    pub fn new(source: Box<dyn Source>, selection: &'a Selection, program_pid: u32) -> Self {
-        let mut identity = source.identity().clone();
-        if identity.pid == 0 {
-            identity.pid = program_pid;
-        }
-        Self { source, identity, selection }
-    }
-
+impl Selected<'_> {
     /// The dispatches in the wanted iterations. Events come in no order, so this takes a scan.
     fn dispatches_in_range(&self) -> Result<HashSet<u64>, ScanError> {
         let mut by_name = BTreeMap::<_, Vec<u64>>::new();

@@ -14,7 +14,7 @@ use super::csv::{self, CsvFile};
 use super::error::WHAT_IS_READ;
 use super::json::JsonFile;
 use super::legacy::LegacySource;
-use super::raw::RawProcess;
+use super::raw::{self, RawProcess, TOOL_DIRECTORY};
 use super::rework::Reworked;
 use super::rocpd::{RocpdSource, is_cut};
 use crate::delimited::Input;
@@ -96,6 +96,7 @@ struct Finder {
     csv_files: BTreeMap<Run, Vec<CsvFile>>,
     /// Why some paths gave nothing.
     refusals: Vec<ScanError>,
+    warnings: Vec<Warning>,
 }
 
 impl Finder {
@@ -127,16 +128,8 @@ impl Finder {
             return Ok(());
         }
         if gable_wire::Recording::is_at(directory) {
-            match RawProcess::open_all(directory) {
-                Ok(processes) => {
-                    self.candidates.extend(processes.into_iter().map(|process| Candidate {
-                        path: directory.to_owned(),
-                        form: Form::Raw,
-                        source: Box::new(process),
-                    }))
-                }
-                Err(error) => self.refusals.push(error.into()),
-            }
+            let outcome = self.recording(directory);
+            self.refusals.extend(outcome.err());
             return Ok(());
         }
         let entries = directory.read_dir().and_then(|entries| {
@@ -157,6 +150,24 @@ impl Finder {
             };
             self.refusals.extend(outcome.err());
         }
+        Ok(())
+    }
+
+    fn recording(&mut self, directory: &Path) -> Result<(), ScanError> {
+        let (processes, of_tool) =
+            (RawProcess::open_all(directory)?, directory.join(TOOL_DIRECTORY));
+        let mut driven = Vec::new();
+        if of_tool.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            match Trace::open(&[of_tool]) {
+                Ok(trace) => {
+                    driven = trace.sources;
+                    self.warnings.extend(trace.warnings);
+                }
+                Err(error) => self.refusals.push(error),
+            }
+        }
+        let candidate = |source| Candidate { path: directory.to_owned(), form: Form::Raw, source };
+        self.candidates.extend(raw::join(processes, driven).into_iter().map(candidate));
         Ok(())
     }
 
@@ -232,7 +243,7 @@ impl Finder {
         }
         let skipped =
             |error| Warning::new(WarningKind::DamagedInput, format!("{error}; it was left out"));
-        let warnings = self.refusals.into_iter().map(skipped).collect();
+        let warnings = self.refusals.into_iter().map(skipped).chain(self.warnings).collect();
         let mut trace = Trace { sources: Vec::new(), warnings, databases: Vec::new() };
         for Candidate { path, form, source } in
             without_repeats(self.candidates, &mut trace.warnings)
@@ -240,7 +251,7 @@ impl Finder {
             trace.databases.push((form == Form::Rocpd && !is_cut(&path)).then_some(path));
             trace.sources.push(source);
         }
-        Ok(trace)
+        Ok(trace.on_one_clock())
     }
 }
 
@@ -248,17 +259,20 @@ impl Finder {
 fn without_repeats(mut candidates: Vec<Candidate>, warnings: &mut Vec<Warning>) -> Vec<Candidate> {
     candidates.sort_by_key(|candidate| candidate.form);
     let mut runs = HashMap::<Run, (Form, PathBuf)>::default();
-    let mut processes = HashMap::<u32, (Form, PathBuf)>::default();
+    let mut processes = HashMap::<(u32, Option<u32>), (Form, PathBuf)>::default();
     candidates.retain(|Candidate { path, form, source }| {
         let (pid, this) = (source.identity().pid, || (*form, path.clone()));
+        // Ranks on different machines may have one id. Not every format has the rank.
+        let (key, without_rank) = ((pid, source.identity().rank), (pid, None));
         let (best, namesake) = runs.entry(run_of(path)).or_insert_with(this);
         let reason = if best != form {
-            if pid == 0 || processes.contains_key(&pid) {
+            if pid == 0 || processes.contains_key(&key) {
                 return false;
             }
             format!("it is named as part of the run of {}", namesake.display())
         } else {
-            let (best, twin) = processes.entry(pid).or_insert_with(this);
+            processes.entry(without_rank).or_insert_with(this);
+            let (best, twin) = processes.entry(key).or_insert_with(this);
             if pid == 0 || best == form {
                 return true;
             }

@@ -1,5 +1,6 @@
 //! gable's raw recording, as the runtime leaves it: finished, killed or still growing.
 
+mod driven;
 mod gpu;
 mod launches;
 mod markers;
@@ -9,15 +10,18 @@ mod samples;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
 use gable_model::timeline::{Event, EventVisitor, Identity, Process, Source};
 use gable_model::{ScanError, Warning, WarningKind};
 use gable_wire::records::{self, Notice, Rank, Thread};
-use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader};
+use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader, job};
 
 use super::TraceError;
 use super::error::cut_short;
+pub(super) use driven::join;
+pub use driven::{TOOL_DIRECTORY, WRAPPER_WORD};
 use gpu::GpuEvents;
 use launches::Launches;
 use markers::Markers;
@@ -26,6 +30,12 @@ use samples::Samples;
 
 /// The setting that holds the name of the machine.
 pub const HOSTNAME_SETTING: &str = "hostname";
+/// The setting that holds the launcher's rank.
+pub const RANK_SETTING: &str = "rank";
+/// The setting that holds the number of ranks in the launcher's job.
+pub const JOB_SIZE_SETTING: &str = "job-size";
+/// The setting that holds when the machine started, in nanoseconds since 1970.
+pub const EPOCH_SETTING: &str = "epoch-ns";
 /// The setting, with any value, under which kernels are named after their enclosing range.
 pub const RENAME_SETTING: &str = "kernel-rename";
 
@@ -38,6 +48,9 @@ pub struct RawProcess {
     clock: Arc<Clock>,
     conventions: Arc<Conventions>,
     rename_kernels: bool,
+    /// What ROCm's tool recorded of the same process.
+    driven: Option<Box<dyn Source>>,
+    failure: Option<String>,
     lost_records: u64,
     warnings: Vec<Warning>,
 }
@@ -134,12 +147,14 @@ impl RawProcess {
                 Err(cause) => warnings.push(cut_short(&path, cause)),
             }
         }
-        let mut processes = join_execs(images.into_values());
+        let is_program = |image: &Self| !image.identity.command.iter().any(|at| at == WRAPPER_WORD);
+        let mut processes = join_execs(images.into_values().filter(is_program));
         if processes.is_empty() {
             processes.push(blank());
         }
         processes[0].lost_records = processes[0].lost_records.saturating_add(recording.lost());
         processes[0].warnings.extend(warnings);
+        note_failure(&mut processes, &recording);
         processes.iter_mut().for_each(|process| process.explain_losses(&recording));
         Ok(processes)
     }
@@ -162,8 +177,20 @@ impl RawProcess {
 
     fn blank(recording: &Recording, clock: &Arc<Clock>, conventions: &Arc<Conventions>) -> Self {
         let hostname = recording.setting(HOSTNAME_SETTING).unwrap_or_default().to_owned();
+        fn number<T: FromStr>(recording: &Recording, setting: &str) -> Option<T> {
+            recording.setting(setting)?.parse().ok()
+        }
+        let identity = Identity {
+            hostname,
+            rank: number(recording, RANK_SETTING),
+            job_size: number(recording, JOB_SIZE_SETTING),
+            epoch_ns: number(recording, EPOCH_SETTING),
+            ..Identity::default()
+        };
         Self {
-            identity: Identity { hostname, ..Identity::default() },
+            identity,
+            driven: None,
+            failure: None,
             birth: None,
             images: Vec::new(),
             clock: Arc::clone(clock),
@@ -265,6 +292,17 @@ impl RawProcess {
     }
 }
 
+/// Tells the program that the launcher started, or else the first process, how the run ended.
+fn note_failure(processes: &mut [RawProcess], recording: &Recording) {
+    let ending = recording.ending();
+    let is_program = |at: &RawProcess| ending.is_some_and(|(pid, _)| pid == at.identity.pid);
+    let process = &mut processes[processes.iter().position(is_program).unwrap_or(0)];
+    process.failure = match ending {
+        Some((_, status)) => job::failure(status),
+        None => recording.setting(RANK_SETTING).map(|_| "had not ended when gable stopped".into()),
+    };
+}
+
 /// Makes one process of the images that have the same id and birth.
 fn join_execs(images: impl Iterator<Item = RawProcess>) -> Vec<RawProcess> {
     let mut processes: Vec<RawProcess> = Vec::new();
@@ -273,7 +311,9 @@ fn join_execs(images: impl Iterator<Item = RawProcess>) -> Vec<RawProcess> {
         let place = *places.entry((image.identity.pid, image.birth)).or_insert(processes.len());
         match processes.get_mut(place) {
             Some(process) => {
-                process.identity = image.identity;
+                // The sampler does not know the rank that a launcher inside gable's has given.
+                let rank = image.identity.rank.or(process.identity.rank);
+                process.identity = Identity { rank, ..image.identity };
                 process.lost_records = process.lost_records.saturating_add(image.lost_records);
                 process.images.extend(image.images);
             }
@@ -289,11 +329,14 @@ impl Source for RawProcess {
     }
 
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
-        let process = Process {
-            lost_records: self.lost_records,
-            warnings: self.warnings.clone(),
-            ..Process::new(self.identity.clone())
+        let driven = self.driven.as_ref().map(|source| source.scan(visit)).transpose()?;
+        let mut process = Process {
+            identity: self.identity.clone(),
+            failure: self.failure.clone(),
+            ..driven.unwrap_or_default()
         };
+        process.lost_records = process.lost_records.saturating_add(self.lost_records);
+        process.warnings.extend_from_slice(&self.warnings);
         let start_ns = self.images.first().map(|image| image.start_ns.min(i64::MAX as u64));
         let mut output = Output { process, visit, last_ns: start_ns.unwrap_or_default() };
         let mut earlier = gpu::Counts::default();

@@ -65,7 +65,9 @@ fn activity(
             let other = Api::Other(process.strings.intern("MY_API"));
             let apis =
                 [Api::HipRuntime, Api::CudaDriver, Api::Rccl, Api::Mpi, Api::MarkerControl, other];
-            Activity::Call(Call { api: apis[usize::from(a) % apis.len()], name, bytes: None })
+            let api = apis[usize::from(a) % apis.len()];
+            let bytes = size.map(u64::from).filter(|_| api == Api::Mpi);
+            Activity::Call(Call { api, name, bytes })
         }
         5 => {
             use RegionKind::*;
@@ -82,8 +84,15 @@ fn activity(
 
 fn program(pid: u32, names: &[String], seeds: &[Seed]) -> Loaded {
     let command = vec!["./my app".to_owned(), names[0].clone()];
-    let identity =
-        Identity { pid, parent_pid: Some(1), rank: Some(pid), hostname: "node".into(), command };
+    let identity = Identity {
+        pid,
+        parent_pid: Some(1),
+        rank: Some(pid),
+        job_size: Some(9),
+        epoch_ns: Some(1 << 60),
+        hostname: "node".into(),
+        command,
+    };
     let mut process = Process { lost_records: 3, start_ns: Some(5), ..Process::new(identity) };
     let properties = [("cu_count", 132), ("grid_max_dim_y", 65_535), ("hive_id", u64::MAX)];
     let properties = properties.map(|(name, value)| (name.to_owned(), value)).into();
@@ -91,6 +100,7 @@ fn program(pid: u32, names: &[String], seeds: &[Seed]) -> Loaded {
         AgentId(1),
         Agent { node: 4, product: names[0].clone(), properties, ..Agent::default() },
     );
+    process.failure = Some("exited with status 3".to_owned());
     process.thread_names.insert(pid, "main".to_owned());
     process.warnings.push(Warning::new(WarningKind::MissingData, "from the recorder"));
     let event = |(correlation, seed): (u64, &Seed)| {

@@ -6,4 +6,4 @@ mod profile;
 mod text;
 
 pub use component::{Component, MEMORY_UNITS, TIME_UNITS, Unit};
-pub use profile::{Layout, Profile, Table};
+pub use profile::{Layout, MAX_SEPARATE_CALLS, Profile, Table};

@@ -231,7 +231,7 @@ pub(super) fn event_name<'a>(process: &'a Process, activity: &Activity) -> &'a s
         Activity::GraphLaunch(_) => GRAPH_LAUNCH_NAME,
         Activity::Counter(counter) => &process.strings[counter.name],
         Activity::Sample(sample) => &process.strings[process.stacks.frame(sample.stack).function],
-        Activity::Gauge(gauge) => gauge.kind.title(),
+        Activity::Gauge(gauge) => gauge.kind.title(&process.strings),
     }
 }
 
@@ -262,6 +262,14 @@ impl HostDomain {
             }
             Self::Regions(kind) => Activity::Region(Region { kind, name }),
         }
+    }
+}
+
+/// The activity with the size of its data, if it is a call.
+pub(super) fn with_bytes(activity: Activity, bytes: Option<u64>) -> Activity {
+    match activity {
+        Activity::Call(call) => Activity::Call(Call { bytes, ..call }),
+        other => other,
     }
 }
 

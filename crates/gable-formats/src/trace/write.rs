@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::csv::CsvWriter;
 use super::json::JsonWriter;
+use super::parquet::{self, ParquetWriter};
 use super::perfetto::PerfettoWriter;
 use super::rocpd::RocpdWriter;
 use super::stacks::{FirefoxWriter, FoldedWriter, PprofWriter};
@@ -34,6 +35,8 @@ pub enum Format {
     Pprof,
     /// `PREFIX_firefox.json.gz`: sampled call stacks, for the Firefox Profiler.
     Firefox,
+    /// For the prefix `DIR/NAME`, `DIR/kernels/NAME.parquet` and a file in each other table.
+    Parquet,
 }
 
 const FOLDED_NAME: &str = "stacks.folded";
@@ -124,6 +127,7 @@ pub(super) trait Writer: Send {
 /// The files that [`write`] would replace or mix with its own.
 fn existing_files(prefix: &Path, options: &WriteOptions) -> Vec<PathBuf> {
     let mut names = if options.statistics { csv::statistics_names() } else { Vec::new() };
+    let mut paths = Vec::new();
     for format in &options.formats {
         match format {
             Format::Csv => names.extend(csv::trace_names()),
@@ -133,9 +137,12 @@ fn existing_files(prefix: &Path, options: &WriteOptions) -> Vec<PathBuf> {
             Format::Folded => names.push(FOLDED_NAME.to_owned()),
             Format::Pprof => names.push(PPROF_NAME.to_owned()),
             Format::Firefox => names.push(FIREFOX_NAME.to_owned()),
+            Format::Parquet => paths.extend(parquet::paths(prefix)),
         }
     }
-    names.iter().map(|name| with_prefix(prefix, name)).filter(|path| path.exists()).collect()
+    paths.extend(names.iter().map(|name| with_prefix(prefix, name)));
+    paths.retain(|path| path.exists());
+    paths
 }
 
 /// Fails if [`write`] would for a file that exists, so that a caller can know before a long run.
@@ -193,6 +200,7 @@ fn open_writers(prefix: &Path, options: &WriteOptions) -> Result<Vec<Box<dyn Wri
             Format::Folded => Box::new(FoldedWriter::new(with_prefix(prefix, FOLDED_NAME))),
             Format::Pprof => Box::new(PprofWriter::new(with_prefix(prefix, PPROF_NAME))),
             Format::Firefox => Box::new(FirefoxWriter::new(with_prefix(prefix, FIREFOX_NAME))),
+            Format::Parquet => Box::new(ParquetWriter::create(prefix)?),
         })
     };
     options.formats.iter().collect::<BTreeSet<_>>().into_iter().map(open).collect()

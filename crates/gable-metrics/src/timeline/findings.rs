@@ -5,7 +5,7 @@ use std::mem::discriminant;
 
 use gable_model::timeline::Statistics;
 
-use super::{Named, ProcessSummary, Transfers};
+use super::{Named, ProcessSummary, Straggler, Transfers};
 
 /// A problem is worth naming if it costs this share of the time.
 const NOTABLE_SHARE: f64 = 0.05;
@@ -31,6 +31,8 @@ pub enum Problem {
     PageableCopies(Transfers),
     /// The host spent its time in calls that allocate and free. They are given longest first.
     Allocations(Vec<Named>),
+    /// One rank has more work than the others.
+    Straggler(Box<Straggler>),
 }
 
 /// A problem of one process.

@@ -4,10 +4,13 @@ mod devices;
 mod findings;
 mod graphs;
 mod process;
+mod ranks;
 mod region_tree;
+mod waiting;
+mod warnings;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use gable_model::timeline::{
     Activity, AllocationKind, Call, Direction, Event, Identity, Process, Region, Sampled, Source,
@@ -19,7 +22,9 @@ use rayon::prelude::*;
 pub use devices::{DeviceSummary, Gap, LaunchBound};
 pub use findings::{Finding, Problem};
 pub use graphs::{GraphSummary, NodeSummary};
+pub use ranks::{Job, Rank, Spread, Straggler, Subject};
 pub use region_tree::RegionPath;
+pub use waiting::MpiTime;
 
 /// The durations of everything that has one name.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +63,10 @@ pub struct ProcessSummary {
     pub duration_ns: u64,
     /// How many events it has.
     pub events: u64,
+    /// Its time as a rank, if it made MPI calls.
+    pub mpi: Option<MpiTime>,
+    /// What went wrong with it.
+    pub failure: Option<String>,
     /// The devices that it gave work to.
     pub devices: Vec<DeviceSummary>,
     /// Its executable graphs.
@@ -69,6 +78,8 @@ pub struct ProcessSummary {
 pub struct Summary {
     /// The processes.
     pub processes: Vec<ProcessSummary>,
+    /// How they differ, if they are the ranks of a job.
+    pub job: Option<Job>,
     /// The kernels.
     pub kernels: Vec<Named>,
     /// The copies and fills.
@@ -101,6 +112,10 @@ impl Summary {
         let mut total = Self::default();
         let mut names: [BTreeMap<String, Statistics>; 3] = Default::default();
         let mut regions = region_tree::RegionSum::default();
+        let mut job = ranks::JobWatch::default();
+        let mut warnings = warnings::WarningSum::default();
+        let mut sources: Vec<_> = sources.iter().collect();
+        sources.sort_by_key(|source| source.identity().rank);
         for some in sources.chunks(4 * rayon::current_num_threads()) {
             let read =
                 |source: &dyn Source| process::summarise(&source.ordered()?).inspect(|_| on_read());
@@ -108,6 +123,8 @@ impl Summary {
             for part in parts {
                 let mut part = part?;
                 regions.add(std::mem::take(&mut part.region_tree));
+                job.add(&part);
+                warnings.add(&part.processes[0].identity, std::mem::take(&mut part.warnings));
                 total.add(part, &mut names);
             }
         }
@@ -118,9 +135,14 @@ impl Summary {
             rows
         });
         total.region_tree = regions.finish();
+        total.job = job.finish(&total.processes);
+        if let Some(straggler) = total.job.as_ref().and_then(Job::straggler) {
+            let (process, cost_ns) = (straggler.rank.process, straggler.excess_ns);
+            let problem = Problem::Straggler(Box::new(straggler));
+            total.findings.push(Finding { problem, process, cost_ns, others: 0 });
+        }
         total.findings = findings::worst_of_each_kind(total.findings);
-        let mut seen = BTreeSet::new();
-        total.warnings.retain(|warning| seen.insert(warning.message.clone()));
+        total.warnings = warnings.finish();
         Ok(total)
     }
 
@@ -143,19 +165,6 @@ impl Summary {
         self.allocations += part.allocations;
         self.graph_launches += part.graph_launches;
         self.lost_records = self.lost_records.saturating_add(part.lost_records);
-        self.warnings.extend(part.warnings);
-    }
-}
-
-/// What to call the transfers in one direction.
-pub fn direction_name(direction: Direction) -> &'static str {
-    match direction {
-        Direction::HostToHost => "host to host",
-        Direction::HostToDevice => "host to device",
-        Direction::DeviceToHost => "device to host",
-        Direction::DeviceToDevice => "device to device",
-        Direction::Fill => "memset",
-        Direction::Unknown => "copy",
     }
 }
 
@@ -163,7 +172,7 @@ pub fn direction_name(direction: Direction) -> &'static str {
 pub fn event_name<'a>(process: &'a Process, event: &Event) -> &'a str {
     match &event.activity {
         Activity::Kernel(kernel) => &process.strings[process.kernel_name(kernel)],
-        Activity::Transfer(transfer) => direction_name(transfer.direction),
+        Activity::Transfer(transfer) => transfer.direction.name(),
         Activity::Allocation(allocation) if allocation.kind == AllocationKind::Allocate => {
             "allocate"
         }

@@ -11,6 +11,7 @@ use gable_model::{ScanError, Warning, WarningKind};
 use super::devices::{DeviceWatch, explain_gaps};
 use super::graphs::GraphWatch;
 use super::region_tree::RegionWatch;
+use super::waiting::WaitWatch;
 use super::{Named, ProcessSummary, Summary, Transfers, findings};
 
 pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
@@ -22,6 +23,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let (mut graphs, mut pageable) = (GraphWatch::default(), Transfers::default());
     let (mut region_tree, mut call_bytes) =
         (RegionWatch::new(), HashMap::<StringId, u64>::default());
+    let mut waits = WaitWatch::default();
     trace.for_each(|event| {
         let duration_ns = event.duration_ns();
         match &event.activity {
@@ -48,6 +50,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             _ => {}
         }
         region_tree.add(event);
+        waits.add(process, event);
         graphs.add(process, event);
         if let Some(placement) = event.placement() {
             devices.entry(placement.agent).or_default().add(process, event);
@@ -71,6 +74,8 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         start_ns,
         duration_ns: end_ns - start_ns,
         events: trace.census.events - trace.census.counters,
+        mpi: waits.finish((start_ns, end_ns)),
+        failure: process.failure.clone(),
         devices,
         graphs,
     };

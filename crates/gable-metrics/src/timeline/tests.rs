@@ -136,7 +136,7 @@ proptest! {
     fn busy_time_counts_overlapping_work_once(spans in prop::collection::vec((0..200u64, 0..30u64), 1..40)) {
         let mut program = Program::default();
         spans.iter().for_each(|&(start_ns, ns)| _ = program.kernel("k", start_ns, ns, None));
-        let covered: BTreeSet<_> = spans.iter().flat_map(|&(start_ns, ns)| start_ns..start_ns + ns).collect();
+        let covered: std::collections::BTreeSet<_> = spans.iter().flat_map(|&(start_ns, ns)| start_ns..start_ns + ns).collect();
         prop_assert_eq!(program.summary().processes[0].devices[0].busy_ns, covered.len() as u64);
     }
 }

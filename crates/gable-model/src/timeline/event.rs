@@ -178,6 +178,18 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// What to call the transfers in this direction.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HostToHost => "host to host",
+            Self::HostToDevice => "host to device",
+            Self::DeviceToHost => "device to host",
+            Self::DeviceToDevice => "device to device",
+            Self::Fill => "memset",
+            Self::Unknown => "copy",
+        }
+    }
+
     /// Of the two sides of a transfer, the one that its [`Placement`] names.
     pub fn device(self, source: AgentId, destination: AgentId) -> AgentId {
         if self == Self::DeviceToHost { source } else { destination }

@@ -16,6 +16,10 @@ pub struct Identity {
     pub parent_pid: Option<u32>,
     /// Its rank in an MPI or Slurm job.
     pub rank: Option<u32>,
+    /// How many ranks that job has.
+    pub job_size: Option<u32>,
+    /// When the clock of its events stood at 0, in nanoseconds since 1970.
+    pub epoch_ns: Option<u64>,
     /// The machine it ran on; empty if the trace does not say.
     pub hostname: String,
     /// Its program and arguments; empty if the trace does not say.
@@ -56,6 +60,8 @@ pub struct Process {
     pub stacks: Stacks,
     /// What the program declared about itself, such as the version of its Kokkos.
     pub metadata: BTreeMap<String, String>,
+    /// What went wrong with the program, to follow its name: `exited with status 3`.
+    pub failure: Option<String>,
     /// How many records the recorder had to drop.
     pub lost_records: u64,
     /// What was found wrong while recording or reading.

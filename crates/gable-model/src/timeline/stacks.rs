@@ -4,7 +4,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Resource, StringId};
+use super::{Resource, StringId, Strings};
 
 /// Where a thread was found. Its event spans the time that it stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub enum GaugeKind {
     VirtualMemory,
     /// Processor time over the event's span, divided by that span.
     CpuLoad,
+    /// A sensor of the machine, at the event's end.
+    #[expect(missing_docs)]
+    Sensor { name: StringId, unit: StringId },
     /// What the region with this name, and the event's thread and times, used.
     Used(Resource, StringId),
 }
@@ -42,19 +45,21 @@ impl GaugeKind {
     pub const ALL: [Self; 3] = [Self::ResidentMemory, Self::VirtualMemory, Self::CpuLoad];
 
     /// What to call it.
-    pub fn title(self) -> &'static str {
+    pub fn title(self, strings: &Strings) -> &str {
         match self {
             Self::ResidentMemory => "Resident memory",
             Self::VirtualMemory => "Virtual memory",
             Self::CpuLoad => "CPU load",
+            Self::Sensor { name, .. } => &strings[name],
             Self::Used(..) => "Used by a region",
         }
     }
 
     /// The unit of its values.
-    pub fn unit(self) -> &'static str {
+    pub fn unit(self, strings: &Strings) -> &str {
         match self {
             Self::CpuLoad => "cores",
+            Self::Sensor { unit, .. } => &strings[unit],
             Self::Used(..) => "",
             _ => "bytes",
         }

@@ -44,6 +44,10 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
             );
             ("pageable_copies", "Pageable copies", text)
         }
+        Problem::Straggler(straggler) => {
+            let text = super::ranks::describe(summary, straggler);
+            return Described { kind: "straggler", title: "Straggler", text };
+        }
         Problem::Allocations(calls) => {
             let advice = "Reuse buffers, or allocate from a pool.";
             (
@@ -67,7 +71,7 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
     Described { kind, title, text }
 }
 
-fn short(name: &str) -> String {
+pub(super) fn short(name: &str) -> String {
     shortened(&[name], NAME_WIDTH).concat()
 }
 

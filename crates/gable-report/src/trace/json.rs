@@ -2,9 +2,7 @@
 
 use std::io::{self, Write};
 
-use gable_metrics::timeline::{
-    DeviceSummary, GraphSummary, Named, ProcessSummary, Summary, direction_name,
-};
+use gable_metrics::timeline::{DeviceSummary, GraphSummary, Named, ProcessSummary, Summary};
 use gable_model::Warning;
 use gable_model::timeline::Statistics;
 use serde::Serialize;
@@ -48,6 +46,7 @@ struct Report<'a> {
     lost_records: u64,
     graph_launches: u64,
     findings: Vec<Value>,
+    job: Option<Value>,
     kernels: Vec<Durations<'a>>,
     copies: Vec<Value>,
     api_calls: Vec<Value>,
@@ -65,8 +64,7 @@ pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         json!({"kind": described.kind, "process": finding.process, "cost_ns": finding.cost_ns, "message": described.text})
     });
     let copies = summary.transfers.iter().map(|(direction, transfers)| {
-        Durations::new(direction_name(*direction), &transfers.statistics)
-            .with("bytes", transfers.bytes)
+        Durations::new(direction.name(), &transfers.statistics).with("bytes", transfers.bytes)
     });
     let calls = summary.calls.iter().map(|Named { name, statistics }| {
         Durations::new(name, statistics).with("bytes", summary.call_bytes.get(name).copied())
@@ -76,6 +74,7 @@ pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         lost_records: summary.lost_records,
         graph_launches: summary.graph_launches,
         findings: findings.collect(),
+        job: summary.job.as_ref().map(super::ranks::json),
         kernels: Durations::list(&summary.kernels),
         copies: copies.collect(),
         api_calls: calls.collect(),
@@ -99,6 +98,7 @@ fn process(process: &ProcessSummary) -> Value {
         "start_ns": process.start_ns,
         "duration_ns": process.duration_ns,
         "events": process.events,
+        "failure": process.failure,
         "gpus": process.devices.iter().map(device).collect::<Value>(),
         "graphs": process.graphs.iter().map(graph).collect::<Value>(),
     })

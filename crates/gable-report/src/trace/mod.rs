@@ -4,6 +4,7 @@ mod findings;
 mod flame;
 mod json;
 mod page;
+mod ranks;
 mod region_tree;
 mod sampled;
 mod summary;
@@ -11,5 +12,6 @@ mod tracks;
 
 pub use json::write_json;
 pub use page::page;
+pub use ranks::job_warnings;
 pub use summary::summary;
 pub use tracks::Tracks;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gable_metrics::timeline::{GraphSummary, Named, ProcessSummary, Summary, direction_name};
+use gable_metrics::timeline::{GraphSummary, Named, ProcessSummary, Summary};
 use gable_model::timeline::Statistics;
 
 use super::findings::describe;
@@ -22,7 +22,9 @@ pub(super) fn overview(summary: &Summary) -> Document {
     let mut document = Document::default();
     let longest_ns = summary.processes.iter().map(|process| process.duration_ns).max();
     let longest = duration(longest_ns.unwrap_or(0) as f64);
+    let ranks = summary.job.as_ref().map_or(0, |job| job.ranks.len());
     let title = match &summary.processes[..] {
+        _ if ranks > 1 => format!("Trace of {ranks} ranks: the longest took {longest}"),
         [process] if process.identity.pid == 0 => format!("Trace of {longest}"),
         [process] => format!("Trace of {}: {longest}", process.identity.title()),
         all => format!("Trace of {} processes: the longest took {longest}", all.len()),
@@ -63,6 +65,7 @@ pub(super) fn overview(summary: &Summary) -> Document {
 /// The tables of the summary.
 pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     let mut view = View { summary, top, document: Document::default(), is_cut: false };
+    summary.job.iter().for_each(|job| super::ranks::add_tables(&mut view, job));
     view.devices();
     view.names("Kernels", &summary.kernels, true);
     view.graphs();
@@ -77,28 +80,28 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     view.document
 }
 
-struct View<'a> {
-    summary: &'a Summary,
+pub(super) struct View<'a> {
+    pub summary: &'a Summary,
     top: usize,
     document: Document,
     /// Whether some table has more rows than are shown.
     is_cut: bool,
 }
 
-fn time(ns: f64) -> Cell {
+pub(super) fn time(ns: f64) -> Cell {
     Cell::number(ns, duration(ns))
 }
 
-fn count(count: u64) -> Cell {
+pub(super) fn count(count: u64) -> Cell {
     Cell::number(count as f64, count.to_string())
 }
 
-fn share(part_ns: u64, whole_ns: u64) -> Cell {
+pub(super) fn share(part_ns: u64, whole_ns: u64) -> Cell {
     let share = 100.0 * part_ns as f64 / whole_ns.max(1) as f64;
     Cell::number(share, percent(share))
 }
 
-fn unknown(reason: &str) -> Cell {
+pub(super) fn unknown(reason: &str) -> Cell {
     let note = Some(format!("{}: {reason}", Cell::UNKNOWN));
     Cell { note, ..Cell::text(Cell::UNKNOWN).styled(Style::Faint) }
 }
@@ -111,13 +114,13 @@ fn work_ns(graph: &GraphSummary) -> u64 {
     graph.nodes.iter().map(|node| node.statistics.total_ns).fold(0, u64::saturating_add)
 }
 
-fn numbers<const N: usize>(titles: [&str; N]) -> [Column; N] {
+pub(super) fn numbers<const N: usize>(titles: [&str; N]) -> [Column; N] {
     titles.map(|title| Number.titled(title))
 }
 
 impl View<'_> {
     /// Adds the first rows under a heading, or nothing if there are none.
-    fn table(
+    pub fn table(
         &mut self,
         title: &str,
         columns: impl IntoIterator<Item = Column>,
@@ -202,8 +205,7 @@ impl View<'_> {
                 Some(_) => unknown("they took no time"),
                 None => unknown("the trace does not have their sizes"),
             };
-            let (name, mean) =
-                (Cell::text(direction_name(*direction)), time(transfers.statistics.mean_ns()));
+            let (name, mean) = (Cell::text(direction.name()), time(transfers.statistics.mean_ns()));
             let (size, rate) = (amount(1.0, "B"), amount(total_ns as f64 / 1e9, "B/s"));
             vec![name, count(calls), time(total_ns as f64), mean, size, rate]
         });

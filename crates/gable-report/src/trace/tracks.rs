@@ -110,6 +110,7 @@ impl Facts {
                 facts.shape = kernel.shape.map(|Shape { grid, workgroup }| (grid, workgroup))
             }
             Activity::Transfer(transfer) => facts.bytes = transfer.bytes,
+            Activity::Call(call) => facts.bytes = call.bytes,
             Activity::Allocation(allocation) => facts.bytes = allocation.bytes,
             Activity::GraphLaunch(launch) => {
                 facts.launch = launch.executable.map(|id| (id.get(), launch.kernels))

@@ -8,6 +8,7 @@ mod gomp;
 mod kokkos;
 mod kokkos_variables;
 mod mpi;
+mod mpi_call;
 mod ompt;
 mod resources;
 mod threads;
@@ -18,6 +19,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use gable_wire::Ticks;
 use gable_wire::records::regions::{
     self, Enter, LOAD_IN_KOKKOS_SETTING, Leave, NO_BYTES, RESOURCES_SETTING, SUBJECTS_SETTING,
     SURPLUS, Subject,
@@ -100,11 +102,11 @@ fn enter(subject: Subject, name: &[u8], detail: u64) {
 }
 
 fn leave(subject: Subject) {
-    leave_with(subject, || None);
+    leave_with(subject, None, || None);
 }
 
-/// `bytes` is asked only if the region is recorded.
-fn leave_with(subject: Subject, bytes: impl FnOnce() -> Option<u64>) {
+/// It ends now, unless an earlier time is given. `bytes` is asked only if the region is recorded.
+fn leave_with(subject: Subject, time: Option<Ticks>, bytes: impl FnOnce() -> Option<u64>) {
     if !is_wanted(subject) {
         return;
     }
@@ -117,7 +119,8 @@ fn leave_with(subject: Subject, bytes: impl FnOnce() -> Option<u64>) {
             (depth < recorded_depth).then(|| wrapped(depth))
         });
         let Some((depth, recording)) = depth.zip(recording()) else { return };
-        let (time, bytes) = (recording.ticks(), bytes().unwrap_or(NO_BYTES));
+        let (time, bytes) =
+            (time.unwrap_or_else(|| recording.ticks()), bytes().unwrap_or(NO_BYTES));
         with_stream(|stream| {
             write_reading(stream);
             stream.write(&Leave { time, subject: subject as u8, depth, bytes });

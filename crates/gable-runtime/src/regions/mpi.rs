@@ -2,13 +2,14 @@
 //!
 //! Open MPI's handles are pointers and MPICH's are integers, but each argument takes one word in
 //! both. So the wrappers pass words on, and ask the library itself what a handle stands for.
+//!
+//! Each function is wrapped under its `PMPI_` name too, since that is what Fortran's bindings call
+//! once they have translated their arguments.
 
 use std::ffi::c_int;
 
-use gable_wire::records::regions::Subject;
-
 use super::loader::Function;
-use super::{enter, is_wanted, leave_with};
+use super::mpi_call::Call;
 
 const SUCCESS: c_int = 0;
 /// Any other value is an error in every implementation.
@@ -94,26 +95,53 @@ fn to_each(buffer: usize, own: [usize; 2], other: [usize; 2], group: usize) -> O
     bytes_of(counts.iter().copied().map(u64::from).sum(), datatype)
 }
 
+/// Whether a poll has found nothing, by the flag or the count that it has just set.
+fn is_zero(answer: usize) -> bool {
+    // SAFETY: the call has succeeded, and so has written an `int` there.
+    unsafe { (answer as *const c_int).read() == 0 }
+}
+
+macro_rules! export {
+    ($symbol:expr, $wrapper:ident($($argument:ident),*)) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            unsafe extern "C-unwind" fn exported($($argument: usize),*) -> c_int {
+                static REAL: Function = Function::named(concat!($symbol, "\0"));
+                // SAFETY: the program's own call.
+                unsafe { $wrapper(&REAL, $($argument),*) }
+            }
+        };
+    };
+}
+
 macro_rules! wrap {
-    ($($name:ident($($argument:ident),*) $(filling $status:ident)? $(=> $bytes:expr)?;)+) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $name($($argument: usize),*) -> c_int {
+    ($(
+        $name:ident($($argument:ident),*)
+        $(filling $status:ident)? $(polling $found:ident)? $(=> $bytes:expr)?;
+    )+) => {$(const _: () = {
+        #[allow(clippy::too_many_arguments)]
+        unsafe fn wrapper(real: &Function, $($argument: usize),*) -> c_int {
             type Real = unsafe extern "C-unwind" fn($($argument: usize),*) -> c_int;
-            static REAL: Function = Function::named(concat!(stringify!($name), "\0"));
-            let Some(real) = REAL.address() else { return NO_LIBRARY };
+            let Some(real) = real.address() else { return NO_LIBRARY };
+            let is_poll = !<[usize]>::is_empty(&[$($found)?]);
+            let call = Call::begin(stringify!($name), is_poll, &raw const real as usize);
             // `MPI_STATUS_IGNORE` is 0 in Open MPI and 1 in MPICH.
             $(
                 let mut spare = Status::default();
-                let is_needed = $status <= 1 && is_wanted(Subject::Mpi);
+                let is_needed = $status <= 1 && call.is_some();
                 let $status = if is_needed { &raw mut spare as usize } else { $status };
             )?
-            enter(Subject::Mpi, stringify!($name).as_bytes(), 0);
             // SAFETY: each of its arguments is a word, and is passed on as it came.
             let result = unsafe { std::mem::transmute::<usize, Real>(real)($($argument),*) };
-            leave_with(Subject::Mpi, || (result == SUCCESS).then(|| [$($bytes,)? None][0])?);
+            if let Some(call) = call {
+                let in_vain = result == SUCCESS && [$(is_zero($found),)? false][0];
+                call.end(in_vain, || (result == SUCCESS).then(|| [$($bytes,)? None][0])?);
+            }
             result
         }
-    )+};
+        export!(stringify!($name), wrapper($($argument),*));
+        export!(concat!("P", stringify!($name)), wrapper($($argument),*));
+    };)+};
 }
 
 wrap! {
@@ -124,6 +152,9 @@ wrap! {
     MPI_Comm_split(group, colour, key, new);
     MPI_Comm_create(group, members, new);
     MPI_Comm_free(group);
+    MPI_Comm_split_type(group, kind, key, info, new);
+    MPI_Cart_create(group, dimensions, sizes, periods, reorder, new);
+    MPI_Abort(group, code);
 
     MPI_Send(data, count, kind, to, tag, group) => sent(count, kind, to);
     MPI_Bsend(data, count, kind, to, tag, group) => sent(count, kind, to);
@@ -140,12 +171,21 @@ wrap! {
     MPI_Sendrecv_replace(data, count, kind, to, tag, from, from_tag, group, status)
         => sent(count, kind, to);
     MPI_Probe(from, tag, group, status);
+    MPI_Mprobe(from, tag, group, message, status);
+    MPI_Mrecv(data, count, kind, message, status) filling status => received(status, kind);
+    MPI_Imrecv(data, count, kind, message, request) => size(count, kind);
     MPI_Start(request);
     MPI_Startall(count, requests);
     MPI_Wait(request, status);
     MPI_Waitall(count, requests, statuses);
     MPI_Waitany(count, requests, index, status);
     MPI_Waitsome(count, requests, done, indices, statuses);
+    MPI_Iprobe(from, tag, group, found, status) polling found;
+    MPI_Improbe(from, tag, group, found, message, status) polling found;
+    MPI_Test(request, found, status) polling found;
+    MPI_Testall(count, requests, found, statuses) polling found;
+    MPI_Testany(count, requests, index, found, status) polling found;
+    MPI_Testsome(count, requests, found, indices, statuses) polling found;
 
     MPI_Barrier(group);
     MPI_Ibarrier(group, request);
@@ -181,6 +221,16 @@ wrap! {
         => to_all(data, [count, kind], [room, into_kind], group);
     MPI_Alltoallv(data, counts, offsets, kind, into, rooms, into_offsets, into_kind, group)
         => to_each(data, [counts, kind], [rooms, into_kind], group);
+    MPI_Ialltoallv(data, counts, offsets, kind, into, rooms, into_offsets, into_kind, group, request)
+        => to_each(data, [counts, kind], [rooms, into_kind], group);
+    MPI_Alltoallw(data, counts, offsets, kinds, into, rooms, into_offsets, into_kinds, group);
+    MPI_Igather(data, count, kind, into, room, into_kind, root, group, request)
+        => rooted(root, || block(data, [count, kind], Some([room, into_kind])));
+    MPI_Iscatter(data, count, kind, into, room, into_kind, root, group, request)
+        => rooted(root, || block(into, [room, into_kind], Some([count, kind])));
+    MPI_Neighbor_allgather(data, count, kind, into, room, into_kind, group) => size(count, kind);
+    MPI_Neighbor_alltoall(data, count, kind, into, room, into_kind, group);
+    MPI_Neighbor_alltoallv(data, counts, offsets, kind, into, rooms, into_offsets, into_kind, group);
 
     MPI_Put(data, count, kind, to, offset, room, into_kind, window) => sent(count, kind, to);
     MPI_Get(into, room, into_kind, from, offset, count, kind, window)
@@ -191,4 +241,43 @@ wrap! {
     MPI_Win_lock(kind, rank, assertion, window);
     MPI_Win_unlock(rank, window);
     MPI_Win_flush(rank, window);
+    MPI_Win_flush_all(window);
+    MPI_Win_lock_all(assertion, window);
+    MPI_Win_unlock_all(window);
+    MPI_Win_create(data, room, unit, info, group, window);
+    MPI_Win_allocate(room, unit, info, group, data, window);
+    MPI_Win_free(window);
+    MPI_Win_complete(window);
+    MPI_Win_wait(window);
+
+    MPI_File_open(group, path, mode, info, file);
+    MPI_File_close(file);
+    MPI_File_sync(file);
+    MPI_File_set_view(file, offset, kind, layout, representation, info);
+    MPI_File_read(file, data, count, kind, status)
+        filling status => received(status, kind);
+    MPI_File_write(file, data, count, kind, status) => size(count, kind);
+    MPI_File_read_all(file, data, count, kind, status)
+        filling status => received(status, kind);
+    MPI_File_write_all(file, data, count, kind, status) => size(count, kind);
+    MPI_File_read_at(file, offset, data, count, kind, status)
+        filling status => received(status, kind);
+    MPI_File_write_at(file, offset, data, count, kind, status) => size(count, kind);
+    MPI_File_read_at_all(file, offset, data, count, kind, status)
+        filling status => received(status, kind);
+    MPI_File_write_at_all(file, offset, data, count, kind, status) => size(count, kind);
+    MPI_File_read_shared(file, data, count, kind, status)
+        filling status => received(status, kind);
+    MPI_File_write_shared(file, data, count, kind, status) => size(count, kind);
+    MPI_File_read_ordered(file, data, count, kind, status)
+        filling status => received(status, kind);
+    MPI_File_write_ordered(file, data, count, kind, status) => size(count, kind);
+    MPI_File_iread(file, data, count, kind, request) => size(count, kind);
+    MPI_File_iwrite(file, data, count, kind, request) => size(count, kind);
+    MPI_File_iread_all(file, data, count, kind, request) => size(count, kind);
+    MPI_File_iwrite_all(file, data, count, kind, request) => size(count, kind);
+    MPI_File_iread_at(file, offset, data, count, kind, request) => size(count, kind);
+    MPI_File_iwrite_at(file, offset, data, count, kind, request) => size(count, kind);
+    MPI_File_iread_at_all(file, offset, data, count, kind, request) => size(count, kind);
+    MPI_File_iwrite_at_all(file, offset, data, count, kind, request) => size(count, kind);
 }

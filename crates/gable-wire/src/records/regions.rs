@@ -19,6 +19,9 @@ pub const SURPLUS: u16 = u16::MAX;
 /// The `bytes` of a [`Leave`] that has no size.
 pub const NO_BYTES: u64 = u64::MAX;
 
+/// The name of the MPI call that stands for the rest of a loop of polls.
+pub const POLLING_NAME: &str = "MPI polling";
+
 /// The names under which the runtime is installed for Kokkos to load.
 pub const LIBRARY_NAMES: [&str; 2] = ["librocprof-sys.so", "librocprof-sys-dl.so"];
 /// The variables that name Kokkos's tool: since Kokkos 3.7, and before.

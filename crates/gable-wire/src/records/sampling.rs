@@ -47,4 +47,16 @@ record! {
         /// Address space at the second.
         virtual_bytes: u64,
     }
+
+    /// What a sensor of the machine showed.
+    SensorValue = 99 {
+        /// When.
+        time_ns: u64,
+        /// Which sensor.
+        name: StringId,
+        /// The unit of its values.
+        unit: StringId,
+        /// The value, in thousandths of that.
+        thousandths: u64,
+    }
 }

@@ -11,16 +11,14 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, anyhow};
-use gable_collect::trace::hostname;
-use gable_formats::trace::Trace;
-use gable_formats::trace::raw::HOSTNAME_SETTING;
+use anyhow::Context;
+use gable_collect::trace::machine_settings;
 use gable_model::timeline::Identity;
 use gable_wire::Recording;
 use gable_wire::records::regions::COMPANION_FLAG;
 
-use super::{Files, Plan, Variables};
-use crate::{output, usage_error};
+use super::{Ending, Plan, Variables};
+use crate::usage_error;
 
 const DETACHED: &str = "--detached";
 
@@ -45,11 +43,11 @@ fn accompany(pid: u32) -> anyhow::Result<()> {
     let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     let words = line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0);
     let command: Vec<_> = words.map(|word| OsString::from_vec(word.into())).collect();
-    let files = Files::new(&plan.output, &command, false);
+    let ending = Ending::new(&plan, &command, false);
 
-    let directory = files.directory(&Identity { pid, ..Identity::default() });
+    let directory = ending.files.directory(&Identity { pid, ..Identity::default() });
     let mut settings = plan.hooks.settings();
-    settings.push((HOSTNAME_SETTING, hostname()));
+    settings.extend(machine_settings());
     let settings: Vec<_> = settings.iter().map(|(key, value)| (*key, value.as_str())).collect();
     let create = || {
         fs::create_dir_all(&directory)?;
@@ -65,8 +63,5 @@ fn accompany(pid: u32) -> anyhow::Result<()> {
     let _ = socket.read_to_end(&mut Vec::new());
     let _ = recording.compare_clocks();
 
-    let trace = Trace::open(&[raw]).map_err(|error| anyhow!(error))?;
-    output::warn(&trace.warnings);
-    files.write(&trace.sources, pid, raw, &[])?;
-    fs::remove_dir_all(raw).with_context(|| format!("cannot remove {}", raw.display()))
+    ending.write(raw, pid, &[])
 }

@@ -8,13 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use gable_collect::trace::Keys;
-use gable_formats::trace::timemory::{Component, Layout, Profile};
+use gable_formats::trace::timemory::{Component, Layout, MAX_SEPARATE_CALLS, Profile};
 use gable_formats::trace::{self, Format, WriteOptions};
-use gable_model::timeline::{
-    Activity, EventVisitor, Gauge, GaugeKind, Identity, Ordered, Process, Source,
-};
+use gable_model::timeline::{Activity, EventVisitor, Gauge, GaugeKind, Identity, Process, Source};
 use gable_model::{ScanError, Warning};
-use gable_report::numbers::counted;
 use gable_wire::job;
 use serde_json::json;
 
@@ -28,7 +25,15 @@ const ROCPD: &str = "rocpd.db";
 pub(super) struct Output {
     /// It and the prefix may hold name keys.
     pub directory: PathBuf,
+    /// The same without the time, on which the ranks of a job may not agree.
+    pub undated: PathBuf,
     pub prefix: String,
+    /// Whether all processes share their profiles.
+    pub collapse_processes: bool,
+    /// Whether they share their Perfetto file.
+    pub combine_traces: bool,
+    /// Whether each process that loads the runtime records a region for all of itself.
+    pub has_root: bool,
     pub use_pid: bool,
     /// The name of the Perfetto file, if there is to be one.
     pub perfetto: Option<String>,
@@ -40,6 +45,32 @@ pub(super) struct Output {
     pub text: bool,
     pub json_list: bool,
     pub json_tree: bool,
+}
+
+impl Output {
+    /// Whether any file is of all processes together.
+    pub fn has_shared_files(&self) -> bool {
+        !self.names(true).is_empty()
+    }
+
+    fn profiles(&self, shared: bool) -> &[Component] {
+        if self.collapse_processes == shared { &self.components } else { &[] }
+    }
+
+    fn timelines(&self, shared: bool) -> impl Iterator<Item = (Format, &str)> {
+        let perfetto = self.perfetto.as_deref().filter(|_| self.combine_traces == shared);
+        let rocpd = (self.rocpd && !shared).then_some((Format::Rocpd, ROCPD));
+        perfetto.map(|name| (Format::Perfetto, name)).into_iter().chain(rocpd)
+    }
+
+    /// The files that all processes share, or those that each has for itself.
+    fn names(&self, shared: bool) -> Vec<String> {
+        let profiles = self.profiles(shared).iter();
+        (profiles.flat_map(|at| ["txt", "json"].map(|end| format!("{}.{end}", at.name))))
+            .chain(self.timelines(shared).map(|(_, name)| name.into()))
+            .chain((!shared).then(|| METADATA.into()))
+            .collect()
+    }
 }
 
 /// Writes the output of one run.
@@ -54,6 +85,8 @@ pub(super) struct Files<'a> {
 struct Owner<'a> {
     identity: &'a Identity,
     suffix: String,
+    /// Whether it stands for all processes.
+    shared: bool,
 }
 
 impl<'a> Files<'a> {
@@ -65,27 +98,44 @@ impl<'a> Files<'a> {
         self.keys.expand(&self.output.directory, process)
     }
 
-    /// `raw` is the recording, and `known` the warnings that have been shown.
-    pub fn write(
-        mut self,
-        sources: &[Box<dyn Source + '_>],
-        program_pid: u32,
+    /// The part of the directory that all ranks of a job have.
+    pub fn home_of_job(&self) -> PathBuf {
+        let [one, other] = [1, 2].map(|id| Identity {
+            pid: id,
+            parent_pid: Some(id),
+            rank: Some(id),
+            ..Identity::default()
+        });
+        self.keys.shared_part(&self.output.undated, [&one, &other])
+    }
+
+    /// Writes what each process has for itself. `raw` is the recording, and `known` the warnings
+    /// that have been shown.
+    pub fn write_each(
+        &mut self,
+        sources: &[&dyn Source],
         raw: &Path,
         known: &[Warning],
     ) -> anyhow::Result<()> {
-        let mut sources: Vec<_> = sources.iter().map(AsRef::as_ref).collect();
-        sources.sort_by_key(|source| source.identity().pid != program_pid);
-        for &source in &sources {
-            self.write_process(source, raw, known).map_err(|error| {
-                let raw = raw.display();
-                anyhow!("{error:#}\nThe recording is kept; `gable report` can read {raw}")
-            })?;
+        sources.iter().try_for_each(|&source| self.write_process(source, raw, known))
+    }
+
+    /// Writes what all processes share, where the first would.
+    pub fn write_shared(&mut self, sources: &[&dyn Source], raw: &Path) -> anyhow::Result<()> {
+        let Some(first) = sources.first() else { return Ok(()) };
+        let owner = self.owner(first.identity(), true);
+        let mut profile = Profile::new(&self.output.layout);
+        if !self.output.profiles(true).is_empty() {
+            let add = || sources.iter().try_for_each(|source| profile.add(&source.ordered()?));
+            progress::shown("Reading all processes", None, add).map_err(|error| anyhow!(error))?;
         }
-        if let Some(first) = sources.first() {
-            let files = counted(self.written.len(), "file", "files");
-            eprintln!("Wrote {files} to {}", self.directory(first.identity()).display());
-        }
-        Ok(())
+        self.write_profiles(&owner, &profile)?;
+        self.write_timelines(&owner, sources, raw)
+    }
+
+    /// How many files have been written.
+    pub fn count(&self) -> usize {
+        self.written.len()
     }
 
     fn path(&self, owner: &Owner<'_>, name: &str) -> PathBuf {
@@ -99,19 +149,12 @@ impl<'a> Files<'a> {
     }
 
     /// Where a name is taken, all the files of the process add its id.
-    fn owner<'b>(&self, identity: &'b Identity) -> Owner<'b> {
-        let output = self.output;
+    fn owner<'b>(&self, identity: &'b Identity, shared: bool) -> Owner<'b> {
         let has_peers = identity.rank.is_some() && job::size() != Some(1);
-        let id = (output.use_pid || has_peers).then_some(identity.rank.unwrap_or(identity.pid));
-        let mut owner =
-            Owner { identity, suffix: id.map(|id| format!("-{id}")).unwrap_or_default() };
-        let profiles = output.components.iter();
-        let names: Vec<_> = (profiles
-            .flat_map(|at| ["txt", "json"].map(|end| format!("{}.{end}", at.name))))
-        .chain(output.perfetto.clone())
-        .chain(output.rocpd.then(|| ROCPD.into()))
-        .chain([METADATA.into()])
-        .collect();
+        let has_id = (self.output.use_pid || has_peers) && !shared;
+        let id = has_id.then_some(identity.rank.unwrap_or(identity.pid));
+        let suffix = id.map(|id| format!("-{id}")).unwrap_or_default();
+        let (mut owner, names) = (Owner { identity, suffix, shared }, self.output.names(shared));
         loop {
             let paths: Vec<_> = names.iter().map(|name| self.path(&owner, name)).collect();
             if !paths.iter().any(|path| self.written.contains(path)) {
@@ -134,18 +177,25 @@ impl<'a> Files<'a> {
         raw: &Path,
         known: &[Warning],
     ) -> anyhow::Result<()> {
-        let owner = self.owner(source.identity());
+        let owner = self.owner(source.identity(), false);
         let trace =
             progress::shown("Reading", None, || source.ordered()).map_err(|e| anyhow!(e))?;
         let mut warnings = trace.process.warnings.clone();
         warnings.retain(|warning| !known.contains(warning));
         output::warn(&warnings);
-        if trace.census.regions == 0 && trace.process.identity.command.is_empty() {
+        if self.output.has_root
+            && trace.census.regions == 0
+            && trace.process.identity.command.is_empty()
+        {
             warn("the program did not load gable's runtime, as static and setuid programs do not");
         }
-        self.write_profiles(&owner, &trace)?;
-        self.write_timelines(&owner, &trace, raw)?;
-        let Identity { pid, parent_pid, rank, hostname, command } = owner.identity;
+        let mut profile = Profile::new(&self.output.layout);
+        if !self.output.profiles(false).is_empty() {
+            profile.add(&trace).map_err(|error| anyhow!(error))?;
+        }
+        self.write_profiles(&owner, &profile)?;
+        self.write_timelines(&owner, &[source], raw)?;
+        let Identity { pid, parent_pid, rank, hostname, command, .. } = owner.identity;
         let info = json!({
             "writer": concat!("gable ", env!("CARGO_PKG_VERSION")),
             "command_line": command, "hostname": hostname, "pid": pid, "ppid": parent_pid,
@@ -156,17 +206,19 @@ impl<'a> Files<'a> {
         self.create(&owner, METADATA, |out| writeln!(out, "{metadata:#}"))
     }
 
-    fn write_profiles(&mut self, owner: &Owner<'_>, trace: &Ordered) -> anyhow::Result<()> {
+    fn write_profiles(&mut self, owner: &Owner<'_>, profile: &Profile<'_>) -> anyhow::Result<()> {
         let wanted = self.output;
-        if wanted.components.is_empty() {
-            return Ok(());
+        if profile.has_shared_rows() {
+            warn(&format!(
+                "only the first {MAX_SEPARATE_CALLS} calls have rows of their own in the timeline \
+                 profile; the rest are summed, and the Perfetto trace has each"
+            ));
         }
-        let profile = Profile::of(trace, &wanted.layout).map_err(|error| anyhow!(error))?;
         if profile.too_deep() > 0 && wanted.layout.max_depth == Layout::default().max_depth {
             let (count, depth) = (profile.too_deep(), wanted.layout.max_depth);
             warn(&format!("{count} regions are nested deeper than {depth}, and are in no profile"));
         }
-        for &component in &wanted.components {
+        for &component in wanted.profiles(owner.shared) {
             let (table, name) = (profile.table(component), component.name);
             if table.is_empty() {
                 continue;
@@ -192,14 +244,14 @@ impl<'a> Files<'a> {
     fn write_timelines(
         &mut self,
         owner: &Owner<'_>,
-        trace: &Ordered,
+        sources: &[&dyn Source],
         raw: &Path,
     ) -> anyhow::Result<()> {
-        let perfetto = self.output.perfetto.as_deref().map(|name| (Format::Perfetto, name));
-        let rocpd = self.output.rocpd.then_some((Format::Rocpd, ROCPD));
-        for (format, name) in perfetto.into_iter().chain(rocpd) {
+        let timelines: Vec<_> = sources.iter().map(|&source| Timeline(source)).collect();
+        let timelines: Vec<_> = timelines.iter().map(|at| at as &dyn Source).collect();
+        for (format, name) in self.output.timelines(owner.shared) {
             let options = WriteOptions { formats: vec![format], ..WriteOptions::default() };
-            let write = || trace::write(&[&Timeline(trace)], &raw.join("unnamed"), &options);
+            let write = || trace::write(&timelines, &raw.join("unnamed"), &options);
             let written =
                 progress::shown("Writing the trace", None, write).map_err(|e| anyhow!(e))?;
             let path = self.path(owner, name);
@@ -235,18 +287,17 @@ fn make_parent(path: &Path) -> io::Result<()> {
 }
 
 /// A trace without the measurements that are only for profiles.
-struct Timeline<'a>(&'a Ordered);
+struct Timeline<'a>(&'a dyn Source);
 
 impl Source for Timeline<'_> {
     fn identity(&self) -> &Identity {
-        &self.0.process.identity
+        self.0.identity()
     }
 
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
-        self.0.try_for_all(|event| match event.activity {
+        self.0.scan(&mut |process, event| match event.activity {
             Activity::Gauge(Gauge { kind: GaugeKind::Used(..), .. }) => Ok(()),
-            _ => visit(&self.0.process, event),
-        })?;
-        Ok(self.0.process.clone())
+            _ => visit(process, event),
+        })
     }
 }

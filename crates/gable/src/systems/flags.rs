@@ -28,14 +28,15 @@ enum Takes {
     List(&'static str, &'static str),
     /// It turns one variable on, and its words choose among others.
     Choices(Option<&'static str>, &'static [(&'static str, &'static str)]),
-    /// An optional frequency and delay, for the variables that begin with this.
-    Timer(&'static str),
+    /// Two optional values and then threads, for the variables that begin with this.
+    Timer(&'static str, [&'static str; 2]),
     /// Parts to turn on, or off.
     Backends(bool),
     /// gable lacks this.
     Refused(&'static str),
 }
 
+const TIMING: [&str; 2] = ["FREQ", "DELAY"];
 const TIMERS: &[(&str, &str)] =
     &[("cputime", "SAMPLING_CPUTIME"), ("realtime", "SAMPLING_REALTIME")];
 const PROFILE_FORMATS: &[(&str, &str)] = &[
@@ -54,20 +55,18 @@ const OUTPUT_FORMATS: &[(&str, &str)] = &[
     ("json", "JSON_OUTPUT"),
     ("json", "TREE_OUTPUT"),
 ];
-const BACKENDS: [(&str, &str); 3] =
-    [("kokkosp", "USE_KOKKOSP"), ("mpip", "USE_MPIP"), ("ompt", "USE_OMPT")];
-/// Back ends that gable lacks, and so can exclude but not include.
-const ABSENT_BACKENDS: [&str; 9] = [
-    "rcclp",
-    "amd-smi",
-    "rocm-smi",
-    "rocm",
-    "roctracer",
-    "rocprofiler",
-    "mutex-locks",
-    "spin-locks",
-    "rw-locks",
+const BACKENDS: [(&str, &str); 8] = [
+    ("kokkosp", "USE_KOKKOSP"),
+    ("mpip", "USE_MPIP"),
+    ("ompt", "USE_OMPT"),
+    ("amd-smi", "USE_AMD_SMI"),
+    ("rocm-smi", "USE_AMD_SMI"),
+    ("rocm", "USE_ROCM"),
+    ("roctracer", "USE_ROCM"),
+    ("rocprofiler", "USE_ROCM"),
 ];
+/// Back ends that gable lacks, and so can exclude but not include.
+const ABSENT_BACKENDS: [&str; 4] = ["rcclp", "mutex-locks", "spin-locks", "rw-locks"];
 
 /// The letter, the long names, the values and the help of each flag.
 #[rustfmt::skip]
@@ -80,14 +79,19 @@ const FLAGS: &[(Option<char>, &[&str], Takes, &str)] = &[
     (None, &["output-format"], Choices(None, OUTPUT_FORMATS), "What to write"),
     (None, &["profile-format"], Choices(Some("PROFILE"), PROFILE_FORMATS), "How to give profiles"),
     (None, &["trace-file"], Value(&["PERFETTO_FILE"]), "The name of the Perfetto trace"),
-    (Some('I'), &["include"], Backends(true), "Follow kokkosp, ompt, mpip, or all"),
+    (Some('I'), &["include"], Backends(true), "Follow kokkosp, ompt, mpip, rocm, amd-smi, or all"),
     (Some('E'), &["exclude"], Backends(false), "Do not follow them"),
     (Some('S'), &["sample"], Choices(Some("USE_SAMPLING"), TIMERS), "Sample call stacks"),
     (Some('f'), &["sampling-freq", "freq"], Value(&["SAMPLING_FREQ"]), "Samples each second"),
-    (None, &["sample-cputime", "cputime"], Timer("SAMPLING_CPUTIME"), "Sample running threads: [FREQ [DELAY]]"),
-    (None, &["sample-realtime", "realtime"], Timer("SAMPLING_REALTIME"), "Sample waiting threads too: [FREQ [DELAY]]"),
+    (None, &["sample-cputime", "cputime"], Timer("SAMPLING_CPUTIME", TIMING), "Sample running threads: [FREQ [DELAY [THREADS...]]]"),
+    (None, &["sample-realtime", "realtime"], Timer("SAMPLING_REALTIME", TIMING), "Sample waiting threads too: [FREQ [DELAY [THREADS...]]]"),
+    (None, &["sample-overflow"], Timer("SAMPLING_OVERFLOW", ["EVENT", "FREQ"]), "Sample at an event: [EVENT [PERIOD [THREADS...]]]"),
+    (Some('t'), &["tids"], List("SAMPLING_TIDS", ","), "The threads to sample, numbered from 0 as they start"),
     (Some('i'), &["inlines"], Switch(&["SAMPLING_INCLUDE_INLINES"]), "Give inlined functions rows in sampled profiles"),
     (Some('H'), &["host"], Switch(&["USE_PROCESS_SAMPLING"]), "Sample memory use and CPU load"),
+    (Some('D'), &["device"], Switch(&["USE_AMD_SMI"]), "Sample the sensors of AMD GPUs"),
+    (None, &["gpus"], List("SAMPLING_GPUS", ","), "Which GPUs"),
+    (None, &["cpus"], List("SAMPLING_CPUS", ","), "The CPUs whose frequency to sample"),
     (None, &["process-freq"], Value(&["PROCESS_SAMPLING_FREQ"]), "How often each second"),
     (Some('w'), &["wait"], Value(&["TRACE_DELAY", "SAMPLING_DELAY"]), "Seconds before recording begins"),
     (Some('d'), &["duration"], Value(&["TRACE_DURATION", "SAMPLING_DURATION"]), "Seconds that it lasts"),
@@ -101,13 +105,8 @@ const FLAGS: &[(Option<char>, &[&str], Takes, &str)] = &[
     (None, &["monochrome"], Switch(&["MONOCHROME"]), ""),
     (Some('v'), &["verbose", "log-level"], Value(&["VERBOSE"]), ""),
     (None, &["debug"], Refused("debugging output"), ""),
-    (Some('D'), &["device"], Refused("sampling of a GPU's sensors"), ""),
-    (None, &["gpus"], Refused("sampling of a GPU's sensors"), ""),
-    (None, &["cpus"], Refused("sampling of CPU frequencies"), ""),
-    (Some('t'), &["tids"], Refused("choice of threads: it samples them all"), ""),
     (Some('C'), &["cpu-events"], Refused("PAPI counters"), ""),
     (Some('G'), &["gpu-events"], Refused("GPU counters here: use `gable profile`"), ""),
-    (None, &["sample-overflow"], Refused("sampling by counter overflow"), ""),
     (Some('l'), &["launcher"], Refused("launcher matching: put this command after mpirun or srun"), ""),
     (None, &["profile-diff"], Refused("differences here: use `gable compare`"), ""),
     (None, &["process-wait"], Refused("separate window for memory use and load: use --sampling-wait"), ""),
@@ -143,7 +142,7 @@ fn command(tool: Tool) -> Command {
                 let fewest = usize::from(names[0] != "sample");
                 flag.num_args(fewest..).value_delimiter(',').value_parser(words)
             }
-            Timer(_) | Refused(_) => flag.num_args(0..),
+            Timer(..) | Refused(_) => flag.num_args(0..),
         }
     });
     let overwrite = Arg::new("overwrite").long("overwrite").action(ArgAction::SetTrue);
@@ -199,11 +198,13 @@ fn translate(
             others.iter().filter(|_| !values.is_empty()).for_each(|other| set(other.1, "OFF"));
             chosen.iter().for_each(|choice| set(choice.1, "ON"));
         }
-        Timer(_) if values.len() > 2 => return Err("gable samples every thread".into()),
-        Timer(name) => {
+        Timer(name, parts) => {
             [name, "USE_SAMPLING"].into_iter().for_each(|name| set(name, "ON"));
-            let names = ["FREQ", "DELAY"].map(|part| format!("{name}_{part}"));
+            let names = parts.map(|part| format!("{name}_{part}"));
             names.iter().zip(values).for_each(|(name, value)| set(name, value));
+            if let [_, _, threads @ ..] = values {
+                set(&format!("{name}_TIDS"), &threads.join(","));
+            }
         }
         Backends(on) => {
             for value in values {
@@ -211,7 +212,9 @@ fn translate(
                 let count = named.inspect(|backend| set(backend.1, state(on))).count();
                 let is_met = if on { *value == "roctx" } else { ABSENT_BACKENDS.contains(value) };
                 if count == 0 && !is_met {
-                    return Err(format!("gable can switch kokkosp, ompt and mpip, not {value:?}"));
+                    return Err(format!(
+                        "gable can switch kokkosp, ompt, mpip, rocm and amd-smi, not {value:?}"
+                    ));
                 }
             }
         }

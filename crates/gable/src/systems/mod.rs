@@ -1,23 +1,28 @@
 //! The names `rocprof-sys-run` and `rocprof-sys-sample`. Their flags and configuration files become
 //! variables, and the variables become the settings of a trace.
 
+mod categories;
 mod companion;
 mod config_file;
+mod ending;
 mod files;
 mod flags;
+mod meeting;
 mod plan;
+mod sampling;
 mod variables;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use gable_collect::launch::Program;
-use gable_collect::trace::{self, Recorded, Rocprofv3};
+use gable_collect::trace::{self, RecordError, Recorded};
 use gable_model::{Warning, WarningKind};
 use gable_wire::records::regions::COMPANION_FLAG;
 
 use crate::{output, progress};
+use ending::Ending;
 use files::Files;
 pub use flags::Tool;
 use plan::Plan;
@@ -33,17 +38,20 @@ pub fn run(words: Vec<OsString>, tool: Tool) -> anyhow::Result<ExitCode> {
     let plan = Plan::read(&mut variables, true)?;
     let program = Program::find(&given.command)?;
     variables.warn_of_unused();
-    if Rocprofv3::has_gpu() {
-        warn("work on this machine's AMD GPU is not traced; `gable trace` does that");
-    }
     let settings = plan.trace_settings();
-    let recorded = trace::record(&program, &settings)?;
+    let ending = Ending::new(&plan, program.words(), given.overwrite);
+    let recorded = trace::record(&program, &settings).map_err(|error| match error {
+        RecordError::BrokenTool { tool, reason } => anyhow!(
+            "{} does not work: {reason}; to run without it, set ROCPROFSYS_USE_ROCM=OFF",
+            tool.display()
+        ),
+        other => other.into(),
+    })?;
     let failure = recorded.outcome.failure();
     if let Some(failure) = &failure {
         warn(&format!("the program {failure}"));
     }
-    let files = Files::new(&plan.output, program.words(), given.overwrite);
-    match save(&recorded, files) {
+    match save(&recorded, ending) {
         Err(error) if failure.is_none() => return Err(error),
         Err(error) => eprintln!("error: {error:#}"),
         Ok(()) => {}
@@ -51,18 +59,18 @@ pub fn run(words: Vec<OsString>, tool: Tool) -> anyhow::Result<ExitCode> {
     Ok(recorded.outcome.exit_code())
 }
 
-fn save(recorded: &Recorded<'_>, files: Files<'_>) -> anyhow::Result<()> {
-    let raw = recorded.raw_directory();
+fn save(recorded: &Recorded<'_>, ending: Ending<'_>) -> anyhow::Result<()> {
     let waiting = "Waiting for processes that the program left running";
     let known = progress::shown(waiting, None, || recorded.settle())?;
     output::warn(&known);
-    let (sources, left_out) = recorded.sources().map_err(|error| anyhow!(error))?;
-    output::warn(&left_out);
-    files.write(&sources, recorded.outcome.pid, raw, &known)?;
-    if left_out.is_empty() {
-        recorded.remove_raw().with_context(|| format!("cannot remove {}", raw.display()))?;
+    ending.write(recorded.raw_directory(), recorded.outcome.pid, &known)
+}
+
+/// Warns of the settings, which all ranks of a job have, on the first rank alone.
+fn warn_once(message: &str) {
+    if gable_wire::job::rank().unwrap_or(0) == 0 {
+        warn(message);
     }
-    Ok(())
 }
 
 fn warn(message: &str) {

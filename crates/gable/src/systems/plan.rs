@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gable_collect::sampling::{self, Clock, MAX_FREQUENCY, MIN_FREQUENCY};
-use gable_collect::trace::{Backend, Domain, Hooks, Period, Regions, Selection, Settings};
+use gable_collect::sampling::{self, Clock};
+use gable_collect::trace::{
+    Backend, Domain, Hooks, Period, Regions, Rocprofv3, Selection, Settings,
+};
 use gable_formats::trace::WriteOptions;
 use gable_formats::trace::timemory::{Component, Layout, MEMORY_UNITS, TIME_UNITS, Unit};
 use gable_wire::records::regions::Subject;
 
+use super::categories::{Categories, Part};
 use super::files::Output;
 use super::variables::{PREFIX, Variables, parse_seconds, parse_switch};
-use super::warn;
+use super::warn_once;
 
-const DEFAULT_FREQUENCY: f64 = 300.0;
-const DEFAULT_SAMPLING_DELAY: Duration = Duration::from_millis(500);
 const FOREVER: Duration = Duration::from_secs(1 << 32);
 
 /// They change nothing here: nothing is dropped from a trace, and gable's messages are few.
@@ -29,28 +30,43 @@ const MOOT: [&str; 7] = [
     "LOG_LEVEL",
 ];
 /// What gable does not have, so that turning it off is honoured.
-const ABSENT: [&str; 16] = [
+const ABSENT: [&str; 6] = [
     "DEBUG",
     "TRACE_THREAD_LOCKS",
     "TRACE_THREAD_RW_LOCKS",
     "TRACE_THREAD_SPIN_LOCKS",
+    "USE_RCCLP",
+    "USE_CAUSAL",
+];
+/// What else a library with no launcher does not have.
+const OF_LAUNCHER: [&str; 8] = [
+    "USE_SAMPLING",
+    "USE_PROCESS_SAMPLING",
     "SAMPLING_OVERFLOW",
     "SAMPLING_CPUS",
     "SAMPLING_GPUS",
-    "CPU_FREQ_ENABLED",
-    "TIMELINE_PROFILE",
-    "COLLAPSE_PROCESSES",
-    "PERFETTO_COMBINE_TRACES",
     "USE_AMD_SMI",
     "USE_ROCM_SMI",
-    "USE_RCCLP",
-    "USE_CAUSAL",
     "USE_ROCM",
 ];
+
+/// The libraries that only a launcher can follow, each with its variable and its default.
+const WRAPPED: [(&str, bool, Subject); 4] = [
+    ("USE_OMPT", false, Subject::OpenMp),
+    ("USE_MPIP", true, Subject::Mpi),
+    ("TRACE_THREAD_JOIN", true, Subject::Join),
+    ("TRACE_THREAD_BARRIERS", true, Subject::Barrier),
+];
+
+pub(super) fn is_off(value: &str) -> bool {
+    value == "none" || parse_switch(value) == Some(false)
+}
 
 pub(super) struct Plan {
     pub hooks: Hooks,
     pub output: Output,
+    pub selection: Selection,
+    backend: Backend,
     sampling: Option<sampling::Settings>,
     periods: Vec<Period>,
 }
@@ -58,55 +74,75 @@ pub(super) struct Plan {
 impl Plan {
     /// Takes the variables that can be honoured. With no launcher, only Kokkos is followed.
     pub fn read(variables: &mut Variables, has_launcher: bool) -> anyhow::Result<Self> {
-        let is_off = |value: &str| value == "none" || parse_switch(value) == Some(false);
+        use Domain::{Graph, Kernel, Marker, MemoryCopy, Runtime};
         MOOT.iter().for_each(|name| variables.accept(name, |_| true));
         ABSENT.iter().for_each(|name| variables.accept(name, is_off));
         variables.accept("PERFETTO_BACKEND", |backend| backend == "inprocess");
 
+        let categories = Categories::read(variables);
+        let mut domains = BTreeSet::from([Kernel, MemoryCopy, Marker, Graph, Runtime]);
+        domains.retain(|&domain| categories.allow(Part::Domain(domain)));
         let mut plan = Self {
+            selection: Selection { domains, ..Selection::default() },
+            backend: Backend::Builtin,
             hooks: read_kokkos(variables)?,
             output: read_output(variables)?,
             sampling: None,
             periods: Vec::new(),
         };
         plan.hooks.resources.extend(plan.output.components.iter().filter_map(|at| at.resource()));
-        let wrapped = [
-            ("USE_OMPT", false, Subject::OpenMp),
-            ("USE_MPIP", true, Subject::Mpi),
-            ("TRACE_THREAD_JOIN", true, Subject::Join),
-            ("TRACE_THREAD_BARRIERS", true, Subject::Barrier),
-        ];
-        if !has_launcher {
-            let needing = wrapped.map(|at| at.0).into_iter();
-            let needing = needing.chain(["USE_SAMPLING", "USE_PROCESS_SAMPLING"]);
+        if has_launcher {
+            plan.read_launcher(variables, &categories)?;
+        } else {
+            let needing = WRAPPED.map(|at| at.0).into_iter().chain(OF_LAUNCHER);
             needing.for_each(|name| variables.accept(name, is_off));
-            return Ok(plan);
         }
-        plan.hooks.subjects.push(Subject::Create);
-        for (name, default, subject) in wrapped {
-            plan.hooks.subjects.extend(variables.on(name, default)?.then_some(subject));
-        }
-        plan.periods = read_periods(variables)?;
-        plan.sampling = read_sampling(variables)?;
-        let stacks = plan.sampling.as_ref().filter(|sampling| sampling.stacks);
-        if let Some(sampling) = stacks.filter(|_| !plan.output.components.is_empty()) {
-            let is_wall = sampling.clock == Clock::Wall;
-            let time = if is_wall { Component::SAMPLED_WALL } else { Component::SAMPLED_CPU };
-            plan.output.components.extend([time, Component::SAMPLED_SHARE]);
-        }
+        plan.hooks.subjects.retain(|&subject| categories.allow_regions(subject));
+        plan.output.has_root = plan.hooks.subjects.contains(&Subject::Program);
         Ok(plan)
     }
 
+    fn read_launcher(
+        &mut self,
+        variables: &mut Variables,
+        categories: &Categories,
+    ) -> anyhow::Result<()> {
+        self.hooks.subjects.push(Subject::Create);
+        for (name, default, subject) in WRAPPED {
+            self.hooks.subjects.extend(variables.on(name, default)?.then_some(subject));
+        }
+        if variables.on("USE_ROCM", true)? && !self.selection.domains.is_empty() {
+            match Rocprofv3::for_this_machine() {
+                Some(tool) => self.backend = Backend::Rocprofv3(tool),
+                None if Rocprofv3::has_gpu() => warn_once(
+                    "work on this machine's AMD GPU is not traced; that needs ROCm's rocprofv3, on \
+                     the PATH or under ROCM_PATH",
+                ),
+                None => {}
+            }
+        }
+        self.periods = read_periods(variables)?;
+        self.sampling = super::sampling::read(variables, categories)?;
+        let stacks = self.sampling.as_ref().filter(|sampling| sampling.stacks);
+        if let Some(sampling) = stacks.filter(|_| !self.output.components.is_empty()) {
+            self.output.components.extend(match (sampling.overflow, sampling.clock) {
+                (Some(_), _) => None,
+                (None, Clock::Wall) => Some(Component::SAMPLED_WALL),
+                (None, Clock::Cpu) => Some(Component::SAMPLED_CPU),
+            });
+            self.output.components.push(Component::SAMPLED_SHARE);
+        }
+        Ok(())
+    }
+
     pub fn trace_settings(&self) -> Settings {
-        use Domain::{Graph, Kernel, Marker, MemoryCopy, Runtime};
-        let domains = BTreeSet::from([Kernel, MemoryCopy, Marker, Graph, Runtime]);
         Settings {
-            backend: Backend::Builtin,
+            backend: self.backend.clone(),
             directory: self.output.directory.clone(),
             prefix: "%pid%".into(),
             exclusive: false,
             files: WriteOptions::default(),
-            selection: Selection { domains, ..Selection::default() },
+            selection: self.selection.clone(),
             regions: Regions::All,
             periods: self.periods.clone(),
             rename_kernels: false,
@@ -138,6 +174,8 @@ fn read_output(variables: &mut Variables) -> anyhow::Result<Output> {
     let to_files = variables.on("FILE_OUTPUT", true)?;
     let path = variables.text("OUTPUT_PATH");
     let mut directory = PathBuf::from(path.as_deref().unwrap_or("rocprofsys-%tag%-output"));
+    let undated = directory.clone();
+    let collapse_processes = variables.on("COLLAPSE_PROCESSES", false)?;
     let now = jiff::ZonedDateTime::now();
     let stamp = |format: &str| jiff::fmt::strtime::format(format, &now).ok();
     let time = variables.parsed("TIME_FORMAT", "a format such as %F_%H.%M", stamp)?;
@@ -146,6 +184,10 @@ fn read_output(variables: &mut Variables) -> anyhow::Result<Output> {
     }
     Ok(Output {
         directory,
+        undated,
+        collapse_processes,
+        combine_traces: variables.on("PERFETTO_COMBINE_TRACES", collapse_processes)?,
+        has_root: true,
         prefix: variables.text("OUTPUT_PREFIX").unwrap_or_default(),
         use_pid: variables.on("USE_PID", true)?,
         perfetto: Some(variables.text("PERFETTO_FILE").unwrap_or("perfetto-trace.proto".into()))
@@ -164,10 +206,10 @@ fn read_components(variables: &mut Variables) -> Vec<Component> {
     let names = variables.list("TIMEMORY_COMPONENTS").unwrap_or_else(|| vec!["wall_clock".into()]);
     let is_known = |name: &&String| Component::ALL.iter().any(|known| known.name == *name);
     let unknown: Vec<_> = names.iter().filter(|name| !is_known(name)).cloned().collect();
-    if !unknown.is_empty() && gable_wire::job::rank().unwrap_or(0) == 0 {
+    if !unknown.is_empty() {
         let known: Vec<_> = Component::ALL.iter().map(|component| component.name).collect();
         let (unknown, known) = (unknown.join(", "), known.join(", "));
-        warn(&format!("{PREFIX}TIMEMORY_COMPONENTS: gable lacks {unknown}; it has {known}"));
+        warn_once(&format!("{PREFIX}TIMEMORY_COMPONENTS: gable lacks {unknown}; it has {known}"));
     }
     let named = |component: &&Component| names.iter().any(|name| name == component.name);
     Component::ALL.iter().filter(named).copied().collect()
@@ -186,45 +228,13 @@ fn read_layout(variables: &mut Variables) -> anyhow::Result<Layout> {
         time_unit: unit("TIMING_UNITS", TIME_UNITS)?,
         memory_unit: unit("MEMORY_UNITS", MEMORY_UNITS)?,
         flat: variables.on("FLAT_PROFILE", false)?,
+        timeline: variables.on("TIMELINE_PROFILE", false)?,
         collapse_threads: variables.on("COLLAPSE_THREADS", false)?,
         inlines: variables.on("SAMPLING_INCLUDE_INLINES", false)?,
         max_depth: variables.count("MAX_DEPTH")?.unwrap_or(usize::MAX).min(default.max_depth),
         max_width: variables.count("MAX_WIDTH")?.unwrap_or(default.max_width),
         precision: variables.count::<u8>("TIMING_PRECISION")?.map_or(default.precision, Into::into),
     })
-}
-
-/// 0 stands for the default.
-fn frequency(variables: &mut Variables, name: &str) -> anyhow::Result<Option<f64>> {
-    let is_valid = |hertz: &f64| *hertz <= 0.0 || (MIN_FREQUENCY..=MAX_FREQUENCY).contains(hertz);
-    let expected = format!("a frequency from {MIN_FREQUENCY} to {MAX_FREQUENCY}");
-    let hertz = variables.parsed(name, &expected, |text| text.parse().ok().filter(is_valid))?;
-    Ok(hertz.filter(|&hertz| hertz > 0.0))
-}
-
-fn read_sampling(variables: &mut Variables) -> anyhow::Result<Option<sampling::Settings>> {
-    let timers =
-        [variables.on("SAMPLING_CPUTIME", false)?, variables.on("SAMPLING_REALTIME", false)?];
-    let (clock, own) = if timers[1] { (Clock::Wall, "REALTIME") } else { (Clock::Cpu, "CPUTIME") };
-    let common = frequency(variables, "SAMPLING_FREQ")?.unwrap_or(DEFAULT_FREQUENCY);
-    let delay = variables.seconds("SAMPLING_DELAY")?.unwrap_or(DEFAULT_SAMPLING_DELAY);
-    let usage_frequency = frequency(variables, "PROCESS_SAMPLING_FREQ")?;
-    let default = sampling::Settings::default();
-    let usage_interval = usage_frequency.map(|hertz| Duration::from_secs_f64(1.0 / hertz));
-    let has_usage = variables.on("USE_PROCESS_SAMPLING", true)?;
-    let mut settings = sampling::Settings {
-        stacks: variables.on("USE_SAMPLING", false)?,
-        frequency: frequency(variables, &format!("SAMPLING_{own}_FREQ"))?.unwrap_or(common),
-        delay: variables.seconds(&format!("SAMPLING_{own}_DELAY"))?.unwrap_or(delay),
-        duration: variables.seconds("SAMPLING_DURATION")?.filter(|length| !length.is_zero()),
-        usage_interval: usage_interval.or(default.usage_interval).filter(|_| has_usage),
-        clock,
-        ..default
-    };
-    if !settings.stacks {
-        (settings.delay, settings.duration) = (Duration::ZERO, None);
-    }
-    Ok((settings.stacks || has_usage).then_some(settings))
 }
 
 fn read_periods(variables: &mut Variables) -> anyhow::Result<Vec<Period>> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{config_file, warn};
+use super::{config_file, warn_once};
 use crate::usage_error;
 
 pub(super) const PREFIX: &str = "ROCPROFSYS_";
@@ -89,7 +89,7 @@ impl Variables {
     /// Its words, in lower case.
     pub fn list(&mut self, name: &str) -> Option<Vec<String>> {
         let text = self.text(name)?.to_lowercase();
-        let words = text.split([',', ';', ' ', '\t']).filter(|word| !word.is_empty());
+        let words = text.split([',', ';', ':', ' ', '\t']).filter(|word| !word.is_empty());
         Some(words.map(String::from).collect())
     }
 
@@ -100,12 +100,9 @@ impl Variables {
         }
     }
 
-    /// Only one rank of a job warns.
     pub fn warn_of_unused(self) {
-        if gable_wire::job::rank().unwrap_or(0) == 0 {
-            self.0
-                .keys()
-                .for_each(|name| warn(&format!("{PREFIX}{name} is not honoured by gable")));
-        }
+        self.0
+            .keys()
+            .for_each(|name| warn_once(&format!("{PREFIX}{name} is not honoured by gable")));
     }
 }

@@ -88,8 +88,8 @@ impl DomainFlags {
 
 /// What is traced when no flag says. ROCm's lower layers would swamp the rest, but programs call
 /// the CUDA driver themselves.
-pub fn default_domains(on_rocm: bool) -> &'static [Domain] {
-    if on_rocm { RUNTIME } else { &EVERY }
+pub fn default_domains(on_rocm: bool, with_host: bool) -> Vec<Domain> {
+    [if on_rocm { RUNTIME } else { SYSTEM }, if with_host { &Domain::HOST } else { &[] }].concat()
 }
 
 impl FromArgMatches for DomainFlags {

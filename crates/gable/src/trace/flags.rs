@@ -30,7 +30,7 @@ pub struct Flags {
     #[arg(short = 'd', long, value_name = "DIR")]
     output_directory: Option<PathBuf>,
 
-    /// What each process's files begin with [default: %pid%; as rocprofv3, %hostname%/%pid%]
+    /// What each process's files begin with [default: %pid%, or rank%rank% in a job; as rocprofv3, %hostname%/%pid%]
     #[arg(short = 'o', long, value_name = "PREFIX")]
     output_file: Option<PathBuf>,
 
@@ -178,10 +178,10 @@ impl TimeUnit {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Ranges(Vec<RangeInclusive<u64>>);
+pub struct Ranges(pub Vec<RangeInclusive<u64>>);
 
 /// Reads `0-3,8`. rocprofv3's users also write brackets, as in `[1, 2, [5-8]]`.
-fn parse_ranges(text: &str) -> Result<Ranges, String> {
+pub fn parse_ranges(text: &str) -> Result<Ranges, String> {
     let text = text.replace(['[', ']'], "");
     let range = |item: &str| {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
@@ -214,10 +214,17 @@ impl Flags {
         self.profile_mpi_ranks.as_ref().is_none_or(listed)
     }
 
+    /// Whether no lower rank is traced.
+    pub fn is_first_traced(&self, rank: u32) -> bool {
+        !(0..rank).any(|lower| self.traces_rank(lower))
+    }
+
     pub(super) fn settings(&self, name: Name) -> anyhow::Result<Settings> {
         let old_default =
             |variable, default: &str| std::env::var_os(variable).unwrap_or(default.into()).into();
+        let in_job = gable_wire::job::rank_among_peers().is_some();
         let (directory, prefix) = match name {
+            Name::Gable if in_job => ("traces/%tag%".into(), "rank%rank%".into()),
             Name::Gable => ("traces/%tag%".into(), "%pid%".into()),
             Name::Rocprofv3 => (
                 old_default("ROCPROF_OUTPUT_PATH", "."),
@@ -225,9 +232,18 @@ impl Flags {
             ),
         };
         let backend = self.backend()?;
-        let selection = self.selection(&backend)?;
+        // Beside ROCm's tool, gable's runtime is loaded only where the CPU's side is wanted.
+        let is_named = !self.domains.named().is_disjoint(&Domain::HOST.into());
+        let with_host = matches!(backend, Backend::Builtin)
+            || self.sampling.is_on()
+            || (name == Name::Gable && (in_job || is_named));
+        let selection = self.selection(&backend, with_host)?;
         Ok(Settings {
-            hooks: Hooks::for_domains(&selection.domains),
+            hooks: if with_host {
+                Hooks::for_domains(&selection.domains)
+            } else {
+                Hooks::default()
+            },
             selection,
             backend,
             directory: self.output_directory.clone().unwrap_or(directory),
@@ -250,10 +266,6 @@ impl Flags {
         match (self.backend, self.rocm_root.as_deref()) {
             (Some(BackendName::Builtin), None) => Ok(Backend::Builtin),
             (Some(BackendName::Builtin), Some(_)) => Err(usage_error("--rocm-root is of no use with --backend builtin")),
-            (None, None) if self.sampling.is_on() => Ok(Backend::Builtin),
-            _ if self.sampling.is_on() => {
-                Err(usage_error("call stacks cannot be sampled under ROCm's rocprofv3; leave out --backend and --rocm-root"))
-            }
             (None, None) => Ok(Rocprofv3::for_this_machine().map_or(Backend::Builtin, Backend::Rocprofv3)),
             (_, root) => Rocprofv3::find(root).map(Backend::Rocprofv3).ok_or_else(|| {
                 anyhow::anyhow!("ROCm's rocprofv3 was not found; name the directory that holds bin/rocprofv3 with --rocm-root")
@@ -261,7 +273,7 @@ impl Flags {
         }
     }
 
-    fn selection(&self, backend: &Backend) -> anyhow::Result<Selection> {
+    fn selection(&self, backend: &Backend, with_host: bool) -> anyhow::Result<Selection> {
         let on_rocm = matches!(backend, Backend::Rocprofv3(_));
         let required = self.domains.named();
         if let Some(domain) = required.iter().find(|domain| !on_rocm && !domain.is_builtin()) {
@@ -270,7 +282,7 @@ impl Flags {
                 domain.flag()
             )));
         }
-        let mut domains = self.domains.chosen(default_domains(on_rocm));
+        let mut domains = self.domains.chosen(&default_domains(on_rocm, with_host));
         domains.retain(|domain| on_rocm || domain.is_builtin());
         let kernels = &self.kernels;
         Ok(Selection {

@@ -14,9 +14,10 @@ use gable_collect::trace::{self, Backend, Recorded, Rocprofv3, Settings};
 use gable_formats::trace::Format;
 use gable_model::{Warning, WarningKind};
 use gable_report::numbers::counted;
+use gable_wire::job;
 
 use crate::{output, progress};
-pub use flags::Flags;
+pub use flags::{Flags, parse_ranges};
 
 /// The name that the command was run under, which decides where its files go by default.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +38,7 @@ pub fn sample(mut flags: Flags) -> anyhow::Result<ExitCode> {
 fn trace(flags: &Flags, name: Name, quiet: bool) -> anyhow::Result<ExitCode> {
     let settings = flags.settings(name)?;
     let program = Program::find(&flags.command)?;
-    if !flags.traces_rank(gable_wire::job::rank().unwrap_or(0)) {
+    if !flags.traces_rank(job::rank().unwrap_or(0)) {
         return Ok(trace::run_untraced(&program, &settings)?.exit_code());
     }
     if matches!(settings.backend, Backend::Builtin) && Rocprofv3::has_gpu() {
@@ -48,10 +49,13 @@ fn trace(flags: &Flags, name: Name, quiet: bool) -> anyhow::Result<ExitCode> {
     let recorded = trace::record(&program, &settings)?;
     let failure = recorded.outcome.failure();
     if let Some(failure) = &failure {
-        warn(&format!("the program {failure}"));
+        let who =
+            job::rank_among_peers().map_or("the program".into(), |rank| format!("rank {rank}"));
+        warn(&format!("{who} {failure}"));
     }
     match save(&recorded, flags, &settings) {
-        Ok(_) if quiet => {}
+        // A line from each of a thousand ranks would bury the program's output.
+        Ok(_) if quiet || !flags.is_first_traced(job::rank().unwrap_or(0)) => {}
         Ok(done) => eprintln!("{done}"),
         Err(error) if failure.is_some() => eprintln!("error: {error:#}"),
         Err(error) => return Err(error),
@@ -63,7 +67,8 @@ fn trace(flags: &Flags, name: Name, quiet: bool) -> anyhow::Result<ExitCode> {
 fn save(recorded: &Recorded<'_>, flags: &Flags, settings: &Settings) -> anyhow::Result<String> {
     let raw = recorded.raw_directory();
     if flags.raw {
-        return Ok(format!("Recorded. To see it: gable report {}", raw.display()));
+        let all = if job::rank_among_peers().is_some() { recorded.directory() } else { raw };
+        return Ok(format!("Recorded. To see it: gable report {}", all.display()));
     }
     let known =
         progress::shown("Waiting for processes that the program left running", None, || {
@@ -106,11 +111,19 @@ fn save(recorded: &Recorded<'_>, flags: &Flags, settings: &Settings) -> anyhow::
     let place = if let [file] = &written.files[..] { file } else { recorded.directory() };
     let readable = settings.files.formats.iter().any(|&format| format != Format::Perfetto);
     let next = if readable {
-        format!("gable report {}", place.display())
+        let all = if job::rank_among_peers().is_some() { recorded.directory() } else { place };
+        format!("gable report {}", all.display())
     } else {
         "open it in Perfetto".to_owned()
     };
-    Ok(format!("Wrote {events} of {processes} to {}. To see them: {next}", place.display()))
+    Ok(match job::rank_among_peers() {
+        None => {
+            format!("Wrote {events} of {processes} to {}. To see them: {next}", place.display())
+        }
+        Some(rank) => {
+            format!("Rank {rank} wrote {events} to {}. To see the job: {next}", place.display())
+        }
+    })
 }
 
 fn warn(message: &str) {

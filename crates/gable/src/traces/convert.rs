@@ -1,14 +1,17 @@
 //! `gable convert`: any trace in other formats.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use clap::{Args, ValueEnum};
 use gable_formats::trace::{self, AgentNumbering, CsvLayout, Format, Trace, WriteOptions};
 use gable_model::timeline::Source;
 use gable_model::{Warning, WarningKind};
 use gable_report::names::printable;
+use rayon::prelude::*;
 
 use super::input::Selection;
 use crate::{output, progress};
@@ -31,6 +34,8 @@ pub enum FormatFlag {
     Pprof,
     /// Sampled call stacks, for profiler.firefox.com
     Firefox,
+    /// Tables for DuckDB and Spark, with a file for each rank in DIR/kernels, DIR/regions and more
+    Parquet,
 }
 
 impl From<FormatFlag> for Format {
@@ -43,6 +48,7 @@ impl From<FormatFlag> for Format {
             FormatFlag::Folded => Self::Folded,
             FormatFlag::Pprof => Self::Pprof,
             FormatFlag::Firefox => Self::Firefox,
+            FormatFlag::Parquet => Self::Parquet,
         }
     }
 }
@@ -149,9 +155,15 @@ impl WriteFlags {
         let jobs = self.jobs(trace, prefix);
         jobs.iter().try_for_each(|job| trace::check_free(&job.prefix, &job.options))?;
         let (mut warnings, mut files) = (trace.warnings.clone(), Vec::new());
-        for Job { sources, prefix, options } in jobs {
-            let written =
-                progress::shown("Converting", None, || trace::write(&sources, &prefix, &options));
+        let done = AtomicUsize::new(0);
+        let fraction = || done.load(Relaxed) as f64 / jobs.len() as f64;
+        let fraction = (jobs.len() > 4).then_some(&fraction as &(dyn Fn() -> f64 + Sync));
+        let write = |job: &Job<'_>| {
+            trace::write(&job.sources, &job.prefix, &job.options)
+                .inspect(|_| _ = done.fetch_add(1, Relaxed))
+        };
+        let write_all = || jobs.par_iter().map(write).collect::<Vec<_>>();
+        for written in progress::shown("Converting", fraction, write_all) {
             let written = written.map_err(anyhow::Error::from_boxed)?;
             files.extend(written.files);
             warnings.extend(written.warnings);
@@ -179,8 +191,9 @@ impl WriteFlags {
             trace.sources.len() > 1
                 && (*format == Format::Json || (*format == Format::Csv && is_direct))
         };
+        let formats = self.formats.iter().map(|&flag| Format::from(flag));
         let (apart, together): (Vec<_>, Vec<_>) =
-            self.formats.iter().map(|&flag| Format::from(flag)).partition(is_apart);
+            formats.filter(|&format| format != Format::Parquet).partition(is_apart);
         let options = |formats, statistics| WriteOptions {
             formats,
             statistics,
@@ -201,6 +214,12 @@ impl WriteFlags {
             let (sources, options) = (vec![source.as_ref()], options(apart.clone(), false));
             jobs.push(Job { sources, prefix: prefix.into(), options });
         }
+        if self.formats.contains(&FormatFlag::Parquet) {
+            jobs.extend(by_rank(trace).into_iter().map(|(name, sources)| {
+                let options = options(vec![Format::Parquet], false);
+                Job { sources, prefix: prefix.with_file_name(name), options }
+            }));
+        }
         if !together.is_empty() || self.stats {
             let sources = trace.sources.iter().map(AsRef::as_ref).collect();
             jobs.push(Job {
@@ -211,4 +230,17 @@ impl WriteFlags {
         }
         jobs
     }
+}
+
+/// The processes of each rank under a name for its files. One without a rank goes by its id.
+fn by_rank(trace: &Trace) -> BTreeMap<String, Vec<&dyn Source>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for source in &trace.sources {
+        let name = match source.identity().rank {
+            Some(rank) => format!("rank{rank}"),
+            None => format!("process{}", source.identity().pid),
+        };
+        groups.entry(name).or_default().push(source.as_ref());
+    }
+    groups
 }

@@ -58,7 +58,8 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     }
     let top = |default| flags.top.map_or(default, NonZeroUsize::get);
     let trace = flags.selection.open(&flags.paths)?;
-    let summary = summarise(&trace)?;
+    let mut summary = summarise(&trace)?;
+    summary.warnings.extend(summary.job.iter().flat_map(views::job_warnings));
     output::warn(&summary.warnings);
     let is_damaged = summary.warnings.iter().any(|at| at.kind == WarningKind::DamagedInput);
     if is_damaged && summary.processes.iter().all(|process| process.events == 0) {

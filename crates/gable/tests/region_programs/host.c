@@ -84,8 +84,33 @@ static int resources(void) {
     return 0;
 }
 
+static void spin(void) {
+    for (double end = thread_seconds() + 0.1; thread_seconds() < end;) {
+    }
+}
+
+static void *first_worker(void *unused) {
+    spin();
+    return unused;
+}
+
+static void *second_worker(void *unused) {
+    spin();
+    return unused;
+}
+
+static int workers(void) {
+    pthread_t first, second;
+    pthread_create(&first, NULL, first_worker, NULL);
+    pthread_create(&second, NULL, second_worker, NULL);
+    spin();
+    return pthread_join(first, NULL) || pthread_join(second, NULL);
+}
+
 int main(int count, char **words) {
     if (count == 4)
         return plugins(words + 2);
+    if (!strcmp(words[1], "workers"))
+        return workers();
     return strcmp(words[1], "threads") ? resources() : threads();
 }

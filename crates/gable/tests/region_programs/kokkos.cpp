@@ -57,6 +57,12 @@ int main(int argc, char **argv) {
 
     if (mode == "busy")
         keep_busy();
+    // A dual view makes these calls only where the device has memory of its own.
+    if (mode == "dual") {
+        Kokkos::Tools::modifyDualView("pair", x.data(), false);
+        for (int i = 0; i < 2; i++)
+            Kokkos::Tools::syncDualView("pair", x.data(), true);
+    }
     if (mode == "unbalanced") {
         for (int i = 0; i < 3; i++)
             Kokkos::Profiling::popRegion();

@@ -12,4 +12,10 @@ while [ "$1" != -- ]; do
 done
 shift
 [ -z "$STAND_IN_RECORDING" ] || cp -R "$STAND_IN_RECORDING" "$directory"
+# A kernel of the process that the program is about to become.
+if [ -n "$STAND_IN_KERNEL" ]; then
+    mkdir -p "$directory"
+    printf '%s\n' Thread_Id,Kernel_Name,Start_Timestamp,End_Timestamp \
+        "$$,$STAND_IN_KERNEL,1000,1700" >"$directory/$$_kernel_trace.csv"
+fi
 exec "$@"

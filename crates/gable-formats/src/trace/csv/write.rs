@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{
-    Activity, AgentId, Allocation, Counter, Event, GraphLaunch, GraphNode, Kernel, MemoryLevel,
-    Process, Transfer,
+    Activity, AgentId, Allocation, Api, Call, Counter, Event, GraphLaunch, GraphNode, Kernel,
+    MemoryLevel, Process, Transfer,
 };
 
 use super::line::{Line, scientific};
@@ -23,7 +23,7 @@ use crate::trace::{AgentNumbering, CsvLayout, TraceError, WriteOptions};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Table {
     Section(Section),
-    /// Calls and regions of every section, in the converted layout.
+    /// Calls and regions of every section but MPI, in the converted layout.
     Regions,
     Agents,
     /// gable's own: the count that rocprofv3's files have no place for.
@@ -74,7 +74,8 @@ impl Table {
                  Counter_Value,{TIMES}"
             ),
             Self::Section(_) | Self::Regions => {
-                format!("Domain,Function,Process_Id,Thread_Id,Correlation_Id,{TIMES}")
+                let bytes = if self == Self::Section(Section::MpiApi) { ",Bytes" } else { "" };
+                format!("Domain,Function,Process_Id,Thread_Id,Correlation_Id,{TIMES}{bytes}")
             }
             Self::Agents => format!(
                 "Node_Id,Logical_Node_Id,Agent_Type,{AGENT_PROPERTIES},Name,Vendor_Name,\
@@ -150,6 +151,7 @@ impl Writer for CsvWriter {
         part.trace.try_for_each(|event| {
             let table = match event.activity {
                 Activity::GraphLaunch(_) if !self.converted => return Ok(()),
+                Activity::Call(Call { api: Api::Mpi, .. }) => Table::Section(Section::MpiApi),
                 Activity::Call(_) | Activity::Region(_) if self.converted => Table::Regions,
                 _ => Table::Section(Section::of(event)),
             };
@@ -202,6 +204,9 @@ impl Rows<'_> {
                 self.line.text(kind).text(name).number(self.process.identity.pid);
                 self.line.number(event.thread).number(event.correlation);
                 self.times(event);
+                if let Activity::Call(Call { api: Api::Mpi, bytes, .. }) = event.activity {
+                    self.line.maybe(bytes);
+                }
             }
             Activity::GraphLaunch(launch) => self.graph_launch(event, launch),
             Activity::Counter(counter) => self.counter(event, counter),

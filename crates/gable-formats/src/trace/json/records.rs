@@ -59,6 +59,9 @@ pub struct Extras {
     pub version: String,
     pub parent_pid: Option<u32>,
     pub rank: Option<u32>,
+    pub job_size: Option<u32>,
+    pub epoch_ns: Option<u64>,
+    pub failure: Option<String>,
     pub thread_names: BTreeMap<u32, String>,
     pub lost_records: u64,
     pub warnings: Vec<Warning>,
@@ -70,6 +73,9 @@ impl Extras {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             parent_pid: process.identity.parent_pid,
             rank: process.identity.rank,
+            job_size: process.identity.job_size,
+            epoch_ns: process.identity.epoch_ns,
+            failure: process.failure.clone(),
             thread_names: process.thread_names.clone(),
             lost_records: process.lost_records,
             warnings: process.warnings.clone(),
@@ -79,6 +85,9 @@ impl Extras {
     pub fn restore(self, process: &mut Process) {
         process.identity.parent_pid = process.identity.parent_pid.or(self.parent_pid);
         process.identity.rank = self.rank;
+        process.identity.job_size = self.job_size;
+        process.identity.epoch_ns = self.epoch_ns;
+        process.failure = self.failure;
         process.thread_names.extend(self.thread_names);
         process.lost_records = self.lost_records;
         process.warnings.extend(self.warnings);

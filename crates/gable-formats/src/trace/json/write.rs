@@ -340,7 +340,8 @@ fn record(event: &Event) -> Record {
             kernel_dispatch_count: Some(launch.kernels),
             ..base
         },
-        Activity::Call(_) | Activity::Region(_) | Activity::Counter(_) => base,
+        Activity::Call(call) => Record { bytes: call.bytes, ..base },
+        Activity::Region(_) | Activity::Counter(_) => base,
         Activity::Sample(_) | Activity::Gauge(_) => base,
     }
 }

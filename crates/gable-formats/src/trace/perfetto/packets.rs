@@ -141,7 +141,7 @@ impl Packets {
             Activity::Allocation(at) => Name::Fixed(ALLOCATIONS.text((at.kind, at.level))),
             Activity::GraphLaunch(_) => Name::Fixed(GRAPH_LAUNCH_NAME),
             Activity::Sample(sample) => Name::Interned(process.stacks.frame(sample.stack).function),
-            Activity::Gauge(gauge) => Name::Fixed(gauge.kind.title()),
+            Activity::Gauge(_) => Name::Fixed(Section::Sampled.key()),
         };
         if let Some(&id) = self.names.get(&name) {
             return (id, None);

@@ -170,9 +170,11 @@ impl SampleTracks<'_> {
         let track = match self.gauges.entry(kind) {
             Entry::Occupied(entry) => *entry.get(),
             Entry::Vacant(entry) => *entry.insert(self.packets.track(TrackDescriptor {
-                name: Some(kind.title().to_owned()),
+                name: Some(kind.title(&self.process.strings).to_owned()),
                 parent: Some(self.process_track),
-                counter: Some(CounterDescriptor { unit: kind.unit().to_owned() }),
+                counter: Some(CounterDescriptor {
+                    unit: kind.unit(&self.process.strings).to_owned(),
+                }),
                 ..Default::default()
             })?),
         };

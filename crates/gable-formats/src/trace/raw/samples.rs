@@ -3,7 +3,7 @@
 use std::io;
 
 use gable_model::timeline::{self, Activity, Event, Gauge, GaugeKind, Sample, StackId};
-use gable_wire::records::sampling::{StackFrame, StackSample, Usage};
+use gable_wire::records::sampling::{SensorValue, StackFrame, StackSample, Usage};
 use gable_wire::{Frame, Record};
 
 use super::{Halt, Output};
@@ -37,6 +37,15 @@ impl Samples {
                     let activity = Activity::Gauge(Gauge { kind, value });
                     output.emit(Event { start_ns, end_ns, thread: 0, correlation: 0, activity })
                 })
+            }
+            SensorValue::KIND => {
+                let SensorValue { time_ns, name, unit, thousandths } = frame.decode()?;
+                let [name, unit] = [frame.string(name)?, frame.string(unit)?]
+                    .map(|text| output.process.strings.intern(text));
+                let (kind, value) = (GaugeKind::Sensor { name, unit }, thousandths as f64 / 1e3);
+                let (start_ns, end_ns) = (time_ns, time_ns);
+                let activity = Activity::Gauge(Gauge { kind, value });
+                output.emit(Event { start_ns, end_ns, thread: 0, correlation: 0, activity })
             }
             _ => Ok(()),
         }

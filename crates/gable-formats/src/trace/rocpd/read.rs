@@ -13,6 +13,7 @@ use serde::Deserialize;
 use super::decode::Decoder;
 use super::samples;
 use super::schema::{column_names, suffixes, table};
+use super::write::WITHOUT_LOCKS;
 use crate::trace::TraceError;
 use crate::trace::error::{LeftOut, cut_short};
 use crate::trace::json::Extras;
@@ -21,7 +22,8 @@ use crate::trace::json::Extras;
 pub fn open_database(path: &Path) -> Result<Connection, ScanError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let Some(whole_bytes) = whole_pages_if_cut(path) else {
-        return Ok(Connection::open_with_flags(path, flags)?);
+        let vfs = if has_log(path) { c"unix" } else { WITHOUT_LOCKS };
+        return Ok(Connection::open_with_flags_and_vfs(path, flags, vfs)?);
     };
     // SQLite would fill a cut page with zeros and read rows from it, so it gets a copy without.
     let mut copy = tempfile::NamedTempFile::new()?;
@@ -30,6 +32,12 @@ pub fn open_database(path: &Path) -> Result<Connection, ScanError> {
     // Without this it refuses all of a file that is shorter than its header says.
     database.pragma_update(None, "writable_schema", true)?;
     Ok(database)
+}
+
+/// Whether a database keeps a write-ahead log, which cannot be read without locks.
+fn has_log(path: &Path) -> bool {
+    let mut header = [0; 19];
+    File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok() && header[18] == 2
 }
 
 /// Whether a database is shorter than its header says.
@@ -152,9 +160,9 @@ fn process(row: &Row<'_>) -> rusqlite::Result<Process> {
     let mut process = Process::new(Identity {
         pid: row.get(1)?,
         parent_pid: row.get(2)?,
-        rank: None,
         hostname: text(3)?,
         command: shlex::split(&command).unwrap_or_else(|| vec![command]),
+        ..Identity::default()
     });
     (process.start_ns, process.end_ns) = (time(5)?, time(6)?);
     let extras = serde_json::from_str::<serde_json::Value>(&text(7)?).ok();

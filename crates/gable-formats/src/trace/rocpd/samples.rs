@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{
     Activity, Event, EventVisitor, Frame, Gauge, GaugeKind, Ordered, Process, Sample, StackId,
+    Strings,
 };
 use rusqlite::{Connection, Row};
 
@@ -68,11 +69,11 @@ pub fn write(
             }
             Activity::Gauge(Gauge { kind, value }) => {
                 gauges.push(cells![
-                    kind.title(),
+                    kind.title(&trace.process.strings),
                     start_ns,
                     end_ns,
                     Cell::Real(value),
-                    kind.unit()
+                    kind.unit(&trace.process.strings)
                 ])?;
             }
             _ => {}
@@ -108,19 +109,21 @@ fn read_until_refused(
         return Ok(());
     }
     let stacks = read_stacks(database, suffix, process)?;
-    let sample = |row: &Row<'_>| {
+    let sample = |_: &mut Strings, row: &Row<'_>| {
         let stack = *stacks.get(&row.get(3)?).ok_or("a sample has no call stack")?;
         Ok(Activity::Sample(Sample { stack, waiting: row.get(4)? }))
     };
-    let gauge = |row: &Row<'_>| {
-        let name = row.get_ref(3)?.as_str()?;
-        let kind = GaugeKind::ALL.into_iter().find(|kind| kind.title() == name);
-        Ok(Activity::Gauge(Gauge { kind: kind.ok_or("a gauge is unknown")?, value: row.get(4)? }))
+    let gauge = |strings: &mut Strings, row: &Row<'_>| {
+        let (name, unit) = (row.get_ref(3)?.as_str()?, row.get_ref(5)?.as_str()?);
+        let known = GaugeKind::ALL.into_iter().find(|kind| kind.title(strings) == name);
+        let sensor =
+            || GaugeKind::Sensor { name: strings.intern(name), unit: strings.intern(unit) };
+        Ok(Activity::Gauge(Gauge { kind: known.unwrap_or_else(sensor), value: row.get(4)? }))
     };
-    type Decode<'a> = &'a dyn Fn(&Row<'_>) -> Result<Activity, ScanError>;
+    type Decode<'a> = &'a dyn Fn(&mut Strings, &Row<'_>) -> Result<Activity, ScanError>;
     let queries: [(_, _, Decode<'_>); 2] = [
         ("stack_sample", "tid, call_stack_id, waiting", &sample),
-        ("gauge", "0, name, value", &gauge),
+        ("gauge", "0, name, value, unit", &gauge),
     ];
     for (name, columns, decode) in queries {
         let sql = format!("SELECT start, \"end\", {columns} FROM {}", table(name, suffix));
@@ -129,7 +132,7 @@ fn read_until_refused(
         while let Some(row) = rows.next()? {
             let (start_ns, end_ns) =
                 checked_times(row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64)?;
-            let (thread, activity) = (row.get(2)?, decode(row)?);
+            let (thread, activity) = (row.get(2)?, decode(&mut process.strings, row)?);
             if !pass_on(process, Event { start_ns, end_ns, thread, correlation: 0, activity }) {
                 return Ok(());
             }

@@ -1,5 +1,6 @@
 //! Writes the events of each process into a set of rocpd tables.
 
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
@@ -8,7 +9,7 @@ use gable_model::timeline::{
     Activity, AgentKind, Allocation, AllocationKind, Call, Direction, Event, GraphLaunch,
     GraphNode, Kernel, MemoryLevel, Ordered, Process, Region, StringId, Transfer,
 };
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -33,9 +34,13 @@ pub const LEVELS: Spellings<MemoryLevel> = Spellings(&[
     (MemoryLevel::Scratch, "SCRATCH"),
 ]);
 
+/// SQLite's name for using files without locking them. A cluster's file system may have no locks,
+/// and nobody else knows of a file until it is whole.
+pub const WITHOUT_LOCKS: &CStr = c"unix-none";
+
 /// Opens a new database for writing. It has no journal: a failure discards the whole file.
 pub fn create_database(path: &Path) -> rusqlite::Result<Connection> {
-    let database = Connection::open(path)?;
+    let database = Connection::open_with_flags_and_vfs(path, OpenFlags::default(), WITHOUT_LOCKS)?;
     database.execute_batch(
         "PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
          PRAGMA foreign_keys = OFF; PRAGMA locking_mode = EXCLUSIVE",

@@ -91,7 +91,8 @@ impl Writer for FirefoxWriter {
                     self.has_samples = true;
                 }
                 Activity::Gauge(Gauge { kind: kind @ GaugeKind::ResidentMemory, value }) => {
-                    let add = || self.profile.add_counter(handle, "malloc", "Memory", kind.title());
+                    let title = kind.title(&part.trace.process.strings);
+                    let add = || self.profile.add_counter(handle, "malloc", "Memory", title);
                     let counter = *memory.get_or_insert_with(add);
                     let change = value - std::mem::replace(&mut resident, value);
                     self.profile.add_counter_sample(counter, time(event.end_ns), change, 0);

@@ -32,7 +32,7 @@ impl Table<'_> {
             "unit_value": scale as u64,
             "unit_repr": unit,
             "thread_count": self.thread_count,
-            "process_count": 1,
+            "process_count": self.processes.len(),
             "num_ranks": 1,
         });
         open(out, &head)?;
@@ -46,7 +46,7 @@ impl Table<'_> {
     }
 
     fn write_list(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (rank, size) = (self.process.identity.rank.unwrap_or(0), self.rows.len());
+        let (rank, size) = (self.rank().unwrap_or(0), self.rows.len());
         write!(out, r#","ranks":[{{"rank":{rank},"graph_size":{size},"graph":["#)?;
         let mut path = Vec::new();
         for (index, row) in self.rows.iter().enumerate() {
@@ -89,7 +89,7 @@ impl Table<'_> {
             "prefix": name,
             "tid": [0],
             "thread": row.thread,
-            "pid": [self.process.identity.pid],
+            "pid": [self.processes.first().map(|process| process.pid)],
             "depth": row.depth + 1,
             "is_dummy": false,
             "inclusive": self.measurement(&row.values),

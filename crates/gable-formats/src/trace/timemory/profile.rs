@@ -1,21 +1,26 @@
-//! The call trees of one process, and the rows that each component makes of them.
+//! The call trees of one or more processes, and the rows that each component makes of them.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{
-    Activity, CallTree, Event, Gauge, GaugeKind, Nested, Nesting, Ordered, Process, Resource,
-    StackId, Statistics, StringId,
+    Activity, CallTree, Event, Gauge, GaugeKind, Identity, Nested, Nesting, Ordered, Process,
+    Resource, StackId, Statistics, StringId, Strings,
 };
 
 use super::component::{Component, Dimension, MEMORY_UNITS, Measure, TIME_UNITS, Unit};
+
+/// In a timeline profile, later calls share rows as in any other.
+pub const MAX_SEPARATE_CALLS: u32 = 100_000;
 
 /// How a profile is laid out.
 #[derive(Clone, Debug)]
 pub struct Layout {
     /// One row for each name, with no nesting.
     pub flat: bool,
+    /// One row for each call of a region.
+    pub timeline: bool,
     /// One tree for all threads.
     pub collapse_threads: bool,
     /// Deeper rows are left out.
@@ -36,6 +41,7 @@ impl Default for Layout {
     fn default() -> Self {
         Self {
             flat: false,
+            timeline: false,
             collapse_threads: false,
             max_depth: 512,
             inlines: false,
@@ -56,36 +62,66 @@ struct Amount {
     span_ns: u64,
 }
 
-/// Keys are a thread and a name.
-type Tree = CallTree<(u32, StringId), Amount>;
+/// Keys are a thread, a name and, where each call has a row, its number from 1.
+type Tree = CallTree<(u32, StringId, u32), Amount>;
 
-/// The regions and the samples of a process, summed by thread and call path.
+/// The regions and the samples of some processes, summed by thread and call path.
 pub struct Profile<'a> {
-    process: &'a Process,
     layout: &'a Layout,
+    processes: Vec<Identity>,
+    strings: Strings,
     /// By what they are measured in besides time. Each has only the regions that were.
-    regions: BTreeMap<Option<Resource>, (Nesting, Tree)>,
+    regions: BTreeMap<Option<Resource>, Tree>,
     samples: Tree,
+    thread_count: usize,
+    too_deep: u64,
+}
+
+/// What is kept while one process is added.
+struct Reading<'a> {
+    process: &'a Process,
     /// The number of each thread: 0 for the main one, then in the order they were first seen.
     threads: HashMap<u32, u32>,
+    nestings: BTreeMap<Option<Resource>, Nesting>,
+    names: HashMap<StringId, StringId>,
+}
+
+impl Reading<'_> {
+    fn name_in(&mut self, strings: &mut Strings, name: StringId) -> StringId {
+        *self.names.entry(name).or_insert_with(|| strings.intern(&self.process.strings[name]))
+    }
+
+    fn thread(&mut self, event: &Event, layout: &Layout) -> u32 {
+        let next = self.threads.len() as u32;
+        let number = *self.threads.entry(event.thread).or_insert(next);
+        if layout.collapse_threads { 0 } else { number }
+    }
 }
 
 impl<'a> Profile<'a> {
-    /// Reads a trace.
-    pub fn of(trace: &'a Ordered, layout: &'a Layout) -> Result<Self, ScanError> {
+    /// One of no process yet.
+    pub fn new(layout: &'a Layout) -> Self {
+        let (processes, strings, regions, samples) = Default::default();
+        Self { layout, processes, strings, regions, samples, thread_count: 1, too_deep: 0 }
+    }
+
+    /// Adds a process. Each of its threads shares the rows of the others' that has its number.
+    pub fn add(&mut self, trace: &Ordered) -> Result<(), ScanError> {
         let process = &trace.process;
         let threads = HashMap::from_iter([(process.identity.pid, 0)]);
-        let (regions, samples) = Default::default();
-        let mut profile = Self { process, layout, regions, samples, threads };
+        let (nestings, names) = Default::default();
+        let mut reading = Reading { process, threads, nestings, names };
         let mut stacks = BTreeMap::<(u32, StackId), Statistics>::new();
         trace.try_for_all(|event| {
             match (event.activity, Nesting::name_of(event)) {
-                (_, Some(name)) => profile.add_region(event, name, None, event.duration_ns()),
+                (_, Some(name)) => {
+                    self.add_region(&mut reading, event, name, None, event.duration_ns());
+                }
                 (Activity::Gauge(Gauge { kind: GaugeKind::Used(resource, name), value }), _) => {
-                    profile.add_region(event, name, Some(resource), value as u64);
+                    self.add_region(&mut reading, event, name, Some(resource), value as u64);
                 }
                 (Activity::Sample(sample), _) => {
-                    let key = (profile.thread(event), sample.stack);
+                    let key = (reading.thread(event, self.layout), sample.stack);
                     stacks.entry(key).or_default().add(event.duration_ns());
                 }
                 _ => {}
@@ -93,26 +129,41 @@ impl<'a> Profile<'a> {
             Ok(())
         })?;
         for ((thread, stack), periods) in stacks {
-            profile.add_stack(thread, stack, &periods);
+            self.add_stack(&mut reading, thread, stack, &periods);
         }
-        Ok(profile)
+        self.processes.push(process.identity.clone());
+        self.thread_count = self.thread_count.max(reading.threads.len());
+        self.too_deep += reading.nestings.get(&None).map_or(0, |nesting| nesting.too_deep);
+        Ok(())
     }
 
     /// How many regions were deeper than the layout allows.
     pub fn too_deep(&self) -> u64 {
-        self.regions.get(&None).map_or(0, |(nesting, _)| nesting.too_deep)
+        self.too_deep
     }
 
-    fn thread(&mut self, event: &Event) -> u32 {
-        let next = self.threads.len() as u32;
-        let number = *self.threads.entry(event.thread).or_insert(next);
-        if self.layout.collapse_threads { 0 } else { number }
+    /// Whether a timeline profile had more than [`MAX_SEPARATE_CALLS`].
+    pub fn has_shared_rows(&self) -> bool {
+        let is_full = |tree: &Tree| tree.nodes().len() > MAX_SEPARATE_CALLS as usize;
+        self.layout.timeline && self.regions.values().any(is_full)
     }
 
-    fn add_region(&mut self, event: &Event, name: StringId, of: Option<Resource>, value: u64) {
-        let (key, &Layout { flat, max_depth, .. }) = ((self.thread(event), name), self.layout);
-        let new = || (Nesting::new(if flat { usize::MAX } else { max_depth }), Tree::default());
-        let (nesting, tree) = self.regions.entry(of).or_insert_with(new);
+    fn add_region(
+        &mut self,
+        reading: &mut Reading<'_>,
+        event: &Event,
+        name: StringId,
+        of: Option<Resource>,
+        value: u64,
+    ) {
+        let &Layout { flat, timeline, max_depth, .. } = self.layout;
+        let tree = self.regions.entry(of).or_default();
+        let call = tree.nodes().len() as u32 + 1;
+        let call = if timeline && call <= MAX_SEPARATE_CALLS { call } else { 0 };
+        let key =
+            (reading.thread(event, self.layout), reading.name_in(&mut self.strings, name), call);
+        let new = || Nesting::new(if flat { usize::MAX } else { max_depth });
+        let nesting = reading.nestings.entry(of).or_insert_with(new);
         let nested = nesting.place(event, |parent| tree.child(parent.filter(|_| !flat), key));
         let Some(Nested { node, charged_to }) = nested else { return };
         tree[node].all.add(value);
@@ -122,11 +173,18 @@ impl<'a> Profile<'a> {
         }
     }
 
-    fn add_stack(&mut self, thread: u32, stack: StackId, periods: &Statistics) {
-        let (stacks, layout) = (&self.process.stacks, self.layout);
+    fn add_stack(
+        &mut self,
+        reading: &mut Reading<'_>,
+        thread: u32,
+        stack: StackId,
+        periods: &Statistics,
+    ) {
+        let (stacks, layout) = (&reading.process.stacks, self.layout);
         let frames = stacks.outwards(stack).map(|stack| stacks.frame(stack));
         let frames = frames.filter(|frame| layout.inlines || !frame.inlined);
-        let mut names: Vec<_> = frames.map(|frame| frame.function).collect();
+        let mut names: Vec<_> =
+            frames.map(|frame| reading.name_in(&mut self.strings, frame.function)).collect();
         if layout.flat {
             // Recursion counts once.
             let mut seen = foldhash::HashSet::default();
@@ -136,7 +194,7 @@ impl<'a> Profile<'a> {
         }
         let mut parent = None;
         for (from_innermost, &name) in names.iter().enumerate().rev() {
-            let node = self.samples.child(parent, (thread, name));
+            let node = self.samples.child(parent, (thread, name, 0));
             let time = &mut self.samples[node];
             time.all.merge(periods);
             if from_innermost > 0 {
@@ -149,7 +207,7 @@ impl<'a> Profile<'a> {
     /// The rows of one component. A region that was not measured in it has no row.
     pub fn table(&self, component: Component) -> Table<'_> {
         let is_sampled = matches!(component.measure, Measure::SampledTime | Measure::SampledShare);
-        let regions = self.regions.get(&component.resource()).map(|(_, tree)| tree);
+        let regions = self.regions.get(&component.resource());
         let mut sampled_ns = HashMap::<u32, u64>::default();
         for node in self.samples.nodes() {
             let total_ns = sampled_ns.entry(self.samples.key(node).0).or_default();
@@ -158,10 +216,10 @@ impl<'a> Profile<'a> {
         let mut rows = Vec::new();
         if let Some(tree) = if is_sampled { Some(&self.samples) } else { regions } {
             for (depth, node) in tree.depth_first(|node| tree.key(node).0) {
-                let &(thread, name) = tree.key(node);
+                let &(thread, name, _) = tree.key(node);
                 let whole_ns = sampled_ns.get(&thread).copied().unwrap_or(0);
                 let values = Values::of(&tree[node], component.measure, whole_ns);
-                rows.push(Row { thread, depth, name: &self.process.strings[name], values });
+                rows.push(Row { thread, depth, name: &self.strings[name], values });
             }
         }
         let unit = match component.dimension() {
@@ -170,8 +228,8 @@ impl<'a> Profile<'a> {
             Dimension::Count => ("", 1.0),
             Dimension::Percent => ("%", 1.0),
         };
-        let thread_count = self.threads.len();
-        Table { component, unit, rows, thread_count, process: self.process, layout: self.layout }
+        let Self { thread_count, ref processes, layout, .. } = *self;
+        Table { component, unit, rows, thread_count, processes, layout }
     }
 }
 
@@ -242,7 +300,7 @@ pub struct Table<'a> {
     pub(super) unit: Unit,
     pub(super) rows: Vec<Row<'a>>,
     pub(super) thread_count: usize,
-    pub(super) process: &'a Process,
+    pub(super) processes: &'a [Identity],
     pub(super) layout: &'a Layout,
 }
 
@@ -252,9 +310,14 @@ impl Table<'_> {
         self.rows.is_empty()
     }
 
+    /// The rank that it is of, if it is of one process.
+    pub(super) fn rank(&self) -> Option<u32> {
+        if let [process] = self.processes { process.rank } else { None }
+    }
+
     /// Such as `|0>>>   |_solve`.
     pub(super) fn label(&self, row: &Row<'_>) -> String {
-        let rank = self.process.identity.rank.map(|rank| format!("|{rank}")).unwrap_or_default();
+        let rank = self.rank().map(|rank| format!("|{rank}")).unwrap_or_default();
         let digits = (self.thread_count - 1).max(1).ilog10() as usize + 1;
         let branch = row.depth.checked_sub(1).map(|depth| "  ".repeat(depth) + "|_");
         format!("{rank}|{:0digits$}>>> {}{}", row.thread, branch.unwrap_or_default(), row.name)

@@ -184,3 +184,25 @@ fn unbalanced_regions_are_closed_and_counted() {
     let profile = scratch.profile("wall_clock");
     assert!(profile.windows(2).any(|pair| pair == rows(&[(1, "outer", 1), (2, "inner", 1)])));
 }
+
+#[test]
+fn dual_views_are_instants_with_their_side() {
+    let Some(program) = kokkos() else { return };
+    let scratch = Scratch::new();
+    said(scratch.trace(program).arg("dual"), Some(0));
+    let mut found = scratch.region_tree();
+    found.retain(|row| row.1.starts_with("pair"));
+    let expected =
+        [(0, "pair [dual_view_modify][host]", 1), (0, "pair [dual_view_sync][device]", 2)];
+    assert_eq!(found, rows(&expected));
+}
+
+#[test]
+fn a_timeline_profile_has_a_row_for_each_call() {
+    let Some(program) = kokkos() else { return };
+    let (scratch, variables) = (Scratch::new(), "TIMELINE_PROFILE=ON ENABLE_CATEGORIES=kokkos");
+    said(&mut scratch.launch("rocprof-sys-run -P -I kokkosp", variables, program), Some(0));
+    let add = (1, "add [for][dev0]", 1);
+    let step = [(0, "step", 1), add, add, add, (1, "sum [reduce][dev0]", 1)];
+    assert_eq!(own(scratch.profile("wall_clock"))[2..27], rows(&step.repeat(5)));
+}

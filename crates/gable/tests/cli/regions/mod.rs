@@ -1,9 +1,14 @@
 //! Kokkos, OpenMP, MPI and threads, under `gable trace` and the names of rocprofiler-systems.
 
+mod amd;
+mod damage;
 mod host;
 mod kokkos;
 mod mpi;
 mod openmp;
+mod parquet;
+mod ranks;
+mod sampling;
 mod settings;
 
 use std::path::{Path, PathBuf};
@@ -123,8 +128,15 @@ impl Scratch {
     }
 
     fn trace(&self, program: &Path) -> Command {
+        let mut command = self.gable("trace --backend builtin -d out --");
+        command.arg(program);
+        command
+    }
+
+    /// `line` is a verb of gable and its arguments.
+    fn gable(&self, line: &str) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_gable").as_ref(), "");
-        command.args(["trace", "--backend", "builtin", "-d", "out", "--"]).arg(program);
+        command.args(line.split(' '));
         command
     }
 
@@ -176,14 +188,28 @@ impl Scratch {
 
     /// What Perfetto's own reader finds on the tracks of threads, sorted.
     fn perfetto_rows(&self) -> Option<Vec<Row>> {
-        let (tool, _node) = (shared("tools/perfetto_query.py")?, program("node")?);
         let query = "SELECT depth, s.name, count(*) AS calls FROM slice s
                      JOIN thread_track t ON t.id = track_id WHERE dur >= 0 GROUP BY 1, 2";
-        let mut python = python_with("perfetto viztracer")?;
-        let text =
-            stdout_of(python.arg(tool).arg(self.path("out/perfetto-trace.proto")).arg(query));
-        Some(sorted(text.lines().map(|line| json_row(&line.parse().unwrap())).collect()))
+        Some(sorted(
+            self.perfetto("out/perfetto-trace.proto", query)?.iter().map(json_row).collect(),
+        ))
     }
+
+    /// The rows that Perfetto's own reader gives for a query.
+    fn perfetto(&self, file: &str, query: &str) -> Option<Vec<Value>> {
+        let (tool, _node) = (shared("tools/perfetto_query.py")?, program("node")?);
+        let mut python = python_with("perfetto viztracer")?;
+        let text = stdout_of(python.arg(tool).arg(self.path(file)).arg(query));
+        Some(text.lines().map(|line| line.parse().unwrap()).collect())
+    }
+}
+
+/// The name, the calls and the bytes of each MPI function in a report, sorted.
+fn mpi_calls(report: &Value) -> Vec<(&str, u64, Option<u64>)> {
+    let calls = report["api_calls"].as_array().unwrap().iter().map(|call| {
+        (call["name"].as_str().unwrap(), call["calls"].as_u64().unwrap(), call["bytes"].as_u64())
+    });
+    sorted(calls.filter(|call| call.0.starts_with("MPI")).collect())
 }
 
 fn json_row(row: &Value) -> Row {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use gable_testkit::program;
 
-use super::{Scratch, compile, rows, said, text_rows};
+use super::{Scratch, compile, mpi_calls, rows, said, text_rows};
 
 const NOBODY: u32 = 65534;
 
@@ -25,56 +25,156 @@ const CALLS: [(&str, u64, Option<u64>); 10] = [
     ("MPI_Sendrecv", 2, Some(112)),
 ];
 
-/// Open MPI is not to be run by root, so the job has all that it needs in its own directory.
-fn as_a_user(scratch: &Scratch, line: &str) -> Command {
-    let mut words = line.split(' ');
-    let mut command = scratch.command(words.next().unwrap().as_ref(), "");
-    command.args(words).env("XDG_CACHE_HOME", scratch.path("cache")).env_remove("LD_LIBRARY_PATH");
-    if scratch.path(".").metadata().unwrap().uid() == 0 {
-        command.uid(NOBODY).gid(NOBODY);
-    }
-    command
+/// An MPI, and what keeps its jobs on this machine.
+#[derive(Clone, Copy)]
+pub(super) struct Family(&'static str, &'static str);
+
+pub(super) const OPEN_MPI: Family = Family("openmpi", "--oversubscribe --mca btl self,vader");
+const MPICH: Family = Family("mpich", "-launcher fork");
+
+/// A program that is built with one MPI and is called `app`. Open MPI is not to be run by root, so
+/// the job has all that it needs in its own directory.
+pub(super) struct Job {
+    pub scratch: Scratch,
+    family: Family,
 }
 
-fn check(family: &str, flags: &str) {
-    let (compiler, launcher) = (format!("mpicc.{family}"), format!("mpirun.{family}"));
-    let Some(_) = program(&compiler).and(program(&launcher)) else { return };
-    let scratch = Scratch::new();
-    fs::set_permissions(scratch.path("."), Permissions::from_mode(0o777)).unwrap();
-    // In another process, so that no child of this one holds them open for writing.
-    let sources = [compile(&compiler, "mpi.c", family, ""), env!("CARGO_BIN_EXE_gable").into()];
-    said(Command::new("cp").args(sources).arg(scratch.path(".")), Some(0));
-    said(&mut as_a_user(&scratch, "./gable shims ."), Some(0));
-    let run = |tool| {
-        let line = format!("{launcher} -n 2 {flags} {tool} -- ./{family}");
-        let run = said(&mut as_a_user(&scratch, &line), Some(0));
-        assert_eq!(run.out, "got 6 from 0\n");
-    };
+impl Job {
+    pub fn build(family: Family, source: &str, flags: &str) -> Option<Self> {
+        let language = if source.ends_with(".c") { "mpicc" } else { "mpif90" };
+        let compiler = format!("{language}.{}", family.0);
+        program(&compiler).and(program(&format!("mpirun.{}", family.0)))?;
+        let job = Self { scratch: Scratch::new(), family };
+        let home = job.scratch.path(".");
+        fs::set_permissions(&home, Permissions::from_mode(0o777)).unwrap();
+        compile(&compiler, source, home.join("app").to_str().unwrap(), flags);
+        // In another process, so that no child of this one holds it open for writing.
+        said(Command::new("cp").arg(env!("CARGO_BIN_EXE_gable")).arg(home), Some(0));
+        said(&mut job.as_a_user("./gable shims .", ""), Some(0));
+        Some(job)
+    }
 
-    run("./gable trace --backend builtin -d out");
-    let report = scratch.report();
-    let calls = report["api_calls"].as_array().unwrap().iter().map(|call| {
-        (call["name"].as_str().unwrap(), call["calls"].as_u64().unwrap(), call["bytes"].as_u64())
-    });
-    assert_eq!(super::sorted(calls.filter(|call| call.0.starts_with("MPI_")).collect()), CALLS);
+    fn as_a_user(&self, line: &str, variables: &str) -> Command {
+        let (scratch, mut words) = (&self.scratch, line.split_whitespace());
+        let mut command = scratch.command(words.next().unwrap().as_ref(), variables);
+        command.args(words).env("XDG_CACHE_HOME", scratch.path("cache"));
+        command.env_remove("LD_LIBRARY_PATH");
+        if scratch.path(".").metadata().unwrap().uid() == 0 {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
 
-    run("bin/rocprof-sys-sample -P");
+    /// Runs the program under a tool on each rank.
+    pub fn mpirun(&self, ranks: u32, tool: &str, variables: &str) -> Command {
+        let Family(name, flags) = self.family;
+        self.as_a_user(&format!("mpirun.{name} -n {ranks} {flags} {tool} -- ./app"), variables)
+    }
+
+    /// Traces two ranks, and gives what they printed.
+    fn trace(&self) -> String {
+        said(&mut self.mpirun(2, "./gable trace --backend builtin -d out", ""), Some(0)).out
+    }
+}
+
+fn check_calls(family: Family) {
+    let Some(job) = Job::build(family, "mpi.c", "") else { return };
+    let scratch = &job.scratch;
+    assert_eq!(job.trace(), "got 6 from 0\n");
+    assert_eq!(mpi_calls(&scratch.report()), CALLS);
+    for flags in ["json", "csv", "csv --csv-layout rocprofv3"] {
+        let directory = flags.replace(' ', "");
+        said(&mut scratch.gable(&format!("convert out -d {directory} -f {flags}")), Some(0));
+        let report = said(&mut scratch.gable(&format!("report {directory} -f json")), Some(0));
+        assert_eq!(mpi_calls(&report.out.parse().unwrap()), CALLS, "{flags}");
+    }
+
+    assert_eq!(
+        said(&mut job.mpirun(2, "bin/rocprof-sys-sample -P", ""), Some(0)).out,
+        "got 6 from 0\n"
+    );
     for (rank, transfer) in [(0, "MPI_Send"), (1, "MPI_Recv")] {
         let text = scratch.read(&format!("wall_clock-{rank}.txt"));
-        assert!(text.contains(&format!("| |{rank}|0>>> {family} ")), "{text}");
+        assert!(text.contains(&format!("| |{rank}|0>>> app ")), "{text}");
         let mut found = text_rows(&text);
         found.retain(|row| !row.1.starts_with("pthread_"));
-        let first = [(0, family, 1), (1, "MPI_Init", 1), (1, transfer, 3), (1, "MPI_Bcast", 1)];
+        let first = [(0, "app", 1), (1, "MPI_Init", 1), (1, transfer, 3), (1, "MPI_Bcast", 1)];
         assert_eq!((&found[..4], found.len()), (&rows(&first)[..], 10));
     }
 }
 
 #[test]
 fn open_mpi_calls_have_exact_counts_and_sizes() {
-    check("openmpi", "--oversubscribe --mca btl self,vader");
+    check_calls(OPEN_MPI);
 }
 
 #[test]
 fn mpich_calls_have_exact_counts_and_sizes() {
-    check("mpich", "-launcher fork");
+    check_calls(MPICH);
+}
+
+#[test]
+fn each_call_of_each_fortran_binding_counts_once() {
+    for (family, binding) in
+        [OPEN_MPI, MPICH].into_iter().flat_map(|at| [(at, "mpi"), (at, "mpi_f08")])
+    {
+        let Some(job) = Job::build(family, "mpi.F90", &format!("-DBINDING={binding}")) else {
+            return;
+        };
+        assert_eq!(job.trace(), "2 3\n");
+        let expected = [
+            ("MPI_Allreduce", 2, Some(320)),
+            ("MPI_Barrier", 2, None),
+            ("MPI_Finalize", 2, None),
+            ("MPI_Init", 2, None),
+            ("MPI_Recv", 3, Some(240)),
+            ("MPI_Send", 3, Some(240)),
+        ];
+        assert_eq!(mpi_calls(&job.scratch.report()), expected, "{} {binding}", family.0);
+    }
+}
+
+#[test]
+fn files_have_sizes_and_a_loop_of_polls_is_folded() {
+    for family in [OPEN_MPI, MPICH] {
+        let Some(job) = Job::build(family, "mpi_files.c", "") else { return };
+        let polls: u64 = job.trace().trim().strip_prefix("6 ").unwrap().parse().unwrap();
+        let report = job.scratch.report();
+        let (polling, others): (Vec<_>, Vec<_>) = (mpi_calls(&report).into_iter())
+            .partition(|call| ["MPI polling", "MPI_Test"].contains(&call.0));
+        let expected = [
+            ("MPI_Barrier", 2, None),
+            ("MPI_File_close", 2, None),
+            ("MPI_File_open", 2, None),
+            ("MPI_File_read_at", 2, Some(80)),
+            ("MPI_File_sync", 2, None),
+            ("MPI_File_write_at_all", 2, Some(80)),
+            ("MPI_Finalize", 2, None),
+            ("MPI_Init", 2, None),
+            ("MPI_Iprobe", 6, None),
+            ("MPI_Irecv", 1, Some(4)),
+            ("MPI_Send", 1, Some(4)),
+        ];
+        assert_eq!(others, expected, "{}", family.0);
+        assert!(
+            polling.len() == 2 && polling[0].1 + polling[1].1 < polls,
+            "{polling:?} of {polls}"
+        );
+    }
+}
+
+#[test]
+fn ranks_can_share_their_profiles_and_their_trace() {
+    let Some(job) = Job::build(OPEN_MPI, "mpi.c", "") else { return };
+    let (scratch, variables) = (&job.scratch, "COLLAPSE_PROCESSES=ON DISABLE_CATEGORIES=pthread");
+    said(&mut job.mpirun(2, "bin/rocprof-sys-run -P -T", variables), Some(0));
+    let names =
+        "metadata-0.json metadata-1.json perfetto-trace.proto wall_clock.json wall_clock.txt";
+    assert_eq!(scratch.names_in("out").join(" "), names);
+    let mut expected = rows(&CALLS.map(|(name, calls, _)| (1, name, calls)));
+    expected.insert(0, (0, "app".into(), 2));
+    assert_eq!(super::sorted(scratch.profile("wall_clock")), expected);
+    if let Some(found) = scratch.perfetto_rows() {
+        assert_eq!(found, expected);
+    }
 }

@@ -47,7 +47,7 @@ fn an_earlier_run_is_replaced_only_when_asked() {
 fn a_variable_that_is_not_honoured_gets_one_warning() {
     let scratch = Scratch::new();
     let variables =
-        "PAPI_EVENTS=x TRACE_THREAD_LOCKS=ON SAMPLING_GPUS=none TIMEMORY_COMPONENTS=page_rss";
+        "PAPI_EVENTS=x TRACE_THREAD_LOCKS=ON SAMPLING_GPUS=all TIMEMORY_COMPONENTS=page_rss";
     let mut command = scratch.launch("rocprof-sys-run", variables, "sh".as_ref());
     let err = said(command.args(["-c", "/bin/true; /bin/true"]), Some(0)).err;
     let warnings: Vec<_> = err.lines().filter(|line| line.starts_with("warning")).collect();
@@ -62,9 +62,9 @@ fn what_cannot_be_done_is_refused_by_name_before_anything_runs() {
     let scratch = Scratch::new();
     for (flags, variables, code, named) in [
         ("-C PAPI_TOT_CYC", "", 2, "--cpu-events"),
-        ("-D", "", 2, "--device"),
+        ("--preset hpc", "", 2, "--preset"),
         ("-I mutex-locks", "", 2, "mutex-locks"),
-        ("--cputime 100 0 1", "", 2, "--sample-cputime"),
+        ("--cputime 100 0 main", "", 2, "CPUTIME_TIDS"),
         ("-f fast", "", 2, "SAMPLING_FREQ"),
         ("-w -1", "", 2, "_DELAY"),
         ("-T", "PROFILE=maybe", 2, "ROCPROFSYS_PROFILE"),
@@ -81,4 +81,30 @@ fn regions_before_the_window_are_left_out() {
     let scratch = Scratch::new();
     said(scratch.launch("rocprof-sys-run -P -w 1000", "", &super::HOST).arg("threads"), Some(7));
     assert_eq!(scratch.profile("wall_clock"), rows(&[(0, "host", 1)]));
+}
+
+#[test]
+fn categories_choose_what_is_recorded() {
+    let calls = [(0, "pthread_barrier_wait", 9), (0, "pthread_create", 3), (0, "pthread_join", 4)];
+    for (variables, expected, warnings) in [
+        ("DISABLE_CATEGORIES=pthread,timer_sampling", &[(0, "host", 1)][..], 0),
+        ("ENABLE_CATEGORIES=Pthread;numa", &calls, 1),
+        ("ENABLE_CATEGORIES=host,pthread DISABLE_CATEGORIES=host", &calls, 0),
+    ] {
+        let (scratch, variables) = (Scratch::new(), format!("{variables} COLLAPSE_THREADS=ON"));
+        let mut command =
+            scratch.launch("rocprof-sys-sample -F -w 0 -f 10000", &variables, &super::HOST);
+        let err = said(command.arg("threads"), Some(7)).err;
+        assert_eq!(super::sorted(scratch.profile("wall_clock")), rows(expected));
+        assert_eq!(err.matches("has no category numa").count(), warnings, "{err}");
+        assert!(!scratch.path("out/sampling_percent.txt").exists());
+    }
+}
+
+#[test]
+fn a_program_and_its_children_can_share_their_files() {
+    let scratch = Scratch::new();
+    let mut command = scratch.launch("rocprof-sys-run -P", "COLLAPSE_PROCESSES=ON", "sh".as_ref());
+    said(command.args(["-c", "/bin/true; /bin/true; exit"]), Some(0));
+    assert_eq!(scratch.profile("wall_clock"), rows(&[(0, "sh", 1), (0, "true", 2)]));
 }
