@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::{NamedTempFile, TempDir};
@@ -59,6 +60,21 @@ impl Runtime {
         }
         list.push(&self.path);
         list
+    }
+
+    /// Has a program load it, after the libraries `before`, and take it for ROCTx and NVTX.
+    pub(crate) fn preload_into(&self, command: &mut Command, before: &[PathBuf]) {
+        let mut preload = OsString::new();
+        for library in before {
+            preload.extend([library.as_os_str(), ":".as_ref()]);
+        }
+        preload.push(self.preload_list());
+        command.env("LD_PRELOAD", preload).env("NVTX_INJECTION64_PATH", &self.path);
+
+        // AddressSanitizer would refuse to start behind a preloaded library.
+        let mut options = OsString::from("verify_asan_link_order=0:");
+        options.extend(std::env::var_os("ASAN_OPTIONS"));
+        command.env("ASAN_OPTIONS", options);
     }
 }
 

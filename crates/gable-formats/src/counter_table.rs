@@ -47,9 +47,18 @@ pub fn write<'a>(
     counters: &[&str],
     rows: impl Iterator<Item = Row<'a>>,
 ) -> io::Result<()> {
+    write_numbered(output, counters, rows.enumerate())
+}
+
+/// Writes rows that keep the numbers that they had among all the program's dispatches.
+pub fn write_numbered<'a>(
+    output: impl Write,
+    counters: &[&str],
+    rows: impl Iterator<Item = (usize, Row<'a>)>,
+) -> io::Result<()> {
     let mut table = csv::Writer::from_writer(output);
     table.write_record(LAUNCH_COLUMNS.iter().chain(counters))?;
-    for (id, row) in rows.enumerate() {
+    for (id, row) in rows {
         let sizes = [row.gpu.into(), row.grid_size, row.workgroup_size].map(Some);
         let (start, end) = row.span_ns.unzip();
         let facts =

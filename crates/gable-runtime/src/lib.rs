@@ -15,3 +15,4 @@ mod patching;
 mod pause;
 pub mod recorder;
 mod regions;
+mod scope;

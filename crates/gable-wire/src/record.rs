@@ -1,5 +1,7 @@
 //! How values become bytes: little-endian, in the order declared, with no padding.
 
+use crate::records::Pace;
+
 /// A value that can be part of a record.
 pub trait Field: Sized {
     /// How many bytes [`Self::encode`] writes.
@@ -19,7 +21,7 @@ pub trait Record: Field {
 /// Declares records: `record! { /** Doc. */ Name = KIND { /** Doc. */ field: Type, } }`.
 ///
 /// A field is a number, a `bool`, a [`StringId`](crate::StringId), [`Ticks`](crate::Ticks), another
-/// record, or an array or `Vec` of those.
+/// record, a `String`, or an array, `Vec` or `Option` of those.
 #[macro_export]
 macro_rules! record {
     ($($(#[$meta:meta])* $name:ident = $kind:literal {
@@ -87,6 +89,7 @@ stored_as!(u8, u16, u32, u64, i32, i64, f64);
 stored_as!(bool, u8, u8::from, |byte| byte != 0);
 stored_as!(crate::StringId, u32, |id: crate::StringId| id.0, crate::StringId);
 stored_as!(crate::Ticks, u64, |ticks: crate::Ticks| ticks.0, crate::Ticks);
+stored_as!(Pace, u8, |pace| pace as u8, Pace::from_number);
 
 impl<T: Field + Copy + Default, const N: usize> Field for [T; N] {
     fn size(&self) -> usize {
@@ -118,5 +121,34 @@ impl<T: Field> Field for Vec<T> {
 
     fn decode(bytes: &mut &[u8]) -> Option<Self> {
         (0..u32::decode(bytes)?).map(|_| T::decode(bytes)).collect()
+    }
+}
+
+impl<T: Field> Field for Option<T> {
+    fn size(&self) -> usize {
+        1 + self.as_ref().map_or(0, Field::size)
+    }
+
+    fn encode(&self, bytes: &mut &mut [u8]) {
+        self.is_some().encode(bytes);
+        self.iter().for_each(|value| value.encode(bytes));
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        if bool::decode(bytes)? { T::decode(bytes).map(Some) } else { Some(None) }
+    }
+}
+
+impl Field for String {
+    fn size(&self) -> usize {
+        size_of::<u32>() + self.len()
+    }
+
+    fn encode(&self, bytes: &mut &mut [u8]) {
+        self.as_bytes().to_vec().encode(bytes);
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        Self::from_utf8(Vec::decode(bytes)?).ok()
     }
 }

@@ -1,76 +1,155 @@
 //! Pairs the launches of two runs. Counters on the wrong launch are worse than none.
 //!
-//! A launch is the n-th with its signature on its thread of its process. If the runs disagree on
-//! how many there are of any of these, nothing tells which one is missing, so none is paired.
+//! A launch is the n-th of its kind on its thread of its process. If the runs disagree on how many
+//! there are of any of these, nothing tells which one is missing, so none is paired.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 
-use super::run::{Launch, Process, Signature};
+use gable_wire::records::ListedLaunches;
 
-/// For each launch of `timed`, in order, the same launch in `counted`.
-pub(super) fn pair<'a>(timed: &[Process], counted: &'a [Process]) -> Vec<Option<&'a Launch>> {
-    let mut pairs = Vec::new();
-    for (process, threads) in timed.iter().enumerate() {
-        let other = counted
-            .get(process)
-            .filter(|other| counted.len() == timed.len() && other.len() == threads.len());
-        for (thread, launches) in threads.iter().enumerate() {
-            pairs.extend(pair_thread(launches, other.map_or(&[], |other| &other[thread])));
-        }
-    }
-    pairs
+use super::run::{Launch, Run};
+
+/// What a rerun made of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Partner {
+    /// Its position in the rerun.
+    At(usize),
+    /// The rerun launched the kernel another number of times.
+    Missing,
+    /// It launched the kernel as often, but not in the same shapes.
+    Reshaped,
 }
 
-fn pair_thread<'a>(timed: &[Launch], counted: &'a [Launch]) -> Vec<Option<&'a Launch>> {
-    let mut pairs = vec![None; timed.len()];
-    let others = positions(counted);
-    for (signature, ours) in positions(timed) {
-        if let Some(theirs) = others.get(signature).filter(|theirs| theirs.len() == ours.len()) {
-            ours.iter().zip(theirs).for_each(|(&our, &their)| pairs[our] = Some(&counted[their]));
-        }
-    }
-    pairs
-}
-
-fn positions(launches: &[Launch]) -> HashMap<&Signature, Vec<usize>> {
+/// The positions of the launches that threads made themselves, by thread and `key`.
+fn positions<'a, K: Hash + Eq>(
+    run: &'a Run,
+    key: impl Fn(&'a Launch) -> K,
+) -> HashMap<(usize, usize, K), Vec<usize>> {
     let mut positions: HashMap<_, Vec<_>> = HashMap::new();
-    for (position, launch) in launches.iter().enumerate() {
-        positions.entry(&launch.signature).or_default().push(position);
+    for (position, launch) in run.launches.iter().enumerate() {
+        if let Some(thread) = launch.thread {
+            positions.entry((launch.process, thread, key(launch))).or_default().push(position);
+        }
     }
     positions
+}
+
+fn kernel(launch: &Launch) -> (&str, &str, [u8; 16]) {
+    (&launch.symbol, &launch.name, launch.gpu)
+}
+
+/// The partner of each launch of `timed`.
+pub(super) fn pair(timed: &Run, rerun: &Run) -> Vec<Partner> {
+    // A process of graphs alone is seen only by the run for times.
+    let [processes, others] = [timed, rerun].map(|run| {
+        Vec::from_iter((0..run.threads.len()).filter(|&process| run.threads[process] > 0))
+    });
+    let twins: HashMap<_, _> = (processes.iter().zip(&others))
+        .filter(|&(&our, &their)| {
+            processes.len() == others.len() && timed.threads[our] == rerun.threads[their]
+        })
+        .collect();
+
+    let mut partners = vec![Partner::Missing; timed.launches.len()];
+    let kernels = positions(rerun, kernel);
+    for ((process, thread, kernel), ours) in positions(timed, kernel) {
+        let theirs = twins.get(&process).and_then(|&&twin| kernels.get(&(twin, thread, kernel)));
+        if theirs.is_some_and(|theirs| theirs.len() == ours.len()) {
+            ours.iter().for_each(|&our| partners[our] = Partner::Reshaped);
+        }
+    }
+    let kinds = positions(rerun, |launch| launch.kind);
+    for ((process, thread, kind), ours) in positions(timed, |launch| launch.kind) {
+        let theirs = twins.get(&process).and_then(|&&twin| kinds.get(&(twin, thread, kind)));
+        let theirs = theirs.filter(|theirs| theirs.len() == ours.len());
+        for (&our, &their) in ours.iter().zip(theirs.into_iter().flatten()) {
+            let (first, second) = (&timed.launches[our], &rerun.launches[their]);
+            if (kernel(first), first.shape) == (kernel(second), second.shape) {
+                partners[our] = Partner::At(their);
+            }
+        }
+    }
+    partners
+}
+
+/// How many more launches `rerun` made than `timed`, summed over the kernels that had more.
+pub(super) fn surplus(timed: &Run, rerun: &Run) -> usize {
+    let mut balances: HashMap<_, isize> = HashMap::new();
+    for (run, step) in [(timed, -1), (rerun, 1)] {
+        for launch in run.launches.iter().filter(|launch| launch.thread.is_some()) {
+            *balances.entry(&launch.symbol).or_default() += step;
+        }
+    }
+    balances.into_values().map(|balance| balance.max(0).unsigned_abs()).sum()
+}
+
+/// Tells a rerun where the launches at the `wanted` positions will come. Its threads do not know
+/// which they are, so each counts the places that are wanted of any.
+pub(super) fn list(timed: &Run, wanted: impl Fn(usize) -> bool) -> Vec<ListedLaunches> {
+    let mut kinds: BTreeMap<u64, BTreeSet<u64>> = BTreeMap::new();
+    for ((.., kind), positions) in positions(timed, |launch| launch.kind) {
+        for (place, _) in (0..).zip(positions).filter(|&(_, position)| wanted(position)) {
+            kinds.entry(kind).or_default().insert(place);
+        }
+    }
+    let listed = kinds.into_iter().map(|(kind, places)| {
+        let places = Vec::from_iter(places);
+        let stretches = places.chunk_by(|before, after| before + 1 == *after);
+        ListedLaunches { kind, places: stretches.map(|it| [it[0], it[it.len() - 1]]).collect() }
+    });
+    listed.collect()
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
+    use super::Partner::{At, Missing, Reshaped};
     use super::*;
+    use crate::nvidia::run::Shape;
 
-    /// Launches of the given grid sizes, whose one value is `first` plus their position.
-    fn thread(grids: &[u32], first: usize) -> Vec<Launch> {
-        let launch = |(position, &grid)| Launch {
-            signature: Signature { grid: [grid, 1, 1], ..Signature::default() },
-            values: vec![(first + position) as f64],
-            ..Launch::default()
-        };
-        grids.iter().enumerate().map(launch).collect()
+    /// Processes apart by `;` and threads by `,`. Each digit is a launch of one kernel with that grid.
+    fn run(text: &str, by_shape: bool) -> Run {
+        let mut run = Run::default();
+        for (process, threads) in text.split(';').enumerate() {
+            run.threads.push(threads.split(',').count());
+            for (thread, grids) in threads.split(',').enumerate() {
+                run.launches.extend(grids.bytes().map(|grid| Launch {
+                    process,
+                    thread: Some(thread),
+                    kind: if by_shape { grid.into() } else { 0 },
+                    shape: Shape { grid: [grid.into(), 1, 1], ..Shape::default() },
+                    ..Launch::default()
+                }));
+            }
+        }
+        run
     }
 
-    fn paired(timed: &[Process], counted: &[Process]) -> Vec<Option<usize>> {
-        pair(timed, counted).iter().map(|launch| Some((*launch)?.values[0] as usize)).collect()
+    fn paired(timed: &str, rerun: &str, by_shape: bool) -> Vec<Partner> {
+        pair(&run(timed, by_shape), &run(rerun, by_shape))
     }
 
     #[test]
-    fn different_kernels_may_change_their_order() {
-        let pairs = paired(&[vec![thread(&[1, 2, 1], 0)]], &[vec![thread(&[2, 1, 1], 0)]]);
-        assert_eq!(pairs, [Some(1), Some(0), Some(2)]);
+    fn shapes_may_change_their_order_only_if_they_are_part_of_the_kind() {
+        assert_eq!(paired("121", "211", true), [At(1), At(0), At(2)]);
+        assert_eq!(paired("121", "211", false), [Reshaped, Reshaped, At(2)]);
+        assert_eq!(paired("112", "122", true), [Reshaped; 3]);
+        assert_eq!(paired("112", "122", false), [At(0), Reshaped, At(2)]);
     }
 
     #[test]
     fn a_missing_thread_or_process_does_not_shift_the_others() {
-        let [a, b] = [thread(&[1], 0), thread(&[1], 1)];
-        assert_eq!(paired(&[vec![a.clone(), b.clone()]], &[vec![b.clone()]]), [None, None]);
-        assert_eq!(paired(&[vec![a], vec![b.clone()]], &[vec![b]]), [None, None]);
+        assert_eq!(paired("1,1", "1", true), [Missing; 2]);
+        assert_eq!(paired("1;1", "1", true), [Missing; 2]);
+        assert_eq!(paired("1,1;1", "1;1", true), [Missing, Missing, At(1)]);
+    }
+
+    #[test]
+    fn the_list_has_the_places_that_any_thread_needs() {
+        let listed = list(&run("11211,111", true), |position| [0, 4, 6].contains(&position));
+        assert_eq!(listed, [ListedLaunches { kind: b'1'.into(), places: vec![[0, 1], [3, 3]] }]);
     }
 
     proptest! {
@@ -78,14 +157,15 @@ mod tests {
 
         #[test]
         fn missing_launches_cost_their_own_kind_and_mispair_none(
-            launches in prop::collection::vec((0..6_u32, prop::bool::weighted(0.9)), 0..40)
+            launches in prop::collection::vec((prop::char::range('1', '6'), prop::bool::weighted(0.9)), 0..40)
         ) {
-            let timed = thread(&launches.iter().map(|&(grid, _)| grid).collect::<Vec<_>>(), 0);
-            let mut counted = timed.clone();
-            counted.retain(|launch| launches[launch.values[0] as usize].1);
-            for (position, found) in paired(&[vec![timed]], &[vec![counted]]).into_iter().enumerate() {
+            let kept = Vec::from_iter((0..launches.len()).filter(|&at| launches[at].1));
+            let timed = String::from_iter(launches.iter().map(|launch| launch.0));
+            let rerun = String::from_iter(kept.iter().map(|&at| launches[at].0));
+            for (position, partner) in paired(&timed, &rerun, true).into_iter().enumerate() {
                 let whole = !launches.contains(&(launches[position].0, false));
-                prop_assert_eq!(found, whole.then_some(position));
+                let expected = kept.binary_search(&position).ok().filter(|_| whole);
+                prop_assert_eq!(partner, expected.map_or(Missing, At));
             }
         }
     }

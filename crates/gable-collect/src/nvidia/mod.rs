@@ -1,23 +1,32 @@
 //! Counters from NVIDIA GPUs: the program runs once for times and once for each pass of counters.
 
+mod estimate;
+mod gaps;
 mod join;
 mod libraries;
 mod machine;
+mod multiplex;
 mod packing;
 mod plan;
 mod profile;
 mod profiler;
+mod replay;
 mod run;
+mod runner;
+mod unfinished;
+mod workload;
 
 use std::io;
+use std::path::PathBuf;
 
 pub use libraries::find_cupti;
 pub use machine::{Gpu, Machine, permission_advice};
 pub use plan::plan_for_architecture;
-pub use profile::Profile;
-pub use profiler::{Profiler, Step};
+pub use profiler::{CounterSource, Profiled, Profiler, Step};
 
 use crate::launch::{LaunchError, Outcome};
+use crate::output_directory::OutputError;
+use crate::profile::NoMatch;
 use crate::runtime::UnpackError;
 
 /// Why nothing could be collected.
@@ -67,12 +76,31 @@ pub enum NvidiaError {
     /// The program failed before its first kernel.
     #[error("the program {} before it launched a kernel", .0.failure().unwrap_or_default())]
     ProgramFailed(Outcome),
+    /// The program ended early, before any launch was chosen.
+    #[error(
+        "the program {} before a launch was selected, so nothing was recorded",
+        profiler::early_end(*.0).unwrap_or_default()
+    )]
+    FailedEarly(Outcome),
+    /// The selection leaves no launch.
+    #[error(transparent)]
+    NoMatch(#[from] NoMatch),
+    /// The directory's profile is not the one that is asked for.
+    #[error(
+        "cannot resume {}: {}; give the flags and command that began it, or pass --overwrite \
+         instead to begin again",
+        .0.display(), .1
+    )]
+    CannotResume(PathBuf, String),
+    /// The caller has no counters for the device.
+    #[error(transparent)]
+    Counters(Box<dyn std::error::Error + Send + Sync>),
+    /// The workload has no place to go.
+    #[error(transparent)]
+    Output(#[from] OutputError),
     /// The runtime could not follow the program.
     #[error("no kernel was recorded: {0}")]
     NothingRecorded(String),
-    /// The runtime could not start the counters.
-    #[error("{0}")]
-    Refused(String),
     /// The program chose a device that gable cannot describe.
     #[error("the program used a GPU that gable cannot see; give both one CUDA_VISIBLE_DEVICES")]
     HiddenDevice,

@@ -2,13 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
+use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
 
 use gable_cupti::metrics::Schedule;
 use gable_cupti::{Cupti, Error};
 
 use super::packing::{Packer, Packing, PassCount};
+use super::unfinished::modified;
 use super::{NvidiaError, find_cupti};
 use crate::profile::{Counters, Plan};
+use crate::runtime::user_cache;
 
 /// Hopper's count of cycles in which tensor cores worked on any type but FP64. A launch without
 /// any has zero for every counter of [`Plan::matrix_passes`].
@@ -50,7 +55,27 @@ pub fn plan_for_architecture(arch: &str, counters: &Counters) -> Result<Plan, Nv
     })
 }
 
-pub(super) fn for_chip(cupti: &Cupti, chip: &CStr, counters: &Counters) -> Result<Plan, Error> {
+/// Planning takes seconds, so plans are kept in the user's cache, if there is one.
+pub(super) fn cached(cupti: &Cupti, chip: &CStr, counters: &Counters) -> Result<Plan, Error> {
+    let planners = [cupti.path(), Path::new("/proc/self/exe")].map(modified);
+    let key = (cupti.path(), planners, chip, &counters.groups);
+    let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(key);
+    let path = user_cache().map(|cache| cache.join(format!("plans/{key:016x}.json")));
+    let text = path.as_ref().and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    if let Ok((passes, matrix_passes, unavailable)) = serde_json::from_slice(&text) {
+        return Ok(Plan { passes, matrix_passes, unavailable });
+    }
+    let plan = for_chip(cupti, chip, counters)?;
+    // A file that is cut short does not parse, and is written again.
+    let _ = path.and_then(|path| {
+        let text = serde_json::to_vec(&(&plan.passes, &plan.matrix_passes, &plan.unavailable));
+        fs::create_dir_all(path.parent()?).ok()?;
+        fs::write(path, text.ok()?).ok()
+    });
+    Ok(plan)
+}
+
+fn for_chip(cupti: &Cupti, chip: &CStr, counters: &Counters) -> Result<Plan, Error> {
     plan(counters, &|counters| {
         Schedule::new(cupti, chip, counters)?.map(|schedule| schedule.passes()).transpose()
     })

@@ -1,30 +1,30 @@
-//! Runs the program: once for times, which counters would distort, and then once for each pass.
+//! What the two ways to profile share: `replay`, with a run for each pass, and `multiplex`.
 
-use std::cell::Cell;
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
-use std::os::fd::AsFd;
+use std::error::Error;
+use std::io;
+use std::path::Path;
 
-use std::process::Stdio;
+use gable_cupti::Cupti;
+use gable_formats::manifest::{self, Manifest};
+use gable_wire::records::ProfileOrder;
 
-use gable_cupti::{Cupti, LIBRARY_VARIABLE};
-use gable_model::WarningKind;
-use gable_wire::records::{CHIP_SETTING, PACE_SETTING, PROFILE_SETTING, Pace};
-use gable_wire::{RECORDING_VARIABLE, Recording};
-
-use super::plan::{self, TENSOR_ACTIVITY};
+use super::profile::Profile;
 use super::run::Run;
-use super::{Machine, NvidiaError, Profile, find_cupti};
-use crate::launch::{self, Outcome, Program};
-use crate::profile::Counters;
-use crate::runtime::Runtime;
+use super::runner::{Finished, Runner};
+use super::unfinished::{Identity, launch_flags};
+use super::{Gpu, Machine, NvidiaError, find_cupti, multiplex, plan, replay, workload};
+use crate::launch::{Outcome, Program};
+use crate::output_directory;
+use crate::profile::{Choice, Counters, JoinType, Multiplexing, Plan, Request, is_workload_file};
 
-/// How much of a failed rerun's output is shown.
-const OUTPUT_TAIL_BYTES: u64 = 2000;
+/// The detail of a manifest that holds [`Identity::launches`], unless that is empty.
+pub(super) const LAUNCHES_DETAIL: &str = "launches";
 
 /// News for the user.
 pub enum Step<'a> {
-    /// A pass is about to start. The one that takes times is number 1.
+    /// The run for times, which is pass 1, is about to start.
+    Times,
+    /// A later pass is about to start.
     Pass {
         /// Which.
         number: usize,
@@ -33,6 +33,12 @@ pub enum Step<'a> {
         /// What it counts.
         counters: &'a [String],
     },
+    /// The one run for this many passes is about to start.
+    Multiplexing(usize),
+    /// This many passes are kept from before.
+    Resuming(usize),
+    /// There is nothing left to resume.
+    AlreadyComplete,
     /// The kernels turned out to use tensor cores, which adds passes.
     TensorCores,
     /// Processes wanted one GPU's counters at once, so the pass starts again at a slower pace.
@@ -41,182 +47,161 @@ pub enum Step<'a> {
     FailedOutput(&'a str),
 }
 
-/// Profiles one program.
+/// Gives the counters to collect on an architecture.
+pub type CounterSource<'a> = &'a dyn Fn(&str) -> Result<Counters, Box<dyn Error + Send + Sync>>;
+
+/// What to profile, and where to put it.
+#[derive(Clone, Copy)]
 pub struct Profiler<'a> {
-    program: &'a Program,
-    machine: &'a Machine,
-    runtime: Runtime,
-    /// For a program that brings none.
-    cupti: Cupti,
-    /// Standard input and where it began, if it is a file that each run can read again.
-    input: Option<(File, u64)>,
-    pace: Cell<Pace>,
-    progress: &'a dyn Fn(Step<'_>),
+    /// What to run.
+    pub program: &'a Program,
+    /// What it runs on.
+    pub machine: &'a Machine,
+    /// How to profile it.
+    pub request: &'a Request,
+    /// What to count.
+    pub counters: CounterSource<'a>,
+    /// It exists. A workload in it stays until the first run has given one to replace it.
+    pub directory: &'a Path,
+    /// Takes the news.
+    pub progress: &'a dyn Fn(Step<'_>),
 }
 
-impl<'a> Profiler<'a> {
-    /// Finds all that is needed, without running anything.
-    pub fn new(
-        program: &'a Program,
-        machine: &'a Machine,
-        progress: &'a dyn Fn(Step<'_>),
-    ) -> Result<Self, NvidiaError> {
-        let cupti = find_cupti(machine.cuda_version.0, Some(program.path()))?;
-        let input = io::stdin().as_fd().try_clone_to_owned().ok().map(File::from);
-        let input = input.filter(|file| file.metadata().is_ok_and(|about| about.is_file()));
-        let input = input.and_then(|mut file| file.stream_position().ok().map(|at| (file, at)));
-        Ok(Self {
-            program,
-            machine,
-            runtime: Runtime::unpack()?,
-            cupti,
-            input,
-            pace: Cell::new(Pace::Batches),
-            progress,
+/// The directory holds a workload, perhaps with passes missing.
+pub struct Profiled {
+    /// How the last run of the program ended.
+    pub outcome: Outcome,
+    /// The GPU that did most of the work.
+    pub gpu: u32,
+}
+
+/// A plan, and the order for a run that has no passes yet.
+pub(super) struct Planned {
+    pub plan: Plan,
+    pub order: ProfileOrder,
+}
+
+impl Profiler<'_> {
+    /// Runs the program and writes the workload. Counters that cannot be had become warnings.
+    pub fn run(&self) -> Result<Profiled, NvidiaError> {
+        let cupti = find_cupti(self.machine.cuda_version.0, Some(self.program.path()))?;
+        let mut runner = Runner::new(self.program)?;
+        match self.request.multiplexing {
+            Some(_) => multiplex::run(self, &mut runner, &cupti),
+            None => replay::run(self, &mut runner, &cupti),
+        }
+    }
+
+    /// The order for a run that only takes times.
+    pub(super) fn order(&self) -> ProfileOrder {
+        let by_shape = match self.request.multiplexing {
+            Some(policy) => policy == Multiplexing::LaunchShape,
+            None => self.request.join == JoinType::Grid,
+        };
+        let range = self.request.selection.marker.clone();
+        ProfileOrder { range, by_shape, ..ProfileOrder::default() }
+    }
+
+    pub(super) fn time(
+        &self,
+        runner: &mut Runner<'_>,
+        cupti: &Cupti,
+    ) -> Result<Finished, NvidiaError> {
+        (self.progress)(Step::Times);
+        let finished = runner.run(&self.order(), cupti.path(), None)?;
+        check_has_kernels(&finished).map(|()| finished)
+    }
+
+    pub(super) fn plan(&self, cupti: &Cupti, gpu: &Gpu) -> Result<Planned, NvidiaError> {
+        self.machine.check_can_count(cupti)?;
+        let counters = (self.counters)(&gpu.device.arch).map_err(NvidiaError::Counters)?;
+        let chip = cupti.chip_name(gpu.ordinal)?;
+        let plan = plan::cached(cupti, &chip, &counters)?;
+        let (chip, cuda_major) = (chip.to_string_lossy().into_owned(), cupti.cuda_major());
+        Ok(Planned { plan, order: ProfileOrder { chip, cuda_major, ..self.order() } })
+    }
+
+    pub(super) fn identity(&self) -> Identity {
+        Identity {
+            gable_version: env!("CARGO_PKG_VERSION").into(),
+            command: self.program.words().iter().map(|it| it.to_string_lossy().into()).collect(),
+            blocks: self.request.blocks.clone(),
+            launches: launch_flags(self.request),
+        }
+    }
+
+    pub(super) fn profile(
+        &self,
+        timed: (Run, Outcome),
+        choices: Vec<Choice>,
+    ) -> Result<Profile, NvidiaError> {
+        let Identity { gable_version, command, blocks, launches } = self.identity();
+        let (major, minor) = self.machine.cuda_version;
+        let mut details = vec![("driver_cuda_version".into(), format!("{major}.{minor}"))];
+        details.extend((!launches.is_empty()).then(|| (LAUNCHES_DETAIL.into(), launches)));
+        Profile::new(timed, choices, &self.machine.gpus, |gpu| Manifest {
+            format_version: manifest::FORMAT_VERSION,
+            gable_version,
+            device: gpu.device.clone(),
+            command,
+            details,
+            blocks,
+            places: Default::default(),
+            passes: Vec::new(),
+            warnings: Vec::new(),
         })
     }
 
-    /// Runs the program, as the user would see it, and takes the time of each kernel.
-    pub fn time(&self) -> Result<Profile, NvidiaError> {
-        let (run, outcome) = self.run(&self.cupti, &[(PROFILE_SETTING, "")], None)?;
-        if run.processes.is_empty() && run.indirect.is_empty() {
-            return Err(match (run.failures.first(), outcome.failure(), &run.cupti) {
-                (Some(failure), ..) => NvidiaError::NothingRecorded(failure.clone()),
-                (_, Some(_), _) => NvidiaError::ProgramFailed(outcome),
-                (.., Some(_)) => NvidiaError::NoKernel,
-                (.., None) => NvidiaError::NoCuda,
-            });
-        }
-        if run.ended_abruptly {
-            self.pace.set(Pace::EachLaunch);
-        }
-        Profile::new(self.program, self.machine, run, outcome)
+    /// Removes the workload that the directory holds.
+    pub(super) fn clear(&self) -> Result<(), NvidiaError> {
+        Ok(output_directory::prepare(self.directory, true, is_workload_file)?)
     }
 
-    /// Reruns the program until it has given all `counters`. What cannot be had becomes a warning,
-    /// and what was collected stays.
-    pub fn count(&self, profile: &mut Profile, counters: &Counters) {
-        if profile.can_go_on()
-            && profile.timed().launches().next().is_some()
-            && let Err(error) = self.try_count(profile, counters)
-        {
-            let kept = if profile.passes() > 1 {
-                "some counters are missing"
-            } else {
-                "only times were recorded"
-            };
-            profile.warn(WarningKind::MissingData, format!("{kept}: {error}"));
-        }
-        profile.warn_of_gaps();
+    pub(super) fn unwritable(&self, error: io::Error) -> NvidiaError {
+        output_directory::OutputError::Unwritable(self.directory.into(), error).into()
     }
 
-    fn try_count(&self, profile: &mut Profile, counters: &Counters) -> Result<(), NvidiaError> {
-        // The program's own CUPTI is best, unless it is too old to see this driver's launches.
-        let own = profile.timed().cupti.as_deref().map(Cupti::open).transpose()?;
-        let own = own.filter(|own| own.cuda_major() >= self.cupti.cuda_major());
-        let cupti = own.as_ref().unwrap_or(&self.cupti);
-        self.machine.check_can_count(cupti)?;
-        let chip = cupti.chip_name(profile.gpu().ordinal)?;
-        let plan = plan::for_chip(cupti, &chip, counters)?;
-        let chip = chip.to_string_lossy();
-        if !plan.unavailable.is_empty() {
-            let message = format!("{chip} cannot count {}", plan.unavailable.join(", "));
-            profile.warn(WarningKind::MissingData, message);
-        }
-        self.run_passes(profile, cupti, &chip, &plan.passes)?;
-        if plan.matrix_passes.is_empty() || !profile.can_go_on() {
-            return Ok(());
-        }
-        if !profile.counted_any(TENSOR_ACTIVITY) {
-            profile.add_zeros(&plan.matrix_passes.concat(), TENSOR_ACTIVITY);
-            return Ok(());
-        }
-        (self.progress)(Step::TensorCores);
-        self.run_passes(profile, cupti, &chip, &plan.matrix_passes)
-    }
-
-    fn run_passes(
+    /// Writes the workload for the last time.
+    pub(super) fn conclude(
         &self,
-        profile: &mut Profile,
-        cupti: &Cupti,
-        chip: &str,
-        passes: &[Vec<String>],
-    ) -> Result<(), NvidiaError> {
-        let of = profile.passes() + passes.len();
-        for counters in passes {
-            (self.progress)(Step::Pass { number: profile.passes() + 1, of, counters });
-            let (mut run, mut outcome) = self.rerun(cupti, chip, counters)?;
-            if run.found_busy
-                && run.processes.len() > 1
-                && !outcome.interrupted
-                && self.pace.replace(Pace::TakingTurns) != Pace::TakingTurns
-            {
-                (self.progress)(Step::TakingTurns);
-                (run, outcome) = self.rerun(cupti, chip, counters)?;
-            }
-            let counted_none = run.launches().all(|launch| launch.values.is_empty());
-            if let Some(failure) =
-                run.failures.first().filter(|_| counted_none && profile.passes() == 1)
-            {
-                return Err(NvidiaError::Refused(failure.clone()));
-            }
-            profile.add_pass(counters, &run, outcome);
-            if !profile.can_go_on() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn rerun(
-        &self,
-        cupti: &Cupti,
-        chip: &str,
-        counters: &[String],
-    ) -> Result<(Run, Outcome), NvidiaError> {
-        let (names, pace) = (counters.join(" "), self.pace.get().name());
-        let settings = [(PROFILE_SETTING, &*names), (CHIP_SETTING, chip), (PACE_SETTING, pace)];
-        let output = tempfile::tempfile().map_err(NvidiaError::Scratch)?;
-        let (run, outcome) = self.run(cupti, &settings, Some(&output))?;
-        if outcome.failure().is_some() && !outcome.interrupted {
-            (self.progress)(Step::FailedOutput(&tail(output).unwrap_or_default()));
-        }
-        Ok((run, outcome))
-    }
-
-    /// A rerun's output goes to `output`, since the user has seen it already.
-    fn run(
-        &self,
-        cupti: &Cupti,
-        settings: &[(&str, &str)],
-        output: Option<&File>,
-    ) -> Result<(Run, Outcome), NvidiaError> {
-        let scratch = tempfile::tempdir().map_err(NvidiaError::Scratch)?;
-        let recording =
-            Recording::create(scratch.path(), settings).map_err(NvidiaError::Scratch)?;
-        let mut command = self.program.command();
-        command.env("CUDA_INJECTION64_PATH", self.runtime.path());
-        command.env(RECORDING_VARIABLE, recording.directory()).env(LIBRARY_VARIABLE, cupti.path());
-        if let Some(output) = output {
-            let copy = || output.try_clone().map_err(NvidiaError::Scratch);
-            command.stdout(copy()?).stderr(copy()?).stdin(self.rewound_input());
-        }
-        let outcome = launch::run(&mut command)?;
-        Ok((Run::read(&recording, outcome.pid).map_err(NvidiaError::Scratch)?, outcome))
-    }
-
-    fn rewound_input(&self) -> Stdio {
-        let rewound = self.input.as_ref().and_then(|(file, start)| {
-            let mut file = file.try_clone().ok()?;
-            file.seek(SeekFrom::Start(*start)).ok().map(|_| file)
-        });
-        rewound.map_or(Stdio::null(), Stdio::from)
+        profile: &Profile,
+        status: Option<&str>,
+    ) -> Result<Profiled, NvidiaError> {
+        workload::write(profile, self.directory, status, self.request.keep_passes)
+            .map_err(|error| self.unwritable(error))?;
+        Ok(Profiled { outcome: profile.outcome, gpu: profile.gpus[0].ordinal })
     }
 }
 
-fn tail(mut file: File) -> io::Result<String> {
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(OUTPUT_TAIL_BYTES)))?;
-    let mut bytes = Vec::new();
-    io::copy(&mut file, &mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+impl Planned {
+    pub(super) fn warn_of_unavailable(&self, profile: &mut Profile) {
+        if !self.plan.unavailable.is_empty() {
+            let (chip, names) = (&self.order.chip, self.plan.unavailable.join(", "));
+            profile.warn(format!("{chip} cannot count {names}"));
+        }
+    }
+}
+
+pub(super) fn check_has_kernels(finished: &Finished) -> Result<(), NvidiaError> {
+    let Finished { run, outcome, .. } = finished;
+    match (run.failures.first(), outcome.failure(), &run.cupti) {
+        _ if !run.launches.is_empty() => Ok(()),
+        (Some(failure), ..) => Err(NvidiaError::NothingRecorded(failure.clone())),
+        (_, Some(_), _) => Err(NvidiaError::ProgramFailed(*outcome)),
+        (.., Some(_)) => Err(NvidiaError::NoKernel),
+        (.., None) => Err(NvidiaError::NoCuda),
+    }
+}
+
+/// Why a run does not count as a whole one, to follow "the program".
+pub(super) fn early_end(outcome: Outcome) -> Option<String> {
+    if outcome.interrupted { Some("was interrupted".into()) } else { outcome.failure() }
+}
+
+/// A filter may match nothing because the program ended before it came to those launches.
+pub(super) fn blame(error: NvidiaError, outcome: Outcome) -> NvidiaError {
+    match error {
+        NvidiaError::NoMatch(_) if outcome.failure().is_some() => NvidiaError::FailedEarly(outcome),
+        error => error,
+    }
 }

@@ -7,43 +7,73 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use gable_model::demangled;
 use gable_wire::records::{
-    CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters, KernelLaunch, KernelLocalMemory,
-    KernelTimes, ProfileFinished,
+    CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters, KernelLaunch, KernelShape, KernelTimes,
+    LaunchCall, ProfileFinished, Rank,
 };
 use gable_wire::{Frame, ProcessImage, Record, Recording, StreamReader};
 
 use super::machine::explain;
 
-/// All that can be seen of a launch in every run.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Signature {
-    pub gpu: [u8; 16],
-    /// Mangled.
-    pub kernel: Arc<str>,
+/// How large a launch is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub dynamic_shared_bytes: u32,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Launch {
-    pub signature: Signature,
-    pub times: Option<KernelTimes>,
-    pub local_bytes: Option<u32>,
-    /// Empty if it was not counted.
-    pub values: Vec<f64>,
+/// What only the record of a kernel's times tells.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Resources {
+    pub static_shared_bytes: u32,
+    pub registers: u16,
 }
 
-/// The launches of each thread that made any, threads in the order they were created.
-pub(super) type Process = Vec<Vec<Launch>>;
+/// The values of one pass's counters.
+pub(super) type Values = Arc<[f64]>;
+
+#[derive(Clone, Debug)]
+pub(super) struct Sample {
+    pub pass: usize,
+    pub round: u32,
+    pub values: Values,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Launch {
+    /// Processes are numbered in order of rank, and then of creation.
+    pub process: usize,
+    /// Threads are numbered in order of creation. A kernel that a graph or another kernel launched
+    /// has none, and no `kind`.
+    pub thread: Option<usize>,
+    pub kind: u64,
+    pub gpu: [u8; 16],
+    /// Mangled.
+    pub symbol: Arc<str>,
+    /// As users see it.
+    pub name: Arc<str>,
+    pub shape: Shape,
+    pub in_range: bool,
+    pub span_ns: Option<(u64, u64)>,
+    pub resources: Option<Resources>,
+    pub local_bytes: Option<u32>,
+    pub sample: Option<Sample>,
+}
+
+impl Launch {
+    pub(super) fn duration_ns(&self) -> Option<u64> {
+        self.span_ns.map(|(start, end)| end - start)
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Run {
-    /// Those that launched kernels, in the order they were created.
-    pub processes: Vec<Process>,
-    /// Kernels that ran without a launch of their own, as in a graph.
-    pub indirect: Vec<Launch>,
+    /// One process after another, each in the order of its calls.
+    pub launches: Vec<Launch>,
+    /// For each process that ran kernels, how many of its threads launched some.
+    pub threads: Vec<usize>,
     /// The CUPTI of a process that used one.
     pub cupti: Option<PathBuf>,
     /// Whether a process with kernels ended without running its exit handlers.
@@ -54,14 +84,28 @@ pub(super) struct Run {
     pub failures: BTreeSet<String>,
 }
 
+/// A kernel's Kokkos label, or else its demangled name.
+pub(super) fn shown_name(label: &str, symbol: &str) -> Arc<str> {
+    if label.is_empty() { demangled(symbol).into() } else { label.into() }
+}
+
+/// A [`LaunchCall`], without its correlation id.
+#[derive(Clone, Default)]
+struct Call {
+    label: Arc<str>,
+    in_range: bool,
+}
+
 /// The records of one process, from all its streams.
 #[derive(Default)]
 struct Records {
+    rank: Option<u32>,
     devices: HashMap<u32, [u8; 16]>,
-    launches: BTreeMap<u32, Vec<(KernelLaunch, Arc<str>)>>,
+    calls: HashMap<u32, Call>,
+    /// With the thread and the symbol.
+    launches: Vec<(KernelLaunch, u32, Arc<str>)>,
     times: Vec<(KernelTimes, Arc<str>)>,
-    values: HashMap<u32, Vec<f64>>,
-    local_bytes: HashMap<u32, u32>,
+    samples: HashMap<u32, Sample>,
     finished: bool,
 }
 
@@ -74,7 +118,7 @@ impl Run {
         for path in recording.stream_paths()? {
             let read = StreamReader::open(&path).and_then(|mut stream| {
                 lost += stream.lost();
-                // Ids rise as processes and threads are created, until they wrap around.
+                // Ids rise as processes and threads are created, and then start again from low.
                 let ProcessImage { pid, start_ns } = stream.image();
                 let records = images.entry((pid.wrapping_sub(root_pid), start_ns)).or_default();
                 while let Some(frame) = stream.next_frame()? {
@@ -88,7 +132,10 @@ impl Run {
             let cause = recording.failure().map_or("CUPTI had no room".into(), |e| e.to_string());
             run.failures.insert(format!("{lost} records were lost: {cause}"));
         }
-        images.into_values().for_each(|records| run.add_process(records));
+        let mut processes = Vec::from_iter(images.into_values());
+        processes.retain(|records| !records.launches.is_empty() || !records.times.is_empty());
+        processes.sort_by_key(|records| records.rank);
+        processes.into_iter().for_each(|records| run.add_process(records));
         Ok(run)
     }
 
@@ -103,27 +150,30 @@ impl Run {
                 let message = frame.string(message)?.to_string();
                 self.failures.insert(explain(&gable_cupti::Error { code, message }));
             }
+            Rank::KIND => records.rank = Some(frame.decode::<Rank>()?.rank),
             CudaDevice::KIND => {
                 let CudaDevice { ordinal, uuid } = frame.decode()?;
                 records.devices.insert(ordinal, uuid);
             }
+            LaunchCall::KIND => records.add_call(frame, &frame.decode()?)?,
             KernelLaunch::KIND => {
                 let launch: KernelLaunch = frame.decode()?;
-                let name = frame.string(launch.name)?.clone();
-                records.launches.entry(thread).or_default().push((launch, name));
+                records.add_call(frame, &launch.call)?;
+                let symbol = frame.string(launch.shape.name)?.clone();
+                records.launches.push((launch, thread, symbol));
             }
             KernelTimes::KIND => {
                 let times: KernelTimes = frame.decode()?;
-                let name = frame.string(times.launch.name)?.clone();
-                records.times.push((times, name));
+                let symbol = frame.string(times.shape.name)?.clone();
+                records.times.push((times, symbol));
             }
             KernelCounters::KIND => {
-                let KernelCounters { correlation, values } = frame.decode()?;
-                records.values.insert(correlation, values);
-            }
-            KernelLocalMemory::KIND => {
-                let KernelLocalMemory { correlation, bytes_per_thread } = frame.decode()?;
-                records.local_bytes.insert(correlation, bytes_per_thread);
+                let KernelCounters { correlation, pass, round, values } = frame.decode()?;
+                // CUPTI reports no error for a pass that it did not count.
+                if values.iter().any(|value| value.is_finite()) {
+                    let sample = Sample { pass: pass as usize, round, values: values.into() };
+                    records.samples.insert(correlation, sample);
+                }
             }
             ProfileFinished::KIND => records.finished = true,
             _ => {}
@@ -132,43 +182,56 @@ impl Run {
     }
 
     fn add_process(&mut self, records: Records) {
-        let Records { devices, launches, times, mut values, local_bytes, finished } = records;
-        let signature = |launch: &KernelLaunch, kernel| Signature {
-            gpu: devices.get(&launch.device).copied().unwrap_or_default(),
-            kernel,
-            grid: launch.grid,
-            block: launch.block,
-            dynamic_shared_bytes: launch.dynamic_shared_bytes,
+        let Records { devices, calls, launches, times, mut samples, finished, .. } = records;
+        let threads = Vec::from_iter(BTreeSet::from_iter(launches.iter().map(|launch| launch.1)));
+        let (process, mut names) = (self.threads.len(), HashMap::new());
+        let mut describe = |correlation, shape: &KernelShape, symbol: Arc<str>| {
+            let Call { label, in_range } = calls.get(&correlation).cloned().unwrap_or_default();
+            let name = names.entry((label, symbol.clone()));
+            let name = name.or_insert_with_key(|(label, symbol)| shown_name(label, symbol)).clone();
+            let KernelShape { device, grid, block, dynamic_shared_bytes, .. } = *shape;
+            let shape = Shape { grid, block, dynamic_shared_bytes };
+            let gpu = devices.get(&device).copied().unwrap_or_default();
+            Launch { process, gpu, symbol, name, shape, in_range, ..Launch::default() }
         };
-        let mut places = HashMap::new();
-        let mut process = Process::new();
-        for (thread, launches) in launches.into_values().enumerate() {
-            let launches = launches.into_iter().enumerate().map(|(position, (launch, name))| {
-                places.insert(launch.correlation, (thread, position));
-                let values = values.remove(&launch.correlation).unwrap_or_default();
-                let local_bytes = local_bytes.get(&launch.correlation).copied();
-                Launch { signature: signature(&launch, name), times: None, local_bytes, values }
+
+        let (mut found, mut places) = (Vec::new(), HashMap::new());
+        for (KernelLaunch { call, shape, kind, local_bytes }, thread, symbol) in launches {
+            let launch = describe(call.correlation, &shape, symbol);
+            let (thread, sample) =
+                (threads.binary_search(&thread).ok(), samples.remove(&call.correlation));
+            places.insert(call.correlation, found.len());
+            found.push((call.correlation, Launch { thread, kind, local_bytes, sample, ..launch }));
+        }
+        for (times, symbol) in times {
+            let place = places.remove(&times.correlation).unwrap_or_else(|| {
+                found.push((times.correlation, describe(times.correlation, &times.shape, symbol)));
+                found.len() - 1
             });
-            process.push(launches.collect());
+            let KernelTimes { start_ns, end_ns, static_shared_bytes, registers_per_thread, .. } =
+                times;
+            let (_, launch) = &mut found[place];
+            launch.span_ns = (start_ns != 0 && end_ns >= start_ns).then_some((start_ns, end_ns));
+            launch.resources =
+                Some(Resources { static_shared_bytes, registers: registers_per_thread });
         }
-        for (times, name) in times {
-            match places.remove(&times.launch.correlation) {
-                Some((thread, position)) => process[thread][position].times = Some(times),
-                None => self.indirect.push(Launch {
-                    signature: signature(&times.launch, name),
-                    times: Some(times),
-                    ..Launch::default()
-                }),
-            }
-        }
-        if !process.is_empty() {
-            self.ended_abruptly |= !finished;
-            self.processes.push(process);
-        }
+        found.sort_by_key(|(correlation, launch)| (*correlation, launch.span_ns));
+        self.launches.extend(found.into_iter().map(|(_, launch)| launch));
+        self.threads.push(threads.len());
+        self.ended_abruptly |= !finished;
     }
 
-    /// The launches that the program made itself.
-    pub(super) fn launches(&self) -> impl Iterator<Item = &Launch> {
-        self.processes.iter().flatten().flatten()
+    pub(super) fn counted_any(&self) -> bool {
+        self.launches.iter().any(|launch| launch.sample.is_some())
+    }
+}
+
+impl Records {
+    fn add_call(&mut self, frame: &Frame<'_>, call: &LaunchCall) -> io::Result<()> {
+        let (label, in_range) = (frame.string(call.label)?, call.in_range);
+        if in_range || !label.is_empty() {
+            self.calls.insert(call.correlation, Call { label: label.clone(), in_range });
+        }
+        Ok(())
     }
 }

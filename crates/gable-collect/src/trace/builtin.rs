@@ -116,17 +116,7 @@ fn create_recording(settings: &Settings, raw: &Path) -> Result<Recording, Output
 }
 
 fn load_runtime(command: &mut Command, runtime: &Runtime, settings: &Settings) {
-    let mut preload = std::ffi::OsString::new();
-    for library in &settings.preload {
-        preload.extend([library.as_os_str(), ":".as_ref()]);
-    }
-    preload.push(runtime.preload_list());
-    command.env("LD_PRELOAD", preload).env("NVTX_INJECTION64_PATH", runtime.path());
-
-    // AddressSanitizer would refuse to start behind a preloaded library.
-    let mut options = std::ffi::OsString::from("verify_asan_link_order=0:");
-    options.extend(std::env::var_os("ASAN_OPTIONS"));
-    command.env("ASAN_OPTIONS", options);
+    runtime.preload_into(command, &settings.preload);
 }
 
 /// Runs a program with ROCTx at hand, as it would be in a trace, but records nothing.

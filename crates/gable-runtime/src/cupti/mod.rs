@@ -1,7 +1,9 @@
 //! The runtime inside a CUDA program. The driver loads it because `CUDA_INJECTION64_PATH` names it.
 
+mod choice;
 mod counters;
 mod profile;
+mod rotation;
 mod second_client;
 mod timeline;
 pub(crate) mod trace;
@@ -10,8 +12,8 @@ use std::ffi::c_int;
 use std::sync::Once;
 
 use gable_cupti::Error;
+use gable_wire::records::CuptiFailure;
 use gable_wire::records::timeline::TRACE_SETTING;
-use gable_wire::records::{CuptiFailure, PROFILE_SETTING};
 
 use crate::host::guard;
 use crate::recorder::{recording, with_stream};
@@ -26,8 +28,8 @@ pub extern "C" fn InitializeInjection() -> c_int {
 
 fn start() {
     let Some(recording) = recording() else { return };
-    if recording.setting(PROFILE_SETTING).is_some() {
-        report(profile::start(recording));
+    if let Some(order) = crate::scope::order() {
+        report(profile::start(order));
     } else if recording.setting(TRACE_SETTING).is_some() {
         trace::start(recording);
     }

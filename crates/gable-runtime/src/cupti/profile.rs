@@ -1,6 +1,6 @@
-//! One pass of `gable profile`: notes every kernel launch, and its times or its counters.
+//! One run of `gable profile`: notes every kernel launch, and its times or its counters.
 //!
-//! Launches are noted in the same way in every pass, so that the launcher can pair them.
+//! Launches are noted in the same way in every run, so that the launcher can pair them.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -11,24 +11,27 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use gable_cupti::activity::{Receiver, Record};
 use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS, Launch};
 use gable_cupti::driver::{Context, Driver};
-use gable_cupti::{Cupti, Result, layout};
-use gable_wire::Recording;
+use gable_cupti::layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as KERNEL_TIMES;
+use gable_cupti::timeline::GRAPH_LAUNCH;
+use gable_cupti::{Cupti, Result};
 use gable_wire::records::{
-    CHIP_SETTING, CudaDevice, CuptiLibrary, KernelLaunch, KernelLocalMemory, KernelTimes,
-    ProfileFinished,
+    CudaDevice, CuptiLibrary, KernelLaunch, KernelShape, KernelTimes, LaunchCall, ProfileFinished,
+    ProfileOrder,
 };
 
-use super::counters::Counters;
+use super::choice::{Candidate, Chooser};
+use super::counters::{Counted, Counters};
 use super::report;
+use super::rotation::Turn;
 use crate::host::guard;
 use crate::recorder::{fork_generation, recording, with_stream};
+use crate::scope;
 
 const CAPTURE_BEGINNINGS: [&str; 2] = ["cuStreamBeginCapture", "cuStreamBeginCaptureToGraph"];
 const CAPTURE_END: &str = "cuStreamEndCapture";
-const GRAPH_LAUNCH: &str = "cuGraphLaunch";
 const CONTEXT_ENDS: [&str; 4] =
     ["cuCtxDestroy", "cuGreenCtxDestroy", "cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxReset"];
-/// After these, times are saved, since the process may end without running its exit handlers.
+/// After these, results are saved, since the process may end without running its exit handlers.
 const WAITS: [&str; 4] =
     ["cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize", "cuMemcpyDtoH"];
 
@@ -36,24 +39,36 @@ unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
-struct Pass {
+struct Run {
     cupti: &'static Cupti,
-    driver: Driver,
+    driver: &'static Driver,
+    order: &'static ProfileOrder,
     /// CUDA does not survive a fork, so a child must leave all this alone.
     generation: u64,
     state: Mutex<State>,
 }
 
 struct State {
-    /// The contexts that have launched kernels, and their devices.
-    contexts: Vec<(Context, u32)>,
+    /// The contexts that have launched kernels.
+    places: Vec<Place>,
     /// Graph captures under way. Waiting for the GPU would break them.
     captures: u32,
-    /// Absent in the pass that takes times.
-    counters: Option<Counters>,
+    chooser: Chooser,
+    counters: Counters,
+    /// What the launch under way is counted for.
+    turn: Option<Turn>,
+    /// Off while counting, because it adds instructions to every kernel.
+    timing: bool,
 }
 
-static PASS: OnceLock<Pass> = OnceLock::new();
+#[derive(Clone, Copy)]
+struct Place {
+    context: Context,
+    device: u32,
+    uuid: [u8; 16],
+}
+
+static RUN: OnceLock<Run> = OnceLock::new();
 
 type Lock = MutexGuard<'static, State>;
 
@@ -65,29 +80,31 @@ thread_local! {
     static HELD: ManuallyDrop<Cell<Option<Lock>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
-pub(super) fn start(recording: &'static Recording) -> Result<()> {
-    // For counters the launcher has chosen, knowing which CUPTI the program brings.
-    let cupti: &Cupti = match recording.setting(CHIP_SETTING) {
-        Some(_) => Box::leak(Box::new(Cupti::named()?)),
-        None => Cupti::of_process()?,
+pub(super) fn start(order: &'static ProfileOrder) -> Result<()> {
+    let cupti = match Cupti::of_process()? {
+        own if own.cuda_major() >= order.cuda_major => own,
+        _ => Box::leak(Box::new(Cupti::named()?)),
     };
-    with_stream(|stream| {
-        let path = cupti.path().as_os_str().as_bytes().to_vec();
-        stream.write(&CuptiLibrary { path, version: cupti.version() });
+    let path = cupti.path().as_os_str().as_bytes().to_vec();
+    with_stream(|stream| stream.write(&CuptiLibrary { path }));
+    let driver = &*Box::leak(Box::new(Driver::open()?));
+    let state = Mutex::new(State {
+        places: Vec::new(),
+        captures: 0,
+        chooser: Chooser::new(order),
+        counters: Counters::new(cupti, driver, order),
+        turn: None,
+        timing: order.takes_times(),
     });
-    let counters = Counters::from_settings(cupti, recording);
-    let takes_times = counters.is_none();
-    let state = Mutex::new(State { contexts: Vec::new(), captures: 0, counters });
-    let driver = Driver::open()?;
-    PASS.get_or_init(|| Pass { cupti, driver, generation: fork_generation(), state });
+    RUN.get_or_init(|| Run { cupti, driver, order, generation: fork_generation(), state });
 
-    let waits: &[&str] = if takes_times { &WAITS } else { &[] };
+    let waits: &[&str] = if order.takes_times() { &WAITS } else { &[] };
     let graphs = [CAPTURE_END, GRAPH_LAUNCH];
     let functions = [&LAUNCH_FUNCTIONS[..], &CAPTURE_BEGINNINGS, &graphs, &CONTEXT_ENDS, waits];
-    cupti.subscribe(&functions.concat(), |call| enter(|pass| pass.observe(call)))?;
-    if takes_times {
+    cupti.subscribe(&functions.concat(), |call| enter(|run| run.observe(call)))?;
+    if order.takes_times() {
         let receiver = Receiver { record: write_times, dropped: count_dropped };
-        cupti.start_activity(&[layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL], receiver)?;
+        cupti.start_activity(&[KERNEL_TIMES], receiver)?;
     }
     finish_at_exit();
     Ok(())
@@ -96,35 +113,41 @@ pub(super) fn start(recording: &'static Recording) -> Result<()> {
 /// Handlers run last first, so this is repeated after NVIDIA's libraries have registered theirs.
 pub(super) fn finish_at_exit() {
     extern "C" fn finish() {
-        enter(Pass::finish);
+        enter(Run::finish);
     }
     atexit(finish);
 }
 
-fn enter(work: impl FnOnce(&'static Pass)) {
-    if let Some(pass) = PASS.get().filter(|pass| pass.generation == fork_generation())
+fn enter(work: impl FnOnce(&'static Run)) {
+    if let Some(run) = RUN.get().filter(|run| run.generation == fork_generation())
         && !BUSY.replace(true)
     {
-        guard((), || work(pass));
+        guard((), || work(run));
         BUSY.set(false);
     }
 }
 
-impl Pass {
+impl Run {
     fn lock(&'static self) -> Lock {
         let held = HELD.with(|held| held.take());
         held.unwrap_or_else(|| self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    fn counts(&self) -> bool {
+        !self.order.passes.is_empty()
+    }
+
     fn observe(&'static self, call: DriverCall<'_>) {
         if WAITS.contains(&call.function()) {
             if call.succeeded() {
+                // Another thread may be inside a launch, and will not be kept waiting for this.
+                self.state.try_lock().into_iter().for_each(|mut state| state.counters.pause());
                 report(self.cupti.flush_finished_activity());
             }
         } else if call.is_beginning() {
             let mut state = self.lock();
             self.before(call, &mut state);
-            if state.counters.is_some() {
+            if self.counts() {
                 HELD.with(|held| held.set(Some(state)));
             }
         } else {
@@ -137,57 +160,92 @@ impl Pass {
         if CONTEXT_ENDS.contains(&function) {
             return self.leave_contexts(state);
         }
-        let place = call.context().and_then(|context| self.locate(context, state));
-        if LAUNCH_FUNCTIONS.contains(&function) {
-            if let (Some((context, device)), Some(counters), 0) =
-                (place, &mut state.counters, state.captures)
-            {
-                counters.prepare(&self.driver, context, device);
+        state.turn = None;
+        match (self.locate(call, state), call.launch()) {
+            (Some(place), Some(launch)) if self.counts() && state.captures == 0 => {
+                state.turn = self.prepare(place, launch, state);
             }
-        } else {
-            // The range profiler would not tell a graph's kernels from the others.
-            state.counters.iter_mut().for_each(|counters| counters.pause(&self.driver));
-            state.captures += u32::from(CAPTURE_BEGINNINGS.contains(&function));
+            _ => {
+                // The range profiler gives a graph's kernels no values, and fails after one.
+                state.counters.pause();
+                state.captures += u32::from(CAPTURE_BEGINNINGS.contains(&function));
+            }
         }
+        let timing = self.order.takes_times() && state.turn.is_none();
+        if std::mem::replace(&mut state.timing, timing) != timing {
+            report(self.cupti.switch_activity(KERNEL_TIMES, timing));
+        }
+    }
+
+    /// Turns the counters on or off for a launch.
+    fn prepare(&self, place: Place, launch: Launch<'_>, state: &mut State) -> Option<Turn> {
+        let State { chooser, counters, .. } = state;
+        let candidate = Candidate::new(launch, place.uuid, self.order);
+        let turn = chooser.turn(&candidate, counters.uses_matrix(candidate.kind));
+        let turn = turn.filter(|&turn| counters.prepare(place.context, place.device, turn));
+        if turn.is_none() {
+            counters.stand_aside(place.device);
+        }
+        turn
     }
 
     fn after(&self, call: DriverCall<'_>, state: &mut State) {
-        let function = call.function();
+        let (function, correlation) = (call.function(), call.correlation());
         if function == CAPTURE_END || (CAPTURE_BEGINNINGS.contains(&function) && !call.succeeded())
         {
             state.captures = state.captures.saturating_sub(1);
+        } else if function == GRAPH_LAUNCH {
+            with_stream(|stream| {
+                let label = stream.intern(&scope::label());
+                stream.write(&LaunchCall { correlation, label, in_range: scope::is_in_range() });
+            });
         } else if let Some(launch) = call.launch().filter(|_| call.succeeded())
             && !(state.captures > 0 && self.driver.is_capturing(launch.stream))
-            && let Some((context, device)) = call.context().and_then(|c| self.locate(c, state))
+            && let Some(place) = self.locate(call, state)
         {
-            write_launch(call.correlation(), device, launch);
-            if let Some(counters) = &mut state.counters {
-                counters.launched(&self.driver, context, call.correlation());
-            } else if let Ok(bytes_per_thread) = self.driver.local_bytes(launch.function, device) {
-                let local = KernelLocalMemory { correlation: call.correlation(), bytes_per_thread };
-                with_stream(|stream| stream.write(&local));
+            let candidate = Candidate::new(launch, place.uuid, self.order);
+            self.write_launch(correlation, place.device, &candidate);
+            state.chooser.launched(&candidate, state.turn);
+            if let Some(Turn { round, .. }) = state.turn.take() {
+                let counted = Counted { correlation, kind: candidate.kind, round };
+                state.counters.launched(place.context, counted);
             }
         }
     }
 
-    /// The device of the calling thread's context.
-    fn locate(&self, context: Context, state: &mut State) -> Option<(Context, u32)> {
-        if let Some(known) = state.contexts.iter().find(|(known, _)| *known == context) {
+    fn write_launch(&self, correlation: u32, device: u32, candidate: &Candidate<'_>) {
+        let Launch { function, name, grid, block, dynamic_shared_bytes, .. } = candidate.launch;
+        let asked = self.order.takes_times().then(|| self.driver.local_bytes(function, device));
+        with_stream(|stream| {
+            let (name, label) = (stream.intern(name.to_bytes()), stream.intern(&candidate.label));
+            stream.write(&KernelLaunch {
+                call: LaunchCall { correlation, label, in_range: candidate.in_range },
+                shape: KernelShape { device, name, grid, block, dynamic_shared_bytes },
+                kind: candidate.kind,
+                local_bytes: asked.and_then(Result::ok),
+            });
+        });
+    }
+
+    /// The calling thread's context and its device.
+    fn locate(&self, call: DriverCall<'_>, state: &mut State) -> Option<Place> {
+        let context = call.context()?;
+        if let Some(known) = state.places.iter().find(|place| place.context == context) {
             return Some(*known);
         }
-        let ordinal = report(self.driver.current_device())?;
-        let uuid = report(self.driver.uuid(ordinal))?;
-        with_stream(|stream| stream.write(&CudaDevice { ordinal, uuid }));
-        state.contexts.push((context, ordinal));
-        Some((context, ordinal))
+        let device = report(self.driver.current_device())?;
+        let uuid = report(self.driver.uuid(device))?;
+        with_stream(|stream| stream.write(&CudaDevice { ordinal: device, uuid }));
+        state.places.push(Place { context, device, uuid });
+        state.places.last().copied()
     }
 
     /// Saves everything and forgets every context, since one of them may be about to go.
     fn leave_contexts(&self, state: &mut State) {
-        state.counters.iter_mut().for_each(|counters| counters.release(&self.driver));
-        let contexts = std::mem::take(&mut state.contexts);
-        if state.counters.is_none() && state.captures == 0 {
-            for (context, _) in contexts {
+        state.counters.release();
+        let places = std::mem::take(&mut state.places);
+        if self.order.takes_times() && state.captures == 0 {
+            for Place { context, .. } in places {
                 // A fault in a kernel is the program's to report.
                 let _ = self.driver.within(context, || self.driver.synchronize());
             }
@@ -198,34 +256,18 @@ impl Pass {
     fn finish(&'static self) {
         let mut state = self.lock();
         self.leave_contexts(&mut state);
-        match &mut state.counters {
-            Some(counters) => counters.count_no_more(),
-            None => drop(report(self.cupti.flush_all_activity())),
+        state.counters.count_no_more();
+        if self.order.takes_times() {
+            report(self.cupti.flush_all_activity());
         }
         with_stream(|stream| stream.write(&ProfileFinished { pid: std::process::id() }));
     }
 }
 
-fn write_launch(correlation: u32, device: u32, launch: Launch<'_>) {
-    with_stream(|stream| {
-        let Launch { name, grid, block, dynamic_shared_bytes, .. } = launch;
-        let name = stream.intern(name.to_bytes());
-        stream.write(&KernelLaunch {
-            correlation,
-            device,
-            name,
-            grid,
-            block,
-            dynamic_shared_bytes,
-        });
-    });
-}
-
 fn write_times(record: Record<'_>) {
     let Some((kernel, name)) = record.kernel() else { return };
     with_stream(|stream| {
-        let launch = KernelLaunch {
-            correlation: kernel.correlationId,
+        let shape = KernelShape {
             device: kernel.deviceId,
             name: stream.intern(name.to_bytes()),
             grid: [kernel.gridX, kernel.gridY, kernel.gridZ],
@@ -233,13 +275,12 @@ fn write_times(record: Record<'_>) {
             dynamic_shared_bytes: kernel.dynamicSharedMemory,
         };
         stream.write(&KernelTimes {
-            launch,
+            correlation: kernel.correlationId,
+            shape,
             start_ns: kernel.start,
             end_ns: kernel.end,
             static_shared_bytes: kernel.staticSharedMemory,
-
             registers_per_thread: kernel.registersPerThread,
-            in_graph: kernel.graphId != 0,
         });
     });
 }

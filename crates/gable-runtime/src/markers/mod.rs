@@ -11,6 +11,7 @@ use gable_wire::records::markers::{Mark, Pop, Push, Start, Stop, ThreadName};
 
 use crate::pause::is_collecting;
 use crate::recorder::{notice, with_stream};
+use crate::scope::{self, Nest};
 
 /// A thread's pushed ranges. Their names and times are in the stream alone.
 #[derive(Clone, Copy)]
@@ -47,6 +48,8 @@ fn push(name: &[u8]) -> i32 {
             let name = stream.intern(name);
             stream.write(&Push { time: stream.ticks(), name, depth: depth as u16 });
         });
+    } else {
+        scope::push(Nest::Markers, name);
     }
     depth
 }
@@ -63,6 +66,8 @@ fn pop() -> i32 {
     STACK.set(Stack { depth, recorded_depth: recorded_depth.min(depth) });
     if depth < recorded_depth {
         with_stream(|stream| stream.write(&Pop { time: stream.ticks(), depth: depth as u16 }));
+    } else {
+        scope::pop(Nest::Markers);
     }
     depth
 }
@@ -87,6 +92,8 @@ pub(crate) fn start(name: &[u8]) -> u64 {
             let name = stream.intern(name);
             stream.write(&Start { time: stream.ticks(), name, id });
         });
+    } else {
+        scope::start(id, name);
     }
     id
 }
@@ -94,6 +101,8 @@ pub(crate) fn start(name: &[u8]) -> u64 {
 pub(crate) fn stop(id: u64) {
     if id % 2 == 1 {
         with_stream(|stream| stream.write(&Stop { time: stream.ticks(), id }));
+    } else {
+        scope::stop(id);
     }
 }
 

@@ -12,6 +12,7 @@ use crate::host::{c_text, guard};
 use crate::markers;
 use crate::pause::is_collecting;
 use crate::recorder::with_stream;
+use crate::scope::{self, Nest};
 
 /// The name of a memory space.
 #[repr(C)]
@@ -97,11 +98,18 @@ macro_rules! bracket {
             // They nest on their thread, so the id is not needed.
             id.into_iter().for_each(|id| *id = 0);
             // SAFETY: the header asks for a string.
-            enter(Subject::$subject, unsafe { c_text(name) }, device.into());
+            let name = unsafe { c_text(name) };
+            enter(Subject::$subject, name, device.into());
+            if Subject::$subject != Subject::KokkosFence {
+                guard((), || scope::begin_kernel(name));
+            }
         }
 
         #[unsafe(no_mangle)]
         extern "C" fn $end(_id: u64) {
+            if Subject::$subject != Subject::KokkosFence {
+                guard((), scope::end_kernel);
+            }
             leave(Subject::$subject);
         }
     )+};
@@ -117,11 +125,14 @@ bracket! {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn kokkosp_push_profile_region(name: *const c_char) {
     // SAFETY: the header asks for a string.
-    enter(Subject::KokkosRegion, unsafe { c_text(name) }, 0);
+    let name = unsafe { c_text(name) };
+    enter(Subject::KokkosRegion, name, 0);
+    guard((), || scope::push(Nest::KokkosRegions, name));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_pop_profile_region() {
+    scope::pop(Nest::KokkosRegions);
     leave(Subject::KokkosRegion);
 }
 

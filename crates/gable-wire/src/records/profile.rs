@@ -1,18 +1,20 @@
-//! A pass of `gable profile` on an NVIDIA GPU. Correlation ids and ordinals hold within a process.
+//! A run of `gable profile` on an NVIDIA GPU. Correlation ids and ordinals hold within a process.
 
-use crate::{StringId, record};
+use std::{fs, io};
 
-/// The setting that makes a recording a pass of a profile: its counters, with spaces between.
-pub const PROFILE_SETTING: &str = "profile.counters";
-/// The chip that the counters are for. The pass that takes times has none.
-pub const CHIP_SETTING: &str = "profile.chip";
-/// The name of the pass's [`Pace`].
-pub const PACE_SETTING: &str = "profile.pace";
+use crate::{Field, Recording, StringId, record};
+
+const ORDER_FILE: &str = "profile.order";
+
+/// A socket in the recording's directory. Given a kernel's label, a zero byte and its mangled name,
+/// the launcher answers with one byte, which is 1 if the kernel is selected.
+pub const NAMES_SOCKET: &str = "names";
 
 /// When a process saves what it has counted. Each is slower than the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pace {
     /// After a batch of launches, and at exit.
+    #[default]
     Batches,
     /// After each launch, for a process that ends without running its exit handlers.
     EachLaunch,
@@ -21,30 +23,81 @@ pub enum Pace {
 }
 
 impl Pace {
-    /// Its value in [`PACE_SETTING`].
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Batches => "batches",
-            Self::EachLaunch => "each-launch",
-            Self::TakingTurns => "taking-turns",
-        }
+    pub(crate) fn from_number(number: u8) -> Self {
+        [Self::Batches, Self::EachLaunch].get(number as usize).copied().unwrap_or(Self::TakingTurns)
+    }
+}
+
+impl ProfileOrder {
+    /// Makes `recording` a run of a profile.
+    pub fn write(&self, recording: &Recording) -> io::Result<()> {
+        let mut bytes = vec![0; self.size()];
+        self.encode(&mut &mut bytes[..]);
+        // Markers then only tell where launches are, and leave no records.
+        recording.set_suspended(true);
+        fs::write(recording.directory().join(ORDER_FILE), bytes)
     }
 
-    /// The reverse of [`Self::name`].
-    pub fn named(name: &str) -> Option<Self> {
-        [Self::Batches, Self::EachLaunch, Self::TakingTurns]
-            .into_iter()
-            .find(|it| it.name() == name)
+    /// `None` unless `recording` is a run of a profile.
+    pub fn read(recording: &Recording) -> Option<Self> {
+        Self::decode(&mut &fs::read(recording.directory().join(ORDER_FILE)).ok()?[..])
+    }
+
+    /// Whether kernels are timed: all of them, or in a rotation those that are not counted.
+    pub fn takes_times(&self) -> bool {
+        self.passes.is_empty() || self.rotation.is_some()
     }
 }
 
 record! {
+    /// What the launcher wants of a run. It is a file of the recording, and in no stream.
+    ProfileOrder = 40 {
+        /// The name of the range that [`LaunchCall::in_range`] is about.
+        range: Option<String>,
+        /// Whether [`KernelLaunch::kind`] depends on the launch's shape.
+        by_shape: bool,
+        /// The counters of each pass: none in the run for times, and one pass in a rerun.
+        passes: Vec<Vec<String>>,
+        /// The chip that they are for.
+        chip: String,
+        /// A CUPTI of an older CUDA than this would count nothing.
+        cuda_major: u32,
+        /// When counts are saved.
+        pace: Pace,
+        /// The launches that a rerun counts.
+        listed: Vec<ListedLaunches>,
+        /// Present if the runtime chooses launches itself, for all the passes.
+        rotation: Option<Rotation>,
+    }
+
+    /// Launches of one kind.
+    ListedLaunches = 41 {
+        /// Their [`KernelLaunch::kind`].
+        kind: u64,
+        /// The first and last of each stretch, ascending. Each thread numbers its own from 0.
+        places: Vec<[u64; 2]>,
+    }
+
+    /// Which launches may take passes in turn. An empty list of stretches allows all.
+    Rotation = 42 {
+        /// Whether to ask at [`NAMES_SOCKET`] about each kernel.
+        asks_names: bool,
+        /// First and last places among the launches of the process, from 0.
+        dispatches: Vec<[u64; 2]>,
+        /// First and last places among the launches of the kernel, from 1.
+        iterations: Vec<[u64; 2]>,
+        /// The one device to count on.
+        gpu: Option<[u8; 16]>,
+        /// How many passes every kernel needs.
+        common_passes: u32,
+        /// The others are for kernels in which this counter is above zero.
+        matrix_activity: String,
+    }
+
     /// The CUPTI that the process uses.
     CuptiLibrary = 32 {
         /// Its file.
         path: Vec<u8>,
-        /// What `cuptiGetVersion` gave.
-        version: u32,
     }
 
     /// A call of CUPTI or the driver failed.
@@ -63,10 +116,18 @@ record! {
         uuid: [u8; 16],
     }
 
-    /// The thread launched a kernel, outside any graph.
-    KernelLaunch = 35 {
-        /// Ties times and counters to the launch.
+    /// A call that launched something. In a stream on its own, it launched a graph.
+    LaunchCall = 39 {
+        /// Ties times and counters to the call.
         correlation: u32,
+        /// That of the Kokkos kernel around it, or empty.
+        label: StringId,
+        /// Whether [`ProfileOrder::range`] was open.
+        in_range: bool,
+    }
+
+    /// A kernel, and where and how large it runs.
+    KernelShape = 43 {
         /// The device's ordinal.
         device: u32,
         /// Mangled.
@@ -79,10 +140,24 @@ record! {
         dynamic_shared_bytes: u32,
     }
 
+    /// The thread launched a kernel, outside any graph.
+    KernelLaunch = 35 {
+        /// How.
+        call: LaunchCall,
+        /// What.
+        shape: KernelShape,
+        /// A hash of its GPU, name, label and perhaps shape, which is the same in every run.
+        kind: u64,
+        /// Stack and spilled registers of a thread. Only runs that take times ask.
+        local_bytes: Option<u32>,
+    }
+
     /// A kernel ran.
     KernelTimes = 36 {
-        /// The kernels of a graph share the correlation id of the graph's launch.
-        launch: KernelLaunch,
+        /// The kernels of a graph share that of the graph's launch.
+        correlation: u32,
+        /// What ran.
+        shape: KernelShape,
         /// On CUPTI's clock; 0 if it is not known.
         start_ns: u64,
         /// Likewise.
@@ -91,24 +166,18 @@ record! {
         static_shared_bytes: u32,
         /// As compiled.
         registers_per_thread: u16,
-        /// Whether a graph launched it.
-        in_graph: bool,
     }
 
     /// What was counted for one launch.
     KernelCounters = 37 {
         /// The launch's.
         correlation: u32,
-        /// In the order of [`PROFILE_SETTING`]; NaN where CUPTI had no value.
+        /// Which of [`ProfileOrder::passes`].
+        pass: u32,
+        /// A rotation goes through the passes again in each round.
+        round: u32,
+        /// In the order of the pass; NaN where CUPTI had no value.
         values: Vec<f64>,
-    }
-
-    /// The local memory of a launch's kernel.
-    KernelLocalMemory = 39 {
-        /// The launch's.
-        correlation: u32,
-        /// Stack and spilled registers.
-        bytes_per_thread: u32,
     }
 
     /// The process ran its exit handlers, so it saved everything.

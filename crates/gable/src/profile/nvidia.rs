@@ -1,8 +1,6 @@
 //! `profile` on NVIDIA GPUs.
 
-use anyhow::Context;
-use gable_collect::nvidia::{Machine, NvidiaError, Profile, Profiler, Step};
-use gable_collect::output_directory;
+use gable_collect::nvidia::{CounterSource, Machine, NvidiaError, Profiled, Profiler, Step};
 use gable_collect::profile::{Counters, Plan};
 
 use super::{Collected, Job};
@@ -14,29 +12,27 @@ pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
 
 /// Runs the program, and writes the workload.
 pub fn collect(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
-    let Job { program, directory, request, .. } = job;
-    request.allow_only(&[], "NVIDIA GPUs")?;
-    let profiler = Profiler::new(program, machine, &show)?;
-    eprintln!("pass 1: kernel times");
-    let mut profile = match profiler.time() {
-        Ok(profile) => profile,
-        Err(error @ NvidiaError::ProgramFailed(outcome)) => {
-            return Ok(Collected::ProgramFailed(outcome, error.into()));
+    let Job { program, directory, request, .. } = *job;
+    let counters: CounterSource = &|arch| Ok(job.counters.on(arch)?);
+    match (Profiler { program, machine, request, counters, directory, progress: &show }).run() {
+        Ok(Profiled { outcome, gpu }) => Ok(Collected::Workload { outcome, gpu }),
+        Err(error @ (NvidiaError::ProgramFailed(outcome) | NvidiaError::FailedEarly(outcome))) => {
+            Ok(Collected::ProgramFailed(outcome, error.into()))
         }
-        Err(error @ NvidiaError::NoCuda) => return Ok(Collected::NoGpuWork(error.into())),
-        Err(error) => return Err(error.into()),
-    };
-    let counters = job.counters.on(&profile.gpu().device.arch)?;
-    profiler.count(&mut profile, &counters);
-
-    output_directory::prepare(directory, true, Profile::owns)?;
-    (profile.write(directory, &request.blocks))
-        .with_context(|| format!("cannot write to {}", directory.display()))?;
-    Ok(Collected::Workload { outcome: profile.outcome(), gpu: profile.gpu().ordinal })
+        Err(error @ NvidiaError::NoCuda) => Ok(Collected::NoGpuWork(error.into())),
+        Err(error) => Err(error.into()),
+    }
 }
 
 fn show(step: Step<'_>) {
     match step {
+        Step::Times => eprintln!("pass 1: kernel times"),
+        Step::Multiplexing(1) => eprintln!("one run: kernel times and 1 pass, in turn"),
+        Step::Multiplexing(passes) => {
+            eprintln!("one run: kernel times and {passes} passes, in turn")
+        }
+        Step::Resuming(passes) => eprintln!("resuming, with {passes} of the passes done"),
+        Step::AlreadyComplete => eprintln!("the profile is complete, so nothing is run"),
         Step::Pass { number, of, counters } => super::show_pass(number, of, counters.len()),
         Step::TensorCores => {
             eprintln!("kernels use tensor cores, whose operations take more passes")

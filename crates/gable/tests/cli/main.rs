@@ -8,6 +8,7 @@ mod differences;
 mod exports;
 mod memory_chart;
 mod nvidia;
+mod nvidia_requests;
 mod omniperf1;
 mod page;
 mod pc_sampling;

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use gable_formats::manifest::Manifest;
-use gable_testkit::project_root;
+use gable_testkit::{nvidia_packages, prerequisite, project_root};
 use tempfile::TempDir;
 
 use crate::{gable, stdout_of};
@@ -35,6 +35,15 @@ pub fn manifest(workload: &Path) -> Manifest {
     Manifest::read(workload).unwrap().unwrap()
 }
 
+/// Where NVIDIA's header for NVTX is, if a test may use it.
+pub fn nvtx_headers() -> Option<PathBuf> {
+    let installations = nvidia_packages()?;
+    let packages = installations.iter().flat_map(|root| root.join("nvidia").read_dir().unwrap());
+    let mut includes = packages.map(|package| package.unwrap().path().join("include"));
+    let include = includes.find(|include| include.join("nvtx3").is_dir());
+    prerequisite("NVTX in GABLE_TEST_NVIDIA_PACKAGES", include)
+}
+
 /// The directory with the stand-in's libraries and its program, `app`.
 fn build() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
@@ -50,7 +59,12 @@ fn build() -> &'static Path {
         let library = "-std=c++17 -shared -fPIC -Wl,-soname,libcuda.so.1 -ldl -o libcuda.so.1";
         compile("c++", "modules.cpp", "-std=c++17 -fPIC -c");
         compile("c++", "library.cpp", &format!("modules.o {library}"));
-        compile("cc", "program.c", "libcuda.so.1 -o app");
+        let nvtx = nvtx_headers().map(|path| format!(" -DWITH_NVTX -isystem {}", path.display()));
+        compile(
+            "cc",
+            "program.c",
+            &format!("libcuda.so.1 -ldl -o app{}", nvtx.unwrap_or_default()),
+        );
         // One file under both names, so that the two halves share their state.
         let _ = std::os::unix::fs::symlink("libcuda.so.1", built.join("libcupti.so.13"));
         built

@@ -21,13 +21,13 @@ fn profile(machine: &StandIn, script: &str) -> Command {
 }
 
 /// A script that runs `first` once, and `later` in every rerun.
-fn changing(first: &str, later: &str) -> String {
+pub fn changing(first: &str, later: &str) -> String {
     format!("if [ -e ran ]; then {later}; else touch ran; {first}; fi")
 }
 
 /// Checks that the rows in `out` are these rows of the example; a negative one has no counters.
 #[track_caller]
-fn assert_rows(machine: &StandIn, expected: &[i32]) {
+pub fn assert_rows(machine: &StandIn, expected: &[i32]) {
     let facts = |row: &Row, counted: bool| {
         let reads = row.get(DRAM_READS).filter(|_| counted).cloned().unwrap_or_default();
         (row["Kernel_Name"].clone(), row["End_Timestamp"].clone(), reads)
@@ -69,7 +69,7 @@ fn the_example_has_the_work_that_its_source_says() {
 fn launches_keep_their_counters_over_several_batches() {
     let machine = StandIn::new();
     stdout_of(&mut profile(&machine, "./app all all all"));
-    assert_rows(&machine, &Vec::from_iter((0..90).map(|row| row / 3)));
+    assert_rows(&machine, &Vec::from_iter((0..90).map(|row| row % 30)));
     assert_eq!(manifest(&machine.path("out")).passes.len(), 2);
 }
 
@@ -80,7 +80,7 @@ fn programs_of_every_habit_are_counted() {
         "./app 0 1 reset 2",
         "./app 0 1 2 wait _exit",
         "./app 0; ./app 1 2",
-        "./app 0 '!./app 1' 2",
+        "./app 0 1 '!./app 2'",
         "./app 0 & ./app 1 2; wait",
     ] {
         let machine = StandIn::new();

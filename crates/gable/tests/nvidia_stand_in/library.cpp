@@ -1,8 +1,13 @@
 // Stands in for both libcuda and CUPTI, and replays launches that an H100 ran.
 //
-// STAND_IN_REPLAY names the table to replay, and STAND_IN_FAULT a way to misbehave. Like the real
-// libraries it keeps records until they are flushed, knows ranges by their order alone, and lets a
-// wait spoil a graph capture. Structures are reached by offset, apart from gable's declarations.
+// STAND_IN_REPLAY names the table to replay, STAND_IN_FAULT a way to misbehave, STAND_IN_GPUS
+// adds a second device, and STAND_IN_LOG a file for a line on each launch that is counted.
+// Structures are reached by offset, apart from gable's declarations. As was seen on that GPU:
+// - records wait until they are flushed, and ranges are known by their order alone;
+// - a wait spoils a graph capture, and a graph spoils the ranges around it;
+// - a profiler keeps its first schedule, and each start counts the next pass of that. A counter
+//   of any other pass is NaN, with no error;
+// - a kernel that is timed runs more instructions.
 
 #include <algorithm>
 #include <cmath>
@@ -17,6 +22,7 @@
 #include <sstream>
 #include <string>
 #include <sys/file.h>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -30,7 +36,21 @@ struct Kernel {
 
 struct Execution {
     const Kernel *kernel;
-    uint32_t correlation, graph;
+    uint32_t correlation, graph, device;
+};
+
+struct Range {
+    const Kernel *kernel;
+    size_t pass;
+    bool timed;
+};
+
+struct Profiler {
+    std::vector<size_t> schedule;
+    size_t starts = 0, capacity = 0;
+    char *data = nullptr;
+    bool reserved = false, counting = false, spoiled = false;
+    std::vector<Range> ranges;
 };
 
 struct State {
@@ -40,12 +60,12 @@ struct State {
     std::set<uint32_t> enabled;
     void (*lend)(char **, size_t *, size_t *) = nullptr;
     void (*receive)(void *, uint32_t, char *, size_t, size_t) = nullptr;
-    uint32_t correlation = 0;
+    uint32_t correlation = 0, device = 0;
     std::vector<Execution> unflushed;
-    bool tracing = false, running = false, capturing = false, counting = false, reserved = false;
-    std::vector<const Kernel *> graph, ranges;
-    size_t capacity = 0;
-    char *data = nullptr;
+    bool tracing = false, running = false, capturing = false;
+    std::vector<const Kernel *> graph;
+    // A device's context and its profiler object are both the address of its entry.
+    Profiler profilers[2];
     int table = open(std::getenv("STAND_IN_REPLAY"), O_RDONLY | O_CLOEXEC);
 };
 
@@ -99,7 +119,7 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
     at<void *>(data, 16) = arguments;
     at<int *>(data, 24) = &result;
     at<const char *>(data, 32) = symbol;
-    at<void *>(data, 40) = &state;
+    at<void *>(data, 40) = &state.profilers[state.device];
     const uint32_t correlation = at<uint32_t>(data, 64) = ++state.correlation;
     for (uint32_t site : {0, 1}) {
         if (site == 1)
@@ -114,10 +134,18 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
 void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
     state.running = true;
     if (state.tracing)
-        state.unflushed.push_back({kernel, correlation, graph});
-    if (state.counting)
-        state.ranges.push_back(kernel);
+        state.unflushed.push_back({kernel, correlation, graph, state.device});
+    Profiler &profiler = state.profilers[state.device];
+    if (!profiler.counting)
+        return;
+    profiler.spoiled |= graph;
+    const size_t pass = profiler.schedule[(profiler.starts - 1) % profiler.schedule.size()];
+    profiler.ranges.push_back({kernel, fault("no-values") ? 0 : pass, state.tracing});
+    if (const char *log = std::getenv("STAND_IN_LOG"))
+        std::ofstream(log, std::ios::app) << kernel - state.kernels.data() << '\n';
 }
+
+Profiler &profiler_of(void *parameters) { return *at<Profiler *>(parameters, 16); }
 
 void write_record(char *record, const Execution &execution) {
     const Kernel &kernel = *execution.kernel;
@@ -125,6 +153,7 @@ void write_record(char *record, const Execution &execution) {
     at<uint16_t>(record, 6) = kernel.registers;
     at<uint64_t>(record, 16) = state.running ? 0 : kernel.start;
     at<uint64_t>(record, 24) = state.running ? 0 : kernel.end;
+    at<uint32_t>(record, 40) = execution.device;
     const uint32_t shape[] = {kernel.blocks, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes};
     std::memcpy(record + 52, shape, sizeof shape);
     at<uint32_t>(record, 92) = execution.correlation;
@@ -153,13 +182,15 @@ int cuGetErrorName(int code, const char **name) {
     return *name = code == 100 ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_UNKNOWN", 0;
 }
 int cuDriverGetVersion(int *version) { return *version = 13000, 0; }
-int cuDeviceGetCount(int *count) { return *count = 1, 0; }
+int cuDeviceGetCount(int *count) { return *count = std::getenv("STAND_IN_GPUS") ? 2 : 1, 0; }
 int cuDeviceGetName(char *name, int, int) { return std::strcpy(name, "NVIDIA H100 80GB HBM3"), 0; }
-int cuDeviceGetUuid_v2(char *uuid, int) { return std::memset(uuid, 7, 16), 0; }
-int cuCtxGetDevice(int *device) { return *device = 0, 0; }
+int cuDeviceGetUuid_v2(char *uuid, int device) { return std::memset(uuid, 7 + device, 16), 0; }
+int cuCtxGetDevice(int *device) { return *device = state.device, 0; }
 int cuCtxPushCurrent_v2(void *) { return 0; }
 int cuCtxPopCurrent_v2(void **) { return 0; }
-int cuDevicePrimaryCtxRetain(void **context, int) { return *context = &state, 0; }
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+    return *context = &state.profilers[device], 0;
+}
 int cuDevicePrimaryCtxRelease_v2(int) { return 0; }
 int cuStreamIsCapturing(void *, int *status) { return *status = state.capturing, 0; }
 
@@ -185,9 +216,13 @@ int cuCtxSynchronize() {
 
 size_t standInKernels() { return state.kernels.size(); }
 
-int standInLaunch(size_t row, bool valid) {
+void standInSetDevice(uint32_t device) { state.device = device; }
+
+// With `more_blocks`, it is the row's kernel in another shape.
+int standInLaunch(size_t row, bool valid, uint32_t more_blocks) {
     const Kernel &kernel = state.kernels.at(row);
-    alignas(8) uint32_t arguments[14] = {0, 0, kernel.blocks, 1, 1, kernel.threads, 1, 1};
+    alignas(8)
+        uint32_t arguments[14] = {0, 0, kernel.blocks + more_blocks, 1, 1, kernel.threads, 1, 1};
     at<const Kernel *>(arguments, 0) = &kernel;
     const auto launch = [&](uint32_t correlation) {
         if (valid && state.capturing)
@@ -213,7 +248,9 @@ int standInLaunchGraph() {
 }
 
 int standInReset() {
-    return traced(Reset, [](uint32_t) { return state.reserved ? std::abort(), 1 : 0; });
+    return traced(Reset, [](uint32_t) {
+        return state.profilers[state.device].reserved ? std::abort(), 1 : 0;
+    });
 }
 
 // CUPTI: callbacks and activity.
@@ -237,6 +274,7 @@ int cuptiActivityRegisterCallbacks(decltype(state.lend) lend, decltype(state.rec
 }
 
 int cuptiActivityEnable(int kind) { return state.tracing |= kind == 10, 0; }
+int cuptiActivityDisable(int kind) { return state.tracing &= kind != 10, 0; }
 int cuptiActivityGetNumDroppedRecords(void *, uint32_t, size_t *count) { return *count = 0, 0; }
 
 int cuptiActivityGetNextRecord(char *buffer, size_t used, char **record) {
@@ -264,11 +302,14 @@ int cuptiProfilerInitialize(void *) { return 0; }
 int cuptiDeviceGetChipName(void *p) { return at<const char *>(p, 24) = "GH100", 0; }
 int cuptiProfilerHostInitialize(void *p) { return at<Passes *>(p, 40) = new Passes, 0; }
 int cuptiProfilerHostDeinitialize(void *p) { return delete at<Passes *>(p, 16), 0; }
-int cuptiProfilerHostGetConfigImageSize(void *p) { return at<size_t>(p, 24) = 1, 0; }
-int cuptiProfilerHostGetConfigImage(void *p) {
-    return *at<char *>(p, 32) = at<Passes *>(p, 16)->size(), 0;
+int cuptiProfilerHostGetConfigImageSize(void *p) {
+    return at<size_t>(p, 24) = at<Passes *>(p, 16)->size(), 0;
 }
-int cuptiProfilerHostGetNumOfPasses(void *p) { return at<size_t>(p, 32) = *at<char *>(p, 24), 0; }
+int cuptiProfilerHostGetConfigImage(void *p) {
+    return std::copy(at<Passes *>(p, 16)->begin(), at<Passes *>(p, 16)->end(), at<char *>(p, 32)),
+           0;
+}
+int cuptiProfilerHostGetNumOfPasses(void *p) { return at<size_t>(p, 32) = at<size_t>(p, 16), 0; }
 
 int cuptiProfilerHostConfigAddMetrics(void *p) {
     for (size_t i = 0; i < at<size_t>(p, 32); ++i) {
@@ -280,48 +321,62 @@ int cuptiProfilerHostConfigAddMetrics(void *p) {
     return 0;
 }
 
-// CUPTI: the range profiler. Its data is a count of ranges, and then their kernels.
+// CUPTI: the range profiler. Its data is a count of ranges, and then the ranges.
 
-int cuptiRangeProfilerEnable(void *) {
-    return fault("no-permission") ? 35 : (state.reserved = true, 0);
+int cuptiRangeProfilerEnable(void *p) {
+    Profiler *profiler = at<Profiler *>(p, 24) = at<Profiler *>(p, 16);
+    return fault("no-permission") ? 35 : std::exchange(profiler->reserved, true) ? 7 : 0;
 }
-int cuptiRangeProfilerDisable(void *) {
-    return flock(state.table, LOCK_UN), state.reserved = false, 0;
+int cuptiRangeProfilerDisable(void *p) {
+    return flock(state.table, LOCK_UN), profiler_of(p) = {}, 0;
 }
 int cuptiRangeProfilerGetCounterDataSize(void *p) {
-    return at<size_t>(p, 56) = 8 + 8 * at<size_t>(p, 40), 0;
+    return at<size_t>(p, 56) = 8 + sizeof(Range) * at<size_t>(p, 40), 0;
 }
 int cuptiRangeProfilerCounterDataImageInitialize(void *p) { return *at<size_t *>(p, 32) = 0, 0; }
 int cuptiRangeProfilerGetCounterDataInfo(void *p) {
     return at<size_t>(p, 32) = *at<size_t *>(p, 16), 0;
 }
-int cuptiRangeProfilerStop(void *p) { return state.counting = false, at<uint8_t>(p, 40) = 1, 0; }
 
 int cuptiRangeProfilerSetConfig(void *p) {
-    state.data = at<char *>(p, 48);
-    state.capacity = at<size_t>(p, 64);
-    return *at<char *>(p, 32) == 1 ? 0 : 1;
+    Profiler &profiler = profiler_of(p);
+    if (profiler.schedule.empty())
+        profiler.schedule.assign(at<char *>(p, 32), at<char *>(p, 32) + at<size_t>(p, 24));
+    profiler.data = at<char *>(p, 48);
+    profiler.capacity = at<size_t>(p, 64);
+    return 0;
 }
 
-int cuptiRangeProfilerStart(void *) {
+int cuptiRangeProfilerStart(void *p) {
     // One process at a time has the counters.
     if (flock(state.table, LOCK_EX | LOCK_NB))
         return 26;
-    state.ranges.assign(fault("stray-range") ? 1 : 0, &state.kernels.back());
-    return state.counting = true, 0;
+    Profiler &profiler = profiler_of(p);
+    profiler.ranges.assign(fault("stray-range") ? 1 : 0, {&state.kernels.back(), 0, false});
+    return ++profiler.starts, profiler.counting = true, 0;
+}
+
+int cuptiRangeProfilerStop(void *p) {
+    Profiler &profiler = profiler_of(p);
+    at<uint8_t>(p, 40) = profiler.starts % profiler.schedule.size() == 0;
+    return profiler.counting = false, profiler.spoiled ? 999 : 0;
 }
 
 int cuptiRangeProfilerDecodeData(void *p) {
-    const size_t count = at<size_t>(state.data, 0) = std::min(state.ranges.size(), state.capacity);
-    std::copy_n(state.ranges.begin(), count, &at<const Kernel *>(state.data, 8));
-    return at<size_t>(p, 24) = state.ranges.size() - count, 0;
+    Profiler &profiler = profiler_of(p);
+    const size_t count = std::min(profiler.ranges.size(), profiler.capacity);
+    at<size_t>(profiler.data, 0) = count;
+    std::copy_n(profiler.ranges.begin(), count, &at<Range>(profiler.data, 8));
+    return at<size_t>(p, 24) = profiler.ranges.size() - count, 0;
 }
 
 int cuptiProfilerHostEvaluateToGpuValues(void *p) {
-    const auto &counters = at<const Kernel **>(p, 24)[1 + at<size_t>(p, 40)]->counters;
+    const Range &range = (&at<Range>(at<char *>(p, 24), 8))[at<size_t>(p, 40)];
     for (size_t i = 0; i < at<size_t>(p, 56); ++i) {
-        const auto found = counters.find(at<const char **>(p, 48)[i]);
-        at<double *>(p, 64)[i] = found == counters.end() ? NAN : found->second;
+        const std::string name = at<const char **>(p, 48)[i];
+        const bool counted = state.pass_of.at(name) == range.pass;
+        const double added = range.timed && name.find("inst_executed") != name.npos ? 13 : 0;
+        at<double *>(p, 64)[i] = counted ? range.kernel->counters.at(name) + added : NAN;
     }
     return 0;
 }

@@ -2,8 +2,6 @@
 
 use std::process::Command;
 
-use gable_testkit::{nvidia_packages, prerequisite};
-
 use super::{MARKERS, PREFIX, Scratch, census, compile, named};
 use crate::{stderr_of, stdout_of};
 
@@ -90,11 +88,7 @@ fn a_collection_period_opens_after_its_delay() {
 
 #[test]
 fn nvtx_through_nvidias_header_needs_no_gpu() {
-    let Some(installations) = nvidia_packages() else { return };
-    let packages = installations.iter().flat_map(|root| root.join("nvidia").read_dir().unwrap());
-    let mut includes = packages.map(|package| package.unwrap().path().join("include"));
-    let include = includes.find(|include| include.join("nvtx3").is_dir());
-    let Some(include) = prerequisite("NVTX in GABLE_TEST_NVIDIA_PACKAGES", include) else { return };
+    let Some(include) = crate::nvidia::nvtx_headers() else { return };
     let program = compile("nvtx.c", "nvtx", &["-isystem", include.to_str().unwrap()]);
 
     let scratch = Scratch::new();

@@ -1,0 +1,120 @@
+//! Fills in what a multiplexed run did not measure of a launch, from others of its kind.
+
+use std::collections::HashMap;
+
+use super::run::{Launch, Sample, Values};
+
+/// How many timed launches stand in for one that was counted instead.
+const TIMED_NEIGHBOURS: usize = 16;
+/// Launches are unlike if the slow tenth takes this many times as long as the quick tenth,
+const UNLIKE_RATIO: u64 = 2;
+/// and the difference is more than short kernels vary by themselves.
+const UNLIKE_NS: u64 = 10_000;
+
+/// The positions of the launches that take turns with each other, among the `chosen`.
+pub(super) fn kinds(launches: &[Launch], chosen: impl Fn(usize) -> bool) -> Vec<Vec<usize>> {
+    let mut kinds: HashMap<_, Vec<_>> = HashMap::new();
+    for (position, launch) in launches.iter().enumerate() {
+        if launch.thread.is_some() && chosen(position) {
+            kinds.entry((launch.process, launch.kind)).or_default().push(position);
+        }
+    }
+    kinds.into_values().collect()
+}
+
+/// Gives each counted launch the mean duration of the next timed ones of its kind, and lets it
+/// begin when the launch before it ended.
+pub(super) fn fill_times(launches: &mut [Launch]) {
+    let mut durations_ns = HashMap::new();
+    for mut kind in kinds(launches, |_| true) {
+        let counted = Vec::from_iter(kind.extract_if(.., |at| launches[*at].sample.is_some()));
+        kind.retain(|&at| launches[at].span_ns.is_some());
+        for position in counted.into_iter().filter(|_| !kind.is_empty()) {
+            let next = kind.partition_point(|&at| at < position).min(kind.len() - 1);
+            let near = &kind[next..kind.len().min(next + TIMED_NEIGHBOURS)];
+            let total_ns: u64 = near.iter().filter_map(|&at| launches[at].duration_ns()).sum();
+            durations_ns.insert(position, total_ns / near.len() as u64);
+            launches[position].resources = launches[near[0]].resources;
+        }
+    }
+    let mut end_ns = 0;
+    for (position, launch) in launches.iter_mut().enumerate() {
+        if let Some(duration_ns) = durations_ns.get(&position) {
+            launch.span_ns = Some((end_ns, end_ns + duration_ns));
+        }
+        end_ns = launch.span_ns.map_or(end_ns, |(_, end_ns)| end_ns);
+    }
+}
+
+/// The values of `pass` for each launch of `kind`: its own, or else the mean of the latest round to
+/// have begun. Nothing, if no launch was counted in that pass.
+pub(super) fn values(launches: &[Launch], kind: &[usize], pass: usize) -> Vec<Values> {
+    let sample = |position: usize| launches[position].sample.as_ref();
+    let counted = kind.iter().filter_map(|&position| Some((position, sample(position)?)));
+    let counted = Vec::from_iter(counted.filter(|(_, sample)| sample.pass == pass));
+    let rounds = counted.chunk_by(|(_, first), (_, second)| first.round == second.round);
+    let rounds = Vec::from_iter(rounds.map(|round| (round[0].0, mean(round))));
+    let estimate = |&position: &usize| {
+        let own = sample(position).filter(|own| own.pass == pass).map(|own| &own.values);
+        let latest = rounds.partition_point(|&(first, _)| first <= position).saturating_sub(1);
+        own.or(rounds.get(latest).map(|(_, mean)| mean)).cloned()
+    };
+    kind.iter().map_while(estimate).collect()
+}
+
+/// Taken over differences, so that equal values keep every digit.
+fn mean(samples: &[(usize, &Sample)]) -> Values {
+    let mean = |(index, &first): (usize, &f64)| {
+        let value = |sample: &Sample| sample.values.get(index).copied().unwrap_or(f64::NAN);
+        let excess: f64 = samples.iter().map(|(_, sample)| value(sample) - first).sum();
+        first + excess / samples.len() as f64
+    };
+    samples[0].1.values.iter().enumerate().map(mean).collect()
+}
+
+/// Whether the launches of a kind take so different times that a few cannot stand for all.
+pub(super) fn are_unlike(launches: &[Launch], kind: &[usize]) -> bool {
+    // The first often finds the caches cold.
+    let timed = kind.iter().skip(1).map(|&at| &launches[at]).filter(|it| it.sample.is_none());
+    let mut durations_ns = Vec::from_iter(timed.filter_map(Launch::duration_ns));
+    durations_ns.sort_unstable();
+    let tenth = durations_ns.len() / 10;
+    let ends = durations_ns.get(tenth).zip(durations_ns.iter().nth_back(tenth));
+    ends.is_some_and(|(&quick, &slow)| slow > UNLIKE_RATIO * quick && slow > quick + UNLIKE_NS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn timed(start_ns: u64, end_ns: u64) -> Launch {
+        Launch { thread: Some(0), span_ns: Some((start_ns, end_ns)), ..Launch::default() }
+    }
+
+    fn counted(pass: usize, round: u32, value: f64) -> Launch {
+        let sample = Some(Sample { pass, round, values: [value].into() });
+        Launch { thread: Some(0), sample, ..Launch::default() }
+    }
+
+    #[test]
+    fn a_launch_keeps_its_own_values_and_borrows_from_its_round() {
+        let mut launches = [
+            timed(100, 190),
+            counted(0, 0, 1.0),
+            counted(1, 0, 7.0),
+            timed(500, 510),
+            counted(0, 1, 2.0),
+            counted(0, 1, 4.0),
+            timed(900, 930),
+        ];
+        let kind = Vec::from_iter(0..7);
+        let pass = |pass| Vec::from_iter(values(&launches, &kind, pass).iter().map(|it| it[0]));
+        assert_eq!(pass(0), [1.0, 1.0, 1.0, 1.0, 2.0, 4.0, 3.0]);
+        assert_eq!((pass(1), pass(2)), (vec![7.0; 7], vec![]));
+
+        fill_times(&mut launches);
+        let spans =
+            [(100, 190), (190, 210), (210, 230), (500, 510), (510, 540), (540, 570), (900, 930)];
+        assert_eq!(launches.map(|launch| launch.span_ns.unwrap()), spans);
+    }
+}

@@ -1,0 +1,98 @@
+//! Says which launches of a profile lack what, and why.
+
+use std::collections::BTreeMap;
+
+use gable_model::{Warning, WarningKind};
+
+use super::profile::Profile;
+use super::run::Launch;
+use crate::profile::Choice;
+
+/// Why a chosen launch lacks something, or has it only roughly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Gap {
+    Missing,
+    Reshaped,
+    Uncounted,
+    TooFew { needed: usize },
+    Unlike,
+    Indirect,
+    Untimed,
+    OtherGpu,
+}
+
+impl Gap {
+    fn kind(self) -> WarningKind {
+        match self {
+            Self::Missing | Self::Reshaped => WarningKind::PassesDisagree,
+            Self::Unlike => WarningKind::Repaired,
+            Self::Untimed => WarningKind::LostTimestamps,
+            _ => WarningKind::MissingData,
+        }
+    }
+
+    /// To follow "these launches".
+    fn text(self) -> String {
+        let unsteady = "fix the program's seeds, autotuning and timed loops, or use \
+            --iteration-multiplexing, which needs no rerun";
+        match self {
+            Self::Missing => format!(
+                "lack counters, because a rerun launched their kernel another number of times; \
+                 {unsteady}"
+            ),
+            Self::Reshaped => format!(
+                "lack counters, because a rerun launched their kernel in another shape; {unsteady}"
+            ),
+            Self::Uncounted => "could not be counted in every pass".into(),
+            Self::TooFew { needed } => format!(
+                "lack counters, because their kernel has too few launches: multiplexing needs \
+                 {needed} that are alike; choose fewer blocks, or profile without it"
+            ),
+            Self::Unlike => "have rough estimates, because launches of their kernel differ more \
+                than twofold in time; profile without multiplexing to count each"
+                .into(),
+            Self::Indirect => "have times but no counters, because a CUDA graph or another kernel \
+                launched them, and CUPTI counts neither; turn graphs off to count them"
+                .into(),
+            Self::Untimed => "have no times, because their process ended without waiting for them \
+                or another profiler, such as torch.profiler, took their records"
+                .into(),
+            Self::OtherGpu => {
+                "ran on another kind of GPU and are left out; choose it with --device".into()
+            }
+        }
+    }
+}
+
+pub(super) fn warnings(profile: &Profile) -> Vec<Warning> {
+    let mut found: BTreeMap<Gap, (usize, &Launch)> = BTreeMap::new();
+    let mut total = 0;
+    for ((launch, &choice), &gap) in
+        profile.timed.launches.iter().zip(&profile.choices).zip(&profile.gaps)
+    {
+        let is_kept = choice != Choice::Skip;
+        total += usize::from(is_kept || gap.is_some());
+        let untimed = (is_kept && launch.span_ns.is_none()).then_some(Gap::Untimed);
+        for gap in gap.into_iter().chain(untimed) {
+            found.entry(gap).or_insert((0, launch)).0 += 1;
+        }
+    }
+    let gaps = found.into_iter().map(|(gap, (count, first))| {
+        let (first, text) = (short_name(&first.name), gap.text());
+        Warning::new(gap.kind(), format!("{count} of {total} launches (first: {first:?}) {text}"))
+    });
+    let surplus = (profile.surplus > 0).then(|| {
+        let message = format!(
+            "a rerun made more launches than the run for times, which the workload leaves out: {}",
+            profile.surplus
+        );
+        Warning::new(WarningKind::PassesDisagree, message)
+    });
+    gaps.chain(surplus).collect()
+}
+
+/// A kernel's name without its arguments.
+fn short_name(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    name.trim_start_matches("void ").split(['(', '<']).next().unwrap_or_default().into()
+}

@@ -1,0 +1,139 @@
+//! One run of the program, with the runtime inside it.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use gable_cupti::LIBRARY_VARIABLE;
+use gable_wire::records::{NAMES_SOCKET, ProfileOrder};
+use gable_wire::{RECORDING_VARIABLE, Recording};
+use tempfile::TempDir;
+
+use super::NvidiaError;
+use super::run::{Run, shown_name};
+use crate::launch::{self, Outcome, Program};
+use crate::runtime::Runtime;
+use crate::trace::Hooks;
+
+/// How much of a failed rerun's output is shown.
+const OUTPUT_TAIL_BYTES: u64 = 2000;
+/// A process that is stopped while it asks about a kernel holds up the others no longer.
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Whether the kernel of this name is selected.
+pub(super) type NameTest<'a> = &'a (dyn Fn(&str) -> bool + Sync);
+
+pub(super) struct Runner<'a> {
+    program: &'a Program,
+    runtime: Runtime,
+    /// Standard input and where it began, if it is a file that each run can read again.
+    input: Option<(File, u64)>,
+    has_run: bool,
+}
+
+pub(super) struct Finished {
+    pub run: Run,
+    pub outcome: Outcome,
+    /// Holds the recording.
+    pub raw: TempDir,
+    /// The end of what a failed rerun printed.
+    pub failed_output: Option<String>,
+}
+
+impl<'a> Runner<'a> {
+    pub(super) fn new(program: &'a Program) -> Result<Self, NvidiaError> {
+        let input = io::stdin().as_fd().try_clone_to_owned().ok().map(File::from);
+        let input = input.filter(|file| file.metadata().is_ok_and(|about| about.is_file()));
+        let input = input.and_then(|mut file| file.stream_position().ok().map(|at| (file, at)));
+        Ok(Self { program, runtime: Runtime::unpack()?, input, has_run: false })
+    }
+
+    /// The user sees the output of the first run alone. `cupti` is for a program that brings none.
+    pub(super) fn run(
+        &mut self,
+        order: &ProfileOrder,
+        cupti: &Path,
+        names: Option<NameTest<'_>>,
+    ) -> Result<Finished, NvidiaError> {
+        let raw = tempfile::tempdir().map_err(NvidiaError::Scratch)?;
+        let hooks = Hooks { load_in_kokkos: true, ..Hooks::default() };
+        let settings = hooks.settings();
+        let settings = Vec::from_iter(settings.iter().map(|(key, value)| (*key, value.as_str())));
+        let recording = Recording::create(raw.path(), &settings).map_err(NvidiaError::Scratch)?;
+        order.write(&recording).map_err(NvidiaError::Scratch)?;
+
+        let mut command = self.program.command();
+        self.runtime.preload_into(&mut command, &[]);
+        hooks.offer_to_kokkos(&mut command, self.runtime.path());
+        command.env("CUDA_INJECTION64_PATH", self.runtime.path());
+        command.env(RECORDING_VARIABLE, recording.directory()).env(LIBRARY_VARIABLE, cupti);
+        let is_rerun = std::mem::replace(&mut self.has_run, true);
+        let output = is_rerun.then(|| self.redirect(&mut command));
+        let output = output.transpose().map_err(NvidiaError::Scratch)?;
+
+        let mut launch = || launch::run(&mut command);
+        let outcome = match names {
+            Some(names) => answering(raw.path(), names, launch).map_err(NvidiaError::Scratch)?,
+            None => launch(),
+        }?;
+        let run = Run::read(&recording, outcome.pid).map_err(NvidiaError::Scratch)?;
+        let failed = outcome.failure().is_some() && !outcome.interrupted;
+        let failed_output = output.filter(|_| failed).and_then(|file| tail(file).ok());
+        Ok(Finished { run, outcome, raw, failed_output })
+    }
+
+    /// Gives the file that takes the output.
+    fn redirect(&self, command: &mut Command) -> io::Result<File> {
+        let rewound = self.input.as_ref().and_then(|(file, start)| {
+            let mut file = file.try_clone().ok()?;
+            file.seek(SeekFrom::Start(*start)).ok().map(|_| file)
+        });
+        let output = tempfile::tempfile()?;
+        command.stdin(rewound.map_or(Stdio::null(), Stdio::from));
+        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
+        Ok(output)
+    }
+}
+
+/// Answers the runtime's questions about kernels while `work` runs.
+fn answering<T>(raw: &Path, names: NameTest<'_>, work: impl FnOnce() -> T) -> io::Result<T> {
+    let path = raw.join(NAMES_SOCKET);
+    let (listener, done) = (UnixListener::bind(&path)?, AtomicBool::new(false));
+    let result = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for socket in listener.incoming().take_while(|_| !done.load(SeqCst)) {
+                // A process that died while asking needs no answer.
+                let _ = socket.and_then(|socket| answer(socket, names));
+            }
+        });
+        let result = work();
+        done.store(true, SeqCst);
+        // On Linux this ends the wait for a connection.
+        let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both);
+        result
+    });
+    let _ = fs::remove_file(path);
+    Ok(result)
+}
+
+fn answer(mut socket: UnixStream, names: NameTest<'_>) -> io::Result<()> {
+    let mut question = Vec::new();
+    socket.set_read_timeout(Some(QUESTION_TIMEOUT))?;
+    socket.read_to_end(&mut question)?;
+    let question = String::from_utf8_lossy(&question);
+    let (label, symbol) = question.split_once('\0').unwrap_or_default();
+    socket.write_all(&[names(&shown_name(label, symbol)).into()])
+}
+
+fn tail(mut file: File) -> io::Result<String> {
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(OUTPUT_TAIL_BYTES)))?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
