@@ -46,7 +46,7 @@ pub(super) struct Benchmark {
 impl Shape {
     /// A sweep that stays in an L2 of this size, even where each half of it keeps its own copy.
     pub fn within_l2(l2_bytes: u64) -> Self {
-        Self::Sweep { bytes: 1 << (l2_bytes / 4).max(TILE_BYTES).ilog2() }
+        Self::Sweep { bytes: 1 << (l2_bytes / 3).max(TILE_BYTES).ilog2() }
     }
 }
 

@@ -64,7 +64,7 @@ const MMA: [Mma; 12] = [
     Mma { ceiling: "MFMABF16Flops", chips: SINCE_AMPERE, dialect: AMPERE, shape: [16, 8, 16], types: "f32.bf16.bf16.f32", registers: [4, 4, 2] },
     Mma { ceiling: "MFMATF32Flops", chips: SINCE_AMPERE, dialect: AMPERE, shape: [16, 8, 8], types: "f32.tf32.tf32.f32", registers: [4, 4, 2] },
     Mma { ceiling: "MFMAF64Flops", chips: &[80..=89, 100..=129], dialect: AMPERE, shape: [8, 8, 4], types: "f64.f64.f64.f64", registers: [2, 1, 1] },
-    Mma { ceiling: "MFMAF64Flops", chips: &[90..=90], dialect: ("7.8", "90"), shape: [16, 8, 16], types: "f64.f64.f64.f64", registers: [4, 8, 4] },
+    Mma { ceiling: "MFMAF64Flops", chips: &[90..=90], dialect: ("7.8", "90"), shape: [16, 8, 8], types: "f64.f64.f64.f64", registers: [4, 4, 2] },
     Mma { ceiling: "MFMAI8Ops", chips: &[75..=75], dialect: TURING, shape: [8, 8, 16], types: "s32.s8.s8.s32", registers: [2, 1, 1] },
     Mma { ceiling: "MFMAI8Ops", chips: SINCE_AMPERE, dialect: AMPERE, shape: [16, 8, 32], types: "s32.s8.s8.s32", registers: [4, 4, 2] },
 ];
@@ -82,12 +82,8 @@ const WGMMA: [(&str, u64, &str, &str); 5] = [
 pub(super) fn benchmarks(arch: &str, l2_bytes: u64) -> Vec<Benchmark> {
     let chip: u32 = arch.trim_start_matches("sm_").parse().unwrap_or(0);
     let l2 = Shape::within_l2(l2_bytes);
-    let mut list = vec![stream(4, 0), stream(2, 0), stream(2, 1), stream(1, 1), stream(0, 1)];
-    list.extend([
-        sweep("L2Bw", "cg", l2, 0),
-        sweep("L2Bw", "cg", l2, 1),
-        sweep("L2Bw", "cg", l2, 2),
-    ]);
+    let mut list = vec![stream(2, 0), stream(1, 1), stream(0, 1)];
+    list.extend([sweep("L2Bw", "cg", l2, 0), sweep("L2Bw", "cg", l2, 1)]);
     list.extend([sweep("L1Bw", "ca", Shape::Sweep { bytes: TILE_BYTES }, 0), shared()]);
     list.extend(VECTOR.map(vector));
     list.extend(MMA.iter().filter(|it| it.chips.iter().any(|it| it.contains(&chip))).map(mma));
