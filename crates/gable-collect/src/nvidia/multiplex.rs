@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gable_cupti::Cupti;
 use gable_wire::records::{ProfileOrder, Rotation};
 
-use super::plan::TENSOR_ACTIVITY;
+use super::plan::is_tensor_activity;
 use super::profile::choose;
 use super::profiler::{Planned, blame, check_has_kernels, early_end};
 use super::runner::{Finished, NameTest, Runner};
@@ -95,13 +95,14 @@ fn order(
     let ends = |ranges: &[RangeInclusive<u64>]| {
         ranges.iter().map(|range| [*range.start(), *range.end()]).collect()
     };
+    let activity = plan.passes.iter().flatten().find(|name| is_tensor_activity(name));
     let rotation = Rotation {
         asks_names,
         dispatches: ends(&selection.dispatches),
         iterations: ends(&selection.iterations),
         gpu,
         common_passes: plan.passes.len() as u32,
-        matrix_activity: TENSOR_ACTIVITY.into(),
+        matrix_activity: activity.cloned().unwrap_or_default(),
     };
     let passes = [&plan.passes[..], &plan.matrix_passes].concat();
     ProfileOrder { passes, rotation: Some(rotation), ..order.clone() }

@@ -15,10 +15,18 @@ use super::{NvidiaError, find_cupti};
 use crate::profile::{Counters, Plan};
 use crate::runtime::user_cache;
 
-/// Hopper's count of cycles in which tensor cores worked on any type but FP64. A launch without
-/// any has zero for every counter of [`Plan::matrix_passes`].
-pub(super) const TENSOR_ACTIVITY: &str = "sm__pipe_tensor_type_hmma_hgmma_qgmma_imma_igmma_bmma_\
-    bgmma_cycles_active.avg.pct_of_peak_sustained_elapsed";
+/// Counts of cycles in which tensor cores worked, the most exact first: Hopper's leaves out FP64 and
+/// ordinary FP16. A launch without any has zero for every counter of [`Plan::matrix_passes`].
+const TENSOR_ACTIVITY: [&str; 3] = [
+    "sm__pipe_tensor_type_hmma_hgmma_qgmma_imma_igmma_bmma_bgmma_cycles_active.avg.\
+     pct_of_peak_sustained_elapsed",
+    "sm__pipe_tensor_cycles_active_v2.avg.pct_of_peak_sustained_elapsed",
+    "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
+];
+
+pub(super) fn is_tensor_activity(counter: &str) -> bool {
+    TENSOR_ACTIVITY.contains(&counter)
+}
 
 /// A chip of each architecture, to plan for when there is no GPU to ask.
 const CHIPS: [(&str, &CStr); 11] = [
@@ -90,10 +98,12 @@ fn plan(counters: &Counters, ask: PassCount<'_>) -> Result<Plan, Error> {
 
     let (mut tensor, mut first): (Vec<_>, Vec<_>) =
         possible.iter().partition(|counter| needs_tensor_activity(counter));
-    if first.is_empty() || tensor.is_empty() || !packer.fits(&[TENSOR_ACTIVITY])? {
-        (first, tensor) = (possible, Vec::new());
-    } else if !first.contains(&TENSOR_ACTIVITY) {
-        first.push(TENSOR_ACTIVITY);
+    let lacking = packer.impossible(&TENSOR_ACTIVITY)?;
+    let activity = TENSOR_ACTIVITY.into_iter().find(|counter| !lacking.contains(counter));
+    match activity.filter(|_| !first.is_empty() && !tensor.is_empty()) {
+        None => (first, tensor) = (possible, Vec::new()),
+        Some(activity) if !first.contains(&activity) => first.push(activity),
+        Some(_) => {}
     }
 
     let mut passes = packer.pack(&first)?;

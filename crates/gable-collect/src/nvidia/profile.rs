@@ -7,7 +7,7 @@ use gable_model::{Warning, WarningKind};
 
 use super::gaps::Gap;
 use super::join::{self, Partner};
-use super::plan::TENSOR_ACTIVITY;
+use super::plan::is_tensor_activity;
 use super::run::{Launch, Run, Values};
 use super::{Gpu, NvidiaError, estimate};
 use crate::launch::Outcome;
@@ -101,7 +101,7 @@ impl Profile {
     /// For each launch, whether it is known to use tensor cores or known not to.
     pub(super) fn tensor_use(&self) -> Vec<Option<bool>> {
         let column = self.passes.iter().find_map(|pass| {
-            Some((pass, pass.counters.iter().position(|name| name == TENSOR_ACTIVITY)?))
+            Some((pass, pass.counters.iter().position(|name| is_tensor_activity(name))?))
         });
         let used = |position: usize| {
             let (pass, index) = column?;
