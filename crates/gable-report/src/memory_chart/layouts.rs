@@ -29,7 +29,7 @@ impl Layout {
     }
 }
 
-pub(super) const LAYOUTS: &[Layout] = &[CDNA, RDNA];
+pub(super) const LAYOUTS: &[Layout] = &[CDNA, RDNA, NVIDIA];
 
 const CDNA: Layout = Layout {
     blocks: &[
@@ -293,6 +293,104 @@ const RDNA: Layout = Layout {
                     ("Write rate", "DRAM Write Bandwidth"),
                 ],
             )],
+        },
+    ],
+};
+
+const NVIDIA: Layout = Layout {
+    blocks: &[
+        BlockLayout {
+            title: "SMs",
+            level: 0,
+            lanes: 0..4,
+            labels: &[
+                ("SMs", "SMs"),
+                ("Occupancy", "Occupancy"),
+                ("Blocks", "Blocks"),
+                ("Warps", "Warps"),
+                ("Registers", "Registers"),
+                ("Shared size", "Shared Allocation"),
+                ("Local size", "Local Allocation"),
+                ("Memory wait", "Memory Wait"),
+            ],
+            inflows: &[],
+        },
+        BlockLayout {
+            title: "Shared memory",
+            level: 1,
+            lanes: 0..1,
+            labels: &[("Busy", "Shared Busy"), ("Conflicts", "Shared Conflicts")],
+            inflows: &[(0, &[("Requests", "Shared Requests"), ("Rate", "Shared Rate")])],
+        },
+        BlockLayout {
+            title: "L1",
+            level: 1,
+            lanes: 1..2,
+            labels: &[("Hit", "L1 Hit"), ("Busy", "L1 Busy"), ("Coalescing", "L1 Coalescing")],
+            inflows: &[(
+                1,
+                &[
+                    ("Load", "Global Loads"),
+                    ("Store", "Global Stores"),
+                    ("Atomic", "Global Atomics"),
+                    ("Copy", "Copies"),
+                    ("Local", "Local Requests"),
+                    ("Rate", "L1 Rate"),
+                ],
+            )],
+        },
+        BlockLayout {
+            title: "Constant cache",
+            level: 1,
+            lanes: 2..3,
+            labels: &[("Hit", "Constant Hit")],
+            inflows: &[(2, &[("Load", "Constant Requests")])],
+        },
+        BlockLayout {
+            title: "Instruction cache",
+            level: 1,
+            lanes: 3..4,
+            labels: &[("Hit", "Instruction Hit")],
+            inflows: &[(3, &[("Fetch", "Instruction Requests")])],
+        },
+        BlockLayout {
+            title: "L2",
+            level: 2,
+            lanes: 1..4,
+            labels: &[("Hit", "L2 Hit"), ("Busy", "L2 Busy")],
+            inflows: &[
+                (
+                    1,
+                    &[
+                        ("Read", "L2 Read Rate"),
+                        ("Write", "L2 Write Rate"),
+                        ("Atomic", "L2 Atomic Rate"),
+                    ],
+                ),
+                (2, &[]),
+                (3, &[]),
+            ],
+        },
+        BlockLayout {
+            title: "DRAM",
+            level: 3,
+            lanes: 1..2,
+            labels: &[],
+            inflows: &[(1, &[("Read", "DRAM Read Rate"), ("Write", "DRAM Write Rate")])],
+        },
+        BlockLayout {
+            title: "Host memory",
+            level: 3,
+            lanes: 2..3,
+            labels: &[],
+            inflows: &[(2, &[("Rate", "Host Rate")])],
+        },
+        BlockLayout {
+            title: "Other GPUs",
+            level: 3,
+            lanes: 3..4,
+            labels: &[],
+            inflows: &[(3, &[("Rate", "Peer Rate")])],
         },
     ],
 };

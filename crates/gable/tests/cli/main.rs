@@ -2,12 +2,14 @@
 
 mod amd_catalogues;
 mod analyze;
+mod ceilings;
 mod cells;
 mod compare;
 mod differences;
 mod exports;
 mod memory_chart;
 mod nvidia;
+mod nvidia_catalogue;
 mod nvidia_requests;
 mod omniperf1;
 mod page;

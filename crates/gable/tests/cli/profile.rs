@@ -249,9 +249,12 @@ fn each_chip_can_count_what_its_catalogue_names() {
         ("sm_89", c"AD102"),
         ("sm_90", c"GH100"),
         ("sm_100", c"GB100"),
+        ("sm_103", c"GB110"),
         ("sm_120", c"GB202"),
     ] {
-        let mut counters = Catalogue::built_in(arch).unwrap().counters(&[]).unwrap();
+        let catalogue = Catalogue::built_in(arch).unwrap();
+        let mut counters = catalogue.counters(&[]).unwrap();
+        counters.extend(catalogue.counters(&["stalls".into()]).unwrap());
         counters.retain(|counter| {
             let schedule = Schedule::new(&cupti, chip, &[counter]).unwrap();
             schedule.is_none_or(|schedule| schedule.passes() != Ok(1))
