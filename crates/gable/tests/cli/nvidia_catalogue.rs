@@ -104,6 +104,8 @@ fn cublas_products_have_their_flops_and_are_bound_by_arithmetic() {
         let is_near = |flops: &Value| (flops.as_f64().unwrap() / 2_f64.powi(37) - 1.0).abs() < 0.01;
         let kernel = kernels.iter().find(|it| is_near(&it["quantities"][unit])).expect(unit);
         assert!(is_near(&kernel["flops"]), "{unit}");
+        // A factor in shared memory is read again for every 64 rows of the result.
+        assert!(kernel["quantities"]["lds_intensity"].as_f64().unwrap() <= 128.0, "{unit}");
         assert_eq!(rules(kernel), expected, "{unit}");
     }
 }

@@ -44,7 +44,7 @@ const CORE_FIGURES: [Shown; 6] = [
     ("Instruction rate", "issue_use"),
 ];
 /// The figure that sets an arrow's thickness.
-const LOAD: &str = "Of roof";
+const LOAD: &str = "In use";
 
 /// A block or, without a title, the arrow that leads into the block on its level.
 struct Part {
