@@ -9,8 +9,8 @@ use gable_model::Device;
 use gable_model::timeline::Agent;
 use rustix::fs::Access;
 
-use super::AmdError;
 use super::tool::Tool;
+use super::{AmdError, Hardware};
 use crate::trace::Rocprofv3;
 
 /// Where ROCm's own libraries look for another topology, in their order.
@@ -62,10 +62,13 @@ impl Machine {
         Tool::new(tool).map(|_| tool.path())
     }
 
-    /// The GPU that is `named`, or else the one that a HIP program takes unless it chooses.
+    /// The GPU that is `named`, or else the first that a HIP program sees and gable can count on.
     pub fn likely_gpu(&self, named: Option<u32>) -> Option<&Gpu> {
-        let first = || self.gpus.iter().find(|gpu| hip_ordinal(gpu.ordinal) == Some(0));
-        named.map_or_else(|| first().or(self.gpus.first()), |number| self.gpus.get(number as usize))
+        let rank = |gpu: &&Gpu| {
+            let seen_as = hip_ordinal(gpu.ordinal);
+            (seen_as.is_none(), Hardware::of(&gpu.device.arch).is_err(), seen_as)
+        };
+        named.map_or_else(|| self.gpus.iter().min_by_key(rank), |it| self.gpus.get(it as usize))
     }
 }
 

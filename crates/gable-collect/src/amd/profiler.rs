@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use gable_formats::counter_table;
 use gable_formats::manifest::Pass;
 use gable_model::{Warning, WarningKind};
 use tempfile::TempDir;
@@ -13,6 +14,7 @@ use super::run::{Run, Wanted};
 use super::tool::{Task, Tool};
 use super::{AmdError, Machine, join, multiplex, sysinfo};
 use crate::launch::{self, Outcome, Program};
+use crate::output_directory;
 use crate::profile::{Counters, Feature, Multiplexing, Request, Unsupported};
 use crate::rerun::{Output, Reruns};
 
@@ -73,6 +75,10 @@ impl<'a> Profiler<'a> {
     ) -> Result<Self, AmdError> {
         let rocprofv3 = machine.tool.as_ref().ok_or(AmdError::NoTool)?;
         let tool = Tool::new(rocprofv3)?;
+        machine
+            .likely_gpu(request.selection.gpu)
+            .map(|gpu| Hardware::of(&gpu.device.arch))
+            .transpose()?;
         if request.multiplexing.is_some() {
             tool.require_groups()?;
             if request.selection.top.is_some() {
@@ -112,6 +118,8 @@ impl<'a> Profiler<'a> {
             let cause = "it was started for other counters, or by another version of gable".into();
             return Err(AmdError::CannotResume(self.directory.into(), cause));
         }
+        // It would hide the passes to come, if gable were killed before it joins them.
+        output_directory::prepare(self.directory, true, |name| name == counter_table::FILE_NAME)?;
         let mut filter = profile.filter();
         for counters in plan.passes.iter().skip(profile.progress.passes) {
             if profile.stop.is_some() {

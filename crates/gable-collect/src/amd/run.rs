@@ -231,9 +231,12 @@ mod tests {
         else {
             return;
         };
-        let launch = run.launches.last().unwrap();
+        let launch = &run.launches[10];
         assert!(launch.values[0].is_nan());
-        assert_eq!((run.launches.len(), launch.sizes, launch.values[1]), (0, None, 0.0));
+        assert_eq!(
+            (run.launches.len(), launch.sizes, launch.values[1]),
+            (362, Some((1024, 256)), 512.0)
+        );
         let gpu = super::super::Gpu::from_agent(launch.gpu, &run.agents[&launch.gpu]).unwrap();
         assert_eq!((&*gpu.device.arch, gpu.device.specs["total_l2_chan"]), ("gfx950", 128.0));
     }

@@ -17,7 +17,7 @@ pub use page::{PageContents, detailed_kernels, page};
 pub use pc_samples::{pc_sample_panel, pc_sample_table};
 pub use summary::{evidence_text, summary, verdict_fields, verdict_title};
 pub(crate) use tables::{fixed, kernel_table, metric_table, system_table};
-pub use tables::{statistics, tables};
+pub use tables::{kernel_list, statistics, tables};
 
 /// The unit in which kernel times are listed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

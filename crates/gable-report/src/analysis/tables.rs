@@ -67,6 +67,13 @@ pub fn statistics(analysis: &Analysis, display: &Display) -> Document {
     listings(analysis, display, usize::MAX)
 }
 
+/// Every kernel, with its times.
+pub fn kernel_list(analysis: &Analysis, display: &Display) -> Document {
+    let mut document = Document::default();
+    titled(&mut document, KERNELS, kernel_table(analysis, display, usize::MAX));
+    document
+}
+
 fn listings(analysis: &Analysis, display: &Display, limit: usize) -> Document {
     let mut document = Document::default();
     titled(&mut document, KERNELS, kernel_table(analysis, display, limit));

@@ -75,13 +75,12 @@ pub struct Closing {
 pub fn print_recorded(path: &Path, closing: Closing) -> anyhow::Result<()> {
     let input = InputFlags::default();
     let opened = input.open(path)?;
-    let top_kernels = Blocks::parse(&opened.catalogue, &["topstats".into()])?;
-    let analysis = opened.analyze(&input.settings(&opened.catalogue, top_kernels)?)?;
+    let analysis = opened.analyze(&input.settings(&opened.catalogue, Blocks::none())?)?;
     output::warn(&analysis.warnings);
     let display =
         Display { width: output::width(), name_level: closing.name_level, ..Display::default() };
     if closing.kernels {
-        output::print(&views::tables(&analysis, &display))?;
+        output::print(&views::kernel_list(&analysis, &display))?;
     }
     if closing.verdicts {
         output::print(&summary(&analysis, &display))?;

@@ -1,5 +1,6 @@
 //! Tests that run the real binary, one module per subject.
 
+mod amd;
 mod amd_catalogues;
 mod analyze;
 mod ceilings;

@@ -1,0 +1,251 @@
+// Stands in for ROCm's rocprofv3. It runs the program, which lists its launches in $STAND_IN_LOG,
+// and writes the CSV files that the flags ask for. It honours counters and filters as the real one
+// does, and refuses a pass that overfills a block.
+//
+// A line of the log is `PID push NAME`, `PID pop` or `PID kernel TAG GRID GPU COPY IN_GRAPH NAME`.
+// A kernel runs for TAG microseconds, or three times as long while it is counted.
+
+#include <regex.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <set>
+#include <sstream>
+#include <string>
+#include <vector>
+
+using std::string;
+using Words = std::vector<string>;
+
+namespace {
+
+std::map<string, Words> flags;
+std::vector<Words> groups;
+string definitions;
+
+[[noreturn]] void refuse(const string &why) {
+    fprintf(stderr, "rocprofv3 stand-in: %s\n", why.c_str());
+    exit(70);
+}
+
+string setting(const char *name) { return getenv(name) ? getenv(name) : ""; }
+
+string contents(const string &path) {
+    std::stringstream text;
+    text << std::ifstream(path).rdbuf();
+    return text.str();
+}
+
+Words split(const string &text, const char *separators) {
+    Words words;
+    for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != string::npos;) {
+        words.push_back(text.substr(at, text.find_first_of(separators, at) - at));
+        at += words.back().size();
+    }
+    return words;
+}
+
+// What --extra-counters defines a counter as, or else its name.
+string meaning(const string &counter) {
+    const size_t entry = definitions.find("\"name\":\"" + counter + "\"");
+    const size_t key = definitions.find("\"expression\":", entry);
+    if (key == string::npos || definitions.find("\"name\":", entry + 1) < key)
+        return counter;
+    return split(definitions.substr(key, 200), "\"")[2];
+}
+
+// Like the real one, it leaves out what it does not know.
+bool is_known(const string &counter) {
+    const bool is_derived = counter.back() == ']' || counter.find("_ACCUM") != string::npos;
+    return is_derived ? meaning(counter) != counter : counter != setting("STAND_IN_UNKNOWN");
+}
+
+void check_slots(const Words &counters) {
+    const std::map<string, size_t> slots = {{"SQ", 8},  {"TA", 2},  {"TD", 2},
+                                            {"TCP", 4}, {"TCC", 4}, {"CPC", 2},
+                                            {"CPF", 2}, {"SPI", 6}, {"GRBM", 2}};
+    std::map<string, std::set<string>> events;
+    int levels = 0;
+    for (const string &counter : counters) {
+        const string block = counter.rfind("SQC_", 0) == 0 ? "SQ" : split(counter, "_")[0];
+        const Words parts = split(meaning(counter), "(,[");
+        const string event = meaning(counter) == counter ? parts[0] : parts[1];
+        events[block].insert(event.substr(0, event.find("_sum")));
+        if (parts[0] == "accumulate") {
+            events[block].insert(counter);
+            ++levels;
+        }
+        if (!slots.count(block) || events[block].size() > slots.at(block) || levels > 1)
+            refuse(counter + " does not fit in its pass");
+    }
+}
+
+// The launch's tag in the millions, and a hash of what is counted. $STAND_IN_VALUES replaces that
+// with its `NAME=VALUE` pairs, and zero for the rest.
+string value(const string &counter, long tag) {
+    const string given = " " + setting("STAND_IN_VALUES");
+    if (given.size() > 1) {
+        const size_t at = given.find(" " + counter + "=");
+        return at == string::npos ? "0.00000000e+00" : split(given.substr(at), " =")[1];
+    }
+    unsigned hash = 0;
+    for (const char letter : meaning(counter))
+        hash = (hash * 31 + letter) % 99991;
+    return std::to_string(double(tag * 1000000 + hash));
+}
+
+bool passes_filters(const string &kernel, long iteration) {
+    for (const string &pattern : flags["--kernel-include-regex"]) {
+        regex_t compiled;
+        if (regcomp(&compiled, pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0)
+            refuse("bad pattern " + pattern);
+        if (regexec(&compiled, kernel.c_str(), 0, nullptr, 0) != 0)
+            return false;
+    }
+    for (const string &list : flags["--kernel-iteration-range"])
+        for (const string &range : split(list, "[], "))
+            if (stol(range) <= iteration && iteration <= stol(split(range, "-").back()))
+                return true;
+    return flags["--kernel-iteration-range"].empty();
+}
+
+// What one process writes. As in the real one, a file without rows is absent.
+class Process {
+  public:
+    explicit Process(string pid) : pid(pid) {}
+
+    void read(const string &kind, std::istream &line) {
+        now += 10;
+        if (kind == "kernel") {
+            launch(line);
+        } else if (kind == "push") {
+            getline(line >> std::ws, range);
+            range_start = now;
+        } else if (flags.count("--marker-trace")) {
+            call("marker_api_trace", "MARKER_CORE_RANGE_API", range, 0, range_start);
+        }
+    }
+
+  private:
+    std::ostream &file(const string &kind, const string &header) {
+        if (!files.count(kind)) {
+            if (flags["-o"] != Words{"%pid%"})
+                refuse("processes would write over each other");
+            files[kind].open(flags["-d"].at(0) + "/" + pid + "_" + kind + ".csv");
+            files[kind] << header << ",Start_Timestamp,End_Timestamp\n";
+        }
+        return files[kind];
+    }
+
+    void call(const string &kind, const char *domain, const string &name, long id, long start) {
+        file(kind, "Domain,Function,Process_Id,Thread_Id,Correlation_Id")
+            << domain << ",\"" << name << "\"," << pid << ',' << pid << ',' << id << ',' << start
+            << ',' << now + 1 << '\n';
+    }
+
+    void launch(std::istream &line) {
+        long tag, grid, gpu, copy, in_graph;
+        string name;
+        getline(line >> tag >> grid >> gpu >> copy >> in_graph >> std::ws, name);
+        const bool is_new_call = !(in_graph && was_in_graph);
+        calls += is_new_call;
+        was_in_graph = in_graph;
+        if (is_new_call && flags.count("--hip-runtime-trace"))
+            call("hip_api_trace", "HIP_RUNTIME_API", "hipLaunchKernel", calls, now);
+
+        // Iterations are those of one loaded copy of a kernel, and groups turn with each GPU.
+        const long iteration = ++iterations[name + ' ' + std::to_string(gpu * 100 + copy)];
+        const bool is_counted = !groups.empty() && passes_filters(name, iteration) &&
+                                !(in_graph && setting("STAND_IN_FAULT") == "no-graphs") &&
+                                setting("STAND_IN_FAULT") != "no-counters";
+        // Kernels run long after their calls, and so outside any range.
+        const long start = 1000000000 * ++dispatches,
+                   end = start + tag * (is_counted ? 3000 : 1000);
+        const string header = "Correlation_Id,Dispatch_Id,Agent_Id,Thread_Id,Kernel_Name,"
+                              "LDS_Block_Size,Scratch_Size,VGPR_Count,Accum_VGPR_Count,SGPR_Count";
+        std::ostringstream shared;
+        shared << calls << ',' << dispatches << ",\"Agent " << gpu + 1 << "\"," << pid << ",\""
+               << name << "\",512,0,8,4,16," << grid << ",256,";
+        if (flags.count("--kernel-trace"))
+            file("kernel_trace", header + ",Grid_Size_X,Workgroup_Size_X")
+                << shared.str() << start << ',' << end << '\n';
+        if (!is_counted)
+            return;
+        std::ofstream("counted", std::ios::app) << tag << '\n';
+        for (const string &counter : groups[turns[gpu]++ % groups.size()])
+            if (is_known(counter))
+                file("counter_collection",
+                     header + ",Grid_Size,Workgroup_Size,Counter_Name,Counter_Value")
+                    << shared.str() << counter << ',' << value(counter, tag) << ',' << start << ','
+                    << end << '\n';
+    }
+
+    string pid, range;
+    std::map<string, std::ofstream> files;
+    std::map<string, long> iterations;
+    std::map<long, size_t> turns;
+    long now = 0, range_start = 0, calls = 0, dispatches = 0;
+    bool was_in_graph = false;
+};
+
+void read_counters() {
+    if (flags.count("--extra-counters"))
+        definitions = contents(flags["--extra-counters"].at(0));
+    if (definitions.size() > 131000)
+        refuse("the definitions do not fit in an environment variable");
+    if (flags.count("--pmc"))
+        groups.push_back(flags["--pmc"]);
+    for (const string &path : flags["-i"]) {
+        const string job = contents(path);
+        const size_t first = job.find("\"pmc_groups\":[[") + 14;
+        for (const string &group : split(job.substr(first, job.find("]]") - first), "[]"))
+            if (group != ",")
+                groups.push_back(split(group, "\","));
+    }
+    for (const Words &group : groups)
+        check_slots(group);
+}
+
+} // namespace
+
+int main(int, char **words) {
+    const string help =
+        "-i -d -o --output-format --kernel-trace --marker-trace --hip-runtime-trace "
+        "--pmc --kernel-include-regex --kernel-iteration-range " +
+        string(setting("STAND_IN_FAULT") == "old" ? "" : "--version --extra-counters ");
+    if (words[1] == string("--help"))
+        return puts(help.c_str()) < 0;
+    for (string flag; *++words != string("--");) {
+        if (**words != '-')
+            flags[flag].push_back(*words);
+        else if ((" " + help).find(" " + (flag = *words) + " ") == string::npos)
+            refuse("no flag " + flag);
+        flags[flag];
+    }
+    read_counters();
+    std::ofstream("runs", std::ios::app) << groups.size() << '\n';
+
+    const string log = flags["-d"].at(0) + "/log";
+    mkdir(flags["-d"][0].c_str(), 0700);
+    setenv("STAND_IN_LOG", log.c_str(), 1);
+    setenv("STAND_IN_PARENT", std::to_string(getppid()).c_str(), 1);
+    if (fork() == 0)
+        _exit(execvp(words[1], words + 1));
+    int status = 0;
+    wait(&status);
+
+    std::map<string, Process> processes;
+    std::ifstream lines(log);
+    for (string pid, kind; lines >> pid >> kind;)
+        processes.try_emplace(pid, pid).first->second.read(kind, lines);
+    for (const auto &[pid, process] : processes)
+        if (getenv("STAND_IN_AGENTS"))
+            std::ofstream(flags["-d"][0] + "/" + pid + "_agent_info.csv")
+                << setting("STAND_IN_AGENTS");
+    return WEXITSTATUS(status);
+}
