@@ -118,6 +118,16 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// That of an earlier run, which is known to have ended well.
+    pub fn success(pid: u32, elapsed: Duration) -> Self {
+        Self { pid, status: ExitStatus::default(), interrupted: false, elapsed }
+    }
+
+    /// Why the run does not count as a whole one, to follow "the program".
+    pub fn early_end(&self) -> Option<String> {
+        if self.interrupted { Some("was interrupted".into()) } else { self.failure() }
+    }
+
     /// The status as a shell reports it: the exit code, or 128 plus the signal.
     pub fn exit_code(&self) -> ExitCode {
         let code = self.status.code().or(self.status.signal().map(|signal| 128 + signal));

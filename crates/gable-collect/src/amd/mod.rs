@@ -56,9 +56,9 @@ pub enum AmdError {
          does not inherit its environment, as under sudo, ssh or docker"
     )]
     NoKernel,
-    /// The program, or rocprofv3, failed before the first kernel.
+    /// The program, or rocprofv3, failed before the first launch that was selected.
     #[error(
-        "the program {} under rocprofv3, which recorded no kernel",
+        "the program {} under rocprofv3, before any launch that was to be profiled",
         .0.failure().unwrap_or_default()
     )]
     ProgramFailed(Outcome),

@@ -118,6 +118,9 @@ impl Packing {
         let mut exchanges = 0;
         for (a, b) in (0..slots.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
             let ((pass_a, unit_a), (pass_b, unit_b)) = (slots[a], slots[b]);
+            if pass_a == pass_b || unit_a == unit_b {
+                continue;
+            }
             let units = || unit_a.into_iter().chain(unit_b);
             let touched =
                 BTreeSet::from_iter(units().flat_map(|it| self.units[it].metrics.clone()));

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use gable_formats::manifest::{self, Manifest, Pass};
+use gable_formats::manifest::{Manifest, Pass};
 use gable_model::{Warning, WarningKind, without_signature};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -69,8 +70,7 @@ impl Gap {
 /// All that a later gable needs to go on.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Progress {
-    /// The command and the request, as text to compare.
-    pub request: String,
+    pub program_modified: Option<SystemTime>,
     /// The first process of the run for times.
     pub root_pid: u32,
     /// The counters of every pass.
@@ -121,9 +121,9 @@ impl Profile {
     pub(super) fn new(
         directory: &Path,
         machine: &Machine,
-        timed: Run,
+        (timed, mut progress): (Run, Progress),
         selection: &Selection,
-        mut progress: Progress,
+        manifest: impl FnOnce(&Gpu) -> Manifest,
     ) -> Result<Self, AmdError> {
         let mut gpus = BTreeMap::new();
         for id in BTreeSet::from_iter(timed.launches.iter().map(|launch| launch.gpu)) {
@@ -145,9 +145,9 @@ impl Profile {
             *busy_ns.entry(launch.gpu).or_default() += u128::from(launch.duration_ns());
         }
         let busiest = busy_ns.iter().max_by_key(|(_, busy)| **busy).ok_or(AmdError::NoKernel)?.0;
-        let device = gpus[busiest].device.clone();
+        let manifest = manifest(&gpus[busiest]);
         gpus.retain(|id, gpu| {
-            gpu.device == device && (busy_ns.contains_key(id) || selection.top.is_some())
+            gpu.device == manifest.device && (busy_ns.contains_key(id) || selection.top.is_some())
         });
         for (position, (launch, choice)) in timed.launches.iter().zip(&mut choices).enumerate() {
             if *choice != Choice::Skip && !gpus.contains_key(&launch.gpu) {
@@ -155,21 +155,9 @@ impl Profile {
                 *choice = Choice::Skip;
             }
         }
-        let manifest = Manifest {
-            format_version: manifest::FORMAT_VERSION,
-            gable_version: env!("CARGO_PKG_VERSION").into(),
-            device,
-            command: Vec::new(),
-            details: Vec::new(),
-            blocks: Vec::new(),
-            passes: Vec::new(),
-            places: Default::default(),
-            warnings: Vec::new(),
-        };
         let directory = directory.to_owned();
         // A profile is only resumed if its run for times ended well.
-        let (status, elapsed) = Default::default();
-        let outcome = Outcome { pid: progress.root_pid, status, interrupted: false, elapsed };
+        let outcome = Outcome::success(progress.root_pid, Duration::ZERO);
         Ok(Self {
             directory,
             timed,

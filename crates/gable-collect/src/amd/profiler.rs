@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gable_formats::counter_table;
-use gable_formats::manifest::Pass;
+use gable_formats::manifest::{Manifest, Pass};
 use gable_model::{Warning, WarningKind};
 use tempfile::TempDir;
 
@@ -12,10 +12,13 @@ use super::hardware::{Columns, Hardware, is_per_channel};
 use super::profile::{Gap, Profile, Progress};
 use super::run::{Run, Wanted};
 use super::tool::{Task, Tool};
-use super::{AmdError, Machine, join, multiplex, sysinfo};
+use super::{AmdError, Gpu, Machine, join, multiplex, sysinfo};
 use crate::launch::{self, Outcome, Program};
 use crate::output_directory;
-use crate::profile::{Counters, Feature, Multiplexing, Request, Unsupported};
+use crate::profile::{
+    Counters, Feature, Identity, Multiplexing, PROGRAM_CHANGED, Request, UNFINISHED, Unsupported,
+    modified,
+};
 use crate::rerun::{Output, Reruns};
 
 /// News for the user.
@@ -59,11 +62,6 @@ struct Ended {
     output: Option<Output>,
 }
 
-/// Why a run does not count as a whole one, to follow "the program".
-fn early_end(outcome: Outcome) -> Option<String> {
-    if outcome.interrupted { Some("was interrupted".into()) } else { outcome.failure() }
-}
-
 impl<'a> Profiler<'a> {
     /// Finds all that is needed, without running the program. The workload goes into `directory`.
     pub fn new(
@@ -90,17 +88,30 @@ impl<'a> Profiler<'a> {
         Ok(Self { program, machine, request, directory, tool, host, reruns, progress })
     }
 
+    fn saved(&self) -> Result<Manifest, AmdError> {
+        let saved = Identity::new(self.program, self.request).recognise(self.directory);
+        saved.map_err(|cause| AmdError::CannotResume(self.directory.into(), cause))
+    }
+
+    /// The manifest of the profile that is to be resumed, if nothing of it is left to run.
+    pub fn finished(&self) -> Result<Option<Manifest>, AmdError> {
+        let is_finished = self.request.resume && !self.directory.join(UNFINISHED).exists();
+        is_finished.then(|| self.saved()).transpose()
+    }
+
     /// Runs the program, as the user would see it, and chooses the launches. A resumed profile has
     /// that run already.
     pub fn time(&self) -> Result<Profile, AmdError> {
         if self.request.resume {
+            self.saved()?;
             let (progress, files) = Progress::read(self.directory)?;
-            if progress.request != self.fingerprint() {
-                let cause = "it was started with another program or other filters".into();
-                return Err(AmdError::CannotResume(self.directory.into(), cause));
-            }
+            let has_changed = progress.program_modified != modified(self.program.path());
             let timed = self.read(&files, progress.root_pid, &[], true)?;
-            return self.profile(timed, progress);
+            let mut profile = self.profile(timed, progress)?;
+            if has_changed {
+                profile.warn(Warning::new(WarningKind::PassesDisagree, PROGRAM_CHANGED));
+            }
+            return Ok(profile);
         }
         (self.progress)(Step::Times);
         self.first_run(Task::Times, &[])
@@ -148,14 +159,14 @@ impl<'a> Profiler<'a> {
         let pairs = join::pair(&profile.timed, &run, self.request.join);
         let partner = |position: usize| Some(&run.launches[pairs[position]?]);
         let is_uncounted = |position| partner(position).is_some_and(|it| it.values.is_empty());
-        if early_end(outcome).is_none() && profile.counted().any(is_uncounted) && filter.widen() {
+        if outcome.early_end().is_none() && profile.counted().any(is_uncounted) && filter.widen() {
             return self.run_pass(profile, counters, columns, filter);
         }
         let number = profile.progress.passes + 2;
         // Later, this only means that this ROCm knows none of one pass's counters.
         let counts_nothing = number == 2
             && profile.counted().all(|at| is_uncounted(at) && !profile.timed.launches[at].in_graph);
-        profile.stop = match early_end(outcome) {
+        profile.stop = match outcome.early_end() {
             Some(end) => Some(format!("the program {end} in pass {number}")),
             None if run.launches.is_empty() => {
                 Some(format!("the program launched no kernel in pass {number}"))
@@ -249,31 +260,28 @@ impl<'a> Profiler<'a> {
             });
         }
         let progress = Progress {
-            request: self.fingerprint(),
+            program_modified: modified(self.program.path()),
             root_pid: outcome.pid,
             runs: vec![Pass { counters: columns.to_vec(), seconds: outcome.elapsed.as_secs_f64() }],
             warnings: run.warnings.clone(),
             ..Progress::default()
         };
-        let mut profile = self.profile(run, progress)?;
+        let mut profile = self.profile(run, progress).map_err(|error| match error {
+            // It may have ended before it came to those launches.
+            AmdError::NoMatch(_) if outcome.failure().is_some() => AmdError::ProgramFailed(outcome),
+            error => error,
+        })?;
         profile.outcome = outcome;
-        profile.stop = early_end(outcome).map(|end| format!("the program {end}"));
+        profile.stop = outcome.early_end().map(|end| format!("the program {end}"));
         profile.scratch = Some(scratch);
         Ok(profile)
     }
 
     fn profile(&self, timed: Run, progress: Progress) -> Result<Profile, AmdError> {
+        let identity = Identity::new(self.program, self.request);
+        let manifest = |gpu: &Gpu| identity.manifest(&gpu.device, self.host.clone());
         let selection = &self.request.selection;
-        let mut profile = Profile::new(self.directory, self.machine, timed, selection, progress)?;
-        let words = self.program.words().iter().map(|word| word.to_string_lossy().into());
-        profile.manifest.command = words.collect();
-        profile.manifest.details = self.host.clone();
-        profile.manifest.blocks = self.request.blocks.clone();
-        Ok(profile)
-    }
-
-    fn fingerprint(&self) -> String {
-        format!("{:?}", (self.program.words(), &self.request.selection, self.request.join))
+        Profile::new(self.directory, self.machine, (timed, progress), selection, manifest)
     }
 
     fn run(&self, task: Task<'_>, columns: &[String]) -> Result<Ended, AmdError> {
@@ -288,7 +296,7 @@ impl<'a> Profiler<'a> {
         let outcome = launch::run(&mut command)?;
         let run = match self.read(&files, outcome.pid, columns, is_first) {
             // The files of a run that ended early may be cut anywhere.
-            Err(_) if early_end(outcome).is_some() => Run::default(),
+            Err(_) if outcome.early_end().is_some() => Run::default(),
             run => run?,
         };
         Ok(Ended { run, outcome, scratch, output })

@@ -79,7 +79,7 @@ pub enum NvidiaError {
     /// The program ended early, before any launch was chosen.
     #[error(
         "the program {} before a launch was selected, so nothing was recorded",
-        profiler::early_end(*.0).unwrap_or_default()
+        .0.early_end().unwrap_or_default()
     )]
     FailedEarly(Outcome),
     /// The selection leaves no launch.

@@ -9,7 +9,7 @@ use gable_wire::records::{ProfileOrder, Rotation};
 
 use super::plan::is_tensor_activity;
 use super::profile::choose;
-use super::profiler::{Planned, blame, check_has_kernels, early_end};
+use super::profiler::{Planned, blame, check_has_kernels};
 use super::runner::{Finished, NameTest, Runner};
 use super::{NvidiaError, Profiled, Profiler, Step, estimate, unfinished};
 use crate::profile::{Choice, Selection};
@@ -64,7 +64,7 @@ pub(super) fn run(
             expected.ordinal, profile.gpus[0].ordinal
         )),
     }
-    let status = early_end(outcome).map(|end| format!("the program {end}; what it ran is kept"));
+    let status = outcome.early_end().map(|end| format!("the program {end}; what it ran is kept"));
     profiler.clear()?;
     let profiled = profiler.conclude(&profile, status.as_deref())?;
     unfinished::remove(profiler.directory).map_err(|error| profiler.unwritable(error))?;
@@ -78,7 +78,7 @@ fn costliest(
     cupti: &Cupti,
 ) -> Result<HashSet<Arc<str>>, NvidiaError> {
     let Finished { run, outcome, .. } = profiler.time(runner, cupti)?;
-    if early_end(outcome).is_some() {
+    if outcome.early_end().is_some() {
         return Err(NvidiaError::FailedEarly(outcome));
     }
     let choices = choose(&profiler.request.selection, &profiler.machine.gpus, &run)?;

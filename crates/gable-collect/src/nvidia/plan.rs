@@ -10,9 +10,8 @@ use gable_cupti::metrics::Schedule;
 use gable_cupti::{Cupti, Error};
 
 use super::packing::{Packer, Packing, PassCount};
-use super::unfinished::modified;
 use super::{NvidiaError, find_cupti};
-use crate::profile::{Counters, Plan};
+use crate::profile::{Counters, Plan, modified};
 use crate::runtime::user_cache;
 
 /// Counts of cycles in which tensor cores worked, the most exact first: Hopper's leaves out FP64 and

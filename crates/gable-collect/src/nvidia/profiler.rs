@@ -5,20 +5,17 @@ use std::io;
 use std::path::Path;
 
 use gable_cupti::Cupti;
-use gable_formats::manifest::{self, Manifest};
 use gable_wire::records::ProfileOrder;
 
 use super::profile::Profile;
 use super::run::Run;
 use super::runner::{Finished, Runner};
-use super::unfinished::{Identity, launch_flags};
 use super::{Gpu, Machine, NvidiaError, find_cupti, multiplex, plan, replay, workload};
 use crate::launch::{Outcome, Program};
 use crate::output_directory;
-use crate::profile::{Choice, Counters, JoinType, Multiplexing, Plan, Request, is_workload_file};
-
-/// The detail of a manifest that holds [`Identity::launches`], unless that is empty.
-pub(super) const LAUNCHES_DETAIL: &str = "launches";
+use crate::profile::{
+    Choice, Counters, Identity, JoinType, Multiplexing, Plan, Request, is_workload_file,
+};
 
 /// News for the user.
 pub enum Step<'a> {
@@ -122,12 +119,7 @@ impl Profiler<'_> {
     }
 
     pub(super) fn identity(&self) -> Identity {
-        Identity {
-            gable_version: env!("CARGO_PKG_VERSION").into(),
-            command: self.program.words().iter().map(|it| it.to_string_lossy().into()).collect(),
-            blocks: self.request.blocks.clone(),
-            launches: launch_flags(self.request),
-        }
+        Identity::new(self.program, self.request)
     }
 
     pub(super) fn profile(
@@ -135,21 +127,10 @@ impl Profiler<'_> {
         timed: (Run, Outcome),
         choices: Vec<Choice>,
     ) -> Result<Profile, NvidiaError> {
-        let Identity { gable_version, command, blocks, launches } = self.identity();
         let (major, minor) = self.machine.cuda_version;
-        let mut details = vec![("driver_cuda_version".into(), format!("{major}.{minor}"))];
-        details.extend((!launches.is_empty()).then(|| (LAUNCHES_DETAIL.into(), launches)));
-        Profile::new(timed, choices, &self.machine.gpus, |gpu| Manifest {
-            format_version: manifest::FORMAT_VERSION,
-            gable_version,
-            device: gpu.device.clone(),
-            command,
-            details,
-            blocks,
-            places: Default::default(),
-            passes: Vec::new(),
-            warnings: Vec::new(),
-        })
+        let details = vec![("driver_cuda_version".into(), format!("{major}.{minor}"))];
+        let manifest = |gpu: &Gpu| self.identity().manifest(&gpu.device, details);
+        Profile::new(timed, choices, &self.machine.gpus, manifest)
     }
 
     /// Removes the workload that the directory holds.
@@ -191,11 +172,6 @@ pub(super) fn check_has_kernels(finished: &Finished) -> Result<(), NvidiaError> 
         (.., Some(_)) => Err(NvidiaError::NoKernel),
         (.., None) => Err(NvidiaError::NoCuda),
     }
-}
-
-/// Why a run does not count as a whole one, to follow "the program".
-pub(super) fn early_end(outcome: Outcome) -> Option<String> {
-    if outcome.interrupted { Some("was interrupted".into()) } else { outcome.failure() }
 }
 
 /// A filter may match nothing because the program ended before it came to those launches.

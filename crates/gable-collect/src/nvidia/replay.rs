@@ -3,15 +3,15 @@
 use std::time::{Duration, Instant};
 
 use gable_cupti::Cupti;
-use gable_formats::manifest::Manifest;
 use gable_wire::records::{Pace, ProfileOrder};
 
 use super::profile::{Profile, choose};
-use super::profiler::{LAUNCHES_DETAIL, Planned, blame, early_end};
+use super::profiler::{Planned, blame};
 use super::runner::{Finished, Runner};
-use super::unfinished::{self, Identity, Unfinished};
+use super::unfinished::{self, Unfinished};
 use super::{NvidiaError, Profiled, Profiler, Step, join, workload};
-use crate::profile::is_workload_file;
+use crate::launch::Outcome;
+use crate::profile::{PROGRAM_CHANGED, is_workload_file};
 
 /// Between passes the workload is written again, unless that would take over a tenth of the time.
 const WORK_PER_WRITE: u32 = 10;
@@ -47,7 +47,7 @@ pub(super) fn run(
         }
     }
     let (profile, saved) = resumed.map_or_else(|| begin(profiler, runner, cupti), Ok)?;
-    if let Some(end) = early_end(profile.outcome) {
+    if let Some(end) = profile.outcome.early_end() {
         let status = format!("the program {end}, so only the times of that run were recorded");
         return profiler.conclude(&profile, Some(&status));
     }
@@ -74,7 +74,7 @@ fn begin(
     profiler.clear()?;
     let mut saved =
         Unfinished::new(profiler.directory, profiler.identity(), profiler.program.path());
-    let kept = match early_end(outcome) {
+    let kept = match outcome.early_end() {
         None => saved.add(&[], raw.path(), outcome),
         Some(_) => saved.save(),
     };
@@ -96,9 +96,7 @@ fn resume(
         .and_then(|choices| profiler.profile((run, outcome), choices));
     let mut profile = profile.map_err(|_| refuse("it was begun on another GPU"))?;
     if saved.program_has_changed(profiler.program.path()) {
-        let message = "the program's file changed before the profile was resumed, so its passes \
-            may be of different kernels";
-        profile.warn(message.into());
+        profile.warn(PROGRAM_CHANGED.into());
     }
     (profiler.progress)(Step::Resuming(1 + saved.passes().count()));
     Ok(Some((profile, saved)))
@@ -112,19 +110,11 @@ fn holds_workload(profiler: &Profiler<'_>) -> bool {
 /// Lets a job that is started again after its end succeed.
 fn already_complete(profiler: &Profiler<'_>) -> Result<Profiled, NvidiaError> {
     let refuse = |reason: String| NvidiaError::CannotResume(profiler.directory.into(), reason);
-    let manifest = Manifest::read(profiler.directory).map_err(|it| refuse(it.to_string()))?;
-    let Manifest { gable_version, command, blocks, details, device, .. } =
-        manifest.ok_or_else(|| refuse("it holds no profile that gable began".into()))?;
-    let launches = details.into_iter().find(|(name, _)| name == LAUNCHES_DETAIL);
-    let launches = launches.map(|(_, flags)| flags).unwrap_or_default();
-    let found = Identity { gable_version, command, blocks, launches };
-    if let Some(difference) = found.difference(&profiler.identity()) {
-        return Err(refuse(difference));
-    }
+    let device = profiler.identity().recognise(profiler.directory).map_err(refuse)?.device;
     let gpu = profiler.machine.gpus.iter().find(|gpu| gpu.device == device);
     let gpu = gpu.ok_or_else(|| refuse("it was begun on another GPU".into()))?.ordinal;
     (profiler.progress)(Step::AlreadyComplete);
-    Ok(Profiled { outcome: unfinished::success(0, Duration::ZERO), gpu })
+    Ok(Profiled { outcome: Outcome::success(0, Duration::ZERO), gpu })
 }
 
 impl Replay<'_, '_> {
@@ -206,7 +196,7 @@ impl Replay<'_, '_> {
             (self.profiler.progress)(Step::Pass { number, of, counters });
             let Finished { run, outcome, raw, .. } = self.rerun(cupti, order)?;
             self.profile.outcome = outcome;
-            if let Some(end) = early_end(outcome) {
+            if let Some(end) = outcome.early_end() {
                 let kept = "the passes before it are kept";
                 let text =
                     format!("the program {end} in pass {number} of {of}; {kept}, and {GO_ON}");

@@ -2,12 +2,9 @@
 //!
 //! Each is the raw recording that the runtime made. Resuming reads them and joins them again.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
 use gable_wire::Recording;
@@ -16,72 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::NvidiaError;
 use super::run::Run;
 use crate::launch::Outcome;
-use crate::profile::{
-    Feature, JoinType, KernelPattern, Multiplexing, Request, Selection, UNFINISHED,
-};
+use crate::profile::{Identity, UNFINISHED, modified};
 
 const STATE_FILE: &str = "state.json";
-
-/// What a profile was asked for, as far as that is known before its first run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Identity {
-    pub gable_version: String,
-    pub command: Vec<String>,
-    pub blocks: Vec<String>,
-    /// The flags that choose and pair launches.
-    pub launches: String,
-}
-
-impl Identity {
-    /// How `self`, which is that of a saved profile, is not what is `asked` now.
-    pub(super) fn difference(&self, asked: &Self) -> Option<String> {
-        let or =
-            |text: &str, nothing: &str| if text.is_empty() { nothing } else { text }.to_owned();
-        if self.command != asked.command {
-            Some(format!("it is of another command, {:?}", self.command))
-        } else if self.launches != asked.launches {
-            Some(format!("it has other launches, {}", or(&self.launches, "all of them")))
-        } else if self.blocks != asked.blocks {
-            Some(format!("it has another plan, for {}", or(&self.blocks.join(" "), "all blocks")))
-        } else if self.gable_version != asked.gable_version {
-            Some(format!("gable {:?} began it", self.gable_version))
-        } else {
-            None
-        }
-    }
-}
-
-/// How gable's own flags would ask for the request's launches. Empty for the default.
-pub(super) fn launch_flags(request: &Request) -> String {
-    let Selection { kernels, dispatches, iterations, marker, gpu, top } = &request.selection;
-    let mut words = Vec::new();
-    let mut add = |feature: Feature, values: Vec<String>| {
-        words.extend(
-            (!values.is_empty()).then(|| [feature.flag().into(), values.join(" ")].join(" ")),
-        );
-    };
-    let patterns = kernels.iter().map(|pattern| match pattern {
-        KernelPattern::Text(text) => format!("{text:?}"),
-        KernelPattern::Regex(regex) => format!("{:?}", regex.as_str()),
-    });
-    add(Feature::Kernels, BTreeSet::from_iter(patterns).into_iter().collect());
-    let without_end =
-        |it: &RangeInclusive<u64>| format!("{}:{}", it.start(), it.end().saturating_add(1));
-    add(Feature::Dispatches, dispatches.iter().map(without_end).collect());
-    let with_end = |it: &RangeInclusive<u64>| format!("{}-{}", it.start(), it.end());
-    add(Feature::Iterations, iterations.iter().map(with_end).collect());
-    add(Feature::Marker, marker.iter().map(|name| format!("{name:?}")).collect());
-    add(Feature::Gpu, gpu.iter().map(u32::to_string).collect());
-    let top = top.iter().map(|top| format!("{} --top-launches {}", top.kernels, top.launches));
-    add(Feature::Top, top.collect());
-    let policy = request.multiplexing.iter().map(|policy| match policy {
-        Multiplexing::Kernel => "kernel".into(),
-        Multiplexing::LaunchShape => "kernel_launch_params".into(),
-    });
-    add(Feature::Multiplexing, policy.collect());
-    words.extend((request.join == JoinType::Kernel).then(|| Feature::JoinByKernel.flag().into()));
-    words.join(" ")
-}
 
 #[derive(Serialize, Deserialize)]
 struct State {
@@ -101,14 +35,6 @@ struct SavedRun {
 pub(super) struct Unfinished {
     workload: PathBuf,
     state: State,
-}
-
-pub(super) fn success(pid: u32, elapsed: Duration) -> Outcome {
-    Outcome { pid, status: ExitStatus::default(), interrupted: false, elapsed }
-}
-
-pub(super) fn modified(program: &Path) -> Option<SystemTime> {
-    program.metadata().and_then(|about| about.modified()).ok()
 }
 
 impl Unfinished {
@@ -149,7 +75,7 @@ impl Unfinished {
         };
         let (SavedRun { pid, elapsed, .. }, path) = (&self.state.runs[number], self.path(number));
         match Recording::open(&path).and_then(|recording| Run::read(&recording, *pid)) {
-            Ok(run) => Ok(Some((run, success(*pid, *elapsed)))),
+            Ok(run) => Ok(Some((run, Outcome::success(*pid, *elapsed)))),
             Err(error) => {
                 let reason = format!("{} cannot be read ({error})", path.display());
                 Err(NvidiaError::CannotResume(self.workload.clone(), reason))

@@ -2,11 +2,13 @@
 //!
 //! A backend honours each part of a [`Request`] or refuses it by name: see [`Request::allow_only`].
 
+mod identity;
 mod selection;
 
 use std::collections::BTreeSet;
 
 pub use gable_formats::workload::JoinType;
+pub(crate) use identity::{Identity, PROGRAM_CHANGED, modified};
 pub use selection::{Choice, KernelPattern, NoMatch, Selection, TimedLaunch, Top};
 
 /// How to profile a program.

@@ -79,13 +79,9 @@ pub fn print_recorded(path: &Path, closing: Closing) -> anyhow::Result<()> {
     output::warn(&analysis.warnings);
     let display =
         Display { width: output::width(), name_level: closing.name_level, ..Display::default() };
-    if closing.kernels {
-        output::print(&views::kernel_list(&analysis, &display))?;
-    }
-    if closing.verdicts {
-        output::print(&summary(&analysis, &display))?;
-    }
-    Ok(())
+    let kernels = closing.kernels.then(|| views::kernel_list(&analysis, &display));
+    let parts = closing.verdicts.then(|| summary(&analysis, &display)).into_iter().chain(kernels);
+    Ok(output::print(&Document { blocks: parts.flat_map(|part| part.blocks).collect() })?)
 }
 
 /// In `analyze -k 0 DIR`, a list such as that of kernels takes the directory too.

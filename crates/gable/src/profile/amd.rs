@@ -1,8 +1,12 @@
 //! `profile` on AMD GPUs.
 
+use std::time::Duration;
+
 use anyhow::Context;
-use gable_collect::amd::{AmdError, Hardware, Machine, Profile, Profiler, Step};
+use gable_collect::amd::{AmdError, Hardware, Machine, Profiler, Step};
+use gable_collect::launch::Outcome;
 use gable_collect::profile::{Counters, Plan};
+use gable_formats::manifest::Manifest;
 
 use super::{Collected, Job};
 
@@ -13,31 +17,46 @@ pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
 
 /// Runs the program, and writes the workload.
 pub fn collect(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
-    let error = match profile(machine, job) {
-        Ok(profile) => {
-            let (outcome, gpu) = (profile.outcome(), profile.gpu().ordinal);
-            return Ok(Collected::Workload { outcome, gpu });
-        }
-        Err(error) => error,
-    };
-    match error.downcast_ref() {
+    profile(machine, job).or_else(|error| match error.downcast_ref() {
         Some(&AmdError::ProgramFailed(outcome)) => Ok(Collected::ProgramFailed(outcome, error)),
         Some(AmdError::NoKernel) => Ok(Collected::NoGpuWork(error)),
         _ => Err(error),
-    }
+    })
 }
 
-fn profile(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Profile> {
+fn profile(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
     let profiler = Profiler::new(job.program, machine, job.request, job.directory, &show)?;
-    let Some(how) = job.request.multiplexing else {
+    if let Some(manifest) = profiler.finished()? {
+        return already_complete(machine, job, &manifest);
+    }
+    let profile = if let Some(how) = job.request.multiplexing {
+        let gpu = machine.likely_gpu(job.request.selection.gpu).context(
+            "--iteration-multiplexing needs the GPU's kind before the run, and the driver lists none",
+        )?;
+        profiler.multiplex(how, &gpu.device, &job.counters.on(&gpu.device.arch)?)?
+    } else {
         let timed = profiler.time()?;
         let counters = job.counters.on(&timed.gpu().device.arch)?;
-        return Ok(profiler.count(timed, &counters)?);
+        profiler.count(timed, &counters)?
     };
-    let gpu = machine.likely_gpu(job.request.selection.gpu).context(
-        "--iteration-multiplexing needs the GPU's kind before the run, and the driver lists none",
-    )?;
-    Ok(profiler.multiplex(how, &gpu.device, &job.counters.on(&gpu.device.arch)?)?)
+    Ok(Collected::Workload { outcome: profile.outcome(), gpu: profile.gpu().ordinal })
+}
+
+/// Lets a job that is started again after its end succeed.
+fn already_complete(
+    machine: &Machine,
+    job: &Job<'_>,
+    manifest: &Manifest,
+) -> anyhow::Result<Collected> {
+    let Manifest { device, passes, .. } = manifest;
+    let planned = plan(&device.arch, &job.counters.on(&device.arch)?)?.passes;
+    if !passes.iter().skip(1).map(|pass| &pass.counters).eq(&planned) {
+        let cause = "it has other counters, or its first run failed".into();
+        return Err(AmdError::CannotResume(job.directory.into(), cause).into());
+    }
+    eprintln!("the profile is complete, so nothing is run");
+    let gpu = machine.gpus.iter().find(|gpu| gpu.device == *device).map_or(0, |gpu| gpu.ordinal);
+    Ok(Collected::Workload { outcome: Outcome::success(0, Duration::ZERO), gpu })
 }
 
 fn show(step: Step<'_>) {

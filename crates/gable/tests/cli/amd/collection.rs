@@ -116,14 +116,16 @@ fn a_profile_that_ends_early_keeps_its_passes_and_resumes() {
         assert!(stderr.contains(cause) && stderr.contains("2 of 4 passes"), "{stderr}");
         machine.assert_rows("pmc_perf_1.csv", &[1, 3]);
 
-        assert!(stderr_of(&mut profile("-k b"), 1).contains("other filters"));
-        assert!(stderr_of(&mut profile("-k a -b 17"), 1).contains("other counters"));
+        assert!(stderr_of(&mut profile("-k b"), 1).contains("other launches"));
+        assert!(stderr_of(&mut profile("-k a --ipblocks TD"), 1).contains("other counters"));
         stdout_of(&mut profile("-k a"));
         machine.assert_rows(MERGED, &[1, 3]);
         assert_eq!(counters(&machine.rows(MERGED)[0]).len(), 10);
         assert_eq!(machine.lines("runs").len(), 6);
         assert_eq!(manifest(&machine.path("out")).warnings, []);
-        assert!(stderr_of(&mut profile("-k a"), 1).contains("no unfinished profile"));
+        assert!(stderr_of(&mut profile("-k a"), 0).contains("complete, so nothing is run"));
+        assert!(stderr_of(&mut profile("-k a --ipblocks TD"), 1).contains("other counters"));
+        assert_eq!(machine.lines("runs").len(), 6);
     }
 }
 
@@ -166,6 +168,7 @@ fn a_mistake_is_named_and_leaves_the_earlier_workload() {
         ("-d 5", "k 2 a", 1, "numbered from 0 to 0", 1),
         ("--range z", "k 2 a", 1, "range named \"z\"", 1),
         ("", "exit 5", 5, "exited with status 5", 1),
+        ("-k z", "k 2 a; exit 6", 6, "exited with status 6", 1),
         ("-b 99", "k 2 a", 1, "`99` is no panel", 0),
         ("--ipblocks XYZ", "k 2 a", 2, "SQ, SQC", 0),
         ("--device 2", "k 2 a", 1, "no GPU 2; there are 0 (MI210), 1 (MI210)", 0),

@@ -143,7 +143,7 @@ fn name_levels_and_summaries_change_what_is_printed_and_not_what_is_kept() {
         let (machine, printed) = run(MI210, &flags, &format!("k 7 '{name}'"));
         assert_workload(&machine, 4, &[], &[7]);
         assert_eq!(machine.rows("pmc_perf.csv")[0]["Kernel_Name"], name);
-        let expected = gable_report::names::at_level(name, level).into_owned();
+        let expected = gable_report::names::at_level(name, level).replace("void ", "");
         let is_summary = |line: &str| line.contains(&expected) && line.contains("7000.00");
         assert!(printed.lines().any(is_summary), "{expected}\n{printed}");
         shown.insert(expected);
