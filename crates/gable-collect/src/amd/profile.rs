@@ -302,9 +302,9 @@ impl Profile {
         if !missing.is_empty() {
             let named = Vec::from_iter(missing.iter().take(NAMED_COUNTERS).map(String::as_str));
             all.push(lack(format!(
-                "rocprofv3 gave no values for {} counters, such as {}; a newer ROCm may",
-                missing.len(),
-                named.join(", ")
+                "rocprofv3 gave no values for {}{}; a newer ROCm may have them",
+                named.join(", "),
+                if missing.len() > named.len() { " and others" } else { "" }
             )));
         }
         let chosen = self.counted().count();

@@ -103,11 +103,15 @@ impl<'a> Profiler<'a> {
     /// that run already.
     pub fn time(&self) -> Result<Profile, AmdError> {
         if self.request.resume {
-            self.saved()?;
+            let saved = self.saved()?;
             let (progress, files) = Progress::read(self.directory)?;
             let has_changed = progress.program_modified != modified(self.program.path());
             let timed = self.read(&files, progress.root_pid, &[], true)?;
             let mut profile = self.profile(timed, progress)?;
+            if profile.gpu().device != saved.device {
+                let cause = "it was begun on another GPU".into();
+                return Err(AmdError::CannotResume(self.directory.into(), cause));
+            }
             if has_changed {
                 profile.warn(Warning::new(WarningKind::PassesDisagree, PROGRAM_CHANGED));
             }
@@ -139,7 +143,10 @@ impl<'a> Profiler<'a> {
             let (number, of) = (profile.progress.passes + 2, plan.passes.len() + 1);
             (self.progress)(Step::Pass { number, of, counters: counters.len() });
             let columns = hardware.columns(counters, &profile.gpu().device);
-            self.run_pass(&mut profile, counters, &columns, &mut filter)?;
+            match self.run_pass(&mut profile, counters, &columns, &mut filter) {
+                Err(error @ AmdError::Unreadable(_)) => profile.stop = Some(error.to_string()),
+                result => result?,
+            }
             profile.save()?;
         }
         profile.finish(self.request.keep_passes)?;
@@ -181,28 +188,7 @@ impl<'a> Profiler<'a> {
             return Ok(());
         }
 
-        let counted = Vec::from_iter(profile.counted());
-        for &position in &counted {
-            let launch = &mut profile.timed.launches[position];
-            partner(position).into_iter().for_each(|other| launch.learn(other.resources));
-            let gap = match partner(position) {
-                None => Gap::Unpaired,
-                Some(other) if other.values.is_empty() && launch.in_graph => Gap::UncountedInGraph,
-                Some(other) if other.values.is_empty() => Gap::Uncounted,
-                Some(other) if other.sizes != launch.sizes => Gap::Reshaped,
-                Some(_) => continue,
-            };
-            profile.note(gap, position);
-        }
-        let values = |position| {
-            let partner = counted.binary_search(&position).ok().and_then(|_| partner(position));
-            partner.map_or(&[][..], |launch| &launch.values)
-        };
-        let missing = profile.write_pass(&columns.names, values)?;
-        if counted.iter().any(|&position| !values(position).is_empty()) {
-            profile.progress.missing.extend(missing);
-        }
-        run.warnings.iter().for_each(|warning| profile.warn(warning.clone()));
+        add_pass(profile, &run, &pairs, &columns.names)?;
         let seconds = outcome.elapsed.as_secs_f64();
         profile.progress.runs.push(Pass { counters: counters.to_vec(), seconds });
         profile.progress.passes += 1;
@@ -230,7 +216,10 @@ impl<'a> Profiler<'a> {
         let message = "the run was multiplexed: each dispatch borrows most counters from the nearest \
                        launches of its kernel, and was timed with counters on";
         profile.warn(Warning::new(WarningKind::Repaired, message));
+        let is_empty = profile.timed.launches.iter().all(|launch| launch.values.is_empty());
+        let plan = if is_empty { Vec::new() } else { plan };
         let lacks = [
+            is_empty.then(|| "rocprofv3 counted nothing, so only times were recorded".to_owned()),
             has_channels
                 .then(|| "a multiplexed run has no counters for each L2 channel".to_owned()),
             profile.stop.take().map(|end| format!("{end}; the launches until then are kept")),
@@ -312,6 +301,45 @@ impl<'a> Profiler<'a> {
         let marker = self.request.selection.marker.as_deref().filter(|_| is_first);
         Run::read(files, root_pid, Wanted { columns, marker }).map_err(AmdError::Unreadable)
     }
+}
+
+/// Writes the values of `run`, in which each timed launch is at its place in `pairs`, and notes
+/// which launches lack them.
+fn add_pass(
+    profile: &mut Profile,
+    run: &Run,
+    pairs: &[Option<usize>],
+    columns: &[String],
+) -> Result<(), AmdError> {
+    let partner = |position: usize| Some(&run.launches[pairs[position]?]);
+    let counted = Vec::from_iter(profile.counted());
+    for &position in &counted {
+        let launch = &mut profile.timed.launches[position];
+        partner(position).into_iter().for_each(|other| launch.learn(other.resources));
+        let gap = match partner(position) {
+            None => Gap::Unpaired,
+            Some(other) if other.values.is_empty() && launch.in_graph => Gap::UncountedInGraph,
+            Some(other) if other.values.is_empty() => Gap::Uncounted,
+            Some(other) if other.sizes != launch.sizes => Gap::Reshaped,
+            Some(_) => continue,
+        };
+        profile.note(gap, position);
+    }
+    let values = |position| {
+        let partner = counted.binary_search(&position).ok().and_then(|_| partner(position));
+        partner.map_or(&[][..], |launch| &launch.values)
+    };
+    let missing = profile.write_pass(columns, values)?;
+    if counted.iter().any(|&position| !values(position).is_empty()) {
+        profile.progress.missing.extend(missing);
+    }
+    run.warnings.iter().for_each(|warning| profile.warn(warning.clone()));
+    if run.launches.len() > profile.timed.launches.len() {
+        let message =
+            "a rerun made more launches than the run for times; the workload leaves them out";
+        profile.warn(Warning::new(WarningKind::PassesDisagree, message));
+    }
+    Ok(())
 }
 
 /// Writes one pass of a multiplexed run, with each launch's values from the nearest that has them.

@@ -205,7 +205,7 @@ impl Records {
 }
 
 impl Launch {
-    /// Before ROCm 7, registers come only with counters.
+    /// Older releases give registers only with counters.
     pub fn learn(&mut self, resources: [Option<u32>; 5]) {
         self.resources.iter_mut().zip(resources).for_each(|(ours, other)| *ours = ours.or(other));
     }

@@ -77,6 +77,12 @@ fn launches_are_paired_only_beyond_doubt() {
 }
 
 #[test]
+fn launches_that_only_a_rerun_made_are_reported() {
+    let (_, stderr) = profiled("", "[ $run = 3 ] && k 9 tuning; k 1 a", &[1]);
+    assert!(stderr.contains("a rerun made more launches"), "{stderr}");
+}
+
+#[test]
 fn kernels_of_a_graph_get_counters_or_a_reason() {
     let script = "k 1 a; GRAPH=1; k 2 b; k 3 c";
     profiled("", script, &[1, 2, 3]);
@@ -133,8 +139,9 @@ fn a_profile_that_ends_early_keeps_its_passes_and_resumes() {
 fn what_rocprofv3_cannot_count_is_named_and_the_rest_is_kept() {
     for (variable, value, flags, warning) in [
         ("STAND_IN_FAULT", "no-counters", FEW, "counted nothing"),
-        ("STAND_IN_FAULT", "old", "-b 2.1.14", "1 counters, such as SQ_LEVEL_WAVES_ACCUM"),
-        ("STAND_IN_UNKNOWN", "CPF_CPF_STAT_BUSY", FEW, "such as CPF_CPF_STAT_BUSY"),
+        ("STAND_IN_FAULT", "old", "-b 2.1.14", "no values for SQ_LEVEL_WAVES_ACCUM;"),
+        ("STAND_IN_UNKNOWN", "CPF_CPF_STAT_BUSY", FEW, "no values for CPF_CPF_STAT_BUSY;"),
+        ("STAND_IN_FAULT", "no-counters", "-b 5 --iteration-multiplexing", "only times"),
     ] {
         let machine = Machine::with(&[MI210]);
         let stderr = stderr_of(machine.profile("gable", flags, "k 1 a").env(variable, value), 0);
