@@ -1,6 +1,7 @@
 //! `gable profile` and `gable doctor` on the stand-in, and the analysis of the H100 recording.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use gable_cupti::Cupti;
@@ -217,6 +218,20 @@ fn every_run_gets_the_same_arguments_and_input_and_the_first_is_shown() {
     assert_eq!(stdout.matches(arguments).count(), 1);
     assert_eq!(fs::read_to_string(machine.path("seen")).unwrap(), arguments.repeat(2));
     assert_rows(&machine, &[2]);
+}
+
+#[test]
+fn roof_only_draws_the_kernels_under_the_old_name_too() {
+    let machine = StandIn::new();
+    let words = "profile -n roof --roof-only --kernel-names -m HBM -- ./app 0 1";
+    stdout_of(machine.gable().arg0("omniperf").args(words.split(' ')));
+    let workload = machine.path("workloads/roof/NVIDIA_H100_80GB_HBM3");
+    for (name, text) in
+        [("empirRoof_gpu-ALL_fp32.pdf", "DRAM: "), ("kernelName_legend.pdf", "stream_triad")]
+    {
+        let pdf = fs::read(workload.join(name)).unwrap();
+        assert!(String::from_utf8_lossy(&pdf).contains(text), "{name} lacks {text}");
+    }
 }
 
 #[test]
