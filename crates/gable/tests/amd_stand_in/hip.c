@@ -1,8 +1,10 @@
 // Stands in for HIP and its run-time compiler. Every kernel takes 2 ms, and under the stand-in for
 // rocprofv3 its launch is listed.
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 // Arguments are the caller's to remove, so these need not declare theirs.
@@ -10,14 +12,12 @@
     int name(void) { return 0; }
 
 SUCCEEDS(hiprtcCreateProgram)
-SUCCEEDS(hiprtcCompileProgram)
 SUCCEEDS(hiprtcGetCodeSize)
 SUCCEEDS(hiprtcGetCode)
 SUCCEEDS(hipInit)
 SUCCEEDS(hipRuntimeGetVersion)
 SUCCEEDS(hipDeviceGetUuid)
 SUCCEEDS(hipMalloc)
-SUCCEEDS(hipMemsetD32)
 SUCCEEDS(hipFree)
 SUCCEEDS(hipModuleLoadData)
 SUCCEEDS(hipModuleUnload)
@@ -25,6 +25,26 @@ SUCCEEDS(hipEventCreateWithFlags)
 SUCCEEDS(hipEventRecord)
 SUCCEEDS(hipEventSynchronize)
 SUCCEEDS(hipEventDestroy)
+
+// Compiling fails if STAND_IN_COMPILER_LOG is set, and dies if that is empty.
+int hiprtcCompileProgram(void) {
+    const char *log = getenv("STAND_IN_COMPILER_LOG");
+    if (log && !*log)
+        raise(SIGKILL);
+    return log ? 6 : 0;
+}
+
+int hiprtcGetProgramLogSize(void *program, size_t *size) {
+    (void)program;
+    *size = strlen(getenv("STAND_IN_COMPILER_LOG"));
+    return 0;
+}
+
+int hiprtcGetProgramLog(void *program, char *log) {
+    (void)program;
+    strcpy(log, getenv("STAND_IN_COMPILER_LOG"));
+    return 0;
+}
 
 int hipDeviceGetPCIBusId(char *text, int size, int device) {
     return snprintf(text, size, "0000:%02x:00.0", device) < 0;

@@ -75,7 +75,7 @@ pub(super) fn benchmarks(arch: &str, l2_bytes: u64) -> Vec<Benchmark> {
         stream(4, 0),
         stream(1, 1),
         stream(0, 1),
-        // Twice NVIDIA's region, so that it dwarfs L1. AMD states the size of one die's L2.
+        // No part of a die's L2 repeats another, so the region can take half, and dwarf L1.
         sweep("L2Bw", Shape::within_l2(2 * l2_bytes)),
         sweep(nearest, Shape::Sweep { bytes: TILE_BYTES }),
         kernel("LDSBw", "", &shared, SHARED_STEPS * ACCESS_BYTES),

@@ -248,6 +248,21 @@ fn bench_only_measures_the_gpu_that_is_visible() {
 }
 
 #[test]
+fn a_compiler_that_fails_or_dies_costs_only_the_ceilings() {
+    for (log, cause) in [
+        ("In kernels.hip:\nerror: unknown builtin\n1 failed", "for gfx90a: unknown builtin\n"),
+        ("", "this ROCm may be too old for gfx90a"),
+    ] {
+        let machine = Machine::with(&[MI210]);
+        let mut command = machine.profile("gable", "-b 4", "k 1 a");
+        let stderr = stderr_of(command.env("STAND_IN_COMPILER_LOG", log), 0);
+        assert!(stderr.contains("no ceilings were measured") && stderr.contains(cause), "{stderr}");
+        assert!(!machine.files().contains("roofline.csv"));
+        machine.assert_rows(MERGED, &[1]);
+    }
+}
+
+#[test]
 fn the_self_test_passes_on_right_counts_alone() {
     let machine = Machine::with(&[MI210]);
     let doctor = stdout_of(&mut machine.tool("gable", "doctor"));
