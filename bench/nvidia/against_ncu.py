@@ -233,6 +233,27 @@ def compare_torch(gable: str) -> bool:
     return within
 
 
+def report_unselected(gable: str, binary: str) -> None:
+    """The program times its own empty launches, of which gable counts the first alone."""
+    log = Path(f"{binary}.log")
+    program = ["sh", "-c", '"$0" timed >> "$1"', binary, str(log)]
+    timed(program)
+    run_gable(gable, program, "--block", "17.2", "--dispatch", "0")
+    run_gable(gable, program, "--dispatch", "0:10", "--iteration-multiplexing")
+    lines = log.read_text().splitlines()
+    alone, times, *passes, multiplexed = (float(line.split()[-1]) for line in lines)
+    print("\n| A launch that is not selected | ns |\n|---|--:|")
+    print(f"| Without gable | {alone:,.0f} |\n| In the run for times | {times:,.0f} |")
+    print(f"| In a pass | {statistics.median(passes):,.0f} |")
+    print(f"| In a multiplexed run | {multiplexed:,.0f} |")
+
+
+def build(source: Path, directory: str) -> str:
+    binary = f"{directory}/{source.stem}"
+    subprocess.run(["nvcc", "-O2", "-arch=native", source, "-o", binary], check=True)
+    return binary
+
+
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gable")
@@ -245,11 +266,12 @@ def main() -> bool:
     if flags.torch:
         return compare_torch(flags.gable)
     with tempfile.TemporaryDirectory() as scratch:
-        source, binary = HERE.parents[1] / "examples/three_limits.cu", f"{scratch}/app"
-        subprocess.run(
-            ["nvcc", "-O2", "-arch=native", source, "-o", binary], check=True
+        example = build(HERE.parents[1] / "examples/three_limits.cu", scratch)
+        met = compare_example(flags.gable, example, flags.launches, flags.ncu_launches)
+        report_unselected(
+            flags.gable, build(HERE.parent / "trace/launches.cu", scratch)
         )
-        return compare_example(flags.gable, binary, flags.launches, flags.ncu_launches)
+        return met
 
 
 if __name__ == "__main__":

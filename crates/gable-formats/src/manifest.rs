@@ -46,7 +46,8 @@ pub struct Manifest {
     /// The blocks that were asked for; empty for all.
     #[serde(default)]
     pub blocks: Vec<String>,
-    /// The runs of the program that finished. The first has no counters and gives the times.
+    /// The runs of the program that finished. The first gives the times, and has counters only if
+    /// they were multiplexed.
     pub passes: Vec<Pass>,
     /// Its kernels' lines of source.
     #[serde(default, skip_serializing_if = "Places::is_empty")]

@@ -17,6 +17,7 @@ pub(super) enum Gap {
     TooFew { needed: usize },
     Unlike,
     Indirect,
+    BeyondTop,
     Untimed,
     OtherGpu,
 }
@@ -54,6 +55,7 @@ impl Gap {
             Self::Indirect => "have times but no counters, because a CUDA graph or another kernel \
                 launched them, and CUPTI counts neither; turn graphs off to count them"
                 .into(),
+            Self::BeyondTop => "have times but no counters, as --top asked".into(),
             Self::Untimed => "have no times, because their process ended without waiting for them \
                 or another profiler, such as torch.profiler, took their records"
                 .into(),

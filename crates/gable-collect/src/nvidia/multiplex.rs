@@ -7,6 +7,7 @@ use std::sync::Arc;
 use gable_cupti::Cupti;
 use gable_wire::records::{ProfileOrder, Rotation};
 
+use super::gaps::Gap;
 use super::plan::is_tensor_activity;
 use super::profile::choose;
 use super::profiler::{Planned, blame, check_has_kernels};
@@ -50,6 +51,8 @@ pub(super) fn run(
     }
 
     let refusal = (!run.counted_any()).then(|| run.failures.pop_first()).flatten();
+    // Counters that were in use are asked for again, so that matters only if launches went without.
+    let busy = run.busy.take().filter(|busy| run.failures.remove(busy));
     let mut profile = profiler.profile((run, outcome), choices)?;
     let is_expected = profile.gpus[0].device.arch == expected.device.arch;
     match (planned, refusal) {
@@ -63,6 +66,9 @@ pub(super) fn run(
             "only times were recorded: the passes were planned for GPU {}; pass --device {}",
             expected.ordinal, profile.gpus[0].ordinal
         )),
+    }
+    if let Some(busy) = busy.filter(|_| profile.gaps.contains(&Some(Gap::Uncounted))) {
+        profile.warn(busy);
     }
     let status = outcome.early_end().map(|end| format!("the program {end}; what it ran is kept"));
     profiler.clear()?;

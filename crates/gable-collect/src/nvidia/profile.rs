@@ -74,7 +74,8 @@ impl Profile {
                 *choice = Choice::Time;
                 Some(Gap::Indirect)
             }
-            _ => None,
+            Choice::Time => Some(Gap::BeyondTop),
+            Choice::Count => None,
         });
         let (gaps, mut manifest) = (gaps.collect(), describe(&gpus[0]));
         manifest.passes.push(Pass { counters: Vec::new(), seconds: outcome.elapsed.as_secs_f64() });

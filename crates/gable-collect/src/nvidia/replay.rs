@@ -225,7 +225,7 @@ impl Replay<'_, '_> {
 
     fn rerun(&mut self, cupti: &Cupti, order: &mut ProfileOrder) -> Result<Finished, NvidiaError> {
         let mut finished = self.runner.run(order, cupti.path(), None)?;
-        if finished.run.found_busy
+        if finished.run.busy.is_some()
             && finished.run.threads.len() > 1
             && !finished.outcome.interrupted
             && std::mem::replace(&mut order.pace, Pace::TakingTurns) != Pace::TakingTurns

@@ -78,8 +78,8 @@ pub(super) struct Run {
     pub cupti: Option<PathBuf>,
     /// Whether a process with kernels ended without running its exit handlers.
     pub ended_abruptly: bool,
-    /// Whether a process found the counters in use.
-    pub found_busy: bool,
+    /// The one of `failures` which says that a process found the counters in use.
+    pub busy: Option<String>,
     /// What went wrong, each with its fix where one is known.
     pub failures: BTreeSet<String>,
 }
@@ -146,9 +146,12 @@ impl Run {
             }
             CuptiFailure::KIND => {
                 let CuptiFailure { code, message } = frame.decode()?;
-                self.found_busy |= code == gable_cupti::layout::CUPTI_ERROR_HARDWARE_BUSY;
                 let message = frame.string(message)?.to_string();
-                self.failures.insert(explain(&gable_cupti::Error { code, message }));
+                let failure = explain(&gable_cupti::Error { code, message });
+                if code == gable_cupti::layout::CUPTI_ERROR_HARDWARE_BUSY {
+                    self.busy = Some(failure.clone());
+                }
+                self.failures.insert(failure);
             }
             Rank::KIND => records.rank = Some(frame.decode::<Rank>()?.rank),
             CudaDevice::KIND => {

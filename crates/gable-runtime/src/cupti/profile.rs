@@ -174,6 +174,10 @@ impl Run {
         let timing = self.order.takes_times() && state.turn.is_none();
         if std::mem::replace(&mut state.timing, timing) != timing {
             report(self.cupti.switch_activity(KERNEL_TIMES, timing));
+            if !timing {
+                // The GPU is idle now, and the program itself may never wait for it.
+                report(self.cupti.flush_finished_activity());
+            }
         }
     }
 

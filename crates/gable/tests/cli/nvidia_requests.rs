@@ -114,7 +114,9 @@ fn top_counts_a_few_launches_of_the_costliest_kernel_and_times_all() {
     let analysis = stdout_of(&mut command);
     assert_rows(&machine, &[-3, -2, 1, 4, -7, -10]);
     assert_eq!(counted(&machine), [1, 4].repeat(passes()));
-    assert!(analysis.contains("compute"), "{analysis}");
+    assert!(analysis.contains("compute-bound"), "{analysis}");
+    let warnings = manifest(&machine.path("out")).warnings;
+    assert!(warnings[0].message.starts_with("4 of 6") && warnings[0].message.contains("--top"));
 }
 
 #[test]
@@ -198,6 +200,34 @@ fn multiplexing_says_which_kernels_have_too_few_launches() {
     let machine = StandIn::new();
     let stderr = stderr_of(&mut profile(&machine, "--iteration-multiplexing=kernel", &script), 0);
     assert!(!stderr.contains("too few"), "{stderr}");
+}
+
+#[test]
+fn a_multiplexed_program_that_is_killed_keeps_times_though_it_never_waited() {
+    let machine = StandIn::new();
+    let script = format!("./app {} '!kill $PPID'", "1 ".repeat(passes() + 2));
+    let stderr = stderr_of(&mut profile(&machine, MULTIPLEX, &format!("exec {script}")), 143);
+    assert!(stderr.contains("what it ran is kept"), "{stderr}");
+    let (first, recorded) = (&rows(&machine.path("out"))[0], &rows(&example())[1]);
+    assert_eq!(
+        (counters(first), &first["End_Timestamp"]),
+        (counters(recorded), &recorded["End_Timestamp"])
+    );
+}
+
+#[test]
+fn double_precision_alone_is_not_called_a_mistake() {
+    let mut recorded = rows(&example());
+    for (column, value) in &mut recorded[1] {
+        if column.contains("_op_f") && column.contains("thread_inst") {
+            *value = "0".into();
+        } else if column.contains("op_dfma") || column.contains("pipe_fp64") {
+            *value = "50".into();
+        }
+    }
+    let machine = StandIn::replaying(&recorded);
+    let analysis = stdout_of(&mut profile(&machine, "", "./app 1"));
+    assert!(analysis.contains("Verdict") && !analysis.contains("FP64 in an"), "{analysis}");
 }
 
 #[test]
