@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use gable_model::timeline::{Activity, Source};
 use gable_model::{ScanError, Warning, WarningKind};
+use rayon::prelude::*;
 
 use super::TraceError;
 use super::complete::complete;
@@ -135,9 +136,21 @@ impl Finder {
         let entries = directory.read_dir().and_then(|entries| {
             entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<BTreeSet<_>>>()
         });
-        for path in entries.map_err(|cause| TraceError::read(directory, cause))? {
+        let paths = Vec::from_iter(entries.map_err(|cause| TraceError::read(directory, cause))?);
+        // A job leaves thousands of databases, and each takes milliseconds to open.
+        let open = |path: &PathBuf| {
+            let is_database = plain_name(path).ends_with(".db") && path.is_file();
+            is_database.then(|| RocpdSource::open(path).ok())?.filter(|found| !found.is_empty())
+        };
+        let databases: Vec<_> = paths.par_iter().map(open).collect();
+        for (path, database) in paths.into_iter().zip(databases) {
             let name = plain_name(&path);
-            let outcome = if path.is_dir() {
+            let outcome = if let Some(sources) = database {
+                if self.is_new(&path) {
+                    sources.into_iter().for_each(|source| self.add(&path, Form::Rocpd, source));
+                }
+                Ok(())
+            } else if path.is_dir() {
                 self.directory(&path)
             } else if EXTENSIONS.iter().any(|ending| name.ends_with(ending)) {
                 // Other files are expected here. One that is named like a trace should be one.

@@ -15,7 +15,8 @@ use crate::recorder::thread_id;
 
 /// Where a region is in the program.
 pub(super) struct Site {
-    file: Vec<u8>,
+    /// As in [`Enter`](gable_wire::records::regions::Enter).
+    name: Vec<u8>,
     address: u64,
     /// The function that starts its team, if the runtime wraps that.
     start_team: Option<usize>,
@@ -34,18 +35,23 @@ thread_local! {
 }
 
 impl Site {
-    pub fn at(code: usize, wrapped: Option<&CStr>) -> &'static Self {
+    /// `source` gives what the compiler says of it, if anything.
+    pub fn at<'a>(
+        code: usize,
+        wrapped: Option<&CStr>,
+        source: impl FnOnce() -> &'a [u8],
+    ) -> &'static Self {
         if let Ok(Some(site)) = KNOWN.try_with(|known| known.borrow().get(&code).copied()) {
             return site;
         }
-        let found = Self::find(code, wrapped);
+        let found = Self::find(code, wrapped, source());
         let mut sites = SITES.lock().unwrap_or_else(PoisonError::into_inner);
         let site = *sites.entry(code).or_insert_with(|| Box::leak(Box::new(found)));
         let _ = KNOWN.try_with(|known| known.borrow_mut().insert(code, site));
         site
     }
 
-    fn find(code: usize, wrapped: Option<&CStr>) -> Self {
+    fn find(code: usize, wrapped: Option<&CStr>, source: &[u8]) -> Self {
         let object = loader::objects().into_iter().find(|object| object.holds(code));
         let address = code.wrapping_sub(object.as_ref().map_or(0, |object| object.bias)) as u64;
         let file = object.and_then(|object| match object.path.into_bytes() {
@@ -53,11 +59,20 @@ impl Site {
             path => std::path::absolute(std::ffi::OsString::from_vec(path)).ok(),
         });
         let file = file.unwrap_or_default().into_os_string().into_vec();
-        Self { file, address, start_team: wrapped.and_then(|name| loader::bound_for(name, code)) }
+        let name = [&file, &b"\0"[..], source].concat();
+        Self { name, address, start_team: wrapped.and_then(|name| loader::bound_for(name, code)) }
+    }
+
+    /// The site, and the `function` that starts its team. The program cannot go on without that.
+    pub fn starter(site: Option<&'static Self>, function: &str) -> (&'static Self, usize) {
+        site.and_then(|site| Some((site, site.start_team?))).unwrap_or_else(|| {
+            eprintln!("error: no library defines {function}");
+            std::process::abort()
+        })
     }
 
     pub fn enter(&self) {
-        enter(Subject::OpenMp, &self.file, self.address);
+        enter(Subject::OpenMp, &self.name, self.address);
     }
 }
 
@@ -97,11 +112,8 @@ macro_rules! wrap {
         unsafe extern "C-unwind" fn $name(body: Body, data: usize, $($argument: usize),+) -> usize {
             type Real = unsafe extern "C-unwind" fn(Body, usize, $($argument: usize),+) -> usize;
             let name = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes());
-            let site = guard(None, || Some(Site::at(body as usize, name.ok())));
-            let Some((site, real)) = site.and_then(|site| Some((site, site.start_team?))) else {
-                eprintln!("error: no library defines {}", stringify!($name));
-                std::process::abort();
-            };
+            let site = guard(None, || Some(Site::at(body as usize, name.ok(), || &[])));
+            let (site, real) = Site::starter(site, stringify!($name));
             // SAFETY: each of its arguments is a word, as is its result if it has one.
             let real = unsafe { std::mem::transmute::<usize, Real>(real) };
             if !is_wanted(Subject::OpenMp) {

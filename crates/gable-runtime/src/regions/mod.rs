@@ -5,6 +5,8 @@
 
 mod alone;
 mod gomp;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod kmp;
 mod kokkos;
 mod kokkos_variables;
 mod mpi;

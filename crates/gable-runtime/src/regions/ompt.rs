@@ -1,5 +1,6 @@
 //! Parallel regions through OMPT, the tool interface of OpenMP 5, as `omp-tools.h` declares it.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
 
 use gable_wire::records::regions::Subject;
@@ -17,6 +18,12 @@ const SCOPE_BEGIN: c_int = 1;
 const TASK_IS_IMPLICIT: c_int = 2;
 const IMPLICIT_BARRIER: c_int = 2;
 const BARRIER_AT_END_OF_PARALLEL: c_int = 9;
+const IS_LEAGUE: c_int = 0x4000_0000;
+
+thread_local! {
+    /// The region that this thread is about to begin, if the runtime has seen the call.
+    pub(super) static ANNOUNCED: Cell<Option<&'static Site>> = const { Cell::new(None) };
+}
 
 type Lookup = unsafe extern "C" fn(*const c_char) -> Option<SetCallback>;
 type SetCallback = unsafe extern "C" fn(c_int, *const ()) -> c_int;
@@ -75,11 +82,14 @@ extern "C" fn parallel_begin(
     _frame: usize,
     region: RegionData<'_>,
     _threads: c_uint,
-    _flags: c_int,
+    flags: c_int,
     return_address: usize,
 ) {
     let Some(region) = region else { return };
-    let find = || Some(Site::at(return_address.saturating_sub(1), None));
+    // A league of teams is no parallel region, nor is the one without code that begins each team.
+    let call = return_address.checked_sub(1).filter(|_| flags & IS_LEAGUE == 0);
+    let announced = ANNOUNCED.take();
+    let find = || announced.or_else(|| Some(Site::at(call?, None, || &[])));
     *region = if IS_STARTING.replace(false) { None } else { guard(None, find) };
     region.inspect(|site| site.enter());
 }

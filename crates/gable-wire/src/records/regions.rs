@@ -91,7 +91,8 @@ record! {
     Enter = 104 {
         /// When.
         time: Ticks,
-        /// Its name or, for [`Subject::OpenMp`], the path of the file that holds its code.
+        /// Its name or, for [`Subject::OpenMp`], the path of the file that holds its code. A zero
+        /// byte may follow that, and then `;file;function;line;` as Clang gives it.
         name: StringId,
         /// The number of its [`Subject`].
         subject: u8,

@@ -56,6 +56,7 @@ fn collect(node: &Value, entries: &mut Entries) {
         match (setting_name(key), member.get("value").unwrap_or(member)) {
             (None, _) => collect(member, entries),
             (Some(name), Value::String(text)) => entries.push((name, text.clone())),
+            (Some(_), Value::Null) => {}
             (Some(name), other) => entries.push((name, other.to_string())),
         }
     }
@@ -64,7 +65,7 @@ fn collect(node: &Value, entries: &mut Entries) {
 fn parse_lines(text: &str) -> anyhow::Result<Entries> {
     let (mut entries, mut defined) = (Vec::new(), HashMap::<String, String>::new());
     let mut size = 0;
-    for (line, number) in text.lines().map(str::trim).zip(1..) {
+    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).map(str::trim).zip(1..) {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
@@ -117,9 +118,10 @@ mod tests {
         for text in [
             "ROCPROFSYS_PROFILE = true\nROCPROFSYS_OUTPUT_PATH = out/gable",
             "# Mine\r\n\r\nexport rocprofsys_profile=true # yes\r\nROCPROFSYS_OUTPUT_PATH='out/gable'",
+            "# Mine\rROCPROFSYS_PROFILE\u{a0}= true\rROCPROFSYS_OUTPUT_PATH = out/gable\r",
             "$ON = true\nROCPROFSYS_PROFILE = $ON\nROCPROFSYS_OUTPUT_PATH = out/$env:CARGO_PKG_NAME",
             r#"{"rocprofiler-systems": {"settings": {"ROCPROFSYS_PROFILE": {"value": true},
-                "ROCPROFSYS_OUTPUT_PATH": "out/gable"}}}"#,
+                "ROCPROFSYS_OUTPUT_PATH": "out/gable", "ROCPROFSYS_MAX_DEPTH": null}}}"#,
         ] {
             let expected = [("PROFILE", "true"), ("OUTPUT_PATH", "out/gable")];
             assert_eq!(parse(text).unwrap(), expected.map(|(a, b)| (a.into(), b.into())), "{text}");

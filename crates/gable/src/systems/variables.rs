@@ -89,7 +89,7 @@ impl Variables {
     /// Its words, in lower case.
     pub fn list(&mut self, name: &str) -> Option<Vec<String>> {
         let text = self.text(name)?.to_lowercase();
-        let words = text.split([',', ';', ':', ' ', '\t']).filter(|word| !word.is_empty());
+        let words = text.split([',', ';', ':']).flat_map(str::split_whitespace);
         Some(words.map(String::from).collect())
     }
 

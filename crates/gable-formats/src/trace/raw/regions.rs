@@ -80,28 +80,37 @@ impl Conventions {
     }
 
     /// It has no `file:line`, which Hatchet would take for the whole name.
-    fn parallel_name(&self, file: &Arc<str>, address: u64) -> String {
+    fn parallel_name(&self, site: &str, address: u64) -> String {
         let last_part = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+        let at_line = |function: &str, source: &str, line: u32| {
+            format!("{function} [omp parallel, {} line {line}]", last_part(source))
+        };
+        let (file, given) = site.split_once('\0').unwrap_or((site, ""));
+        if let [_, source, function, line, ..] = given.split(';').collect::<Vec<_>>()[..]
+            && let Ok(line @ 1..) = line.parse()
+        {
+            return at_line(base_name(function), source, line);
+        }
         let open = || {
-            let path = Path::new(&**file);
+            let path = Path::new(file);
             let is_same = path.is_file() && modified(path) <= self.modified;
             let binary = is_same.then(|| Binary::open(path).ok())??;
             let symbolizer = Symbolizer::new(&binary);
             Some((binary, symbolizer))
         };
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = files.entry(Arc::clone(file)).or_insert_with(open).as_ref();
-        // GCC moves the body of a region into a function such as `solve._omp_fn.0`.
+        let found = files.entry(file.into()).or_insert_with(open).as_ref();
+        // GCC moves the body of a region into a function such as `solve._omp_fn.0`, and
+        // Clang into `solve.omp_outlined` or, before version 17, one without the `solve`.
         let function = found
             .and_then(|(binary, symbols)| symbols.symbol(binary, address))
-            .and_then(|(symbol, _)| symbol.split("._omp_fn.").next())
+            .and_then(|(symbol, _)| symbol.split('.').next())
+            .filter(|symbol| !symbol.is_empty())
             .map_or_else(|| last_part(file), |symbol| base_name(&function_name(symbol)).into());
         let frames = found.map(|(binary, symbols)| symbols.frames(binary, address));
         let frame = frames.unwrap_or_default().into_iter().next().unwrap_or_default();
         match frame.file.zip(frame.line) {
-            Some((source, line)) => {
-                format!("{function} [omp parallel, {} line {line}]", last_part(&source))
-            }
+            Some((source, line)) => at_line(&function, &source, line),
             None => format!("{function} [omp parallel, at {address:#x}]"),
         }
     }

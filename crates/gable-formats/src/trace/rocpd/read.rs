@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use gable_model::ScanError;
 use gable_model::timeline::{Activity, EventVisitor, Identity, Process, Source};
-use rusqlite::{Connection, OpenFlags, Row};
+use rusqlite::{Connection, OpenFlags, Row, ffi};
 
 use serde::Deserialize;
 
@@ -18,8 +19,22 @@ use crate::trace::TraceError;
 use crate::trace::error::{LeftOut, cut_short};
 use crate::trace::json::Extras;
 
+/// Up to this size a file is read through a small cache. Of a thousand such files, each would
+/// otherwise fill fresh memory with pages that are read once.
+const SMALL_FILE_BYTES: u64 = 16 << 20;
+const SMALL_CACHE_PAGES: i32 = 32;
+
+/// SQLite counts its memory under one lock, for which threads that read different files would queue.
+#[allow(unsafe_code)]
+fn stop_counting_memory() {
+    static DONE: Once = Once::new();
+    // SAFETY: the option takes one integer. Once SQLite is in use, the call is refused.
+    DONE.call_once(|| unsafe { _ = ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) });
+}
+
 /// Opens a database that must not change.
 pub fn open_database(path: &Path) -> Result<Connection, ScanError> {
+    stop_counting_memory();
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let Some(whole_bytes) = whole_pages_if_cut(path) else {
         let vfs = if has_log(path) { c"unix" } else { WITHOUT_LOCKS };
@@ -180,6 +195,9 @@ impl Source for RocpdSource {
         let fail = |cause| TraceError::read(&self.path, cause);
         let database =
             open_database(&self.path).map_err(|cause| TraceError::read(&self.path, cause))?;
+        if self.path.metadata().is_ok_and(|file| file.len() <= SMALL_FILE_BYTES) {
+            database.pragma_update(None, "cache_size", SMALL_CACHE_PAGES).map_err(fail)?;
+        }
         let mut decoder = Decoder::new(self.process.clone());
         let mut damage = decoder.read_tables(&database, &self.suffix, self.row).err();
         let mut left_out = LeftOut::default();

@@ -60,7 +60,8 @@ fn each_thread_has_each_region_on_libgomp() {
 #[test]
 fn each_thread_has_each_region_through_ompt() {
     let Some(clang) = gable_testkit::program("clang") else { return };
-    let flags = "-g -O0 -fopenmp -DWITHOUT_TASK_REDUCTIONS";
+    // With optimisation, a region at the end of its function is a tail call.
+    let flags = "-g -O2 -fopenmp -DWITHOUT_TASK_REDUCTIONS";
     assert_traced(&compile(clang.to_str().unwrap(), "openmp.c", "ompt", flags), &REGIONS[..4]);
 }
 
