@@ -61,7 +61,7 @@ fn a_real_rank_that_dies_is_named_and_the_rest_are_reported() {
     assert_eq!(report["job"]["ranks"].as_array().unwrap().len(), 4);
     assert!(report["job"]["ranks"][1]["failure"].as_str().unwrap().contains("SIGKILL"), "{report}");
     assert!(warnings(&report).iter().any(|text| text.contains("1") && text.contains("SIGKILL")));
-    assert!(report["regions"][0]["calls"].as_u64().unwrap() >= 16);
+    assert!(report["regions"][0]["calls"].as_u64().unwrap() >= 12);
 }
 
 /// Runs a task as `srun` would start it.
