@@ -9,6 +9,7 @@ mod address_space;
 mod binary;
 mod debug_files;
 mod frame_table;
+mod signatures;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -16,5 +17,6 @@ mod unwind;
 
 pub use address_space::{AddressSpace, Location, Mapping, Module, ModuleId, Modules};
 pub use binary::{Binary, BinaryError};
-pub use symbols::{SourceFrame, Symbolizer, function_name};
+pub use signatures::{Signature, signatures};
+pub use symbols::{Position, SourceFrame, Symbolizer, exact_name, function_name};
 pub use unwind::{Ending, Registers, Unwinder};

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use addr2line::Loader;
+use cpp_demangle::DemangleOptions;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use crate::{Binary, debug_files};
@@ -22,6 +23,16 @@ pub struct SourceFrame {
     pub line: Option<u32>,
     /// Whether the compiler merged it into the frame before.
     pub inlined: bool,
+}
+
+/// A place in the source.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs)]
+pub struct Position<'a> {
+    pub file: &'a str,
+    pub line: u32,
+    /// 0 if it is not known.
+    pub column: u32,
 }
 
 struct Symbol {
@@ -46,19 +57,31 @@ pub fn function_name(symbol: &str) -> String {
         [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".gable", "@"];
     let end = COPIES.iter().filter_map(|suffix| symbol.find(suffix)).filter(|&at| at > 0).min();
     let symbol = &symbol[..end.unwrap_or(symbol.len())];
+    let options = DemangleOptions::new();
+    rust_name(symbol).or_else(|| cpp_name(symbol, options)).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Like [`function_name`], but each copy keeps its own name, since one may call another.
+pub fn exact_name(symbol: &str, with_parameters: bool) -> String {
+    let symbol = symbol.split('@').next().unwrap_or(symbol);
+    let options = DemangleOptions::new();
+    let options = if with_parameters { options } else { options.no_params() };
+    let rust = rust_name(symbol.split(".llvm.").next().unwrap_or(symbol));
+    rust.or_else(|| cpp_name(symbol, options)).unwrap_or_else(|| symbol.to_owned())
+}
+
+fn rust_name(symbol: &str) -> Option<String> {
     // Rust's older scheme is also valid C++, and differs only in ending with a hash.
     let has_hash = symbol.as_bytes().last_chunk::<20>().is_some_and(|end| end.starts_with(b"17h"));
-    match rustc_demangle::try_demangle(symbol) {
-        Ok(name) if has_hash || symbol.starts_with("_R") => format!("{name:#}"),
-        _ => cpp_name(symbol).unwrap_or_else(|| symbol.to_owned()),
-    }
+    let name = rustc_demangle::try_demangle(symbol).ok()?;
+    (has_hash || symbol.starts_with("_R")).then(|| format!("{name:#}"))
 }
 
 /// A template's return type is left out: it is often longer than the name that it precedes.
-fn cpp_name(symbol: &str) -> Option<String> {
+fn cpp_name(symbol: &str, options: DemangleOptions) -> Option<String> {
     // Without this test, a C function named `f` would be read as the type `float`.
     let symbol = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
-    symbol.demangle_with_options(&cpp_demangle::DemangleOptions::new().no_return_type()).ok()
+    symbol.demangle_with_options(&options.no_return_type()).ok()
 }
 
 impl Symbolizer {
@@ -143,6 +166,18 @@ impl Symbolizer {
         }
         frames.retain(|frame| !frame.function.is_empty());
         frames
+    }
+
+    /// Whether it has found debug information.
+    pub fn has_lines(&self) -> bool {
+        self.dwarf.is_some()
+    }
+
+    /// Where `address` is in its own function: for inlined code, at the call.
+    pub fn position(&self, address: u64) -> Option<Position<'_>> {
+        let mut frames = self.dwarf.as_ref()?.find_frames(address).ok()?;
+        let place = std::iter::from_fn(|| frames.next().ok()?).last()?.location?;
+        Some(Position { file: place.file?, line: place.line?, column: place.column.unwrap_or(0) })
     }
 
     /// Innermost first.

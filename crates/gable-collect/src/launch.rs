@@ -34,6 +34,7 @@ impl LaunchError {
 pub struct Program {
     path: PathBuf,
     words: Vec<OsString>,
+    environment: Vec<(String, String)>,
 }
 
 impl Program {
@@ -41,7 +42,19 @@ impl Program {
     pub fn find(words: &[OsString]) -> Result<Self, LaunchError> {
         let name = words.first().map_or(OsStr::new(""), OsString::as_os_str);
         let path = locate(name).map_err(|reason| LaunchError { program: name.into(), reason })?;
-        Ok(Self { path, words: words.to_vec() })
+        let environment = crate::instrument::stored_environment(&path);
+        Ok(Self { path, words: words.to_vec(), environment })
+    }
+
+    /// Sets variables for it.
+    pub fn with_environment(mut self, variables: Vec<(String, String)>) -> Self {
+        self.environment.extend(variables);
+        self
+    }
+
+    /// The variables that are set for it, with those stored in it by `gable instrument`.
+    pub fn environment(&self) -> &[(String, String)] {
+        &self.environment
     }
 
     /// The program's file.
@@ -57,7 +70,7 @@ impl Program {
     /// A command that passes the arguments untouched. Add to its environment, then [`run`] it.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
-        command.arg0(&self.words[0]).args(&self.words[1..]);
+        command.arg0(&self.words[0]).args(&self.words[1..]).envs(self.environment.clone());
         command
     }
 }

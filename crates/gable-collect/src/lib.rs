@@ -2,6 +2,7 @@
 
 pub mod amd;
 pub mod ceilings;
+pub mod instrument;
 pub mod launch;
 pub mod nvidia;
 pub mod output_directory;

@@ -26,7 +26,7 @@ pub use event::{
 pub use lanes::Lanes;
 pub use nesting::{Nested, Nesting};
 pub use ordered::{Census, Ordered, Sorter};
-pub use process::{Agent, AgentId, AgentKind, Identity, Process, Symbol, SymbolId};
+pub use process::{Agent, AgentId, AgentKind, Identity, Process, RegionTotal, Symbol, SymbolId};
 pub use resource::Resource;
 pub use sampled::{Cost, Function, HotFunction, Sampled, Weight};
 pub use stacks::{Frame, Gauge, GaugeKind, Sample, StackId, Stacks};

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 use gable_binary::{Binary, Symbolizer};
+use object::{Object, ObjectSymbol};
 use rayon::prelude::*;
 
 use crate::image::Image;
@@ -34,6 +35,8 @@ pub struct Function {
     pub address: u64,
     /// Its symbol, as the file spells it.
     pub symbol: Option<String>,
+    /// Whether its symbol is weak, as those of templates and inline functions are.
+    pub is_weak: bool,
     /// How many bytes of code it has.
     pub size: u64,
     /// How many instructions it has.
@@ -67,6 +70,10 @@ pub struct CodeFile<'a> {
     /// Sorted: padding that is never run.
     pub(crate) padding: Vec<Range<u64>>,
     pub(crate) called: HashSet<u64>,
+    /// The functions that give a result in the flags.
+    pub(crate) flag_results: HashSet<u64>,
+    /// A `ret` of the original, through which an add-on calls the loader.
+    pub(crate) own_return: Option<u64>,
 }
 
 /// The parts of a file, in order, before they are joined into functions.
@@ -86,7 +93,13 @@ impl<'a> CodeFile<'a> {
         let surveys = || pieces.surveys.iter().chain(&unknown);
         let called: HashSet<u64> = surveys().flat_map(|survey| &survey.calls).copied().collect();
         let owners = pieces.owners(&called);
-        let mut functions = pieces.join(&owners, applier);
+        let own_return = pieces.spare_return(&image).filter(|_| applier == Applier::Launch);
+        let hides_caller = |survey: &Survey, wrappers: &HashSet<u64>| {
+            let calls_wrapper = survey.calls.iter().any(|callee| wrappers.contains(callee));
+            applier == Applier::Launch
+                && (calls_wrapper || (survey.calls_loader && own_return.is_none()))
+        };
+        let mut functions = pieces.join(&owners, &weak_symbols(binary), hides_caller);
 
         let mut starts: Vec<_> = symbolizer.functions().map(|(at, _)| at.start).collect();
         starts.extend(&called);
@@ -105,9 +118,20 @@ impl<'a> CodeFile<'a> {
         }
         starts.extend(surveys().flat_map(|survey| survey.jumps.iter().chain(&survey.labels)));
         starts.extend(image.pointers.values().filter_map(|pointer| pointer.address));
+        let flag_results = surveys().flat_map(|survey| &survey.flag_results).copied().collect();
         let read = sorted(surveys().flat_map(|survey| &survey.reads).copied().collect());
         let functions = functions.into_iter().flatten().collect();
-        Ok(Self { image, frames, functions, referred_to: sorted(starts), read, padding, called })
+        Ok(Self {
+            image,
+            frames,
+            functions,
+            referred_to: sorted(starts),
+            read,
+            padding,
+            called,
+            flag_results,
+            own_return,
+        })
     }
 
     /// The file.
@@ -125,6 +149,16 @@ impl<'a> CodeFile<'a> {
         let found = self.functions.binary_search_by_key(&address, |function| function.address);
         found.ok().map(|index| &self.functions[index])
     }
+}
+
+fn weak_symbols(binary: &Binary) -> HashSet<u64> {
+    let elf = binary.elf();
+    let symbols = || elf.symbols().chain(elf.dynamic_symbols());
+    let mut weak: HashSet<_> = symbols().filter(|at| at.is_weak()).map(|at| at.address()).collect();
+    symbols()
+        .filter(|at| at.is_global() && !at.is_weak())
+        .for_each(|at| _ = weak.remove(&at.address()));
+    weak
 }
 
 pub(crate) fn sorted(mut addresses: Vec<u64>) -> Vec<u64> {
@@ -197,6 +231,12 @@ impl Pieces {
         (padding, unknown)
     }
 
+    /// The end of `.init` or `.fini`, which is in no function and so is never edited.
+    fn spare_return(&self, image: &Image<'_>) -> Option<u64> {
+        let mut ends = image.code.iter().map(|section| section.end - 1);
+        ends.find(|&last| image.bytes(last..last + 1) == [0xc3] && self.at(last).is_none())
+    }
+
     /// Whether it begins in the middle of some function's work.
     fn is_fragment(&self, index: usize) -> bool {
         self.parts[index].frame.is_some_and(|frame| !frame.starts_as_called)
@@ -241,15 +281,18 @@ impl Pieces {
     }
 
     /// The function that begins with each part, if one does.
-    fn join(&self, owners: &[usize], applier: Applier) -> Vec<Option<Function>> {
+    fn join(
+        &self,
+        owners: &[usize],
+        weak: &HashSet<u64>,
+        hides_caller: impl Fn(&Survey, &HashSet<u64>) -> bool,
+    ) -> Vec<Option<Function>> {
         let framed = self.parts.iter().filter(|part| part.frame.is_some()).count();
         let expects_frames = framed * 2 > self.parts.len() && framed > 16;
         let wrappers = self.parts.iter().zip(&self.surveys).filter(|at| at.1.jumps_to_loader);
         let wrappers: HashSet<u64> = wrappers.map(|(part, _)| part.addresses.start).collect();
         let obstacle = |index: usize| {
             let (frame, survey) = (self.parts[index].frame, &self.surveys[index]);
-            let calls_loader =
-                survey.calls_loader || survey.calls.iter().any(|at| wrappers.contains(at));
             if frame.is_some_and(|frame| frame.is_signal_return)
                 || (owners[index] == index && self.is_fragment(index))
             {
@@ -258,7 +301,7 @@ impl Pieces {
                 // Such as a virtual machine's own routines, which it finds by return address.
                 Some(Skip::NoUnwindTable)
             } else {
-                (applier == Applier::Launch && calls_loader).then_some(Skip::CallsLoader)
+                hides_caller(survey, &wrappers).then_some(Skip::CallsLoader)
             }
         };
         let mut functions = vec![None; owners.len()];
@@ -268,6 +311,7 @@ impl Pieces {
             let function = functions[owners[index]].get_or_insert_with(|| Function {
                 address: part.addresses.start,
                 symbol: self.symbols[index].clone(),
+                is_weak: weak.contains(&part.addresses.start),
                 size: 0,
                 instructions: 0,
                 overlaps: false,

@@ -34,7 +34,7 @@ pub enum Skip {
     SplitInstruction,
     #[error("it depends on its own address")]
     ReadsOwnAddress,
-    #[error("it calls the loader, which finds libraries by the caller's address")]
+    #[error("it calls a wrapper of the loader, which looks at its caller's address")]
     CallsLoader,
     #[error("it is not entered by a call")]
     NotCalled,

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use gable_binary::Binary;
 use gable_wire::patch::DATA_SEGMENT;
 use iced_x86::{Code, Decoder, DecoderOptions, Instruction};
-use object::read::elf::{ProgramHeader, SectionHeader};
+use object::read::elf::ProgramHeader;
 use object::{
     Architecture, LittleEndian as LE, Object, ObjectKind, ObjectSection, ObjectSymbol,
     ObjectSymbolTable, RelocationFlags, RelocationTarget, SectionKind, elf,
@@ -47,9 +47,16 @@ pub struct Image<'a> {
     pub pointers: HashMap<u64, Callee<'a>>,
 }
 
-/// Whether gable has rewritten this file.
-pub fn is_instrumented(binary: &Binary) -> bool {
-    binary.elf().elf_program_headers().iter().any(|header| header.p_type(LE).0 == DATA_SEGMENT)
+/// The data that was given to [`link`](crate::link), if the file is a rewritten one.
+pub fn patch_data(binary: &Binary) -> Option<&[u8]> {
+    let headers = binary.elf().elf_program_headers();
+    let header = headers.iter().find(|header| header.p_type(LE).0 == DATA_SEGMENT)?;
+    header.data(LE, binary.bytes()).ok()
+}
+
+/// Finds, quickly, most of the reasons for which a file would be refused.
+pub fn check(binary: &Binary) -> Result<(), Refusal> {
+    Image::new(binary).map(drop)
 }
 
 impl<'a> Image<'a> {
@@ -130,23 +137,22 @@ impl<'a> Image<'a> {
 fn check_kind(binary: &Binary) -> Result<(), Refusal> {
     let elf = binary.elf();
     let has_section = |name| elf.section_by_name(name).is_some();
-    let needs_libraries =
-        elf.dynamic_symbols().any(|symbol| symbol.is_undefined() && !symbol.is_weak());
-    let is_program = elf.kind() == ObjectKind::Executable
-        || elf.symbol_by_name("_dl_relocate_static_pie").is_some();
-    let is_dynamic = |section: &elf::SectionHeader64<LE>| section.sh_type(LE) == elf::SHT_DYNAMIC;
     let sections = elf.elf_section_table();
+    let dynamic =
+        elf.elf_program_headers().iter().find_map(|at| at.dynamic(LE, elf.data()).ok()?);
+    let is_program_flag = |entry: &elf::Dyn64<LE>| {
+        entry.d_tag.get(LE) == elf::DT_FLAGS_1 && entry.d_val.get(LE) & elf::DF_1_PIE.0 != 0
+    };
+    let is_program = dynamic.is_none_or(|entries| entries.iter().any(is_program_flag));
     if elf.architecture() != Architecture::X86_64 {
         Err(Refusal::OtherProcessor)
     } else if !matches!(elf.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
         Err(Refusal::NotLinked)
-    } else if is_instrumented(binary) {
+    } else if patch_data(binary).is_some() {
         Err(Refusal::AlreadyInstrumented)
     } else if sections.is_empty() {
         Err(Refusal::NoCode)
-    } else if !sections.iter().any(is_dynamic)
-        || (binary.is_static() && is_program && !needs_libraries)
-    {
+    } else if is_program && binary.is_static() {
         Err(Refusal::Static)
     } else if let Some((_, what)) = ADDRESS_BOUND.iter().find(|(name, _)| has_section(name)) {
         Err(Refusal::AddressBound(what))

@@ -52,6 +52,6 @@ pub use discovery::{Applier, CodeFile, Function};
 pub use error::{Refusal, Skip};
 pub use graph::{Block, BlockId, Ending, Graph, Live, Liveness, Loops};
 pub use iced_x86;
-pub use image::is_instrumented;
+pub use image::{check, patch_data};
 pub use link::{Patch, link};
 pub use relocate::{Relocated, Site, Snippet, relocate};

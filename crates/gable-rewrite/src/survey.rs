@@ -7,7 +7,7 @@ use iced_x86::{Code, FlowControl, Instruction, Mnemonic};
 use crate::image::Image;
 
 /// Functions that behave according to the library that their return address is in.
-const LOADER: [&str; 4] = ["dlopen", "dlmopen", "dlsym", "dlvsym"];
+pub const LOADER: [&str; 4] = ["dlopen", "dlmopen", "dlsym", "dlvsym"];
 
 #[derive(Default)]
 pub struct Survey {
@@ -17,6 +17,8 @@ pub struct Survey {
     pub jumps: Vec<u64>,
     /// What it calls directly.
     pub calls: Vec<u64>,
+    /// Those of the callees whose flags it reads, as only assembly does.
+    pub flag_results: Vec<u64>,
     /// The code whose address it takes.
     pub labels: Vec<u64>,
     /// The code that it reads as data.
@@ -36,9 +38,14 @@ pub fn is_padding(instruction: &Instruction) -> bool {
 
 impl Survey {
     pub fn new(image: &Image<'_>, addresses: &Range<u64>) -> Self {
-        let mut survey = Self::default();
+        let (mut survey, mut flags_from) = (Self::default(), None);
         for instruction in image.decoder(addresses.clone()) {
             survey.instructions += 1;
+            survey.flag_results.extend(flags_from.filter(|_| instruction.rflags_read() != 0));
+            if instruction.rflags_modified() != 0 || instruction.flow_control() != FlowControl::Next
+            {
+                flags_from = instruction.is_call_near().then(|| instruction.near_branch_target());
+            }
             survey.note_transfer(image, &instruction, addresses);
             if instruction.is_ip_rel_memory_operand() {
                 let target = instruction.ip_rel_memory_address();
@@ -66,7 +73,7 @@ impl Survey {
         let list = if is_call { &mut self.calls } else { &mut self.jumps };
         list.extend((target != 0).then_some(target));
         if image.callee(instruction).import.is_some_and(|name| LOADER.contains(&name)) {
-            self.calls_loader = true;
+            self.calls_loader |= is_call;
             self.jumps_to_loader |= !is_call;
         }
     }

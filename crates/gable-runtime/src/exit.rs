@@ -11,6 +11,8 @@ unsafe extern "C" {
 
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {
+    #[cfg(target_arch = "x86_64")]
+    crate::probes::end_process();
     crate::cupti::trace::finish();
     loop {
         // SAFETY: this is all that the C library's `_exit` does.

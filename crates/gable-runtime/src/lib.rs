@@ -13,6 +13,8 @@ mod markers;
 #[cfg(target_arch = "x86_64")]
 mod patching;
 mod pause;
+#[cfg(target_arch = "x86_64")]
+mod probes;
 pub mod recorder;
 mod regions;
 mod scope;

@@ -12,7 +12,7 @@ use crate::recorder::{recording, with_stream};
 const UNKNOWN: i32 = -1;
 
 /// Resumes not yet matched by a pause; at most 1 unless they are counted.
-static RESUMES: AtomicI32 = AtomicI32::new(UNKNOWN);
+pub(crate) static RESUMES: AtomicI32 = AtomicI32::new(UNKNOWN);
 
 /// Whether an event that begins now is to be recorded.
 #[inline(always)]

@@ -60,6 +60,12 @@ impl Clock {
         (readings.len() >= 2).then_some(Self { readings })
     }
 
+    /// The overall rate.
+    pub fn ns_per_tick(&self) -> f64 {
+        let (first, last) = (self.readings[0], self.readings[self.readings.len() - 1]);
+        (last[1] - first[1]) as f64 / (last[0] - first[0]) as f64
+    }
+
     /// Nanoseconds on `CLOCK_BOOTTIME`. Beyond the readings, their overall rate continues.
     pub fn ns(&self, Ticks(ticks): Ticks) -> u64 {
         let readings = &self.readings;

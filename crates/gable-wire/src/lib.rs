@@ -11,6 +11,7 @@ mod clock;
 pub mod job;
 mod layout;
 pub mod patch;
+pub mod probes;
 mod reader;
 mod record;
 mod recording;

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -123,7 +124,8 @@ impl Recording {
     /// Saves a simultaneous reading of ticks and nanoseconds, which makes [`Self::clock`] exact
     /// around this moment.
     pub fn compare_clocks(&self) -> io::Result<()> {
-        if self.uses_counter {
+        // Probes use the counter whatever the kernel thinks of it: nothing else is cheap enough.
+        if cfg!(target_arch = "x86_64") {
             let mut file =
                 File::options().append(true).create(true).open(self.directory.join(CLOCK_FILE))?;
             let reading = simultaneous_reading().map(u64::to_le_bytes);
@@ -144,9 +146,11 @@ impl Recording {
 
     /// The translation of its ticks to nanoseconds.
     pub fn clock(&self) -> io::Result<Clock> {
-        if !self.uses_counter {
-            return Ok(Clock::identity());
-        }
+        if self.uses_counter { self.counter_clock() } else { Ok(Clock::identity()) }
+    }
+
+    /// The translation of the processor's counter to nanoseconds.
+    pub fn counter_clock(&self) -> io::Result<Clock> {
         let mut bytes = &fs::read(self.directory.join(CLOCK_FILE))?[..];
         let readings = std::iter::from_fn(|| Field::decode(&mut bytes)).collect();
         Clock::new(readings).ok_or_else(|| invalid("its clock file is cut short"))
@@ -195,6 +199,11 @@ impl Recording {
     #[inline]
     pub fn is_suspended(&self) -> bool {
         self.counter(SUSPENDED) != 0
+    }
+
+    /// The word that [`Self::is_suspended`] reads, unless this is only a reader.
+    pub fn suspension(&self) -> Option<&AtomicU64> {
+        Some(self.shared.as_ref()?.counter(SUSPENDED))
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 mod analyze;
 mod compare;
 mod doctor;
+mod instrument;
 mod output;
 mod profile;
 mod progress;
@@ -44,17 +45,22 @@ enum Verb {
     Trace(Box<trace::Flags>),
     /// Record where a program's CPU time goes: a trace with sampled call stacks
     Sample(Box<trace::Flags>),
+    /// Time every call of a program's functions and loops, with no source and no recompiling
+    Instrument(Box<instrument::Flags>),
     /// Install gable under the names of the ROCm tools that it replaces
     Shims(shims::Flags),
 }
 
 fn run() -> anyhow::Result<ExitCode> {
-    let words: Vec<_> = std::env::args_os().collect();
+    let mut words: Vec<_> = std::env::args_os().collect();
     if let Some(done) = gable_collect::ceilings::run_job(&words) {
         return Ok(done.map(|()| ExitCode::SUCCESS)?);
     }
     if let Some(tool) = words.first().and_then(|program| shims::tool_named(program.as_ref())) {
         return tool(words);
+    }
+    if words.get(1).is_some_and(|verb| verb == "instrument") {
+        instrument::spell_out(&mut words);
     }
     match Cli::try_parse_from(words)?.verb {
         Verb::Analyze(flags) => analyze::run(*flags, shims::Dialect::Gable),
@@ -66,6 +72,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Verb::Doctor(flags) => doctor::run(flags),
         Verb::Trace(flags) => trace::run(&flags),
         Verb::Sample(flags) => trace::sample(*flags),
+        Verb::Instrument(flags) => instrument::run(*flags),
         Verb::Shims(flags) => shims::run(flags),
     }
 }

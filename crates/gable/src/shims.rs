@@ -30,6 +30,7 @@ const TOOLS: &[(&str, Tool)] = &[
     ("rocprof-compute", |words| run_compute_tool(words, Dialect::RocprofCompute)),
     ("rocpd", crate::traces::rocpd::run),
     ("rocprofv3", crate::trace::rocprofv3::run),
+    ("rocprof-sys-instrument", crate::instrument::run_old),
     ("rocprof-sys-run", |words| systems::run(words, systems::Tool::Run)),
     ("rocprof-sys-sample", |words| systems::run(words, systems::Tool::Sample)),
 ];

@@ -77,7 +77,7 @@ impl Rocprofv3 {
         if let Some(runtime) = runtime {
             command.args(["/bin/sh", "-c", PRELOAD_SCRIPT, WRAPPER_WORD]).arg(runtime.path());
         }
-        command.args(program.words());
+        command.args(program.words()).envs(program.environment().to_vec());
         Ok(command)
     }
 

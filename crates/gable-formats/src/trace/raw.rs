@@ -4,6 +4,7 @@ mod driven;
 mod gpu;
 mod launches;
 mod markers;
+mod probes;
 mod regions;
 mod samples;
 
@@ -25,6 +26,8 @@ pub use driven::{TOOL_DIRECTORY, WRAPPER_WORD};
 use gpu::GpuEvents;
 use launches::Launches;
 use markers::Markers;
+pub use probes::ProbeCost;
+use probes::ProbeFile;
 use regions::{Conventions, Regions};
 use samples::Samples;
 
@@ -55,10 +58,12 @@ pub struct RawProcess {
     warnings: Vec<Warning>,
 }
 
+#[derive(Default)]
 struct Image {
     start_ns: u64,
     /// Each stream, and its length when the recording was opened.
     streams: Vec<(PathBuf, u64)>,
+    probes: Vec<ProbeFile>,
     launches: OnceLock<Launches>,
 }
 
@@ -149,6 +154,12 @@ impl RawProcess {
         }
         let is_program = |image: &Self| !image.identity.command.iter().any(|at| at == WRAPPER_WORD);
         let mut processes = join_execs(images.into_values().filter(is_program));
+        for (path, file) in ProbeFile::open_all(&recording) {
+            match file {
+                Ok(file) => add_probes(&mut processes, file, blank),
+                Err(cause) => warnings.push(cut_short(&path, cause)),
+            }
+        }
         if processes.is_empty() {
             processes.push(blank());
         }
@@ -167,7 +178,8 @@ impl RawProcess {
     /// How many bytes of records it had written when it was opened.
     pub fn size(&self) -> u64 {
         let streams = self.images.iter().flat_map(|image| &image.streams);
-        streams.fold(0, |size, stream| size.saturating_add(stream.1))
+        let probes = self.images.iter().flat_map(|image| &image.probes).map(ProbeFile::events);
+        streams.map(|stream| stream.1).chain(probes).fold(0, u64::saturating_add)
     }
 
     /// What is known to be missing before any event is read.
@@ -205,7 +217,7 @@ impl RawProcess {
     fn add(&mut self, path: PathBuf, mut stream: StreamReader) {
         let ProcessImage { start_ns, pid } = stream.image();
         if self.images.is_empty() {
-            self.images.push(Image { start_ns, streams: Vec::new(), launches: OnceLock::new() });
+            self.images.push(Image { start_ns, ..Image::default() });
         }
         self.identity.pid = pid;
         self.images[0].streams.push((path, stream.length()));
@@ -283,7 +295,8 @@ impl RawProcess {
             gpu.read(frame, output)
         })?;
         output.process.warnings.extend(damage);
-        let finished = gpu.finish(output).and_then(|()| markers.finish(output));
+        let finished = probes::read_all(&image.probes, output).and_then(|()| gpu.finish(output));
+        let finished = finished.and_then(|()| markers.finish(output));
         if let Err(Halt::Visitor(error)) = finished.and_then(|()| regions.finish(output)) {
             return Err(error);
         }
@@ -301,6 +314,31 @@ fn note_failure(processes: &mut [RawProcess], recording: &Recording) {
         Some((_, status)) => job::failure(status),
         None => recording.setting(RANK_SETTING).map(|_| "had not ended when gable stopped".into()),
     };
+}
+
+/// Gives a file to the program that its process was running. A forked child may have no other.
+fn add_probes(processes: &mut Vec<RawProcess>, file: ProbeFile, blank: impl Fn() -> RawProcess) {
+    let gable_wire::probes::Header { pid, parent_pid, start_ns, lost, .. } = file.header;
+    let find = |processes: &[RawProcess], pid| {
+        let own = (0..processes.len()).filter(|&index| processes[index].identity.pid == pid);
+        own.min_by_key(|&index| {
+            processes[index].images.first().map(|at| at.start_ns.abs_diff(start_ns))
+        })
+    };
+    let index = find(processes, pid).unwrap_or_else(|| {
+        let parent = find(processes, parent_pid).map(|parent| processes[parent].identity.clone());
+        let identity =
+            Identity { pid, parent_pid: Some(parent_pid), ..parent.unwrap_or(blank().identity) };
+        processes.push(RawProcess { identity, ..blank() });
+        processes.len() - 1
+    });
+    let process = &mut processes[index];
+    process.lost_records = process.lost_records.saturating_add(lost);
+    let earlier = process.images.partition_point(|image| image.start_ns <= start_ns);
+    if earlier == 0 {
+        process.images.insert(0, Image { start_ns, ..Image::default() });
+    }
+    process.images[earlier.saturating_sub(1)].probes.push(file);
 }
 
 /// Makes one process of the images that have the same id and birth.

@@ -175,6 +175,11 @@ pub fn write(
         written.totals.merge(&totals);
         written.events += trace.census.events;
         written.lost_records += trace.process.lost_records;
+        if !trace.process.totals.is_empty() {
+            let message = "totals of functions are left out, since they have no timeline; keep the \
+                           recording for `gable report`";
+            written.warnings.push(Warning::new(WarningKind::MissingData, message));
+        }
         written.warnings.extend(trace.process.warnings);
     }
     for writer in writers {

@@ -56,6 +56,10 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             devices.entry(placement.agent).or_default().add(process, event);
         }
     })?;
+    for total in &process.totals {
+        regions.entry(total.name).or_default().merge(&total.statistics);
+        region_tree.add_total(total);
+    }
     [summary.kernels, summary.calls, summary.regions] = [kernels, calls, regions].map(|by_id| {
         let named = |(id, statistics): (StringId, _)| Named {
             name: process.strings[id].to_owned(),
@@ -66,7 +70,8 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let mut devices: Vec<_> =
         devices.into_iter().map(|(id, watch)| watch.finish(process.agent_title(id))).collect();
     explain_gaps(trace, &mut devices)?;
-    let (start_ns, end_ns) = trace.census.extent_ns.unwrap_or_default();
+    let whole_run = process.start_ns.zip(process.end_ns).filter(|_| !process.totals.is_empty());
+    let (start_ns, end_ns) = whole_run.or(trace.census.extent_ns).unwrap_or_default();
     let graphs = graphs.finish();
     let attributed: u64 = graphs.iter().map(|graph| graph.launches).sum();
     let whole = ProcessSummary {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gable_model::timeline::{CallTree, Event, Nesting, NodeId, Process, StringId};
+use gable_model::timeline::{CallTree, Event, Nesting, NodeId, Process, RegionTotal, StringId};
 
 /// Deeper regions count as time of the one that holds them.
 const MAX_REGION_DEPTH: usize = 512;
@@ -53,6 +53,15 @@ impl RegionWatch {
         if let Some(parent) = at.charged_to {
             self.tree[parent].in_children_ns = self.tree[parent].in_children_ns.saturating_add(ns);
         }
+    }
+
+    /// Its callers are not known, so it is a root.
+    pub fn add_total(&mut self, RegionTotal { name, statistics, self_ns }: &RegionTotal) {
+        let node = self.tree.child(None, *name);
+        let cost = &mut self.tree[node];
+        cost.calls += statistics.calls;
+        cost.total_ns = cost.total_ns.saturating_add(statistics.total_ns);
+        cost.in_children_ns = cost.in_children_ns.saturating_add(statistics.total_ns - self_ns);
     }
 
     pub fn finish(self, process: &Process) -> Vec<RegionPath> {

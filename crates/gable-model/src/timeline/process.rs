@@ -39,6 +39,17 @@ impl Identity {
     }
 }
 
+/// The durations of a region that has no events.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RegionTotal {
+    /// Its name.
+    pub name: StringId,
+    /// Its durations.
+    pub statistics: super::Statistics,
+    /// The part of their total that was in no other such region.
+    pub self_ns: u64,
+}
+
 /// A traced process, without its events.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Process {
@@ -62,6 +73,8 @@ pub struct Process {
     pub metadata: BTreeMap<String, String>,
     /// What went wrong with the program, to follow its name: `exited with status 3`.
     pub failure: Option<String>,
+    /// The regions of which only totals were kept, once for each thread.
+    pub totals: Vec<RegionTotal>,
     /// How many records the recorder had to drop.
     pub lost_records: u64,
     /// What was found wrong while recording or reading.

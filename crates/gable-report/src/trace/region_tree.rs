@@ -15,7 +15,7 @@ const NARROWEST_NAME: usize = 32;
 
 /// Adds the longest paths, if any region is inside another, and tells whether some were left out.
 pub(super) fn add_section(document: &mut Document, paths: &[RegionPath], top: usize) -> bool {
-    if paths.iter().all(|path| path.depth == 0) {
+    if paths.iter().all(|path| path.depth == 0 && path.self_ns == path.total_ns) {
         return false;
     }
     // A path ranks by the shortest of itself and its ancestors, so none is shown without them.

@@ -158,6 +158,7 @@ fn live_outside(graph: &Graph<'_>, block: BlockId) -> u32 {
     let next = graph.blocks[block].addresses.end;
     match graph.blocks[block].ending {
         Ending::Jump(_) | Ending::Indirect if graph.import(block).is_some() => REGISTERS,
+        Ending::Return if graph.file.flag_results.contains(&graph.function.address) => ALL,
         Ending::Return | Ending::Call => REGISTERS,
         Ending::Indirect | Ending::Stop => ALL,
         Ending::Next => to(next),

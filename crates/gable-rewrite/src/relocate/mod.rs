@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use iced_x86::{Code, Instruction, Mnemonic};
 
 use crate::buffer::{Buffer, Target};
+use crate::survey::LOADER;
 use crate::{BlockId, Ending, Graph, Skip};
 use dispatch::Dispatch;
 pub use snippet::Snippet;
@@ -188,6 +189,12 @@ impl Relocator<'_, '_> {
         }
         match block.ending {
             Ending::Next | Ending::Stop => {}
+            Ending::Call
+                if let Some(own_return) = graph.file.own_return
+                    && graph.import(id).is_some_and(|name| LOADER.contains(&name)) =>
+            {
+                self.call_from(own_return, last);
+            }
             Ending::Call if last.is_call_near() => {
                 self.transfer(&[0xe8], Destination::Outside(last.near_branch_target()));
             }
@@ -204,6 +211,29 @@ impl Relocator<'_, '_> {
         }
         // Even after a call that is thought not to return.
         self.go_on(id, block.addresses.end);
+    }
+
+    /// The loader takes the library to search from by the return address, and knows no add-on. So
+    /// the call returns to a `ret` of the original, and that one to the copy.
+    fn call_from(&mut self, own_return: u64, call: &Instruction) {
+        // Imports take nothing in r11, and these take nothing on the stack.
+        const LEA_R11: &[u8] = &[0x4c, 0x8d, 0x1d];
+        let mut code = Snippet::default();
+        code.grow_stack(8);
+        code.bytes(&[0xe8, 2, 0, 0, 0, 0xeb, 0]); // call past the jump that skips what follows
+        let start = code.size();
+        code.stack_grew(8);
+        code.code.put_relative(LEA_R11, Target::Original(own_return), &[]);
+        code.push(iced_x86::Register::R11);
+        let (jump, target) = match call.is_call_near() {
+            true => (JUMP, call.near_branch_target()),
+            false => (&[0xff, 0x25][..], call.ip_rel_memory_address()),
+        };
+        code.code.put_relative(jump, Target::Original(target), &[]);
+        code.code.bytes[start - 1] = (code.size() - start) as u8;
+        code.stack_grew(-16);
+        code.grow_stack(-8);
+        self.write(&code, call.ip());
     }
 
     /// The way from a block to an address: its code, what that code stands for, and its end.

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use gable_wire::patch::{DATA_SEGMENT, SOCKET_SETTING};
+use gable_wire::records::timeline::TRACE_SETTING;
 use gable_wire::without_cancellation;
 
 use crate::host::guard;
@@ -49,7 +50,9 @@ pub fn start() {
     lookup::prepare();
     catch_up();
     loader::note_startup();
-    if socket().is_some() && follow_loader().is_none() {
+    // In any trace, the program may open a library that was rewritten.
+    let is_trace = recording().is_some_and(|recording| recording.setting(TRACE_SETTING).is_some());
+    if (is_trace || socket().is_some()) && follow_loader().is_none() && socket().is_some() {
         notice(
             "libraries that the program opens later are not instrumented: its loader is of an unknown kind",
         );
@@ -116,7 +119,9 @@ fn take_on(object: &Object) -> Option<&'static AddOn> {
 }
 
 /// Sees the writable data of each patch. In an add-on, none of its code has run yet.
-fn prepare_data(_data: std::ops::Range<usize>) {}
+fn prepare_data(data: std::ops::Range<usize>) {
+    crate::probes::arm(data);
+}
 
 fn ask(socket: &str, path: &Path) -> io::Result<Option<PathBuf>> {
     let (mut launcher, mut answer) = (UnixStream::connect(socket)?, Vec::new());

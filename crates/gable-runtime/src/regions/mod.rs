@@ -147,6 +147,8 @@ extern "C" fn on_load() {
             enter(Subject::Program, name.unwrap_or_default(), 0);
             atexit(on_exit);
         }
+        #[cfg(target_arch = "x86_64")]
+        atexit(crate::probes::end_process);
     });
 }
 

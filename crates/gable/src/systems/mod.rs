@@ -26,7 +26,7 @@ use ending::Ending;
 use files::Files;
 pub use flags::Tool;
 use plan::Plan;
-use variables::Variables;
+use variables::{PREFIX, Variables};
 
 /// Runs one of the tools, given its whole command line.
 pub fn run(words: Vec<OsString>, tool: Tool) -> anyhow::Result<ExitCode> {
@@ -34,13 +34,26 @@ pub fn run(words: Vec<OsString>, tool: Tool) -> anyhow::Result<ExitCode> {
         return companion::run(&words[2..]);
     }
     let given = flags::parse(words, tool)?;
-    let mut variables = Variables::load(given.variables)?;
+    record(&Program::find(&given.command)?, given.variables, None, given.overwrite)
+}
+
+/// Records a program. `patching` is the setting of the service that patches it as it starts.
+pub fn record(
+    program: &Program,
+    flags: Vec<(String, String)>,
+    patching: Option<(&'static str, String)>,
+    overwrite: bool,
+) -> anyhow::Result<ExitCode> {
+    let own = program.environment().iter();
+    let own =
+        own.filter_map(|(key, value)| Some((key.strip_prefix(PREFIX)?.into(), value.clone())));
+    let mut variables = Variables::load(own.chain(flags).collect())?;
     let plan = Plan::read(&mut variables, true)?;
-    let program = Program::find(&given.command)?;
     variables.warn_of_unused();
-    let settings = plan.trace_settings();
-    let ending = Ending::new(&plan, program.words(), given.overwrite);
-    let recorded = trace::record(&program, &settings).map_err(|error| match error {
+    let mut settings = plan.trace_settings();
+    settings.hooks.more.extend(patching);
+    let ending = Ending::new(&plan, program.words(), overwrite);
+    let recorded = trace::record(program, &settings).map_err(|error| match error {
         RecordError::BrokenTool { tool, reason } => anyhow!(
             "{} does not work: {reason}; to run without it, set ROCPROFSYS_USE_ROCM=OFF",
             tool.display()
@@ -50,6 +63,9 @@ pub fn run(words: Vec<OsString>, tool: Tool) -> anyhow::Result<ExitCode> {
     let failure = recorded.outcome.failure();
     if let Some(failure) = &failure {
         warn(&format!("the program {failure}"));
+    }
+    if gable_wire::job::rank().unwrap_or(0) == 0 {
+        crate::instrument::tell_cost(&recorded);
     }
     match save(&recorded, ending) {
         Err(error) if failure.is_none() => return Err(error),

@@ -11,6 +11,7 @@ use gable_collect::trace::{
     Backend, Domain, Hooks, Period, Regions, Rocprofv3, Selection, Settings,
 };
 use gable_formats::trace::{AgentNumbering, Format, KernelNames, WriteOptions};
+use gable_wire::probes::TOTALS_SETTING;
 use regex::Regex;
 
 use super::Name;
@@ -47,6 +48,11 @@ pub struct Flags {
     #[arg(long)]
     #[arg(conflicts_with_all = ["output_format", "output_file", "stats", "SummaryFlags", "KernelFlags"])]
     pub raw: bool,
+
+    /// Like --raw, and keep only the totals of instrumented functions and loops
+    #[arg(long)]
+    #[arg(conflicts_with_all = ["output_format", "output_file", "stats", "SummaryFlags", "KernelFlags"])]
+    pub totals: bool,
 
     /// Replace an earlier trace
     #[arg(long)]
@@ -208,6 +214,12 @@ pub fn allow_boolean(flag: Arg) -> Arg {
 }
 
 impl Flags {
+    /// The flags that these words stand for after `gable trace`.
+    pub fn from_words(words: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let command = Self::augment_args(clap::Command::new("gable").no_binary_name(true));
+        clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(words)?)
+    }
+
     /// Whether a process of this rank is to be traced.
     pub fn traces_rank(&self, rank: u32) -> bool {
         let listed = |ranks: &Ranges| ranks.0.iter().any(|range| range.contains(&rank.into()));
@@ -219,7 +231,7 @@ impl Flags {
         !(0..rank).any(|lower| self.traces_rank(lower))
     }
 
-    pub(super) fn settings(&self, name: Name) -> anyhow::Result<Settings> {
+    pub(super) fn settings(&self, name: Name, has_probes: bool) -> anyhow::Result<Settings> {
         let old_default =
             |variable, default: &str| std::env::var_os(variable).unwrap_or(default.into()).into();
         let in_job = gable_wire::job::rank_among_peers().is_some();
@@ -236,14 +248,14 @@ impl Flags {
         let is_named = !self.domains.named().is_disjoint(&Domain::HOST.into());
         let with_host = matches!(backend, Backend::Builtin)
             || self.sampling.is_on()
+            || has_probes
             || (name == Name::Gable && (in_job || is_named));
         let selection = self.selection(&backend, with_host)?;
+        let mut hooks =
+            if with_host { Hooks::for_domains(&selection.domains) } else { Hooks::default() };
+        hooks.more.extend(self.totals.then(|| (TOTALS_SETTING, String::new())));
         Ok(Settings {
-            hooks: if with_host {
-                Hooks::for_domains(&selection.domains)
-            } else {
-                Hooks::default()
-            },
+            hooks,
             selection,
             backend,
             directory: self.output_directory.clone().unwrap_or(directory),

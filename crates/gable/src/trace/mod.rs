@@ -9,6 +9,7 @@ mod summary;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
+use gable_collect::instrument::has_probes;
 use gable_collect::launch::Program;
 use gable_collect::trace::{self, Backend, Recorded, Rocprofv3, Settings};
 use gable_formats::trace::Format;
@@ -17,7 +18,7 @@ use gable_report::numbers::counted;
 use gable_wire::job;
 
 use crate::{output, progress};
-pub use flags::{Flags, parse_ranges};
+pub use flags::{Flags, allow_boolean, parse_ranges};
 
 /// The name that the command was run under, which decides where its files go by default.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,25 +36,48 @@ pub fn sample(mut flags: Flags) -> anyhow::Result<ExitCode> {
     run(&flags)
 }
 
+/// Traces a program that is patched as it starts, by the service in `setting`.
+pub fn run_patched(
+    flags: &Flags,
+    program: &Program,
+    setting: (&'static str, String),
+) -> anyhow::Result<ExitCode> {
+    let mut settings = flags.settings(Name::Gable, true)?;
+    settings.hooks.more.push(setting);
+    record(flags, program, &settings, false)
+}
+
 fn trace(flags: &Flags, name: Name, quiet: bool) -> anyhow::Result<ExitCode> {
-    let settings = flags.settings(name)?;
-    let program = Program::find(&flags.command)?;
+    let program = Program::find(&flags.command);
+    let settings = flags.settings(name, program.as_ref().is_ok_and(|at| has_probes(at.path())))?;
+    record(flags, &program?, &settings, quiet)
+}
+
+fn record(
+    flags: &Flags,
+    program: &Program,
+    settings: &Settings,
+    quiet: bool,
+) -> anyhow::Result<ExitCode> {
     if !flags.traces_rank(job::rank().unwrap_or(0)) {
-        return Ok(trace::run_untraced(&program, &settings)?.exit_code());
+        return Ok(trace::run_untraced(program, settings)?.exit_code());
     }
     if matches!(settings.backend, Backend::Builtin) && Rocprofv3::has_gpu() {
         warn(
             "work on this machine's AMD GPU is not traced; that needs ROCm's rocprofv3, which --rocm-root can name",
         );
     }
-    let recorded = trace::record(&program, &settings)?;
+    let recorded = trace::record(program, settings)?;
+    if !quiet && flags.is_first_traced(job::rank().unwrap_or(0)) {
+        crate::instrument::tell_cost(&recorded);
+    }
     let failure = recorded.outcome.failure();
     if let Some(failure) = &failure {
         let who =
             job::rank_among_peers().map_or("the program".into(), |rank| format!("rank {rank}"));
         warn(&format!("{who} {failure}"));
     }
-    match save(&recorded, flags, &settings) {
+    match save(&recorded, flags, settings) {
         // A line from each of a thousand ranks would bury the program's output.
         Ok(_) if quiet || !flags.is_first_traced(job::rank().unwrap_or(0)) => {}
         Ok(done) => eprintln!("{done}"),
@@ -66,7 +90,7 @@ fn trace(flags: &Flags, name: Name, quiet: bool) -> anyhow::Result<ExitCode> {
 /// Writes the files, and says what came of it.
 fn save(recorded: &Recorded<'_>, flags: &Flags, settings: &Settings) -> anyhow::Result<String> {
     let raw = recorded.raw_directory();
-    if flags.raw {
+    if flags.raw || flags.totals {
         let all = if job::rank_among_peers().is_some() { recorded.directory() } else { raw };
         return Ok(format!("Recorded. To see it: gable report {}", all.display()));
     }

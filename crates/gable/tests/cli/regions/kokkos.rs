@@ -7,11 +7,12 @@ use gable_testkit::prerequisite;
 
 use super::{PREFIX, Row, Scratch, compile, rows, said, sorted, text_rows};
 
-const OUTPUT: &str = "sum 15000, last 15000\n";
-const BASE: &str = "CI=ON TRACE=ON PROFILE=ON USE_SAMPLING=ON USE_PROCESS_SAMPLING=ON FILE_OUTPUT=ON \
+pub(super) const OUTPUT: &str = "sum 15000, last 15000\n";
+pub(super) const BASE: &str = "CI=ON TRACE=ON PROFILE=ON USE_SAMPLING=ON USE_PROCESS_SAMPLING=ON FILE_OUTPUT=ON \
     CI_TIMEOUT=300 CONFIG_FILE= DEFAULT_MIN_INSTRUCTIONS=64 LOG_LEVEL=info SAMPLING_FREQ=300 \
     SAMPLING_DELAY=0.05 SAMPLING_GPUS=all";
-const PREFIXED: &str = "USE_KOKKOSP=ON COUT_OUTPUT=ON SAMPLING_FREQ=50 KOKKOSP_PREFIX=[kokkos]";
+pub(super) const PREFIXED: &str =
+    "USE_KOKKOSP=ON COUT_OUTPUT=ON SAMPLING_FREQ=50 KOKKOSP_PREFIX=[kokkos]";
 const LAUNCHERS: [&str; 2] = ["rocprof-sys-run", "rocprof-sys-sample"];
 
 fn kokkos() -> Option<&'static Path> {

@@ -3,6 +3,7 @@
 mod amd;
 mod damage;
 mod host;
+mod instrument;
 mod kokkos;
 mod mpi;
 mod openmp;
