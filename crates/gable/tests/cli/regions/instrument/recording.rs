@@ -1,5 +1,12 @@
 //! What probes record where that is hard: signals, kills, libraries, pauses and sampling.
 
+use std::fs;
+
+use gable_formats::trace::Trace;
+use gable_metrics::timeline::Summary;
+use gable_wire::probes::MAPPED_SIZE;
+use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
 use serde_json::Value;
 
 use super::{MODES, Mode, STRESS, Scratch, calls, paths, said};
@@ -88,4 +95,43 @@ fn samples_name_and_unwind_the_copies() {
         let spin = samples("spin", "self_samples");
         assert!(spin > 20 && samples("main", "total_samples") >= spin, "{mode:?}");
     }
+}
+
+#[test]
+fn a_file_that_cannot_grow_counts_its_losses() {
+    let scratch = Scratch::new();
+    let copy = scratch.rewrite("-i 0", &STRESS);
+    let mut command = scratch.gable("trace --raw -d out -- sh -c");
+    command.arg("ulimit -f 300; exec $0 kill").arg(copy);
+    said(command.env("LD_LIBRARY_PATH", STRESS.parent().unwrap()), Some(137));
+    assert!(scratch.report()["lost_records"].as_u64().unwrap() > 50_000);
+}
+
+#[test]
+fn a_damaged_file_of_calls_is_read_as_far_as_it_goes() {
+    let scratch = Scratch::new();
+    let mut command = scratch.instrumented(Mode::Launch, "-R ^descend$", "--raw", &STRESS);
+    said(command.arg("kill"), Some(137));
+    let probes = format!("out/{}/probes", scratch.names_in("out")[0]);
+    let path = scratch.path(&probes).join(&scratch.names_in(&probes)[0]);
+    let whole = fs::read(&path).unwrap();
+    let places = prop_oneof![0..400usize, MAPPED_SIZE..whole.len()];
+    let damage = (prop::collection::vec((places, any::<u8>()), 1..4), 0..4 * whole.len());
+    let check = |(changes, length): (Vec<(usize, u8)>, usize)| {
+        let mut bytes = whole.clone();
+        changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+        bytes.truncate(length);
+        fs::write(&path, bytes).unwrap();
+        let trace = Trace::open(&[scratch.path("out")]).unwrap();
+        let summary = Summary::of(&trace.sources, &|| ()).unwrap();
+        // A changed byte may turn the exits after it into entries.
+        prop_assert!(
+            summary
+                .regions
+                .iter()
+                .all(|at| at.name == "descend" && at.statistics.calls <= 2 * 20001)
+        );
+        Ok(())
+    };
+    TestRunner::new(gable_testkit::seeded(24)).run(&damage, check).unwrap();
 }
