@@ -1,41 +1,110 @@
 //! Running a program again: with the same input, and without showing its output twice.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
-use std::os::fd::AsFd;
+use std::io::{self, PipeWriter, Read, Seek, SeekFrom};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::FileTypeExt;
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{ioctl_fionread, retry_on_intr};
+use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, tee};
 
 /// How much of a failed rerun's output is shown.
 const OUTPUT_TAIL_BYTES: u64 = 2000;
+/// A process that outlives the program may keep its input open.
+const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Standard input as it was before the first run.
-pub struct Reruns {
-    /// The file and where it began, if it is one that each run can read again.
-    input: Option<(File, u64)>,
+/// What is known of gable's standard input, of which there is one.
+enum Input {
+    Untouched,
+    /// It can be read again from this place.
+    File(File, u64),
+    /// What the first run read of it. The channel closes when the copy is whole.
+    Pipe(File, Receiver<()>),
+    /// A terminal or the like, which only the first run gets.
+    Spent,
+}
+
+static INPUT: Mutex<Input> = Mutex::new(Input::Untouched);
+
+fn input() -> MutexGuard<'static, Input> {
+    INPUT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What a rerun printed.
 pub struct Output(File);
 
-impl Reruns {
-    /// Call it before the first run.
-    pub fn prepare() -> Self {
-        let input = io::stdin().as_fd().try_clone_to_owned().ok().map(File::from);
-        let input = input.filter(|file| file.metadata().is_ok_and(|about| about.is_file()));
-        Self { input: input.and_then(|mut file| file.stream_position().ok().map(|at| (file, at))) }
-    }
+/// Gives a run whose output is shown its input. Drop `command` once it has run.
+pub fn connect(command: &mut Command) -> io::Result<()> {
+    let mut input = input();
+    let Input::Untouched = *input else {
+        command.stdin(input.replay()?);
+        return Ok(());
+    };
+    let mut own = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let kind = own.metadata()?.file_type();
+    *input = if kind.is_file() {
+        let start = own.stream_position()?;
+        Input::File(own, start)
+    } else if kind.is_fifo() {
+        let ((reader, writer), copy) = (io::pipe()?, tempfile::tempfile()?);
+        let (mut kept, (is_copying, copied)) = (copy.try_clone()?, mpsc::channel());
+        command.stdin(reader);
+        std::thread::spawn(move || (relay(&own, writer, &mut kept), drop(is_copying)));
+        Input::Pipe(copy, copied)
+    } else {
+        Input::Spent
+    };
+    Ok(())
+}
 
-    /// Gives `command` the input from its beginning, and sets its output aside.
-    pub fn redirect(&self, command: &mut Command) -> io::Result<Output> {
-        let output = tempfile::tempfile()?;
-        let rewound = self.input.as_ref().and_then(|(file, start)| {
-            let mut file = file.try_clone().ok()?;
-            file.seek(SeekFrom::Start(*start)).ok().map(|_| file)
-        });
-        command.stdin(rewound.map_or(Stdio::null(), Stdio::from));
-        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
-        Ok(Output(output))
+/// Gives a later run the same input, and sets its output aside.
+pub fn redirect(command: &mut Command) -> io::Result<Output> {
+    let output = tempfile::tempfile()?;
+    connect(command)?;
+    command.stdout(output.try_clone()?).stderr(output.try_clone()?);
+    Ok(Output(output))
+}
+
+impl Input {
+    fn replay(&self) -> io::Result<Stdio> {
+        Ok(match self {
+            Self::File(file, start) => {
+                let mut file = file.try_clone()?;
+                file.seek(SeekFrom::Start(*start))?;
+                file.into()
+            }
+            Self::Pipe(copy, copied) => {
+                let _ = copied.recv_timeout(PATIENCE);
+                File::open(format!("/proc/self/fd/{}", copy.as_raw_fd()))?.into()
+            }
+            Self::Untouched | Self::Spent => Stdio::null(),
+        })
     }
+}
+
+/// Shows the program the front of `source`, and takes from it only what the program has read. So
+/// the rest stays for whatever reads it next, such as the shell's loop that started gable.
+fn relay(source: &File, program: PipeWriter, copy: &mut File) -> io::Result<()> {
+    // A pipe of one page is writable only when it is empty.
+    let page = fcntl_setpipe_size(&program, 1)?;
+    let is_open_after = |awaited: PollFd<'_>| {
+        let mut both = [PollFd::new(&program, PollFlags::empty()), awaited];
+        retry_on_intr(|| poll(&mut both, None)).map(|_| both[0].revents().is_empty())
+    };
+    while is_open_after(PollFd::new(source, PollFlags::IN))? {
+        let shown = tee(source, &program, page, SpliceFlags::empty())? as u64;
+        if shown == 0 {
+            break;
+        }
+        is_open_after(PollFd::new(&program, PollFlags::OUT))?;
+        io::copy(&mut source.take(shown - ioctl_fionread(&program)?), copy)?;
+    }
+    Ok(())
 }
 
 impl Output {

@@ -15,7 +15,8 @@ use tempfile::{NamedTempFile, TempDir};
 /// The shared library's bytes.
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgable_runtime.so"));
 
-const FILE_NAME: &str = "libgable_runtime.so";
+/// What its copy on disk is called.
+pub const FILE_NAME: &str = "libgable_runtime.so";
 
 /// The runtime could be put neither in the cache nor in the temporary directory.
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +64,7 @@ impl Runtime {
     }
 
     /// Has a program load it, after the libraries `before`, and take it for ROCTx and NVTX.
-    pub(crate) fn preload_into(&self, command: &mut Command, before: &[PathBuf]) {
+    pub fn preload_into(&self, command: &mut Command, before: &[PathBuf]) {
         let mut preload = OsString::new();
         for library in before {
             preload.extend([library.as_os_str(), ":".as_ref()]);

@@ -14,6 +14,7 @@ extern "C" fn _exit(status: c_int) -> ! {
     #[cfg(target_arch = "x86_64")]
     crate::probes::end_process();
     crate::cupti::trace::finish();
+    crate::counting::finish();
     loop {
         // SAFETY: this is all that the C library's `_exit` does.
         unsafe { syscall(SYS_EXIT_GROUP, c_long::from(status)) };

@@ -5,6 +5,8 @@
 //! records nothing. Every function that the host calls runs inside [`host::guard`].
 #![allow(unsafe_code)]
 
+#[cfg_attr(not(target_arch = "x86_64"), path = "counting/absent.rs")]
+mod counting;
 pub mod cupti;
 mod exit;
 pub mod host;

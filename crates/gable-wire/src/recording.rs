@@ -29,6 +29,7 @@ const FAILURE: usize = 24;
 const LAST_READING_NS: usize = 32;
 const SUSPENDED: usize = 40;
 const ENDING: usize = 48;
+const SLOTS_IN_USE: usize = 56;
 const SETTINGS: usize = 64;
 
 const READING_INTERVAL_NS: u64 = 250_000_000;
@@ -188,6 +189,16 @@ impl Recording {
     pub fn ending(&self) -> Option<(u32, ExitStatus)> {
         let word = self.counter(ENDING);
         (word != 0).then(|| ((word >> 32) as u32, ExitStatus::from_raw(word as i32)))
+    }
+
+    /// Tells every process how many of its [counters](crate::records::counting) probes may add to.
+    pub fn set_slots_in_use(&self, slots: u32) {
+        self.store(SLOTS_IN_USE, slots.into());
+    }
+
+    /// What [`Self::set_slots_in_use`] last said.
+    pub fn slots_in_use(&self) -> u32 {
+        self.counter(SLOTS_IN_USE) as u32
     }
 
     /// Tells every process to stop recording events, or to go on.

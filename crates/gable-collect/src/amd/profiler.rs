@@ -19,7 +19,7 @@ use crate::profile::{
     Counters, Feature, Identity, Multiplexing, PROGRAM_CHANGED, Request, UNFINISHED, Unsupported,
     modified,
 };
-use crate::rerun::{Output, Reruns};
+use crate::rerun::{self, Output};
 
 /// News for the user.
 pub enum Step<'a> {
@@ -48,7 +48,6 @@ pub struct Profiler<'a> {
     directory: &'a Path,
     tool: Tool<'a>,
     host: Vec<(String, String)>,
-    reruns: Reruns,
     progress: &'a dyn Fn(Step<'_>),
 }
 
@@ -84,8 +83,8 @@ impl<'a> Profiler<'a> {
                 return Err(Unsupported { feature: Feature::Top, device }.into());
             }
         }
-        let (host, reruns) = (sysinfo::host(rocprofv3.path()), Reruns::prepare());
-        Ok(Self { program, machine, request, directory, tool, host, reruns, progress })
+        let host = sysinfo::host(rocprofv3.path());
+        Ok(Self { program, machine, request, directory, tool, host, progress })
     }
 
     fn saved(&self) -> Result<Manifest, AmdError> {
@@ -280,7 +279,10 @@ impl<'a> Profiler<'a> {
         let files = scratch.path().join("out");
         let command = self.tool.command(self.program, task, with_markers, [scratch.path(), &files]);
         let mut command = command.map_err(AmdError::Scratch)?;
-        let output = (!is_first).then(|| self.reruns.redirect(&mut command)).transpose();
+        let output = match is_first {
+            true => rerun::connect(&mut command).map(|()| None),
+            false => rerun::redirect(&mut command).map(Some),
+        };
         let output = output.map_err(AmdError::Scratch)?;
         let outcome = launch::run(&mut command)?;
         let run = match self.read(&files, outcome.pid, columns, is_first) {

@@ -71,7 +71,7 @@ pub enum NvidiaError {
     )]
     NoCuda,
     /// The program used the driver but ran nothing.
-    #[error("the program started CUDA but launched no kernel, so there is nothing to profile")]
+    #[error("the program started CUDA but launched no kernel")]
     NoKernel,
     /// The program failed before its first kernel.
     #[error("the program {} before it launched a kernel", .0.failure().unwrap_or_default())]

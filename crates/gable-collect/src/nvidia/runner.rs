@@ -1,11 +1,9 @@
 //! One run of the program, with the runtime inside it.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::fd::AsFd;
+use std::fs;
+use std::io::{self, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -18,11 +16,10 @@ use tempfile::TempDir;
 use super::NvidiaError;
 use super::run::{Run, shown_name};
 use crate::launch::{self, Outcome, Program};
+use crate::rerun::{self, Output};
 use crate::runtime::Runtime;
 use crate::trace::Hooks;
 
-/// How much of a failed rerun's output is shown.
-const OUTPUT_TAIL_BYTES: u64 = 2000;
 /// A process that is stopped while it asks about a kernel holds up the others no longer.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,8 +29,6 @@ pub(super) type NameTest<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 pub(super) struct Runner<'a> {
     program: &'a Program,
     runtime: Runtime,
-    /// Standard input and where it began, if it is a file that each run can read again.
-    input: Option<(File, u64)>,
     has_run: bool,
 }
 
@@ -48,10 +43,7 @@ pub(super) struct Finished {
 
 impl<'a> Runner<'a> {
     pub(super) fn new(program: &'a Program) -> Result<Self, NvidiaError> {
-        let input = io::stdin().as_fd().try_clone_to_owned().ok().map(File::from);
-        let input = input.filter(|file| file.metadata().is_ok_and(|about| about.is_file()));
-        let input = input.and_then(|mut file| file.stream_position().ok().map(|at| (file, at)));
-        Ok(Self { program, runtime: Runtime::unpack()?, input, has_run: false })
+        Ok(Self { program, runtime: Runtime::unpack()?, has_run: false })
     }
 
     /// The user sees the output of the first run alone. `cupti` is for a program that brings none.
@@ -73,9 +65,11 @@ impl<'a> Runner<'a> {
         hooks.offer_to_kokkos(&mut command, self.runtime.path());
         command.env("CUDA_INJECTION64_PATH", self.runtime.path());
         command.env(RECORDING_VARIABLE, recording.directory()).env(LIBRARY_VARIABLE, cupti);
-        let is_rerun = std::mem::replace(&mut self.has_run, true);
-        let output = is_rerun.then(|| self.redirect(&mut command));
-        let output = output.transpose().map_err(NvidiaError::Scratch)?;
+        let output = match std::mem::replace(&mut self.has_run, true) {
+            true => rerun::redirect(&mut command).map(Some),
+            false => rerun::connect(&mut command).map(|()| None),
+        };
+        let output = output.map_err(NvidiaError::Scratch)?;
 
         let mut launch = || launch::run(&mut command);
         let outcome = match names {
@@ -84,20 +78,8 @@ impl<'a> Runner<'a> {
         }?;
         let run = Run::read(&recording, outcome.pid).map_err(NvidiaError::Scratch)?;
         let failed = outcome.failure().is_some() && !outcome.interrupted;
-        let failed_output = output.filter(|_| failed).and_then(|file| tail(file).ok());
+        let failed_output = output.filter(|_| failed).map(Output::tail);
         Ok(Finished { run, outcome, raw, failed_output })
-    }
-
-    /// Gives the file that takes the output.
-    fn redirect(&self, command: &mut Command) -> io::Result<File> {
-        let rewound = self.input.as_ref().and_then(|(file, start)| {
-            let mut file = file.try_clone().ok()?;
-            file.seek(SeekFrom::Start(*start)).ok().map(|_| file)
-        });
-        let output = tempfile::tempfile()?;
-        command.stdin(rewound.map_or(Stdio::null(), Stdio::from));
-        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
-        Ok(output)
     }
 }
 
@@ -129,11 +111,4 @@ fn answer(mut socket: UnixStream, names: NameTest<'_>) -> io::Result<()> {
     let question = String::from_utf8_lossy(&question);
     let (label, symbol) = question.split_once('\0').unwrap_or_default();
     socket.write_all(&[names(&shown_name(label, symbol)).into()])
-}
-
-fn tail(mut file: File) -> io::Result<String> {
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(OUTPUT_TAIL_BYTES)))?;
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -12,6 +12,7 @@ use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr, perf_
 
 pub const HEADER_SIZE: usize = 8;
 
+/// One event on one processor, and its records.
 pub struct Ring {
     event: OwnedFd,
     /// A page of counters, and then the data.
@@ -42,6 +43,7 @@ impl Ring {
         Ok(Self { event, mapping, data_size, tail: 0, head: 0, joined: Vec::new() })
     }
 
+    /// Becomes readable when the ring is filling.
     pub fn descriptor(&self) -> BorrowedFd<'_> {
         self.event.as_fd()
     }

@@ -65,7 +65,7 @@ pub(super) fn run(
 
 fn direct_command(program: &Program, settings: &Settings, runtime: &Runtime) -> Command {
     let mut command = program.command();
-    load_runtime(&mut command, runtime, settings);
+    runtime.preload_into(&mut command, &settings.preload);
     if settings.selection.needs_gpu() {
         command.env("CUDA_INJECTION64_PATH", runtime.path());
         // A program may bring its own CUPTI. If it does not either, the runtime says so.
@@ -115,14 +115,10 @@ fn create_recording(settings: &Settings, raw: &Path) -> Result<Recording, Output
     Recording::create(raw, &pairs).map_err(|error| OutputError::Unwritable(raw.into(), error))
 }
 
-fn load_runtime(command: &mut Command, runtime: &Runtime, settings: &Settings) {
-    runtime.preload_into(command, &settings.preload);
-}
-
 /// Runs a program with ROCTx at hand, as it would be in a trace, but records nothing.
 pub(super) fn run_idle(program: &Program, settings: &Settings) -> Result<Outcome, RecordError> {
     let (runtime, mut command) = (Runtime::unpack()?, program.command());
-    load_runtime(&mut command, &runtime, settings);
+    runtime.preload_into(&mut command, &settings.preload);
     Ok(launch::run(command.env_remove(RECORDING_VARIABLE))?)
 }
 

@@ -59,7 +59,7 @@ impl Hooks {
     }
 
     /// Names the runtime as Kokkos's tool. It adds the old variable itself where that is needed.
-    pub(crate) fn offer_to_kokkos(&self, command: &mut Command, runtime: &Path) {
+    pub fn offer_to_kokkos(&self, command: &mut Command, runtime: &Path) {
         let is_set = |variable| std::env::var_os(variable).is_some_and(|tool| !tool.is_empty());
         if self.load_in_kokkos && !KOKKOS_VARIABLES.into_iter().any(is_set) {
             command.env(KOKKOS_VARIABLES[0], runtime).env_remove(KOKKOS_VARIABLES[1]);

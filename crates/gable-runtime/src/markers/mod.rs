@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use gable_wire::records::markers::{Mark, Pop, Push, Start, Stop, ThreadName};
 
+use crate::counting::{Edge, cross};
 use crate::pause::is_collecting;
 use crate::recorder::{notice, with_stream};
 use crate::scope::{self, Nest};
@@ -37,6 +38,7 @@ pub(crate) fn mark(name: &[u8]) {
 /// Gives the depth of the new range, from 0.
 #[inline(always)]
 fn push(name: &[u8]) -> i32 {
+    cross(Edge::Named);
     let Stack { depth, recorded_depth } = STACK.get();
     let (collecting, deeper) = (is_collecting(), depth.saturating_add(1));
     STACK.set(Stack {
@@ -57,6 +59,7 @@ fn push(name: &[u8]) -> i32 {
 /// Gives the depth of the range that ended, or -1 if there was none.
 #[inline(always)]
 fn pop() -> i32 {
+    cross(Edge::Named);
     let Stack { depth, recorded_depth } = STACK.get();
     let depth = depth - 1;
     if depth < 0 {
@@ -85,6 +88,7 @@ fn report_surplus_pop() {
 /// Gives an id that is never 0, and is odd if the range is recorded.
 pub(crate) fn start(name: &[u8]) -> u64 {
     static NEXT_ID: AtomicU64 = AtomicU64::new(2);
+    cross(Edge::Named);
     let collecting = is_collecting();
     let id = NEXT_ID.fetch_add(2, Relaxed) | u64::from(collecting);
     if collecting {
@@ -99,6 +103,7 @@ pub(crate) fn start(name: &[u8]) -> u64 {
 }
 
 pub(crate) fn stop(id: u64) {
+    cross(Edge::Anywhere);
     if id % 2 == 1 {
         with_stream(|stream| stream.write(&Stop { time: stream.ticks(), id }));
     } else {

@@ -97,6 +97,7 @@ unsafe extern "C-unwind" fn gable_team_member(team: usize) {
     IS_STARTING.set(false);
     let is_worker = thread_id() != team.primary;
     if is_worker {
+        crate::counting::join_team(team.primary);
         team.site.enter();
     }
     // SAFETY: this is the call that libgomp would have made.

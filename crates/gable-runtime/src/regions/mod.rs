@@ -27,6 +27,7 @@ use gable_wire::records::regions::{
     SURPLUS, Subject,
 };
 
+use crate::counting::{self, Edge};
 use crate::host::guard;
 use crate::loader;
 use crate::pause::is_collecting;
@@ -84,6 +85,7 @@ fn enter(subject: Subject, name: &[u8], detail: u64) {
         return;
     }
     guard((), || {
+        counting::cross(if subject == Subject::OpenMp { Edge::Fork } else { Edge::Named });
         // The whole program encloses whatever windows are collected.
         let collecting = is_collecting() || subject == Subject::Program;
         let depth = STACKS.with(|stacks| {
@@ -113,6 +115,7 @@ fn leave_with(subject: Subject, time: Option<Ticks>, bytes: impl FnOnce() -> Opt
         return;
     }
     guard((), || {
+        counting::cross(if subject == Subject::OpenMp { Edge::Join } else { Edge::Named });
         let depth = STACKS.with(|stacks| {
             let Stack { depth, recorded_depth } = stacks[subject as usize].get();
             let Some(depth) = depth.checked_sub(1) else { return Some(SURPLUS) };
@@ -138,6 +141,7 @@ extern "C" fn on_load() {
     guard((), || {
         loader::note_startup();
         let Some(recording) = recording().filter(|_| loader::is_first_copy()) else { return };
+        counting::start();
         #[cfg(target_arch = "x86_64")]
         crate::patching::start();
         kokkos_variables::mend(recording.setting(LOAD_IN_KOKKOS_SETTING).is_some());

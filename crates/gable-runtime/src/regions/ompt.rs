@@ -2,13 +2,15 @@
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gable_wire::records::regions::Subject;
 
 use super::gomp::{IS_STARTING, Site};
 use super::{is_wanted, leave, loader};
 use crate::host::guard;
-use crate::recorder::notice;
+use crate::recorder::{notice, thread_id};
 
 const PARALLEL_BEGIN: c_int = 3;
 const PARALLEL_END: c_int = 4;
@@ -24,6 +26,9 @@ thread_local! {
     /// The region that this thread is about to begin, if the runtime has seen the call.
     pub(super) static ANNOUNCED: Cell<Option<&'static Site>> = const { Cell::new(None) };
 }
+
+/// The thread that last began a region. Its team takes it for their leader.
+static PRIMARY: AtomicU32 = AtomicU32::new(0);
 
 type Lookup = unsafe extern "C" fn(*const c_char) -> Option<SetCallback>;
 type SetCallback = unsafe extern "C" fn(c_int, *const ()) -> c_int;
@@ -86,6 +91,7 @@ extern "C" fn parallel_begin(
     return_address: usize,
 ) {
     let Some(region) = region else { return };
+    guard((), || PRIMARY.store(thread_id(), Relaxed));
     // A league of teams is no parallel region, nor is the one without code that begins each team.
     let call = return_address.checked_sub(1).filter(|_| flags & IS_LEAGUE == 0);
     let announced = ANNOUNCED.take();
@@ -113,6 +119,7 @@ extern "C" fn implicit_task(
     } else if let Some(task) = task {
         let is_worker = member != 0 && flags & TASK_IS_IMPLICIT != 0;
         let site = region.filter(|_| is_worker).copied().flatten();
+        site.inspect(|_| crate::counting::join_team(PRIMARY.load(Relaxed)));
         *task = site.inspect(|site| site.enter()).is_some().into();
     }
 }

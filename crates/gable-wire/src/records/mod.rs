@@ -8,7 +8,9 @@
 //! | 64–95 | Traces of GPU work |
 //! | 96–103 | Sampled call stacks |
 //! | 104–111 | Kokkos, OpenMP, MPI and threads |
+//! | 144–151 | Profiles of the CPU |
 
+pub mod counting;
 pub mod markers;
 mod profile;
 pub mod regions;

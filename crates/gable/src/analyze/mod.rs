@@ -84,6 +84,23 @@ pub fn print_recorded(path: &Path, closing: Closing) -> anyhow::Result<()> {
     Ok(output::print(&Document { blocks: parts.flat_map(|part| part.blocks).collect() })?)
 }
 
+/// Writes the page of a workload that was just recorded, over any file at `page`.
+pub fn write_page(
+    workload: &Path,
+    page: &Path,
+    flags: &roofline::RooflineFlags,
+) -> anyhow::Result<()> {
+    let (input, display) = (InputFlags::default(), Display::default());
+    let opened = input.open(workload)?;
+    let blocks = Blocks::recorded(&opened.catalogue, &opened.workload.recorded_blocks);
+    let settings = input.settings(&opened.catalogue, blocks)?;
+    let analysis = opened.analyze(&settings)?;
+    let roofline = flags.roofline(&opened, &analysis, &display)?;
+    let text =
+        pictures::page(&opened, (&analysis, &settings), &roofline, &flags.types()?, &display)?;
+    output::write_file(page, text.as_bytes(), true)
+}
+
 /// In `analyze -k 0 DIR`, a list such as that of kernels takes the directory too.
 fn workload_paths(flags: &mut Flags) -> Vec<PathBuf> {
     let mut paths: Vec<_> = flags.directory.iter().chain(&flags.paths).cloned().collect();

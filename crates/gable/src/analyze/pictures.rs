@@ -114,7 +114,14 @@ impl<'a> Pictures<'a> {
             output::write_file(path, &roofline::plot_pdf(&scene, asked.kernel_names), overwrite)?;
         }
         if let Some(path) = html {
-            output::write_file(path, self.page(analysis, settings)?.as_bytes(), overwrite)?;
+            let page = page(
+                self.opened,
+                (analysis, settings),
+                &self.roofline,
+                &asked.types()?,
+                self.display,
+            )?;
+            output::write_file(path, page.as_bytes(), overwrite)?;
         }
         if self.in_workload
             && let Err(error) = self.write_into_workload(analysis)
@@ -124,28 +131,6 @@ impl<'a> Pictures<'a> {
             output::warn(&[Warning::new(WarningKind::MissingData, message)]);
         }
         Ok(())
-    }
-
-    /// The tables of several kernels take a second pass, over as many as the page has room for.
-    fn page(&self, analysis: &Analysis, settings: &Settings) -> anyhow::Result<String> {
-        let mut detailed = Settings { per_kernel: true, ..settings.clone() };
-        let longest = analysis.selected().take(views::detailed_kernels(analysis).max(1));
-        detailed.filter.kernels =
-            longest.map(|(kernel, _)| KernelChoice::Rank(kernel.rank)).collect();
-        let per_kernel = (analysis.selected().count() > 1).then(|| self.opened.analyze(&detailed));
-        let per_kernel = per_kernel.transpose()?;
-
-        // The last two parts, as in `vcopy/MI300X`, tell enough and give no home directory away.
-        let path = std::path::absolute(&self.opened.path)?;
-        let title: PathBuf = path.iter().skip(path.iter().count().saturating_sub(2)).collect();
-        let contents = PageContents {
-            title: &title.to_string_lossy(),
-            analysis,
-            per_kernel: per_kernel.as_ref(),
-            roofline: &self.roofline,
-            types: &self.flags.pictures.roofline.types()?,
-        };
-        Ok(views::page(&contents, self.display))
     }
 
     /// As rocprof-compute does: unasked, and over the files of the last run.
@@ -166,4 +151,31 @@ impl<'a> Pictures<'a> {
             )
         })
     }
+}
+
+/// The tables of several kernels take a second pass, over as many as the page has room for.
+pub(super) fn page(
+    opened: &Opened,
+    (analysis, settings): (&Analysis, &Settings),
+    roofline: &Roofline,
+    types: &[&'static DataType],
+    display: &Display,
+) -> anyhow::Result<String> {
+    let mut detailed = Settings { per_kernel: true, ..settings.clone() };
+    let longest = analysis.selected().take(views::detailed_kernels(analysis).max(1));
+    detailed.filter.kernels = longest.map(|(kernel, _)| KernelChoice::Rank(kernel.rank)).collect();
+    let per_kernel = (analysis.selected().count() > 1).then(|| opened.analyze(&detailed));
+    let per_kernel = per_kernel.transpose()?;
+
+    // The last two parts, as in `vcopy/MI300X`, tell enough and give no home directory away.
+    let path = std::path::absolute(&opened.path)?;
+    let title: PathBuf = path.iter().skip(path.iter().count().saturating_sub(2)).collect();
+    let contents = PageContents {
+        title: &title.to_string_lossy(),
+        analysis,
+        per_kernel: per_kernel.as_ref(),
+        roofline,
+        types,
+    };
+    Ok(views::page(&contents, display))
 }

@@ -28,6 +28,7 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         return self_test::run(flags.device);
     }
     report("runtime", Runtime::unpack().map(|runtime| runtime.path().display().to_string()))?;
+    report("CPU", gable_cpu::Machine::find().map(|machine| machine.device().model))?;
     check_nvidia()?;
     check_amd()?;
     Ok(ExitCode::SUCCESS)

@@ -2,19 +2,26 @@
 
 use anyhow::{Context, bail};
 use gable_collect::ceilings::{self, Cache, Measured, Step};
+use gable_collect::launch::Program;
+use gable_collect::nvidia::find_cupti;
 use gable_collect::profile::{Counters, Plan};
 use gable_model::Device;
 
-use super::{Collected, Job, amd, nvidia};
+use super::{Collected, Job, amd, cpu, nvidia};
 
 pub enum Backend {
     Nvidia(gable_collect::nvidia::Machine),
     Amd(gable_collect::amd::Machine),
+    Cpu(gable_cpu::Machine, Device, cpu::Kernels),
 }
 
 /// The passes that `counters` take on an architecture, which need not be here.
 pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
-    if arch.starts_with("gfx") { amd::plan(arch, counters) } else { nvidia::plan(arch, counters) }
+    match arch {
+        gable_cpu::ARCH | "cpu" => Ok(cpu::plan(counters)),
+        _ if arch.starts_with("gfx") => amd::plan(arch, counters),
+        _ => nvidia::plan(arch, counters),
+    }
 }
 
 impl Backend {
@@ -26,18 +33,37 @@ impl Backend {
         }
     }
 
+    pub fn cpu(kernels: cpu::Kernels) -> anyhow::Result<Self> {
+        let machine = gable_cpu::Machine::find()?;
+        let device = machine.device();
+        Ok(Self::Cpu(machine, device, kernels))
+    }
+
+    /// Itself, if its vendor's tools are installed. A laptop often has a GPU and none of those.
+    pub fn with_tools(self, program: Option<&Program>) -> anyhow::Result<Self> {
+        match &self {
+            Self::Nvidia(machine) => {
+                drop(find_cupti(machine.cuda_version.0, program.map(Program::path))?)
+            }
+            Self::Amd(machine) => drop(machine.check_tool()?),
+            Self::Cpu(..) => {}
+        }
+        Ok(self)
+    }
+
     /// By number. Empty if they are only known once the program has run.
     pub fn devices(&self) -> Vec<&Device> {
         match self {
             Self::Nvidia(machine) => machine.gpus.iter().map(|gpu| &gpu.device).collect(),
             Self::Amd(machine) => machine.gpus.iter().map(|gpu| &gpu.device).collect(),
+            Self::Cpu(_, device, _) => vec![device],
         }
     }
 
     /// The device that is `named`, or else the one that a program would take, with its number.
     pub fn likely(&self, named: Option<u32>) -> Option<(u32, &Device)> {
         let number = match self {
-            Self::Nvidia(_) => named.unwrap_or(0),
+            Self::Nvidia(_) | Self::Cpu(..) => named.unwrap_or(0),
             Self::Amd(machine) => machine.likely_gpu(named)?.ordinal,
         };
         Some((number, *self.devices().get(number as usize)?))
@@ -60,6 +86,7 @@ impl Backend {
         match self {
             Self::Nvidia(machine) => nvidia::collect(machine, job),
             Self::Amd(machine) => amd::collect(machine, job),
+            Self::Cpu(machine, _, kernels) => cpu::collect(machine, *kernels, job),
         }
     }
 
@@ -71,13 +98,17 @@ impl Backend {
         cache: &Cache,
         progress: &dyn Fn(Step<'_>),
     ) -> anyhow::Result<Measured> {
-        Ok(ceilings::of_gpu(device, self.runtime_number(number)?, cache, progress)?)
+        match self {
+            Self::Cpu(machine, ..) => gable_cpu::ceilings(machine, cache, progress)
+                .context("cannot have memory for the benchmarks"),
+            _ => Ok(ceilings::of_gpu(device, self.runtime_number(number)?, cache, progress)?),
+        }
     }
 
     /// What CUDA or HIP calls the GPU with this number.
     pub fn runtime_number(&self, number: u32) -> anyhow::Result<u32> {
         match self {
-            Self::Nvidia(_) => Ok(number),
+            Self::Nvidia(_) | Self::Cpu(..) => Ok(number),
             Self::Amd(_) => gable_collect::amd::hip_ordinal(number).with_context(|| {
                 format!("ROCR_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES hides GPU {number}")
             }),

@@ -10,6 +10,7 @@ use gable_report::names::AS_RECORDED;
 use regex::Regex;
 
 use super::counters::CounterFlags;
+use super::cpu::Kernels;
 use super::old_flags::OldFlags;
 use crate::analyze::Closing;
 use crate::analyze::input::{Join, dispatch_range};
@@ -31,6 +32,10 @@ pub struct Flags {
     /// Replace the workload that the directory holds
     #[arg(long)]
     pub overwrite: bool,
+
+    /// Write the page of `gable analyze --html` too
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
 
     /// Go on from the passes that an interrupted profile left in the directory
     #[arg(long, conflicts_with = "overwrite")]
@@ -151,9 +156,14 @@ struct LaunchFlags {
     #[arg(long, value_name = "N", default_value = "10", value_parser = positive, requires = "top")]
     top_launches: usize,
 
-    /// Only this GPU, for counters and for ceilings
-    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = device)]
+    /// Only this GPU, for counters and for ceilings; or `cpu`, which is what a program that uses no
+    /// GPU gets
+    #[arg(long, value_name = "N|cpu", allow_negative_numbers = true, value_parser = device)]
     device: Option<DeviceChoice>,
+
+    /// What to take for kernels on the CPU; implies --device cpu
+    #[arg(long, value_enum, value_name = "KIND")]
+    cpu_kernels: Option<Kernels>,
 }
 
 /// What `--device` names.
@@ -161,12 +171,16 @@ struct LaunchFlags {
 pub enum DeviceChoice {
     AllGpus,
     Gpu(u32),
+    Cpu,
 }
 
 fn device(text: &str) -> Result<DeviceChoice, &'static str> {
     match text.trim() {
         "-1" => Ok(DeviceChoice::AllGpus),
-        number => number.parse().map(DeviceChoice::Gpu).map_err(|_| "expected a GPU's number"),
+        name if name.eq_ignore_ascii_case("cpu") => Ok(DeviceChoice::Cpu),
+        number => {
+            number.parse().map(DeviceChoice::Gpu).map_err(|_| "expected a GPU's number, or cpu")
+        }
     }
 }
 
@@ -199,6 +213,12 @@ impl Flags {
         if dialect == Dialect::Omniperf && self.roofline.kernel_names && !self.counters.roof_only {
             return Err(usage_error("--kernel-names needs --roof-only"));
         }
+        if self.cpu().is_some() && self.launches.device.is_some_and(|it| it != DeviceChoice::Cpu) {
+            return Err(usage_error("--cpu-kernels is for the CPU, and --device names a GPU"));
+        }
+        if let Some(page) = self.html.as_ref().filter(|page| page.exists() && !self.overwrite) {
+            return Err(crate::output::already_exists(page));
+        }
         self.old.check().and(self.roofline.check())
     }
 
@@ -220,8 +240,19 @@ impl Flags {
     pub fn gpu(&self) -> Option<u32> {
         match self.launches.device? {
             DeviceChoice::Gpu(number) => Some(number),
-            DeviceChoice::AllGpus => None,
+            DeviceChoice::AllGpus | DeviceChoice::Cpu => None,
         }
+    }
+
+    /// The CPU's kernels, if the flags ask for the CPU.
+    pub fn cpu(&self) -> Option<Kernels> {
+        let LaunchFlags { device, cpu_kernels, .. } = self.launches;
+        cpu_kernels.or((device == Some(DeviceChoice::Cpu)).then(Kernels::default))
+    }
+
+    /// Whether the CPU stands in when there is no GPU, or the program uses none.
+    pub fn falls_back_to_cpu(&self, dialect: Dialect) -> bool {
+        dialect == Dialect::Gable && self.launches.device.is_none()
     }
 
     pub fn request(&self, dialect: Dialect) -> anyhow::Result<Request> {

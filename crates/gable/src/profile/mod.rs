@@ -3,6 +3,7 @@
 mod amd;
 mod backend;
 mod counters;
+mod cpu;
 mod directory;
 mod flags;
 mod nvidia;
@@ -16,6 +17,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use gable_collect::launch::{Outcome, Program};
+use gable_collect::nvidia::NvidiaError;
 use gable_collect::output_directory;
 use gable_collect::profile::Request;
 use gable_report::analysis as views;
@@ -61,15 +63,43 @@ pub fn run(mut flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
     if let Some(arch) = &flags.plan {
         plan::print(arch, &backend::plan(arch, &flags.counters.on(arch)?)?, flags.format)?;
     } else if flags.bench_only {
-        roof::bench_only(&flags, dialect, &find_backend(&flags)?)?;
+        roof::bench_only(&flags, dialect, &find_backend(&flags, dialect, None)?)?;
     } else if !list(&flags)? {
-        return profile(&flags, dialect, request);
+        if flags.command.is_empty() {
+            return Err(usage_error("name a program after `--`, as in: gable profile -- ./app"));
+        }
+        let program = Program::find(&flags.command)?;
+        return profile(
+            &flags,
+            dialect,
+            &program,
+            &find_backend(&flags, dialect, Some(&program))?,
+            request,
+        );
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn find_backend(flags: &Flags) -> anyhow::Result<Backend> {
-    let backend = Backend::find()?;
+/// `program` is the one to be profiled, if any.
+fn find_backend(
+    flags: &Flags,
+    dialect: Dialect,
+    program: Option<&Program>,
+) -> anyhow::Result<Backend> {
+    let mut found = flags.cpu().map_or_else(Backend::find, Backend::cpu);
+    if program.is_some() && flags.falls_back_to_cpu(dialect) {
+        found = found.and_then(|backend| backend.with_tools(program));
+    }
+    let backend = match found {
+        Err(error) if flags.falls_back_to_cpu(dialect) && flags.cpu().is_none() => {
+            // A machine with a driver was most likely meant to have a GPU.
+            if !matches!(error.downcast_ref(), Some(NvidiaError::NoDriver(_))) {
+                eprintln!("note: no GPU can be profiled, so the CPU is: {error}");
+            }
+            Backend::cpu(cpu::Kernels::default())?
+        }
+        backend => backend?,
+    };
     flags.gpu().map_or(Ok(()), |number| backend.check_number(number))?;
     Ok(backend)
 }
@@ -77,7 +107,11 @@ fn find_backend(flags: &Flags) -> anyhow::Result<Backend> {
 /// Prints the listing that the flags ask for, if any.
 fn list(flags: &Flags) -> anyhow::Result<bool> {
     let catalogue = |arch: &Option<String>| {
-        let here = || Some(Backend::find().ok()?.likely(flags.gpu())?.1.arch.clone());
+        let here = || {
+            Some(
+                find_backend(flags, Dialect::Gable, None).ok()?.likely(flags.gpu())?.1.arch.clone(),
+            )
+        };
         arch.clone().or_else(here).map(|arch| flags.counters.catalogue(&arch)).transpose()
     };
     let required = |arch| {
@@ -92,13 +126,14 @@ fn list(flags: &Flags) -> anyhow::Result<bool> {
     Ok(true)
 }
 
-fn profile(flags: &Flags, dialect: Dialect, mut request: Request) -> anyhow::Result<ExitCode> {
+fn profile(
+    flags: &Flags,
+    dialect: Dialect,
+    program: &Program,
+    backend: &Backend,
+    mut request: Request,
+) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
-    if flags.command.is_empty() {
-        return Err(usage_error("name a program after `--`, as in: gable profile -- ./app"));
-    }
-    let program = Program::find(&flags.command)?;
-    let backend = find_backend(flags)?;
     let device = backend.likely(request.selection.gpu).map(|(_, device)| device);
     // A mistyped block is better found before the first run than after it.
     device.map(|device| flags.counters.on(&device.arch)).transpose()?;
@@ -111,7 +146,7 @@ fn profile(flags: &Flags, dialect: Dialect, mut request: Request) -> anyhow::Res
     request.resume &= directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     // An earlier workload stays until there is one to replace it.
     output_directory::prepare(directory, flags.overwrite || request.resume, |_| false)?;
-    let job = Job { program: &program, directory, request: &request, counters: &flags.counters };
+    let job = Job { program, directory, request: &request, counters: &flags.counters };
     let collected = backend.collect(&job);
     if !matches!(collected, Ok(Collected::Workload { .. })) {
         new_directories.into_iter().for_each(|empty| drop(std::fs::remove_dir(empty)));
@@ -119,7 +154,10 @@ fn profile(flags: &Flags, dialect: Dialect, mut request: Request) -> anyhow::Res
     match collected? {
         Collected::Workload { outcome, gpu } => {
             if outcome.status.success() && !outcome.interrupted {
-                roof::complete(flags, dialect, &backend, (directory, gpu))?;
+                roof::complete(flags, dialect, backend, (directory, gpu))?;
+            }
+            if let Some(page) = &flags.html {
+                crate::analyze::write_page(directory, page, &flags.roofline)?;
             }
             let seconds = started.elapsed().as_secs_f64();
             eprintln!("saved {} in {seconds:.1} s\n", directory.display());
@@ -129,6 +167,10 @@ fn profile(flags: &Flags, dialect: Dialect, mut request: Request) -> anyhow::Res
         Collected::ProgramFailed(outcome, error) => {
             eprintln!("error: {error}");
             Ok(outcome.exit_code())
+        }
+        Collected::NoGpuWork(error) if flags.falls_back_to_cpu(dialect) => {
+            eprintln!("note: {error}; `--device cpu` saves this run");
+            profile(flags, dialect, program, &Backend::cpu(cpu::Kernels::default())?, request)
         }
         Collected::NoGpuWork(error) => Err(error),
     }

@@ -19,7 +19,9 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
         Err(error @ (NvidiaError::ProgramFailed(outcome) | NvidiaError::FailedEarly(outcome))) => {
             Ok(Collected::ProgramFailed(outcome, error.into()))
         }
-        Err(error @ NvidiaError::NoCuda) => Ok(Collected::NoGpuWork(error.into())),
+        Err(error @ (NvidiaError::NoCuda | NvidiaError::NoKernel)) => {
+            Ok(Collected::NoGpuWork(error.into()))
+        }
         Err(error) => Err(error.into()),
     }
 }

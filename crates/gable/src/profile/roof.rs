@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use gable_collect::ceilings::{self, Cache, Measured, Step};
 use gable_formats::manifest::Manifest;
-use gable_model::{Device, Warning, WarningKind};
+use gable_model::{Device, Vendor, Warning, WarningKind};
 use gable_report::ColumnKind::{Number, Text};
 use gable_report::{Cell, Document};
 
@@ -52,15 +52,18 @@ pub fn complete(
     let catalogue = flags.counters.catalogue(&device.arch)?;
     // The old tools measure only where they can draw; gable's verdicts use bandwidths alone too.
     let is_useful = dialect == Dialect::Gable || counts_flops(&catalogue);
-    if !flags.no_roof && is_useful && (flags.draws() || flags.counters.wants_roofline(&catalogue)) {
+    // A CPU has no data sheet to fall back on.
+    let is_cpu = device.vendor == Vendor::Cpu;
+    let is_wanted = is_cpu || flags.draws() || flags.counters.wants_roofline(&catalogue);
+    if !flags.no_roof && is_useful && is_wanted {
         // Another kind of GPU would give the kernels the wrong roofs.
         let is_alike = |named: &u32| backend.devices().get(*named as usize) == Some(&&device);
         let measured_gpu = flags.gpu().filter(is_alike).unwrap_or(gpu);
         match measure(backend, &device, measured_gpu, &Cache::new(true)) {
             Ok(measured) => save(&measured, directory, measured_gpu)?,
             Err(error) => {
-                let message =
-                    format!("no ceilings were measured, so roofs are the data sheet's: {error}");
+                let roofs = if is_cpu { "unknown" } else { "the data sheet's" };
+                let message = format!("no ceilings were measured, so roofs are {roofs}: {error:#}");
                 output::warn(&[Warning::new(WarningKind::MissingData, message)]);
             }
         }

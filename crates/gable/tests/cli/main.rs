@@ -6,6 +6,8 @@ mod analyze;
 mod ceilings;
 mod cells;
 mod compare;
+#[cfg(target_arch = "x86_64")]
+mod cpu;
 mod differences;
 mod exports;
 mod memory_chart;

@@ -76,7 +76,7 @@ fn the_roofline_switches_zooms_and_moves() {
     );
 
     browser.click("#types [value=BF16]");
-    browser.click("#levels [value='3']");
+    browser.click("#levels [value='4']");
     let roofs = browser.eval(
         "[...document.querySelectorAll('text.roof')].map(one => one.textContent.split(':')[0])",
     );

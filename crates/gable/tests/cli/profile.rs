@@ -164,13 +164,28 @@ fn with_nothing_to_record_there_is_one_message_and_no_directory() {
         ("exit 5", "", 5, "exited with status 5"),
     ] {
         let machine = StandIn::new();
-        let mut command = profile(&machine, script);
+        let mut command = machine.gable();
+        command.args(["profile", "-p", "out", "--device", "0", "--", "sh", "-c", script]);
         if fault == "old-cupti" {
             command.env("GABLE_CUPTI", "libcupti.so.13");
         }
         let stderr = stderr_of(command.env("STAND_IN_FAULT", fault), code);
         assert!(stderr.contains(cause) && stderr.matches("error:").count() == 1, "{stderr}");
         assert!(!machine.path("out").exists());
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn without_a_gpu_or_any_work_for_it_the_cpu_is_profiled() {
+    for (fault, note) in
+        [("no-device", "so the CPU is: no NVIDIA GPU"), ("", "note: the program launched no")]
+    {
+        let (machine, flags) = (StandIn::new(), "profile -p out --no-roof -b 11 -- sh -c :");
+        let stderr =
+            stderr_of(machine.gable().args(flags.split(' ')).env("STAND_IN_FAULT", fault), 0);
+        assert!(stderr.contains(note), "{stderr}");
+        assert_eq!(crate::nvidia::manifest(&machine.path("out")).device.arch, "x86_64");
     }
 }
 

@@ -1,0 +1,308 @@
+//! The runs of a profile, in order.
+
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+use gable_collect::launch::Program;
+use gable_collect::profile::Selection;
+use gable_formats::manifest::Pass;
+use gable_model::timeline::{StringId, Strings};
+use gable_model::{Warning, WarningKind};
+
+use crate::plan::Probes;
+use crate::rows::Rows;
+use crate::run::{Launcher, Run};
+use crate::samples::{Evidence, PERIOD_NS, State};
+use crate::table::{COUNT_COLUMNS, MODEL_COLUMNS};
+use crate::tally::Tally;
+use crate::timeline::Timeline;
+use crate::work::Count;
+use crate::workload::{Findings, Profile};
+use crate::{CpuError, Machine};
+
+/// The calls of a function are its dispatches if they last this long, against a fifth of a
+/// microsecond for the probes. Shorter ones are timed together, by their samples.
+const LEAST_TIMED_CALL_NS: u64 = 10_000;
+/// A function with too few samples to be hot is still a kernel with this share of all FLOPs.
+const NOTABLE_SHARE: u64 = 100;
+const FEWEST_NOTABLE_FLOPS: u64 = 1000;
+/// How many functions are kernels, by their instructions, when nothing else tells.
+const FALLBACK_KERNELS: usize = 5;
+
+/// What a profile takes for kernels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kernels {
+    /// Kokkos kernels, ranges and OpenMP regions or, in a program that has none, its hot functions.
+    #[default]
+    Regions,
+    /// OpenMP regions, whatever encloses them.
+    OpenMp,
+    /// Hot functions.
+    Functions,
+}
+
+/// What to profile.
+pub struct Settings<'a> {
+    /// What the kernels are.
+    pub kernels: Kernels,
+    /// Which of their dispatches to keep.
+    pub selection: &'a Selection,
+    /// The columns that are wanted. A run that gives none of them is left out.
+    pub counters: &'a [String],
+    /// Is told of each run.
+    pub progress: &'a dyn Fn(Step<'_>),
+}
+
+/// News for the user.
+pub enum Step<'a> {
+    /// A run begins.
+    Pass {
+        /// From 1.
+        number: usize,
+        /// What it is for.
+        purpose: &'static str,
+    },
+    /// A rerun failed, and this is the end of its output.
+    FailedOutput(&'a str),
+}
+
+struct Profiler<'a> {
+    launcher: Launcher<'a>,
+    settings: &'a Settings<'a>,
+    names: Strings,
+    /// The functions whose calls are dispatches, with their files.
+    timed: Vec<(StringId, PathBuf)>,
+    passes: Vec<Pass>,
+    warnings: Vec<Warning>,
+    /// That of the last run.
+    outcome: gable_collect::launch::Outcome,
+}
+
+/// Those of `counters` that each run with probes gives. The others come from the run for times.
+pub fn passes(counters: &[String]) -> Vec<Vec<String>> {
+    let among = |columns: &[&str]| {
+        Vec::from_iter(counters.iter().filter(|name| columns.contains(&name.as_str())).cloned())
+    };
+    [among(&COUNT_COLUMNS)]
+        .into_iter()
+        .chain(Some(among(&MODEL_COLUMNS)).filter(|pass| !pass.is_empty()))
+        .collect()
+}
+
+/// Runs the program up to four times. What a later run cannot give becomes a warning.
+pub fn profile(
+    program: &Program,
+    machine: &Machine,
+    settings: &Settings<'_>,
+) -> Result<Profile, CpuError> {
+    let (launcher, mut names) =
+        (Launcher::new(program, machine, settings.kernels)?, Strings::default());
+    (settings.progress)(Step::Pass { number: 1, purpose: "times" });
+    let mut first = launcher.sample(&mut names)?;
+    let passes = vec![Pass { counters: Vec::new(), seconds: first.outcome.elapsed.as_secs_f64() }];
+    let (warnings, outcome) = (std::mem::take(&mut first.warnings), first.outcome);
+    let mut profiler =
+        Profiler { launcher, settings, names, timed: Vec::new(), passes, warnings, outcome };
+
+    let has_regions = !first.timeline.dispatches.is_empty();
+    let hot = if has_regions { Vec::new() } else { first.samples.hot_functions() };
+    if !has_regions {
+        if !profiler.may_go_on() {
+            return Err(CpuError::ProgramFailed(outcome));
+        } else if settings.kernels == Kernels::OpenMp {
+            return Err(CpuError::NoOpenMp);
+        }
+        profiler.launcher.kernels = Kernels::Functions;
+        profiler.time_calls(&mut first, &hot)?;
+    }
+    let evidence = profiler.evidence(&first, has_regions);
+    // Which functions are kernels is known only after the counts. Until then all calls are kept.
+    let selection = if has_regions { settings.selection } else { &Selection::default() };
+    let mut rows = Rows::new(&first.timeline, &[], selection, &profiler.names)?;
+    let counting = Probes { counts_blocks: true, ..Probes::default() };
+    let run = profiler.rerun("counts", counting.clone())?;
+    if !has_regions {
+        let tally = profiler.tally(run.as_ref(), &rows)?;
+        let sampled = profiler.sampled_kernels(&hot, tally.as_ref(), &evidence);
+        rows = Rows::new(&first.timeline, &sampled, settings.selection, &profiler.names)?;
+    }
+    let counts = profiler.tally({ run }.as_ref(), &rows)?;
+    let mut traffic = None;
+    if self::passes(settings.counters).len() > 1 {
+        let run =
+            profiler.rerun("estimates of traffic", Probes { models_caches: true, ..counting })?;
+        traffic = profiler.tally(run.as_ref(), &rows)?;
+    }
+    let Profiler { names, passes, warnings, outcome, .. } = profiler;
+    Profile::new(Findings {
+        program,
+        machine,
+        first,
+        rows,
+        evidence,
+        counts,
+        traffic,
+        names,
+        passes,
+        warnings,
+        outcome,
+    })
+}
+
+impl Profiler<'_> {
+    fn may_go_on(&self) -> bool {
+        self.outcome.status.success() && !self.outcome.interrupted
+    }
+
+    fn warn(&mut self, message: String) {
+        self.warnings.push(Warning::new(WarningKind::MissingData, message));
+    }
+
+    fn tally(&mut self, run: Option<&Run>, rows: &Rows) -> std::io::Result<Option<Tally>> {
+        run.map(|run| Tally::new(run, rows, &mut self.names)).transpose()
+    }
+
+    /// `None` if it failed, or an earlier run did.
+    fn rerun(
+        &mut self,
+        purpose: &'static str,
+        mut probes: Probes,
+    ) -> Result<Option<Run>, CpuError> {
+        if !self.may_go_on() {
+            return Ok(None);
+        }
+        let number = self.passes.len() + 1;
+        (self.settings.progress)(Step::Pass { number, purpose });
+        let counters = [
+            (probes.counts_blocks, &COUNT_COLUMNS[..]),
+            (probes.models_caches, &MODEL_COLUMNS[..]),
+        ];
+        let counters =
+            counters.iter().filter(|(is_on, _)| *is_on).flat_map(|(_, columns)| *columns);
+        let counters = counters.map(|column| (*column).to_owned()).collect();
+        probes.timed = self
+            .timed
+            .iter()
+            .map(|(name, file)| (file.clone(), self.names[*name].to_owned()))
+            .collect();
+        let timed: Vec<_> = self.timed.iter().map(|(name, _)| *name).collect();
+        let mut run = self.launcher.probe(probes, &timed, &mut self.names)?;
+        self.outcome = run.outcome;
+        if let Some(failure) = run.outcome.failure().filter(|_| !run.outcome.interrupted) {
+            (self.settings.progress)(Step::FailedOutput(
+                &run.output.take().map(|output| output.tail()).unwrap_or_default(),
+            ));
+            self.warn(format!(
+                "the program {failure} in pass {number}, so its {purpose} are missing; it must be able to run \
+                 again, and what it reads from a terminal is not given to it twice"
+            ));
+        } else if run.lost_records > 0 {
+            self.warn(format!("pass {number} could not record everything, so its {purpose} are missing; set TMPDIR to a directory with room"));
+        }
+        if !self.may_go_on() || run.lost_records > 0 {
+            return Ok(None);
+        }
+        self.passes.push(Pass { counters, seconds: run.outcome.elapsed.as_secs_f64() });
+        Ok(Some(run))
+    }
+
+    /// Gives `first` the timeline and the events of a run in which the calls of hot functions are timed.
+    fn time_calls(&mut self, first: &mut Run, hot: &[StringId]) -> Result<(), CpuError> {
+        self.timed = first.samples.timeable(hot);
+        let run = if self.timed.is_empty() {
+            None
+        } else {
+            self.rerun("times of calls", Probes::default())?
+        };
+        let Some(run) = run else {
+            self.timed.clear();
+            return Ok(());
+        };
+        let mut total_ns = HashMap::<_, u64>::default();
+        run.timeline
+            .dispatches
+            .iter()
+            .for_each(|call| *total_ns.entry(call.span.kernel).or_default() += call.own_ns);
+        let is_long = |function: &StringId| {
+            total_ns
+                .get(function)
+                .is_some_and(|ns| ns / run.timeline.counts[function] as u64 >= LEAST_TIMED_CALL_NS)
+        };
+        self.timed.retain(|(function, _)| is_long(function));
+        let spans = run
+            .timeline
+            .dispatches
+            .iter()
+            .map(|call| call.span)
+            .filter(|span| is_long(&span.kernel));
+        (first.timeline, first.events) =
+            (Timeline::new(spans.collect(), HashMap::default()), run.events);
+        Ok(())
+    }
+
+    /// The samples of each kernel, and of each function outside all kernels.
+    fn evidence(&mut self, first: &Run, has_regions: bool) -> HashMap<StringId, Evidence> {
+        let (mut evidence, mut outside, mut all) = (HashMap::<_, Evidence>::default(), 0, 0);
+        for sample in &first.samples.all {
+            let site = &first.samples.sites[sample.site];
+            let (kernel, is_caller) = if has_regions {
+                let span = first
+                    .timeline
+                    .at(sample.thread, sample.ns)
+                    .map(|at| first.timeline.dispatches[at].span);
+                all += usize::from(site.state == State::Running);
+                outside += usize::from(site.state == State::Running && span.is_none());
+                let Some(span) = span else { continue };
+                (span.kernel, span.thread == sample.thread)
+            } else {
+                let timed = site
+                    .functions
+                    .iter()
+                    .find(|function| first.timeline.counts.contains_key(function));
+                (*timed.unwrap_or(&site.functions[0]), true)
+            };
+            evidence.entry(kernel).or_default().add(sample, is_caller);
+        }
+        if all >= 100 && 2 * outside > all {
+            self.warn(format!(
+                "{}% of the program's running time is outside its kernels; `--cpu-kernels functions` shows where",
+                100 * outside / all
+            ));
+        }
+        evidence
+    }
+
+    /// The functions that are kernels although their calls were not timed, with their sampled times.
+    fn sampled_kernels(
+        &self,
+        hot: &[StringId],
+        tally: Option<&Tally>,
+        evidence: &HashMap<StringId, Evidence>,
+    ) -> Vec<(StringId, u64)> {
+        let mut counted: Vec<_> = tally.iter().flat_map(|tally| &tally.outside).collect();
+        counted.sort_by_key(|(function, totals)| {
+            (std::cmp::Reverse(totals.work[Count::Instructions]), **function)
+        });
+        let in_calls = tally.iter().flat_map(|tally| tally.rows.iter().flatten());
+        let flops: u64 = in_calls
+            .chain(counted.iter().map(|(_, totals)| *totals))
+            .map(|totals| totals.work.flops())
+            .sum();
+        let selection = self.settings.selection;
+        let notable = counted.iter().filter(|(function, totals)| {
+            totals.work.flops() >= (flops / NOTABLE_SHARE).max(FEWEST_NOTABLE_FLOPS)
+                || !selection.kernels.is_empty() && selection.names(&self.names[**function])
+        });
+        let mut functions: Vec<_> =
+            hot.iter().chain(notable.map(|(function, _)| *function)).copied().collect();
+        if functions.is_empty() {
+            functions.extend(counted.iter().take(FALLBACK_KERNELS).map(|(function, _)| **function));
+        }
+        functions.retain(|function| self.timed.iter().all(|(timed, _)| timed != function));
+        functions.sort_unstable();
+        functions.dedup();
+        let time =
+            |function| evidence.get(&function).map_or(0, |evidence| evidence.samples * PERIOD_NS);
+        functions.into_iter().map(|function| (function, time(function))).collect()
+    }
+}

@@ -1,0 +1,318 @@
+//! One run of the program, and what it recorded.
+
+use std::io;
+use std::process::Command;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use gable_collect::launch::{self, Outcome, Program};
+use gable_collect::patching::Service;
+use gable_collect::rerun::{self, Output};
+use gable_collect::runtime::Runtime;
+use gable_collect::sampling;
+use gable_collect::trace::Hooks;
+use gable_formats::trace::raw::RawProcess;
+use gable_model::Warning;
+use gable_model::timeline::{Activity, RegionKind, Source, StringId, Strings};
+use gable_wire::records::counting::{
+    CACHES_SETTING, Call, Harvest, Helper, MAX_SLOTS, MAX_TIMED_CALLS, PASS_SETTING, PROBES, TIMES,
+};
+use gable_wire::records::regions::Subject;
+use gable_wire::{Frame, RECORDING_VARIABLE, Record, Recording, StreamReader};
+use tempfile::TempDir;
+
+use crate::events::{DRAIN_INTERVAL, Events, Occurrences};
+use crate::plan::{Planner, Probes, Slots};
+use crate::samples::{PERIOD_NS, Sample, Samples, Site};
+use crate::timeline::{Kind, Span, Timeline};
+use crate::{CpuError, Kernels, Machine};
+
+/// Starts the runs of one profile.
+pub struct Launcher<'a> {
+    pub program: &'a Program,
+    machine: &'a Machine,
+    runtime: Runtime,
+    /// What the runs take for kernels.
+    pub kernels: Kernels,
+}
+
+pub struct Run {
+    pub outcome: Outcome,
+    /// What it printed, unless that was shown.
+    pub output: Option<Output>,
+    pub timeline: Timeline,
+    pub samples: Samples,
+    pub events: Occurrences,
+    pub slots: Arc<Slots>,
+    pub warnings: Vec<Warning>,
+    pub lost_records: u64,
+    recording: Recording,
+    _directory: TempDir,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(
+        program: &'a Program,
+        machine: &'a Machine,
+        kernels: Kernels,
+    ) -> Result<Self, CpuError> {
+        Ok(Self { program, machine, runtime: Runtime::unpack()?, kernels })
+    }
+
+    fn hooks(&self) -> Hooks {
+        let subjects = match self.kernels {
+            Kernels::Regions => vec![
+                Subject::KokkosFor,
+                Subject::KokkosReduce,
+                Subject::KokkosScan,
+                Subject::OpenMp,
+            ],
+            Kernels::OpenMp => vec![Subject::OpenMp],
+            Kernels::Functions => Vec::new(),
+        };
+        Hooks { subjects, load_in_kokkos: self.kernels == Kernels::Regions, ..Hooks::default() }
+    }
+
+    fn prepare(
+        &self,
+        directory: &TempDir,
+        own: &[(&'static str, String)],
+    ) -> io::Result<(Recording, Command)> {
+        let (hooks, mut command) = (self.hooks(), self.program.command());
+        let settings = hooks.settings();
+        let settings =
+            Vec::from_iter(settings.iter().chain(own).map(|(key, value)| (*key, value.as_str())));
+        let recording = Recording::create(directory.path(), &settings)?;
+        command.env(RECORDING_VARIABLE, recording.directory());
+        self.runtime.preload_into(&mut command, &[]);
+        hooks.offer_to_kokkos(&mut command, self.runtime.path());
+        Ok((recording, command))
+    }
+
+    /// Runs the program as it is, and samples it.
+    pub fn sample(&self, names: &mut Strings) -> Result<Run, CpuError> {
+        let directory = TempDir::with_prefix("gable-")?;
+        let (recording, mut command) =
+            self.prepare(&directory, &[(PASS_SETTING, TIMES.to_owned())])?;
+        rerun::connect(&mut command)?;
+        let frequency = 1e9 / PERIOD_NS as f64;
+        let settings = sampling::Settings { frequency, usage_interval: None, ..Default::default() };
+        let mut events = Events::open(&self.machine.processors);
+        let outcome =
+            sampling::during(&settings, self.program, &recording, || watch(command, &mut events))?;
+        let mut run = Run::new(outcome, recording, directory);
+        run.events = events.finish();
+        run.read(self.kernels, &[], names)?;
+        Ok(run)
+    }
+
+    /// Runs it with probes. `timed` has the names of [`Probes::timed`].
+    pub fn probe(
+        &self,
+        probes: Probes,
+        timed: &[StringId],
+        names: &mut Strings,
+    ) -> Result<Run, CpuError> {
+        let directory = TempDir::with_prefix("gable-")?;
+        let mut events =
+            Events::open(if probes.counts_blocks { &[] } else { &self.machine.processors });
+        let planner = Arc::new(Planner::new(probes));
+        let (shared, path) = (Arc::clone(&planner), directory.path().to_owned());
+        let service = Service::start(None, move |binary| {
+            let add_on = shared.add_on(binary);
+            Recording::join(&path)
+                .ok()?
+                .set_slots_in_use(shared.slots().slots.len().min(MAX_SLOTS as usize) as u32);
+            add_on
+        })?;
+        let settings = [
+            (PASS_SETTING, PROBES.to_owned()),
+            (CACHES_SETTING, self.machine.modelled_caches()),
+            service.setting(),
+        ];
+        let (recording, mut command) = self.prepare(&directory, &settings)?;
+        let output = rerun::redirect(&mut command)?;
+        let mut run = Run::new(watch(command, &mut events)?, recording, directory);
+        drop(service);
+        (run.output, run.events) = (Some(output), events.finish());
+        run.slots = Arc::new(std::mem::take(&mut planner.slots()));
+        run.read(self.kernels, timed, names)?;
+        Ok(run)
+    }
+}
+
+fn watch(mut command: Command, events: &mut Events) -> Result<Outcome, launch::LaunchError> {
+    launch::run_watched(&mut command, |_| {
+        events.drain();
+        DRAIN_INTERVAL
+    })
+}
+
+impl Run {
+    fn new(outcome: Outcome, recording: Recording, directory: TempDir) -> Self {
+        // On a full disk, times follow from the earlier readings.
+        let _ = recording.compare_clocks();
+        let (timeline, samples, events, slots, warnings) = Default::default();
+        Self {
+            outcome,
+            output: None,
+            timeline,
+            samples,
+            events,
+            slots,
+            warnings,
+            lost_records: 0,
+            recording,
+            _directory: directory,
+        }
+    }
+
+    fn read(
+        &mut self,
+        kernels: Kernels,
+        timed: &[StringId],
+        names: &mut Strings,
+    ) -> Result<(), CpuError> {
+        let mut spans = Vec::new();
+        for process in RawProcess::open_all(self.recording.directory())
+            .map_err(|error| CpuError::Unreadable(error.into()))?
+        {
+            self.read_process(&process, kernels, &mut spans, names)?;
+        }
+        let (mut helpers, mut calls, clock) =
+            (HashMap::default(), Calls::default(), self.recording.clock()?);
+        self.for_each_frame(|frame| {
+            match frame.kind {
+                Helper::KIND => drop(helpers.insert(frame.tid, frame.decode()?)),
+                Call::KIND => {
+                    let Call { time, function, is_return } = frame.decode()?;
+                    timed.get(usize::from(function)).inspect(|&&kernel| {
+                        calls.add(frame.tid, kernel, clock.ns(time), is_return)
+                    });
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        spans.extend(calls.finish());
+        if kernels == Kernels::Functions {
+            helpers.clear();
+        }
+        self.timeline = Timeline::new(spans, helpers);
+        Ok(())
+    }
+
+    fn read_process(
+        &mut self,
+        source: &RawProcess,
+        kernels: Kernels,
+        spans: &mut Vec<Span>,
+        names: &mut Strings,
+    ) -> Result<(), CpuError> {
+        let (mut sites, mut kernel_names) = (HashMap::default(), HashMap::default());
+        let process = source.scan(&mut |process, event| {
+            match event.activity {
+                Activity::Sample(sample) => {
+                    let site = *sites.entry(sample.stack).or_insert_with(|| {
+                        self.samples.sites.push(Site::new(process, sample.stack, names));
+                        self.samples.sites.len() - 1
+                    });
+                    self.samples.all.push(Sample { site, thread: event.thread, ns: event.end_ns });
+                }
+                Activity::Region(region) => {
+                    let kind = match (region.kind, kernels) {
+                        (RegionKind::OpenMp, _) => Kind::Parallel,
+                        (
+                            RegionKind::NestedRange | RegionKind::FreeRange | RegionKind::Kokkos,
+                            Kernels::Regions,
+                        ) => Kind::Named,
+                        _ => return Ok(()),
+                    };
+                    let kernel = *kernel_names.entry(region.name).or_insert_with(|| {
+                        names.intern(
+                            Some(process.strings[region.name].trim())
+                                .filter(|name| !name.is_empty())
+                                .unwrap_or("(no name)"),
+                        )
+                    });
+                    spans.push(Span {
+                        kernel,
+                        kind,
+                        thread: event.thread,
+                        start_ns: event.start_ns,
+                        end_ns: event.end_ns,
+                    });
+                }
+                _ => {}
+            }
+            Ok(())
+        });
+        let process = process.map_err(CpuError::Unreadable)?;
+        self.lost_records += process.lost_records;
+        self.warnings.extend(process.warnings);
+        Ok(())
+    }
+
+    /// Gives each harvest, and its time.
+    pub fn for_each_harvest(&self, mut visit: impl FnMut(&Harvest, u64)) -> io::Result<()> {
+        let clock = self.recording.clock()?;
+        self.for_each_frame(|frame| {
+            if frame.kind == Harvest::KIND {
+                let harvest: Harvest = frame.decode()?;
+                visit(&harvest, clock.ns(harvest.time));
+            }
+            Ok(())
+        })
+    }
+
+    fn for_each_frame(
+        &self,
+        mut visit: impl FnMut(&Frame<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        for path in self.recording.stream_paths()? {
+            let mut stream = StreamReader::open(&path)?;
+            while let Some(frame) = stream.next_frame()? {
+                visit(&frame)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Pairs the entries and returns of timed functions.
+#[derive(Default)]
+struct Calls {
+    /// By thread and function: the starts of the calls that are open, and how many have returned.
+    open: HashMap<(u32, StringId), (Vec<u64>, u32)>,
+    spans: Vec<Span>,
+    /// The functions whose calls were not all seen whole: there were too many, or one was left by an
+    /// exception or a `longjmp`.
+    broken: HashSet<StringId>,
+}
+
+impl Calls {
+    fn add(&mut self, thread: u32, kernel: StringId, ns: u64, is_return: bool) {
+        let (starts, returned) = self.open.entry((thread, kernel)).or_default();
+        if !is_return {
+            return starts.push(ns);
+        }
+        *returned += 1;
+        match starts.pop().filter(|_| *returned < MAX_TIMED_CALLS) {
+            Some(start_ns) => self.spans.push(Span {
+                kernel,
+                kind: Kind::Call,
+                thread,
+                start_ns,
+                end_ns: ns.max(start_ns),
+            }),
+            None => drop(self.broken.insert(kernel)),
+        }
+    }
+
+    fn finish(mut self) -> impl Iterator<Item = Span> {
+        self.broken.extend(
+            self.open.iter().filter(|(_, (starts, _))| !starts.is_empty()).map(|(key, _)| key.1),
+        );
+        self.spans.into_iter().filter(move |span| !self.broken.contains(&span.kernel))
+    }
+}

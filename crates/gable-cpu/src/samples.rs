@@ -1,0 +1,173 @@
+//! What the sampled stacks tell: the hot functions, and each kernel's lines and uncounted code.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+use gable_binary::Binary;
+use gable_model::timeline::{Process, StackId, StringId, Strings};
+use object::{Object, ObjectSymbol};
+
+use crate::places;
+use crate::plan::is_threading_library;
+
+pub const PERIOD_NS: u64 = 1_000_000;
+/// A function is hot with this share of the samples, and two at least.
+const HOT_SHARE: f64 = 0.01;
+const MAX_HOT_FUNCTIONS: usize = 30;
+/// The calls of a function are timed only if other hot functions take less of them than this.
+const MAX_SHARE_BENEATH: f64 = 0.02;
+
+/// What the program was doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    /// Recording, which is neither the program's work nor a gap in the counts.
+    InRuntime,
+    InSystem,
+    /// In the OpenMP library.
+    Waiting,
+}
+
+/// One call stack.
+pub struct Site {
+    pub state: State,
+    /// From the innermost, without those that were inlined. Never empty.
+    pub functions: Vec<StringId>,
+    pub file: Option<PathBuf>,
+    pub place: StringId,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub site: usize,
+    pub thread: u32,
+    pub ns: u64,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    pub sites: Vec<Site>,
+    pub all: Vec<Sample>,
+}
+
+impl Site {
+    pub fn new(process: &Process, stack: StackId, names: &mut Strings) -> Self {
+        let text = |id| &process.strings[id];
+        let frames: Vec<_> =
+            process.stacks.outwards(stack).map(|at| process.stacks.frame(at)).collect();
+        // Their time is their caller's.
+        let passing =
+            frames.iter().take_while(|frame| matches!(text(frame.function), "[kernel]" | "[PLT]"));
+        let own = &frames[passing.count().min(frames.len() - 1)..];
+        let file = own[0].module.map(|module| PathBuf::from(text(module)));
+        let state = match file.as_deref() {
+            Some(file) if is_threading_library(file) => State::Waiting,
+            _ if text(frames[0].function) == "[kernel]" => State::InSystem,
+            Some(file) if file.ends_with(gable_collect::runtime::FILE_NAME) => State::InRuntime,
+            _ => State::Running,
+        };
+        let in_file = own.iter().take_while(|frame| frame.module == own[0].module);
+        let inlined = own.iter().take_while(|frame| frame.inlined).count();
+        let place = places::describe(in_file.take(inlined + 1).map(|frame| places::Frame {
+            function: text(frame.function),
+            line: frame.file.map(text).zip(frame.line),
+        }));
+        let called =
+            own.iter().filter(|frame| !frame.inlined).chain(own.last().filter(|last| last.inlined));
+        let functions = called.map(|frame| names.intern(text(frame.function))).collect();
+        Self { state, functions, file, place: names.intern(&place) }
+    }
+}
+
+impl Samples {
+    fn working(&self) -> impl Iterator<Item = &Site> {
+        let sites = self.all.iter().map(|sample| &self.sites[sample.site]);
+        sites.filter(|site| matches!(site.state, State::Running | State::InSystem))
+    }
+
+    /// The functions that most samples fell in, the hottest first.
+    pub fn hot_functions(&self) -> Vec<StringId> {
+        let mut counts = HashMap::<_, usize>::default();
+        self.working().for_each(|site| *counts.entry(site.functions[0]).or_default() += 1);
+        let least = (counts.values().sum::<usize>() as f64 * HOT_SHARE).max(2.0);
+        let mut hot: Vec<_> =
+            counts.into_iter().filter(|(_, count)| *count as f64 >= least).collect();
+        hot.sort_by_key(|&(function, count)| (Reverse(count), function));
+        hot.into_iter().take(MAX_HOT_FUNCTIONS).map(|(function, _)| function).collect()
+    }
+
+    /// Those of `hot` whose calls can be timed as a whole, with their files.
+    pub fn timeable(&self, hot: &[StringId]) -> Vec<(StringId, PathBuf)> {
+        let mut allocators = HashMap::default();
+        let timeable = hot.iter().filter_map(|&function| {
+            let under = self.working().filter(|site| site.functions.contains(&function));
+            let (own, beneath): (Vec<_>, Vec<_>) = under.partition(|site| {
+                site.functions.iter().find(|at| hot.contains(at)) == Some(&function)
+            });
+            let file = own.iter().find(|site| site.functions[0] == function)?.file.as_ref()?;
+            let is_whole = beneath.len() as f64 <= MAX_SHARE_BENEATH * own.len() as f64;
+            (is_whole && *allocators.entry(file).or_insert_with(|| allocates(file)) == Some(false))
+                .then(|| (function, file.clone()))
+        });
+        timeable.collect()
+    }
+}
+
+/// The recorder allocates, so it must not be called from inside the allocator.
+fn allocates(file: &Path) -> Option<bool> {
+    let binary = Binary::open(file).ok()?;
+    Some(
+        binary
+            .elf()
+            .dynamic_symbols()
+            .any(|symbol| symbol.is_definition() && symbol.name() == Ok("malloc")),
+    )
+}
+
+/// The samples of one kernel.
+#[derive(Default)]
+pub struct Evidence {
+    /// Those in the system included.
+    pub samples: u64,
+    pub first_ns: Option<u64>,
+    by_site: HashMap<usize, u64>,
+    /// Which threads had a call of their own open in which period.
+    callers: HashSet<(u64, u32)>,
+}
+
+impl Evidence {
+    pub fn add(&mut self, sample: &Sample, is_caller: bool) {
+        self.samples += 1;
+        self.first_ns = Some(self.first_ns.unwrap_or(u64::MAX).min(sample.ns));
+        *self.by_site.entry(sample.site).or_default() += 1;
+        if is_caller {
+            self.callers.insert((sample.ns / PERIOD_NS, sample.thread));
+        }
+    }
+
+    /// How many samples fell at the sites that `is_wanted`, and the line that most of those were at.
+    pub fn at(&self, sites: &[Site], is_wanted: impl Fn(&Site) -> bool) -> (u64, Option<StringId>) {
+        let mut by_place = HashMap::<_, u64>::default();
+        for (&site, count) in self.by_site.iter().filter(|(site, _)| is_wanted(&sites[**site])) {
+            *by_place.entry(sites[site].place).or_default() += count;
+        }
+        (
+            by_place.values().sum(),
+            by_place.iter().max_by_key(|&(place, count)| (count, place)).map(|at| *at.0),
+        )
+    }
+
+    /// The sites that its samples fell at.
+    pub fn sites(&self) -> impl Iterator<Item = usize> {
+        self.by_site.keys().copied()
+    }
+
+    /// How many calls were under way at once, as a call sees it.
+    pub fn calls_at_once(&self) -> f64 {
+        let mut by_period = HashMap::<_, f64>::default();
+        self.callers.iter().for_each(|(period, _)| *by_period.entry(period).or_default() += 1.0);
+        (by_period.values().map(|calls| calls * calls).sum::<f64>() / self.callers.len() as f64)
+            .max(1.0)
+    }
+}

@@ -1,0 +1,103 @@
+//! Writes `pmc_perf.csv` for a CPU. Every value is a total over its row's calls, so rows add up.
+
+use std::io::{self, Write};
+
+use gable_model::column::CALLS;
+use gable_wire::records::counting::SAMPLE_BYTES;
+
+use crate::events::EVENTS;
+use crate::tally::Totals;
+pub use crate::work::COLUMNS as COUNT_COLUMNS;
+use crate::work::Count;
+
+/// What L1, L2 and L3 fetch and write back.
+pub const MODEL_COLUMNS: [&str; 6] = [
+    "model__l2_read_bytes",
+    "model__l2_write_bytes",
+    "model__l3_read_bytes",
+    "model__l3_write_bytes",
+    "model__dram_read_bytes",
+    "model__dram_write_bytes",
+];
+const LAUNCH_COLUMNS: [&str; 6] =
+    ["Dispatch_ID", "Kernel_Name", "GPU_ID", "Start_Timestamp", "End_Timestamp", CALLS];
+const THREAD_COLUMNS: [&str; 5] = [
+    "cpu__balanced_instructions",
+    "cpu__thread_ns",
+    "cpu__crowd_ns",
+    "sample__running_ns",
+    "sample__uncounted_ns",
+];
+const DRAM_READS: &str = "pmu__dram_read_bytes";
+
+/// One row. What is `None` is written as an empty field.
+#[derive(Default)]
+pub struct Line {
+    pub kernel: String,
+    pub start_ns: u64,
+    pub duration_ns: Option<u64>,
+    pub calls: u64,
+    pub counts: Option<Totals>,
+    /// As [`MODEL_COLUMNS`].
+    pub traffic: [Option<u64>; 6],
+    /// How many calls of its kernel were under way at once.
+    pub calls_at_once: f64,
+    /// The shares of its threads' time in which they ran, and ran code without probes.
+    pub shares: Option<[f64; 2]>,
+    pub events: [Option<u64>; EVENTS.len()],
+    pub dram_reads: Option<u64>,
+}
+
+/// The traffic that the model of `levels` caches found.
+pub fn traffic(totals: &Totals, levels: usize) -> [Option<u64>; 6] {
+    let bytes = totals.lines.map(|lines| lines * SAMPLE_BYTES);
+    let [read, written] =
+        [bytes[2 * levels - 2], bytes[2 * levels - 1] + totals.work[Count::StreamedBytes]];
+    let l3 = |at: usize| (levels > 2).then_some(bytes[at]);
+    [Some(bytes[0]), Some(bytes[1]), l3(2), l3(3), Some(read), Some(written)]
+}
+
+impl Line {
+    fn values(&self) -> impl Iterator<Item = Option<u64>> {
+        let counts = self.counts.as_ref();
+        let thread_ns = self.duration_ns.map(|ns| ns as f64 * counts.map_or(1.0, Totals::threads));
+        let part = |share: Option<f64>| Some((thread_ns? * share?).round() as u64);
+        let threads = [
+            counts.map(|counts| counts.balanced_instructions.max(counts.work[Count::Instructions])),
+            part(counts.map(|_| 1.0)),
+            part(counts.map(|_| self.calls_at_once)),
+            part(self.shares.map(|shares| shares[0])),
+            part(self.shares.map(|shares| shares[1])),
+        ];
+        let work = (0..COUNT_COLUMNS.len()).map(move |at| counts.map(|counts| counts.work.0[at]));
+        work.chain(threads).chain(self.traffic).chain(self.events).chain([self.dram_reads])
+    }
+}
+
+/// Writes the rows, and numbers them from 0. A column that no row has a value for is left out.
+pub fn write(output: impl Write, lines: &[Line]) -> io::Result<()> {
+    let columns = COUNT_COLUMNS.into_iter().chain(THREAD_COLUMNS).chain(MODEL_COLUMNS);
+    let columns: Vec<_> =
+        columns.chain(EVENTS.map(|event| event.column)).chain([DRAM_READS]).collect();
+    let mut is_used = vec![false; columns.len()];
+    for line in lines {
+        is_used
+            .iter_mut()
+            .zip(line.values())
+            .for_each(|(is_used, value)| *is_used |= value.is_some());
+    }
+    let mut table = csv::Writer::from_writer(output);
+    let used =
+        columns.into_iter().zip(&is_used).filter_map(|(column, is_used)| is_used.then_some(column));
+    table.write_record(LAUNCH_COLUMNS.into_iter().chain(used))?;
+    for (id, line) in lines.iter().enumerate() {
+        let (start, end) = line.duration_ns.map(|ns| (line.start_ns, line.start_ns + ns)).unzip();
+        let values =
+            line.values().zip(&is_used).filter_map(|(value, is_used)| is_used.then_some(value));
+        let numbers = [Some(0), start, end, Some(line.calls)].into_iter().chain(values);
+        let numbers =
+            numbers.map(|number| number.map(|number| number.to_string()).unwrap_or_default());
+        table.write_record([id.to_string(), line.kernel.clone()].into_iter().chain(numbers))?;
+    }
+    table.flush()
+}

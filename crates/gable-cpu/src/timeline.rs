@@ -1,0 +1,181 @@
+//! The dispatches of one run, and which of them a thread was working for at any time.
+//!
+//! Each moment belongs to the kernel that began last. So a kernel's time and counts leave out those
+//! of the kernels inside it, and the shares add up.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use gable_model::timeline::StringId;
+use gable_wire::records::counting::Helper;
+
+/// A chain of leaders is followed this far. An id that is used again could make it a circle.
+const MAX_LEADERS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A Kokkos kernel or a range. The threads that its thread has started work for it.
+    Named,
+    /// An OpenMP region, or a member's part in one. Inside another kernel it is none itself.
+    Parallel,
+    Call,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub kernel: StringId,
+    pub kind: Kind,
+    pub thread: u32,
+    pub start_ns: u64,
+    pub end_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dispatch {
+    pub span: Span,
+    /// Without the dispatches inside it.
+    pub own_ns: u64,
+    /// How many of its kernel began before it.
+    pub ordinal: usize,
+}
+
+/// One thread's dispatches.
+#[derive(Default)]
+struct Track {
+    /// From each time on, the dispatch that it was in.
+    changes: Vec<(u64, Option<usize>)>,
+    open: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    /// In the order in which they began.
+    pub dispatches: Vec<Dispatch>,
+    /// How many each kernel has.
+    pub counts: HashMap<StringId, usize>,
+    /// The parts that members of teams took in parallel regions.
+    pub parts: Vec<Span>,
+    tracks: HashMap<u32, Track>,
+    helpers: HashMap<u32, Helper>,
+}
+
+impl Timeline {
+    pub fn new(mut spans: Vec<Span>, helpers: HashMap<u32, Helper>) -> Self {
+        spans.sort_by_key(|span| (span.start_ns, Reverse(span.end_ns)));
+        let mut timeline = Self { helpers, ..Self::default() };
+        spans.into_iter().for_each(|span| timeline.add(span));
+        for track in timeline.tracks.values_mut() {
+            track.close_until(u64::MAX, &timeline.dispatches);
+            for pair in track.changes.windows(2) {
+                pair[0].1.inspect(|&at| timeline.dispatches[at].own_ns += pair[1].0 - pair[0].0);
+            }
+        }
+        timeline
+    }
+
+    fn add(&mut self, span: Span) {
+        let is_member = self.helpers.get(&span.thread).is_some_and(|helper| helper.is_in_team);
+        if span.kind == Kind::Parallel && is_member {
+            return self.parts.push(span);
+        }
+        let track = self.tracks.entry(span.thread).or_default();
+        track.close_until(span.start_ns, &self.dispatches);
+        if span.kind != Kind::Parallel || track.open.is_empty() {
+            let count = self.counts.entry(span.kernel).or_default();
+            track.open.push(self.dispatches.len());
+            track.changes.push((span.start_ns, Some(self.dispatches.len())));
+            self.dispatches.push(Dispatch { span, own_ns: 0, ordinal: *count });
+            *count += 1;
+        }
+    }
+
+    /// The place in [`Self::dispatches`] of the one that a thread was working for.
+    pub fn at(&self, mut thread: u32, ns: u64) -> Option<usize> {
+        let mut needs_name = false;
+        for _ in 0..MAX_LEADERS {
+            let track = self.tracks.get(&thread);
+            if let Some(own) = track.and_then(|track| track.at(ns)) {
+                return (!needs_name || self.dispatches[own].span.kind == Kind::Named)
+                    .then_some(own);
+            }
+            let helper = self.helpers.get(&thread).filter(|at| at.is_in_team || track.is_none())?;
+            needs_name |= !helper.is_in_team;
+            thread = helper.leader;
+        }
+        None
+    }
+}
+
+impl Track {
+    /// Ranges may overlap without nesting, so one can end while a later one covers it.
+    fn close_until(&mut self, ns: u64, dispatches: &[Dispatch]) {
+        while let Some(last) = self.open.pop_if(|last| dispatches[*last].span.end_ns <= ns) {
+            let now = self.changes.last().map_or(0, |change| change.0);
+            self.changes.push((dispatches[last].span.end_ns.max(now), self.open.last().copied()));
+        }
+    }
+
+    fn at(&self, ns: u64) -> Option<usize> {
+        self.changes[..self.changes.partition_point(|change| change.0 <= ns)].last()?.1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gable_model::timeline::Strings;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn timeline(spans: &[(Kind, u32, u64, u64)], helpers: &[(u32, u32, bool)]) -> Timeline {
+        let kernel = Strings::default().intern("k");
+        let spans = spans.iter().map(|&(kind, thread, start_ns, end_ns)| Span {
+            kernel,
+            kind,
+            thread,
+            start_ns,
+            end_ns,
+        });
+        let helpers = helpers
+            .iter()
+            .map(|&(thread, leader, is_in_team)| (thread, Helper { leader, is_in_team }));
+        Timeline::new(spans.collect(), helpers.collect())
+    }
+
+    #[test]
+    fn teams_work_for_any_kernel_and_other_threads_only_for_named_ones() {
+        use Kind::*;
+        let spans = [
+            (Named, 1, 0, 100),
+            (Parallel, 1, 10, 20),
+            (Parallel, 2, 11, 19),
+            (Parallel, 1, 200, 300),
+            (Named, 4, 400, 500),
+        ];
+        let timeline =
+            timeline(&spans, &[(2, 1, true), (3, 1, false), (4, 1, false), (5, 3, false)]);
+        assert_eq!(timeline.dispatches.iter().map(|at| at.own_ns).collect::<Vec<_>>(), [100; 3]);
+        assert_eq!(
+            [1, 2, 3, 4, 5].map(|thread| timeline.at(thread, 15)),
+            [Some(0), Some(0), Some(0), None, Some(0)]
+        );
+        assert_eq!([1, 2, 3].map(|thread| timeline.at(thread, 250)), [Some(1), Some(1), None]);
+    }
+
+    proptest! {
+        #![proptest_config(gable_testkit::seeded(256))]
+
+        #[test]
+        fn each_moment_belongs_to_the_range_that_began_last(ranges in prop::collection::vec((0..40_u64, 0..20_u64), 0..12)) {
+            let spans: Vec<_> = ranges.iter().map(|&(start, length)| (Kind::Named, 1, start, start + length)).collect();
+            let timeline = timeline(&spans, &[]);
+            let mut own_ns = vec![0; spans.len()];
+            for ns in 0..60 {
+                let last = timeline.dispatches.iter().rposition(|at| (at.span.start_ns..at.span.end_ns).contains(&ns));
+                prop_assert_eq!(timeline.at(1, ns), last);
+                last.inspect(|&at| own_ns[at] += 1);
+            }
+            prop_assert!(timeline.dispatches.iter().map(|at| at.own_ns).eq(own_ns));
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Stands for the rest of this directory on processors that have no probes.
+
+pub(crate) enum Edge {
+    Named,
+    Anywhere,
+    Fork,
+    Join,
+}
+
+pub(crate) fn start() {}
+
+pub(crate) fn cross(_: Edge) {}
+
+pub(crate) fn join_team(_leader: u32) {}
+
+pub(crate) fn adopt(function: usize, argument: usize) -> (usize, usize) {
+    (function, argument)
+}
+
+pub(crate) fn finish() {}

@@ -1,0 +1,214 @@
+//! A thread's counters. [`gable_wire::records::counting`] gives the layout that probes rely on.
+
+use std::ffi::{c_int, c_long};
+use std::mem::offset_of;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+
+use gable_wire::records::counting::{
+    CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, Harvest, LINE_ROUTINE, MARKS, MAX_SLOTS,
+    MAX_TIMED_FUNCTIONS, MUTED, STRING_ROUTINE,
+};
+
+use super::{caches, calls};
+use crate::recorder::{Stream, recording};
+
+const SYS_ARCH_PRCTL: c_long = 158;
+const ARCH_SET_GS: c_long = 0x1001;
+const PROT_READ_WRITE: c_int = 3;
+const MAP_PRIVATE_ANONYMOUS_NORESERVE: c_int = 0x2 | 0x20 | 0x4000;
+const MADV_NOHUGEPAGE: c_int = 15;
+
+/// After the counters come their values at the last harvest.
+const HARVESTED: usize = COUNTERS as usize + 8 * MAX_SLOTS as usize;
+const SIZE: usize = HARVESTED + 8 * MAX_SLOTS as usize;
+/// A harvest is cut into records that fit the stream's buffer.
+const RECORD_BYTES: usize = 8 << 10;
+
+unsafe extern "C" {
+    fn mmap(at: usize, size: usize, prot: c_int, flags: c_int, fd: c_int, from: i64) -> usize;
+    fn madvise(at: usize, size: usize, advice: c_int) -> c_int;
+}
+
+/// The beginning of an area. The rest is address space that takes memory only where it is touched.
+#[repr(C)]
+pub(super) struct Area {
+    routines: [usize; 3],
+    /// For routines, which cannot take an address in the `gs` segment.
+    pub own_address: *mut u8,
+    next: AtomicPtr<Area>,
+    /// 0 while no thread has it.
+    thread: AtomicU32,
+    is_being_harvested: AtomicBool,
+    /// Whether its thread marks kernels of its own, and so does not merely help another.
+    pub has_kernels: AtomicBool,
+    _unused: [u64; 2],
+    pub muted: [AtomicBool; MAX_TIMED_FUNCTIONS],
+    pub timed_calls: [AtomicU32; MAX_TIMED_FUNCTIONS],
+    pub levels: caches::Levels,
+    /// Kept, so that a harvest allocates nothing. Whoever harvests may use it.
+    record: *mut Harvest,
+}
+
+const _: () = assert!(CALL_ROUTINE == 0 && LINE_ROUTINE == 8 && STRING_ROUTINE == 16);
+const _: () = assert!(offset_of!(Area, muted) == MUTED as usize);
+const _: () = assert!(size_of::<Area>() <= MARKS as usize);
+const _: () = assert!(MARKS + MAX_SLOTS / CHUNK_SLOTS <= COUNTERS);
+
+// SAFETY: the pointers never change, and what they lead to is atomic or under the harvest's lock.
+unsafe impl Sync for Area {}
+
+/// The newest of a list that only grows.
+static AREAS: AtomicPtr<Area> = AtomicPtr::new(null_mut());
+/// For threads that are starting or ending. Nothing harvests it.
+static DISCARD: OnceLock<&'static Area> = OnceLock::new();
+
+impl Area {
+    fn new() -> &'static Self {
+        // SAFETY: a new mapping at an address of the kernel's choice affects no other memory.
+        let start =
+            unsafe { mmap(0, SIZE, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS_NORESERVE, -1, 0) };
+        if start as isize == -1 {
+            eprintln!(
+                "error: gable needs {} MiB of address space for each thread's counters; raise `ulimit -v`",
+                SIZE >> 20
+            );
+            std::process::abort();
+        }
+        let gains = Vec::with_capacity(2 * RECORD_BYTES);
+        // SAFETY: the mapping is large enough, aligned and zero, and all fields may be zero.
+        let area = unsafe {
+            madvise(start, SIZE, MADV_NOHUGEPAGE);
+            &mut *(start as *mut Self)
+        };
+        area.routines = [calls::routine(), caches::line_routine(), caches::string_routine()];
+        area.own_address = start as *mut u8;
+        area.levels = caches::Levels::new();
+        area.record = Box::into_raw(Box::new(Harvest { gains, ..Harvest::default() }));
+        area
+    }
+
+    fn all() -> impl Iterator<Item = &'static Self> {
+        // SAFETY: areas are never unmapped.
+        let follow = |link: &AtomicPtr<Self>| unsafe { link.load(Acquire).as_ref() };
+        std::iter::successors(follow(&AREAS), move |area| follow(&area.next))
+    }
+
+    pub fn in_use() -> impl Iterator<Item = &'static Self> {
+        Self::all().filter(|area| area.thread.load(Relaxed) != 0)
+    }
+
+    /// An area in which the calling thread's probes count from now on.
+    pub fn take(thread: u32) -> &'static Self {
+        DISCARD.get_or_init(Self::new);
+        let claim = |area: &&Self| area.thread.compare_exchange(0, thread, AcqRel, Relaxed).is_ok();
+        let area = Self::all().find(claim).unwrap_or_else(|| {
+            let area = Self::new();
+            area.thread.store(thread, Relaxed);
+            let _ = AREAS.fetch_update(AcqRel, Acquire, |newest| {
+                area.next.store(newest, Relaxed);
+                Some(area.own_address.cast())
+            });
+            area
+        });
+        area.count_here();
+        area
+    }
+
+    pub fn discard_from_now() {
+        DISCARD.get().inspect(|area| area.count_here());
+    }
+
+    fn count_here(&self) {
+        // SAFETY: nothing but probes uses the `gs` segment. This calls no library, whose probes
+        // would count in the old area.
+        unsafe {
+            std::arch::asm!(
+                "syscall",
+                inout("rax") SYS_ARCH_PRCTL => _, in("rdi") ARCH_SET_GS, in("rsi") self.own_address,
+                out("rcx") _, out("r11") _, options(nostack),
+            );
+        }
+    }
+
+    /// Frees it for another thread. It must have been harvested.
+    pub fn give_back(&self) {
+        self.has_kernels.store(false, Relaxed);
+        self.thread.store(0, Release);
+    }
+
+    /// Frees it in the child of a fork, without what it has counted.
+    pub fn abandon(&self) {
+        Self::discard_from_now();
+        self.is_being_harvested.store(false, Relaxed);
+        self.for_each_gain(true, |_, _| ());
+        self.give_back();
+    }
+
+    /// Records what its thread has counted, from any thread.
+    pub fn harvest(&self, stream: &mut Stream) {
+        self.record_gains(false, stream);
+    }
+
+    /// The same from its own thread, which alone can clear marks: a loop sets its mark only once.
+    pub fn harvest_own(&self, stream: &mut Stream) {
+        self.record_gains(true, stream);
+    }
+
+    fn record_gains(&self, clears_marks: bool, stream: &mut Stream) {
+        while self.is_being_harvested.swap(true, Acquire) {
+            std::thread::yield_now();
+        }
+        // SAFETY: the lock is held.
+        let record = unsafe { &mut *self.record };
+        (record.time, record.thread) = (stream.ticks(), self.thread.load(Relaxed));
+        record.gains.clear();
+        let mut last = 0;
+        self.for_each_gain(clears_marks, |slot, gain| {
+            if record.gains.len() > RECORD_BYTES {
+                stream.write(record);
+                record.gains.clear();
+                last = 0;
+            }
+            record.push(slot - std::mem::replace(&mut last, slot), gain);
+        });
+        if !record.gains.is_empty() {
+            stream.write(record);
+        }
+        self.is_being_harvested.store(false, Release);
+    }
+
+    fn words(&self, offset: usize, count: u32) -> &[AtomicU64] {
+        // SAFETY: callers name one of the area's arrays, which are aligned.
+        unsafe { std::slice::from_raw_parts(self.own_address.add(offset).cast(), count as usize) }
+    }
+
+    fn for_each_gain(&self, clears_marks: bool, mut visit: impl FnMut(u32, u64)) {
+        const WORD_SLOTS: u32 = 8 * CHUNK_SLOTS;
+        let slots = recording().map_or(0, |recording| recording.slots_in_use()).min(MAX_SLOTS);
+        let counters = self.words(COUNTERS as usize, MAX_SLOTS);
+        let harvested = self.words(HARVESTED, MAX_SLOTS);
+        let words = self.words(MARKS as usize, slots.div_ceil(WORD_SLOTS));
+        for (index, word) in words.iter().enumerate() {
+            let mut marks = word.load(Relaxed);
+            if marks != 0 && clears_marks {
+                marks = word.swap(0, Relaxed);
+            }
+            while marks != 0 {
+                let first = index as u32 * WORD_SLOTS + marks.trailing_zeros() / 8 * CHUNK_SLOTS;
+                marks &= marks - 1;
+                let chunk = first as usize..(first + CHUNK_SLOTS) as usize;
+                let pairs = counters[chunk.clone()].iter().zip(&harvested[chunk]);
+                for ((counter, harvested), slot) in pairs.zip(first..) {
+                    let (now, before) = (counter.load(Relaxed), harvested.load(Relaxed));
+                    if now > before {
+                        harvested.store(now, Relaxed);
+                        visit(slot, now - before);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! A model of the caches, for the one line in each page that is sampled.
+//!
+//! Those lines meet only each other in a cache, so a model of their sets alone sees the same misses
+//! as a model of all. Each set is kept in order of use. A line counts as written back from a level
+//! when it first becomes changed there, so that the writer pays for it and not a later kernel.
+//!
+//! The routines run between any two instructions of the program. So they are in assembly, and touch
+//! no vector register and no library.
+
+use std::arch::naked_asm;
+use std::mem::offset_of;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use gable_wire::records::counting::{
+    CACHES_SETTING, CHUNK_SLOTS, COUNTERS, MARKS, SAMPLE_BIAS, WRITES,
+};
+
+use super::area::Area;
+use crate::recorder::recording;
+
+/// An access that replaces the whole line, which therefore is not fetched.
+const REPLACES: u32 = 2;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Level {
+    /// An entry is twice a page's number, plus 1 if the line is changed. Null after the last level.
+    entries: Option<&'static AtomicU64>,
+    sets: u32,
+    ways: u32,
+}
+
+impl Level {
+    fn new(&[sets, ways]: &[u32; 2]) -> Self {
+        let entries = (0..sets * ways).map(|_| AtomicU64::new(0)).collect();
+        Self { entries: Vec::leak(entries).first(), sets, ways }
+    }
+}
+
+/// One thread's caches, from L1 outwards.
+#[repr(C)]
+pub(super) struct Levels([Level; 4]);
+
+impl Levels {
+    /// Threads take the instances of the last level in turn, and share them.
+    pub fn new() -> Self {
+        static LAST_LEVELS: OnceLock<Vec<Level>> = OnceLock::new();
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        let setting = recording().and_then(|recording| recording.setting(CACHES_SETTING));
+        let numbers = setting.unwrap_or_default().split(' ').flat_map(str::parse);
+        let numbers: Vec<u32> = numbers.collect();
+        let mut levels = [Level::default(); 4];
+        if let [instances @ (1..), shapes @ ..] = &numbers[..]
+            && let [inner @ .., last] = shapes.as_chunks().0
+            && inner.len() < 3
+        {
+            let shared =
+                LAST_LEVELS.get_or_init(|| (0..*instances).map(|_| Level::new(last)).collect());
+            levels.iter_mut().zip(inner).for_each(|(level, shape)| *level = Level::new(shape));
+            levels[inner.len()] = shared[THREADS.fetch_add(1, Relaxed) % shared.len()];
+        }
+        Self(levels)
+    }
+}
+
+pub(super) fn line_routine() -> usize {
+    line as *const () as usize
+}
+
+pub(super) fn string_routine() -> usize {
+    string as *const () as usize
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn line() {
+    naked_asm!(
+        "pushfq",
+        "push rsi",
+        "push rdi",
+        "mov esi, [rsp + 32]",
+        "mov rdi, [rsp + 40]",
+        "shr rdi, 12",
+        "call {touch}",
+        "pop rdi",
+        "pop rsi",
+        "popfq",
+        "ret",
+        touch = sym touch,
+    );
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn string() {
+    naked_asm!(
+        "pushfq",
+        ".irp r, rax, rcx, rdx, rsi, rdi",
+        "push \\r",
+        ".endr",
+        "mov rdx, rcx",
+        "mov ecx, [rsp + 56]",
+        "shr ecx, 2",
+        "and ecx, 3",
+        "shl rdx, cl",
+        "test rdx, rdx",
+        "jz 3f",
+        "mov rax, rsi",
+        "mov esi, [rsp + 56]",
+        "and esi, -16",
+        "test byte ptr [rsp + 56], 1",
+        "jz 2f",
+        "call 4f",
+        "2:",
+        "mov rax, [rsp]",
+        "or esi, {whole_write}",
+        "call 4f",
+        "3:",
+        ".irp r, rdi, rsi, rdx, rcx, rax",
+        "pop \\r",
+        ".endr",
+        "popfq",
+        "ret",
+        // Touches the sampled lines among the rdx bytes at rax.
+        "4:",
+        "lea rdi, [rax + {bias} + 4096 - 64]",
+        "lea rax, [rax + rdx + {bias} + 4095]",
+        "shr rdi, 12",
+        "shr rax, 12",
+        "5:",
+        "cmp rdi, rax",
+        "jae 6f",
+        "call {touch}",
+        "inc rdi",
+        "jmp 5b",
+        "6:",
+        "ret",
+        whole_write = const WRITES | REPLACES,
+        bias = const SAMPLE_BIAS,
+        touch = sym touch,
+    );
+}
+
+/// Accesses the sampled line of page rdi as esi says. Changes only the flags.
+#[unsafe(naked)]
+unsafe extern "C" fn touch() {
+    naked_asm!(
+        ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rbx",
+        "push \\r",
+        ".endr",
+        "mov r9, gs:[{own_address}]",
+        "lea r10, [r9 + {levels}]",
+        "mov eax, esi",
+        "shr eax, 4",
+        "mov ecx, eax",
+        "shr ecx, {chunk_bits}",
+        "mov byte ptr [r9 + rcx + {marks}], 1",
+        "lea r9, [r9 + rax * 8 + {counters}]",
+        // Pages lie anywhere in physical memory, which chooses the set.
+        "movabs r11, 0x9e3779b97f4a7c15",
+        "imul r11, rdi",
+        "shr r11, 32",
+        "mov eax, esi",
+        "and eax, {writes}",
+        "lea rdi, [rax + rdi * 2]",
+        // Each level: r10 is the level, r9 its two counters, rbx the set.
+        "2:",
+        "cmp qword ptr [r10], 0",
+        "je 7f",
+        "mov eax, [r10 + 8]",
+        "mov ecx, [r10 + 12]",
+        "imul rax, r11",
+        "shr rax, 32",
+        "imul rax, rcx",
+        "mov rbx, [r10]",
+        "lea rbx, [rbx + rax * 8]",
+        "mov rax, rbx",
+        "mov rdx, rdi",
+        // The line goes to the front, and pushes the others back as far as its old place.
+        "3:",
+        "mov r8, [rax]",
+        "mov [rax], rdx",
+        "mov rdx, r8",
+        "xor r8, rdi",
+        "shr r8, 1",
+        "jz 4f",
+        "add rax, 8",
+        "dec ecx",
+        "jnz 3b",
+        "test esi, {replaces}",
+        "jnz 5f",
+        "inc qword ptr [r9]",
+        "jmp 5f",
+        // A hit goes further only to tell the next level that the line is now changed.
+        "4:",
+        "and edx, 1",
+        "or [rbx], rdx",
+        "not edx",
+        "and edx, esi",
+        "test edx, {writes}",
+        "jz 7f",
+        "or esi, {replaces}",
+        "5:",
+        "mov eax, esi",
+        "and eax, {writes}",
+        "add [r9 + 8], rax",
+        "add r9, 16",
+        "add r10, 16",
+        "jmp 2b",
+        "7:",
+        ".irp r, rbx, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
+        "pop \\r",
+        ".endr",
+        "ret",
+        own_address = const offset_of!(Area, own_address),
+        levels = const offset_of!(Area, levels),
+        chunk_bits = const CHUNK_SLOTS.ilog2(),
+        marks = const MARKS,
+        counters = const COUNTERS,
+        writes = const WRITES,
+        replaces = const REPLACES,
+    );
+}

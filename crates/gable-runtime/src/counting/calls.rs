@@ -1,0 +1,71 @@
+//! The calls of hot functions, when those are the kernels.
+
+use std::arch::naked_asm;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gable_wire::records::counting::{Call, MAX_TIMED_CALLS};
+
+use super::AREA;
+use crate::host::guard;
+use crate::recorder::with_stream;
+
+/// The x87, SSE, AVX and AVX-512 registers, and their size when saved.
+const VECTOR_STATE: u32 = 0xe7;
+const VECTOR_STATE_BYTES: usize = 2688;
+
+pub(super) fn routine() -> usize {
+    save_and_record as *const () as usize
+}
+
+/// Keeps every register and flag.
+#[unsafe(naked)]
+unsafe extern "C" fn save_and_record() {
+    naked_asm!(
+        "push rbp",
+        "mov rbp, rsp",
+        "pushfq",
+        ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11",
+        "push \\r",
+        ".endr",
+        "sub rsp, {bytes}",
+        "and rsp, -64",
+        // `xrstor` refuses a header that is not clean.
+        ".irp at, 512, 520, 528, 536, 544, 552, 560, 568",
+        "mov qword ptr [rsp + \\at], 0",
+        ".endr",
+        "mov eax, {state}",
+        "xor edx, edx",
+        "xsave64 [rsp]",
+        "cld",
+        "mov edi, [rbp + 16]",
+        "call {record}",
+        "mov eax, {state}",
+        "xor edx, edx",
+        "xrstor64 [rsp]",
+        "lea rsp, [rbp - 80]",
+        ".irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
+        "pop \\r",
+        ".endr",
+        "popfq",
+        "pop rbp",
+        "ret",
+        bytes = const VECTOR_STATE_BYTES,
+        state = const VECTOR_STATE,
+        record = sym record,
+    );
+}
+
+extern "C" fn record(event: u32) {
+    let (function, is_return) = ((event / 2) as u8, event % 2 == 1);
+    guard(None, || {
+        let area = AREA.get()?;
+        let calls = area.timed_calls.get(usize::from(function))?;
+        if is_return && calls.fetch_add(1, Relaxed) + 1 >= MAX_TIMED_CALLS {
+            area.muted[usize::from(function)].store(true, Relaxed);
+        }
+        with_stream(|stream| {
+            area.harvest_own(stream);
+            stream.write(&Call { time: stream.ticks(), function, is_return });
+        })
+    });
+}

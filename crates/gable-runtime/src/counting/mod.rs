@@ -1,0 +1,189 @@
+//! The runtime's part in a profile of the CPU: it gives each thread counters, harvests them at the
+//! ends of kernels, and says which thread works for which. In any other recording it does nothing.
+
+mod area;
+mod caches;
+mod calls;
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_uint, c_void};
+use std::ptr::NonNull;
+use std::sync::Once;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use gable_wire::records::counting::{Helper, PASS_SETTING, PROBES};
+
+use crate::host::guard;
+use crate::recorder::{recording, thread_id, with_stream};
+use area::Area;
+
+static IS_PROFILE: AtomicBool = AtomicBool::new(false);
+static HAS_PROBES: AtomicBool = AtomicBool::new(false);
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+/// Its destructor runs when a thread ends.
+static THREAD_KEY: AtomicU32 = AtomicU32::new(0);
+
+thread_local! {
+    static AREA: Cell<Option<&'static Area>> = const { Cell::new(None) };
+    /// The leader of the OpenMP team that this thread last worked in; 0 for none.
+    static TEAM: Cell<u32> = const { Cell::new(0) };
+}
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+    safe fn pthread_atfork(
+        prepare: Option<extern "C" fn()>,
+        parent: Option<extern "C" fn()>,
+        child: Option<extern "C" fn()>,
+    ) -> c_int;
+    safe fn pthread_key_create(key: &mut c_uint, destructor: extern "C" fn(*mut c_void)) -> c_int;
+    safe fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
+}
+
+/// Where a kernel begins or ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Edge {
+    /// Of a kernel that the program names. The threads that help this one count towards it.
+    Named,
+    /// Of a range that another thread may have begun.
+    Anywhere,
+    /// The beginning of a parallel region, or of a member's part in it.
+    Fork,
+    /// Its end.
+    Join,
+}
+
+/// Must run before any probe does. Libraries may start threads before the runtime's own turn.
+pub(crate) fn start() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        let Some(pass) = recording().and_then(|recording| recording.setting(PASS_SETTING)) else {
+            return;
+        };
+        IS_PROFILE.store(true, Relaxed);
+        PROCESS.store(std::process::id(), Relaxed);
+        pthread_atfork(None, None, Some(begin_forked_child));
+        atexit(finish);
+        if pass == PROBES {
+            let mut key = 0;
+            pthread_key_create(&mut key, end_thread);
+            THREAD_KEY.store(key, Relaxed);
+            HAS_PROBES.store(true, Relaxed);
+            take_area();
+        }
+    });
+}
+
+fn take_area() {
+    // Opened now, so that the work is not taken for a kernel's.
+    with_stream(|_| ());
+    AREA.set(Some(Area::take(thread_id())));
+    pthread_setspecific(THREAD_KEY.load(Relaxed), NonNull::dangling().as_ptr());
+}
+
+/// Call it before the edge itself is recorded.
+#[inline(always)]
+pub(crate) fn cross(edge: Edge) {
+    if HAS_PROBES.load(Relaxed) {
+        harvest_at(edge);
+    }
+}
+
+#[cold]
+fn harvest_at(edge: Edge) {
+    let Some(own) = AREA.get() else { return };
+    let is_members_part = TEAM.get() != 0 && matches!(edge, Edge::Fork | Edge::Join);
+    with_stream(|stream| {
+        own.harvest_own(stream);
+        if is_members_part {
+            return;
+        }
+        own.has_kernels.store(true, Relaxed);
+        // Members may run tasks after their parts have ended.
+        let others = Area::in_use().filter(|area| edge != Edge::Fork && !std::ptr::eq(*area, own));
+        others
+            .filter(|area| edge == Edge::Anywhere || !area.has_kernels.load(Relaxed))
+            .for_each(|area| area.harvest(stream));
+    });
+}
+
+/// Says that this thread is about to work in the OpenMP team of `leader`.
+pub(crate) fn join_team(leader: u32) {
+    if IS_PROFILE.load(Relaxed) && TEAM.replace(leader) != leader {
+        guard(None, || with_stream(|stream| stream.write(&Helper { leader, is_in_team: true })));
+    }
+}
+
+struct NewThread {
+    function: usize,
+    argument: usize,
+    leader: u32,
+}
+
+/// The function and argument to start a thread with, in place of the program's.
+pub(crate) fn adopt(function: usize, argument: usize) -> (usize, usize) {
+    guard((function, argument), || {
+        start();
+        if !IS_PROFILE.load(Relaxed) {
+            return (function, argument);
+        }
+        let thread = Box::new(NewThread { function, argument, leader: thread_id() });
+        (begin_thread as *const () as usize, Box::into_raw(thread) as usize)
+    })
+}
+
+unsafe extern "C-unwind" fn begin_thread(thread: *mut NewThread) -> usize {
+    // It has inherited its creator's area, and would race with it there.
+    if HAS_PROBES.load(Relaxed) {
+        Area::discard_from_now();
+    }
+    // SAFETY: `adopt` made it for this thread alone.
+    let NewThread { function, argument, leader } = *unsafe { Box::from_raw(thread) };
+    guard((), || {
+        with_stream(|stream| stream.write(&Helper { leader, is_in_team: false }));
+        if HAS_PROBES.load(Relaxed) {
+            take_area();
+        }
+    });
+    // SAFETY: this is the call that the C library would have made.
+    unsafe {
+        std::mem::transmute::<usize, unsafe extern "C-unwind" fn(usize) -> usize>(function)(
+            argument,
+        )
+    }
+}
+
+extern "C" fn end_thread(_: *mut c_void) {
+    guard((), || {
+        if let Some(area) = AREA.take() {
+            Area::discard_from_now();
+            with_stream(|stream| area.harvest_own(stream));
+            area.give_back();
+        }
+    });
+}
+
+/// Harvests all that is left, as the process ends.
+pub(crate) extern "C" fn finish() {
+    // The child of `vfork` shares its parent's memory.
+    if IS_PROFILE.load(Relaxed) && PROCESS.load(Relaxed) == std::process::id() {
+        guard((), || {
+            with_stream(|stream| Area::in_use().for_each(|area| area.harvest(stream)));
+            // Ranges that were never closed end at the last event, which must follow the harvest.
+            crate::markers::mark(b"exit");
+        });
+    }
+}
+
+/// What has been counted so far is the parent's.
+extern "C" fn begin_forked_child() {
+    guard((), || {
+        PROCESS.store(std::process::id(), Relaxed);
+        TEAM.set(0);
+        if HAS_PROBES.load(Relaxed) {
+            Area::in_use().for_each(Area::abandon);
+            take_area();
+        }
+    });
+}

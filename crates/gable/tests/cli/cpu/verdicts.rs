@@ -1,0 +1,1 @@
+//! Verdicts, which rest on times, and so are checked on a recording.
