@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use addr2line::Loader;
 use cpp_demangle::DemangleOptions;
@@ -46,7 +47,8 @@ pub struct Symbolizer {
     /// Sorted, and one for each first address.
     symbols: Vec<Symbol>,
     names: String,
-    dwarf: Option<Loader>,
+    /// Unpacking it can take longer than all else, and names seldom need it.
+    dwarf: LazyLock<Option<Loader>, Box<dyn FnOnce() -> Option<Loader> + Send>>,
     is_stripped: bool,
 }
 
@@ -90,11 +92,14 @@ impl Symbolizer {
         let has_lines = |binary: &Binary| binary.elf().section_by_name(".debug_info").is_some();
         let separate = if has_lines(binary) { None } else { debug_files::separate(binary) };
         let debug = separate.as_ref().unwrap_or(binary);
-        let load = || Loader::new_with_sup(debug.path(), debug_files::supplement(debug)).ok();
+        let paths =
+            has_lines(debug).then(|| (debug.path().to_owned(), debug_files::supplement(debug)));
+        let load =
+            || paths.and_then(|(path, supplement)| Loader::new_with_sup(path, supplement).ok());
         let mut symbolizer = Self {
             symbols: Vec::new(),
             names: String::new(),
-            dwarf: has_lines(debug).then(load).flatten(),
+            dwarf: LazyLock::new(Box::new(load)),
             is_stripped: debug.elf().symbol_table().is_none(),
         };
         symbolizer.read_symbols(binary, debug);
