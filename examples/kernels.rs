@@ -57,7 +57,8 @@ fn harmonic_sum(terms: u32) -> f64 {
 #[inline(never)]
 fn fill_arrays() -> (&'static mut [f64], &'static [u32]) {
     let next = |link: usize| ((1_664_525 * link + 1_013_904_223) % LINKS) as u32;
-    (vec![2.0; 3 * STREAM_LENGTH].leak(), Vec::from_iter((0..LINKS).map(next)).leak())
+    let links: Vec<_> = (0..LINKS).map(next).collect();
+    (vec![2.0; 3 * STREAM_LENGTH].leak(), links.leak())
 }
 
 fn main() {

@@ -30,6 +30,8 @@ const FEWEST_MISS_SAMPLES: u64 = 100;
 /// Two runs do the same work if their FLOPs agree this well or, with none, their instructions.
 const FLOP_TOLERANCE: f64 = 0.02;
 const INSTRUCTION_TOLERANCE: f64 = 0.2;
+/// The allocator's work varies by this much, since the runtime shares its heap.
+const INSTRUCTION_NOISE: u64 = 1_000_000;
 /// Below this, the marks at a kernel's ends are a notable part of its time.
 const SHORT_KERNEL_NS: u64 = 1000;
 const NAMED: usize = 5;
@@ -190,11 +192,15 @@ impl Findings<'_> {
             let differ =
                 |a: u64, b: u64, tolerance: f64| a.abs_diff(b) as f64 > tolerance * a.max(b) as f64;
             let does_other_work = match first.flops().max(second.flops()) {
-                0 => differ(
-                    first[Count::Instructions],
-                    second[Count::Instructions],
-                    INSTRUCTION_TOLERANCE,
-                ),
+                0 => {
+                    first[Count::Instructions].abs_diff(second[Count::Instructions])
+                        > INSTRUCTION_NOISE
+                        && differ(
+                            first[Count::Instructions],
+                            second[Count::Instructions],
+                            INSTRUCTION_TOLERANCE,
+                        )
+                }
                 _ => differ(first.flops(), second.flops(), FLOP_TOLERANCE),
             };
             let has_other_calls = [&self.counts, &self.traffic]

@@ -21,8 +21,6 @@ use crate::Machine;
 const BLOCK_BYTES: usize = 512;
 /// Every benchmark runs in each round, so that a disturbance spoils only some of its samples.
 const ROUNDS: usize = 5;
-/// A round's sample is the best of these. The first also fills the cache.
-const TRIES: usize = 2;
 /// About 200 µs of work within a core.
 const COMPUTE_ROUNDS: u64 = 25_000;
 const NEAR_BYTES: usize = 24 << 20;
@@ -30,7 +28,7 @@ const NEAR_BYTES: usize = 24 << 20;
 const FAR_BYTES: usize = 64 << 20;
 const HOPS: u64 = 30_000;
 /// Memory is measured over this many times the last cache, or these bytes if that is more.
-const TIMES_LAST_CACHE: usize = 8;
+const TIMES_LAST_CACHE: usize = 4;
 const LEAST_MEMORY_BYTES: usize = 256 << 20;
 const FILLING: u8 = 0x3f;
 
@@ -252,7 +250,8 @@ impl Runner<'_> {
 
     /// `work` gives how much it did of each of the named ceilings.
     fn time<const N: usize>(&mut self, names: [String; N], mut work: impl FnMut() -> [f64; N]) {
-        for _ in 0..TRIES {
+        // The first try fills the cache. Memory has nothing to fill, and its tries are long.
+        for _ in 0..if names[0].starts_with("HBM") { 1 } else { 2 } {
             // Threads that slept would wake too far apart.
             self.starts += self.threads;
             self.arrivals.fetch_add(1, Ordering::Relaxed);

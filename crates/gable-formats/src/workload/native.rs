@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gable_model::{Vendor, Workload};
+use gable_model::{Vendor, Warning, WarningKind, Workload};
 
 use super::layout::Files;
 use super::{Error, OpenOptions, ceilings, recording, specs};
@@ -23,7 +23,10 @@ pub(super) fn open(
     }
     let (mut source, found) = recording::open(directory, files, None, options)?;
     source.gaps_are_expected = true;
-    warnings.extend(found);
+    // The recorder knows better than the reader why times are missing.
+    let is_of_times = |warning: &Warning| warning.kind == WarningKind::LostTimestamps;
+    let is_explained = device.vendor == Vendor::Cpu && warnings.iter().any(is_of_times);
+    warnings.extend(found.into_iter().filter(|warning| !(is_explained && is_of_times(warning))));
 
     let [model, arch] = match device.vendor {
         Vendor::Cpu => ["cpu_model", "cpu_arch"],

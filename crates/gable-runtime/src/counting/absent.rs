@@ -9,6 +9,8 @@ pub(crate) enum Edge {
 
 pub(crate) fn start() {}
 
+pub(crate) fn forget() {}
+
 pub(crate) fn cross(_: Edge) {}
 
 pub(crate) fn join_team(_leader: u32) {}

@@ -143,8 +143,13 @@ impl Area {
     pub fn abandon(&self) {
         Self::discard_from_now();
         self.is_being_harvested.store(false, Relaxed);
-        self.for_each_gain(true, |_, _| ());
+        self.forget();
         self.give_back();
+    }
+
+    /// Drops what has been counted since the last harvest.
+    pub fn forget(&self) {
+        self.for_each_gain(true, |_, _| ());
     }
 
     /// Records what its thread has counted, from any thread.

@@ -82,6 +82,11 @@ fn take_area() {
     pthread_setspecific(THREAD_KEY.load(Relaxed), NonNull::dangling().as_ptr());
 }
 
+/// Drops what this thread has counted, as the runtime's own work.
+pub(crate) fn forget() {
+    AREA.get().into_iter().for_each(Area::forget);
+}
+
 /// Call it before the edge itself is recorded.
 #[inline(always)]
 pub(crate) fn cross(edge: Edge) {

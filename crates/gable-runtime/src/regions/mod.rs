@@ -144,6 +144,7 @@ extern "C" fn on_load() {
         counting::start();
         #[cfg(target_arch = "x86_64")]
         crate::patching::start();
+        counting::forget();
         kokkos_variables::mend(recording.setting(LOAD_IN_KOKKOS_SETTING).is_some());
         if is_wanted(Subject::Program) {
             let program = std::env::args_os().next().unwrap_or_default();

@@ -95,7 +95,7 @@ pub fn bench_only(flags: &Flags, dialect: Dialect, backend: &Backend) -> anyhow:
             name if name.ends_with("Flops") => "GFLOP/s",
             _ => "GOP/s",
         };
-        let rates = [ceiling.best, ceiling.median].map(|rate| format!("{rate:.0}"));
+        let rates = [ceiling.best, ceiling.median].map(gable_report::numbers::significant);
         [ceiling.name.clone()]
             .into_iter()
             .chain(rates)

@@ -1,5 +1,6 @@
 // Programs that are hard to profile, one for each first argument.
 #include "marks.h"
+#include <immintrin.h>
 #include <math.h>
 #include <omp.h>
 #include <pthread.h>
@@ -165,6 +166,15 @@ static void traffic(long size) {
     RANGE("in L1", read_lines(bytes, 16 << 10, 100));
 }
 
+// Two FLOPs and 16 bytes for each number, with the remainder under a mask.
+KERNEL __attribute__((target("avx512f"))) void masked(double *numbers, long length) {
+    for (long at = 0; at < length; at += 8) {
+        __mmask8 lanes = length - at >= 8 ? 0xff : (1 << (length - at)) - 1;
+        __m512d some = _mm512_maskz_loadu_pd(lanes, numbers + at);
+        _mm512_mask_storeu_pd(numbers + at, lanes, _mm512_maskz_fmadd_pd(lanes, some, some, some));
+    }
+}
+
 int main(int count, char **words) {
     const char *name = count > 1 ? words[1] : "";
     long steps = 0;
@@ -180,6 +190,8 @@ int main(int count, char **words) {
         short_calls();
     else if (strcmp(name, "traffic") == 0)
         traffic(atol(words[2]));
+    else if (strcmp(name, "masked") == 0)
+        RANGE("masked", masked(calloc(1003, sizeof(double)), 1003));
     else if (strcmp(name, "many") == 0)
         for (int call = 0; call < 25000; call++)
             RANGE("many", add(100));

@@ -66,6 +66,15 @@ fn the_widest_vectors_of_this_processor_do_too() {
 }
 
 #[test]
+fn lanes_that_a_mask_turns_off_are_not_counted() {
+    // No installation can give a machine this, so it is not a prerequisite.
+    if !is_x86_feature_detected!("avx512f") {
+        return eprintln!("skipped: this processor has no AVX-512");
+    }
+    assert_eq!(profile(COUNTS, &CASES, "masked").metric("masked", "FP64 AVX-512"), Some(2006.0));
+}
+
+#[test]
 fn openmp_regions_are_kernels_with_all_their_threads() {
     for (name, flags) in [("scalar-omp", SCALAR), ("native-omp", VECTORS)] {
         let report = analytic("gcc", name, &format!("{flags} -fopenmp"), "plain");
