@@ -416,7 +416,7 @@ mod tests {
 
         #[test]
         fn any_instruction_has_flops_only_if_it_has_a_class(
-            prefix in prop::sample::select(&[&b""[..], b"\x0f", b"\x66\x0f", b"\xc5", b"\xc4\xe2", b"\x62\xf2"][..]),
+            prefix in prop::sample::select(vec![&b""[..], b"\x0f", b"\x66\x0f", b"\xc5", b"\xc4\xe2", b"\x62\xf2"]),
             rest: [u8; 12],
         ) {
             let work = Work::of(&decode(&[prefix, &rest].concat()), &mut InstructionInfoFactory::new());

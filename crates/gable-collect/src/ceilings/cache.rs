@@ -81,7 +81,7 @@ impl Cache {
         if let Some(ceilings) =
             locked.as_ref().filter(|_| self.reuse).and_then(|it| read(it.0, key))
         {
-            return Ok(Measured { ceilings, failures: Vec::new(), is_cached: true });
+            return Ok(Measured { ceilings, is_cached: true, ..Measured::default() });
         }
         let measured = measure()?;
         if let Some((directory, _lock)) = locked

@@ -40,6 +40,8 @@ pub struct Measured {
     pub failures: Vec<(String, String)>,
     /// Whether an earlier run measured them.
     pub is_cached: bool,
+    /// Whether others used the device meanwhile, where that is known. Else their spread has to tell.
+    pub was_shared: Option<bool>,
 }
 
 impl Measured {
@@ -57,6 +59,7 @@ impl Measured {
             Warning::new(WarningKind::MissingData, message)
         });
         let unsteady = self.ceilings.iter().filter(|it| it.median < STEADY_SHARE * it.best);
+        let unsteady = unsteady.filter(|_| self.was_shared.is_none());
         let unsteady = Vec::from_iter(unsteady.map(|it| it.name.as_str())).join(", ");
         let doubt = (!unsteady.is_empty()).then(|| {
             let message = format!(
@@ -65,6 +68,10 @@ impl Measured {
             );
             Warning::new(WarningKind::ImplausibleValue, message)
         });
-        by_cause.chain(doubt).collect()
+        let shared = self.was_shared.filter(|was_shared| *was_shared).map(|_| {
+            let message = "other programs were using the device, so the roofs may be too low";
+            Warning::new(WarningKind::ImplausibleValue, message)
+        });
+        by_cause.chain(doubt).chain(shared).collect()
     }
 }

@@ -14,6 +14,7 @@ use gable_collect::ceilings::{Cache, Ceiling, Key, Measured, Step};
 use indexmap::IndexMap;
 use memmap2::{Advice, MmapMut};
 use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::Machine;
 
@@ -30,6 +31,7 @@ const HOPS: u64 = 30_000;
 /// Memory is measured over this many times the last cache, or these bytes if that is more.
 const TIMES_LAST_CACHE: usize = 4;
 const LEAST_MEMORY_BYTES: usize = 256 << 20;
+const LEAST_SHARE_OF_PROCESSORS: f64 = 0.75;
 const FILLING: u8 = 0x3f;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,10 +116,13 @@ pub fn ceilings(
         let levels = machine.caches.len() + 1;
         let of = 2 * (ARITHMETIC.len() + 2 * levels) + levels - 2;
         progress(Step::Measuring { name: "CoreFP64Flops", number: 1, of });
-        let one = measure(machine, 1)?;
+        let (one, is_one_shared) = measure(machine, 1)?;
         progress(Step::Measuring { name: "FP64Flops", number: one.len() + 1, of });
-        let mut all =
-            if machine.threads > 1 { measure(machine, machine.threads)? } else { one.clone() };
+        let (mut all, are_all_shared) = if machine.threads > 1 {
+            measure(machine, machine.threads)?
+        } else {
+            (one.clone(), false)
+        };
         // All cores can do what one can.
         for ceiling in &mut all {
             let alone =
@@ -125,7 +130,11 @@ pub fn ceilings(
             alone.into_iter().for_each(|alone| ceiling.clone_from(alone));
         }
         all.extend(one.into_iter().map(|one| Ceiling { name: format!("Core{}", one.name), ..one }));
-        Ok(Measured { ceilings: all, ..Measured::default() })
+        Ok(Measured {
+            ceilings: all,
+            was_shared: Some(is_one_shared || are_all_shared),
+            ..Measured::default()
+        })
     })
 }
 
@@ -145,12 +154,14 @@ fn working_sets(machine: &Machine, threads: usize) -> Vec<(&'static str, usize)>
     sets
 }
 
-fn measure(machine: &Machine, threads: usize) -> io::Result<Vec<Ceiling>> {
+/// Also gives whether the threads had to share their processors. The spread of the samples cannot
+/// tell: in a virtual machine it is always wide, and the best sample is right all the same.
+fn measure(machine: &Machine, threads: usize) -> io::Result<(Vec<Ceiling>, bool)> {
     let sets = working_sets(machine, threads);
     let largest = sets.iter().map(|set| set.1).max().unwrap_or_default();
     let memories =
         (0..threads).map(|_| MmapMut::map_anon(largest)).collect::<io::Result<Vec<_>>>()?;
-    let arrivals = AtomicUsize::new(0);
+    let (arrivals, start, used) = (AtomicUsize::new(0), Instant::now(), processor_seconds());
     let laps: Vec<_> = std::thread::scope(|scope| {
         let runners = memories.into_iter().zip(&machine.processors).map(|(memory, &processor)| {
             let runner = Runner {
@@ -171,6 +182,8 @@ fn measure(machine: &Machine, threads: usize) -> io::Result<Vec<Ceiling>> {
             .collect()
     });
 
+    let share = (processor_seconds() - used) / start.elapsed().as_secs_f64() / threads as f64;
+
     let mut samples = IndexMap::<&str, [f64; ROUNDS]>::new();
     for (index, lap) in laps[0].iter().enumerate() {
         let together = laps.iter().map(|laps| (laps[index].start, laps[index].end));
@@ -179,7 +192,13 @@ fn measure(machine: &Machine, threads: usize) -> io::Result<Vec<Ceiling>> {
         let sample = &mut samples.entry(&lap.name).or_default()[lap.round];
         *sample = sample.max(lap.work * threads as f64 / (end - start).as_nanos() as f64);
     }
-    Ok(samples.into_iter().filter_map(|(name, rates)| Ceiling::of_samples(name, rates)).collect())
+    let ceilings = samples.into_iter().filter_map(|(name, rates)| Ceiling::of_samples(name, rates));
+    Ok((ceilings.collect(), share < LEAST_SHARE_OF_PROCESSORS))
+}
+
+fn processor_seconds() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 /// One of the threads that run the benchmarks in step.

@@ -15,7 +15,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
-use gable_wire::probes::{self, Names, TOTALS_SETTING, Table};
+use gable_wire::probes::{self, Names, OFF_SETTING, TOTALS_SETTING, Table};
 use gable_wire::{Field, Recording};
 
 use crate::recorder::{notice, recording, with_stream};
@@ -45,7 +45,8 @@ static SPARE: [AtomicPtr<ThreadFile>; 256] = [const { AtomicPtr::new(null_mut())
 pub fn arm(data: Range<usize>) {
     // SAFETY: the segment is mapped, and only this function writes to it.
     let contents = unsafe { std::slice::from_raw_parts(data.start as *const u8, data.len()) };
-    let Some((recording, table)) = recording().zip(Table::bytes_in(contents)) else { return };
+    let recording = recording().filter(|recording| recording.setting(OFF_SETTING).is_none());
+    let Some((recording, table)) = recording.zip(Table::bytes_in(contents)) else { return };
     let first = match Names::register(recording.directory(), table) {
         Ok(first) => first,
         Err(error) => return notice(&format!("a file's functions are not recorded: {error}")),

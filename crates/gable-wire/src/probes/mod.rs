@@ -25,6 +25,8 @@ pub const DIRECTORY: &str = "probes";
 pub const EXTENSION: &str = "calls";
 /// The setting, with any value, under which threads keep totals instead of events.
 pub const TOTALS_SETTING: &str = "probe-totals";
+/// The setting, with any value, under which probes record nothing.
+pub const OFF_SETTING: &str = "probes-off";
 /// What begins each file, and the data of each patch of probes. Its end is a version.
 pub const MAGIC: [u8; 8] = *b"GABLEPR1";
 

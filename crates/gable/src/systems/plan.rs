@@ -99,6 +99,9 @@ impl Plan {
         }
         plan.hooks.subjects.retain(|&subject| categories.allow_regions(subject));
         plan.output.has_root = plan.hooks.subjects.contains(&Subject::Program);
+        if !categories.allow_regions(Subject::Program) {
+            plan.hooks.more.push((gable_wire::probes::OFF_SETTING, String::new()));
+        }
         Ok(plan)
     }
 

@@ -127,3 +127,13 @@ fn loops_are_in_the_profile_with_their_lines() {
         assert_eq!(has_counts, scratch.path("out/kokkos.inst").exists());
     });
 }
+
+#[test]
+fn functions_go_with_the_category_host() {
+    let launching = format!("{LOOPS} -ME libgomp");
+    each_mode("USE_KOKKOSP=ON DISABLE_CATEGORIES=host", "", &words(&launching), |scratch, _| {
+        let rows = profile(scratch);
+        assert_eq!(calls_along(&rows, &["sum [reduce]"]), 5, "{rows:#?}");
+        assert!(rows.iter().all(|row| row.1 != "main"), "{rows:#?}");
+    });
+}
