@@ -109,7 +109,7 @@ def verdicts(gable: str, scratch: Path) -> None:
 
 
 def counting_cost(gable: str, scratch: Path, lulesh: str) -> None:
-    command = [lulesh, "-q", "-s", "30", "-i", "200"]
+    command = [lulesh, "-q", "-s", "30", "-i", "100"]
     ratios: list[list[float]] = []
     for _ in range(3):
         alone = seconds_of(*command)
@@ -122,7 +122,7 @@ def counting_cost(gable: str, scratch: Path, lulesh: str) -> None:
 
 
 def instructions(gable: str, scratch: Path, lulesh: str) -> None:
-    """The functions that gable takes for kernels, with all that they call."""
+    """A kernel is a function alone or with all that it calls; the nearer is taken."""
     command = [lulesh, "-q", "-s", "12", "-i", "400"]
     flags = ["--no-roof", "-b", "flops", "--cpu-kernels", "functions"]
     ours = profile(gable, scratch / "lulesh", *flags, "--", *command)
@@ -131,14 +131,22 @@ def instructions(gable: str, scratch: Path, lulesh: str) -> None:
         "valgrind", "--tool=callgrind", f"--callgrind-out-file={counts}", *command
     )
     listings = [
-        output_of("callgrind_annotate", "--threshold=100", "--auto=no", kind, counts)
+        output_of(
+            "callgrind_annotate", "--threshold=100", "--auto=no", kind, counts
+        ).replace("\n", " \n")
         for kind in ["--inclusive=no", "--inclusive=yes"]
     ]
-    for name, kernel in list(ours.items())[:5]:
+    for name, kernel in ours.items():
+        if not kernel["flops"]:
+            continue
         own = kernel["calls"] * kernel["quantities"]["instructions"]
-        line = rf"^\s*([\d,]+) .*:{re.escape(name.split('(')[0])}\b"
-        found = [re.findall(line, listing, re.MULTILINE) for listing in listings]
-        peers = [int(counts[0].replace(",", "")) for counts in found if counts]
+        line = rf"^\s*([\d,]+) .*:{re.escape(name.split('(')[0])}[( ]"
+        alone, whole = (
+            [int(n.replace(",", "")) for n in re.findall(line, text, re.MULTILINE)]
+            for text in listings
+        )
+        # Callgrind lists what was inlined from each file apart.
+        peers = [sum(alone), max(whole)]
         peer = min(peers, key=lambda peer: abs(peer - own))
         figure = f"{own:,.0f}, {100 * (own / peer - 1):+.3f}% of callgrind's"
         check(name.split("(")[0], figure, abs(own / peer - 1) <= 0.001)

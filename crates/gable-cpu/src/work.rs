@@ -349,8 +349,9 @@ mod tests {
     /// The bytes are from GNU as.
     #[test]
     fn instructions_do_what_the_manual_says() {
+        type Case<'a> = (&'a str, &'a [u8], &'a [(Count, u64)]);
         #[rustfmt::skip]
-        let cases: [(&str, &[u8], &[(Count, u64)]); 13] = [
+        let cases: [Case<'_>; 13] = [
             ("addsd xmm0, [rax]", b"\xf2\x0f\x58\x00", &[(Adds, 1), (Fp64Scalar, 1), (Loads, 1), (LoadBytes, 8)]),
             ("sqrtps xmm0, xmm1", b"\x0f\x51\xc1", &[(Divides, 1), (Fp32In128, 4)]),
             ("vfmadd231pd ymm0, ymm1, ymm2", b"\xc4\xe2\xf5\xb8\xc2", &[(Fmas, 1), (Fp64In256, 8), (FmaFlops, 8)]),

@@ -23,13 +23,16 @@ const SYS_GETTID: c_long = if cfg!(target_arch = "x86_64") { 186 } else { 178 };
 
 unsafe extern "C" {
     fn syscall(number: c_long, ...) -> c_long;
-    safe fn pthread_atfork(
+    pub(crate) safe fn pthread_atfork(
         prepare: Option<extern "C" fn()>,
         parent: Option<extern "C" fn()>,
         child: Option<extern "C" fn()>,
     ) -> c_int;
-    safe fn pthread_key_create(key: &mut c_uint, destructor: extern "C" fn(*mut c_void)) -> c_int;
-    safe fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
+    pub(crate) safe fn pthread_key_create(
+        key: &mut c_uint,
+        destructor: extern "C" fn(*mut c_void),
+    ) -> c_int;
+    pub(crate) safe fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
 }
 
 /// What lasts over a fork.

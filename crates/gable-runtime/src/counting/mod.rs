@@ -6,7 +6,7 @@ mod caches;
 mod calls;
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_uint, c_void};
+use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +15,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use gable_wire::records::counting::{Helper, PASS_SETTING, PROBES};
 
 use crate::host::guard;
-use crate::recorder::{recording, thread_id, with_stream};
+use crate::recorder::{
+    pthread_atfork, pthread_key_create, pthread_setspecific, recording, thread_id, with_stream,
+};
 use area::Area;
 
 static IS_PROFILE: AtomicBool = AtomicBool::new(false);
@@ -32,13 +34,6 @@ thread_local! {
 
 unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> c_int;
-    safe fn pthread_atfork(
-        prepare: Option<extern "C" fn()>,
-        parent: Option<extern "C" fn()>,
-        child: Option<extern "C" fn()>,
-    ) -> c_int;
-    safe fn pthread_key_create(key: &mut c_uint, destructor: extern "C" fn(*mut c_void)) -> c_int;
-    safe fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
 }
 
 /// Where a kernel begins or ends.

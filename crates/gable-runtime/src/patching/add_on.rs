@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use gable_wire::Field;
 use gable_wire::patch::{DATA_SEGMENT, EDITS_SEGMENT, Edit, Edits};
 
-use super::memory;
+use super::{debuggers, memory};
 use crate::loader::{Object, PT_LOAD, Segment};
 
 const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
@@ -28,6 +28,8 @@ pub struct AddOn {
     /// As if they were the original's.
     pub segments: Vec<Segment>,
     is_loaded: AtomicBool,
+    /// Its place in the list that debuggers read.
+    shown: Option<*mut debuggers::Entry>,
     earlier: Option<&'static Self>,
 }
 
@@ -83,12 +85,18 @@ impl AddOn {
             .iter_mut()
             .for_each(|segment| segment.address = segment.address.wrapping_add(shift));
         let (bias, is_loaded) = (original.bias, AtomicBool::new(true));
+        // Those with no data are a profile's, which nobody debugs, and may be very large.
+        let has_data = segments.iter().any(|segment| segment.kind == DATA_SEGMENT);
+        let distance = bias.wrapping_add(shift) as u64;
+        // SAFETY: one thread at a time applies and unloads add-ons.
+        let shown = has_data.then(|| unsafe { debuggers::show(bytes, distance) }).flatten();
         let add_on = Box::leak(Box::new(Self {
             bias,
             original: original.span().start,
             addresses,
             segments,
             is_loaded,
+            shown,
             earlier: latest(),
         }));
         LATEST.store(add_on, Release);
@@ -116,6 +124,8 @@ impl AddOn {
     /// Call it once the original has been unloaded.
     pub fn unload(&self) {
         self.is_loaded.store(false, Release);
+        // SAFETY: one thread at a time applies add-ons, and unloads each once.
+        self.shown.into_iter().for_each(|entry| unsafe { debuggers::hide(entry) });
         // SAFETY: only the original led here.
         unsafe { memory::unmap(self.addresses.clone()) };
     }

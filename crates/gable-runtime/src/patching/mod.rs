@@ -1,6 +1,7 @@
 //! Patching the program and its libraries as they are loaded, with add-ons from the launcher.
 
 mod add_on;
+mod debuggers;
 mod lookup;
 mod memory;
 

@@ -8,7 +8,7 @@ mod handler;
 mod local;
 mod system;
 
-use std::ffi::{c_int, c_uint, c_void};
+use std::ffi::{c_uint, c_void};
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
@@ -18,14 +18,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 use gable_wire::probes::{self, Names, OFF_SETTING, TOTALS_SETTING, Table};
 use gable_wire::{Field, Recording};
 
-use crate::recorder::{notice, recording, with_stream};
+use crate::recorder::{notice, pthread_key_create, pthread_setspecific, recording, with_stream};
 use file::ThreadFile;
 use local::local;
-
-unsafe extern "C" {
-    safe fn pthread_key_create(key: &mut c_uint, destructor: extern "C" fn(*mut c_void)) -> c_int;
-    safe fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
-}
 
 /// What all threads share.
 struct Shared {

@@ -148,3 +148,22 @@ fn gdb_unwinds_from_every_instruction_of_a_copy() {
     let count = |name| text.lines().filter(|line| is_frame(line, name)).count();
     assert_eq!((count(" in interpret"), count(" in main"), count("??")), (150, 150, 0), "{text}");
 }
+
+#[test]
+fn gdb_unwinds_through_what_was_patched_at_launch() {
+    let Some(gdb) = program("gdb") else { return };
+    let scratch = Scratch::new();
+    let script = "set breakpoint pending on\nbreak 'interpret.gable'\nrun\nset $left = 150\n\
+                  while $left--\nbt\nstepi\nend\n";
+    std::fs::write(scratch.path("script"), script).unwrap();
+    let mut launch = scratch.gable(&format!("instrument {ALL} -MR control_flow -d out --raw --"));
+    launch.arg(gdb).args(["-batch", "-nx", "-x", "script"]).arg(control_flow("c++", "-O2"));
+    let text = stdout_of(&mut launch);
+    let frames =
+        |name| text.lines().filter(|line| line.starts_with('#') && line.contains(name)).count();
+    assert_eq!(
+        (frames(" in interpret"), frames(" in main"), frames("??")),
+        (150, 150, 0),
+        "{text}"
+    );
+}
