@@ -29,7 +29,7 @@ pub struct AddOn {
     pub segments: Vec<Segment>,
     is_loaded: AtomicBool,
     /// Its place in the list that debuggers read.
-    shown: Option<*mut debuggers::Entry>,
+    shown: Option<AtomicPtr<debuggers::Entry>>,
     earlier: Option<&'static Self>,
 }
 
@@ -96,7 +96,7 @@ impl AddOn {
             addresses,
             segments,
             is_loaded,
-            shown,
+            shown: shown.map(AtomicPtr::new),
             earlier: latest(),
         }));
         LATEST.store(add_on, Release);
@@ -125,7 +125,7 @@ impl AddOn {
     pub fn unload(&self) {
         self.is_loaded.store(false, Release);
         // SAFETY: one thread at a time applies add-ons, and unloads each once.
-        self.shown.into_iter().for_each(|entry| unsafe { debuggers::hide(entry) });
+        self.shown.iter().for_each(|entry| unsafe { debuggers::hide(entry.load(Acquire)) });
         // SAFETY: only the original led here.
         unsafe { memory::unmap(self.addresses.clone()) };
     }
