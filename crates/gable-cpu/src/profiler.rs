@@ -17,7 +17,7 @@ use crate::table::{COUNT_COLUMNS, MODEL_COLUMNS};
 use crate::tally::Tally;
 use crate::timeline::Timeline;
 use crate::work::Count;
-use crate::workload::{Findings, Profile};
+use crate::workload::{FEWEST_TIME_SAMPLES, Findings, Profile};
 use crate::{CpuError, Machine};
 
 /// The calls of a function are its dispatches if they last this long, against a fifth of a
@@ -194,7 +194,7 @@ impl Profiler<'_> {
             ));
             self.warn(format!(
                 "the program {failure} in pass {number}, so its {purpose} are missing; it must be able to run \
-                 again, and what it reads from a terminal is not given to it twice"
+                 again, without what it read from a terminal, and with its code moved"
             ));
         } else if run.lost_records > 0 {
             self.warn(format!("pass {number} could not record everything, so its {purpose} are missing; set TMPDIR to a directory with room"));
@@ -293,10 +293,14 @@ impl Profiler<'_> {
             totals.work.flops() >= (flops / NOTABLE_SHARE).max(FEWEST_NOTABLE_FLOPS)
                 || !selection.kernels.is_empty() && selection.names(&self.names[**function])
         });
-        let mut functions: Vec<_> =
-            hot.iter().chain(notable.map(|(function, _)| *function)).copied().collect();
-        if functions.is_empty() {
-            functions.extend(counted.iter().take(FALLBACK_KERNELS).map(|(function, _)| **function));
+        let has_time = |function: &&StringId| {
+            evidence.get(function).is_some_and(|at| at.samples >= FEWEST_TIME_SAMPLES)
+        };
+        let functions = hot.iter().filter(has_time).chain(notable.map(|(function, _)| *function));
+        let mut functions: Vec<_> = functions.copied().collect();
+        if functions.is_empty() && self.timed.is_empty() {
+            let busiest = counted.iter().take(FALLBACK_KERNELS).map(|(function, _)| *function);
+            functions.extend(hot.iter().chain(busiest));
         }
         functions.retain(|function| self.timed.iter().all(|(timed, _)| timed != function));
         functions.sort_unstable();

@@ -22,7 +22,7 @@ use crate::work::{Count, Work};
 use crate::{CpuError, Machine};
 
 /// With fewer samples, a function's time is not known.
-const FEWEST_TIME_SAMPLES: u64 = 10;
+pub(crate) const FEWEST_TIME_SAMPLES: u64 = 10;
 /// Fewer samples in code without probes may be the loader's, binding a first call.
 const FEWEST_UNCOUNTED_SAMPLES: u64 = 5;
 /// With fewer samples of misses, the model is the better source of a kernel's traffic.

@@ -297,7 +297,7 @@ impl Pieces {
                 || (owners[index] == index && self.is_fragment(index))
             {
                 Some(Skip::NotCalled)
-            } else if frame.is_none() && expects_frames && !survey.calls.is_empty() {
+            } else if frame.is_none() && expects_frames && survey.makes_calls {
                 // Such as a virtual machine's own routines, which it finds by return address.
                 Some(Skip::NoUnwindTable)
             } else {

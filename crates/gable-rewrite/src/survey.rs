@@ -17,6 +17,8 @@ pub struct Survey {
     pub jumps: Vec<u64>,
     /// What it calls directly.
     pub calls: Vec<u64>,
+    /// Whether it calls anything, directly or not.
+    pub makes_calls: bool,
     /// Those of the callees whose flags it reads, as only assembly does.
     pub flag_results: Vec<u64>,
     /// The code whose address it takes.
@@ -66,6 +68,7 @@ impl Survey {
             let stops = matches!(flow, Return | UnconditionalBranch | IndirectBranch | Exception);
             self.runs_on = !(stops || is_call || instruction.code() == Code::Hlt);
         }
+        self.makes_calls |= is_call;
         self.may_return |= matches!(flow, Return | IndirectBranch);
         if flow == Next || (own.contains(&target) && !is_call) {
             return;

@@ -93,3 +93,18 @@ proptest! {
         }
     }
 }
+
+/// V8's built-in routines are such, and its collector looks their return addresses up.
+#[test]
+fn a_function_without_unwind_tables_that_calls_through_a_pointer_stays() {
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let (source, program) = (directory.join("frameless.c"), directory.join("frameless"));
+    let framed: String = (0..20).map(|number| format!("void f{number}(void) {{}}\n")).collect();
+    let routine = r#"__asm__(".text; .type routine, @function; routine: push %rax; call *%rdi; pop %rax; ret; .size routine, . - routine");"#;
+    std::fs::write(&source, format!("{framed}{routine}\nint main(void) {{}}\n")).unwrap();
+    assert!(Command::new("cc").arg(source).arg("-o").arg(&program).status().unwrap().success());
+    let binary = Binary::open(&program).unwrap();
+    let file = CodeFile::new(&binary, Applier::Launch).unwrap();
+    let routine = file.functions().iter().find(|at| at.symbol.as_deref() == Some("routine"));
+    assert_eq!(Graph::new(&file, routine.unwrap()).err(), Some(Skip::NoUnwindTable));
+}

@@ -1,5 +1,7 @@
 //! What the columns of a counter file mean, under every name that they have had.
 
+use gable_model::column::CALLS;
+
 use crate::delimited::{Header, same_name};
 
 pub(super) const KERNEL: &[&str] = &["Kernel_Name"];
@@ -62,6 +64,9 @@ fn has_block_prefix(name: &str) -> bool {
 
 /// A counter's name in its vendor's letter case.
 pub(super) fn counter_name(written: &str) -> String {
+    if same_name(written, CALLS) {
+        return CALLS.to_owned();
+    }
     if written.contains("__") {
         let is_mixed = written.contains(char::is_lowercase);
         return if is_mixed { written.to_owned() } else { written.to_ascii_lowercase() };

@@ -38,10 +38,10 @@ const PROCESSOR_FIGURES: [Shown; 7] = [
 const CORE_FIGURES: [Shown; 6] = [
     ("Rate", "flop_rate"),
     ("A call", "flops"),
-    ("Threads", "threads"),
+    ("On", "threads"),
     ("Vectorised", "vectorised"),
-    ("Arithmetic units", "vector_use"),
-    ("Instruction rate", "issue_use"),
+    ("FP units", "vector_use"),
+    ("Issue slots", "issue_use"),
 ];
 /// The figure that sets an arrow's thickness.
 const LOAD: &str = "In use";
