@@ -27,7 +27,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Collect hardware counters for each kernel of a program, and analyze them
+    /// Count what each kernel of a program does, on its GPU or the CPU, and say what limits it
     Profile(Box<profile::Flags>),
     /// Say what limits each kernel of a recorded workload
     Analyze(Box<analyze::Flags>),

@@ -149,7 +149,15 @@ impl Area {
 
     /// Drops what has been counted since the last harvest.
     pub fn forget(&self) {
+        self.lock();
         self.for_each_gain(true, |_, _| ());
+        self.is_being_harvested.store(false, Release);
+    }
+
+    fn lock(&self) {
+        while self.is_being_harvested.swap(true, Acquire) {
+            std::thread::yield_now();
+        }
     }
 
     /// Records what its thread has counted, from any thread.
@@ -163,9 +171,7 @@ impl Area {
     }
 
     fn record_gains(&self, clears_marks: bool, stream: &mut Stream) {
-        while self.is_being_harvested.swap(true, Acquire) {
-            std::thread::yield_now();
-        }
+        self.lock();
         // SAFETY: the lock is held.
         let record = unsafe { &mut *self.record };
         (record.time, record.thread) = (stream.ticks(), self.thread.load(Relaxed));

@@ -78,8 +78,12 @@ fn take_area() {
 }
 
 /// Drops what this thread has counted, as the runtime's own work.
+#[inline(always)]
 pub(crate) fn forget() {
-    AREA.get().into_iter().for_each(Area::forget);
+    if HAS_PROBES.load(Relaxed) {
+        // As in a harvest, the stream keeps a signal handler from waiting for the area's lock.
+        with_stream(|_| AREA.get().into_iter().for_each(Area::forget));
+    }
 }
 
 /// Call it before the edge itself is recorded.

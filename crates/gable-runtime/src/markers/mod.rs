@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use gable_wire::records::markers::{Mark, Pop, Push, Start, Stop, ThreadName};
 
-use crate::counting::{Edge, cross};
+use crate::counting::{Edge, cross, forget};
 use crate::pause::is_collecting;
 use crate::recorder::{notice, with_stream};
 use crate::scope::{self, Nest};
@@ -53,6 +53,7 @@ fn push(name: &[u8]) -> i32 {
     } else {
         scope::push(Nest::Markers, name);
     }
+    forget();
     depth
 }
 
@@ -99,6 +100,7 @@ pub(crate) fn start(name: &[u8]) -> u64 {
     } else {
         scope::start(id, name);
     }
+    forget();
     id
 }
 

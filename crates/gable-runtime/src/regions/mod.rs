@@ -102,6 +102,9 @@ fn enter(subject: Subject, name: &[u8], detail: u64) {
                 stream.write(&Enter { time: stream.ticks(), name, subject, depth, detail });
             });
         }
+        if subject.is_kernel() {
+            counting::forget();
+        }
     });
 }
 

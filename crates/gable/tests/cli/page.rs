@@ -86,7 +86,7 @@ fn the_roofline_switches_zooms_and_moves() {
     );
 
     let gap = |browser: &mut Browser| {
-        browser.middle_of(&marker(1, 0)).0 - browser.middle_of(&marker(1, 1)).0
+        browser.middle_of(&marker(1, 0)).0 - browser.middle_of(&marker(1, 2)).0
     };
     let fitted = gap(&mut browser);
     let place = browser.middle_of(&marker(1, 0));

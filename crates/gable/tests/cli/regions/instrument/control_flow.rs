@@ -161,9 +161,7 @@ fn gdb_unwinds_through_what_was_patched_at_launch() {
     let text = stdout_of(&mut launch);
     let frames =
         |name| text.lines().filter(|line| line.starts_with('#') && line.contains(name)).count();
-    assert_eq!(
-        (frames(" in interpret"), frames(" in main"), frames("??")),
-        (150, 150, 0),
-        "{text}"
-    );
+    // The probes' handler, which is stepped through too, has no symbol.
+    let unnamed = frames("??") - frames("libgable_runtime.so");
+    assert_eq!((frames(" in interpret"), frames(" in main"), unnamed), (150, 150, 0), "{text}");
 }
