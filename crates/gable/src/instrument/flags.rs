@@ -119,7 +119,7 @@ pub struct Choice {
     #[arg(long)]
     pub exe_only: bool,
 
-    /// Allow traps where no jump fits; gable moves whole functions, and never needs one
+    /// Has no effect: a function with no room for a jump is left out, and -v counts those
     #[arg(long, alias = "loop-traps")]
     traps: bool,
 }
