@@ -158,6 +158,7 @@ fn profile(
             }
             if let Some(page) = &flags.html {
                 crate::analyze::write_page(directory, page, &flags.roofline)?;
+                eprintln!("saved {}", page.display());
             }
             let seconds = started.elapsed().as_secs_f64();
             eprintln!("saved {} in {seconds:.1} s\n", directory.display());
