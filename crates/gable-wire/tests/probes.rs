@@ -56,6 +56,40 @@ proptest! {
     }
 
     #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn a_buffer_packs_as_its_events_do(
+        steps in prop::collection::vec((-512..512, -64..64, 0..8192i64), 0..100),
+        oddities in prop::collection::vec((0..100usize, 0..5), 0..3),
+    ) {
+        let mut event = Event { word: 1 << 20, stack: 100, ticks: (1 << 32) - 100_000 };
+        let mut events = Vec::new();
+        for (place, (word, stack, ticks)) in steps.into_iter().enumerate() {
+            // Each is just too much for the shortest form.
+            let oddity = oddities.iter().find(|oddity| oddity.0 == place).map(|oddity| oddity.1);
+            let (word, stack, ticks) = match oddity {
+                Some(0) => (512, stack, ticks),
+                Some(1) => (word, -65, ticks),
+                Some(2) => (word, stack, 8192),
+                Some(3) => (word, stack, ticks - (1 << 32)),
+                _ => (word, stack, ticks),
+            };
+            event.word = event.word.wrapping_add_signed(word);
+            event.stack = event.stack.wrapping_add_signed(stack);
+            event.ticks = event.ticks.wrapping_add_signed(ticks);
+            events.push(if oddity == Some(4) { Event::default() } else { event });
+        }
+        let (mut one_by_one, mut expected) = (Packing::default(), Vec::<u8>::new());
+        for event in events.iter().filter(|event| event.word != 0) {
+            let mut bytes = [0; MOST_PACKED_BYTES];
+            let size = one_by_one.pack(*event, &mut bytes);
+            expected.extend(&bytes[..size]);
+        }
+        let mut output = vec![0; events.len() * MOST_PACKED_BYTES];
+        let size = Packing::default().pack_all(&events, &mut output);
+        prop_assert_eq!(&output[..size], expected);
+    }
+
+    #[test]
     fn whatever_happens_each_beginning_is_counted_once(
         events in prop::collection::vec((0..6usize, 1..4u32, 0..600u32), 0..8),
     ) {

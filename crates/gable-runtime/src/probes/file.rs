@@ -164,11 +164,8 @@ impl ThreadFile {
     }
 
     fn spill(&mut self, events: &[Event]) -> io::Result<()> {
-        let (mut packing, mut size) = (self.packing, 0);
-        for event in events.iter().filter(|event| event.word != 0) {
-            let Some(output) = self.scratch[size..].first_chunk_mut() else { break };
-            size += packing.pack(*event, output);
-        }
+        let mut packing = self.packing;
+        let size = packing.pack_all(events, &mut self.scratch);
         let offset = MAPPED_SIZE + self.header.length as usize;
         File::open(&self.path, false)?.write_at(&self.scratch[..size], offset)?;
         self.packing = packing;

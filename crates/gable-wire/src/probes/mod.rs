@@ -10,6 +10,8 @@
 mod names;
 mod packing;
 mod pairing;
+#[cfg(target_arch = "x86_64")]
+mod runs;
 mod totals;
 
 pub use names::{Name, Names, Table};

@@ -10,12 +10,12 @@ use super::Event;
 pub const MOST_PACKED_BYTES: usize = 17;
 
 /// How many bits each difference has in the forms of four and of eight bytes.
-const FORMS: [[u32; 3]; 2] = [[10, 7, 13], [21, 15, 26]];
+pub(super) const FORMS: [[u32; 3]; 2] = [[10, 7, 13], [21, 15, 26]];
 const WHOLE: u8 = 2;
 
 /// The event before, for packing and for unpacking.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Packing(Event);
+pub struct Packing(pub(super) Event);
 
 /// Small of either sign becomes small.
 #[inline(always)]
