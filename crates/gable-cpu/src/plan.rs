@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use gable_binary::{Binary, Symbolizer};
 use gable_rewrite::iced_x86::{Code, Instruction, InstructionInfoFactory, Register};
 use gable_rewrite::{
-    Applier, Block, BlockId, CodeFile, Ending, Function, Graph, Live, Liveness, Refusal, Relocated,
-    Site, Snippet, link, relocate,
+    Applier, Block, BlockId, CodeFile, Ending, Entries, Function, Graph, Live, Liveness, Refusal,
+    Relocated, Site, Snippet, link, relocate,
 };
 use gable_wire::records::counting::{CHUNK_SLOTS, MAX_SLOTS, MODEL_SLOTS};
 use rayon::prelude::*;
@@ -113,7 +113,7 @@ impl Planner {
             (self.probes.counts_blocks || timed.is_some()).then_some(())?;
             self.copy(&Graph::new(&file, function).ok()?, number, timed)
         });
-        Ok(link(&file, copies.collect(), Vec::new())?.add_on(&file))
+        Ok(link(&file, copies.collect(), Vec::new(), Entries::Jumps)?.add_on(&file))
     }
 
     fn copy(&self, graph: &Graph<'_>, file: u32, timed: Option<u32>) -> Option<Relocated> {

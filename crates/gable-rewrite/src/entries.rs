@@ -14,10 +14,22 @@ const WIDEST_READ: u64 = 64;
 
 /// How a function's entry leads to its copy.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    /// Where a short jump to the long one goes, if that does not fit at the entry.
-    pub short: Option<u64>,
-    pub long: u64,
+pub enum Entry {
+    Jump {
+        /// Where a short jump to the long one goes, if that does not fit at the entry.
+        short: Option<u64>,
+        long: u64,
+    },
+    Trap(u64),
+}
+
+/// What may lead from an original to its copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entries {
+    /// A function with no room for one is left as it is.
+    Jumps,
+    /// Where no jump fits, the runtime may set a breakpoint and catch its signal.
+    JumpsOrTraps,
 }
 
 struct Room<'a> {
@@ -27,7 +39,7 @@ struct Room<'a> {
 }
 
 /// The entry of each copy; `None` where there is no room.
-pub fn place(file: &CodeFile<'_>, copies: &[Relocated]) -> Vec<Option<Entry>> {
+pub fn place(file: &CodeFile<'_>, copies: &[Relocated], ways: Entries) -> Vec<Option<Entry>> {
     let free = file.padding.iter().map(|padding| (padding.start, padding.end)).collect();
     let mut room = Room { file, free };
     let mut entries: Vec<_> = copies.iter().map(|copy| room.long(copy, false)).collect();
@@ -46,6 +58,10 @@ pub fn place(file: &CodeFile<'_>, copies: &[Relocated]) -> Vec<Option<Entry>> {
         }
     }
     retry(&mut entries, &mut |copy| room.hop(copy));
+    if ways == Entries::JumpsOrTraps {
+        let trap = |copy: &Relocated| Entry::Trap(room.start(copy));
+        retry(&mut entries, &mut |copy| room.fits(copy, 1, false).then(|| trap(copy)));
+    }
     entries
 }
 
@@ -91,7 +107,7 @@ impl Room<'_> {
     fn long(&mut self, copy: &Relocated, is_closed: bool) -> Option<Entry> {
         let long = self.fits(copy, LONG, is_closed).then(|| self.start(copy))?;
         self.take(long..long + LONG);
-        Some(Entry { short: None, long })
+        Some(Entry::Jump { short: None, long })
     }
 
     fn hop(&mut self, copy: &Relocated) -> Option<Entry> {
@@ -106,6 +122,6 @@ impl Room<'_> {
         let long = places.find(|&long| is_apart(long) && !self.is_needed(long - 1..long + LONG))?;
         self.take(short..short + SHORT);
         self.take(long..long + LONG);
-        Some(Entry { short: Some(short), long })
+        Some(Entry::Jump { short: Some(short), long })
     }
 }

@@ -44,6 +44,6 @@ pub enum Skip {
     UnwindTable,
     #[error("its exception table is of an unknown form")]
     ExceptionTable,
-    #[error("no jump fits at its start")]
+    #[error("no jump fits at its start; see --traps")]
     NoRoom,
 }

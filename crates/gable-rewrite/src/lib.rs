@@ -31,7 +31,7 @@
 //!     };
 //!     relocate(&graph, insert).ok()
 //! });
-//! let patch = link(&file, copies.collect(), vec![0; 8])?;
+//! let patch = link(&file, copies.collect(), vec![0; 8], Entries::Jumps)?;
 //! let rewritten = patch.rewritten_file(&file)?;
 //! # Ok::<(), Refusal>(())
 //! ```
@@ -49,6 +49,7 @@ mod survey;
 mod unwind;
 
 pub use discovery::{Applier, CodeFile, Function};
+pub use entries::Entries;
 pub use error::{Refusal, Skip};
 pub use graph::{Block, BlockId, Ending, Graph, Live, Liveness, Loops};
 pub use iced_x86;

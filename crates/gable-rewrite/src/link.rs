@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use gable_wire::patch::Edit;
+use gable_wire::Field;
+use gable_wire::patch::{Edit, Trap};
 
 use crate::buffer::{Buffer, Target};
-use crate::entries::{self, Entry, LONG, SHORT};
+use crate::entries::{self, Entries, Entry, LONG, SHORT};
 use crate::image::REACH;
 use crate::relocate::{ALIGNMENT, TRAP};
 use crate::{CodeFile, Refusal, Relocated};
@@ -31,10 +32,13 @@ impl Placed {
 pub struct Patch {
     /// The functions that were relocated in vain: see [`Skip::NoRoom`](crate::Skip::NoRoom).
     pub no_room: Vec<u64>,
+    /// The functions that are entered through a trap.
+    pub trapped: Vec<u64>,
     /// The address of a free page, for program headers.
     pub(crate) base: u64,
     pub(crate) data: Placed,
     pub(crate) code: Placed,
+    /// It begins with the traps.
     pub(crate) tables: Placed,
     /// Straight after the tables, and with no end mark.
     pub(crate) frames: Placed,
@@ -57,14 +61,21 @@ struct Places {
 
 /// Joins copies of the functions of `file`, each at most once. `data` becomes writable memory that
 /// begins on a page; the runtime finds it by [`gable_wire::patch::DATA_SEGMENT`].
-pub fn link(file: &CodeFile<'_>, copies: Vec<Relocated>, data: Vec<u8>) -> Result<Patch, Refusal> {
+pub fn link(
+    file: &CodeFile<'_>,
+    copies: Vec<Relocated>,
+    data: Vec<u8>,
+    ways: Entries,
+) -> Result<Patch, Refusal> {
     let (mut patch, mut kept) = (Patch::default(), Vec::new());
-    for (entry, copy) in entries::place(file, &copies).into_iter().zip(copies) {
+    for (entry, copy) in entries::place(file, &copies, ways).into_iter().zip(copies) {
         match entry {
             Some(entry) => kept.push((entry, copy)),
             None => patch.no_room.push(copy.address),
         }
     }
+    let trapped = kept.iter().filter(|(entry, _)| matches!(entry, Entry::Trap(_)));
+    patch.trapped = trapped.map(|(_, copy)| copy.address).collect();
     // Past the end of the file too, so that the new segments can keep the first one's distance
     // between address and offset.
     let span = &file.image.span;
@@ -82,10 +93,18 @@ pub fn link(file: &CodeFile<'_>, copies: Vec<Relocated>, data: Vec<u8>) -> Resul
         copy.entries.iter().map(|&(old, offset)| (old, places.code + u64::from(offset)))
     });
     let moved: HashMap<u64, u64> = moved.collect();
+    let mut traps = Vec::new();
     for ((entry, copy), places) in kept.iter().zip(places) {
         patch.add(copy, places, &moved)?;
-        patch.add_edits(file, *entry, places.code)?;
+        match *entry {
+            Entry::Jump { short, long } => patch.add_edits(file, short, long, places.code)?,
+            Entry::Trap(address) => {
+                traps.push(Trap { address, copy_before: patch.tables.address - places.code });
+            }
+        }
     }
+    let mut room = &mut patch.tables.bytes[..];
+    traps.iter().for_each(|trap| trap.encode(&mut room));
     Ok(patch)
 }
 
@@ -94,6 +113,10 @@ fn distance(from: u64, to: u64) -> Result<[u8; 4], Refusal> {
 }
 
 impl Patch {
+    pub(crate) fn traps_size(&self) -> u64 {
+        (self.trapped.len() * Trap::default().size()) as u64
+    }
+
     fn lay_out<'c>(&mut self, copies: impl Iterator<Item = &'c Relocated> + Clone) -> Vec<Places> {
         let sizes = |copy: &Relocated| Places {
             code: copy.code.bytes.len().next_multiple_of(ALIGNMENT) as u64,
@@ -106,11 +129,12 @@ impl Patch {
         };
         self.code = area(self.data.end().next_multiple_of(PAGE), |sizes| sizes.code, TRAP);
         self.tables = area(self.code.end().next_multiple_of(PAGE), |sizes| sizes.tables, 0);
+        self.tables.bytes.resize(self.tables.bytes.len() + self.traps_size() as usize, 0);
         let frames = copies.clone().map(|copy| copy.frames.bytes.len()).sum();
         self.frames = Placed { address: self.tables.end(), bytes: vec![0; frames] };
         let first = Places {
             code: self.code.address,
-            tables: self.tables.address,
+            tables: self.tables.address + self.traps_size(),
             frames: self.frames.address,
         };
         let places = copies.map(sizes).scan(first, |next, size| {
@@ -163,11 +187,16 @@ impl Patch {
     }
 
     /// A long jump comes before the short one that leads to it.
-    fn add_edits(&mut self, file: &CodeFile<'_>, entry: Entry, copy: u64) -> Result<(), Refusal> {
-        let long = [&[0xe9][..], &distance(entry.long + LONG, copy)?].concat();
-        let short =
-            entry.short.map(|at| (at, vec![0xeb, entry.long.wrapping_sub(at + SHORT) as u8]));
-        for (address, new) in [(entry.long, long)].into_iter().chain(short) {
+    fn add_edits(
+        &mut self,
+        file: &CodeFile<'_>,
+        short: Option<u64>,
+        long: u64,
+        copy: u64,
+    ) -> Result<(), Refusal> {
+        let jump = [&[0xe9][..], &distance(long + LONG, copy)?].concat();
+        let short = short.map(|at| (at, vec![0xeb, long.wrapping_sub(at + SHORT) as u8]));
+        for (address, new) in [(long, jump)].into_iter().chain(short) {
             let old = file.image.bytes(address..address + new.len() as u64).to_vec();
             self.edits.push(Edit { address, old, new });
         }

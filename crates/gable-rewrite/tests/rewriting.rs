@@ -53,7 +53,7 @@ fn spoiled(binary: &Binary) -> Result<(Vec<u8>, f64), Refusal> {
     });
     let copies: Vec<_> = copies.collect();
     let moved = copies.len();
-    let patch = link(&file, copies, vec![0; 8])?;
+    let patch = link(&file, copies, vec![0; 8], gable_rewrite::Entries::JumpsOrTraps)?;
     assert!(!patch.add_on(&file).is_empty());
     let share = (moved - patch.no_room.len()) as f64 / file.functions().len() as f64;
     Ok((patch.rewritten_file(&file)?, share))

@@ -14,6 +14,11 @@ pub const SOCKET_SETTING: &str = "patch-socket";
 pub const DATA_SEGMENT: u32 = 0x6762_6c01;
 /// The type of the program header that gives an add-on's [`Edits`].
 pub const EDITS_SEGMENT: u32 = 0x6762_6c02;
+/// The type of the program header that gives a patch's [`Trap`]s. The runtime sets them, so a
+/// rewritten file that runs by itself has none.
+pub const TRAPS_SEGMENT: u32 = 0x6762_6c03;
+/// The setting, with any value, under which the runtime expects traps from the program's start.
+pub const TRAPS_SETTING: &str = "patch-traps";
 
 record! {
     /// A jump that replaces some of the original's code.
@@ -24,6 +29,14 @@ record! {
         old: Vec<u8>,
         /// A short jump within the original, or a long one to where the add-on asks to be.
         new: Vec<u8>,
+    }
+
+    /// An entry with no room for a jump.
+    Trap = 0xff02 {
+        /// Where, as the file numbers its addresses.
+        address: u64,
+        /// How far the function's copy is before the first trap in the segment.
+        copy_before: u64,
     }
 
     /// What ties an add-on to its original.

@@ -8,7 +8,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use gable_binary::Binary;
-use gable_rewrite::{Applier, CodeFile, Function, Graph, Loops, Patch, Refusal, Skip, link};
+use gable_rewrite::{
+    Applier, CodeFile, Entries, Function, Graph, Loops, Patch, Refusal, Skip, link,
+};
 use gable_wire::Field;
 use gable_wire::probes::{Name, Table};
 use rayon::prelude::*;
@@ -24,6 +26,8 @@ pub struct Settings {
     pub rules: Rules,
     /// Whether their outermost loops get probes too.
     pub loops: bool,
+    /// Whether a function with no room for a jump may get a trap.
+    pub entries: Entries,
     /// What their names say.
     pub labels: Labels,
     /// `KEY=VALUE`: defaults to keep in a rewritten file.
@@ -100,7 +104,7 @@ impl<'a> Plan<'a> {
                 Err(skip) => candidates[index].decision = Decision::Unsafe(skip),
             }
         }
-        let patch = link(&file, copies, table(names, settings).to_data())?;
+        let patch = link(&file, copies, table(names, settings).to_data(), settings.entries)?;
         for candidate in
             candidates.iter_mut().filter(|at| patch.no_room.binary_search(&at.address).is_ok())
         {
@@ -112,6 +116,11 @@ impl<'a> Plan<'a> {
     /// The functions that have probes.
     pub fn instrumented(&self) -> impl Iterator<Item = &Candidate> {
         self.candidates.iter().filter(|candidate| candidate.decision.is_taken())
+    }
+
+    /// How many of those are entered through a trap.
+    pub fn trapped(&self) -> usize {
+        self.patch.trapped.len()
     }
 
     /// The file with its probes.

@@ -3,7 +3,7 @@
 mod sections;
 
 use gable_wire::Field;
-use gable_wire::patch::{DATA_SEGMENT, EDITS_SEGMENT, Edits};
+use gable_wire::patch::{DATA_SEGMENT, EDITS_SEGMENT, Edits, TRAPS_SEGMENT};
 use object::elf::{self, FileHeader64, ProgramHeader64, ProgramType};
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, U32, U64, pod};
@@ -183,13 +183,18 @@ impl Patch {
             );
         }
         let writable = elf::PF_R | elf::PF_W;
-        vec![
+        let mut segments = vec![
             output.segment(elf::PT_LOAD, elf::PF_R, self.base, self.base + PAGE),
             output.segment(elf::PT_LOAD, writable, self.data.address, self.data.end()),
             output.segment(elf::PT_LOAD, elf::PF_R | elf::PF_X, self.code.address, self.code.end()),
             output.segment(elf::PT_LOAD, elf::PF_R, self.tables.address, search.end()),
             output.segment(elf::PT_GNU_EH_FRAME, elf::PF_R, search.address, search.end()),
             output.segment(ProgramType(DATA_SEGMENT), writable, self.data.address, self.data.end()),
-        ]
+        ];
+        if !self.trapped.is_empty() {
+            let (start, end) = (self.tables.address, self.tables.address + self.traps_size());
+            segments.push(output.segment(ProgramType(TRAPS_SEGMENT), elf::PF_R, start, end));
+        }
+        segments
     }
 }

@@ -55,12 +55,8 @@ impl AddOn {
             .filter(|at| at.is_loaded.load(Acquire))
     }
 
-    /// One thread at a time may call it. `prepare` is given the data before any code can use it.
-    pub fn apply(
-        path: &Path,
-        original: &Object,
-        prepare: fn(Range<usize>),
-    ) -> io::Result<&'static Self> {
+    /// One thread at a time may call it.
+    pub fn apply(path: &Path, original: &Object) -> io::Result<&'static Self> {
         let (mut file, mut bytes) = (File::open(path)?, Vec::new());
         file.read_to_end(&mut bytes)?;
         let damaged = || io::Error::other(format!("{} is damaged; remove it", path.display()));
@@ -100,7 +96,8 @@ impl AddOn {
             earlier: latest(),
         }));
         LATEST.store(add_on, Release);
-        add_on.segment(DATA_SEGMENT).into_iter().for_each(prepare);
+        // Before any of its code can run.
+        add_on.segment(DATA_SEGMENT).map(crate::probes::arm);
 
         let jumps = edits.into_iter().map(|Edit { address, mut new, .. }| {
             if let [0xe9, distance @ ..] = &mut new[..] {
@@ -117,7 +114,7 @@ impl AddOn {
         self.segment(PT_GNU_EH_FRAME).unwrap_or_default().start
     }
 
-    fn segment(&self, kind: u32) -> Option<Range<usize>> {
+    pub fn segment(&self, kind: u32) -> Option<Range<usize>> {
         Some(self.segments.iter().find(|segment| segment.kind == kind)?.addresses(self.bias))
     }
 

@@ -4,6 +4,8 @@ mod add_on;
 mod debuggers;
 mod lookup;
 mod memory;
+mod trap_signal;
+mod traps;
 
 use std::ffi::{CString, OsStr};
 use std::io::{self, Read, Write};
@@ -13,7 +15,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use gable_wire::patch::{DATA_SEGMENT, SOCKET_SETTING};
+use gable_wire::patch::{DATA_SEGMENT, SOCKET_SETTING, TRAPS_SEGMENT, TRAPS_SETTING};
 use gable_wire::records::timeline::TRACE_SETTING;
 use gable_wire::without_cancellation;
 
@@ -21,6 +23,8 @@ use crate::host::guard;
 use crate::loader::{self, Object};
 use crate::recorder::{notice, recording};
 use add_on::AddOn;
+pub use trap_signal::prepare;
+use traps::Traps;
 
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
@@ -38,6 +42,7 @@ struct Known {
     bias: usize,
     path: CString,
     add_on: Option<&'static AddOn>,
+    traps: Option<&'static Traps>,
 }
 
 static KNOWN: Mutex<Vec<Known>> = Mutex::new(Vec::new());
@@ -49,6 +54,9 @@ pub fn start() {
         return;
     }
     lookup::prepare();
+    if recording().is_some_and(|recording| recording.setting(TRAPS_SETTING).is_some()) {
+        trap_signal::take();
+    }
     catch_up();
     loader::note_startup();
     // In any trace, the program may open a library that was rewritten.
@@ -91,37 +99,40 @@ extern "C" fn catch_up() {
             |known: &Known, object: &Object| known.bias == object.bias && known.path == object.path;
         for gone in known.extract_if(.., |known| !objects.iter().any(|object| is(known, object))) {
             gone.add_on.into_iter().for_each(AddOn::unload);
+            gone.traps.into_iter().for_each(Traps::forget);
         }
         for object in &objects {
             if !known.iter().any(|known| is(known, object)) {
-                let add_on = without_cancellation(|| take_on(object));
-                known.push(Known { bias: object.bias, path: object.path.clone(), add_on });
+                known.push(without_cancellation(|| take_on(object)));
             }
         }
     });
 }
 
-fn take_on(object: &Object) -> Option<&'static AddOn> {
-    if let Some(data) = object.segment(DATA_SEGMENT) {
-        prepare_data(data);
-        return None;
-    }
+fn take_on(object: &Object) -> Known {
+    let (add_on, traps) = match object.segment(DATA_SEGMENT) {
+        Some(data) => (None, crate::probes::arm(data).then(|| object.segment(TRAPS_SEGMENT))),
+        None => {
+            let add_on = patch(object);
+            (add_on, add_on.map(|add_on| add_on.segment(TRAPS_SEGMENT)))
+        }
+    };
+    let traps = traps.flatten().and_then(|table| Traps::set(object, table));
+    Known { bias: object.bias, path: object.path.clone(), add_on, traps }
+}
+
+fn patch(object: &Object) -> Option<&'static AddOn> {
     let socket = socket().filter(|_| !object.is_part_of_recording())?;
     let path = match object.path.as_bytes() {
         [] => Path::new("/proc/self/exe"),
         path => Path::new(OsStr::from_bytes(path)),
     };
     let path = path.canonicalize().ok()?;
-    let apply = |add_on: PathBuf| AddOn::apply(&add_on, object, prepare_data);
+    let apply = |add_on: PathBuf| AddOn::apply(&add_on, object);
     let applied = ask(socket, &path).and_then(|add_on| add_on.map(apply).transpose());
     applied
         .inspect_err(|error| notice(&format!("{} is not instrumented: {error}", path.display())))
         .ok()?
-}
-
-/// Sees the writable data of each patch. In an add-on, none of its code has run yet.
-fn prepare_data(data: std::ops::Range<usize>) {
-    crate::probes::arm(data);
 }
 
 fn ask(socket: &str, path: &Path) -> io::Result<Option<PathBuf>> {

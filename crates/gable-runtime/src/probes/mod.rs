@@ -36,15 +36,18 @@ static PROBES: AtomicU32 = AtomicU32::new(0);
 /// The files of threads that have ended, so that files do not pile up as threads come and go.
 static SPARE: [AtomicPtr<ThreadFile>; 256] = [const { AtomicPtr::new(null_mut()) }; _];
 
-/// Makes a patch record, if `data` is that of a patch of probes.
-pub fn arm(data: Range<usize>) {
+/// Makes a patch record, if `data` is that of a patch of probes, and gives whether it does.
+pub fn arm(data: Range<usize>) -> bool {
     // SAFETY: the segment is mapped, and only this function writes to it.
     let contents = unsafe { std::slice::from_raw_parts(data.start as *const u8, data.len()) };
     let recording = recording().filter(|recording| recording.setting(OFF_SETTING).is_none());
-    let Some((recording, table)) = recording.zip(Table::bytes_in(contents)) else { return };
+    let Some((recording, table)) = recording.zip(Table::bytes_in(contents)) else { return false };
     let first = match Names::register(recording.directory(), table) {
         Ok(first) => first,
-        Err(error) => return notice(&format!("a file's functions are not recorded: {error}")),
+        Err(error) => {
+            notice(&format!("a file's functions are not recorded: {error}"));
+            return false;
+        }
     };
     // The stream says which process this is.
     with_stream(|_| ());
@@ -62,6 +65,7 @@ pub fn arm(data: Range<usize>) {
         AtomicUsize::from_ptr((data.start + probes::HANDLER) as *mut usize)
             .store(handler::address(), Release);
     }
+    true
 }
 
 /// Runs `work` on the thread's file, which may be null, with no signal or probe in its way. It

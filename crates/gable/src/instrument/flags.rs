@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use gable_collect::instrument::{Labels, Patterns, Rules, Settings, Size, Spelling};
+use gable_rewrite::Entries;
 use regex::Regex;
 
 use super::listing::Listings;
@@ -119,9 +120,13 @@ pub struct Choice {
     #[arg(long)]
     pub exe_only: bool,
 
-    /// Has no effect: a function with no room for a jump is left out, and -v counts those
-    #[arg(long, alias = "loop-traps")]
-    traps: bool,
+    /// Enter functions that have no room for a jump through a breakpoint, at the cost of a signal
+    #[arg(long)]
+    pub traps: bool,
+
+    /// Always so: a loop's probes are in the function's copy, which has room for all
+    #[arg(long)]
+    loop_traps: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -155,6 +160,7 @@ impl Flags {
         Ok(Settings {
             rules: self.choice.rules(spelling)?,
             loops: self.instrument_loops,
+            entries: if self.choice.traps { Entries::JumpsOrTraps } else { Entries::Jumps },
             labels: Labels {
                 spelling,
                 file,

@@ -9,15 +9,16 @@ use gable_binary::Binary;
 use gable_collect::launch::Program;
 use gable_collect::patching::Service;
 use gable_rewrite::{Applier, Refusal};
+use gable_wire::patch::TRAPS_SETTING;
 
 use super::flags::Flags;
 use super::{Planner, open};
 
-/// `record` runs the program, with one more setting for its recording.
+/// `record` runs the program, with more settings for its recording.
 pub fn run(
     flags: &Flags,
     planner: Planner,
-    record: impl FnOnce(&Program, (&'static str, String)) -> anyhow::Result<ExitCode>,
+    record: impl FnOnce(&Program, Vec<(&'static str, String)>) -> anyhow::Result<ExitCode>,
 ) -> anyhow::Result<ExitCode> {
     let variables = flags.env.iter().filter_map(|entry| entry.split_once('='));
     let variables = variables.map(|(key, value)| (key.to_owned(), value.to_owned()));
@@ -50,7 +51,8 @@ pub fn run(
     });
     let service = service
         .context("cannot open a socket in the temporary directory; set TMPDIR to a short path")?;
-    let status = record(&program, service.setting())?;
+    let traps = flags.choice.traps.then(|| (TRAPS_SETTING, "1".to_owned()));
+    let status = record(&program, [service.setting()].into_iter().chain(traps).collect())?;
     failures.try_recv().map_or(Ok(status), Err)
 }
 

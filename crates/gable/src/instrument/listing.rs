@@ -128,6 +128,9 @@ pub fn summary(file: &Path, plan: &Plan<'_>, verbosity: i32) -> String {
     let (taken, all) =
         (plan.instrumented().count(), counted(plan.candidates.len(), "function", "functions"));
     let mut lines = vec![format!("{}: instrumented {taken} of {all}{loops}", file.display())];
+    if plan.trapped() > 0 {
+        lines.push(format!("{:>7} entered through a trap", plan.trapped()));
+    }
     let mut reasons = BTreeMap::<Decision, Vec<&str>>::new();
     for candidate in plan.candidates.iter().filter(|candidate| !candidate.decision.is_taken()) {
         reasons.entry(candidate.decision).or_default().push(&candidate.name);

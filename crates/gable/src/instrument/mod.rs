@@ -188,7 +188,7 @@ pub fn run(Flags { shared, recording }: Flags) -> anyhow::Result<ExitCode> {
     words.extend(recording.output_format.into_iter().flat_map(|format| ["-f".into(), format]));
     words.push("--".into());
     let flags = trace::Flags::from_words(words.into_iter().chain(shared.command.iter().cloned()))?;
-    launch::run(&shared, planner, |program, setting| trace::run_patched(&flags, program, setting))
+    launch::run(&shared, planner, |program, more| trace::run_patched(&flags, program, more))
 }
 
 /// Runs `rocprof-sys-instrument`, given its whole command line.
@@ -212,8 +212,8 @@ pub fn run_old(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     if shared.output.is_some() {
         return rewrite::run(&shared, &planner, "rocprof-sys-run");
     }
-    let run = |program: &Program, setting| {
-        systems::record(program, Vec::new(), Some(setting), shared.overwrite)
+    let run = |program: &Program, patching| {
+        systems::record(program, Vec::new(), patching, shared.overwrite)
     };
     launch::run(&shared, planner, run)
 }

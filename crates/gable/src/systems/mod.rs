@@ -34,14 +34,14 @@ pub fn run(words: Vec<OsString>, tool: Tool) -> anyhow::Result<ExitCode> {
         return companion::run(&words[2..]);
     }
     let given = flags::parse(words, tool)?;
-    record(&Program::find(&given.command)?, given.variables, None, given.overwrite)
+    record(&Program::find(&given.command)?, given.variables, Vec::new(), given.overwrite)
 }
 
 /// Records a program. `patching` is the setting of the service that patches it as it starts.
 pub fn record(
     program: &Program,
     flags: Vec<(String, String)>,
-    patching: Option<(&'static str, String)>,
+    patching: Vec<(&'static str, String)>,
     overwrite: bool,
 ) -> anyhow::Result<ExitCode> {
     let own = program.environment().iter();

@@ -40,10 +40,10 @@ pub fn sample(mut flags: Flags) -> anyhow::Result<ExitCode> {
 pub fn run_patched(
     flags: &Flags,
     program: &Program,
-    setting: (&'static str, String),
+    patching: Vec<(&'static str, String)>,
 ) -> anyhow::Result<ExitCode> {
     let mut settings = flags.settings(Name::Gable, true)?;
-    settings.hooks.more.push(setting);
+    settings.hooks.more.extend(patching);
     record(flags, program, &settings, false)
 }
 

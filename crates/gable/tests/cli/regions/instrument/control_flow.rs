@@ -119,6 +119,26 @@ fn stripped_code_fibers_and_forks_give_the_same_counts() {
 }
 
 #[test]
+fn traps_count_functions_too_small_for_a_jump() {
+    let target = compile("cc", "traps.c", "traps", "-O1 -pthread");
+    let expected = stdout_of(&mut Command::new(&target));
+    assert_eq!(expected, "was default: 1\nis its own: 1\n20 7 5\n");
+    for (flags, counts) in [("-i 0", [None; 2]), ("-i 0 --traps", [Some(105), Some(104)])] {
+        for mode in MODES {
+            let scratch = Scratch::new();
+            let run = said(&mut scratch.instrumented(mode, flags, "--raw", &target), Some(0));
+            assert_eq!(run.out, expected);
+            if let Mode::Rewrite = mode {
+                assert_eq!(stdout_of(&mut Command::new(scratch.path("copy"))), expected);
+            }
+            let report = scratch.report();
+            let calls = calls(&report);
+            assert_eq!(["one_byte", "marked"].map(|name| calls.get(name).copied()), counts);
+        }
+    }
+}
+
+#[test]
 fn rust_panics_pass_through() {
     let scratch = Scratch::new();
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/instrumented/panics.rs");
