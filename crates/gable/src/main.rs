@@ -4,6 +4,7 @@ mod analyze;
 mod compare;
 mod doctor;
 mod instrument;
+mod manual;
 mod output;
 mod profile;
 mod progress;
@@ -15,7 +16,7 @@ mod traces;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Tells what limits each kernel of a GPU or HPC program.
 #[derive(Parser)]
@@ -49,6 +50,10 @@ enum Verb {
     Instrument(Box<instrument::Flags>),
     /// Install gable under the names of the ROCm tools that it replaces
     Shims(shims::Flags),
+    /// Print the script with which a shell completes gable's commands and flags
+    Completions(manual::CompletionFlags),
+    /// Write a man page for each command
+    Man(manual::ManFlags),
 }
 
 fn run() -> anyhow::Result<ExitCode> {
@@ -74,6 +79,8 @@ fn run() -> anyhow::Result<ExitCode> {
         Verb::Sample(flags) => trace::sample(*flags),
         Verb::Instrument(flags) => instrument::run(*flags),
         Verb::Shims(flags) => shims::run(flags),
+        Verb::Completions(flags) => manual::completions(&flags, Cli::command()),
+        Verb::Man(flags) => manual::man(&flags, Cli::command()),
     }
 }
 
