@@ -60,18 +60,25 @@ def compare(
     }
     times: dict[str, list[tuple[float, float, float]]] = {tool: [] for tool in tools}
     calls, sizes, alone = {}, {}, []
+    best: dict[str, float] = {}
     for _ in range(rounds):
         for tool, command in tools.items():
             shutil.rmtree(out, ignore_errors=True)
             (base, base_used), (whole, used) = timed(program), timed(command)
             alone.append(base)
+            best[tool] = min(whole, best.get(tool, whole))
             times[tool].append((whole - base, used - base_used, whole / base))
             if tool not in calls:
                 calls[tool] = recorded_calls(gable, tool, out)
                 sizes[tool] = sum(file.stat().st_size for file in out.rglob("*"))
-    print(f"\n{Path(program[0]).name} alone: {statistics.median(alone):.3f} s\n")
-    print("| Tool | Calls | Added to a call | In CPU time | Ratio | Output |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(
+        f"\n{Path(program[0]).name} alone: {statistics.median(alone):.3f} s, "
+        f"from {min(alone):.3f} to {max(alone):.3f}\n"
+    )
+    print(
+        "| Tool | Calls | Added to a call | In CPU time | Ratio | Of best times | Output |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|")
     results = {}
     for tool, rows in times.items():
         whole, used, ratio = (
@@ -80,7 +87,7 @@ def compare(
         whole, used = (1e9 * seconds / calls[tool] for seconds in (whole, used))
         print(
             f"| {tool} | {calls[tool]:,} | {whole:.0f} ns | {used:.0f} ns "
-            f"| {ratio:.2f}× | {sizes[tool] / 1e6:.1f} MB |"
+            f"| {ratio:.2f}× | {best[tool] / min(alone):.2f}× | {sizes[tool] / 1e6:.1f} MB |"
         )
         results[tool] = whole, ratio
     return results
@@ -90,7 +97,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gable", default="target/release/gable")
     parser.add_argument("--lulesh", help="a serial build of LLNL's LULESH")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory)
