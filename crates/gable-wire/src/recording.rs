@@ -236,9 +236,9 @@ impl Recording {
 pub(crate) fn check_signature(bytes: &mut &[u8], magic: [u8; 8]) -> io::Result<()> {
     match (Field::decode(bytes) == Some(magic), u32::decode(bytes)) {
         (true, Some(VERSION)) => Ok(()),
-        (true, Some(version)) => Err(invalid(&format!(
-            "it is a raw recording of version {version} and this gable reads version {VERSION}; \
-             convert it with the gable that recorded it"
+        (true, Some(version @ VERSION..)) => Err(invalid(&format!(
+            "it is a raw recording of version {version}, and this gable reads up to {VERSION}; \
+             upgrade gable"
         ))),
         _ => Err(invalid("it is not part of a gable recording")),
     }

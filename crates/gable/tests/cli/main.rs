@@ -10,6 +10,7 @@ mod compare;
 mod cpu;
 mod differences;
 mod exports;
+mod installed;
 mod memory_chart;
 mod nvidia;
 mod nvidia_catalogue;
