@@ -3,11 +3,9 @@
 
 use std::ffi::{c_int, c_long};
 
-const SYS_EXIT_GROUP: c_long = if cfg!(target_arch = "x86_64") { 231 } else { 94 };
+use crate::host::syscall;
 
-unsafe extern "C" {
-    fn syscall(number: c_long, ...) -> c_long;
-}
+const SYS_EXIT_GROUP: c_long = if cfg!(target_arch = "x86_64") { 231 } else { 94 };
 
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {

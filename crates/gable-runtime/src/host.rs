@@ -1,10 +1,12 @@
 //! Being a guest in someone else's process.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_long};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 unsafe extern "C" {
+    pub(crate) safe fn atexit(handler: extern "C" fn()) -> c_int;
+    pub(crate) fn syscall(number: c_long, ...) -> c_long;
     safe fn __errno_location() -> *mut c_int;
     safe fn sigfillset(set: &mut SignalSet) -> c_int;
     safe fn pthread_sigmask(how: c_int, set: &SignalSet, old: &mut SignalSet) -> c_int;

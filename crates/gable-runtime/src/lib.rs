@@ -10,6 +10,7 @@ mod counting;
 pub mod cupti;
 mod exit;
 pub mod host;
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "patching uses the rest"))]
 mod loader;
 mod markers;
 #[cfg(target_arch = "x86_64")]
@@ -20,3 +21,5 @@ mod probes;
 pub mod recorder;
 mod regions;
 mod scope;
+#[cfg(target_arch = "x86_64")]
+mod vector_registers;

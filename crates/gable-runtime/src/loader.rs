@@ -116,7 +116,7 @@ impl Object {
     }
 
     /// A function of this library or of those that it needs. The library then stays loaded.
-    fn function(&self, name: &CStr) -> Option<usize> {
+    pub fn function(&self, name: &CStr) -> Option<usize> {
         // SAFETY: the path is a string, and these flags load nothing.
         let handle = unsafe { dlopen(self.path.as_ptr(), RTLD_LAZY_NOLOAD) };
         if handle.is_null() {

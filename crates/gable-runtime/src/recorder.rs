@@ -14,7 +14,7 @@ use gable_wire::{
     ProcessImage, RECORDING_VARIABLE, Recording, StreamWriter, now_ns, without_cancellation,
 };
 
-use crate::host::guard;
+use crate::host::{guard, syscall};
 
 /// The calling thread's stream.
 pub type Stream = StreamWriter<'static>;
@@ -22,7 +22,6 @@ pub type Stream = StreamWriter<'static>;
 const SYS_GETTID: c_long = if cfg!(target_arch = "x86_64") { 186 } else { 178 };
 
 unsafe extern "C" {
-    fn syscall(number: c_long, ...) -> c_long;
     pub(crate) safe fn pthread_atfork(
         prepare: Option<extern "C" fn()>,
         parent: Option<extern "C" fn()>,

@@ -8,10 +8,7 @@ use gable_wire::records::counting::{Call, MAX_TIMED_CALLS};
 use super::AREA;
 use crate::host::guard;
 use crate::recorder::with_stream;
-
-/// The x87, SSE, AVX and AVX-512 registers, and their size when saved.
-const VECTOR_STATE: u32 = 0xe7;
-const VECTOR_STATE_BYTES: usize = 2688;
+use crate::vector_registers;
 
 pub(super) fn routine() -> usize {
     save_and_record as *const () as usize
@@ -27,30 +24,17 @@ unsafe extern "C" fn save_and_record() {
         ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11",
         "push \\r",
         ".endr",
-        "sub rsp, {bytes}",
-        "and rsp, -64",
-        // `xrstor` refuses a header that is not clean.
-        ".irp at, 512, 520, 528, 536, 544, 552, 560, 568",
-        "mov qword ptr [rsp + \\at], 0",
-        ".endr",
-        "mov eax, {state}",
-        "xor edx, edx",
-        "xsave64 [rsp]",
         "cld",
         "mov edi, [rbp + 16]",
-        "call {record}",
-        "mov eax, {state}",
-        "xor edx, edx",
-        "xrstor64 [rsp]",
-        "lea rsp, [rbp - 80]",
+        "lea rsi, [rip + {record}]",
+        "call {call_keeping}",
         ".irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
         "pop \\r",
         ".endr",
         "popfq",
         "pop rbp",
         "ret",
-        bytes = const VECTOR_STATE_BYTES,
-        state = const VECTOR_STATE,
+        call_keeping = sym vector_registers::call_keeping,
         record = sym record,
     );
 }

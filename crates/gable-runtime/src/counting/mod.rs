@@ -6,7 +6,7 @@ mod caches;
 mod calls;
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use gable_wire::records::counting::{Helper, PASS_SETTING, PROBES};
 
-use crate::host::guard;
+use crate::host::{atexit, guard};
 use crate::recorder::{
     pthread_atfork, pthread_key_create, pthread_setspecific, recording, thread_id, with_stream,
 };
@@ -30,10 +30,6 @@ thread_local! {
     static AREA: Cell<Option<&'static Area>> = const { Cell::new(None) };
     /// The leader of the OpenMP team that this thread last worked in; 0 for none.
     static TEAM: Cell<u32> = const { Cell::new(0) };
-}
-
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
 /// Where a kernel begins or ends.
@@ -61,6 +57,7 @@ pub(crate) fn start() {
         pthread_atfork(None, None, Some(begin_forked_child));
         atexit(finish);
         if pass == PROBES {
+            crate::vector_registers::prepare();
             let mut key = 0;
             pthread_key_create(&mut key, end_thread);
             THREAD_KEY.store(key, Relaxed);

@@ -3,7 +3,6 @@
 //! Launches are noted in the same way in every run, so that the launcher can pair them.
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -23,7 +22,7 @@ use super::choice::{Candidate, Chooser};
 use super::counters::{Counted, Counters};
 use super::report;
 use super::rotation::Turn;
-use crate::host::guard;
+use crate::host::{atexit, guard};
 use crate::recorder::{fork_generation, recording, with_stream};
 use crate::scope;
 
@@ -34,10 +33,6 @@ const CONTEXT_ENDS: [&str; 4] =
 /// After these, results are saved, since the process may end without running its exit handlers.
 const WAITS: [&str; 4] =
     ["cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize", "cuMemcpyDtoH"];
-
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
-}
 
 struct Run {
     cupti: &'static Cupti,

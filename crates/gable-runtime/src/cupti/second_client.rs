@@ -4,24 +4,18 @@
 //! preloaded these functions take the place of CUPTI's, so that the user can be told why. They
 //! always pass the call on.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
 use gable_cupti::layout::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
 
 use crate::host::guard;
+use crate::loader::{self, Object};
 use crate::recorder::notice;
 
-const RTLD_NEXT: *mut c_void = -1isize as _;
-const RTLD_LAZY_NOLOAD: c_int = 5;
 const CUPTI_ERROR_NOT_INITIALIZED: u32 = 15;
 
 type Pointer = *mut c_void;
-
-unsafe extern "C" {
-    fn dlopen(path: *const c_char, flags: c_int) -> Pointer;
-    fn dlsym(library: Pointer, name: *const c_char) -> Pointer;
-}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuptiSubscribe(subscriber: Pointer, callback: Pointer, data: Pointer) -> u32 {
@@ -47,7 +41,7 @@ unsafe fn pass_on(name: &CStr, [a, b, c, d]: [Pointer; 4]) -> u32 {
         let Some(function) = cuptis_own(name) else { return CUPTI_ERROR_NOT_INITIALIZED };
         // SAFETY: the caller's promise. A fourth argument travels in a register that is ignored.
         let result = unsafe {
-            std::mem::transmute::<Pointer, extern "C" fn(Pointer, Pointer, Pointer, Pointer) -> u32>(
+            std::mem::transmute::<usize, extern "C" fn(Pointer, Pointer, Pointer, Pointer) -> u32>(
                 function,
             )(a, b, c, d)
         };
@@ -61,25 +55,14 @@ unsafe fn pass_on(name: &CStr, [a, b, c, d]: [Pointer; 4]) -> u32 {
     })
 }
 
-/// Python loads its extensions privately, so the loader's own search may not find their CUPTI.
-fn cuptis_own(name: &CStr) -> Option<Pointer> {
-    // SAFETY: each handle is the loader's, and the name is a C string.
-    let find =
-        |library| Some(unsafe { dlsym(library, name.as_ptr()) }).filter(|found| !found.is_null());
-    find(RTLD_NEXT).or_else(|| {
-        let maps = std::fs::read("/proc/self/maps").ok()?;
-        let lines = maps.split(|&byte| byte == b'\n');
-        let paths =
-            lines.filter_map(|line| Some(&line[line.iter().position(|&byte| byte == b'/')?..]));
-        let is_cupti = |path: &&[u8]| {
-            path.rsplit(|&byte| byte == b'/')
-                .next()
-                .is_some_and(|file| file.starts_with(b"libcupti"))
-        };
-        paths.filter(is_cupti).find_map(|path| {
-            // SAFETY: the path is a C string, and nothing new is loaded.
-            let library = unsafe { dlopen(CString::new(path).ok()?.as_ptr(), RTLD_LAZY_NOLOAD) };
-            if library.is_null() { None } else { find(library) }
-        })
-    })
+/// Python loads its extensions privately, so the loader's own search may not find their CUPTI. Of
+/// two, the caller's is the later, since gable loads one only where there is none.
+fn cuptis_own(name: &CStr) -> Option<usize> {
+    let is_cupti = |library: &&Object| {
+        let file = library.path.to_bytes().rsplit(|&byte| byte == b'/').next();
+        file.is_some_and(|file| file.starts_with(b"libcupti"))
+    };
+    let private =
+        || loader::objects().iter().rev().filter(is_cupti).find_map(|it| it.function(name));
+    loader::next(name).or_else(private)
 }

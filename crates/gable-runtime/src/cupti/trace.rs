@@ -4,7 +4,6 @@
 //! for long, so a process can end from a signal handler or with a hung GPU.
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -23,7 +22,7 @@ use gable_wire::records::timeline::{GraphInstantiated, GraphLaunched, PERIODIC_S
 use gable_wire::{Recording, now_ns};
 
 use super::timeline;
-use crate::host::{guard, with_signals_blocked};
+use crate::host::{atexit, guard, with_signals_blocked};
 use crate::pause::{self, is_collecting};
 use crate::recorder::{notice, thread_id, with_stream};
 
@@ -59,10 +58,6 @@ static TRACER: OnceLock<Tracer> = OnceLock::new();
 
 thread_local! {
     static CLOCK_WAS_READ: Cell<bool> = const { Cell::new(false) };
-}
-
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
 fn tracer() -> Option<&'static Tracer> {

@@ -4,10 +4,10 @@
 //! It claims a place in the buffer with one instruction, so a signal handler that interrupts it,
 //! even one that never returns, leaves the buffer in order.
 
-use std::arch::x86_64::{__cpuid, __cpuid_count, _rdtsc};
+use std::arch::x86_64::_rdtsc;
 use std::arch::{asm, naked_asm};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use gable_wire::Recording;
 use gable_wire::probes::{Event, Kind};
@@ -17,15 +17,10 @@ use super::local::{self, local};
 use super::make_room;
 use super::system::set_signal_mask;
 use crate::pause::{RESUMES, is_collecting};
-
-/// The x87, SSE, AVX and AVX-512 registers, which the C library's `memset` may use.
-const VECTOR_STATE: u32 = 0xe7;
-const LEGACY_STATE_SIZE: usize = 512 + 64;
+use crate::vector_registers;
 
 /// The address of the word that is not 0 while the launcher has suspended recording.
 static SUSPENDED: AtomicUsize = AtomicUsize::new(0);
-static STATE_SIZE: AtomicUsize = AtomicUsize::new(LEGACY_STATE_SIZE);
-static HAS_XSAVE: AtomicU64 = AtomicU64::new(0);
 
 pub fn address() -> usize {
     handler as *const () as usize
@@ -35,12 +30,7 @@ pub fn address() -> usize {
 pub fn prepare(recording: &'static Recording) -> f64 {
     static NEVER: u64 = 0;
     local::prepare();
-    if __cpuid(1).ecx & 1 << 27 != 0 {
-        let parts = (2..8).filter(|part| VECTOR_STATE >> part & 1 == 1);
-        let ends = parts.map(|part| __cpuid_count(0xd, part)).map(|at| (at.eax + at.ebx) as usize);
-        STATE_SIZE.fetch_max(ends.max().unwrap_or(0), Relaxed);
-        HAS_XSAVE.store(1, Relaxed);
-    }
+    vector_registers::prepare();
     // This gives `RESUMES` its first value.
     is_collecting();
     SUSPENDED.store(&raw const NEVER as usize, Relaxed);
@@ -133,25 +123,12 @@ unsafe extern "C" fn make_room_keeping_registers() {
         "push rbp; .cfi_adjust_cfa_offset 8; .cfi_offset rbp, -16",
         "mov rbp, rsp; .cfi_def_cfa_register rbp",
         "push rsi; push r9; push r10; push r11; pushfq; cld",
-        "sub rsp, [rip + {size}]; and rsp, -64",
-        "cmp qword ptr [rip + {has_xsave}], 0; je 2f",
-        // `xrstor` demands zeros in the header, which `xsave` does not write.
-        "lea rdi, [rsp + 512]; mov ecx, 8; xor eax, eax; rep stosq",
-        "mov eax, {state}; xor edx, edx; xsave64 [rsp]",
-        "call {make_room}; mov ecx, eax",
-        "mov eax, {state}; xor edx, edx; xrstor64 [rsp]",
-        "mov eax, ecx; jmp 3f",
-        "2:",
-        "fxsave64 [rsp]; call {make_room}; fxrstor64 [rsp]",
-        "3:",
-        "lea rsp, [rbp - 40]",
+        "lea rsi, [rip + {make_room}]; call {call_keeping}",
         "popfq; pop r11; pop r10; pop r9; pop rsi",
         "pop rbp; .cfi_def_cfa rsp, 8; .cfi_restore rbp",
         "ret",
         ".cfi_endproc",
-        size = sym STATE_SIZE,
-        has_xsave = sym HAS_XSAVE,
-        state = const VECTOR_STATE,
+        call_keeping = sym vector_registers::call_keeping,
         make_room = sym make_room,
     )
 }

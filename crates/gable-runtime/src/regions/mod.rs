@@ -16,7 +16,6 @@ mod resources;
 mod threads;
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,7 +27,7 @@ use gable_wire::records::regions::{
 };
 
 use crate::counting::{self, Edge};
-use crate::host::guard;
+use crate::host::{atexit, guard};
 use crate::loader;
 use crate::pause::is_collecting;
 use crate::recorder::{Stream, recording, with_stream};
@@ -49,10 +48,6 @@ struct Stack {
 thread_local! {
     static STACKS: [Cell<Stack>; Subject::ALL.len()] =
         const { [const { Cell::new(Stack { depth: 0, recorded_depth: 0 }) }; _] };
-}
-
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
 #[inline]
