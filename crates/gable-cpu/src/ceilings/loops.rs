@@ -3,8 +3,11 @@
 
 use std::arch::asm;
 
-use super::{Arithmetic, BLOCK_BYTES, Pattern};
+use super::{Arithmetic, Pattern};
 use crate::machine::Vectors;
+
+/// The loops take this much of an array at a time, at most.
+const BLOCK_BYTES: usize = 512;
 
 /// Runs `body`, in which `\i` counts through twelve registers, `rounds` times. Registers 0 to 15
 /// begin as numbers near 1 of either type, and stay normal.
@@ -212,7 +215,7 @@ macro_rules! patterns {
 
 /// Goes `passes` times over `memory`, which is aligned to a page. Gives the bytes of each array.
 pub fn stream(pattern: Pattern, vectors: Vectors, memory: &mut [u8], passes: u64) -> usize {
-    let count = pattern.arrays();
+    let count = if matches!(pattern, Pattern::Read | Pattern::Update) { 1 } else { 3 };
     let bytes = memory.len() / count / BLOCK_BYTES * BLOCK_BYTES;
     assert!(bytes > 0 && passes > 0 && memory.as_ptr().addr().is_multiple_of(BLOCK_BYTES));
     let start = memory.as_mut_ptr();

@@ -18,8 +18,6 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::Machine;
 
-/// The loops take this much of an array at a time, at most.
-const BLOCK_BYTES: usize = 512;
 /// Every benchmark runs in each round, so that a disturbance spoils only some of its samples.
 const ROUNDS: usize = 5;
 /// About 200 µs of work within a core.
@@ -74,10 +72,6 @@ impl Pattern {
         [Self::Read, Self::ReadThree, Self::Update, Self::Triad]
             .into_iter()
             .chain((level == "HBM").then_some(Self::StreamingTriad))
-    }
-
-    fn arrays(self) -> usize {
-        if matches!(self, Self::Read | Self::Update) { 1 } else { 3 }
     }
 
     /// How many arrays' worth of bytes it reads from a level, and how many it writes there.
