@@ -28,11 +28,20 @@ mod traces;
 mod usage;
 mod verdicts;
 
+use std::path::Path;
 use std::process::{Command, Output};
 
 /// The binary under test.
 fn gable() -> Command {
     Command::new(env!("CARGO_BIN_EXE_gable"))
+}
+
+/// A compiler that allows no warning, given a source file under `tests/`.
+fn compiler(name: &str, source: &str) -> Command {
+    let mut command = Command::new(name);
+    command.args(["-Wall", "-Wextra", "-Werror"]);
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(source));
+    command
 }
 
 /// Runs a command that must succeed, and returns its standard output.

@@ -48,13 +48,11 @@ pub fn nvtx_headers() -> Option<PathBuf> {
 fn build() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     BUILT.get_or_init(|| {
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/nvidia_stand_in");
         let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("nvidia_stand_in");
         std::fs::create_dir_all(&built).unwrap();
         let compile = |compiler: &str, file: &str, flags: &str| {
-            let mut command = Command::new(compiler);
-            command.current_dir(&built).args(["-Wall", "-Wextra", "-Werror"]);
-            stdout_of(command.arg(source.join(file)).args(flags.split(' ')));
+            let mut command = crate::compiler(compiler, &format!("nvidia_stand_in/{file}"));
+            stdout_of(command.current_dir(&built).args(flags.split(' ')));
         };
         let library = "-std=c++17 -shared -fPIC -Wl,-soname,libcuda.so.1 -ldl -o libcuda.so.1";
         compile("c++", "modules.cpp", "-std=c++17 -fPIC -c");

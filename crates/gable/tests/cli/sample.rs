@@ -24,9 +24,9 @@ static PLAIN: LazyLock<PathBuf> = LazyLock::new(|| build("plain", "-O2 -g -fomit
 
 fn build(name: &str, flags: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("sampled-{name}"));
-    let mut compiler = Command::new("c++");
-    compiler.args(["-Wall", "-Wextra", "-Werror", "-pthread", "-fno-optimize-sibling-calls"]);
-    stdout_of(compiler.args(flags.split(' ')).arg(SOURCE).arg("-ldl").arg("-o").arg(&path));
+    let mut compiler = crate::compiler("c++", "sampled/program.cpp");
+    compiler.args(["-pthread", "-fno-optimize-sibling-calls"]);
+    stdout_of(compiler.args(flags.split(' ')).arg("-ldl").arg("-o").arg(&path));
     path
 }
 

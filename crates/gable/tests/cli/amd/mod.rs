@@ -51,16 +51,14 @@ eval "$1"
 
 /// A ROCm installation of stand-ins, with gable under the old tools' names in `old/`.
 static ROCM: LazyLock<PathBuf> = LazyLock::new(|| {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/amd_stand_in");
     let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("amd_stand_in");
     ["bin", "lib"].iter().for_each(|name| fs::create_dir_all(root.join(name)).unwrap());
     for (compiler, file, flags) in [
         ("c++", "rocprofv3.cpp", "-std=c++17 -o bin/rocprofv3"),
         ("cc", "hip.c", "-shared -fPIC -o lib/libamdhip64.so"),
     ] {
-        let mut command = Command::new(compiler);
-        command.current_dir(&root).args(["-Wall", "-Wextra", "-Werror"]);
-        stdout_of(command.arg(source.join(file)).args(flags.split(' ')));
+        let mut command = crate::compiler(compiler, &format!("amd_stand_in/{file}"));
+        stdout_of(command.current_dir(&root).args(flags.split(' ')));
     }
     let _ = symlink("libamdhip64.so", root.join("lib/libhiprtc.so"));
     stdout_of(crate::gable().args(["shims", "--overwrite"]).arg(root.join("old")));

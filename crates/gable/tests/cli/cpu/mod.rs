@@ -19,13 +19,9 @@ static CASES: LazyLock<PathBuf> =
     LazyLock::new(|| compile("gcc", "cpu_programs/cases.c", "cases", "-O1 -fopenmp -lm"));
 
 fn compile(compiler: &str, source: &str, name: &str, flags: &str) -> PathBuf {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(source);
     let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cpu-{name}"));
-    let mut compiler = Command::new(compiler);
-    compiler
-        .arg(source)
-        .args(["-g", "-fPIE", "-pie", "-Wall", "-Wextra", "-Werror", "-o"])
-        .arg(&output);
+    let mut compiler = crate::compiler(compiler, source);
+    compiler.args(["-g", "-fPIE", "-pie", "-o"]).arg(&output);
     stdout_of(compiler.args(flags.split_whitespace()));
     output
 }

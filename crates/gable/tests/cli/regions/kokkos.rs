@@ -15,9 +15,9 @@ pub(super) const PREFIXED: &str =
     "USE_KOKKOSP=ON COUT_OUTPUT=ON SAMPLING_FREQ=50 KOKKOSP_PREFIX=[kokkos]";
 const LAUNCHERS: [&str; 2] = ["rocprof-sys-run", "rocprof-sys-sample"];
 
-fn kokkos() -> Option<&'static Path> {
+pub(super) fn kokkos() -> Option<&'static Path> {
     static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-        let flags = "-std=c++17 -isystem /usr/include/trilinos -ltrilinos_kokkoscore -ldl";
+        let flags = "-g -std=c++17 -isystem /usr/include/trilinos -ltrilinos_kokkoscore -ldl";
         compile("c++", "kokkos.cpp", "kokkos", flags)
     });
     let is_installed = Path::new("/usr/include/trilinos/Kokkos_Core.hpp").exists();

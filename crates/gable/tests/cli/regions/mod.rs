@@ -32,10 +32,8 @@ static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
 static HOST: LazyLock<PathBuf> = LazyLock::new(|| compile("cc", "host.c", "host", "-pthread -ldl"));
 
 fn compile(compiler: &str, source: &str, output: &str, flags: &str) -> PathBuf {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/region_programs").join(source);
-    let mut compiler = Command::new(compiler);
-    compiler.arg(source).args(["-Wall", "-Wextra", "-Werror", "-o", output]);
-    stdout_of(compiler.args(flags.split_whitespace()).current_dir(&*PREFIX));
+    let mut compiler = crate::compiler(compiler, &format!("region_programs/{source}"));
+    stdout_of(compiler.args(["-o", output]).args(flags.split_whitespace()).current_dir(&*PREFIX));
     PREFIX.join(output)
 }
 

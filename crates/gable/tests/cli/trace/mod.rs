@@ -28,9 +28,9 @@ static MARKERS: LazyLock<PathBuf> = LazyLock::new(|| compile("markers.c", "marke
 
 /// Builds one of the programs, or with `-shared` a library, under [`PREFIX`].
 fn compile(source: &str, output: &str, flags: &[&str]) -> PathBuf {
-    let mut compiler = Command::new(if source.ends_with(".c") { "cc" } else { "c++" });
-    compiler.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/trace_programs").join(source));
-    compiler.args(["-Wall", "-Wextra", "-Werror", "-pthread", "-Iinclude", "-Llib", "-o", output]);
+    let name = if source.ends_with(".c") { "cc" } else { "c++" };
+    let mut compiler = crate::compiler(name, &format!("trace_programs/{source}"));
+    compiler.args(["-pthread", "-Iinclude", "-Llib", "-o", output]);
     stdout_of(compiler.args(flags).args(["-lrocprofiler-sdk-roctx", "-ldl"]).current_dir(&*PREFIX));
     PREFIX.join(output)
 }

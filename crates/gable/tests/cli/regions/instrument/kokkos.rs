@@ -1,25 +1,11 @@
 //! A real Kokkos program, with the flags of rocprofiler-systems's own tests.
 
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-use gable_testkit::prerequisite;
-
-use super::super::kokkos::{BASE, OUTPUT, PREFIXED};
-use super::super::{Row, compile, name_in};
+use super::super::kokkos::{BASE, OUTPUT, PREFIXED, kokkos};
+use super::super::{Row, name_in};
 use super::{Scratch, said};
 
 const LABELS: &str = "--label file line return args";
 const LOOPS: &str = "-l --dynamic-callsites --traps --allow-overlapping";
-
-fn kokkos() -> Option<&'static Path> {
-    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-        let flags = "-g -std=c++17 -isystem /usr/include/trilinos -ltrilinos_kokkoscore -ldl";
-        compile("c++", "kokkos.cpp", "kokkos-with-lines", flags)
-    });
-    let is_installed = Path::new("/usr/include/trilinos/Kokkos_Core.hpp").exists();
-    prerequisite("libtrilinos-kokkos-dev", is_installed.then(|| PROGRAM.as_path()))
-}
 
 /// Runs a case in both modes. `launching` are the words after `-e -v 1`.
 fn each_mode(variables: &str, rewriting: &str, launching: &[&str], check: impl Fn(&Scratch, &str)) {
