@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use gable_formats::counter_table::{TIME_COLUMNS, Writer};
 use gable_model::column::CALLS;
 use gable_wire::records::counting::SAMPLE_BYTES;
 
@@ -19,8 +20,6 @@ pub const MODEL_COLUMNS: [&str; 6] = [
     "model__dram_read_bytes",
     "model__dram_write_bytes",
 ];
-const LAUNCH_COLUMNS: [&str; 6] =
-    ["Dispatch_ID", "Kernel_Name", "GPU_ID", "Start_Timestamp", "End_Timestamp", CALLS];
 const THREAD_COLUMNS: [&str; 5] = [
     "cpu__balanced_instructions",
     "cpu__thread_ns",
@@ -86,18 +85,15 @@ pub fn write(output: impl Write, lines: &[Line]) -> io::Result<()> {
             .zip(line.values())
             .for_each(|(is_used, value)| *is_used |= value.is_some());
     }
-    let mut table = csv::Writer::from_writer(output);
     let used =
         columns.into_iter().zip(&is_used).filter_map(|(column, is_used)| is_used.then_some(column));
-    table.write_record(LAUNCH_COLUMNS.into_iter().chain(used))?;
+    let mut table = Writer::new(output, TIME_COLUMNS.into_iter().chain([CALLS]).chain(used))?;
     for (id, line) in lines.iter().enumerate() {
         let (start, end) = line.duration_ns.map(|ns| (line.start_ns, line.start_ns + ns)).unzip();
         let values =
             line.values().zip(&is_used).filter_map(|(value, is_used)| is_used.then_some(value));
-        let numbers = [Some(0), start, end, Some(line.calls)].into_iter().chain(values);
-        let numbers =
-            numbers.map(|number| number.map(|number| number.to_string()).unwrap_or_default());
-        table.write_record([id.to_string(), line.kernel.clone()].into_iter().chain(numbers))?;
+        let numbers = [start, end, Some(line.calls)].into_iter().chain(values);
+        table.row((id, &line.kernel, 0), numbers, &[])?;
     }
-    table.flush()
+    table.finish().map(drop)
 }

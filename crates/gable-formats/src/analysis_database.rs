@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
+use rusqlite::Connection;
+use rusqlite::backup::Backup;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, MAIN_DB};
 pub use rusqlite::{Error, ToSql};
+
+use crate::sqlite::create_database;
 
 const SCHEMA_VERSION: &str = "1.4.0";
 
@@ -46,7 +49,8 @@ impl AnalysisDatabase {
     /// Copies it to a file that is empty or absent.
     pub fn save(self, path: &Path) -> Result<(), Error> {
         self.0.execute_batch("COMMIT")?;
-        self.0.backup(MAIN_DB, path, None::<fn(rusqlite::backup::Progress)>)
+        const ALL_PAGES: i32 = -1;
+        Backup::new(&self.0, &mut create_database(path)?)?.step(ALL_PAGES).map(drop)
     }
 
     /// Visits the header of one of the [`VIEWS`], and then each row.

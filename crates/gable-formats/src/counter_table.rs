@@ -2,21 +2,55 @@
 
 use std::io::{self, Write};
 
+use gable_model::spreadsheet::guarded;
+
 /// The file's name in a workload directory.
 pub const FILE_NAME: &str = "pmc_perf.csv";
 
-const LAUNCH_COLUMNS: [&str; 10] = [
-    "Dispatch_ID",
-    "Kernel_Name",
-    "GPU_ID",
-    "Grid_Size",
-    "Workgroup_Size",
-    "LDS_Per_Workgroup",
-    "Scratch_Per_Workitem",
-    "Arch_VGPR",
-    "Start_Timestamp",
-    "End_Timestamp",
-];
+/// The columns with which every table begins.
+pub const IDENTITY_COLUMNS: [&str; 3] = ["Dispatch_ID", "Kernel_Name", "GPU_ID"];
+/// The size of a launch on any GPU.
+pub const SHAPE_COLUMNS: [&str; 5] =
+    ["Grid_Size", "Workgroup_Size", "LDS_Per_Workgroup", "Scratch_Per_Workitem", "Arch_VGPR"];
+/// When a dispatch ran, in nanoseconds.
+pub const TIME_COLUMNS: [&str; 2] = ["Start_Timestamp", "End_Timestamp"];
+
+/// The name of the file that holds one pass, counted from 0.
+pub fn pass_file_name(pass: usize) -> String {
+    format!("pmc_perf_{pass}.csv")
+}
+
+/// Writes a table with any columns.
+pub struct Writer<W: Write>(csv::Writer<W>);
+
+impl<W: Write> Writer<W> {
+    /// Writes the header: [`IDENTITY_COLUMNS`], and then `columns`.
+    pub fn new<'a>(output: W, columns: impl IntoIterator<Item = &'a str>) -> io::Result<Self> {
+        let mut table = csv::Writer::from_writer(output);
+        table.write_record(IDENTITY_COLUMNS.into_iter().chain(columns))?;
+        Ok(Self(table))
+    }
+
+    /// Writes a dispatch's identity, then its whole `numbers` and then its `values`. What is `None`
+    /// or NaN is an empty field.
+    pub fn row(
+        &mut self,
+        (id, kernel, gpu): (usize, &str, u32),
+        numbers: impl IntoIterator<Item = Option<u64>>,
+        values: &[f64],
+    ) -> io::Result<()> {
+        let identity = [id.to_string(), guarded(kernel).into_owned(), gpu.to_string()];
+        let numbers = numbers.into_iter().map(|number| number.map(|number| number.to_string()));
+        let values = values.iter().map(|value| value.is_finite().then(|| value.to_string()));
+        let fields = numbers.chain(values).map(Option::unwrap_or_default);
+        Ok(self.0.write_record(identity.into_iter().chain(fields))?)
+    }
+
+    /// Writes what is buffered, and gives the output back.
+    pub fn finish(self) -> io::Result<W> {
+        self.0.into_inner().map_err(csv::IntoInnerError::into_error)
+    }
+}
 
 /// One dispatch. What is `None` or NaN is written as an empty field.
 #[derive(Clone, Debug)]
@@ -41,34 +75,21 @@ pub struct Row<'a> {
     pub values: Vec<f64>,
 }
 
-/// Writes the rows, and numbers them from 0.
-pub fn write<'a>(
-    output: impl Write,
-    counters: &[&str],
-    rows: impl Iterator<Item = Row<'a>>,
-) -> io::Result<()> {
-    write_numbered(output, counters, rows.enumerate())
-}
-
 /// Writes rows that keep the numbers that they had among all the program's dispatches.
 pub fn write_numbered<'a>(
     output: impl Write,
     counters: &[&str],
     rows: impl Iterator<Item = (usize, Row<'a>)>,
 ) -> io::Result<()> {
-    let mut table = csv::Writer::from_writer(output);
-    table.write_record(LAUNCH_COLUMNS.iter().chain(counters))?;
+    let columns = SHAPE_COLUMNS.into_iter().chain(TIME_COLUMNS).chain(counters.iter().copied());
+    let mut table = Writer::new(output, columns)?;
     for (id, row) in rows {
-        let sizes = [row.gpu.into(), row.grid_size, row.workgroup_size].map(Some);
         let (start, end) = row.span_ns.unzip();
-        let facts =
-            sizes.into_iter().chain([row.lds_bytes, row.scratch_bytes, row.registers, start, end]);
-        let facts = facts.map(|fact| fact.map(|number| number.to_string()));
-        let values = row.values.iter().map(|value| value.is_finite().then(|| value.to_string()));
-        let numbers = facts.chain(values).map(Option::unwrap_or_default);
-        table.write_record([id.to_string(), row.kernel.to_owned()].into_iter().chain(numbers))?;
+        let sizes = [row.grid_size, row.workgroup_size].map(Some);
+        let others = [row.lds_bytes, row.scratch_bytes, row.registers, start, end];
+        table.row((id, row.kernel, row.gpu), sizes.into_iter().chain(others), &row.values)?;
     }
-    table.flush()
+    table.finish().map(drop)
 }
 
 #[cfg(test)]
@@ -89,7 +110,7 @@ mod tests {
             values: vec![4_294_967_296.0, f64::NAN, 0.25],
         };
         let mut text = Vec::new();
-        write(&mut text, &["a", "b", "c"], [row].into_iter()).unwrap();
+        write_numbered(&mut text, &["a", "b", "c"], [(0, row)].into_iter()).unwrap();
         let text = String::from_utf8(text).unwrap();
         let expected = r#"0,"f<""a"", 2>",1,8589934592,64,0,,,,,4294967296,,0.25"#;
         assert_eq!(text.lines().nth(1), Some(expected));

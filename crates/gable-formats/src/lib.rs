@@ -3,7 +3,10 @@
 pub mod analysis_database;
 pub mod ceiling_table;
 pub mod counter_table;
-pub mod delimited;
+mod delimited;
+mod json_walk;
 pub mod manifest;
+mod sqlite;
 pub mod trace;
+pub mod whole_file;
 pub mod workload;

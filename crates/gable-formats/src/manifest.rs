@@ -6,6 +6,8 @@ use std::{fs, io};
 use gable_model::{Device, Places, Warning};
 use serde::{Deserialize, Serialize};
 
+use crate::whole_file;
+
 /// The file's name in a workload directory.
 pub const FILE_NAME: &str = "gable.json";
 
@@ -96,7 +98,8 @@ impl Manifest {
     pub fn write(&self, directory: &Path) -> Result<(), ManifestError> {
         let path = directory.join(FILE_NAME);
         let text = serde_json::to_string_pretty(self).map_err(io::Error::from);
-        text.and_then(|text| fs::write(&path, text + "\n")).map_err(|e| ManifestError::Io(path, e))
+        let written = text.and_then(|text| whole_file::write(&path, (text + "\n").as_bytes()));
+        written.map_err(|error| ManifestError::Io(path, error))
     }
 }
 
@@ -122,6 +125,15 @@ mod tests {
         assert_eq!(manifest.device.specs["wave_size"], 32.0);
         manifest.write(directory.path()).unwrap();
         assert_eq!(Manifest::read(directory.path()).unwrap(), Some(manifest));
+    }
+
+    #[test]
+    fn an_earlier_manifest_stays_whole_until_it_is_replaced() {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join(FILE_NAME), TEXT).unwrap();
+        let earlier = fs::File::open(directory.path().join(FILE_NAME)).unwrap();
+        parse(TEXT).unwrap().write(directory.path()).unwrap();
+        assert_eq!(io::read_to_string(earlier).unwrap(), TEXT);
     }
 
     #[test]

@@ -28,11 +28,12 @@ mod write;
 mod tests;
 
 pub use error::TraceError;
-pub(crate) use json::walk;
-pub use names::base_name;
+use names::base_name;
 pub use open::{KernelDurations, Trace};
 pub use rocpd::{Database, Query, QueryError};
 pub use select::{KernelNames, Moment, Window};
 pub use totals::Totals;
 pub use vocabulary::Section;
-pub use write::{AgentNumbering, CsvLayout, Format, WriteOptions, Written, check_free, write};
+pub use write::{
+    AgentNumbering, CsvLayout, Format, WriteOptions, Written, check_free, is_trace_file, write,
+};

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use gable_model::spreadsheet::guarded;
 use gable_model::{demangled, without_signature};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -23,11 +24,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Text that a spreadsheet does not take for a formula.
 pub fn for_spreadsheet(text: &str) -> Cow<'_, str> {
-    let text = printable(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) {
-        format!("'{text}").into()
-    } else {
-        text
+    match printable(text) {
+        Cow::Borrowed(text) => guarded(text),
+        Cow::Owned(text) => guarded(&text).into_owned().into(),
     }
 }
 

@@ -86,11 +86,14 @@ pub fn hip_ordinal(ordinal: u32) -> Option<u32> {
         list("ROCR_VISIBLE_DEVICES"),
         list("HIP_VISIBLE_DEVICES").or(list("CUDA_VISIBLE_DEVICES")),
     ];
-    lists.into_iter().flatten().try_fold(ordinal, |ordinal, list| {
-        // A list of UUIDs is taken to begin with the GPU in question.
-        let is_it = |entry: &str| entry.trim().parse().ok().is_none_or(|it: u32| it == ordinal);
-        list.split(',').position(is_it).map(|position| position as u32)
-    })
+    lists.into_iter().flatten().try_fold(ordinal, |ordinal, list| place_in(&list, ordinal))
+}
+
+/// A list of UUIDs is taken to begin with the GPU in question. A negative number ends the list.
+fn place_in(list: &str, ordinal: u32) -> Option<u32> {
+    let mut entries = list.split(',').map(str::trim).take_while(|entry| !entry.starts_with('-'));
+    let is_it = |entry: &str| entry.parse().ok().is_none_or(|it: u32| it == ordinal);
+    entries.position(is_it).map(|position| position as u32)
 }
 
 /// Nodes are numbered from 0 without gaps. Those outside a container's reach cannot be read, and
@@ -190,6 +193,12 @@ mod tests {
         let specs = ["cu_per_gpu", "se_per_gpu", "num_xcd", "total_l2_chan", "max_waves_per_cu"];
         assert_eq!(specs.map(|name| found[0].device.specs[name]), [38.0, 4.0, 1.0, 16.0, 32.0]);
         assert_eq!(found[1].device.arch, "gfx90a");
+    }
+
+    #[test]
+    fn a_gpu_has_its_place_among_the_visible_ones() {
+        let places = ["3, 2", "0,1", "-1", "0,-1,2", "GPU-5f2a"].map(|list| place_in(list, 2));
+        assert_eq!(places, [Some(1), None, None, None, Some(0)]);
     }
 
     proptest! {

@@ -1,13 +1,14 @@
 //! The workload of one program, which is on disk after every pass.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use gable_formats::counter_table::pass_file_name;
 use gable_formats::manifest::{Manifest, Pass};
-use gable_model::{Warning, WarningKind, without_signature};
+use gable_formats::whole_file;
+use gable_model::{Warning, WarningKind, short_name};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -251,7 +252,7 @@ impl Profile {
             Vec::from_iter(known.iter().filter_map(|&column| values.get(column).copied()))
         };
         let names = Vec::from_iter(known.iter().map(|&column| columns[column].clone()));
-        let name = tables::pass_name(self.progress.passes);
+        let name = pass_file_name(self.progress.passes);
         let rows = rows.iter().map(|row| (row, own(row)));
         self.written(tables::write_pass(&self.directory, &name, &names, rows))?;
         // Channels are named once.
@@ -265,11 +266,8 @@ impl Profile {
         let manifest = Manifest { passes, warnings, ..self.manifest.clone() };
         self.written(manifest.write(&self.directory).map_err(io::Error::other))?;
         let unfinished = self.directory.join(UNFINISHED);
-        let save_progress = || {
-            let mut file = tables::staged(&unfinished)?;
-            file.write_all(&serde_json::to_vec(&self.progress)?)?;
-            Ok(file.persist(unfinished.join(PROGRESS)).map(drop)?)
-        };
+        let save_progress =
+            || whole_file::write(&unfinished.join(PROGRESS), &serde_json::to_vec(&self.progress)?);
         self.written(if unfinished.exists() { save_progress() } else { Ok(()) })
     }
 
@@ -279,8 +277,7 @@ impl Profile {
         self.written(tables::merge(directory, &self.rows(), passes))?;
         self.save()?;
         let is_spent = |name: &str| {
-            name == UNFINISHED
-                || !keep_passes && (0..passes).any(|it| tables::pass_name(it) == name)
+            name == UNFINISHED || !keep_passes && (0..passes).any(|it| pass_file_name(it) == name)
         };
         if passes == self.progress.plan.len() {
             output_directory::prepare(directory, true, is_spent)?;
@@ -316,7 +313,7 @@ impl Profile {
             };
             let (count, (kind, what)) = (positions.len(), gap.describe());
             let total = chosen + if *gap == Gap::OtherGpu { count } else { 0 };
-            let name = without_signature(kernel).split('<').next().unwrap_or_default();
+            let name = short_name(kernel);
             all.push(Warning::new(
                 kind,
                 format!("{count} of {total} launches (first: {name:?}) {what}"),

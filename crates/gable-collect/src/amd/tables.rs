@@ -1,10 +1,14 @@
 //! The CSV files of a workload, as Omniperf names them. All have the same rows in the same order.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use csv::{ByteRecord, Reader, Writer};
-use gable_formats::counter_table;
+use csv::{Reader, StringRecord};
+use gable_formats::counter_table::{
+    self, IDENTITY_COLUMNS, SHAPE_COLUMNS, TIME_COLUMNS, Writer, pass_file_name,
+};
+use gable_formats::whole_file;
+use gable_model::spreadsheet::guarded;
 use tempfile::NamedTempFile;
 
 use super::hardware::level;
@@ -14,21 +18,10 @@ const TIMESTAMPS: &str = "timestamps.csv";
 const SYSINFO: &str = "sysinfo.csv";
 /// What a level's own file calls its running sum.
 const ACCUMULATOR: &str = "SQ_ACCUM_PREV_HIRES";
-
-const LAUNCH_COLUMNS: [&str; 12] = [
-    "Dispatch_ID",
-    "Kernel_Name",
-    "GPU_ID",
-    "Grid_Size",
-    "Workgroup_Size",
-    "LDS_Per_Workgroup",
-    "Scratch_Per_Workitem",
-    "Arch_VGPR",
-    "Accum_VGPR",
-    "SGPR",
-    "Start_Timestamp",
-    "End_Timestamp",
-];
+/// What a launch has only on AMD's GPUs.
+const REGISTER_COLUMNS: [&str; 2] = ["Accum_VGPR", "SGPR"];
+const FIRST_COUNTER: usize =
+    IDENTITY_COLUMNS.len() + SHAPE_COLUMNS.len() + REGISTER_COLUMNS.len() + TIME_COLUMNS.len();
 
 /// A launch that the workload holds.
 pub(super) struct Row<'a> {
@@ -37,45 +30,40 @@ pub(super) struct Row<'a> {
     pub launch: &'a Launch,
 }
 
-impl Row<'_> {
-    fn record(&self) -> ByteRecord {
-        let Launch { kernel, sizes, resources, span_ns, .. } = self.launch;
+/// A file that gets its name only when it is whole, since gable may be killed at any time.
+struct Table {
+    path: PathBuf,
+    writer: Writer<NamedTempFile>,
+}
+
+impl Table {
+    fn create(path: PathBuf, counters: &[impl AsRef<str>]) -> io::Result<Self> {
+        let launch = SHAPE_COLUMNS.into_iter().chain(REGISTER_COLUMNS).chain(TIME_COLUMNS);
+        let columns = launch.chain(counters.iter().map(AsRef::as_ref));
+        Ok(Self { writer: Writer::new(whole_file::beside(&path)?, columns)?, path })
+    }
+
+    fn add(&mut self, row: &Row<'_>, values: &[f64]) -> io::Result<()> {
+        let Launch { kernel, sizes, resources, span_ns, .. } = row.launch;
         let (grid, workgroup) = sizes.unzip();
-        let numbers = [Some(self.gpu.into()), grid, workgroup].into_iter();
-        let numbers = numbers.chain(resources.map(|number| number.map(u64::from)));
-        let numbers = numbers.chain([Some(span_ns.0), Some(span_ns.1)]);
-        let numbers = numbers.map(|number| number.map(|it| it.to_string()).unwrap_or_default());
-        [self.id.to_string(), kernel.to_string()].into_iter().chain(numbers).collect()
+        let resources = resources.map(|number| number.map(u64::from));
+        let times = [span_ns.0, span_ns.1].map(Some);
+        let numbers = [grid, workgroup].into_iter().chain(resources).chain(times);
+        self.writer.row((row.id, kernel, row.gpu), numbers, values)
+    }
+
+    fn finish(self) -> io::Result<()> {
+        self.writer.finish()?.persist(self.path)?;
+        Ok(())
     }
 }
 
-pub(super) fn pass_name(index: usize) -> String {
-    format!("pmc_perf_{index}.csv")
-}
-
-/// A file that gets its name only when it is whole, since gable may be killed at any time.
-pub(super) fn staged(directory: &Path) -> io::Result<NamedTempFile> {
-    let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-    tempfile::Builder::new().permissions(permissions).tempfile_in(directory)
-}
-
-fn start(directory: &Path, columns: &[impl AsRef<[u8]>]) -> io::Result<Writer<NamedTempFile>> {
-    let mut table = Writer::from_writer(staged(directory)?);
-    let launch = LAUNCH_COLUMNS.iter().map(|name| name.as_bytes());
-    table.write_record(launch.chain(columns.iter().map(AsRef::as_ref)))?;
-    Ok(table)
-}
-
-fn finish(table: Writer<NamedTempFile>, path: &Path) -> io::Result<()> {
-    table.into_inner().map_err(|error| error.into_error())?.persist(path)?;
-    Ok(())
-}
-
 pub(super) fn write_sysinfo(directory: &Path, fields: &[(String, String)]) -> io::Result<()> {
-    let mut table = Writer::from_writer(staged(directory)?);
+    let mut table = csv::Writer::from_writer(Vec::new());
     table.write_record(fields.iter().map(|(name, _)| name))?;
-    table.write_record(fields.iter().map(|(_, value)| value))?;
-    finish(table, &directory.join(SYSINFO))
+    table.write_record(fields.iter().map(|(_, value)| guarded(value).into_owned()))?;
+    table.flush()?;
+    whole_file::write(&directory.join(SYSINFO), table.get_ref())
 }
 
 pub(super) fn write_times(directory: &Path, rows: &[Row<'_>]) -> io::Result<()> {
@@ -89,53 +77,53 @@ pub(super) fn write_pass<'a>(
     columns: &[String],
     rows: impl Iterator<Item = (&'a Row<'a>, Vec<f64>)>,
 ) -> io::Result<()> {
-    let mut table = start(directory, columns)?;
-    for (row, values) in rows {
-        let mut record = row.record();
-        for column in 0..columns.len() {
-            let value = values.get(column).filter(|value| value.is_finite());
-            record.push_field(value.map(f64::to_string).unwrap_or_default().as_bytes());
-        }
-        table.write_byte_record(&record)?;
+    let mut table = Table::create(directory.join(name), columns)?;
+    for (row, mut values) in rows {
+        values.resize(columns.len(), f64::NAN);
+        table.add(row, &values)?;
     }
-    finish(table, &directory.join(name))
+    table.finish()
 }
 
 /// Puts the first `passes` files side by side in `pmc_perf.csv`, a row at a time, and gives each
 /// level of the SQ block its own file too.
 pub(super) fn merge(directory: &Path, rows: &[Row<'_>], passes: usize) -> io::Result<()> {
-    let counters =
-        |record: &ByteRecord| ByteRecord::from_iter(record.iter().skip(LAUNCH_COLUMNS.len()));
-    let open = |index| Reader::from_path(directory.join(pass_name(index)));
+    let open = |pass| Reader::from_path(directory.join(pass_file_name(pass)));
     let mut readers = (0..passes).map(open).collect::<Result<Vec<_>, _>>()?;
     let mut columns = Vec::new();
     for reader in &mut readers {
-        columns.extend(reader.headers()?.iter().skip(LAUNCH_COLUMNS.len()).map(String::from));
+        columns.extend(reader.headers()?.iter().skip(FIRST_COUNTER).map(String::from));
     }
     let mut levels = Vec::new();
     for (position, column) in columns.iter().enumerate() {
         if let Some(level) = level(column).filter(|level| level.starts_with("SQ_")) {
             let path = directory.join(format!("{level}.csv"));
-            levels.push((LAUNCH_COLUMNS.len() + position, path, start(directory, &[ACCUMULATOR])?));
+            levels.push((position, Table::create(path, &[ACCUMULATOR])?));
         }
     }
-    let (mut merged, mut part) = (start(directory, &columns)?, ByteRecord::new());
+    let mut merged = Table::create(directory.join(counter_table::FILE_NAME), &columns)?;
+    let (mut record, mut values) = (StringRecord::new(), Vec::new());
     for row in rows {
-        let mut record = row.record();
-        for (index, reader) in readers.iter_mut().enumerate() {
-            if !reader.read_byte_record(&mut part)? || part.get(0) != record.get(0) {
-                let name = pass_name(index);
-                return Err(io::Error::other(format!("{name} lacks dispatch {}", row.id)));
-            }
-            record.extend(&counters(&part));
+        values.clear();
+        for (pass, reader) in readers.iter_mut().enumerate() {
+            let found = reader.read_record(&mut record)?.then(|| values_of(&record, row.id));
+            values.extend(found.flatten().ok_or_else(|| {
+                let name = pass_file_name(pass);
+                io::Error::other(format!("{name} lacks the counters of dispatch {}", row.id))
+            })?);
         }
-        merged.write_byte_record(&record)?;
-        for (position, _, table) in &mut levels {
-            table.write_record(
-                record.iter().take(LAUNCH_COLUMNS.len()).chain([&record[*position]]),
-            )?;
+        merged.add(row, &values)?;
+        for (position, table) in &mut levels {
+            table.add(row, &[values[*position]])?;
         }
     }
-    levels.into_iter().try_for_each(|(_, path, table)| finish(table, &path))?;
-    finish(merged, &directory.join(counter_table::FILE_NAME))
+    levels.into_iter().try_for_each(|(_, table)| table.finish())?;
+    merged.finish()
+}
+
+/// `None` if the row is damaged, or of another dispatch.
+fn values_of(record: &StringRecord, id: usize) -> Option<Vec<f64>> {
+    let value = |field: &str| if field.is_empty() { Some(f64::NAN) } else { field.parse().ok() };
+    (record.get(0)?.parse() == Ok(id))
+        .then(|| record.iter().skip(FIRST_COUNTER).map(value).collect())?
 }

@@ -2,13 +2,13 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use gable_formats::whole_file;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::{Ceiling, Measured, Step};
 use crate::runtime::user_cache;
@@ -120,10 +120,7 @@ fn read(directory: &Path, key: &Key) -> Option<Vec<Ceiling>> {
 fn store(directory: &Path, key: &Key, ceilings: &[Ceiling]) -> io::Result<()> {
     let entry =
         Entry { key: key.clone(), measured_at: SystemTime::now(), ceilings: ceilings.into() };
-    let mut file = NamedTempFile::new_in(directory)?;
-    file.write_all(&serde_json::to_vec(&entry)?)?;
-    file.persist(key.file(directory, "json"))?;
-    Ok(())
+    whole_file::write(&key.file(directory, "json"), &serde_json::to_vec(&entry)?)
 }
 
 #[cfg(test)]

@@ -3,7 +3,6 @@
 mod cache;
 mod gpu;
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -47,8 +46,9 @@ pub struct Measured {
 impl Measured {
     /// Writes [`FILE_NAME`] into a workload directory, as the row of `device`.
     pub fn write(&self, directory: &Path, device: u32) -> io::Result<()> {
-        let file = File::create(directory.join(FILE_NAME))?;
-        gable_formats::ceiling_table::write(file, device, &self.ceilings)
+        let mut text = Vec::new();
+        gable_formats::ceiling_table::write(&mut text, device, &self.ceilings)?;
+        gable_formats::whole_file::write(&directory.join(FILE_NAME), &text)
     }
 
     /// Why these ceilings are incomplete or in doubt. Only a result without warnings is cached.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gable_model::{Warning, WarningKind};
+use gable_model::{Warning, WarningKind, short_name};
 
 use super::profile::Profile;
 use super::run::Launch;
@@ -91,10 +91,4 @@ pub(super) fn warnings(profile: &Profile) -> Vec<Warning> {
         Warning::new(WarningKind::PassesDisagree, message)
     });
     gaps.chain(surplus).collect()
-}
-
-/// A kernel's name without its arguments.
-fn short_name(name: &str) -> String {
-    let name = name.replace("(anonymous namespace)::", "");
-    name.trim_start_matches("void ").split(['(', '<']).next().unwrap_or_default().into()
 }

@@ -105,7 +105,7 @@ fn describe(driver: &Driver, ordinal: u32) -> Result<Gpu, Error> {
 }
 
 /// How to get the right to read counters here.
-pub fn permission_advice() -> &'static str {
+fn permission_advice() -> &'static str {
     if ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists()) {
         "start the container with `--cap-add SYS_ADMIN`, or on its host put `options nvidia \
          NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d/nvidia-profiling.conf and reboot"

@@ -20,7 +20,7 @@ use std::io;
 use std::path::PathBuf;
 
 pub use libraries::find_cupti;
-pub use machine::{Gpu, Machine, permission_advice};
+pub use machine::{Gpu, Machine};
 pub use plan::plan_for_architecture;
 pub use profiler::{CounterSource, Profiled, Profiler, Step};
 

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use gable_cupti::metrics::Schedule;
 use gable_cupti::{Cupti, Error};
+use gable_formats::whole_file;
 
 use super::packing::{Packer, Packing, PassCount};
 use super::{NvidiaError, find_cupti};
@@ -73,12 +74,13 @@ pub(super) fn cached(cupti: &Cupti, chip: &CStr, counters: &Counters) -> Result<
         return Ok(Plan { passes, matrix_passes, unavailable });
     }
     let plan = for_chip(cupti, chip, counters)?;
-    // A file that is cut short does not parse, and is written again.
-    let _ = path.and_then(|path| {
-        let text = serde_json::to_vec(&(&plan.passes, &plan.matrix_passes, &plan.unavailable));
-        fs::create_dir_all(path.parent()?).ok()?;
-        fs::write(path, text.ok()?).ok()
-    });
+    if let Some(path) = path
+        && let Ok(text) =
+            serde_json::to_vec(&(&plan.passes, &plan.matrix_passes, &plan.unavailable))
+    {
+        // Without it, the next run plans again.
+        let _ = whole_file::write(&path, &text);
+    }
     Ok(plan)
 }
 

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use gable_formats::whole_file;
 use gable_wire::Recording;
 use serde::{Deserialize, Serialize};
 
@@ -103,10 +104,7 @@ impl Unfinished {
     }
 
     pub(super) fn save(&self) -> io::Result<()> {
-        let (path, new) = (self.path(STATE_FILE), self.path("state.new"));
-        fs::create_dir_all(self.workload.join(UNFINISHED))?;
-        fs::write(&new, serde_json::to_vec_pretty(&self.state)?)?;
-        fs::rename(new, path)
+        whole_file::write(&self.path(STATE_FILE), &serde_json::to_vec_pretty(&self.state)?)
     }
 }
 

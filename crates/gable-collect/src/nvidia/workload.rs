@@ -31,7 +31,7 @@ pub(super) fn write(
     place(counter_table::FILE_NAME)?;
     place(manifest::FILE_NAME)?;
     for (number, pass) in profile.passes.chunks(1).enumerate().filter(|_| keep_passes) {
-        let name = format!("pmc_perf_{number}.csv");
+        let name = counter_table::pass_file_name(number);
         write_table(profile, pass, &staging.join(&name))?;
         place(&name)?;
     }

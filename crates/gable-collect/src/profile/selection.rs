@@ -21,8 +21,7 @@ pub enum KernelPattern {
 impl KernelPattern {
     /// Text, without the mark of a kernel descriptor that AMD's older profilers put after a name.
     pub fn text(text: &str) -> Self {
-        let marks = [" [clone .kd]", " (.kd)", ".kd"];
-        Self::Text(marks.iter().find_map(|mark| text.strip_suffix(mark)).unwrap_or(text).into())
+        Self::Text(gable_model::without_descriptor(text).into())
     }
 
     /// Whether it selects the kernel.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gable_formats::trace::{TraceError, WriteOptions, check_free};
+use gable_formats::trace::{TraceError, WriteOptions, check_free, is_trace_file};
 use gable_model::timeline::Identity;
 use gable_wire::job;
 
@@ -14,19 +14,6 @@ use crate::launch::Program;
 use crate::output_directory::{self, OutputError};
 
 const RAW_PREFIX: &str = "gable-raw-";
-const FILE_ENDINGS: [&str; 7] = [
-    "_results.db",
-    "_results.json",
-    "_results.pftrace",
-    "_trace.csv",
-    "_stats.csv",
-    "_agent_info.csv",
-    "_counter_collection.csv",
-];
-
-fn is_output(name: &str) -> bool {
-    FILE_ENDINGS.iter().any(|ending| name.ends_with(ending))
-}
 
 fn raw_prefix(rank: u32) -> String {
     format!("{RAW_PREFIX}rank{rank}-")
@@ -111,7 +98,7 @@ impl Destination {
         let same = prefix.chars().zip(other.chars()).take_while(|(a, b)| a == b);
         let stem: String = same.map(|pair| pair.0).collect();
         output_directory::prepare(&self.home, files.overwrite, |name| {
-            name.starts_with(RAW_PREFIX) || (is_output(name) && name.starts_with(&stem))
+            name.starts_with(RAW_PREFIX) || (is_trace_file(name) && name.starts_with(&stem))
         })
     }
 
@@ -134,7 +121,7 @@ impl Destination {
                 let names =
                     listings.entry(directory.clone()).or_insert_with(|| names_in(&directory));
                 let names = names.range(stem.clone()..).take_while(|name| name.starts_with(&stem));
-                let names = names.filter(|name| is_output(name) == is_file);
+                let names = names.filter(|name| is_trace_file(name) == is_file);
                 found.extend(names.map(|name| (directory.join(name), is_file)));
             }
             if found.is_empty() && earlier != rank {

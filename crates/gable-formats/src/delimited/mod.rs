@@ -2,18 +2,6 @@
 //!
 //! A [`Table`] may be gzipped, start with a byte-order mark or a title, use commas, semicolons,
 //! tabs or bars, and hold blank rows. A row that was cut, even inside quotes, spoils only itself.
-//!
-//! ```no_run
-//! # use gable_formats::delimited::{Error, Table, text};
-//! let table = Table::open("kernel_trace.csv".as_ref(), &["Kernel_Name"])?;
-//! let header = table.header().clone();
-//! let name = header.find(&["Kernel_Name"]).expect("it marks the header");
-//! table.for_each_row(|row| match row.split(&header) {
-//!     Ok(fields) => println!("{}", text(fields[name])),
-//!     Err(damage) => eprintln!("line {} {damage}", row.line),
-//! })?;
-//! # Ok::<(), Error>(())
-//! ```
 
 mod fields;
 mod input;

@@ -9,11 +9,21 @@ pub fn number(field: &[u8], delimiter: u8) -> Option<f64> {
     let field = unquote(field);
     let value = match field {
         _ if delimiter == b',' => fast_float2::parse(field).ok(),
-        [whole @ .., b'.' | b',', _, _, b'0'..=b'9'] if whole.len() <= 3 && whole != b"0" => None,
+        _ if may_group_thousands(field) => None,
         _ if field.contains(&b',') => str::from_utf8(field).ok()?.replace(',', ".").parse().ok(),
         _ => fast_float2::parse(field).ok(),
     };
     value.filter(|value: &f64| value.is_finite())
+}
+
+#[inline]
+fn may_group_thousands(field: &[u8]) -> bool {
+    match field.strip_prefix(b"-").unwrap_or(field) {
+        [whole @ .., b'.' | b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] => {
+            whole.len() <= 3 && whole != b"0"
+        }
+        _ => false,
+    }
 }
 
 /// A whole number, exactly. It may be written like `12.0`.

@@ -88,6 +88,8 @@ fn a_file_that_is_no_table_or_past_a_limit_is_refused() {
 #[test]
 fn a_comma_is_a_decimal_mark_only_where_it_can_be_nothing_else() {
     assert_eq!(number(b"1638,4", b';'), Some(1638.4));
+    assert_eq!([number(b"1,5E3", b';'), number(b"-0,125", b';')], [Some(1500.0), Some(-0.125)]);
+    assert_eq!(number(b"-123,456", b';'), None);
     assert_eq!([number(b"1,234", b';'), number(b"1.234", b';')], [None, None]);
     assert_eq!([number(b"0,234", b';'), number(b"1.234", b',')], [Some(0.234), Some(1.234)]);
     assert_eq!(number(b"\"1,5\"", b','), None);

@@ -3,7 +3,6 @@
 mod decode;
 mod read;
 mod records;
-pub(crate) mod walk;
 mod write;
 
 pub(super) use read::JsonFile;

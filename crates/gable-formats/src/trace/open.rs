@@ -17,8 +17,9 @@ use super::json::JsonFile;
 use super::legacy::LegacySource;
 use super::raw::{self, RawProcess, TOOL_DIRECTORY};
 use super::rework::Reworked;
-use super::rocpd::{RocpdSource, is_cut};
+use super::rocpd::RocpdSource;
 use crate::delimited::Input;
+use crate::sqlite::{self, is_cut};
 
 /// In a directory, only files with these endings are looked at, packed with gzip or not.
 const EXTENSIONS: [&str; 4] = [".csv", ".json", ".db", ".sqlite"];
@@ -191,7 +192,7 @@ impl Finder {
         let mut start = Vec::new();
         let read = Input::open(path).and_then(|input| input.text.take(64).read_to_end(&mut start));
         read.map_err(|cause| TraceError::read(path, cause))?;
-        if start.starts_with(b"SQLite format 3\0") {
+        if start.starts_with(&sqlite::MAGIC) {
             let sources = RocpdSource::open(path).map_err(|cause| TraceError::read(path, cause))?;
             if sources.is_empty() {
                 self.add(path, Form::LegacyDatabase, LegacySource::database(path)?);

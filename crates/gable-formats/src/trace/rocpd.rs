@@ -14,6 +14,6 @@ mod write;
 
 pub(super) use query::json_value;
 pub use query::{Database, Query, QueryError};
-pub(super) use read::{RocpdSource, is_cut, open_database};
+pub(super) use read::RocpdSource;
 pub(super) use schema::{quoted, table_names};
 pub(super) use write::RocpdWriter;

@@ -1,13 +1,13 @@
 //! Output files that appear under their names only when they are whole.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
 use super::TraceError;
+use crate::whole_file;
 
 /// A file being written beside its final place. Dropping it removes it.
 pub(super) struct Staged {
@@ -18,12 +18,8 @@ pub(super) struct Staged {
 
 impl Staged {
     pub fn create(path: PathBuf) -> Result<Self, TraceError> {
-        let directory = path.parent().unwrap_or(Path::new(""));
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".gable-").permissions(Permissions::from_mode(0o666));
-        let created =
-            std::fs::create_dir_all(directory).and_then(|()| builder.tempfile_in(directory));
-        let (file, temporary) = created.map_err(|e| TraceError::write(&path, e))?.into_parts();
+        let created = whole_file::beside(&path).map_err(|cause| TraceError::write(&path, cause))?;
+        let (file, temporary) = created.into_parts();
         Ok(Self { path, temporary, file: BufWriter::with_capacity(1 << 18, file) })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use gable_model::timeline::{AgentId, Ordered, Process, Source};
 use gable_model::{ScanError, Warning, WarningKind};
@@ -42,6 +43,33 @@ pub enum Format {
 const FOLDED_NAME: &str = "stacks.folded";
 const PPROF_NAME: &str = "pprof.pb.gz";
 const FIREFOX_NAME: &str = "firefox.json.gz";
+
+impl Format {
+    /// What may follow `PREFIX_` in the names of its files.
+    fn file_names(self) -> Vec<String> {
+        let name = match self {
+            Self::Csv => return csv::trace_names(),
+            Self::Json => "results.json",
+            Self::Rocpd => "results.db",
+            Self::Perfetto => "results.pftrace",
+            Self::Folded => FOLDED_NAME,
+            Self::Pprof => PPROF_NAME,
+            Self::Firefox => FIREFOX_NAME,
+            Self::Parquet => return Vec::new(),
+        };
+        vec![name.to_owned()]
+    }
+}
+
+/// Whether a file of this name belongs to a trace in one of rocprofv3's formats.
+pub fn is_trace_file(name: &str) -> bool {
+    static ENDINGS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let formats = [Format::Csv, Format::Json, Format::Rocpd, Format::Perfetto];
+        let names = formats.into_iter().flat_map(Format::file_names).chain(csv::statistics_names());
+        names.map(|name| format!("_{name}")).collect()
+    });
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
 
 /// Which tool's CSV files to write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,15 +157,9 @@ fn existing_files(prefix: &Path, options: &WriteOptions) -> Vec<PathBuf> {
     let mut names = if options.statistics { csv::statistics_names() } else { Vec::new() };
     let mut paths = Vec::new();
     for format in &options.formats {
-        match format {
-            Format::Csv => names.extend(csv::trace_names()),
-            Format::Json => names.push("results.json".to_owned()),
-            Format::Rocpd => names.push("results.db".to_owned()),
-            Format::Perfetto => names.push("results.pftrace".to_owned()),
-            Format::Folded => names.push(FOLDED_NAME.to_owned()),
-            Format::Pprof => names.push(PPROF_NAME.to_owned()),
-            Format::Firefox => names.push(FIREFOX_NAME.to_owned()),
-            Format::Parquet => paths.extend(parquet::paths(prefix)),
+        names.extend(format.file_names());
+        if *format == Format::Parquet {
+            paths.extend(parquet::paths(prefix));
         }
     }
     paths.extend(names.iter().map(|name| with_prefix(prefix, name)));
@@ -174,7 +196,7 @@ pub fn write(
         writers.par_iter_mut().try_for_each(|writer| writer.add(&part))?;
         written.totals.merge(&totals);
         written.events += trace.census.events;
-        written.lost_records += trace.process.lost_records;
+        written.lost_records = written.lost_records.saturating_add(trace.process.lost_records);
         if !trace.process.totals.is_empty() {
             let message = "totals of functions are left out, since they have no timeline; keep the \
                            recording for `gable report`";

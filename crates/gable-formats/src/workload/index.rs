@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
+use gable_model::without_descriptor;
 use tempfile::SpooledTempFile;
 
 use super::Error;
@@ -144,9 +145,9 @@ impl Index {
             (name, number)
         };
         // Profilers differ, even within a recording, in how they mark the kernel descriptor.
-        let bare = [" [clone .kd]", " (.kd)", ".kd"].iter().find_map(|end| name.strip_suffix(end));
+        let bare = without_descriptor(name);
         let (kernel, number) = intern(name);
-        let function = bare.map_or(number, |bare| intern(bare).1);
+        let function = if bare.len() == name.len() { number } else { intern(bare).1 };
         drop(kernels);
         let shape = Shape { kernel, function, gpu, sizes };
         locked(&self.shapes).entry(shape).or_insert_with_key(|new| Arc::new(new.clone())).clone()

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use gable_model::spreadsheet::unguarded;
+
 use super::columns::{END, GPU, ID, KERNEL, SIZES, START};
 use super::findings::{Topic, excerpt};
 use super::index::Index;
@@ -86,7 +88,7 @@ impl<'a> LaunchReader<'a> {
     fn parse(&self, fields: &[&[u8]; SLOTS], line: u64) -> Result<Option<Launch>, String> {
         let [kernel, id, gpu, start, end, ..] = *fields;
         let kernel = text(kernel);
-        let kernel = kernel.trim();
+        let kernel = unguarded(&kernel).trim();
         if kernel.is_empty() {
             // Omniperf 1.x leaves rows of bare times where a filter took the dispatch.
             let is_filtered = unquote(id).is_empty() && !unquote(start).is_empty();

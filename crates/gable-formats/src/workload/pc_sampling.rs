@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde::de::MapAccess;
 
 use super::Error;
-use crate::trace::walk::{Walker, Within, each, skip, walk};
+use crate::json_walk::{Walker, Within, each, skip, walk};
 
 const FILE_NAME: &str = "ps_file_results.json";
 const REASON_PREFIX: &str = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_";

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, Row};
+use rusqlite::{Connection, Row};
 
 use super::Error;
 use super::findings::{Topic, excerpt};
@@ -13,6 +13,7 @@ use super::index::{Index, Pass};
 use super::launch::{Launch, Time};
 use super::long::{LongFile, Runs};
 use super::rocprofv3::{Agent, Output};
+use crate::sqlite;
 
 /// Values are set aside after this many rows.
 const CHUNK_ROWS: u64 = 1 << 16;
@@ -31,7 +32,7 @@ pub(super) fn is_database(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "db" || extension == "rocpd")
         && path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && magic == *b"SQLite format 3\0"
+        && magic == sqlite::MAGIC
 }
 
 /// Keeps SQLite's errors apart until the file's name can be added.
@@ -53,8 +54,9 @@ impl From<Error> for Failure {
 }
 
 pub(super) fn read(path: &Path, index: &Index) -> Result<Output, Error> {
+    let database = sqlite::open_database(path);
+    let database = database.map_err(|cause| Error::invalid(path, cause.to_string()))?;
     let read = || {
-        let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         let passes = passes(&database, path, index)?;
         Ok(Output { passes, agents: agents(&database)?, agents_path: path.to_owned() })
     };

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use gable_model::spreadsheet::unguarded;
+
 use super::Error;
 use crate::delimited::{Table, number, same_name, text};
 
@@ -84,7 +86,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<(String, String)>, Error> {
         let value = match (number(&value, header.delimiter), number(&value, b',')) {
             (Some(number), _) if is_numeric => number.to_string(),
             (None, Some(_)) if is_numeric => format!("{} (ambiguous)", text(&value)),
-            _ => text(&value).trim().to_owned(),
+            _ => unguarded(&text(&value)).trim().to_owned(),
         };
         let is_unknown =
             ["NA", "N/A", "None", "nan"].iter().any(|no| no.eq_ignore_ascii_case(&value));

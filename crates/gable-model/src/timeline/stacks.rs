@@ -44,6 +44,11 @@ impl GaugeKind {
     /// Every kind that is of the whole process.
     pub const ALL: [Self; 3] = [Self::ResidentMemory, Self::VirtualMemory, Self::CpuLoad];
 
+    /// Whether its readings make a curve over time. What regions used is only for profiles.
+    pub fn is_curve(self) -> bool {
+        !matches!(self, Self::Used(..))
+    }
+
     /// What to call it.
     pub fn title(self, strings: &Strings) -> &str {
         match self {

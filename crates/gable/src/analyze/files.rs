@@ -1,8 +1,7 @@
 //! Where the results of `analyze` and `compare` go, as the old tools name and lay out their files.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -143,11 +142,7 @@ impl FileFlags {
         write: impl FnOnce(&NamedTempFile) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let staged = || {
-            let directory = path.parent().unwrap_or(Path::new(""));
-            fs::create_dir_all(directory)?;
-            let mut builder = tempfile::Builder::new();
-            builder.prefix(".gable-").permissions(Permissions::from_mode(0o666));
-            let file = builder.tempfile_in(directory)?;
+            let file = gable_formats::whole_file::beside(path)?;
             write(&file)?;
             let named =
                 if self.overwrite { file.persist(path) } else { file.persist_noclobber(path) };

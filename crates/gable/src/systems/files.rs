@@ -10,8 +10,8 @@ use anyhow::{Context, anyhow};
 use gable_collect::trace::Keys;
 use gable_formats::trace::timemory::{Component, Layout, MAX_SEPARATE_CALLS, Profile};
 use gable_formats::trace::{self, Format, WriteOptions};
-use gable_model::timeline::{Activity, EventVisitor, Gauge, GaugeKind, Identity, Process, Source};
-use gable_model::{ScanError, Warning};
+use gable_model::Warning;
+use gable_model::timeline::{Identity, Source};
 use gable_wire::job;
 use serde_json::json;
 
@@ -247,11 +247,9 @@ impl<'a> Files<'a> {
         sources: &[&dyn Source],
         raw: &Path,
     ) -> anyhow::Result<()> {
-        let timelines: Vec<_> = sources.iter().map(|&source| Timeline(source)).collect();
-        let timelines: Vec<_> = timelines.iter().map(|at| at as &dyn Source).collect();
         for (format, name) in self.output.timelines(owner.shared) {
             let options = WriteOptions { formats: vec![format], ..WriteOptions::default() };
-            let write = || trace::write(&timelines, &raw.join("unnamed"), &options);
+            let write = || trace::write(sources, &raw.join("unnamed"), &options);
             let written =
                 progress::shown("Writing the trace", None, write).map_err(|e| anyhow!(e))?;
             let path = self.path(owner, name);
@@ -284,20 +282,4 @@ impl<'a> Files<'a> {
 
 fn make_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
-}
-
-/// A trace without the measurements that are only for profiles.
-struct Timeline<'a>(&'a dyn Source);
-
-impl Source for Timeline<'_> {
-    fn identity(&self) -> &Identity {
-        self.0.identity()
-    }
-
-    fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
-        self.0.scan(&mut |process, event| match event.activity {
-            Activity::Gauge(Gauge { kind: GaugeKind::Used(..), .. }) => Ok(()),
-            _ => visit(process, event),
-        })
-    }
 }

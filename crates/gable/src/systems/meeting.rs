@@ -9,6 +9,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use gable_formats::whole_file;
 use gable_wire::job;
 
 /// One rank's place at the meeting.
@@ -34,10 +35,7 @@ impl Meeting {
     /// Hands in a recording. The last rank to do so gets those of all.
     pub fn hand_in(&self, raw: &Path) -> io::Result<Option<Vec<PathBuf>>> {
         let own = self.directory.join(self.rank.to_string());
-        let unfinished = own.with_extension("new");
-        fs::create_dir_all(&self.directory)?;
-        fs::write(&unfinished, std::path::absolute(raw)?.as_os_str().as_bytes())?;
-        fs::rename(&unfinished, &own)?;
+        whole_file::write(&own, std::path::absolute(raw)?.as_os_str().as_bytes())?;
         let entries = self.directory.read_dir().into_iter().flatten().flatten();
         let ranks = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
         let claimed = self.directory.with_added_extension(self.rank.to_string());

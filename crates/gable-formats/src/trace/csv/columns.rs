@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::line::looks_like_formula;
+use gable_model::spreadsheet::unguarded;
+
 use crate::delimited::{Damage, Fields, Header, Row, integer, text, unquote};
 
 macro_rules! columns {
@@ -136,10 +137,8 @@ impl<'a> Record<'a> {
 
     pub fn text(&self, column: Column) -> Cow<'a, str> {
         match text(self.field(column)) {
-            guarded if guarded.starts_with('\'') && looks_like_formula(&guarded) => {
-                guarded[1..].to_owned().into()
-            }
-            plain => plain,
+            Cow::Borrowed(text) => unguarded(text).into(),
+            Cow::Owned(text) => unguarded(&text).to_owned().into(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! One row of CSV as rocprofv3 writes it: text quoted, numbers bare.
 
+use gable_model::spreadsheet::guarded;
+
 /// A row being put together.
 #[derive(Default)]
 pub(super) struct Line(Vec<u8>);
@@ -7,9 +9,7 @@ pub(super) struct Line(Vec<u8>);
 impl Line {
     pub fn text(&mut self, text: &str) -> &mut Self {
         self.0.push(b'"');
-        if looks_like_formula(text) {
-            self.0.push(b'\'');
-        }
+        let text = guarded(text);
         let mut pieces = text.split('"');
         self.0.extend(pieces.next().unwrap_or_default().as_bytes());
         for piece in pieces {
@@ -51,12 +51,6 @@ impl Line {
         self.0.clear();
         result
     }
-}
-
-/// Whether a spreadsheet would run `text`. Such text is written behind an apostrophe, and so is
-/// text that already has that form, so that a reader can always take one off.
-pub(super) fn looks_like_formula(text: &str) -> bool {
-    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
 }
 
 /// A number as C++ streams print it in scientific notation: `1.50e-03`.

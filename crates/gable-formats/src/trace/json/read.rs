@@ -10,7 +10,7 @@ use serde::de::{IgnoredAny, MapAccess};
 use super::ROOT_KEY;
 use super::decode::Decoder;
 use super::records::{Metadata, Pair};
-use super::walk::{Walker, Within, each, each_while, skip, stop, walk};
+use crate::json_walk::{Walker, Within, each, each_while, skip, stop, walk};
 use crate::trace::error::{LeftOut, cut_short};
 use crate::trace::{Section, TraceError};
 

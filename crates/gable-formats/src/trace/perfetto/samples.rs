@@ -73,7 +73,7 @@ pub(super) fn write(
                 tracks.slices(event, &path, flows)?;
                 tracks.sample(event, &path, sample.stack)?;
             }
-            Activity::Gauge(gauge) => tracks.gauge(event, gauge)?,
+            Activity::Gauge(gauge) if gauge.kind.is_curve() => tracks.gauge(event, gauge)?,
             _ => {}
         }
         Ok(())

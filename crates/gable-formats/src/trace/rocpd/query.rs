@@ -10,9 +10,9 @@ use rusqlite::types::ValueRef;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::read::open_database;
 use super::schema::{self, MARKERS, quoted};
-use super::write::{add_process, create_database};
+use super::write::add_process;
+use crate::sqlite::{create_database, open_database};
 use crate::trace::staged::Staged;
 use crate::trace::{Trace, TraceError};
 

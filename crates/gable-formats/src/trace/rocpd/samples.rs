@@ -67,7 +67,7 @@ pub fn write(
                 let thread = ids.thread(thread)?;
                 samples.push(cells![thread, start_ns, end_ns, key(stack), u32::from(waiting)])?;
             }
-            Activity::Gauge(Gauge { kind, value }) => {
+            Activity::Gauge(Gauge { kind, value }) if kind.is_curve() => {
                 gauges.push(cells![
                     kind.title(&trace.process.strings),
                     start_ns,

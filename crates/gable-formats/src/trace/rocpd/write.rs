@@ -1,7 +1,6 @@
 //! Writes the events of each process into a set of rocpd tables.
 
-use std::ffi::CStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use foldhash::HashMap;
 use gable_model::ScanError;
@@ -9,13 +8,14 @@ use gable_model::timeline::{
     Activity, AgentKind, Allocation, AllocationKind, Call, Direction, Event, GraphLaunch,
     GraphNode, Kernel, MemoryLevel, Ordered, Process, Region, StringId, Transfer,
 };
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 use serde_json::json;
 use uuid::Uuid;
 
 use super::descriptions::Descriptions;
 use super::rows::{Cell, Rows, TableSet, cells};
 use super::{samples, schema};
+use crate::sqlite::create_database;
 use crate::trace::TraceError;
 use crate::trace::staged::Staged;
 use crate::trace::vocabulary::{DIRECTIONS, HOST_MEMORIES, MARKER_OPERATIONS, Spellings, domain};
@@ -33,20 +33,6 @@ pub const LEVELS: Spellings<MemoryLevel> = Spellings(&[
     (MemoryLevel::Virtual, "VIRTUAL"),
     (MemoryLevel::Scratch, "SCRATCH"),
 ]);
-
-/// SQLite's name for using files without locking them. A cluster's file system may have no locks,
-/// and nobody else knows of a file until it is whole.
-pub const WITHOUT_LOCKS: &CStr = c"unix-none";
-
-/// Opens a new database for writing. It has no journal: a failure discards the whole file.
-pub fn create_database(path: &Path) -> rusqlite::Result<Connection> {
-    let database = Connection::open_with_flags_and_vfs(path, OpenFlags::default(), WITHOUT_LOCKS)?;
-    database.execute_batch(
-        "PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-         PRAGMA foreign_keys = OFF; PRAGMA locking_mode = EXCLUSIVE",
-    )?;
-    Ok(database)
-}
 
 pub struct RocpdWriter {
     database: Connection,

@@ -6,6 +6,20 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::counter_table::{TIME_COLUMNS, Writer};
+
+#[test]
+fn a_name_that_a_spreadsheet_would_run_is_guarded_and_read_back() {
+    let names = ["=1+1", "'-step", "'plain'"];
+    let mut table = Writer::new(Vec::new(), TIME_COLUMNS).unwrap();
+    for (id, name) in names.into_iter().enumerate() {
+        table.row((id, name, 0), [Some(1), Some(2)], &[]).unwrap();
+    }
+    let text = String::from_utf8(table.finish().unwrap()).unwrap();
+    assert!(text.contains("\n0,'=1+1,"), "{text}");
+    let dispatches = scan(&[("pmc_perf.csv", &text)]).dispatches;
+    assert!(dispatches.iter().map(|dispatch| &*dispatch.kernel).eq(names));
+}
 use crate::workload::JoinType;
 
 #[test]

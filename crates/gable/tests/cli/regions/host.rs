@@ -48,6 +48,18 @@ fn each_component_finds_what_its_region_used() {
 }
 
 #[test]
+fn what_regions_used_is_no_curve_in_a_recording_that_is_converted() {
+    // The second rank never comes, so the recording is kept.
+    let (scratch, variables) =
+        (Scratch::new(), "COLLAPSE_PROCESSES=ON TIMEMORY_COMPONENTS=cpu_clock");
+    let mut command = scratch.launch("rocprof-sys-run -P", variables, &HOST);
+    said(command.arg("resources").envs([("PMI_RANK", "0"), ("PMI_SIZE", "2")]), Some(0));
+    let query = "SELECT DISTINCT name FROM rocpd_gauge ORDER BY name";
+    let names = said(scratch.gable("query -f csv out").arg(query), Some(0)).out;
+    assert!(names.contains("CPU load") && !names.contains("region"), "{names}");
+}
+
+#[test]
 fn a_static_program_runs_and_gets_a_note() {
     let program = compile("cc", "host.c", "static", "-static -pthread -Wl,--no-fatal-warnings");
     let scratch = Scratch::new();

@@ -109,6 +109,17 @@ fn no_file_is_ever_locked() {
     said(task(&scratch, 0, 2, "").env("LD_PRELOAD", &library), Some(7));
     let report = said(scratch.gable("report out").env("LD_PRELOAD", &library), Some(0));
     assert!(report.out.contains("pthread_barrier_wait"));
+
+    let without_locks =
+        |line: &str, code| said(scratch.gable(line).env("LD_PRELOAD", &library), Some(code));
+    let database = scratch.names_in("out").into_iter().find(|name| name.ends_with(".db")).unwrap();
+    let refusal = without_locks(&format!("analyze out/{database}"), 1).err;
+    assert!(refusal.contains("holds no counters"), "{refusal}");
+    let example = gable_testkit::project_root().join("examples/h100");
+    std::os::unix::fs::symlink(example, scratch.path("h100")).unwrap();
+    without_locks("analyze h100 --output-format db --output-name run", 0);
+    let saved = rusqlite::Connection::open(scratch.path("run.db")).unwrap();
+    assert_eq!(saved.query_row("SELECT count(*) FROM compute_kernel", [], |row| row.get(0)), Ok(3));
 }
 
 /// Five ranks of six, all with one process id, on machines that started a day apart. Each works from

@@ -33,6 +33,7 @@ fn an_earlier_trace_is_replaced_only_when_asked() {
     assert!(scratch.trace_markers("", "ranges 2", 1).contains("--overwrite"));
     assert_eq!(scratch.names_in("out"), before);
 
+    fs::write(scratch.path("out/7_lost_records.csv"), "Process_Id,Lost_Records\n7,3\n").unwrap();
     scratch.trace_markers("--overwrite", "ranges 3", 0);
     assert_eq!(census(&scratch.only_process()), [("range", 3)]);
     assert_eq!(scratch.names_in("out")[1..], ["notes.txt"]);
