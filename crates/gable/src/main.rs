@@ -3,12 +3,14 @@
 mod analyze;
 mod compare;
 mod doctor;
+mod help;
 mod instrument;
 mod manual;
 mod output;
 mod profile;
 mod progress;
 mod shims;
+mod slips;
 mod systems;
 mod trace;
 mod traces;
@@ -21,6 +23,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 /// Tells what limits each kernel of a GPU or HPC program.
 #[derive(Parser)]
 #[command(name = "gable", version, max_term_width = 100)]
+#[command(after_help = help::WHERE_TO_START, mut_subcommands(help::guided))]
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
@@ -67,7 +70,7 @@ fn run() -> anyhow::Result<ExitCode> {
     if words.get(1).is_some_and(|verb| verb == "instrument") {
         instrument::spell_out(&mut words);
     }
-    match Cli::try_parse_from(words)?.verb {
+    match slips::parse::<Cli>(words)?.verb {
         Verb::Analyze(flags) => analyze::run(*flags, shims::Dialect::Gable),
         Verb::Compare(flags) => compare::run(*flags),
         Verb::Report(flags) => traces::report::run(flags),

@@ -1,6 +1,6 @@
 //! Where results and messages go: results to stdout or a new file, everything else to stderr.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
@@ -58,8 +58,12 @@ pub fn warn(warnings: &[Warning]) {
     let _ = anstream::stderr().write_all(warning_text(warnings).as_bytes());
 }
 
-/// Writes a file, which must be new unless `overwrite` is set.
+/// Writes a file and its directories. It must be new unless `overwrite` is set.
 pub fn write_file(path: &Path, contents: &[u8], overwrite: bool) -> anyhow::Result<()> {
+    // Reports are written after long work, which a missing directory must not waste.
+    let directory = path.parent().unwrap_or(path);
+    fs::create_dir_all(directory)
+        .with_context(|| format!("cannot create {}", directory.display()))?;
     let opened = if overwrite { File::create(path) } else { File::create_new(path) };
     match opened.and_then(|mut file| file.write_all(contents)) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(already_exists(path)),

@@ -156,6 +156,11 @@ pub fn during(
     })
 }
 
+/// Fails if perf events are forbidden, so that the timer would sample.
+pub fn try_perf_events() -> io::Result<()> {
+    Events::open(Settings::default().period_ns(), None).map(drop)
+}
+
 /// What cannot be had from this program.
 fn limits_of(program: &Path) -> Option<String> {
     let file = program.metadata().ok()?;

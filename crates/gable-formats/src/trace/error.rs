@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use gable_model::{ScanError, Warning, WarningKind};
 
-pub(super) const WHAT_IS_READ: &str =
-    "gable reads its own recordings, and the CSV, JSON and .db files of rocprofv3 and rocprof";
+pub(super) const WHAT_IS_READ: &str = "gable reads its own recordings, and the CSV, JSON and .db files of rocprofv3 and rocprof, \
+     but not Perfetto's";
 
 /// Why a trace could not be opened or written.
 #[derive(Debug, thiserror::Error)]

@@ -13,6 +13,8 @@ use super::{Trace, base_name};
 pub enum Moment {
     /// A timestamp.
     Time(u64),
+    /// Nanoseconds after the start of the first event.
+    Elapsed(u64),
     /// A share of the way from the first event to the last, from 0 to 1.
     Share(f64),
     /// The start of the first marker with this text or, as an end, the end of the last.
@@ -22,17 +24,32 @@ pub enum Moment {
 impl FromStr for Moment {
     type Err = &'static str;
 
-    /// Reads a timestamp in nanoseconds, or a percentage.
+    /// Reads a timestamp in nanoseconds, a time with its unit, or a percentage.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let moment = match text.trim().strip_suffix('%') {
             Some(percent) => {
                 let percent = percent.trim().parse().ok().filter(|at| (0.0..=100.0).contains(at));
                 percent.map(|percent: f64| Self::Share(percent / 100.0))
             }
-            None => text.trim().parse().ok().map(Self::Time),
+            None => {
+                text.trim().parse().ok().map(Self::Time).or(nanoseconds(text).map(Self::Elapsed))
+            }
         };
-        moment.ok_or("give a timestamp in nanoseconds, or a percentage such as 25%")
+        moment.ok_or(
+            "give a time from the first event such as 1.5s or 20ms, a percentage such as 25%, or a \
+             timestamp in nanoseconds",
+        )
     }
+}
+
+/// Reads a time such as `1.5s` or `20 ms`.
+fn nanoseconds(text: &str) -> Option<u64> {
+    const UNITS: [(&str, f64); 5] =
+        [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9)];
+    let (number, unit_ns) =
+        UNITS.iter().find_map(|(unit, ns)| Some((text.trim().strip_suffix(unit)?, ns)))?;
+    let number: f64 = number.trim().parse().ok()?;
+    (number.is_finite() && number >= 0.0).then(|| (number * unit_ns).round() as u64)
 }
 
 /// A stretch of time.
@@ -122,7 +139,7 @@ impl Trace {
     fn time_of(&self, moment: &Moment, is_end: bool) -> Result<u64, ScanError> {
         let marker = match moment {
             Moment::Time(time_ns) => return Ok(*time_ns),
-            Moment::Share(_) => None,
+            Moment::Elapsed(_) | Moment::Share(_) => None,
             Moment::Marker(text) => Some(text),
         };
         let (mut first_ns, mut last_ns) = (u64::MAX, 0);
@@ -139,6 +156,7 @@ impl Trace {
             Moment::Marker(text) if last_ns < first_ns => {
                 Err(format!("the trace has no marker {text:?}; `gable report` lists them").into())
             }
+            Moment::Elapsed(ns) => Ok(first_ns.min(last_ns).saturating_add(*ns)),
             Moment::Share(share) => {
                 Ok(first_ns.min(last_ns) + (last_ns.saturating_sub(first_ns) as f64 * share) as u64)
             }

@@ -129,6 +129,8 @@ pub struct Written {
     pub files: Vec<PathBuf>,
     /// How many events they hold.
     pub events: u64,
+    /// How many of those events are sampled call stacks, which CSV and JSON leave out.
+    pub samples: u64,
     /// How many records the recorder had dropped.
     pub lost_records: u64,
     /// What the sources warned of.
@@ -197,6 +199,7 @@ pub fn write(
         written.totals.merge(&totals);
         written.events += trace.census.events;
         written.lost_records = written.lost_records.saturating_add(trace.process.lost_records);
+        written.samples += trace.census.samples;
         if !trace.process.totals.is_empty() {
             let message = "totals of functions are left out, since they have no timeline; keep the \
                            recording for `gable report`";

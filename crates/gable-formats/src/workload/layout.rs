@@ -111,7 +111,7 @@ pub(super) fn not_a_workload(directory: &Path, below: &[PathBuf]) -> Error {
     let advice = match below.len() {
         0 if is_described => return Error::EmptyRun(directory.to_owned()),
         0 => "it has no pmc_perf.csv, results_*.csv, *_counter_collection.csv or rocpd database. \
-              Give the directory that `profile` wrote"
+              Give the directory that `profile` wrote; a trace is for `gable report`"
             .to_owned(),
         1 => format!("did you mean {}?", listed[0]),
         count => format!("give one of the {count} below it, such as {}", listed.join(", ")),

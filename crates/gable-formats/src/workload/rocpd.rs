@@ -60,7 +60,8 @@ pub(super) fn read(path: &Path, index: &Index) -> Result<Output, Error> {
         let passes = passes(&database, path, index)?;
         Ok(Output { passes, agents: agents(&database)?, agents_path: path.to_owned() })
     };
-    let advice = "record it with rocprofv3 --pmc, or see a trace with `gable report`";
+    let advice =
+        "`gable profile` and rocprofv3 --pmc record those, and `gable report` shows a trace";
     match read() {
         Ok(output) if output.passes.is_empty() => {
             Err(Error::invalid(path, format!("it holds no counters; {advice}")))

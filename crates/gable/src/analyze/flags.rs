@@ -29,7 +29,7 @@ pub struct Flags {
     pub per_kernel: bool,
 
     /// What to write to standard output
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
     pub format: Format,
 
     /// Show what a metric means, its formula and its inputs
@@ -67,7 +67,7 @@ pub struct Flags {
     pub pictures: super::pictures::PictureFlags,
 
     /// Print no warnings
-    #[arg(short, long)]
+    #[arg(short, long, help_heading = None)]
     pub quiet: bool,
 
     #[command(flatten)]
@@ -100,7 +100,13 @@ pub struct DisplayFlags {
     decimal: u8,
 
     /// How many kernels and dispatches to list
-    #[arg(long, alias = "max-kernel-num", default_value_t = 10, value_name = "N")]
+    #[arg(
+        long,
+        visible_alias = "top",
+        alias = "max-kernel-num",
+        default_value_t = 10,
+        value_name = "N"
+    )]
     max_stat_num: usize,
 
     /// The columns of metric tables to keep; 0 is the name
@@ -122,9 +128,13 @@ pub struct DisplayFlags {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Time {
+    #[value(alias = "nsec")]
     Ns,
+    #[value(alias = "usec")]
     Us,
+    #[value(alias = "msec")]
     Ms,
+    #[value(alias = "sec")]
     S,
 }
 

@@ -43,7 +43,7 @@ pub struct Flags {
     per_kernel: bool,
 
     /// What to write to standard output
-    #[arg(long, value_enum, default_value_t, help_heading = None)]
+    #[arg(short, long, value_enum, ignore_case = true, default_value_t, help_heading = None)]
     format: Format,
 
     /// Also write the comparison as one page that works offline

@@ -295,7 +295,11 @@ fn read_trace(
     }
     let read = progress::shown("Reading the trace", None, || trace.kernel_durations());
     let (durations, mut warnings) = read.map_err(|cause| anyhow!(cause))?;
-    ensure!(!durations.is_empty(), "{path} holds no kernels; trace it again with --kernel-trace");
+    ensure!(
+        !durations.is_empty(),
+        "{path} holds no GPU kernels; trace it again with --kernel-trace or, for work on the CPU, \
+         record it with `gable profile`"
+    );
     if tables.are_wanted {
         let message = "a trace has no counters, and so no metric tables";
         warnings.push(Warning::new(WarningKind::MissingData, message));

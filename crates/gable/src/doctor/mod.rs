@@ -6,9 +6,9 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use gable_collect::amd;
 use gable_collect::nvidia::{Machine, find_cupti};
 use gable_collect::runtime::Runtime;
+use gable_collect::{amd, sampling};
 
 /// The flags of `gable doctor`.
 #[derive(clap::Args)]
@@ -29,6 +29,14 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     }
     report("runtime", Runtime::unpack().map(|runtime| runtime.path().display().to_string()))?;
     report("CPU", gable_cpu::Machine::find().map(|machine| machine.device().model))?;
+    let advice = |error| {
+        format!(
+            "{error}; `gable sample` will use a timer, which costs more. `sysctl \
+             kernel.perf_event_paranoid=2` or a container's seccomp profile can allow them"
+        )
+    };
+    let events = sampling::try_perf_events().map(|()| "can sample call stacks");
+    report("perf events", events.map_err(advice))?;
     check_nvidia()?;
     check_amd()?;
     Ok(ExitCode::SUCCESS)

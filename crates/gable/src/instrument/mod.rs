@@ -39,12 +39,12 @@ pub struct Flags {
 #[derive(Args)]
 #[group(conflicts_with = "output")]
 struct Recording {
-    /// Where to write [default: traces/%tag%]
+    /// Where to write [default: traces/PROGRAM]
     #[arg(short = 'd', long, value_name = "DIR")]
     output_directory: Option<PathBuf>,
 
     /// The files to write, as for `gable trace` [default: rocpd]
-    #[arg(short = 'f', long, value_name = "FORMAT", num_args = 1.., conflicts_with_all = ["raw", "totals"])]
+    #[arg(short = 'f', long, visible_alias = "format", value_name = "FORMAT", num_args = 1.., conflicts_with_all = ["raw", "totals"])]
     output_format: Vec<OsString>,
 
     /// Keep the recording as it is, for `gable report` and `gable convert`
@@ -58,6 +58,10 @@ struct Recording {
     /// Also sample call stacks
     #[arg(long)]
     sample: bool,
+
+    /// Print only warnings, and not what was written
+    #[arg(short, long)]
+    quiet: bool,
 }
 
 /// Puts probes into the functions and loops of a program, with the flags and defaults of
@@ -180,6 +184,7 @@ pub fn run(Flags { shared, recording }: Flags) -> anyhow::Result<ExitCode> {
         ("--raw", recording.raw),
         ("--totals", recording.totals),
         ("--sample", recording.sample),
+        ("--quiet", recording.quiet),
         ("--overwrite", shared.overwrite),
     ];
     let mut words: Vec<OsString> =

@@ -25,8 +25,8 @@ pub struct Flags {
     #[arg(short, long, value_parser = plain_name)]
     pub name: Option<String>,
 
-    /// Save the workload in this directory instead. It may hold %rank%, %hostname% and %gpumodel%
-    #[arg(short, long, alias = "output-directory", value_name = "DIR")]
+    /// Save the workload here [default: workloads/NAME]. It may hold %rank%, %hostname% and %gpumodel%
+    #[arg(short, long, visible_alias = "output-directory", value_name = "DIR")]
     pub path: Option<PathBuf>,
 
     /// Replace the workload that the directory holds
@@ -92,7 +92,15 @@ pub struct Flags {
     pub plan: Option<String>,
 
     /// How to print the plan
-    #[arg(long, value_enum, default_value_t, requires = "plan", help_heading = "Listings")]
+    #[arg(
+        short,
+        long,
+        value_enum,
+        ignore_case = true,
+        default_value_t,
+        requires = "plan",
+        help_heading = "Listings"
+    )]
     pub format: Format,
 
     /// List the sets of an architecture, or of this machine's
@@ -288,7 +296,10 @@ impl LaunchFlags {
             }
         }
         for text in &self.dispatches {
-            let invalid = |why| usage_error(format!("invalid --dispatch {text:?}: {why}"));
+            // `gable trace` and recent releases of rocprof-compute take a directory for -d.
+            let is_name = text.contains(char::is_alphabetic);
+            let advice = if is_name { "; a directory goes after -p" } else { "" };
+            let invalid = |why| usage_error(format!("invalid --dispatch {text:?}: {why}{advice}"));
             if dialect == Dialect::RocprofCompute {
                 selection.iterations.push(iteration_range(text).map_err(invalid)?);
             } else {

@@ -27,7 +27,7 @@ pub struct Flags {
     #[arg(last = true, required = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
 
-    /// Where to write [default: traces/%tag%; as rocprofv3, the current directory]
+    /// Where to write [default: traces/PROGRAM; as rocprofv3, the current directory]
     #[arg(short = 'd', long, value_name = "DIR")]
     output_directory: Option<PathBuf>,
 
@@ -36,7 +36,8 @@ pub struct Flags {
     output_file: Option<PathBuf>,
 
     /// The files to write
-    #[arg(short = 'f', long, value_name = "FORMAT", num_args = 1.., value_delimiter = ',')]
+    #[arg(short = 'f', long, visible_alias = "format", value_name = "FORMAT")]
+    #[arg(num_args = 1.., value_delimiter = ',')]
     #[arg(default_value = "rocpd", ignore_case = true)]
     output_format: Vec<FileFormat>,
 
@@ -57,6 +58,10 @@ pub struct Flags {
     /// Replace an earlier trace
     #[arg(long)]
     overwrite: bool,
+
+    /// Print only warnings, and not what was written
+    #[arg(short, long)]
+    pub quiet: bool,
 
     /// Record only between the program's calls to resume and to pause
     #[arg(long)]
@@ -142,6 +147,7 @@ struct KernelFlags {
 enum FileFormat {
     Csv,
     Json,
+    #[value(alias = "db")]
     Rocpd,
     #[value(alias = "perfetto")]
     Pftrace,
@@ -164,9 +170,13 @@ enum BackendName {
 pub enum TimeUnit {
     Hour,
     Min,
+    #[value(alias = "s")]
     Sec,
+    #[value(alias = "ms")]
     Msec,
+    #[value(alias = "us")]
     Usec,
+    #[value(alias = "ns")]
     Nsec,
 }
 

@@ -59,6 +59,7 @@ fn record(
     settings: &Settings,
     quiet: bool,
 ) -> anyhow::Result<ExitCode> {
+    let quiet = quiet || flags.quiet;
     if !flags.traces_rank(job::rank().unwrap_or(0)) {
         return Ok(trace::run_untraced(program, settings)?.exit_code());
     }
@@ -125,7 +126,8 @@ fn save(recorded: &Recorded<'_>, flags: &Flags, settings: &Settings) -> anyhow::
 
     if written.events == 0 {
         warn(
-            "the trace is empty: while it was recording, the program did nothing of the sorts that were traced",
+            "the trace is empty: the program did none of what was traced, such as GPU work, markers, \
+             OpenMP or MPI; `gable sample` and `gable instrument` show the functions of any program",
         );
     }
     let (events, processes) = (

@@ -104,7 +104,8 @@ pub struct WriteFlags {
     csv_layout: Layout,
 
     /// How CSV files name agents
-    #[arg(long, alias = "agent-index-value", value_enum, default_value_t = AgentIndex::Relative)]
+    #[arg(short = 'A', long, alias = "agent-index-value", value_name = "INDEX")]
+    #[arg(value_enum, default_value_t = AgentIndex::Relative)]
     agent_index: AgentIndex,
 
     /// Give Perfetto a track for each hardware queue, not for each stream
@@ -130,6 +131,10 @@ pub struct Flags {
     #[arg(short = 'o', long, value_name = "NAME", default_value = "out")]
     output_file: PathBuf,
 
+    /// Print no warnings
+    #[arg(short, long)]
+    quiet: bool,
+
     #[command(flatten)]
     write: WriteFlags,
 
@@ -139,7 +144,7 @@ pub struct Flags {
 
 pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let trace = flags.selection.open(&flags.paths)?;
-    flags.write.convert(&trace, &flags.output_directory.join(flags.output_file))
+    flags.write.convert(&trace, &flags.output_directory.join(flags.output_file), flags.quiet)
 }
 
 /// One call of the writer.
@@ -151,11 +156,11 @@ struct Job<'a> {
 
 impl WriteFlags {
     /// Writes the files and prints their names. If one is in the way, none is written.
-    pub fn convert(&self, trace: &Trace, prefix: &Path) -> anyhow::Result<ExitCode> {
+    pub fn convert(&self, trace: &Trace, prefix: &Path, quiet: bool) -> anyhow::Result<ExitCode> {
         let jobs = self.jobs(trace, prefix);
         jobs.iter().try_for_each(|job| trace::check_free(&job.prefix, &job.options))?;
         let (mut warnings, mut files) = (trace.warnings.clone(), Vec::new());
-        let done = AtomicUsize::new(0);
+        let (done, mut samples) = (AtomicUsize::new(0), 0);
         let fraction = || done.load(Relaxed) as f64 / jobs.len() as f64;
         let fraction = (jobs.len() > 4).then_some(&fraction as &(dyn Fn() -> f64 + Sync));
         let write = |job: &Job<'_>| {
@@ -166,14 +171,21 @@ impl WriteFlags {
         for written in progress::shown("Converting", fraction, write_all) {
             let written = written.map_err(anyhow::Error::from_boxed)?;
             files.extend(written.files);
+            samples += written.samples;
             warnings.extend(written.warnings);
             if written.lost_records > 0 {
                 let message = format!("{} records were lost while recording", written.lost_records);
                 warnings.push(Warning::new(WarningKind::MissingData, message));
             }
         }
+        let has_no_stacks = |format: &_| matches!(format, FormatFlag::Csv | FormatFlag::Json);
+        if samples > 0 && self.formats.iter().all(has_no_stacks) {
+            let message = "CSV and JSON have no place for the sampled call stacks; every other \
+                           format keeps them";
+            warnings.push(Warning::new(WarningKind::MissingData, message));
+        }
         let mut seen = HashSet::new();
-        warnings.retain(|warning| seen.insert(warning.message.clone()));
+        warnings.retain(|warning| !quiet && seen.insert(warning.message.clone()));
         output::warn(&warnings);
         let print = |out: &mut dyn std::io::Write| {
             files

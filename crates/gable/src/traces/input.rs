@@ -4,18 +4,19 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gable_formats::trace::{KernelNames, Moment, Trace, Window};
+use gable_model::{Warning, WarningKind};
 
 use crate::progress;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Selection")]
 pub struct Selection {
-    /// Leave out what ended before this timestamp, or this share of the trace, such as 25%
-    #[arg(long, value_name = "NS|PCT")]
+    /// Leave out what ended before this: 1.5s after the first event, 25% of the way, or a timestamp
+    #[arg(long, value_name = "WHEN")]
     start: Option<Moment>,
 
-    /// Leave out what began after this timestamp or share
-    #[arg(long, value_name = "NS|PCT")]
+    /// Leave out what began after this
+    #[arg(long, value_name = "WHEN")]
     end: Option<Moment>,
 
     /// Start where the first marker or region of this name starts
@@ -31,15 +32,23 @@ pub struct Selection {
     inclusive: Option<bool>,
 
     /// Call kernels by their names in the binary
-    #[arg(long)]
+    #[arg(short = 'M', long)]
     mangled_kernels: bool,
 
     /// Call kernels by the names of their functions alone
-    #[arg(long, conflicts_with = "mangled_kernels")]
+    #[arg(short = 'T', long, conflicts_with = "mangled_kernels")]
     truncate_kernels: bool,
 }
 
 impl Selection {
+    /// What to say when nothing is left of a trace, if the window may be the cause.
+    pub fn advice_on_emptiness(&self) -> Option<Warning> {
+        let message = "no event lies between --start and --end; a bare number is a timestamp in \
+                       nanoseconds, and one such as 1.5s counts from the first event";
+        (self.start.is_some() || self.end.is_some())
+            .then(|| Warning::new(WarningKind::MissingData, message))
+    }
+
     pub fn open(&self, paths: &[PathBuf]) -> anyhow::Result<Trace> {
         let moment = |at: &Option<Moment>, marker: &Option<String>| {
             at.clone().or(marker.clone().map(Moment::Marker))

@@ -22,11 +22,13 @@ pub enum Format {
     /// A table that fits the terminal
     #[value(alias = "console")]
     Text,
+    /// A header, and a line for each row
     Csv,
     /// An array of objects
     Json,
     /// A Markdown table
-    Md,
+    #[value(alias = "md")]
+    Markdown,
 }
 
 impl Format {
@@ -36,7 +38,7 @@ impl Format {
             Self::Text => None,
             Self::Csv => Some(RowFormat::Csv),
             Self::Json => Some(RowFormat::Json),
-            Self::Md => Some(RowFormat::Markdown),
+            Self::Markdown => Some(RowFormat::Markdown),
         }
     }
 }
@@ -55,6 +57,10 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
 
+    /// Print no warnings about the trace
+    #[arg(short, long)]
+    quiet: bool,
+
     #[command(flatten)]
     selection: Selection,
 }
@@ -66,7 +72,7 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
             r#"name the trace and then the query: gable query PATH "SELECT * FROM top_kernels""#,
         ));
     };
-    let database = open(&flags.selection.open(paths)?, flags.script.as_deref())?;
+    let database = open(&flags.selection.open(paths)?, flags.script.as_deref(), flags.quiet)?;
     let sql = sql.to_string_lossy();
     match flags.format.streamed() {
         Some(format) => stream(&database, &sql, format, BufWriter::new(io::stdout()))?,
@@ -76,11 +82,13 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
 }
 
 /// The trace as a database, after the `script`.
-pub fn open(trace: &Trace, script: Option<&Path>) -> anyhow::Result<Database> {
+pub fn open(trace: &Trace, script: Option<&Path>, quiet: bool) -> anyhow::Result<Database> {
     let database = progress::shown("Loading", None, || Database::open(trace));
     let database = database.map_err(anyhow::Error::from_boxed)?;
-    output::warn(&trace.warnings);
-    output::warn(&database.warnings);
+    if !quiet {
+        output::warn(&trace.warnings);
+        output::warn(&database.warnings);
+    }
     if let Some(path) = script {
         let sql = std::fs::read_to_string(path)
             .with_context(|| format!("cannot read {}", path.display()))?;
@@ -107,7 +115,8 @@ pub fn stream(
 pub fn table(database: &Database, sql: &str) -> anyhow::Result<Document> {
     let mut query = database.prepare(sql)?;
     let columns = query.columns();
-    let mut found = query.rows().take(MAX_TABLE_ROWS + 1).collect::<Result<Vec<_>, _>>()?;
+    let run = || query.rows().take(MAX_TABLE_ROWS + 1).collect::<Result<Vec<_>, _>>();
+    let mut found = progress::shown("Querying", None, run)?;
     if found.len() > MAX_TABLE_ROWS {
         found.pop();
         let message =

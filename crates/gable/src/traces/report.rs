@@ -12,6 +12,7 @@ use clap::{Args, ValueEnum};
 use gable_formats::trace::Trace;
 use gable_metrics::timeline::Summary;
 use gable_model::WarningKind;
+use gable_report::markdown;
 use gable_report::trace::{self as views, Tracks};
 
 use super::input::Selection;
@@ -24,6 +25,8 @@ const PAGE_ROWS: usize = 500;
 enum Format {
     Text,
     Json,
+    #[value(alias = "md")]
+    Markdown,
 }
 
 #[derive(Args)]
@@ -48,6 +51,10 @@ pub struct Flags {
     #[arg(long, requires = "html")]
     overwrite: bool,
 
+    /// Print no warnings
+    #[arg(short, long)]
+    quiet: bool,
+
     #[command(flatten)]
     selection: Selection,
 }
@@ -60,9 +67,14 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let trace = flags.selection.open(&flags.paths)?;
     let mut summary = summarise(&trace)?;
     summary.warnings.extend(summary.job.iter().flat_map(views::job_warnings));
-    output::warn(&summary.warnings);
+    let is_empty = summary.processes.iter().all(|process| process.events == 0);
+    summary.warnings.extend(flags.selection.advice_on_emptiness().filter(|_| is_empty));
+    if !flags.quiet {
+        output::warn(&summary.warnings);
+        tell_of_workload(&flags.paths);
+    }
     let is_damaged = summary.warnings.iter().any(|at| at.kind == WarningKind::DamagedInput);
-    if is_damaged && summary.processes.iter().all(|process| process.events == 0) {
+    if is_damaged && is_empty {
         bail!("none of the records could be read");
     }
     if let Some(path) = &flags.html {
@@ -75,9 +87,23 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     }
     match flags.format {
         Format::Text => output::print(&views::summary(&summary, top(TERMINAL_ROWS))),
+        Format::Markdown => {
+            let text = markdown::render(&views::summary(&summary, top(TERMINAL_ROWS)));
+            output::to_stdout(|out| out.write_all(text.as_bytes()))
+        }
         Format::Json => output::to_stdout(|out| views::write_json(out, &summary)),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// A workload reads as a trace of its kernels, which is seldom what was wanted of it.
+fn tell_of_workload(paths: &[PathBuf]) {
+    if let Some(path) = paths.iter().find(|path| path.join("pmc_perf.csv").exists()) {
+        let path = path.display();
+        eprintln!(
+            "{path} is a workload, and these are its times. For verdicts: gable analyze {path}"
+        );
+    }
 }
 
 /// Reads a trace, showing progress. The summary has all the warnings.

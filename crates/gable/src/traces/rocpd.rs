@@ -1,11 +1,9 @@
 //! The `rocpd` name: that tool's flags and defaults, for any trace.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 use gable_formats::trace::{Database, KernelNames, Trace};
 use gable_report::Document;
@@ -166,10 +164,7 @@ impl Files {
             RowFormat::Json => "json",
             RowFormat::Markdown => "md",
         };
-        let (path, directory) =
-            (self.path("out", &format!("{name}.{extension}")), &self.output_path);
-        fs::create_dir_all(directory)
-            .with_context(|| format!("cannot create {}", directory.display()))?;
+        let path = self.path("out", &format!("{name}.{extension}"));
         output::write_file(&path, contents, overwrite)?;
         eprintln!("Wrote {}", path.display());
         Ok(())
@@ -185,13 +180,13 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
             } else {
                 trace.with_kernel_names(KernelNames::Unlabelled)
             };
-            return write.convert(&trace, &files.path("out", ""));
+            return write.convert(&trace, &files.path("out", ""), false);
         }
         Verb::Summary { summary, format, overwrite, files } => {
             summarise(&summary, &format, &files, overwrite)?
         }
         Verb::Query { query, script, format, overwrite, files } => {
-            let database = query::open(&files.open()?, script.as_deref())?;
+            let database = query::open(&files.open()?, script.as_deref(), false)?;
             match format.streamed() {
                 None => output::print(&query::table(&database, &query)?)?,
                 Some(format) => {

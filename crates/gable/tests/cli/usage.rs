@@ -1,3 +1,13 @@
+//! What every verb shares: help, spellings of flags, and the answers to common mistakes.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use gable_testkit::project_root;
+use tempfile::TempDir;
+
+use crate::traces::example;
 use crate::{gable, stderr_of, stdout_of};
 
 #[test]
@@ -11,4 +21,154 @@ fn version_is_the_package_version() {
 #[test]
 fn unknown_verb_is_a_usage_error() {
     assert!(stderr_of(gable().arg("frobnicate"), 2).contains("frobnicate"));
+}
+
+const VERBS: [&str; 11] = [
+    "profile",
+    "analyze",
+    "compare",
+    "trace",
+    "sample",
+    "instrument",
+    "report",
+    "convert",
+    "query",
+    "doctor",
+    "shims",
+];
+
+/// A directory that holds the trace `run` and the workload `h100`.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        let directory = TempDir::new().unwrap();
+        example(&directory.path().join("run"), 7);
+        symlink(project_root().join("examples/h100"), directory.path().join("h100")).unwrap();
+        Self(directory)
+    }
+
+    /// gable with the words that a shell makes of `line`.
+    fn gable(&self, line: &str) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("exec \"$0\" {line}")]).arg(gable().get_program());
+        shell.current_dir(self.0.path());
+        shell
+    }
+
+    fn stdout(&self, line: &str) -> String {
+        stdout_of(&mut self.gable(line))
+    }
+
+    fn stderr(&self, line: &str, code: i32) -> String {
+        stderr_of(&mut self.gable(line), code)
+    }
+}
+
+#[test]
+fn each_verb_has_a_short_help_whose_examples_parse() {
+    let desk = Desk::new();
+    for verb in VERBS {
+        let (short, long) =
+            (desk.stdout(&format!("{verb} -h")), desk.stdout(&format!("help {verb}")));
+        assert!(short.lines().count() <= 50, "{short}");
+        let examples = short.split_once("Examples:\n").unwrap().1.split("\n\n").next().unwrap();
+        assert!(long.contains(examples), "{long}");
+        for line in examples.lines() {
+            let command = line.strip_prefix("  gable ").unwrap().split("  ").next().unwrap();
+            // The parser checks each flag before it comes to the request for help.
+            desk.stdout(&format!("{} --help", command.split(" -- ").next().unwrap()));
+        }
+    }
+}
+
+#[test]
+fn a_slip_is_answered_with_its_remedy() {
+    let desk = Desk::new();
+    for (line, code, remedy) in [
+        ("profile ./app", 2, "gable profile -- ./app"),
+        ("sample -d out python3 -c pass", 2, "gable sample -- python3"),
+        ("instrument", 2, "gable instrument -- ./app"),
+        ("trace --overwrite ./solver", 2, "gable trace -- ./solver"),
+        ("profile -d out -- true", 2, "a directory goes after -p"),
+        ("profile -o out -- true", 2, "-p DIR"),
+        ("trace -p out -- true", 2, "-d DIR"),
+        ("sample -f folded -- true", 2, "gable convert"),
+        ("analyze h100 -f html", 2, "--html FILE"),
+        ("convert -f run h100", 2, "possible values"),
+        ("analyze run", 1, "gable report"),
+        ("report h100", 0, "gable analyze h100"),
+        ("report run --end 100", 0, "1.5s counts from the first event"),
+        ("trace -d empty -- true", 0, "gable sample"),
+        ("analyze empty", 1, "gable report"),
+        ("compare empty empty", 1, "gable profile"),
+        ("trace -d drawn -f pftrace -- true", 0, "Perfetto"),
+        ("report drawn", 1, "not Perfetto's"),
+    ] {
+        let message = desk.stderr(line, code);
+        assert!(message.contains(remedy), "{line}\n{message}");
+    }
+    assert!(!desk.stderr("trace -x -- true", 2).contains("-- -x"));
+}
+
+#[test]
+fn a_flag_is_spelt_the_same_for_every_verb() {
+    let desk = Desk::new();
+    for (one, other) in [
+        ("analyze h100 -f JSON", "analyze h100 --format json"),
+        ("analyze h100 -b 0 --top 1 -t usec", "analyze h100 -b 0 --max-stat-num 1 -t us"),
+        ("compare h100 h100 -f md", "compare h100 h100 --format markdown"),
+        ("report run -f md -M", "report run --format markdown --mangled-kernels"),
+        ("query run 'SELECT 1' -f markdown", "query run 'SELECT 1' -f md"),
+        ("profile --plan gfx942 -f json", "profile --plan gfx942 --format json"),
+        ("convert -f csv json run -d out", "convert run -d out -f csv json --overwrite"),
+    ] {
+        assert_eq!(desk.stdout(one), desk.stdout(other), "{one}");
+    }
+    assert!(desk.stdout("report run -f markdown").contains("| first "));
+    desk.stdout("trace -d both --format json db -u ms -- true");
+    assert_eq!(fs::read_dir(desk.0.path().join("both")).unwrap().count(), 2);
+}
+
+#[test]
+fn quiet_verbs_print_only_results() {
+    let desk = Desk::new();
+    // Graph ids are made up for this trace, with a warning.
+    for line in ["report run", "convert run -f csv --overwrite", "query run 'SELECT 1'"] {
+        assert!(desk.stderr(line, 0).contains("warning"), "{line}");
+        assert_eq!(desk.stderr(&format!("{line} -q"), 0), "");
+    }
+    assert!(!desk.stderr("trace -q -- true", 0).contains("Wrote"));
+}
+
+#[test]
+fn a_window_may_count_from_the_first_event() {
+    let desk = Desk::new();
+    let kernels = |window| {
+        desk.stdout(&format!("query run 'SELECT count(*) AS n FROM kernels' -f csv {window}"))
+    };
+    // The first event is at 1,000 ns, and four kernels start after 3,000.
+    assert_eq!(kernels("--start 2us"), kernels("--start 3000"));
+    assert_eq!(kernels("--start '0.002 ms'").lines().last(), Some("4"));
+    assert_eq!(kernels("--end 2000ns").lines().last(), Some("3"));
+    for wrong in ["-1s", "nans", "s", "1h"] {
+        desk.stderr(&format!("report run --start={wrong}"), 2);
+    }
+}
+
+#[test]
+fn a_page_gets_its_directory() {
+    let desk = Desk::new();
+    desk.stdout("report run --html new/pages/run.html");
+    assert!(desk.0.path().join("new/pages/run.html").is_file());
+}
+
+#[test]
+fn samples_are_not_dropped_in_silence() {
+    let desk = Desk::new();
+    let told = desk.stderr("sample -d slept --clock wall -- sleep 0.3", 0);
+    assert!(desk.stderr("convert slept -f csv", 0).contains("no place for the sampled"));
+    assert!(!desk.stderr("convert slept -f json folded", 0).contains("no place"));
+    let has_events = desk.stdout("doctor").contains("ok       perf events");
+    assert_eq!(has_events, !told.contains("perf events are not available"));
 }

@@ -44,7 +44,7 @@ fn sum(list: &Value, field: &str) -> u64 {
 ///
 /// Inside the range `loop`, calls 1 to 4 launch graphs: the odd ones run `first` and [`ODD_NAME`],
 /// the even ones `first` alone. Call 5 launches `plain`. Each kernel lasts 100 ns.
-fn example(directory: &Path, pid: u32) -> PathBuf {
+pub fn example(directory: &Path, pid: u32) -> PathBuf {
     let odd = ODD_NAME.replace('"', "\"\"");
     let mut kernels = "Kind,Agent_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Name,Correlation_Id,\
                        Start_Timestamp,End_Timestamp\n"
