@@ -51,3 +51,9 @@ pub fn nvidia_packages() -> Option<Vec<PathBuf>> {
     let directories = list.map(|list| std::env::split_paths(&list).collect());
     prerequisite("GABLE_TEST_NVIDIA_PACKAGES", directories)
 }
+
+/// The name by which a link leads to a heading of the manual.
+pub fn anchor(heading: &str) -> String {
+    let kept = heading.trim().chars().filter(|at| at.is_alphanumeric() || " -_".contains(*at));
+    String::from_iter(kept).to_lowercase().replace(' ', "-")
+}

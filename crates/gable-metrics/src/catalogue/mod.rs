@@ -3,6 +3,8 @@
 mod assemble;
 mod blocks;
 mod inputs;
+#[cfg(test)]
+mod reference;
 mod rule;
 mod syntax;
 mod yaml;
