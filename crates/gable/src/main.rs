@@ -1,5 +1,9 @@
 //! The `gable` command: picks the verb, runs it, and turns its result into an exit status.
 
+// These stand in for std's, which panic when stderr is a closed pipe, as after `2>&1 | head`.
+#[macro_use(eprint, eprintln)]
+extern crate anstream;
+
 mod analyze;
 mod compare;
 mod doctor;

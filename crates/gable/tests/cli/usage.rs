@@ -172,3 +172,14 @@ fn samples_are_not_dropped_in_silence() {
     let has_events = desk.stdout("doctor").contains("ok       perf events");
     assert_eq!(has_events, !told.contains("perf events are not available"));
 }
+
+#[test]
+fn a_closed_stderr_changes_no_exit_status() {
+    let desk = Desk::new();
+    for (line, code) in [("trace -- sh -c 'exit 7'", 7), ("report h100", 0), ("report none", 1)] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let status = desk.gable(line).stderr(writer).output().unwrap().status;
+        assert_eq!(status.code(), Some(code), "{line}");
+    }
+}
