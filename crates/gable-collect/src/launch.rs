@@ -7,6 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
@@ -153,6 +154,13 @@ impl Outcome {
     }
 }
 
+static LATEST: Mutex<Option<Outcome>> = Mutex::new(None);
+
+/// How the latest run ended, for a caller whose error does not say whether there was one.
+pub fn latest() -> Option<Outcome> {
+    *LATEST.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Runs a command to its end. Signals sent to the launcher go to the program, and the launcher
 /// outlives them, so that it can save what was recorded.
 pub fn run(command: &mut Command) -> Result<Outcome, LaunchError> {
@@ -177,12 +185,10 @@ pub fn run_watched(
         wait_for_exit(&mut child)
     });
     let status = status.map_err(|error| spawn_error(command, &error))?;
-    Ok(Outcome {
-        pid: child.id(),
-        status,
-        interrupted: relay.interrupted(),
-        elapsed: start.elapsed(),
-    })
+    let (interrupted, elapsed) = (relay.interrupted(), start.elapsed());
+    let outcome = Outcome { pid: child.id(), status, interrupted, elapsed };
+    *LATEST.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
+    Ok(outcome)
 }
 
 /// A plain wait would also return when the sampler's timer stops the child.

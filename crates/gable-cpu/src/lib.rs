@@ -1,11 +1,15 @@
 //! Profiles a program on the CPU, with or without hardware counters.
 //!
 //! The program runs as it is for its times, and then with probes woven into every function, for
-//! exact counts and for an estimate of its traffic. [`profile`] does all that, and [`ceilings`]
+//! exact counts and for an estimate of its traffic. One that can run only once has light and heavy
+//! probes in turn. [`profile`] does all that, and [`ceilings`]
 //! measures the roofs.
 
 mod ceilings;
+mod counter;
 mod events;
+mod intervals;
+mod libraries;
 mod machine;
 mod meanings;
 mod places;
@@ -18,6 +22,8 @@ mod samples;
 mod table;
 mod tally;
 mod timeline;
+mod turns;
+mod twins;
 mod work;
 mod workload;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gable_model::{Device, Vendor};
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::CpuError;
 
@@ -54,6 +54,20 @@ pub struct Machine {
     pub(crate) threads: usize,
     /// How many of the last cache those processors have among them.
     pub(crate) last_caches: usize,
+    /// In a job: all that its ranks on this machine may use, and how many they are.
+    pub(crate) shared: Option<(Box<Machine>, usize)>,
+}
+
+/// Runs `work` on a thread that is not bound. A container's or a batch system's limits still hold.
+pub(crate) fn unbound<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let unbind = || {
+        let mut all = CpuSet::new();
+        (0..CpuSet::MAX_CPU).for_each(|processor| all.set(processor));
+        let _ = sched_setaffinity(None, &all);
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(unbind).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 impl Machine {
@@ -69,7 +83,32 @@ impl Machine {
             std::fs::read(format!("{cache}/shared_cpu_list")).ok()
         });
         let last_caches = sharers.collect::<BTreeSet<_>>().len().clamp(1, threads);
-        Ok(Self { model, is_intel, vectors, caches, processors, threads, last_caches })
+        Ok(Self {
+            model,
+            is_intel,
+            vectors,
+            caches,
+            processors,
+            threads,
+            last_caches,
+            shared: None,
+        })
+    }
+
+    /// The same for one of `ranks` that share the machine, each perhaps bound to a part of it.
+    pub fn shared_by(self, ranks: u32) -> Result<Self, CpuError> {
+        Ok(Self { shared: Some((Box::new(unbound(Self::find)?), ranks as usize)), ..self })
+    }
+
+    /// What the roofs are of.
+    pub(crate) fn whole(&self) -> &Self {
+        self.shared.as_ref().map_or(self, |(whole, _)| whole)
+    }
+
+    /// How many ranks can be at once in a kernel that takes so many threads in each.
+    pub(crate) fn ranks_at_once(&self, threads: f64) -> f64 {
+        let ranks = self.shared.as_ref().map_or(1, |(_, ranks)| *ranks);
+        (ranks as f64).min(self.whole().threads as f64 / threads).max(1.0)
     }
 
     /// What a workload records of it.
@@ -80,7 +119,7 @@ impl Machine {
             .zip(1..)
             .map(|(cache, level)| (format!("l{level}_bytes"), cache.bytes));
         let facts = [
-            ("processors", self.threads),
+            ("processors", self.whole().threads),
             ("vector_bits", 8 * self.vectors.bytes()),
             ("has_fma", self.vectors.has_fma().into()),
         ];
@@ -95,10 +134,13 @@ impl Machine {
 
     /// The value of [`gable_wire::records::counting::CACHES_SETTING`].
     pub(crate) fn modelled_caches(&self) -> String {
-        let shapes = self
-            .caches
-            .iter()
-            .map(|Cache { bytes, ways }| format!(" {} {ways}", (bytes / PAGE_BYTES / ways).max(1)));
+        // Each rank has a model of its own, and so gets its share of the last cache.
+        let sharers =
+            self.ranks_at_once(1.0) * self.last_caches as f64 / self.whole().last_caches as f64;
+        let shapes = self.caches.iter().zip(1..).map(|(Cache { bytes, ways }, level)| {
+            let sharers = if level == self.caches.len() { sharers.ceil() as usize } else { 1 };
+            format!(" {} {ways}", (bytes / sharers / PAGE_BYTES / ways).max(1))
+        });
         format!("{}{}", self.last_caches, shapes.collect::<String>())
     }
 }

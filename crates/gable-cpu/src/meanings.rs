@@ -92,7 +92,7 @@ impl Meanings {
     /// `None` if its file has gone since.
     pub fn of(&mut self, slot: u32, names: &mut Strings) -> Option<&Decoded> {
         let decode = || {
-            let Slot { file: number, function, address, meaning } =
+            let Slot { file: number, function, address, meaning, .. } =
                 *self.slots.slots.get(slot as usize)?;
             let open = || File::open(&self.slots.files[number as usize]);
             let file = self.files.entry(number).or_insert_with(open).as_ref()?;

@@ -7,12 +7,14 @@ use gable_rewrite::iced_x86::{
 use gable_rewrite::{Live, Snippet};
 use gable_wire::records::counting::{
     CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, LINE_ROUTINE, MARKS, MUTED, SAMPLE_BIAS, SAMPLE_MASK,
-    STRING_ROUTINE, WRITES,
+    STRING_ROUTINE, TURN, WRITES,
 };
 
 use crate::work::{self, Extent};
 
 const JUMP_IF_NOT_ZERO: u8 = 0x75;
+/// The instructions at the entry of a light twin: a test of the turn, a mark and a count.
+pub const ENTRY_COST: u8 = 4;
 
 /// An instruction whose operand is `gs:[offset]`. `field` is its register or its opcode's rest.
 fn in_area(code: &mut Snippet, opcode: &[u8], field: u8, offset: u32) {
@@ -85,6 +87,18 @@ pub fn count(code: &mut Snippet, slot: u32, live: Live) {
         lea(code, register, MemoryOperand::with_base_displ(register, 1));
         with_counter(code, 0x89, register, slot); // store
     });
+}
+
+/// Adds a register and a number to a slot, and spoils that register.
+pub fn count_from(code: &mut Snippet, slot: u32, register: Register, more: i32, live: Live) {
+    lea(code, register, MemoryOperand::with_base_displ(register, more.into()));
+    code.keeping_flags(live.flags(), |code| with_counter(code, 0x01, register, slot));
+}
+
+/// Clears the zero flag if it is the turn of the cache model.
+pub fn test_turn(code: &mut Snippet) {
+    in_area(code, &[0x80], 7, TURN); // cmp byte
+    code.bytes(&[0]);
 }
 
 /// Adds the extent of the instruction that follows to a slot.

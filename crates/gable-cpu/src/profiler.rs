@@ -12,12 +12,13 @@ use gable_model::{Warning, WarningKind};
 use crate::plan::Probes;
 use crate::rows::Rows;
 use crate::run::{Launcher, Run};
-use crate::samples::{Evidence, PERIOD_NS, State};
+use crate::samples::{Evidence, State};
 use crate::table::{COUNT_COLUMNS, MODEL_COLUMNS};
 use crate::tally::Tally;
 use crate::timeline::Timeline;
+use crate::turns::{self, Pace, Shares};
 use crate::work::Count;
-use crate::workload::{FEWEST_TIME_SAMPLES, Findings, Profile};
+use crate::workload::{FEWEST_TIME_SAMPLES, Findings, Profile, Turns};
 use crate::{CpuError, Machine};
 
 /// The calls of a function are its dispatches if they last this long, against a fifth of a
@@ -49,6 +50,8 @@ pub struct Settings<'a> {
     pub selection: &'a Selection,
     /// The columns that are wanted. A run that gives none of them is left out.
     pub counters: &'a [String],
+    /// Whether the program runs only once, and is timed while it is counted.
+    pub runs_once: bool,
     /// Is told of each run.
     pub progress: &'a dyn Fn(Step<'_>),
 }
@@ -62,6 +65,8 @@ pub enum Step<'a> {
         /// What it is for.
         purpose: &'static str,
     },
+    /// The only run begins.
+    OnlyRun,
     /// A rerun failed, and this is the end of its output.
     FailedOutput(&'a str),
 }
@@ -97,44 +102,38 @@ pub fn profile(
 ) -> Result<Profile, CpuError> {
     let (launcher, mut names) =
         (Launcher::new(program, machine, settings.kernels)?, Strings::default());
-    (settings.progress)(Step::Pass { number: 1, purpose: "times" });
-    let mut first = launcher.sample(&mut names)?;
-    let passes = vec![Pass { counters: Vec::new(), seconds: first.outcome.elapsed.as_secs_f64() }];
-    let (warnings, outcome) = (std::mem::take(&mut first.warnings), first.outcome);
+    let wants_traffic = passes(settings.counters).len() > 1;
+    let (mut first, counters) = if settings.runs_once {
+        (settings.progress)(Step::OnlyRun);
+        let counters = columns(&Probes {
+            counts_blocks: true,
+            models_caches: wants_traffic,
+            ..Probes::default()
+        });
+        (launcher.once(wants_traffic, &mut names)?, counters)
+    } else {
+        (settings.progress)(Step::Pass { number: 1, purpose: "times" });
+        (launcher.sample(&mut names)?, Vec::new())
+    };
+    let passes = vec![Pass { counters, seconds: first.outcome.elapsed.as_secs_f64() }];
+    let (warnings, outcome, mpi) =
+        (std::mem::take(&mut first.warnings), first.outcome, first.mpi_time());
     let mut profiler =
         Profiler { launcher, settings, names, timed: Vec::new(), passes, warnings, outcome };
-
-    let has_regions = !first.timeline.dispatches.is_empty();
-    let hot = if has_regions { Vec::new() } else { first.samples.hot_functions() };
-    if !has_regions {
+    if first.timeline.dispatches.is_empty() {
         if !profiler.may_go_on() {
             return Err(CpuError::ProgramFailed(outcome));
         } else if settings.kernels == Kernels::OpenMp {
             return Err(CpuError::NoOpenMp);
         }
-        profiler.launcher.kernels = Kernels::Functions;
-        profiler.time_calls(&mut first, &hot)?;
     }
-    let evidence = profiler.evidence(&first, has_regions);
-    // Which functions are kernels is known only after the counts. Until then all calls are kept.
-    let selection = if has_regions { settings.selection } else { &Selection::default() };
-    let mut rows = Rows::new(&first.timeline, &[], selection, &profiler.names)?;
-    let counting = Probes { counts_blocks: true, ..Probes::default() };
-    let run = profiler.rerun("counts", counting.clone())?;
-    if !has_regions {
-        let tally = profiler.tally(run.as_ref(), &rows)?;
-        let sampled = profiler.sampled_kernels(&hot, tally.as_ref(), &evidence);
-        rows = Rows::new(&first.timeline, &sampled, settings.selection, &profiler.names)?;
-    }
-    let counts = profiler.tally({ run }.as_ref(), &rows)?;
-    let mut traffic = None;
-    if self::passes(settings.counters).len() > 1 {
-        let run =
-            profiler.rerun("estimates of traffic", Probes { models_caches: true, ..counting })?;
-        traffic = profiler.tally(run.as_ref(), &rows)?;
-    }
+    let counted = match settings.runs_once {
+        true => profiler.count_in_turns(&mut first, wants_traffic)?,
+        false => profiler.count_in_reruns(&mut first, wants_traffic)?,
+    };
     let Profiler { names, passes, warnings, outcome, .. } = profiler;
-    Profile::new(Findings {
+    let Counted { rows, evidence, counts, traffic, turns } = counted;
+    let findings = Findings {
         program,
         machine,
         first,
@@ -142,14 +141,113 @@ pub fn profile(
         evidence,
         counts,
         traffic,
+        turns,
         names,
         passes,
         warnings,
         outcome,
-    })
+    };
+    Ok(Profile { mpi, ..Profile::new(findings)? })
+}
+
+/// The columns that a run with these probes gives.
+fn columns(probes: &Probes) -> Vec<String> {
+    let columns =
+        [(probes.counts_blocks, &COUNT_COLUMNS[..]), (probes.models_caches, &MODEL_COLUMNS[..])];
+    let columns = columns.into_iter().filter(|(is_on, _)| *is_on).flat_map(|(_, columns)| columns);
+    columns.map(|column| (*column).to_owned()).collect()
+}
+
+/// See [`Findings`].
+struct Counted {
+    rows: Rows,
+    evidence: HashMap<StringId, Evidence>,
+    counts: Option<Tally>,
+    traffic: Option<Tally>,
+    turns: Option<Turns>,
 }
 
 impl Profiler<'_> {
+    fn count_in_reruns(
+        &mut self,
+        first: &mut Run,
+        wants_traffic: bool,
+    ) -> Result<Counted, CpuError> {
+        let (has_regions, selection) =
+            (!first.timeline.dispatches.is_empty(), self.settings.selection);
+        let hot = if has_regions { Vec::new() } else { first.samples.hot_functions() };
+        if !has_regions {
+            self.launcher.kernels = Kernels::Functions;
+            self.time_calls(first, &hot)?;
+        }
+        let evidence = self.evidence(first, has_regions);
+        // Which functions are kernels is known only after the counts. Until then all calls are kept.
+        let so_far = if has_regions { selection } else { &Selection::default() };
+        let mut rows = Rows::new(&first.timeline, &[], so_far, &self.names)?;
+        let counting = Probes { counts_blocks: true, ..Probes::default() };
+        let run = self.rerun("counts", counting.clone())?;
+        if !has_regions {
+            let tally = self.tally(run.as_ref(), &rows)?;
+            let sampled = self.sampled_kernels(&hot, tally.as_ref(), &evidence);
+            rows = Rows::new(&first.timeline, &sampled, selection, &self.names)?;
+        }
+        let counts = self.tally({ run }.as_ref(), &rows)?;
+        let mut traffic = None;
+        if wants_traffic {
+            let run =
+                self.rerun("estimates of traffic", Probes { models_caches: true, ..counting })?;
+            traffic = self.tally(run.as_ref(), &rows)?;
+        }
+        Ok(Counted { rows, evidence, counts, traffic, turns: None })
+    }
+
+    fn count_in_turns(&mut self, run: &mut Run, has_traffic: bool) -> Result<Counted, CpuError> {
+        let (has_regions, selection) =
+            (!run.timeline.dispatches.is_empty(), self.settings.selection);
+        let shares = turns::shares(run, &mut self.names)?;
+        let paces = match has_regions {
+            true => correct_times(run, &shares),
+            false => {
+                shares.iter().map(|(function, shares)| (*function, shares.pace(None))).collect()
+            }
+        };
+        let Run { samples, timeline, turns, .. } = run;
+        samples.all.retain(|sample| {
+            let dispatch =
+                timeline.at(sample.thread, sample.ns).map(|at| timeline.dispatches[at].span.kernel);
+            let site = &samples.sites[sample.site];
+            let pace = paces.get(&dispatch.unwrap_or(site.functions[0]));
+            let is_unslowed =
+                site.state != State::InRuntime && pace.is_none_or(|pace| *pace == Pace::AsMeasured);
+            is_unslowed || !turns.contains(sample.ns)
+        });
+        let mut evidence = self.evidence(run, has_regions);
+        for (kernel, evidence) in &mut evidence {
+            if let Some(&Pace::Scaled(weight)) = paces.get(kernel) {
+                evidence.weight = Some(weight);
+            }
+        }
+        let so_far = if has_regions { selection } else { &Selection::default() };
+        let mut rows = Rows::new(&run.timeline, &[], so_far, &self.names)?;
+        let mut counts = self.tally(Some(run), &rows)?;
+        if !has_regions {
+            let sampled =
+                self.sampled_kernels(&run.samples.hot_functions(), counts.as_ref(), &evidence);
+            rows = Rows::new(&run.timeline, &sampled, selection, &self.names)?;
+        }
+        if run.has_gaps() {
+            counts = None;
+            self.warn("the run could not record everything, so its counts are missing; set TMPDIR to a directory with room".into());
+        }
+        Ok(Counted {
+            rows,
+            evidence,
+            counts,
+            traffic: None,
+            turns: Some(Turns { shares, paces, has_traffic }),
+        })
+    }
+
     fn may_go_on(&self) -> bool {
         self.outcome.status.success() && !self.outcome.interrupted
     }
@@ -173,13 +271,7 @@ impl Profiler<'_> {
         }
         let number = self.passes.len() + 1;
         (self.settings.progress)(Step::Pass { number, purpose });
-        let counters = [
-            (probes.counts_blocks, &COUNT_COLUMNS[..]),
-            (probes.models_caches, &MODEL_COLUMNS[..]),
-        ];
-        let counters =
-            counters.iter().filter(|(is_on, _)| *is_on).flat_map(|(_, columns)| *columns);
-        let counters = counters.map(|column| (*column).to_owned()).collect();
+        let counters = columns(&probes);
         probes.timed = self
             .timed
             .iter()
@@ -306,7 +398,38 @@ impl Profiler<'_> {
         functions.sort_unstable();
         functions.dedup();
         let time =
-            |function| evidence.get(&function).map_or(0, |evidence| evidence.samples * PERIOD_NS);
+            |function| evidence.get(&function).map_or(0, |evidence| evidence.ns(evidence.samples));
         functions.into_iter().map(|function| (function, time(function))).collect()
     }
+}
+
+/// Gives each dispatch the time that it would have taken in the light copy alone.
+fn correct_times(run: &mut Run, shares: &HashMap<StringId, Shares>) -> HashMap<StringId, Pace> {
+    let light_ns = run.timeline.times_outside(&run.turns);
+    let mut totals_ns = HashMap::<_, [u64; 2]>::default();
+    for (dispatch, light_ns) in run.timeline.dispatches.iter().zip(&light_ns) {
+        let [light, heavy] = totals_ns.entry(dispatch.span.kernel).or_default();
+        (*light, *heavy) = (*light + light_ns, *heavy + dispatch.own_ns - light_ns);
+    }
+    let paces = totals_ns.iter().map(|(kernel, &[light, heavy])| {
+        let pace = match shares
+            .get(kernel)
+            .map_or(Pace::AsMeasured, |shares| shares.pace(Some(light + heavy)))
+        {
+            Pace::Scaled(_) if light == 0 => Pace::Unknown,
+            // The heavy copy is never the faster.
+            Pace::Scaled(scale) => Pace::Scaled(scale.min(1.0 + heavy as f64 / light as f64)),
+            pace => pace,
+        };
+        (*kernel, pace)
+    });
+    let paces: HashMap<_, _> = paces.collect();
+    for (dispatch, light_ns) in run.timeline.dispatches.iter_mut().zip(light_ns) {
+        let kernel = &dispatch.span.kernel;
+        if let (Pace::Scaled(scale), [light, heavy @ (1..)]) = (paces[kernel], totals_ns[kernel]) {
+            let kept = (scale - 1.0) * light as f64 / heavy as f64;
+            dispatch.own_ns = light_ns + (kept * (dispatch.own_ns - light_ns) as f64) as u64;
+        }
+    }
+    paces
 }

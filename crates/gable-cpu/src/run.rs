@@ -1,30 +1,36 @@
 //! One run of the program, and what it recorded.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use gable_collect::launch::{self, Outcome, Program};
+use gable_collect::launch::{self, LaunchError, Outcome, Program};
 use gable_collect::patching::Service;
+use gable_collect::profile::mpi_time;
 use gable_collect::rerun::{self, Output};
 use gable_collect::runtime::Runtime;
 use gable_collect::sampling;
 use gable_collect::trace::Hooks;
 use gable_formats::trace::raw::RawProcess;
 use gable_model::Warning;
-use gable_model::timeline::{Activity, RegionKind, Source, StringId, Strings};
+use gable_model::timeline::{Activity, Api, Event, MpiTime, RegionKind, Source, StringId, Strings};
 use gable_wire::records::counting::{
     CACHES_SETTING, Call, Harvest, Helper, MAX_SLOTS, MAX_TIMED_CALLS, PASS_SETTING, PROBES, TIMES,
+    TURN_SETTING,
 };
 use gable_wire::records::regions::Subject;
 use gable_wire::{Frame, RECORDING_VARIABLE, Record, Recording, StreamReader};
 use tempfile::TempDir;
 
 use crate::events::{DRAIN_INTERVAL, Events, Occurrences};
+use crate::intervals::Intervals;
 use crate::plan::{Planner, Probes, Slots};
 use crate::samples::{PERIOD_NS, Sample, Samples, Site};
 use crate::timeline::{Kind, Span, Timeline};
+use crate::turns::Switch;
 use crate::{CpuError, Kernels, Machine};
 
 /// Starts the runs of one profile.
@@ -44,8 +50,12 @@ pub struct Run {
     pub samples: Samples,
     pub events: Occurrences,
     pub slots: Arc<Slots>,
+    /// When the model of the caches had its turns, if it took any.
+    pub turns: Intervals,
     pub warnings: Vec<Warning>,
     pub lost_records: u64,
+    /// The directory of its add-ons, if it was sampled with probes.
+    add_ons: Option<PathBuf>,
     recording: Recording,
     _directory: TempDir,
 }
@@ -60,15 +70,11 @@ impl<'a> Launcher<'a> {
     }
 
     fn hooks(&self) -> Hooks {
+        use Subject::{KokkosFor, KokkosReduce, KokkosScan, Mpi, OpenMp};
         let subjects = match self.kernels {
-            Kernels::Regions => vec![
-                Subject::KokkosFor,
-                Subject::KokkosReduce,
-                Subject::KokkosScan,
-                Subject::OpenMp,
-            ],
-            Kernels::OpenMp => vec![Subject::OpenMp],
-            Kernels::Functions => Vec::new(),
+            Kernels::Regions => vec![Mpi, OpenMp, KokkosFor, KokkosReduce, KokkosScan],
+            Kernels::OpenMp => vec![Mpi, OpenMp],
+            Kernels::Functions => vec![Mpi],
         };
         Hooks { subjects, load_in_kokkos: self.kernels == Kernels::Regions, ..Hooks::default() }
     }
@@ -76,34 +82,56 @@ impl<'a> Launcher<'a> {
     fn prepare(
         &self,
         directory: &TempDir,
-        own: &[(&'static str, String)],
+        more: Vec<(&'static str, String)>,
     ) -> io::Result<(Recording, Command)> {
-        let (hooks, mut command) = (self.hooks(), self.program.command());
-        let settings = hooks.settings();
-        let settings =
-            Vec::from_iter(settings.iter().chain(own).map(|(key, value)| (*key, value.as_str())));
-        let recording = Recording::create(directory.path(), &settings)?;
+        let (hooks, mut command) = (Hooks { more, ..self.hooks() }, self.program.command());
+        let recording = hooks.record_in(directory.path())?;
         command.env(RECORDING_VARIABLE, recording.directory());
         self.runtime.preload_into(&mut command, &[]);
         hooks.offer_to_kokkos(&mut command, self.runtime.path());
         Ok((recording, command))
     }
 
+    fn sampled(
+        &self,
+        recording: &Recording,
+        launch: impl FnOnce() -> Result<Outcome, LaunchError>,
+    ) -> Result<Outcome, LaunchError> {
+        let frequency = 1e9 / PERIOD_NS as f64;
+        let settings = sampling::Settings { frequency, usage_interval: None, ..Default::default() };
+        sampling::during(&settings, self.program, recording, launch)
+    }
+
     /// Runs the program as it is, and samples it.
     pub fn sample(&self, names: &mut Strings) -> Result<Run, CpuError> {
         let directory = TempDir::with_prefix("gable-")?;
         let (recording, mut command) =
-            self.prepare(&directory, &[(PASS_SETTING, TIMES.to_owned())])?;
+            self.prepare(&directory, vec![(PASS_SETTING, TIMES.to_owned())])?;
         rerun::connect(&mut command)?;
-        let frequency = 1e9 / PERIOD_NS as f64;
-        let settings = sampling::Settings { frequency, usage_interval: None, ..Default::default() };
         let mut events = Events::open(&self.machine.processors);
-        let outcome =
-            sampling::during(&settings, self.program, &recording, || watch(command, &mut events))?;
+        let outcome = self.sampled(&recording, || watch(command, &mut events))?;
         let mut run = Run::new(outcome, recording, directory);
         run.events = events.finish();
         run.read(self.kernels, &[], names)?;
         Ok(run)
+    }
+
+    /// Starts to plan the probes of a run that is recorded in `directory`. Also gives its settings.
+    fn serve(
+        &self,
+        planner: &Arc<Planner>,
+        directory: &Path,
+    ) -> io::Result<(Service, Vec<(&'static str, String)>)> {
+        let (planner, directory) = (Arc::clone(planner), directory.to_owned());
+        let service = Service::start(None, move |binary| {
+            let add_on = planner.add_on(binary);
+            let slots = planner.slots().slots.len().min(MAX_SLOTS as usize);
+            Recording::join(&directory).ok()?.set_slots_in_use(slots as u32);
+            add_on
+        })?;
+        let caches = (CACHES_SETTING, self.machine.modelled_caches());
+        let settings = vec![(PASS_SETTING, PROBES.to_owned()), caches, service.setting()];
+        Ok((service, settings))
     }
 
     /// Runs it with probes. `timed` has the names of [`Probes::timed`].
@@ -117,20 +145,8 @@ impl<'a> Launcher<'a> {
         let mut events =
             Events::open(if probes.counts_blocks { &[] } else { &self.machine.processors });
         let planner = Arc::new(Planner::new(probes));
-        let (shared, path) = (Arc::clone(&planner), directory.path().to_owned());
-        let service = Service::start(None, move |binary| {
-            let add_on = shared.add_on(binary);
-            Recording::join(&path)
-                .ok()?
-                .set_slots_in_use(shared.slots().slots.len().min(MAX_SLOTS as usize) as u32);
-            add_on
-        })?;
-        let settings = [
-            (PASS_SETTING, PROBES.to_owned()),
-            (CACHES_SETTING, self.machine.modelled_caches()),
-            service.setting(),
-        ];
-        let (recording, mut command) = self.prepare(&directory, &settings)?;
+        let (service, settings) = self.serve(&planner, directory.path())?;
+        let (recording, mut command) = self.prepare(&directory, settings)?;
         let output = rerun::redirect(&mut command)?;
         let mut run = Run::new(watch(command, &mut events)?, recording, directory);
         drop(service);
@@ -139,9 +155,31 @@ impl<'a> Launcher<'a> {
         run.read(self.kernels, timed, names)?;
         Ok(run)
     }
+
+    /// Samples it and counts in one run, in which the model of the caches may take turns.
+    pub fn once(&self, models_caches: bool, names: &mut Strings) -> Result<Run, CpuError> {
+        let directory = TempDir::with_prefix("gable-")?;
+        let probes = Probes { counts_blocks: true, takes_turns: true, ..Probes::default() };
+        let planner = Arc::new(Planner::new(probes));
+        let (service, mut settings) = self.serve(&planner, directory.path())?;
+        let add_ons = Path::new(&service.setting().1).with_file_name("").canonicalize()?;
+        let path = add_ons.join("turn");
+        let mut switch = Switch::create(&path)?;
+        settings.push((TURN_SETTING, path.display().to_string()));
+        let (recording, mut command) = self.prepare(&directory, settings)?;
+        rerun::connect(&mut command)?;
+        let watch = |_| if models_caches { switch.update() } else { Duration::MAX };
+        let outcome = self.sampled(&recording, || launch::run_watched(&mut command, watch))?;
+        drop((command, service));
+        let mut run = Run::new(outcome, recording, directory);
+        (run.turns, run.add_ons) = (switch.finish(), Some(add_ons));
+        run.slots = Arc::new(std::mem::take(&mut planner.slots()));
+        run.read(self.kernels, &[], names)?;
+        Ok(run)
+    }
 }
 
-fn watch(mut command: Command, events: &mut Events) -> Result<Outcome, launch::LaunchError> {
+fn watch(mut command: Command, events: &mut Events) -> Result<Outcome, LaunchError> {
     launch::run_watched(&mut command, |_| {
         events.drain();
         DRAIN_INTERVAL
@@ -152,7 +190,7 @@ impl Run {
     fn new(outcome: Outcome, recording: Recording, directory: TempDir) -> Self {
         // On a full disk, times follow from the earlier readings.
         let _ = recording.compare_clocks();
-        let (timeline, samples, events, slots, warnings) = Default::default();
+        let (timeline, samples, events, slots, turns, warnings) = Default::default();
         Self {
             outcome,
             output: None,
@@ -160,8 +198,10 @@ impl Run {
             samples,
             events,
             slots,
+            turns,
             warnings,
             lost_records: 0,
+            add_ons: None,
             recording,
             _directory: directory,
         }
@@ -199,7 +239,18 @@ impl Run {
             helpers.clear();
         }
         self.timeline = Timeline::new(spans, helpers);
+        self.samples.all.retain(|sample| !self.timeline.is_in_mpi(sample.thread, sample.ns));
         Ok(())
+    }
+
+    /// Whether records could not be written. Samples may also be lost for other reasons.
+    pub fn has_gaps(&self) -> bool {
+        self.recording.failure().is_some()
+    }
+
+    /// Its time as a rank.
+    pub fn mpi_time(&self) -> Option<MpiTime> {
+        self.timeline.has_mpi().then(|| mpi_time(&self.recording))?
     }
 
     fn read_process(
@@ -210,14 +261,21 @@ impl Run {
         names: &mut Strings,
     ) -> Result<(), CpuError> {
         let (mut sites, mut kernel_names) = (HashMap::default(), HashMap::default());
+        let mpi = names.intern("MPI");
         let process = source.scan(&mut |process, event| {
+            let Event { thread, start_ns, end_ns, .. } = *event;
             match event.activity {
                 Activity::Sample(sample) => {
                     let site = *sites.entry(sample.stack).or_insert_with(|| {
-                        self.samples.sites.push(Site::new(process, sample.stack, names));
+                        self.samples.sites.push(Site::new(
+                            process,
+                            sample.stack,
+                            self.add_ons.as_deref(),
+                            names,
+                        ));
                         self.samples.sites.len() - 1
                     });
-                    self.samples.all.push(Sample { site, thread: event.thread, ns: event.end_ns });
+                    self.samples.all.push(Sample { site, thread, ns: end_ns });
                 }
                 Activity::Region(region) => {
                     let kind = match (region.kind, kernels) {
@@ -235,13 +293,10 @@ impl Run {
                                 .unwrap_or("(no name)"),
                         )
                     });
-                    spans.push(Span {
-                        kernel,
-                        kind,
-                        thread: event.thread,
-                        start_ns: event.start_ns,
-                        end_ns: event.end_ns,
-                    });
+                    spans.push(Span { kernel, kind, thread, start_ns, end_ns });
+                }
+                Activity::Call(call) if call.api == Api::Mpi => {
+                    spans.push(Span { kernel: mpi, kind: Kind::Mpi, thread, start_ns, end_ns });
                 }
                 _ => {}
             }
@@ -253,13 +308,16 @@ impl Run {
         Ok(())
     }
 
-    /// Gives each harvest, and its time.
+    /// Gives each harvest but those of MPI's calls, and its time.
     pub fn for_each_harvest(&self, mut visit: impl FnMut(&Harvest, u64)) -> io::Result<()> {
         let clock = self.recording.clock()?;
         self.for_each_frame(|frame| {
             if frame.kind == Harvest::KIND {
                 let harvest: Harvest = frame.decode()?;
-                visit(&harvest, clock.ns(harvest.time));
+                let ns = clock.ns(harvest.time);
+                if !self.timeline.is_in_mpi(harvest.thread, ns) {
+                    visit(&harvest, ns);
+                }
             }
             Ok(())
         })

@@ -8,8 +8,7 @@ use gable_binary::Binary;
 use gable_model::timeline::{Process, StackId, StringId, Strings};
 use object::{Object, ObjectSymbol};
 
-use crate::places;
-use crate::plan::is_threading_library;
+use crate::{libraries, places};
 
 pub const PERIOD_NS: u64 = 1_000_000;
 /// A function is hot with this share of the samples, and two at least.
@@ -25,7 +24,7 @@ pub enum State {
     /// Recording, which is neither the program's work nor a gap in the counts.
     InRuntime,
     InSystem,
-    /// In the OpenMP library.
+    /// In the OpenMP library, or in MPI.
     Waiting,
 }
 
@@ -52,7 +51,13 @@ pub struct Samples {
 }
 
 impl Site {
-    pub fn new(process: &Process, stack: StackId, names: &mut Strings) -> Self {
+    /// The code in `add_ons`, a directory, has probes.
+    pub fn new(
+        process: &Process,
+        stack: StackId,
+        add_ons: Option<&Path>,
+        names: &mut Strings,
+    ) -> Self {
         let text = |id| &process.strings[id];
         let frames: Vec<_> =
             process.stacks.outwards(stack).map(|at| process.stacks.frame(at)).collect();
@@ -61,8 +66,10 @@ impl Site {
             frames.iter().take_while(|frame| matches!(text(frame.function), "[kernel]" | "[PLT]"));
         let own = &frames[passing.count().min(frames.len() - 1)..];
         let file = own[0].module.map(|module| PathBuf::from(text(module)));
+        let mut modules = frames.iter().filter_map(|frame| frame.module);
         let state = match file.as_deref() {
-            Some(file) if is_threading_library(file) => State::Waiting,
+            Some(file) if libraries::is_openmp(file) => State::Waiting,
+            _ if modules.any(|module| libraries::is_mpi(text(module).as_ref())) => State::Waiting,
             _ if text(frames[0].function) == "[kernel]" => State::InSystem,
             Some(file) if file.ends_with(gable_collect::runtime::FILE_NAME) => State::InRuntime,
             _ => State::Running,
@@ -73,6 +80,8 @@ impl Site {
             function: text(frame.function),
             line: frame.file.map(text).zip(frame.line),
         }));
+        let is_copy = add_ons.is_some() && file.as_deref().and_then(Path::parent) == add_ons;
+        let place = if is_copy { text(own[0].function).to_owned() } else { place };
         let called =
             own.iter().filter(|frame| !frame.inlined).chain(own.last().filter(|last| last.inlined));
         let functions = called.map(|frame| names.intern(text(frame.function))).collect();
@@ -130,6 +139,8 @@ fn allocates(file: &Path) -> Option<bool> {
 pub struct Evidence {
     /// Those in the system included.
     pub samples: u64,
+    /// How many times its period a sample stands for, where some were left out.
+    pub weight: Option<f64>,
     pub first_ns: Option<u64>,
     by_site: HashMap<usize, u64>,
     /// Which threads had a call of their own open in which period.
@@ -144,6 +155,11 @@ impl Evidence {
         if is_caller {
             self.callers.insert((sample.ns / PERIOD_NS, sample.thread));
         }
+    }
+
+    /// The time that so many of its samples stand for.
+    pub fn ns(&self, samples: u64) -> u64 {
+        ((samples * PERIOD_NS) as f64 * self.weight.unwrap_or(1.0)) as u64
     }
 
     /// How many samples fell at the sites that `is_wanted`, and the line that most of those were at.

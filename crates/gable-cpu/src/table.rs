@@ -39,7 +39,7 @@ pub struct Line {
     pub counts: Option<Totals>,
     /// As [`MODEL_COLUMNS`].
     pub traffic: [Option<u64>; 6],
-    /// How many calls of its kernel were under way at once.
+    /// How many calls of its kernel were under way at once, those of other ranks included.
     pub calls_at_once: f64,
     /// The shares of its threads' time in which they ran, and ran code without probes.
     pub shares: Option<[f64; 2]>,
@@ -57,9 +57,13 @@ pub fn traffic(totals: &Totals, levels: usize) -> [Option<u64>; 6] {
 }
 
 impl Line {
+    pub fn threads(&self) -> f64 {
+        self.counts.as_ref().map_or(1.0, Totals::threads)
+    }
+
     fn values(&self) -> impl Iterator<Item = Option<u64>> {
         let counts = self.counts.as_ref();
-        let thread_ns = self.duration_ns.map(|ns| ns as f64 * counts.map_or(1.0, Totals::threads));
+        let thread_ns = self.duration_ns.map(|ns| ns as f64 * self.threads());
         let part = |share: Option<f64>| Some((thread_ns? * share?).round() as u64);
         let threads = [
             counts.map(|counts| counts.balanced_instructions.max(counts.work[Count::Instructions])),

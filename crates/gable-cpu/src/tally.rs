@@ -17,8 +17,11 @@ use crate::work::{Count, Measure, Work};
 /// A thread outside the team works on a dispatch if it does this share of what the busiest does.
 const LEAST_SHARE_OF_WORKER: u64 = 20;
 
+/// It stands in for the line with the most time where samples have no lines.
+pub const MOST_INSTRUCTIONS: &str = "instructions";
 /// The topics that rules can ask the line of, and what makes a line the one.
-const TOPICS: [(&str, Measure); 3] = [
+const TOPICS: [(&str, Measure); 4] = [
+    (MOST_INSTRUCTIONS, |work| work[Count::Instructions]),
     ("scalar", |work| work[Count::Fp64Scalar] + work[Count::Fp32Scalar] + work[Count::X87]),
     ("narrow", |work| work[Count::Fp64In128] + work[Count::Fp32In128]),
     ("fusable", |work| work[Count::FusablePairs]),
@@ -65,8 +68,8 @@ pub struct Tally {
     pub differing: HashSet<StringId>,
     /// The functions that ran with probes.
     pub counted: HashSet<StringId>,
-    /// The gains of the slots that have FLOPs, by kernel.
-    arithmetic: HashMap<StringId, HashMap<u32, u64>>,
+    /// The gains of the slots of instructions, by kernel.
+    gains: HashMap<StringId, HashMap<u32, u64>>,
     meanings: Meanings,
 }
 
@@ -84,7 +87,7 @@ impl Tally {
             rows.all.iter().map(|row| (!differing.contains(&row.kernel)).then(Totals::default));
         let mut totals: Vec<_> = totals.collect();
         let (mut outside, mut counted) = (HashMap::<_, Totals>::default(), HashSet::default());
-        let (mut arithmetic, mut shares) = (HashMap::<_, HashMap<_, _>>::default(), Vec::new());
+        let (mut gains, mut shares) = (HashMap::<_, HashMap<_, _>>::default(), Vec::new());
         run.for_each_harvest(|harvest, ns| {
             let dispatch = timeline.at(harvest.thread, ns);
             let kernel = dispatch.map(|at| timeline.dispatches[at].span.kernel);
@@ -96,8 +99,8 @@ impl Tally {
                     Some(_) => in_dispatch.add(effect, gain),
                     None => outside.entry(*function).or_default().add(effect, gain),
                 }
-                if matches!(effect, Effect::Work(work) if work.flops() > 0) {
-                    *arithmetic
+                if matches!(effect, Effect::Work(_)) {
+                    *gains
                         .entry(kernel.unwrap_or(*function))
                         .or_default()
                         .entry(slot)
@@ -125,7 +128,7 @@ impl Tally {
                 row.thread_instructions += threads as f64 * instructions as f64;
             }
         });
-        Ok(Self { rows: totals, outside, differing, counted, arithmetic, meanings })
+        Ok(Self { rows: totals, outside, differing, counted, gains, meanings })
     }
 
     /// The files that had no probes, and why.
@@ -135,7 +138,7 @@ impl Tally {
 
     /// For each topic that a kernel has any of, the line with the most.
     pub fn places(&mut self, kernel: StringId, names: &mut Strings) -> Vec<(String, String)> {
-        let Some(gains) = self.arithmetic.get(&kernel) else { return Vec::new() };
+        let Some(gains) = self.gains.get(&kernel) else { return Vec::new() };
         let places = TOPICS.into_iter().filter_map(|(topic, measure)| {
             let amounts = gains.iter().filter_map(|(&slot, gain)| {
                 let Effect::Work(work) = &self.meanings.of(slot, names)?.effect else {

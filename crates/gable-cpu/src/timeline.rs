@@ -1,13 +1,16 @@
 //! The dispatches of one run, and which of them a thread was working for at any time.
 //!
 //! Each moment belongs to the kernel that began last. So a kernel's time and counts leave out those
-//! of the kernels inside it, and the shares add up.
+//! of the kernels inside it, and the shares add up. They also leave out its calls of MPI.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use gable_model::timeline::StringId;
 use gable_wire::records::counting::Helper;
+
+use crate::intervals::Intervals;
 
 /// A chain of leaders is followed this far. An id that is used again could make it a circle.
 const MAX_LEADERS: usize = 16;
@@ -19,6 +22,8 @@ pub enum Kind {
     /// An OpenMP region, or a member's part in one. Inside another kernel it is none itself.
     Parallel,
     Call,
+    /// A call of MPI, which is no kernel.
+    Mpi,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +50,15 @@ struct Track {
     /// From each time on, the dispatch that it was in.
     changes: Vec<(u64, Option<usize>)>,
     open: Vec<usize>,
+    parallel_until_ns: u64,
+}
+
+/// One thread's calls of MPI.
+#[derive(Default)]
+struct MpiCalls {
+    all: Intervals,
+    /// Those outside parallel regions, during which no other thread works on for its kernel.
+    pauses: Intervals,
 }
 
 #[derive(Default)]
@@ -57,6 +71,7 @@ pub struct Timeline {
     pub parts: Vec<Span>,
     tracks: HashMap<u32, Track>,
     helpers: HashMap<u32, Helper>,
+    mpi: HashMap<u32, MpiCalls>,
 }
 
 impl Timeline {
@@ -66,20 +81,53 @@ impl Timeline {
         spans.into_iter().for_each(|span| timeline.add(span));
         for track in timeline.tracks.values_mut() {
             track.close_until(u64::MAX, &timeline.dispatches);
-            for pair in track.changes.windows(2) {
-                pair[0].1.inspect(|&at| timeline.dispatches[at].own_ns += pair[1].0 - pair[0].0);
-            }
         }
+        let own_ns = timeline.times_outside(&Intervals::default());
+        timeline.dispatches.iter_mut().zip(own_ns).for_each(|(dispatch, ns)| dispatch.own_ns = ns);
         timeline
     }
 
+    /// The own time of each dispatch, without what lies in `intervals`.
+    pub fn times_outside(&self, intervals: &Intervals) -> Vec<u64> {
+        let (mut times_ns, none) = (vec![0; self.dispatches.len()], MpiCalls::default());
+        for (thread, track) in &self.tracks {
+            let pauses = &self.mpi.get(thread).unwrap_or(&none).pauses;
+            for &[(start, dispatch), (end, _)] in track.changes.array_windows() {
+                let Some(dispatch) = dispatch else { continue };
+                let parts = pauses.gaps(start..end).flat_map(|part| intervals.gaps(part));
+                times_ns[dispatch] += parts.map(|Range { start, end }| end - start).sum::<u64>();
+            }
+        }
+        times_ns
+    }
+
+    pub fn has_mpi(&self) -> bool {
+        !self.mpi.is_empty()
+    }
+
+    pub fn is_in_mpi(&self, thread: u32, ns: u64) -> bool {
+        self.mpi.get(&thread).is_some_and(|calls| calls.all.contains(ns))
+    }
+
     fn add(&mut self, span: Span) {
+        if span.kind == Kind::Mpi {
+            let (calls, track) =
+                (self.mpi.entry(span.thread).or_default(), self.tracks.get(&span.thread));
+            calls.all.push(span.start_ns..span.end_ns);
+            if track.is_some_and(|track| track.parallel_until_ns <= span.start_ns) {
+                calls.pauses.push(span.start_ns..span.end_ns);
+            }
+            return;
+        }
         let is_member = self.helpers.get(&span.thread).is_some_and(|helper| helper.is_in_team);
         if span.kind == Kind::Parallel && is_member {
             return self.parts.push(span);
         }
         let track = self.tracks.entry(span.thread).or_default();
         track.close_until(span.start_ns, &self.dispatches);
+        if span.kind == Kind::Parallel {
+            track.parallel_until_ns = track.parallel_until_ns.max(span.end_ns);
+        }
         if span.kind != Kind::Parallel || track.open.is_empty() {
             let count = self.counts.entry(span.kernel).or_default();
             track.open.push(self.dispatches.len());
@@ -160,6 +208,21 @@ mod tests {
             [Some(0), Some(0), Some(0), None, Some(0)]
         );
         assert_eq!([1, 2, 3].map(|thread| timeline.at(thread, 250)), [Some(1), Some(1), None]);
+    }
+
+    #[test]
+    fn a_call_of_mpi_pauses_its_kernel_unless_a_team_works_on() {
+        use Kind::*;
+        let spans = [
+            (Named, 1, 0, 100),
+            (Mpi, 1, 10, 40),
+            (Parallel, 1, 50, 90),
+            (Mpi, 1, 60, 80),
+            (Mpi, 1, 110, 120),
+        ];
+        let timeline = timeline(&spans, &[]);
+        assert_eq!(Vec::from_iter(timeline.dispatches.iter().map(|at| at.own_ns)), [70]);
+        assert_eq!([5, 15, 70, 115].map(|ns| timeline.is_in_mpi(1, ns)), [false, true, true, true]);
     }
 
     proptest! {

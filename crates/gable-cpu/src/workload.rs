@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use gable_collect::launch::{Outcome, Program};
 use gable_formats::counter_table::FILE_NAME;
 use gable_formats::manifest::{FORMAT_VERSION, Manifest, Pass};
-use gable_model::timeline::{StringId, Strings};
+use gable_model::timeline::{MpiTime, StringId, Strings};
 use gable_model::{MOST_TIME, Places, Warning, WarningKind};
 
 use crate::events::{CACHE_MISSES, CYCLES, EVENTS};
@@ -17,7 +17,8 @@ use crate::rows::Rows;
 use crate::run::Run;
 use crate::samples::{Evidence, PERIOD_NS, Site, State};
 use crate::table::{self, Line};
-use crate::tally::{Tally, Totals};
+use crate::tally::{MOST_INSTRUCTIONS, Tally, Totals};
+use crate::turns::{Pace, Shares};
 use crate::work::{Count, Work};
 use crate::{CpuError, Machine};
 
@@ -34,7 +35,19 @@ const INSTRUCTION_TOLERANCE: f64 = 0.2;
 const INSTRUCTION_NOISE: u64 = 1_000_000;
 /// Below this, the marks at a kernel's ends are a notable part of its time.
 const SHORT_KERNEL_NS: u64 = 1000;
+/// The same in one run, where the counters are read there too.
+const SHORT_COUNTED_KERNEL_NS: u64 = 30_000;
+/// A kernel with less than this share of the time is not worth a warning about its estimates.
+const NOTABLE_SHARE: u64 = 50;
 const NAMED: usize = 5;
+
+/// How the work of a profile's only run fell into its turns.
+pub(crate) struct Turns {
+    pub shares: HashMap<StringId, Shares>,
+    pub paces: HashMap<StringId, Pace>,
+    /// Whether the model of the caches had any.
+    pub has_traffic: bool,
+}
 
 /// All that the runs gave.
 pub(crate) struct Findings<'a> {
@@ -46,6 +59,7 @@ pub(crate) struct Findings<'a> {
     pub evidence: HashMap<StringId, Evidence>,
     pub counts: Option<Tally>,
     pub traffic: Option<Tally>,
+    pub turns: Option<Turns>,
     pub names: Strings,
     pub passes: Vec<Pass>,
     pub warnings: Vec<Warning>,
@@ -54,8 +68,10 @@ pub(crate) struct Findings<'a> {
 
 /// A workload, not yet written.
 pub struct Profile {
-    manifest: Manifest,
-    lines: Vec<Line>,
+    pub(crate) manifest: Manifest,
+    pub(crate) lines: Vec<Line>,
+    /// Its time as a rank.
+    pub mpi: Option<MpiTime>,
     /// How the last run of the program ended.
     pub outcome: Outcome,
 }
@@ -71,6 +87,7 @@ impl Profile {
             return Err(CpuError::NoKernel(ending));
         }
         findings.compare_runs(&mut kernels);
+        findings.apply_turns(&mut kernels);
         findings.explain_times(&kernels);
         let places = findings.add_samples(&mut kernels);
         let mut lines: Vec<_> = kernels.into_values().flatten().map(|(line, _)| line).collect();
@@ -85,13 +102,14 @@ impl Profile {
                 .iter()
                 .map(|word| word.to_string_lossy().into_owned())
                 .collect(),
+            job: None,
             details: Vec::new(),
             blocks: Vec::new(),
             passes,
             places,
             warnings,
         };
-        Ok(Self { manifest, lines, outcome })
+        Ok(Self { manifest, lines, mpi: None, outcome })
     }
 
     /// Writes it into a directory. `blocks` are the panels that were asked for.
@@ -156,7 +174,7 @@ impl Findings<'_> {
             let start_ns = evidence.and_then(|evidence| evidence.first_ns).unwrap_or(u64::MAX);
             let line = Line {
                 start_ns,
-                duration_ns: evidence.map(|evidence| evidence.samples * PERIOD_NS),
+                duration_ns: evidence.map(|evidence| evidence.ns(evidence.samples)),
                 ..Line::default()
             };
             add(function, line, is_counted, &|tally| tally.outside.get(&function).cloned());
@@ -224,6 +242,50 @@ impl Findings<'_> {
         }
     }
 
+    /// Gives the kernels of one run their traffic, and says how far their times can be trusted.
+    fn apply_turns(&mut self, kernels: &mut BTreeMap<StringId, Lines>) {
+        let Some(Turns { shares, paces, has_traffic }) = &self.turns else { return };
+        let time =
+            |lines: &Lines| lines.iter().filter_map(|(line, _)| line.duration_ns).sum::<u64>();
+        let least_ns = kernels.values().map(time).sum::<u64>() / NOTABLE_SHARE;
+        let (mut unmodelled, mut slowed) = (Vec::new(), Vec::new());
+        for (kernel, lines) in kernels {
+            let Some(shares) = shares.get(kernel) else { continue };
+            let (estimate, is_notable) =
+                (shares.lines().filter(|_| *has_traffic), time(lines) > least_ns);
+            unmodelled
+                .extend((is_notable && *has_traffic && estimate.is_none()).then_some(*kernel));
+            slowed
+                .extend((is_notable && shares.is_slowed_by_probes(time(lines))).then_some(*kernel));
+            for (line, _) in lines {
+                line.duration_ns =
+                    line.duration_ns.filter(|_| paces.get(kernel) != Some(&Pace::Unknown));
+                if let Some((counts, estimate)) = line.counts.as_mut().zip(estimate.as_ref()) {
+                    counts.lines = estimate(&counts.work);
+                    line.traffic = table::traffic(counts, self.machine.caches.len());
+                }
+            }
+        }
+        let method = "times are estimates: the program ran once, so it was timed with probes that count, \
+                      and its traffic was modelled for a fifth of the time";
+        self.warn(WarningKind::Repaired, method.to_owned());
+        if !slowed.is_empty() {
+            let message = format!(
+                "the probes may have slowed {} by a fifth or more, since its blocks or functions are small; \
+                 `gable sample` times it without them",
+                self.list(&slowed)
+            );
+            self.warn(WarningKind::ImplausibleValue, message);
+        }
+        if !unmodelled.is_empty() {
+            let message = format!(
+                "the model of the caches met too little of {}, so its traffic is unknown; give the program more work",
+                self.list(&unmodelled)
+            );
+            self.warn(WarningKind::MissingData, message);
+        }
+    }
+
     fn explain_times(&mut self, kernels: &BTreeMap<StringId, Lines>) {
         let those = |test: &dyn Fn(&Lines) -> bool| {
             Vec::from_iter(
@@ -233,41 +295,51 @@ impl Findings<'_> {
         let untimed = those(&|lines| lines[0].0.duration_ns.is_none());
         if !untimed.is_empty() {
             let message = format!(
-                "too little time was spent in {} for sampling to measure it, so there are counts but no times; \
-                 give the program more work, or mark its kernels with ROCTx or NVTX ranges",
-                self.list(&untimed)
+                "too little time was spent in {} to measure it, so there are counts but no times; \
+                 give the program more work{}",
+                self.list(&untimed),
+                if self.rows.sampled.is_empty() {
+                    ""
+                } else {
+                    ", or mark its kernels with ROCTx or NVTX ranges"
+                }
             );
             self.warn(WarningKind::LostTimestamps, message);
         }
         let sum = |lines: &Lines, value: fn(&Line) -> u64| {
             lines.iter().map(|(line, _)| value(line)).sum::<u64>()
         };
+        let (short_ns, many, cost) = match self.turns {
+            Some(_) => {
+                (SHORT_COUNTED_KERNEL_NS, 100, "30 µs, of which reading their counts takes a few")
+            }
+            None => {
+                (SHORT_KERNEL_NS, 10_000, "a microsecond, of which marking them takes about 50 ns")
+            }
+        };
         let mut short = those(&|lines| {
             sum(lines, |line| line.duration_ns.unwrap_or(0))
-                < SHORT_KERNEL_NS * sum(lines, |line| line.calls)
+                < short_ns * sum(lines, |line| line.calls)
         });
         // Only those that are called often enough to matter.
         short.retain(|kernel| {
-            self.first.timeline.counts.get(kernel).is_some_and(|&calls| calls > 10_000)
+            self.first.timeline.counts.get(kernel).is_some_and(|&calls| calls > many)
         });
         if !short.is_empty() {
-            let message = format!(
-                "calls of {} last under a microsecond, of which marking them takes about 50 ns",
-                self.list(&short)
-            );
+            let message = format!("calls of {} last under {cost}", self.list(&short));
             self.warn(WarningKind::ImplausibleValue, message);
         }
-        if let Some(failure) = self.first.outcome.failure() {
-            self.warn(
-                WarningKind::MissingData,
-                format!("the program {failure}, so only its times were taken"),
-            );
-        } else if self.outcome.interrupted {
-            self.warn(
-                WarningKind::MissingData,
-                "the profile was interrupted, so some counts are missing".to_owned(),
-            );
-        }
+        let message = match (self.first.outcome.early_end(), &self.turns) {
+            (Some(end), Some(_)) => {
+                format!("the program {end}, so its last dispatches may lack counts")
+            }
+            (Some(end), None) => format!("the program {end}, so only its times were taken"),
+            _ if self.outcome.interrupted => {
+                "the profile was interrupted, so some counts are missing".to_owned()
+            }
+            _ => return,
+        };
+        self.warn(WarningKind::MissingData, message);
     }
 
     /// Gives each line its kernel's shares, and finds each kernel's lines of source.
@@ -303,21 +375,21 @@ impl Findings<'_> {
                     .map(|site| &site.file),
             );
 
-            let threads = |line: &Line| line.counts.as_ref().map_or(1.0, Totals::threads);
             let thread_ns: f64 = lines
                 .iter()
-                .map(|(line, _)| line.duration_ns.unwrap_or(0) as f64 * threads(line))
+                .map(|(line, _)| line.duration_ns.unwrap_or(0) as f64 * line.threads())
                 .sum();
             // The selection may have kept only some of the calls that the samples are of.
             let all_ns = thread_ns / self.rows.share_selected(kernel);
-            let share = ((running * PERIOD_NS) as f64 / all_ns).min(1.0);
+            let share = (evidence.ns(running) as f64 / all_ns).min(1.0);
             let shares = (running > 0 || all_ns >= (FEWEST_TIME_SAMPLES * PERIOD_NS) as f64)
                 .then(|| [share, share * uncounted as f64 / running.max(1) as f64]);
             let shares = shares.filter(|_| is_well_sampled);
             let has_dram_reads = self.counts_dram_reads(lines, thread_ns * share);
             let calls_at_once = evidence.calls_at_once();
             for (line, _) in lines {
-                (line.shares, line.calls_at_once) = (shares, calls_at_once);
+                let ranks = self.machine.ranks_at_once(calls_at_once * line.threads());
+                (line.shares, line.calls_at_once) = (shares, calls_at_once * ranks);
                 line.dram_reads =
                     line.events[CACHE_MISSES].filter(|_| has_dram_reads).map(|misses| 64 * misses);
             }
@@ -333,6 +405,9 @@ impl Findings<'_> {
                     .map(|counts| counts.places(kernel, &mut self.names))
                     .unwrap_or_default(),
             );
+            if let Some(place) = own.remove(MOST_INSTRUCTIONS).filter(|_| self.turns.is_some()) {
+                own.insert(MOST_TIME.to_owned(), place);
+            }
             places.insert(self.names[kernel].to_owned(), own);
         }
         if 20 * uncounted_samples >= running_samples.max(1) {

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use gable_model::job::RankRecord;
 use gable_model::{Device, Places, Warning};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::whole_file;
@@ -42,6 +44,9 @@ pub struct Manifest {
     pub device: Device,
     /// The program and its arguments.
     pub command: Vec<String>,
+    /// Its place in a job of several ranks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<RankRecord>,
     /// Further facts, such as the driver's version, as names and text.
     #[serde(default)]
     pub details: Vec<(String, String)>,
@@ -71,36 +76,64 @@ pub struct Pass {
 impl Manifest {
     /// Reads the manifest of a workload directory; `None` if it has none.
     pub fn read(directory: &Path) -> Result<Option<Self>, ManifestError> {
-        let path = directory.join(FILE_NAME);
-        match fs::read_to_string(&path) {
-            Ok(text) => Self::parse(&text, &path).map(Some),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(ManifestError::Io(path, error)),
-        }
-    }
-
-    fn parse(text: &str, path: &Path) -> Result<Self, ManifestError> {
-        #[derive(Deserialize)]
-        struct Version {
-            format_version: u64,
-        }
-        let text = text.trim_start_matches('\u{feff}');
-        let damaged = |error| ManifestError::Damaged(path.into(), error);
-        // The version comes first, because a later format may have changed everything else.
-        let Version { format_version } = serde_json::from_str(text).map_err(damaged)?;
-        if format_version > FORMAT_VERSION.into() {
-            return Err(ManifestError::TooNew(path.into(), format_version));
-        }
-        serde_json::from_str(text).map_err(damaged)
+        read(directory)
     }
 
     /// Writes it into a workload directory.
     pub fn write(&self, directory: &Path) -> Result<(), ManifestError> {
-        let path = directory.join(FILE_NAME);
-        let text = serde_json::to_string_pretty(self).map_err(io::Error::from);
-        let written = text.and_then(|text| whole_file::write(&path, (text + "\n").as_bytes()));
-        written.map_err(|error| ManifestError::Io(path, error))
+        write(self, directory)
     }
+}
+
+/// The part of a manifest that a rank has from its start, even if it never gets a workload.
+#[derive(Serialize, Deserialize)]
+pub struct RankNote {
+    format_version: u32,
+    /// `None` outside a job.
+    pub job: Option<RankRecord>,
+}
+
+impl RankNote {
+    /// Reads it from a directory's manifest; `None` if there is none.
+    pub fn read(directory: &Path) -> Result<Option<Self>, ManifestError> {
+        read(directory)
+    }
+
+    /// Writes a manifest that holds nothing else.
+    pub fn write(record: &RankRecord, directory: &Path) -> Result<(), ManifestError> {
+        write(&Self { format_version: FORMAT_VERSION, job: Some(record.clone()) }, directory)
+    }
+}
+
+fn read<T: DeserializeOwned>(directory: &Path) -> Result<Option<T>, ManifestError> {
+    let path = directory.join(FILE_NAME);
+    match fs::read_to_string(&path) {
+        Ok(text) => parse(&text, &path).map(Some),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(ManifestError::Io(path, error)),
+    }
+}
+
+fn parse<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T, ManifestError> {
+    #[derive(Deserialize)]
+    struct Version {
+        format_version: u64,
+    }
+    let text = text.trim_start_matches('\u{feff}');
+    let damaged = |error| ManifestError::Damaged(path.into(), error);
+    // The version comes first, because a later format may have changed everything else.
+    let Version { format_version } = serde_json::from_str(text).map_err(damaged)?;
+    if format_version > FORMAT_VERSION.into() {
+        return Err(ManifestError::TooNew(path.into(), format_version));
+    }
+    serde_json::from_str(text).map_err(damaged)
+}
+
+fn write(contents: &impl Serialize, directory: &Path) -> Result<(), ManifestError> {
+    let path = directory.join(FILE_NAME);
+    let text = serde_json::to_string_pretty(contents).map_err(io::Error::from);
+    let written = text.and_then(|text| whole_file::write(&path, (text + "\n").as_bytes()));
+    written.map_err(|error| ManifestError::Io(path, error))
 }
 
 #[cfg(test)]
@@ -114,7 +147,7 @@ mod tests {
         "command": ["./app", "a b"], "passes": [{"counters": [], "seconds": 0.5}]}"#;
 
     fn parse(text: &str) -> Result<Manifest, String> {
-        Manifest::parse(text, Path::new("w/gable.json")).map_err(|error| error.to_string())
+        super::parse(text, Path::new("w/gable.json")).map_err(|error| error.to_string())
     }
 
     #[test]

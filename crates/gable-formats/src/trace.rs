@@ -29,7 +29,8 @@ mod tests;
 
 pub use error::TraceError;
 use names::base_name;
-pub use open::{KernelDurations, Trace};
+pub use open::{Durations, Trace};
+pub use parquet::{workload_paths, write_workload};
 pub use rocpd::{Database, Query, QueryError};
 pub use select::{KernelNames, Moment, Window};
 pub use totals::Totals;

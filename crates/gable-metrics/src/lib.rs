@@ -5,6 +5,7 @@ mod catalogue;
 pub mod compare;
 mod engine;
 mod formula;
+pub mod job;
 pub mod roofline;
 pub mod timeline;
 

@@ -5,6 +5,7 @@
 mod batch;
 pub mod column;
 mod device;
+pub mod job;
 mod pc_samples;
 pub mod spreadsheet;
 mod symbol;

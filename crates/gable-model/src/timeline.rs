@@ -17,6 +17,7 @@ mod sampled;
 mod stacks;
 mod statistics;
 mod strings;
+mod waiting;
 
 pub use call_tree::{CallTree, NodeId};
 pub use event::{
@@ -32,6 +33,7 @@ pub use sampled::{Cost, Function, HotFunction, Sampled, Weight};
 pub use stacks::{Frame, Gauge, GaugeKind, Sample, StackId, Stacks};
 pub use statistics::Statistics;
 pub use strings::{StringId, Strings};
+pub use waiting::{MpiTime, WaitWatch};
 
 use crate::ScanError;
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::job::Ranks;
 use crate::{Batch, Ceilings, Device, Warning};
 
 /// Why a scan stopped. The message names the file, the cause and the fix.
@@ -52,6 +53,8 @@ pub struct Workload {
     pub places: Places,
     /// What was found wrong or repaired while opening it.
     pub warnings: Vec<Warning>,
+    /// The ranks that it pools, if it is a whole job.
+    pub ranks: Option<Ranks>,
     /// The dispatches.
     pub source: Box<dyn DispatchSource>,
 }

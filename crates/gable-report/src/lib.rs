@@ -7,6 +7,7 @@ pub mod analysis;
 pub mod compare;
 mod document;
 pub mod html;
+pub mod job;
 pub mod markdown;
 pub mod memory_chart;
 pub mod names;

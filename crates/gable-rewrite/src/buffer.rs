@@ -15,6 +15,8 @@ pub enum Target {
     Code(u32),
     /// An offset in this function's new tables.
     Table(u32),
+    /// A place that inserted code has named, until the twins are joined.
+    Label(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

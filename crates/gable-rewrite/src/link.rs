@@ -173,6 +173,7 @@ impl Patch {
                     Target::Data(offset) => self.data.address + u64::from(offset),
                     Target::Code(offset) => places.code + u64::from(offset),
                     Target::Table(offset) => places.tables + u64::from(offset),
+                    Target::Label(_) => unreachable!("a copy with labels is joined with its twin"),
                 };
                 let distance = distance(field + u64::from(reference.from), target)?;
                 bytes[reference.at as usize..][..4].copy_from_slice(&distance);

@@ -25,6 +25,7 @@ pub use profiler::{Profiler, Step};
 use crate::launch::{LaunchError, Outcome};
 use crate::output_directory::OutputError;
 use crate::profile::{NoMatch, Unsupported};
+use crate::runtime::UnpackError;
 
 /// Why nothing could be collected.
 #[derive(Debug, thiserror::Error)]
@@ -83,6 +84,9 @@ pub enum AmdError {
     /// The program did not start.
     #[error(transparent)]
     Launch(#[from] LaunchError),
+    /// The runtime has no place to go.
+    #[error(transparent)]
+    Unpack(#[from] UnpackError),
     /// The workload cannot be written.
     #[error(transparent)]
     Output(#[from] OutputError),

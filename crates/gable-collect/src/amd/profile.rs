@@ -8,6 +8,7 @@ use std::{fs, io};
 use gable_formats::counter_table::pass_file_name;
 use gable_formats::manifest::{Manifest, Pass};
 use gable_formats::whole_file;
+use gable_model::timeline::MpiTime;
 use gable_model::{Warning, WarningKind, short_name};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -57,8 +58,8 @@ impl Gap {
             ),
             Self::TooRare => (
                 MissingData,
-                "lack counters, because their kernel did not meet every pass in its turns; profile \
-                 without --iteration-multiplexing",
+                "lack counters, because their kernel did not meet every pass in its turns; choose \
+                 fewer blocks with -b, or a longer run",
             ),
             Self::OtherGpu => (
                 MissingData,
@@ -111,6 +112,8 @@ pub struct Profile {
     pub(super) progress: Progress,
     /// How the latest run ended.
     pub(super) outcome: Outcome,
+    /// Its time as a rank.
+    pub mpi: Option<MpiTime>,
     /// The files of the run for times, until they are kept or no longer needed.
     pub(super) scratch: Option<TempDir>,
     /// Why the passes stopped early.
@@ -167,6 +170,7 @@ impl Profile {
             manifest,
             progress,
             outcome,
+            mpi: None,
             scratch: None,
             stop: None,
         })

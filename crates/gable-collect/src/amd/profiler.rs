@@ -4,7 +4,10 @@ use std::path::Path;
 
 use gable_formats::counter_table;
 use gable_formats::manifest::{Manifest, Pass};
+use gable_model::timeline::MpiTime;
 use gable_model::{Warning, WarningKind};
+use gable_wire::RECORDING_VARIABLE;
+use gable_wire::records::regions::Subject;
 use tempfile::TempDir;
 
 use super::filter::Filter;
@@ -17,9 +20,11 @@ use crate::launch::{self, Outcome, Program};
 use crate::output_directory;
 use crate::profile::{
     Counters, Feature, Identity, Multiplexing, PROGRAM_CHANGED, Request, UNFINISHED, Unsupported,
-    modified,
+    modified, mpi_time,
 };
 use crate::rerun::{self, Output};
+use crate::runtime::Runtime;
+use crate::trace::Hooks;
 
 /// News for the user.
 pub enum Step<'a> {
@@ -55,6 +60,7 @@ pub struct Profiler<'a> {
 struct Ended {
     run: Run,
     outcome: Outcome,
+    mpi: Option<MpiTime>,
     /// Holds rocprofv3's files.
     scratch: TempDir,
     /// Unless the user saw it.
@@ -76,7 +82,7 @@ impl<'a> Profiler<'a> {
             .likely_gpu(request.selection.gpu)
             .map(|gpu| Hardware::of(&gpu.device.arch))
             .transpose()?;
-        if request.multiplexing.is_some() {
+        if request.multiplexing.is_some() && !request.is_rank {
             tool.require_groups()?;
             if request.selection.top.is_some() {
                 let device = "AMD GPUs together with --iteration-multiplexing";
@@ -206,7 +212,9 @@ impl<'a> Profiler<'a> {
         let has_channels = counters.all().iter().any(|name| is_per_channel(name));
         counters.groups.iter_mut().for_each(|group| group.retain(|name| !is_per_channel(name)));
         let hardware = Hardware::of(&device.arch)?;
-        let plan = hardware.plan(&counters).passes;
+        let mut plan = hardware.plan(&counters).passes;
+        let is_cut = !self.tool.has_groups() && plan.len() > 1;
+        plan.truncate(if is_cut { 1 } else { usize::MAX });
         let groups = Vec::from_iter(plan.iter().map(|pass| hardware.columns(pass, device)));
         let turns = multiplex::rotation(groups.len()).into_iter().map(|pass| &groups[pass]);
         (self.progress)(Step::Multiplexed(groups.len()));
@@ -219,6 +227,11 @@ impl<'a> Profiler<'a> {
         let plan = if is_empty { Vec::new() } else { plan };
         let lacks = [
             is_empty.then(|| "rocprofv3 counted nothing, so only times were recorded".to_owned()),
+            is_cut.then(|| {
+                let message = "this rocprofv3 counts only one pass in a run, so most counters are \
+                               missing; use ROCm 7.0 or later, or choose fewer blocks with -b";
+                message.to_owned()
+            }),
             has_channels
                 .then(|| "a multiplexed run has no counters for each L2 channel".to_owned()),
             profile.stop.take().map(|end| format!("{end}; the launches until then are kept")),
@@ -238,7 +251,7 @@ impl<'a> Profiler<'a> {
     }
 
     fn first_run(&self, task: Task<'_>, columns: &[String]) -> Result<Profile, AmdError> {
-        let Ended { run, outcome, scratch, .. } = self.run(task, columns)?;
+        let Ended { run, outcome, mpi, scratch, .. } = self.run(task, columns)?;
         if run.launches.is_empty() {
             let has_failed = outcome.failure().is_some();
             return Err(if has_failed {
@@ -259,7 +272,7 @@ impl<'a> Profiler<'a> {
             AmdError::NoMatch(_) if outcome.failure().is_some() => AmdError::ProgramFailed(outcome),
             error => error,
         })?;
-        profile.outcome = outcome;
+        (profile.outcome, profile.mpi) = (outcome, mpi);
         profile.stop = outcome.early_end().map(|end| format!("the program {end}"));
         profile.scratch = Some(scratch);
         Ok(profile)
@@ -277,8 +290,15 @@ impl<'a> Profiler<'a> {
         let with_markers = is_first && self.request.selection.marker.is_some();
         let scratch = tempfile::tempdir().map_err(AmdError::Scratch)?;
         let files = scratch.path().join("out");
-        let command = self.tool.command(self.program, task, with_markers, [scratch.path(), &files]);
+        // rocprofv3 does not see MPI.
+        let runtime = self.request.is_rank.then(Runtime::unpack).transpose()?;
+        let program = (self.program, runtime.as_ref());
+        let command = self.tool.command(program, task, with_markers, [scratch.path(), &files]);
         let mut command = command.map_err(AmdError::Scratch)?;
+        let hooks = Hooks { subjects: vec![Subject::Mpi], ..Hooks::default() };
+        let recording = runtime.as_ref().map(|_| hooks.record_in(scratch.path()));
+        let recording = recording.transpose().map_err(AmdError::Scratch)?;
+        command.envs(recording.iter().map(|it| (RECORDING_VARIABLE, it.directory())));
         let output = match is_first {
             true => rerun::connect(&mut command).map(|()| None),
             false => rerun::redirect(&mut command).map(Some),
@@ -290,7 +310,7 @@ impl<'a> Profiler<'a> {
             Err(_) if outcome.early_end().is_some() => Run::default(),
             run => run?,
         };
-        Ok(Ended { run, outcome, scratch, output })
+        Ok(Ended { run, outcome, mpi: recording.as_ref().and_then(mpi_time), scratch, output })
     }
 
     fn read(

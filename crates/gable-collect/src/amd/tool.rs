@@ -12,6 +12,7 @@ use super::AmdError;
 use super::filter::Filter;
 use super::hardware::Columns;
 use crate::launch::Program;
+use crate::runtime::Runtime;
 use crate::trace::Rocprofv3;
 
 /// An installed rocprofv3, and the flags that it has.
@@ -48,15 +49,19 @@ impl<'a> Tool<'a> {
     }
 
     /// Counter groups are a key of the input file and not in the help. `--version` came with them.
+    pub fn has_groups(&self) -> bool {
+        self.has("--version")
+    }
+
     pub fn require_groups(&self) -> Result<(), AmdError> {
         let what = "counter groups, which came with ROCm 7.0; leave out --iteration-multiplexing";
-        self.require(self.has("--version"), what)
+        self.require(self.has_groups(), what)
     }
 
     /// Files for rocprofv3 go into `scratch`, and its own into `output`.
     pub fn command(
         &self,
-        program: &Program,
+        (program, runtime): (&Program, Option<&Runtime>),
         task: Task<'_>,
         with_markers: bool,
         [scratch, output]: [&Path; 2],
@@ -71,6 +76,10 @@ impl<'a> Tool<'a> {
             Task::Pass(columns, filter) => {
                 command.arg("--pmc").args(&columns.names);
                 command.args(filter.flags().filter(|[flag, _]| self.has(flag)).flatten());
+                definitions.extend(&columns.definitions);
+            }
+            Task::Rotation([columns]) if !self.has_groups() => {
+                command.arg("--pmc").args(&columns.names);
                 definitions.extend(&columns.definitions);
             }
             Task::Rotation(groups) => {
@@ -94,7 +103,8 @@ impl<'a> Tool<'a> {
         }
         command.args(["--kernel-trace", "--output-format", "csv", "-d"]).arg(output);
         // Without the process id in the name, children would write over each other.
-        command.args(["-o", "%pid%", "--"]).args(program.words());
+        command.args(["-o", "%pid%", "--"]);
+        command.args(runtime.into_iter().flat_map(Rocprofv3::preloading)).args(program.words());
         Ok(command)
     }
 }

@@ -1,11 +1,13 @@
 //! Keeps each device's ceilings between runs, and lets one process at a time measure a device.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use gable_formats::whole_file;
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,12 @@ use crate::runtime::user_cache;
 
 /// Power limits and cooling change without any sign that a key could hold.
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+/// The ranks on a machine start within this time. They share any result, since a second measurement
+/// would meet the programs of the ranks that have gone ahead.
+const START_OF_JOB: Duration = Duration::from_secs(60);
+/// A process that was stopped while it measured holds up the others no longer.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What a cached result must match.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,8 +42,8 @@ impl Key {
         }
     }
 
-    fn file(&self, directory: &Path, extension: &str) -> PathBuf {
-        directory.join(format!("{:016x}.{extension}", hash(&self.device)))
+    fn file(&self, directory: &Path) -> PathBuf {
+        directory.join(format!("{:016x}.json", hash(&self.device)))
     }
 }
 
@@ -50,6 +58,8 @@ struct Entry {
     key: Key,
     measured_at: SystemTime,
     ceilings: Vec<Ceiling>,
+    failures: Vec<(String, String)>,
+    was_shared: Option<bool>,
 }
 
 /// The cache. Nothing that is wrong with it stops a measurement.
@@ -57,6 +67,7 @@ pub struct Cache {
     /// Tried in this order.
     directories: Vec<PathBuf>,
     reuse: bool,
+    is_in_job: bool,
 }
 
 impl Cache {
@@ -66,7 +77,8 @@ impl Cache {
         let user = rustix::process::geteuid().as_raw();
         let temporary = std::env::temp_dir().join(format!("gable-ceilings-{user}"));
         let own = user_cache().map(|cache| cache.join("ceilings"));
-        Self { directories: own.into_iter().chain([temporary]).collect(), reuse }
+        let is_in_job = gable_wire::job::rank_among_peers().is_some();
+        Self { directories: own.into_iter().chain([temporary]).collect(), reuse, is_in_job }
     }
 
     /// The ceilings that were kept for `key`, or else those that `measure` gives.
@@ -76,51 +88,72 @@ impl Cache {
         progress: &dyn Fn(Step<'_>),
         measure: impl FnOnce() -> Result<Measured, E>,
     ) -> Result<Measured, E> {
-        let mut directories = self.directories.iter();
-        let locked = directories.find_map(|it| Some((it, lock(it, key, progress).ok()?)));
-        if let Some(ceilings) =
-            locked.as_ref().filter(|_| self.reuse).and_then(|it| read(it.0, key))
-        {
-            return Ok(Measured { ceilings, is_cached: true, ..Measured::default() });
+        let Some(directory) = self.directories.iter().find(|it| prepare(it).is_ok()) else {
+            return measure();
+        };
+        let _turn = wait_for_turn(directory, key, progress);
+        if let Some(kept) = self.read(directory, key) {
+            return Ok(kept);
         }
         let measured = measure()?;
-        if let Some((directory, _lock)) = locked
-            && measured.warnings().is_empty()
-        {
-            let _ = store(directory, key, &measured.ceilings);
+        if self.is_in_job || measured.warnings().is_empty() {
+            let _ = store(directory, key, &measured);
         }
         Ok(measured)
     }
+
+    fn read(&self, directory: &Path, key: &Key) -> Option<Measured> {
+        let entry: Entry = serde_json::from_slice(&fs::read(key.file(directory)).ok()?).ok()?;
+        let Entry { measured_at, ceilings, failures, was_shared, .. } = entry;
+        let kept = Measured { ceilings, failures, was_shared, is_cached: true };
+        let lifetime = match self.reuse && kept.warnings().is_empty() {
+            true => LIFETIME,
+            false => self.is_in_job.then_some(START_OF_JOB)?,
+        };
+        (entry.key == *key && measured_at.elapsed().ok()? < lifetime).then_some(kept)
+    }
 }
 
-/// Waits for this process's turn at the device. The lock ends with the file, or with the process.
-fn lock(directory: &Path, key: &Key, progress: &dyn Fn(Step<'_>)) -> io::Result<File> {
+/// Fails unless the directory is this user's, and can be written.
+fn prepare(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
     // Another user could have made it first, in the temporary directory.
     if directory.symlink_metadata()?.uid() != rustix::process::geteuid().as_raw() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let file = File::create(key.file(directory, "lock"))?;
-    match file.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => {
-            progress(Step::Waiting);
-            file.lock()?;
-        }
-        Err(TryLockError::Error(error)) => return Err(error),
+    tempfile::tempfile_in(directory).map(drop)
+}
+
+/// Waits for this process's turn at the device, which lasts as long as the socket. That has a name on
+/// this machine and no file, because a home directory may be on a network and have no locks.
+fn wait_for_turn(
+    directory: &Path,
+    key: &Key,
+    progress: &dyn Fn(Step<'_>),
+) -> io::Result<UnixDatagram> {
+    let name = SocketAddr::from_abstract_name(format!(
+        "gable-ceilings-{:016x}",
+        hash(key.file(directory))
+    ))?;
+    let is_taken = |turn: &io::Result<_>| {
+        turn.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
+    };
+    let (mut turn, start) = (UnixDatagram::bind_addr(&name), Instant::now());
+    if is_taken(&turn) {
+        progress(Step::Waiting);
     }
-    Ok(file)
+    while is_taken(&turn) && start.elapsed() < LONGEST_WAIT {
+        std::thread::sleep(RETRY_INTERVAL);
+        turn = UnixDatagram::bind_addr(&name);
+    }
+    turn
 }
 
-fn read(directory: &Path, key: &Key) -> Option<Vec<Ceiling>> {
-    let entry: Entry = serde_json::from_slice(&fs::read(key.file(directory, "json")).ok()?).ok()?;
-    (entry.key == *key && entry.measured_at.elapsed().ok()? < LIFETIME).then_some(entry.ceilings)
-}
-
-fn store(directory: &Path, key: &Key, ceilings: &[Ceiling]) -> io::Result<()> {
+fn store(directory: &Path, key: &Key, measured: &Measured) -> io::Result<()> {
+    let Measured { ceilings, failures, was_shared, .. } = measured.clone();
     let entry =
-        Entry { key: key.clone(), measured_at: SystemTime::now(), ceilings: ceilings.into() };
-    whole_file::write(&key.file(directory, "json"), &serde_json::to_vec(&entry)?)
+        Entry { key: key.clone(), measured_at: SystemTime::now(), ceilings, failures, was_shared };
+    whole_file::write(&key.file(directory), &serde_json::to_vec(&entry)?)
 }
 
 #[cfg(test)]
@@ -131,7 +164,11 @@ mod tests {
     use super::*;
 
     fn cache_in(directories: &[&Path]) -> Cache {
-        Cache { directories: directories.iter().map(|it| it.to_path_buf()).collect(), reuse: true }
+        Cache {
+            directories: directories.iter().map(|it| it.to_path_buf()).collect(),
+            reuse: true,
+            is_in_job: false,
+        }
     }
 
     fn sampled(rates: &[f64]) -> Measured {
@@ -164,9 +201,15 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let (cache, key) = (cache_in(&[directory.path()]), Key::new("GPU 0", ()));
         let measured_at = SystemTime::now() - LIFETIME;
-        let old = Entry { key: key.clone(), measured_at, ceilings: sampled(&[1.0]).ceilings };
+        let old = Entry {
+            key: key.clone(),
+            measured_at,
+            ceilings: sampled(&[1.0]).ceilings,
+            failures: Vec::new(),
+            was_shared: None,
+        };
         for text in [serde_json::to_string(&old).unwrap(), "{\"key\":".into()] {
-            fs::write(key.file(directory.path(), "json"), text).unwrap();
+            fs::write(key.file(directory.path()), text).unwrap();
             assert_eq!(roof(&cache, &key, sampled(&[2.0])), 2.0);
         }
     }
@@ -179,6 +222,17 @@ mod tests {
         assert_eq!(roof(&cache, &key, sampled(&[9.0, 4.0, 4.0])), 9.0);
         assert_eq!(roof(&cache, &key, Measured { failures, ..sampled(&[8.0]) }), 8.0);
         assert_eq!(roof(&cache, &key, sampled(&[7.0])), 7.0);
+    }
+
+    #[test]
+    fn a_disturbed_result_serves_its_own_job_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let (alone, key) = (cache_in(&[directory.path()]), Key::new("GPU 0", ()));
+        let rank = Cache { is_in_job: true, ..cache_in(&[directory.path()]) };
+        assert_eq!(roof(&rank, &key, sampled(&[9.0, 4.0, 4.0])), 9.0);
+        let Ok(kept) = rank.get_or_measure(&key, &|_| (), || Ok::<_, Infallible>(sampled(&[8.0])));
+        assert_eq!((kept.ceilings[0].best, kept.warnings().len()), (9.0, 1));
+        assert_eq!(roof(&alone, &key, sampled(&[7.0])), 7.0);
     }
 
     #[test]

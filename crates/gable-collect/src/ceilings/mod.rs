@@ -51,7 +51,7 @@ impl Measured {
         gable_formats::whole_file::write(&directory.join(FILE_NAME), &text)
     }
 
-    /// Why these ceilings are incomplete or in doubt. Only a result without warnings is cached.
+    /// Why these ceilings are incomplete or in doubt. A result with warnings serves only its own job.
     pub fn warnings(&self) -> Vec<Warning> {
         let by_cause = self.failures.chunk_by(|a, b| a.1 == b.1).map(|failures| {
             let names = Vec::from_iter(failures.iter().map(|(name, _)| name.as_str())).join(", ");

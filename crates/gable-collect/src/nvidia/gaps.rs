@@ -47,10 +47,10 @@ impl Gap {
             Self::Uncounted => "could not be counted in every pass".into(),
             Self::TooFew { needed } => format!(
                 "lack counters, because their kernel has too few launches: multiplexing needs \
-                 {needed} that are alike; choose fewer blocks, or profile without it"
+                 {needed} that are alike; choose fewer blocks with -b, or a longer run"
             ),
             Self::Unlike => "have rough estimates, because launches of their kernel differ more \
-                than twofold in time; profile without multiplexing to count each"
+                than twofold in time; only a profile of several runs counts each"
                 .into(),
             Self::Indirect => "have times but no counters, because a CUDA graph or another kernel \
                 launched them, and CUPTI counts neither; turn graphs off to count them"

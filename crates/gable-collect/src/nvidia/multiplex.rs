@@ -40,7 +40,7 @@ pub(super) fn run(
     let finished = runner.run(&order, cupti.path(), asks_names.then_some(&is_named as NameTest))?;
     finished.failed_output.iter().for_each(|it| (profiler.progress)(Step::FailedOutput(it)));
     check_has_kernels(&finished)?;
-    let Finished { mut run, outcome, .. } = finished;
+    let Finished { mut run, outcome, mpi, .. } = finished;
     estimate::fill_times(&mut run.launches);
     let choices = choose(&Selection { top: None, ..selection.clone() }, gpus, &run);
     let mut choices = choices.map_err(|error| blame(error, outcome))?;
@@ -74,7 +74,7 @@ pub(super) fn run(
     profiler.clear()?;
     let profiled = profiler.conclude(&profile, status.as_deref())?;
     unfinished::remove(profiler.directory).map_err(|error| profiler.unwritable(error))?;
-    Ok(profiled)
+    Ok(Profiled { mpi, ..profiled })
 }
 
 /// Only times tell which kernels these are, so they take a run of their own.

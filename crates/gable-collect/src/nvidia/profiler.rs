@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use gable_cupti::Cupti;
+use gable_model::timeline::MpiTime;
 use gable_wire::records::ProfileOrder;
 
 use super::profile::Profile;
@@ -70,6 +71,8 @@ pub struct Profiled {
     pub outcome: Outcome,
     /// The GPU that did most of the work.
     pub gpu: u32,
+    /// Its time as a rank.
+    pub mpi: Option<MpiTime>,
 }
 
 /// A plan, and the order for a run that has no passes yet.
@@ -82,7 +85,7 @@ impl Profiler<'_> {
     /// Runs the program and writes the workload. Counters that cannot be had become warnings.
     pub fn run(&self) -> Result<Profiled, NvidiaError> {
         let cupti = find_cupti(self.machine.cuda_version.0, Some(self.program.path()))?;
-        let mut runner = Runner::new(self.program)?;
+        let mut runner = Runner::new(self.program, self.request.is_rank)?;
         match self.request.multiplexing {
             Some(_) => multiplex::run(self, &mut runner, &cupti),
             None => replay::run(self, &mut runner, &cupti),
@@ -150,7 +153,7 @@ impl Profiler<'_> {
     ) -> Result<Profiled, NvidiaError> {
         workload::write(profile, self.directory, status, self.request.keep_passes)
             .map_err(|error| self.unwritable(error))?;
-        Ok(Profiled { outcome: profile.outcome, gpu: profile.gpus[0].ordinal })
+        Ok(Profiled { outcome: profile.outcome, gpu: profile.gpus[0].ordinal, mpi: None })
     }
 }
 

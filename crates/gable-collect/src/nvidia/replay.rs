@@ -114,7 +114,7 @@ fn already_complete(profiler: &Profiler<'_>) -> Result<Profiled, NvidiaError> {
     let gpu = profiler.machine.gpus.iter().find(|gpu| gpu.device == device);
     let gpu = gpu.ok_or_else(|| refuse("it was begun on another GPU".into()))?.ordinal;
     (profiler.progress)(Step::AlreadyComplete);
-    Ok(Profiled { outcome: Outcome::success(0, Duration::ZERO), gpu })
+    Ok(Profiled { outcome: Outcome::success(0, Duration::ZERO), gpu, mpi: None })
 }
 
 impl Replay<'_, '_> {

@@ -9,13 +9,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use gable_cupti::LIBRARY_VARIABLE;
+use gable_model::timeline::MpiTime;
+use gable_wire::RECORDING_VARIABLE;
+use gable_wire::records::regions::Subject;
 use gable_wire::records::{NAMES_SOCKET, ProfileOrder};
-use gable_wire::{RECORDING_VARIABLE, Recording};
 use tempfile::TempDir;
 
 use super::NvidiaError;
 use super::run::{Run, shown_name};
 use crate::launch::{self, Outcome, Program};
+use crate::profile::mpi_time;
 use crate::rerun::{self, Output};
 use crate::runtime::Runtime;
 use crate::trace::Hooks;
@@ -29,12 +32,14 @@ pub(super) type NameTest<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 pub(super) struct Runner<'a> {
     program: &'a Program,
     runtime: Runtime,
+    is_rank: bool,
     has_run: bool,
 }
 
 pub(super) struct Finished {
     pub run: Run,
     pub outcome: Outcome,
+    pub mpi: Option<MpiTime>,
     /// Holds the recording.
     pub raw: TempDir,
     /// The end of what a failed rerun printed.
@@ -42,8 +47,8 @@ pub(super) struct Finished {
 }
 
 impl<'a> Runner<'a> {
-    pub(super) fn new(program: &'a Program) -> Result<Self, NvidiaError> {
-        Ok(Self { program, runtime: Runtime::unpack()?, has_run: false })
+    pub(super) fn new(program: &'a Program, is_rank: bool) -> Result<Self, NvidiaError> {
+        Ok(Self { program, runtime: Runtime::unpack()?, is_rank, has_run: false })
     }
 
     /// The user sees the output of the first run alone. `cupti` is for a program that brings none.
@@ -54,10 +59,9 @@ impl<'a> Runner<'a> {
         names: Option<NameTest<'_>>,
     ) -> Result<Finished, NvidiaError> {
         let raw = tempfile::tempdir().map_err(NvidiaError::Scratch)?;
-        let hooks = Hooks { load_in_kokkos: true, ..Hooks::default() };
-        let settings = hooks.settings();
-        let settings = Vec::from_iter(settings.iter().map(|(key, value)| (*key, value.as_str())));
-        let recording = Recording::create(raw.path(), &settings).map_err(NvidiaError::Scratch)?;
+        let subjects = Vec::from_iter(self.is_rank.then_some(Subject::Mpi));
+        let hooks = Hooks { subjects, load_in_kokkos: true, ..Hooks::default() };
+        let recording = hooks.record_in(raw.path()).map_err(NvidiaError::Scratch)?;
         order.write(&recording).map_err(NvidiaError::Scratch)?;
 
         let mut command = self.program.command();
@@ -79,7 +83,8 @@ impl<'a> Runner<'a> {
         let run = Run::read(&recording, outcome.pid).map_err(NvidiaError::Scratch)?;
         let failed = outcome.failure().is_some() && !outcome.interrupted;
         let failed_output = output.filter(|_| failed).map(Output::tail);
-        Ok(Finished { run, outcome, raw, failed_output })
+        let mpi = self.is_rank.then(|| mpi_time(&recording)).flatten();
+        Ok(Finished { run, outcome, mpi, raw, failed_output })
     }
 }
 

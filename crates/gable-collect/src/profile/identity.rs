@@ -63,6 +63,7 @@ impl Identity {
             gable_version,
             device: device.clone(),
             command,
+            job: None,
             details,
             blocks,
             places: Default::default(),

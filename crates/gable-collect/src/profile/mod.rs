@@ -3,12 +3,14 @@
 //! A backend honours each part of a [`Request`] or refuses it by name: see [`Request::allow_only`].
 
 mod identity;
+mod mpi;
 mod selection;
 
 use std::collections::BTreeSet;
 
 pub use gable_formats::workload::JoinType;
 pub(crate) use identity::{Identity, PROGRAM_CHANGED, modified};
+pub use mpi::mpi_time;
 pub use selection::{Choice, KernelPattern, NoMatch, Selection, TimedLaunch, Top};
 
 /// How to profile a program.
@@ -20,6 +22,8 @@ pub struct Request {
     pub join: JoinType,
     /// Count in one run, in which the launches of each kernel take the passes in turn.
     pub multiplexing: Option<Multiplexing>,
+    /// The program may be an MPI rank, so it cannot run again. Its waiting in MPI is recorded.
+    pub is_rank: bool,
     /// Go on from the passes that the directory holds, after checking that they are of this request.
     pub resume: bool,
     /// Also leave each pass in a file of its own, `pmc_perf_N.csv`.
@@ -93,7 +97,8 @@ pub struct Unsupported {
 impl Request {
     /// The parts that are not the default.
     pub fn features(&self) -> Vec<Feature> {
-        let Self { selection, join, multiplexing, resume, keep_passes, blocks: _ } = self;
+        let Self { selection, join, multiplexing, resume, keep_passes, is_rank: _, blocks: _ } =
+            self;
         let Selection { kernels, dispatches, iterations, marker, gpu, top } = selection;
         let asked = [
             (Feature::Kernels, !kernels.is_empty()),

@@ -74,11 +74,15 @@ impl Rocprofv3 {
         directory.extend(runtime.map(|_| TOOL_DIRECTORY));
         // Without the process id in the name, children would write over each other.
         command.arg("-d").arg(directory).args(["-o", "%pid%", "--"]);
-        if let Some(runtime) = runtime {
-            command.args(["/bin/sh", "-c", PRELOAD_SCRIPT, WRAPPER_WORD]).arg(runtime.path());
-        }
+        command.args(runtime.into_iter().flat_map(Self::preloading));
         command.args(program.words()).envs(program.environment().to_vec());
         Ok(command)
+    }
+
+    /// The words to put before a program, so that it has gable's runtime beside the tool.
+    pub(crate) fn preloading(runtime: &Runtime) -> impl Iterator<Item = OsString> {
+        let words = ["/bin/sh", "-c", PRELOAD_SCRIPT, WRAPPER_WORD].map(OsString::from);
+        words.into_iter().chain([runtime.path().into()])
     }
 
     /// Its file.

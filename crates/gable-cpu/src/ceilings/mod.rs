@@ -17,6 +17,7 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::Machine;
+use crate::machine::unbound;
 
 /// Every benchmark runs in each round, so that a disturbance spoils only some of its samples.
 const ROUNDS: usize = 5;
@@ -95,12 +96,17 @@ struct Lap {
     end: Instant,
 }
 
-/// The ceilings, from the cache if it has them.
+/// The ceilings, from the cache if it has them. In a job they are of all its processors here.
 pub fn ceilings(
     machine: &Machine,
     cache: &Cache,
     progress: &dyn Fn(Step<'_>),
 ) -> io::Result<Measured> {
+    let (is_shared, machine) = (machine.shared.is_some(), machine.whole());
+    let measure = |threads| match is_shared {
+        true => unbound(|| measure(machine, threads)),
+        false => measure(machine, threads),
+    };
     let key = Key::new(
         &format!("CPU {:?}", machine.processors),
         (machine, include_str!("loops.rs"), include_str!("mod.rs")),
@@ -110,13 +116,10 @@ pub fn ceilings(
         let levels = machine.caches.len() + 1;
         let of = 2 * (ARITHMETIC.len() + 2 * levels) + levels - 2;
         progress(Step::Measuring { name: "CoreFP64Flops", number: 1, of });
-        let (one, is_one_shared) = measure(machine, 1)?;
+        let (one, is_one_shared) = measure(1)?;
         progress(Step::Measuring { name: "FP64Flops", number: one.len() + 1, of });
-        let (mut all, are_all_shared) = if machine.threads > 1 {
-            measure(machine, machine.threads)?
-        } else {
-            (one.clone(), false)
-        };
+        let (mut all, are_all_shared) =
+            if machine.threads > 1 { measure(machine.threads)? } else { (one.clone(), false) };
         // All cores can do what one can.
         for ceiling in &mut all {
             let alone =

@@ -45,22 +45,25 @@ impl Trace {
         finder.finish()
     }
 
-    /// The duration of every dispatch in nanoseconds, by the name of its kernel, and all warnings.
-    pub fn kernel_durations(&self) -> Result<(KernelDurations, Vec<Warning>), ScanError> {
-        let (mut all, mut warnings) = (KernelDurations::new(), self.warnings.clone());
-        for source in &self.sources {
+    /// The duration of every dispatch and of every region, and all warnings.
+    pub fn durations(&self) -> Result<([Durations; 2], Vec<Warning>), ScanError> {
+        let (mut all, mut warnings) = (<[Durations; 2]>::default(), self.warnings.clone());
+        // So that the calls of two jobs are in the same order.
+        let mut sources: Vec<_> = self.sources.iter().collect();
+        sources.sort_by_key(|source| source.identity().rank);
+        for source in sources {
             let mut by_name = HashMap::<_, Vec<u64>>::default();
             let process = source.scan(&mut |process, event| {
-                if let Activity::Kernel(kernel) = &event.activity {
-                    by_name
-                        .entry(process.kernel_name(kernel))
-                        .or_default()
-                        .push(event.duration_ns());
-                }
+                let key = match &event.activity {
+                    Activity::Kernel(kernel) => (0, process.kernel_name(kernel)),
+                    Activity::Region(region) if event.duration_ns() > 0 => (1, region.name),
+                    _ => return Ok(()),
+                };
+                by_name.entry(key).or_default().push(event.duration_ns());
                 Ok(())
             })?;
-            for (name, durations) in by_name {
-                all.entry(process.strings[name].to_owned()).or_default().extend(durations);
+            for ((list, name), durations) in by_name {
+                all[list].entry(process.strings[name].to_owned()).or_default().extend(durations);
             }
             warnings.extend(process.warnings);
         }
@@ -69,7 +72,7 @@ impl Trace {
 }
 
 /// Durations in nanoseconds, by name.
-pub type KernelDurations = BTreeMap<String, Vec<u64>>;
+pub type Durations = BTreeMap<String, Vec<u64>>;
 
 /// A format. Of the same run in several, the first is read, as it holds the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

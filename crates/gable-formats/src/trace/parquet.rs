@@ -1,6 +1,7 @@
 //! Events as Parquet tables, for DuckDB and Spark. `docs/parquet.md` gives the schema.
 
 mod table;
+mod workload;
 
 use std::path::{Path, PathBuf};
 
@@ -11,14 +12,15 @@ use gable_model::timeline::{Activity, Event, GraphNode, Kernel, Placement, Proce
 use super::vocabulary::{domain, event_name};
 use super::write::{Part, Writer};
 use table::{Row, Table};
+pub use workload::{workload_paths, write_workload};
 
 /// What every table begins with. `?` allows null; a column is a whole number unless it has a type.
-const COMMON: &str = "rank? name:text pid? tid? start_ns duration_ns";
-const ON_DEVICE: &str = "agent stream correlation_id? graph_exec_id? graph_node_id?";
+const COMMON: &str = "rank? name:text pid? tid? start_ns? duration_ns?";
+const ON_DEVICE: &str = "agent stream? correlation_id? graph_exec_id? graph_node_id?";
 
 /// Each table's directory, and its other columns.
 const TABLES: [(&str, &[&str]); 6] = [
-    ("kernels", &[ON_DEVICE, "dispatch_id symbol:text grid_size? workgroup_size?"]),
+    ("kernels", &[ON_DEVICE, "dispatch_id symbol:text grid_size? workgroup_size? calls"]),
     ("copies", &[ON_DEVICE, "bytes?"]),
     ("regions", &["category:text"]),
     ("calls", &["category:text correlation_id? bytes?"]),
@@ -32,15 +34,17 @@ pub(super) fn paths(prefix: &Path) -> [PathBuf; 6] {
     TABLES.map(|(table, _)| prefix.with_file_name(table).join(name).with_added_extension("parquet"))
 }
 
+/// `table` is a place in [`TABLES`].
+fn create(prefix: &Path, table: usize) -> Result<Table, ScanError> {
+    Table::create(paths(prefix)[table].clone(), &[&[COMMON], TABLES[table].1].concat().join(" "))
+}
+
 /// A table without events has a file too, so that a query need not know which there are.
 pub(super) struct ParquetWriter(Vec<Table>);
 
 impl ParquetWriter {
     pub fn create(prefix: &Path) -> Result<Self, ScanError> {
-        let create = |(path, (_, columns)): (_, (_, &[&str]))| {
-            Table::create(path, &[&[COMMON], columns].concat().join(" "))
-        };
-        paths(prefix).into_iter().zip(TABLES).map(create).collect::<Result<_, _>>().map(Self)
+        (0..TABLES.len()).map(|table| create(prefix, table)).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -62,6 +66,7 @@ impl Writer for ParquetWriter {
                         .text(Some(&strings[process.symbol(symbol).name]))
                         .number(shape.map(|shape| shape.grid_size()))
                         .number(shape.map(|shape| shape.workgroup_size()))
+                        .number(Some(1))
                 }
                 Activity::Transfer(transfer) => {
                     let name = transfer.direction.name();

@@ -49,6 +49,9 @@ pub enum Error {
     /// A correction of the specifications cannot be applied. This is an error of usage.
     #[error("--specs-correction: {0}")]
     SpecCorrection(String),
+    /// The ranks that were asked for are not there. This is an error of usage.
+    #[error("--ranks: {0}")]
+    Ranks(String),
     /// Values could not be set aside between opening and scanning.
     #[error("cannot use a temporary file: {0}; set TMPDIR to a directory with free space")]
     Temporary(io::Error),

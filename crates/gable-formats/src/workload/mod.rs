@@ -10,6 +10,7 @@ mod config;
 mod error;
 mod findings;
 mod index;
+mod job;
 mod join;
 mod launch;
 mod layout;
@@ -17,6 +18,8 @@ mod long;
 mod multiplex;
 mod native;
 mod pc_sampling;
+mod pooled;
+mod ranks;
 mod recording;
 mod rocpd;
 mod rocprofv3;
@@ -29,16 +32,19 @@ mod tests;
 mod times;
 mod wide;
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use gable_model::{Ceilings, Device, DispatchSource, Warning, WarningKind, Workload};
 
 pub use config::recorded_options;
 pub use error::Error;
+pub use job::WarningSum;
 pub use join::pair_by_occurrence;
 use layout::Files;
 use pc_sampling::SampledDispatches;
 pub use pc_sampling::{PcSamples, pc_sample_file};
+pub use ranks::{RankDirectory, rank_directories};
 pub use specs::describe_amd_gpu;
 
 use crate::manifest::Manifest;
@@ -62,10 +68,24 @@ pub struct OpenOptions {
     pub join: JoinType,
     /// Specifications to replace, as names and values.
     pub spec_corrections: Vec<(String, String)>,
+    /// The ranks of a job to take; empty for all.
+    pub ranks: Vec<RangeInclusive<u64>>,
 }
 
-/// Opens a workload directory, or a counter file. Nothing is written into it.
+/// Opens a workload directory, the directory of a job's ranks, or a counter file. Nothing is written
+/// into it.
 pub fn open(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
+    match rank_directories(path) {
+        ranks if !ranks.is_empty() => job::open(path, ranks, options),
+        _ if options.ranks.is_empty() => open_one(path, options),
+        _ => {
+            open_one(path, options)?;
+            Err(Error::Ranks(format!("{} is one workload, not a job's directory", path.display())))
+        }
+    }
+}
+
+fn open_one(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
     if !path.metadata().map_err(Error::io(path))?.is_dir() {
         return open_file(path, options);
     }
@@ -90,9 +110,16 @@ pub fn open(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
     }
 }
 
+/// Whether a directory itself has the files by which gable and the old tools describe a workload.
+pub fn is_workload(directory: &Path) -> bool {
+    directory.join(crate::manifest::FILE_NAME).exists()
+        || ["sysinfo", "pmc_perf"].iter().any(|stem| layout::table(directory, stem).is_some())
+}
+
 /// Whether a directory is a workload or has one below it, readable or not.
 pub fn holds_workload(directory: &Path) -> bool {
-    layout::table(directory, "sysinfo").is_some()
+    is_workload(directory)
+        || !rank_directories(directory).is_empty()
         || Files::find(directory).is_ok_and(|files| !files.is_empty())
         || !layout::workloads_below(directory).is_empty()
 }
@@ -163,6 +190,7 @@ fn describe(
         recorded_blocks: Vec::new(),
         places: Default::default(),
         warnings,
+        ranks: None,
         source: Box::new(source),
     })
 }

@@ -14,7 +14,7 @@ pub(super) fn open(
     files: &Files,
     options: &OpenOptions,
 ) -> Result<Workload, Error> {
-    let Manifest { mut device, command, blocks, places, mut warnings, .. } = manifest;
+    let Manifest { mut device, command, job, blocks, places, mut warnings, .. } = manifest;
     for (key, value) in &options.spec_corrections {
         if !device.specs.contains_key(key) {
             return Err(specs::unknown_key(key, device.specs.keys().map(String::as_str)));
@@ -37,10 +37,28 @@ pub(super) fn open(
         (model, device.model.clone()),
         (arch, device.arch.clone()),
     ];
-    let details = (identity.into_iter().map(|(name, value)| (name.to_owned(), value)))
+    let place = job.into_iter().flat_map(|job| {
+        let number = |number: Option<u32>| number.map(|number| number.to_string());
+        let facts = [
+            ("rank", number(Some(job.rank))),
+            ("ranks", number(job.size)),
+            ("machine", job.machine),
+        ];
+        facts.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    });
+    let details = (identity.into_iter().chain(place).map(|(name, value)| (name.to_owned(), value)))
         .chain(manifest.details)
         .chain(device.specs.iter().map(|(name, value)| (name.clone(), value.to_string())))
         .collect();
     let (ceilings, source) = (ceilings(directory, &mut warnings), Box::new(source));
-    Ok(Workload { device, ceilings, details, recorded_blocks: blocks, places, warnings, source })
+    Ok(Workload {
+        device,
+        ceilings,
+        details,
+        recorded_blocks: blocks,
+        places,
+        warnings,
+        ranks: None,
+        source,
+    })
 }

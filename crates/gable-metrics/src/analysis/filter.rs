@@ -63,6 +63,10 @@ pub(super) struct Selector<'a> {
 }
 
 impl Selector<'_> {
+    pub fn selects(&self, kernel: &str) -> bool {
+        self.names.as_ref().is_none_or(|names| names.contains(kernel))
+    }
+
     pub fn role(&self, dispatch: &Dispatch) -> Role {
         let Filter { dispatches, gpus, .. } = self.filter;
         let on_gpu = gpus.is_empty() || gpus.contains(&dispatch.gpu);
@@ -70,7 +74,7 @@ impl Selector<'_> {
             dispatches.is_empty() || dispatches.iter().any(|range| range.contains(&dispatch.id));
         if !on_gpu || !in_range {
             Role::Ignored
-        } else if self.names.as_ref().is_none_or(|names| names.contains(&dispatch.kernel)) {
+        } else if self.selects(&dispatch.kernel) {
             Role::Selected
         } else {
             Role::Listed

@@ -10,7 +10,7 @@ mod verdict;
 
 use std::sync::Arc;
 
-use gable_model::{Ceilings, Device, Dispatch, ScanError, Warning, Workload};
+use gable_model::{Ceilings, Device, Dispatch, ScanError, Vendor, Warning, Workload};
 
 pub use explain::{Explanation, Ingredient, explain};
 pub use filter::{Filter, KernelChoice};
@@ -21,6 +21,7 @@ pub use trust::Doubt;
 pub use verdict::{Evidence, Finding, Verdict};
 
 use crate::engine::{self, Binder, Grouping, Request, Role};
+use crate::job::Job;
 use crate::{Aggregate, Blocks, Catalogue, NormalUnit};
 use quantities::QuantityPlan;
 use tables::TablePlan;
@@ -69,6 +70,8 @@ pub struct Analysis {
     pub quantities: Quantities,
     /// The chosen metrics of the selected dispatches, pooled.
     pub panels: Vec<MetricPanel>,
+    /// How the ranks differ, if the workload is a whole job.
+    pub job: Option<Job>,
     /// Reasons to trust the results less.
     pub warnings: Vec<Warning>,
 }
@@ -148,7 +151,10 @@ pub fn analyze(
     let mut warnings = [workload.warnings.clone(), scanned.warnings].concat();
     warnings.extend(trust::warnings(&panels, &kernels));
     warnings.extend(trust::clamp_warning(tables.clamped(&scanned.pooled)));
+    let is_cpu = workload.device.vendor == Vendor::Cpu;
+    let job = workload.ranks.as_ref();
     Ok(Analysis {
+        job: job.map(|ranks| Job::of_workloads(ranks, is_cpu, |name| selector.selects(name))),
         device: workload.device.clone(),
         ceilings: workload.ceilings.clone(),
         details: workload.details.clone(),
@@ -180,13 +186,20 @@ pub fn longest_dispatches(
         .filter(|(dispatch, _)| names.contains(&dispatch.kernel))
         .collect();
     longest.sort_by(|(_, a), (_, b)| b.unwrap_or(0.0).total_cmp(&a.unwrap_or(0.0)));
-    let places: std::collections::HashMap<_, _> =
-        longest.iter().take(count).map(|(dispatch, _)| dispatch.id).zip(0..).collect();
+    // The ranks of a job use the same ids, and their dispatches of one id and kernel are pooled.
+    let mut places = std::collections::HashMap::new();
+    for (dispatch, _) in longest {
+        let next = places.len();
+        if next < count {
+            places.entry((dispatch.id, &dispatch.kernel)).or_insert(next);
+        }
+    }
+    let place = |dispatch: &Dispatch| places.get(&(dispatch.id, &dispatch.kernel)).copied();
 
     let mut binder = Binder::new(catalogue, workload, NormalUnit::default());
     let quantities = QuantityPlan::new(&mut binder);
     let role = |dispatch: &Dispatch| {
-        if places.contains_key(&dispatch.id) { Role::Selected } else { Role::Ignored }
+        if place(dispatch).is_some() { Role::Selected } else { Role::Ignored }
     };
     let request = Request {
         pooled: &[],
@@ -196,7 +209,8 @@ pub fn longest_dispatches(
     };
     let mut scanned =
         engine::scan(&binder.graph, &*workload.source, &request).map_err(AnalysisError::Scan)?;
-    scanned.seen.sort_by_key(|seen| places.get(&seen.dispatch.id).copied().unwrap_or(usize::MAX));
+    scanned.seen.sort_by_key(|seen| place(&seen.dispatch));
+    scanned.seen.dedup_by_key(|seen| seen.group);
     Ok(scanned
         .seen
         .into_iter()

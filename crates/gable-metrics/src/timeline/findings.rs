@@ -5,7 +5,8 @@ use std::mem::discriminant;
 
 use gable_model::timeline::Statistics;
 
-use super::{Named, ProcessSummary, Straggler, Transfers};
+use super::{Named, ProcessSummary, Transfers};
+use crate::job::Straggler;
 
 /// A problem is worth naming if it costs this share of the time.
 const NOTABLE_SHARE: f64 = 0.05;

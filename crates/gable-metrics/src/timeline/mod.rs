@@ -6,25 +6,23 @@ mod graphs;
 mod process;
 mod ranks;
 mod region_tree;
-mod waiting;
 mod warnings;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gable_model::timeline::{
-    Activity, AllocationKind, Call, Direction, Event, Identity, Process, Region, Sampled, Source,
-    Statistics,
+    Activity, AllocationKind, Call, Direction, Event, Identity, MpiTime, Process, Region, Sampled,
+    Source, Statistics,
 };
 use gable_model::{ScanError, Warning};
 use rayon::prelude::*;
 
+use crate::job::Job;
 pub use devices::{DeviceSummary, Gap, LaunchBound};
 pub use findings::{Finding, Problem};
 pub use graphs::{GraphSummary, NodeSummary};
-pub use ranks::{Job, Rank, Spread, Straggler, Subject};
 pub use region_tree::RegionPath;
-pub use waiting::MpiTime;
 
 /// The durations of everything that has one name.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +61,8 @@ pub struct ProcessSummary {
     pub duration_ns: u64,
     /// How many events it has.
     pub events: u64,
+    /// The time of all its kernels, if it has any.
+    pub kernel_ns: Option<u64>,
     /// Its time as a rank, if it made MPI calls.
     pub mpi: Option<MpiTime>,
     /// What went wrong with it.
@@ -112,7 +112,7 @@ impl Summary {
         let mut total = Self::default();
         let mut names: [BTreeMap<String, Statistics>; 3] = Default::default();
         let mut regions = region_tree::RegionSum::default();
-        let mut job = ranks::JobWatch::default();
+        let mut job = crate::job::SpreadSum::default();
         let mut warnings = warnings::WarningSum::default();
         let mut sources: Vec<_> = sources.iter().collect();
         sources.sort_by_key(|source| source.identity().rank);
@@ -123,7 +123,7 @@ impl Summary {
             for part in parts {
                 let mut part = part?;
                 regions.add(std::mem::take(&mut part.region_tree));
-                job.add(&part);
+                ranks::add(&mut job, &part);
                 warnings.add(&part.processes[0].identity, std::mem::take(&mut part.warnings));
                 total.add(part, &mut names);
             }
@@ -135,9 +135,9 @@ impl Summary {
             rows
         });
         total.region_tree = regions.finish();
-        total.job = job.finish(&total.processes);
+        total.job = ranks::job(job, &total.processes);
         if let Some(straggler) = total.job.as_ref().and_then(Job::straggler) {
-            let (process, cost_ns) = (straggler.rank.process, straggler.excess_ns);
+            let (process, cost_ns) = (straggler.rank.process.unwrap_or(0), straggler.excess_ns);
             let problem = Problem::Straggler(Box::new(straggler));
             total.findings.push(Finding { problem, process, cost_ns, others: 0 });
         }

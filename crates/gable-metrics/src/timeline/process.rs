@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use gable_model::timeline::{
-    Activity, AgentId, HostMemory, Ordered, Sampled, Statistics, StringId,
+    Activity, AgentId, HostMemory, Ordered, Sampled, Statistics, StringId, WaitWatch,
 };
 use gable_model::{ScanError, Warning, WarningKind};
 
 use super::devices::{DeviceWatch, explain_gaps};
 use super::graphs::GraphWatch;
 use super::region_tree::RegionWatch;
-use super::waiting::WaitWatch;
 use super::{Named, ProcessSummary, Summary, Transfers, findings};
 
 pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
@@ -79,6 +78,11 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         start_ns,
         duration_ns: end_ns - start_ns,
         events: trace.census.events - trace.census.counters,
+        kernel_ns: summary
+            .kernels
+            .iter()
+            .map(|at| at.statistics.total_ns)
+            .reduce(u64::saturating_add),
         mpi: waits.finish((start_ns, end_ns)),
         failure: process.failure.clone(),
         devices,

@@ -61,6 +61,7 @@ fn workload(kernels: &[&'static str], columns: &[(&str, &[f64])]) -> Workload {
         recorded_blocks: Vec::new(),
         places: Default::default(),
         warnings: Vec::new(),
+        ranks: None,
         source: Box::new(source),
     }
 }

@@ -18,6 +18,8 @@ const LEVELS: [(&str, &str); 5] =
     [("DRAM", "dram"), ("L3", "l3"), ("L2", "l2"), ("L1", "l1"), ("LDS", "lds")];
 /// A narrower terminal gets the kernel table without its speed of light.
 const WIDTH_FOR_ALL_COLUMNS: usize = 100;
+/// The tables of a job share the screen with the verdicts.
+const JOB_ROWS: usize = 5;
 
 /// The summary, with as many verdicts as fit in `max_lines`, and at least one.
 pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Document {
@@ -29,10 +31,16 @@ pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Docu
         display.width.saturating_sub(6).max(12),
     );
 
+    // Any other number of rows was asked for.
+    let job_rows = Some(display.listed).filter(|&rows| rows != Display::default().listed);
+    let job =
+        analysis.job.as_ref().map(|job| crate::job::document(job, job_rows.unwrap_or(JOB_ROWS)));
+
     let with_verdicts = |count: usize| {
         let mut document = Document::default();
         document.blocks.push(Block::Paragraph(headline(analysis)));
         add_kernel_table(&mut document, &kernels, display);
+        document.blocks.extend(job.iter().flat_map(|job| job.blocks.clone()));
         for ((kernel, results), name) in kernels.iter().zip(&names).take(count) {
             document.heading(2, format!("{}  {name}", kernel.rank));
             document.blocks.push(Block::Fields(verdict_fields(kernel, results)));
@@ -68,8 +76,10 @@ pub(super) fn headline(analysis: &Analysis) -> Vec<Span> {
         (_, true) => "data-sheet peaks",
         (_, false) => "measured ceilings",
     };
+    let ranks = analysis.details.iter().find(|(name, _)| name == gable_model::job::POOLED_DETAIL);
+    let ranks = ranks.map(|(_, ranks)| format!("{ranks}, ")).unwrap_or_default();
     let facts = format!(
-        ": {}, {}, {}. Roofs are {roofs}.",
+        ": {ranks}{}, {}, {}. Roofs are {roofs}.",
         counted(analysis.kernels.len(), "kernel", "kernels"),
         counted(calls.fold(0, usize::saturating_add), "dispatch", "dispatches"),
         total_ns.map_or_else(

@@ -19,8 +19,8 @@ pub fn write_json(
 ) -> io::Result<()> {
     let report = tables.report;
     let comparison = |(index, candidate): (usize, &Candidate<'_>)| {
-        let Candidate { run: new, comparison, gate } = candidate;
-        let [base_ns, new_ns] = comparison.totals_ns();
+        let Candidate { run: new, comparison, regions, gate } = candidate;
+        let [base_ns, new_ns] = candidate.totals_ns(report.base);
         json!({
             "new": run(*new),
             "base_total_ns": number(&base_ns),
@@ -29,6 +29,9 @@ pub fn write_json(
             "kernels": list(&comparison.pairs, pair),
             "new_kernels": list(&comparison.added, |one| kernel(one)),
             "vanished_kernels": list(&comparison.vanished, |one| kernel(one)),
+            "regions": list(&regions.pairs, pair),
+            "new_regions": list(&regions.added, |one| kernel(one)),
+            "vanished_regions": list(&regions.vanished, |one| kernel(one)),
             "tables": list(&tables.tables, |joined| table(joined, index)),
         })
     };
@@ -47,7 +50,8 @@ fn list<T>(items: &[T], item: impl Fn(&T) -> Json) -> Json {
 }
 
 fn run(run: Run<'_>) -> Json {
-    json!({ "path": run.path, "device": run.analysis.map(|analysis| &analysis.device) })
+    let device = run.analysis.map(|analysis| &analysis.device);
+    json!({ "path": run.path, "device": device, "job": run.job.map(crate::job::json) })
 }
 
 fn verdict(gate: &Gate<'_>) -> Json {

@@ -1,12 +1,15 @@
 //! The views of a comparison: one base run, and one or more runs set against it.
 
 mod gate;
+mod job;
 mod json;
 mod summary;
 mod tables;
 
 use gable_metrics::analysis::Analysis;
 use gable_metrics::compare::{Comparison, Gate};
+use gable_metrics::job::Job;
+use gable_metrics::{Unknown, Value};
 
 pub use gate::{doubts, gate_sentence};
 pub use json::write_json;
@@ -22,6 +25,10 @@ pub struct Run<'a> {
     pub path: &'a str,
     /// What its counters say; `None` for a trace.
     pub analysis: Option<&'a Analysis>,
+    /// How its ranks differ, if it is a whole job.
+    pub job: Option<&'a Job>,
+    /// False for a trace whose regions stand in for kernels.
+    pub has_kernels: bool,
 }
 
 /// A run set against the base.
@@ -30,6 +37,8 @@ pub struct Candidate<'a> {
     pub run: Run<'a>,
     /// Its kernels, paired with the base's.
     pub comparison: &'a Comparison<'a>,
+    /// The same for the regions of traces that have kernels too.
+    pub regions: &'a Comparison<'a>,
     /// What `--fail-above` says of it.
     pub gate: Option<Gate<'a>>,
 }
@@ -42,6 +51,17 @@ pub struct Report<'a> {
     pub candidates: Vec<Candidate<'a>>,
     /// `--report-diff`: the change in percent above which a value is pointed out.
     pub threshold: Option<f64>,
+}
+
+impl Candidate<'_> {
+    /// The time of all kernels in the base, and in this run. Regions nest, and so have no total.
+    fn totals_ns(&self, base: Run<'_>) -> [Value; 2] {
+        let [base_ns, new_ns] = self.comparison.totals_ns();
+        let of_kernels = |run: Run<'_>, ns| {
+            if run.has_kernels { ns } else { Err(Unknown::Stated("it has no kernels".into())) }
+        };
+        [of_kernels(base, base_ns), of_kernels(self.run, new_ns)]
+    }
 }
 
 impl Report<'_> {

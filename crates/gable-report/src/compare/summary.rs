@@ -27,8 +27,12 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
     let threshold = report.threshold.unwrap_or(NOTABLE);
     for (index, candidate) in report.candidates.iter().enumerate() {
         let comparison = candidate.comparison;
-        document.heading(1, headline(comparison));
-        let [base_ns, new_ns] = comparison.totals_ns();
+        let (noun, title) = match report.base.has_kernels || candidate.run.has_kernels {
+            true => ("kernel", "Kernel"),
+            false => ("region", "Region"),
+        };
+        document.heading(1, headline(comparison, noun));
+        let [base_ns, new_ns] = candidate.totals_ns(report.base);
         let mut fields = vec![
             (Style::Faint.span("Base"), run_text(report.base)),
             (Style::Faint.span(report.heading(index)), run_text(candidate.run)),
@@ -42,6 +46,8 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
         fields.extend(
             roofs(report.base, candidate.run).map(|text| (Style::Faint.span("Peaks"), text)),
         );
+        let jobs = report.base.job.zip(candidate.run.job);
+        fields.extend(jobs.into_iter().flat_map(super::job::fields));
         document.blocks.push(Block::Fields(fields));
         if let Some(gate) = &candidate.gate {
             document.paragraph(
@@ -52,25 +58,38 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
 
         let failed = failed_ranks(candidate);
         let listed = listed_pairs(comparison, &failed, display);
-        add_pairs(&mut document, &listed, &failed, display);
+        add_pairs(&mut document, title, &listed, &failed, display);
         add_base_names(&mut document, &listed, display);
         add_rest(&mut document, comparison.pairs.len() - listed.len());
         add_unpaired(&mut document, "Only in the new run", &comparison.added, display);
         add_unpaired(&mut document, "Only in the base run", &comparison.vanished, display);
+        add_regions(&mut document, candidate.regions, display);
+        jobs.into_iter()
+            .for_each(|jobs| super::job::add_spreads(&mut document, jobs, display.listed));
         add_explanations(&mut document, &listed, threshold, display);
     }
     document
 }
 
+fn add_regions(document: &mut Document, regions: &Comparison<'_>, display: &Display) {
+    let (title, none) = (headline(regions, "region"), HashSet::new());
+    if !title.is_empty() {
+        let listed = listed_pairs(regions, &none, display);
+        document.heading(2, title);
+        add_pairs(document, "Region", &listed, &none, display);
+        add_rest(document, regions.pairs.len() - listed.len());
+    }
+}
+
 /// Such as `1 kernel slower, 4 within noise, 2 new`.
-fn headline(comparison: &Comparison<'_>) -> String {
+fn headline(comparison: &Comparison<'_>, noun: &str) -> String {
     let count = |outcome| comparison.pairs.iter().filter(|pair| pair.outcome() == outcome).count();
     let counts = [Outcome::Slower, Outcome::Faster, Outcome::Same, Outcome::Unknown]
         .map(|outcome| (count(outcome), outcome_look(outcome).0))
         .into_iter()
         .chain([(comparison.added.len(), "new"), (comparison.vanished.len(), "vanished")]);
     let part = |(index, (count, what)): (usize, (usize, &str))| match index {
-        0 => format!("{} {what}", counted(count, "kernel", "kernels")),
+        0 => format!("{} {what}", counted(count, noun, &format!("{noun}s"))),
         _ => format!("{count} {what}"),
     };
     counts.filter(|(count, _)| *count > 0).enumerate().map(part).collect::<Vec<_>>().join(", ")
@@ -127,6 +146,7 @@ fn listed_pairs<'a>(
 
 fn add_pairs(
     document: &mut Document,
+    title: &str,
     pairs: &[&Pair<'_>],
     failed: &HashSet<usize>,
     display: &Display,
@@ -135,7 +155,7 @@ fn add_pairs(
         return;
     }
     let kept = if display.width >= WIDTH_FOR_ALL_COLUMNS { 8 } else { 6 };
-    let mut columns = vec![Name.titled("Kernel")];
+    let mut columns = vec![Name.titled(title)];
     columns.extend(["Base/call", "New/call", "Change", "Noise"].map(|title| Number.titled(title)));
     columns.extend([Text.titled("Result"), Number.titled("Calls"), Number.titled("Total")]);
     columns.truncate(kept);
@@ -190,8 +210,7 @@ fn add_base_names(document: &mut Document, pairs: &[&Pair<'_>], display: &Displa
 
 fn add_rest(document: &mut Document, rest: usize) {
     if rest > 0 {
-        let rest = counted(rest, "more kernel", "more kernels");
-        document.paragraph(Style::Faint, format!("{rest}: see --max-stat-num."));
+        document.paragraph(Style::Faint, format!("{rest} more: see --max-stat-num."));
     }
 }
 

@@ -67,7 +67,7 @@ impl<'a> SideBySide<'a> {
             return document;
         }
         let others = self.report.candidates.iter().map(|candidate| candidate.run);
-        for Run { path, analysis } in [self.report.base].into_iter().chain(others) {
+        for Run { path, analysis, .. } in [self.report.base].into_iter().chain(others) {
             let Some(analysis) = analysis else { continue };
             document.heading(2, format!("0.1 Top Kernels of {path}"));
             document.blocks.push(Block::Table(kernel_table(analysis, display, display.listed)));

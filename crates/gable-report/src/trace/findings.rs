@@ -45,7 +45,7 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
             ("pageable_copies", "Pageable copies", text)
         }
         Problem::Straggler(straggler) => {
-            let text = super::ranks::describe(summary, straggler);
+            let text = crate::job::describe(straggler);
             return Described { kind: "straggler", title: "Straggler", text };
         }
         Problem::Allocations(calls) => {
@@ -71,7 +71,7 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
     Described { kind, title, text }
 }
 
-pub(super) fn short(name: &str) -> String {
+pub(crate) fn short(name: &str) -> String {
     shortened(&[name], NAME_WIDTH).concat()
 }
 

@@ -74,7 +74,7 @@ pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         lost_records: summary.lost_records,
         graph_launches: summary.graph_launches,
         findings: findings.collect(),
-        job: summary.job.as_ref().map(super::ranks::json),
+        job: summary.job.as_ref().map(crate::job::json),
         kernels: Durations::list(&summary.kernels),
         copies: copies.collect(),
         api_calls: calls.collect(),

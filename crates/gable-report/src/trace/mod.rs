@@ -1,17 +1,15 @@
 //! Views of a trace.
 
-mod findings;
+pub(crate) mod findings;
 mod flame;
 mod json;
 mod page;
-mod ranks;
 mod region_tree;
 mod sampled;
-mod summary;
+pub(crate) mod summary;
 mod tracks;
 
 pub use json::write_json;
 pub use page::page;
-pub use ranks::job_warnings;
 pub use summary::summary;
 pub use tracks::Tracks;

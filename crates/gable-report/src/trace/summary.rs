@@ -65,7 +65,9 @@ pub(super) fn overview(summary: &Summary) -> Document {
 /// The tables of the summary.
 pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     let mut view = View { summary, top, document: Document::default(), is_cut: false };
-    summary.job.iter().for_each(|job| super::ranks::add_tables(&mut view, job));
+    for (title, table) in summary.job.iter().flat_map(crate::job::tables) {
+        view.table(title, table.columns, table.rows.into_iter());
+    }
     view.devices();
     view.names("Kernels", &summary.kernels, true);
     view.graphs();
@@ -88,20 +90,20 @@ pub(super) struct View<'a> {
     is_cut: bool,
 }
 
-pub(super) fn time(ns: f64) -> Cell {
+pub(crate) fn time(ns: f64) -> Cell {
     Cell::number(ns, duration(ns))
 }
 
-pub(super) fn count(count: u64) -> Cell {
+pub(crate) fn count(count: u64) -> Cell {
     Cell::number(count as f64, count.to_string())
 }
 
-pub(super) fn share(part_ns: u64, whole_ns: u64) -> Cell {
+pub(crate) fn share(part_ns: u64, whole_ns: u64) -> Cell {
     let share = 100.0 * part_ns as f64 / whole_ns.max(1) as f64;
     Cell::number(share, percent(share))
 }
 
-pub(super) fn unknown(reason: &str) -> Cell {
+pub(crate) fn unknown(reason: &str) -> Cell {
     let note = Some(format!("{}: {reason}", Cell::UNKNOWN));
     Cell { note, ..Cell::text(Cell::UNKNOWN).styled(Style::Faint) }
 }
@@ -114,8 +116,13 @@ fn work_ns(graph: &GraphSummary) -> u64 {
     graph.nodes.iter().map(|node| node.statistics.total_ns).fold(0, u64::saturating_add)
 }
 
-pub(super) fn numbers<const N: usize>(titles: [&str; N]) -> [Column; N] {
+pub(crate) fn numbers<const N: usize>(titles: [&str; N]) -> [Column; N] {
     titles.map(|title| Number.titled(title))
+}
+
+/// The heading of a table that shows at most `top` of `all` rows.
+pub(crate) fn cut_title(title: &str, top: usize, all: usize) -> String {
+    if all > top { format!("{title} (top {top} of {all})") } else { title.to_owned() }
 }
 
 impl View<'_> {
@@ -130,10 +137,8 @@ impl View<'_> {
         if all == 0 {
             return;
         }
-        let cut =
-            if all > self.top { format!(" (top {} of {all})", self.top) } else { String::new() };
         self.is_cut |= all > self.top;
-        self.document.heading(2, format!("{title}{cut}"));
+        self.document.heading(2, cut_title(title, self.top, all));
         self.document.table(Vec::from_iter(columns), rows.take(self.top));
     }
 

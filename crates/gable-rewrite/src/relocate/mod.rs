@@ -3,6 +3,7 @@
 mod dispatch;
 mod snippet;
 mod tables;
+mod twin;
 
 use std::ops::Range;
 
@@ -50,6 +51,8 @@ pub struct Relocated {
     pub(crate) arrivals: Vec<u64>,
     /// Whether nothing is known that could lead into the original, other than its entry.
     pub(crate) is_closed: bool,
+    /// The offset of each label.
+    labels: HashMap<u32, u32>,
 }
 
 /// From `offset` on, the new code stands for the instruction at `origin`.
@@ -90,6 +93,7 @@ struct Relocator<'g, 'a> {
     dispatches: Vec<Dispatch>,
     /// Where the current part's exceptions land, by the old address.
     landings: HashMap<u64, u32>,
+    labels: HashMap<u32, u32>,
 }
 
 /// Copies a function. `insert` is asked for the code of each site, and may leave it empty.
@@ -110,6 +114,7 @@ pub fn relocate(
         detours,
         dispatches,
         landings,
+        labels: HashMap::default(),
     };
     let (function, mut frames, mut frame_index) = (graph.function, Buffer::default(), Vec::new());
     let is_loop_head = loop_heads(graph);
@@ -133,6 +138,7 @@ pub fn relocate(
         tables: copy.tables,
         frames,
         frame_index,
+        labels: copy.labels,
     })
 }
 
@@ -337,6 +343,7 @@ impl Relocator<'_, '_> {
         let marks =
             snippet.stack.iter().map(|&(at, pushed)| Mark { offset: start + at, origin, pushed });
         self.marks.extend(marks);
+        self.labels.extend(snippet.labels.iter().map(|&(label, at)| (label, start + at)));
         self.code.append(&snippet.code);
     }
 

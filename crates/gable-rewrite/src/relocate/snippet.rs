@@ -16,6 +16,8 @@ pub struct Snippet {
     pub(super) code: Buffer,
     /// From each offset on, how many bytes the stack has grown by.
     pub(super) stack: Vec<(u32, i32)>,
+    /// Each label, and its offset.
+    pub(super) labels: Vec<(u32, u32)>,
 }
 
 impl Snippet {
@@ -43,6 +45,17 @@ impl Snippet {
     /// to [`link`](crate::link). `before` and `after` are its bytes around the displacement.
     pub fn with_data(&mut self, before: &[u8], offset: u32, after: &[u8]) {
         self.code.put_relative(before, Target::Data(offset), after);
+    }
+
+    /// Names this place, for [`Self::jump`].
+    pub fn label(&mut self, label: u32) {
+        self.labels.push((label, self.code.position()));
+    }
+
+    /// Appends a jump with this opcode and a 32-bit distance, to a label of this copy or of
+    /// [its twin](crate::Relocated::with_twin).
+    pub fn jump(&mut self, opcode: &[u8], label: u32) {
+        self.code.put_relative(opcode, Target::Label(label), &[]);
     }
 
     /// Says that the last instruction has moved the stack pointer down by `bytes`.

@@ -5,6 +5,7 @@ pub(crate) enum Edge {
     Anywhere,
     Fork,
     Join,
+    Call,
 }
 
 pub(crate) fn start() {}

@@ -1,7 +1,9 @@
 //! A thread's counters. [`gable_wire::records::counting`] gives the layout that probes rely on.
 
 use std::ffi::{c_int, c_long};
+use std::fs::File;
 use std::mem::offset_of;
+use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -9,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use gable_wire::records::counting::{
     CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, Harvest, LINE_ROUTINE, MARKS, MAX_SLOTS,
-    MAX_TIMED_FUNCTIONS, MUTED, STRING_ROUTINE,
+    MAX_TIMED_FUNCTIONS, MUTED, STRING_ROUTINE, TURN, TURN_SETTING,
 };
 
 use super::{caches, calls};
@@ -17,8 +19,10 @@ use crate::recorder::{Stream, recording};
 
 const SYS_ARCH_PRCTL: c_long = 158;
 const ARCH_SET_GS: c_long = 0x1001;
+const PROT_READ: c_int = 1;
 const PROT_READ_WRITE: c_int = 3;
 const MAP_PRIVATE_ANONYMOUS_NORESERVE: c_int = 0x2 | 0x20 | 0x4000;
+const MAP_SHARED_FIXED: c_int = 0x1 | 0x10;
 const MADV_NOHUGEPAGE: c_int = 15;
 
 /// After the counters come their values at the last harvest.
@@ -55,7 +59,7 @@ pub(super) struct Area {
 const _: () = assert!(CALL_ROUTINE == 0 && LINE_ROUTINE == 8 && STRING_ROUTINE == 16);
 const _: () = assert!(offset_of!(Area, muted) == MUTED as usize);
 const _: () = assert!(size_of::<Area>() <= MARKS as usize);
-const _: () = assert!(MARKS + MAX_SLOTS / CHUNK_SLOTS <= COUNTERS);
+const _: () = assert!(MARKS + MAX_SLOTS / CHUNK_SLOTS <= TURN);
 
 // SAFETY: the pointers never change, and what they lead to is atomic or under the harvest's lock.
 unsafe impl Sync for Area {}
@@ -76,6 +80,14 @@ impl Area {
                 SIZE >> 20
             );
             std::process::abort();
+        }
+        let turn =
+            recording().and_then(|recording| File::open(recording.setting(TURN_SETTING)?).ok());
+        if let Some(file) = turn {
+            // SAFETY: it replaces a page of the new mapping, which only probes read.
+            unsafe {
+                mmap(start + TURN as usize, 1, PROT_READ, MAP_SHARED_FIXED, file.as_raw_fd(), 0)
+            };
         }
         let gains = Vec::with_capacity(2 * RECORD_BYTES);
         // SAFETY: the mapping is large enough, aligned and zero, and all fields may be zero.

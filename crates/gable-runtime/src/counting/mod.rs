@@ -43,6 +43,8 @@ pub(crate) enum Edge {
     Fork,
     /// Its end.
     Join,
+    /// Either end of an MPI call, which interrupts the kernel on this thread alone.
+    Call,
 }
 
 /// Must run before any probe does. Libraries may start threads before the runtime's own turn.
@@ -97,7 +99,7 @@ fn harvest_at(edge: Edge) {
     let is_members_part = TEAM.get() != 0 && matches!(edge, Edge::Fork | Edge::Join);
     with_stream(|stream| {
         own.harvest_own(stream);
-        if is_members_part {
+        if is_members_part || edge == Edge::Call {
             return;
         }
         own.has_kernels.store(true, Relaxed);

@@ -75,14 +75,25 @@ fn write_reading(stream: &mut Stream) {
     }
 }
 
+/// `parallel` is what it is if the subject is OpenMP.
+fn edge(subject: Subject, parallel: Edge) -> Edge {
+    match subject {
+        Subject::OpenMp => parallel,
+        Subject::Mpi => Edge::Call,
+        _ => Edge::Named,
+    }
+}
+
 fn enter(subject: Subject, name: &[u8], detail: u64) {
     if !is_wanted(subject) {
         return;
     }
     guard((), || {
-        counting::cross(if subject == Subject::OpenMp { Edge::Fork } else { Edge::Named });
-        // The whole program encloses whatever windows are collected.
-        let collecting = is_collecting() || subject == Subject::Program;
+        counting::cross(edge(subject, Edge::Fork));
+        // The whole program encloses whatever windows are collected, and a GPU's profile has none.
+        let collecting = is_collecting()
+            || subject == Subject::Program
+            || subject == Subject::Mpi && crate::scope::order().is_some();
         let depth = STACKS.with(|stacks| {
             let Stack { depth, recorded_depth } = stacks[subject as usize].get();
             let deeper = depth.saturating_add(1);
@@ -113,7 +124,7 @@ fn leave_with(subject: Subject, time: Option<Ticks>, bytes: impl FnOnce() -> Opt
         return;
     }
     guard((), || {
-        counting::cross(if subject == Subject::OpenMp { Edge::Join } else { Edge::Named });
+        counting::cross(edge(subject, Edge::Join));
         let depth = STACKS.with(|stacks| {
             let Stack { depth, recorded_depth } = stacks[subject as usize].get();
             let Some(depth) = depth.checked_sub(1) else { return Some(SURPLUS) };

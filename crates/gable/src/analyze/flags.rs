@@ -11,8 +11,8 @@ use crate::output;
 
 #[derive(Args)]
 pub struct Flags {
-    /// The workload: a directory made by `gable profile`, Omniperf or rocprof-compute, or
-    /// rocprofv3's counter file
+    /// The workload: a directory made by `gable profile`, Omniperf or rocprof-compute, that of a
+    /// whole job, or rocprofv3's counter file
     #[arg(value_name = "DIR")]
     pub directory: Option<PathBuf>,
 

@@ -12,6 +12,7 @@ use gable_model::Workload;
 
 use super::panels;
 use crate::progress;
+use crate::trace::{Ranges, parse_ranges};
 
 #[derive(Args, Clone, Default)]
 pub struct InputFlags {
@@ -29,6 +30,10 @@ pub struct InputFlags {
     /// GPUs, by id
     #[arg(long = "gpu-id", value_name = "ID", num_args = 1.., value_delimiter = ',', help_heading = "Selection")]
     pub gpus: Vec<u64>,
+
+    /// The ranks of a job, such as 0-3,8
+    #[arg(long, value_name = "RANKS", value_parser = parse_ranges, help_heading = "Selection")]
+    pub ranks: Option<Ranges>,
 
     /// Panels (17), tables (17.2), metrics (17.2.3) or aliases (sol) to show as tables
     #[arg(short, long = "block", alias = "metric", value_name = "ID|ALIAS", num_args = 1.., value_delimiter = ',', help_heading = "Selection")]
@@ -130,11 +135,14 @@ impl InputFlags {
             upstream_times: self.upstream_times,
             join: self.join_type.into(),
             spec_corrections: self.specs_correction.clone(),
+            ranks: self.ranks.clone().map(|ranks| ranks.0).unwrap_or_default(),
         };
         let opened =
             progress::shown("Opening the workload", None, || workload::open(path, &options));
         let workload = opened.map_err(|error| match error {
-            workload::Error::SpecCorrection(_) => crate::usage_error(error),
+            workload::Error::SpecCorrection(_) | workload::Error::Ranks(_) => {
+                crate::usage_error(error)
+            }
             _ => error.into(),
         })?;
         let catalogue = self
@@ -183,7 +191,11 @@ impl Opened {
     pub fn analyze(&self, settings: &Settings) -> anyhow::Result<Analysis> {
         let source = &self.workload.source;
         let work = || analysis::analyze(&self.workload, &self.catalogue, settings);
-        progress::shown("Analyzing", Some(&|| source.progress()), work)
-            .with_context(|| format!("cannot analyze {}", self.path.display()))
+        let mut analysis = progress::shown("Analyzing", Some(&|| source.progress()), work)
+            .with_context(|| format!("cannot analyze {}", self.path.display()))?;
+        let of_job =
+            analysis.job.iter().flat_map(|job| gable_report::job::warnings(job, "workload"));
+        analysis.warnings.splice(..0, of_job);
+        Ok(analysis)
     }
 }

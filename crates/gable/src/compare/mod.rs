@@ -153,10 +153,11 @@ impl Request<'_> {
         if self.files.wants_database() {
             runs.export(self.files)?;
         }
-        let comparisons = runs.comparisons();
-        let candidates = runs.views().skip(1).zip(&comparisons).map(|(run, comparison)| {
+        let (comparisons, regions) = (runs.comparisons(), runs.region_comparisons());
+        let both = comparisons.iter().zip(&regions);
+        let candidates = runs.views().skip(1).zip(both).map(|(run, (comparison, regions))| {
             let gate = self.limits.fail_above.map(|limit| Gate::new(comparison, limit));
-            Candidate { run, comparison, gate }
+            Candidate { run, comparison, regions, gate }
         });
         let (base, threshold) = (runs.base(), self.limits.report_diff);
         let report = Report { base, candidates: candidates.collect(), threshold };

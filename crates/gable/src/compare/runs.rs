@@ -5,19 +5,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
-use gable_formats::trace::Trace;
+use gable_formats::trace::{Durations, Trace};
 use gable_formats::workload;
 use gable_metrics::analysis::{Analysis, Kernel, KernelChoice, Settings, timed_kernels};
 use gable_metrics::compare::Comparison;
+use gable_metrics::job::Job;
+use gable_metrics::timeline::Summary;
 use gable_metrics::{Blocks, PC_SAMPLING_PANEL};
 use gable_model::{Warning, WarningKind};
 use gable_report::compare as views;
+use gable_report::numbers::counted;
 
 use super::repeats;
 use crate::analyze::database::Export;
 use crate::analyze::files::FileFlags;
 use crate::analyze::input::{InputFlags, Opened};
 use crate::analyze::pc_sampling::chosen_samples;
+use crate::traces::report::summarise;
 use crate::{progress, usage_error};
 
 /// Which metric tables to compute.
@@ -37,9 +41,18 @@ struct Counters {
     analysis: Analysis,
 }
 
+struct Times {
+    /// Its regions, if it has no kernels.
+    kernels: Vec<Kernel>,
+    /// `None` if they stand in for the kernels.
+    regions: Option<Vec<Kernel>>,
+    job: Option<Job>,
+    warnings: Vec<Warning>,
+}
+
 enum Recording {
     Counters(Box<Counters>),
-    Trace(Vec<Kernel>, Vec<Warning>),
+    Trace(Box<Times>),
 }
 
 struct Run {
@@ -126,6 +139,16 @@ impl Runs {
         self.runs[1..].iter().map(compare).collect()
     }
 
+    /// The same for the regions of traces that have kernels too, unless `-k` chose among those.
+    pub fn region_comparisons(&self) -> Vec<Comparison<'_>> {
+        let compare = |run: &Run| run.counters().is_none() && self.runs[0].counters().is_none();
+        let lists = self.runs[1..].iter().map(|run| match compare(run) {
+            true => [self.runs[0].regions(), run.regions()],
+            false => Default::default(),
+        });
+        lists.map(|[base, new]| Comparison::by_name(&base, &new)).collect()
+    }
+
     pub fn base(&self) -> views::Run<'_> {
         self.runs[0].view()
     }
@@ -143,6 +166,19 @@ impl Runs {
         if (1..self.runs.len()).contains(&traces) {
             let message = "a trace is compared with a profile, in which kernels run one at a time \
                            and may find their caches cold; that alone can change their times";
+            warnings.push(Warning::new(WarningKind::RunsDiffer, message));
+        }
+        let ranks = |run: &Run| run.view().job.map_or(1, |job| job.ranks.len());
+        let base = &self.runs[0];
+        for other in self.runs.iter().filter(|run| ranks(run) != ranks(base)) {
+            let message = format!(
+                "{} has {} and {} has {}, so a call may have another share of the work, and totals \
+                 are over other numbers of ranks",
+                base.path,
+                counted(ranks(base), "rank", "ranks"),
+                other.path,
+                ranks(other)
+            );
             warnings.push(Warning::new(WarningKind::RunsDiffer, message));
         }
         let names_samples = |base: &Counters| {
@@ -186,17 +222,20 @@ impl Run {
     }
 
     fn view(&self) -> views::Run<'_> {
-        views::Run {
-            path: &self.path,
-            analysis: self.counters().map(|counters| &counters.analysis),
-        }
+        let (analysis, job, has_kernels) = match &self.recording {
+            Recording::Counters(counters) => {
+                (Some(&counters.analysis), &counters.analysis.job, true)
+            }
+            Recording::Trace(times) => (None, &times.job, times.regions.is_some()),
+        };
+        views::Run { path: &self.path, analysis, job: job.as_ref(), has_kernels }
     }
 
     /// Each says which run it is about, unless it names one of the run's files.
     fn warnings(&self) -> impl Iterator<Item = Warning> {
         let warnings = match &self.recording {
             Recording::Counters(counters) => &counters.analysis.warnings,
-            Recording::Trace(_, warnings) => warnings,
+            Recording::Trace(times) => &times.warnings,
         };
         let directory = format!("{}/", self.path.trim_end_matches('/'));
         warnings.iter().map(move |warning| {
@@ -211,7 +250,16 @@ impl Run {
     fn kernels(&self) -> &[Kernel] {
         match &self.recording {
             Recording::Counters(counters) => &counters.analysis.kernels,
-            Recording::Trace(kernels, _) => kernels,
+            Recording::Trace(times) => &times.kernels,
+        }
+    }
+
+    fn regions(&self) -> Vec<&Kernel> {
+        match &self.recording {
+            Recording::Trace(times) if self.chosen.is_none() => {
+                times.regions.iter().flatten().collect()
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -290,21 +338,39 @@ fn read_trace(
     tables: Tables,
 ) -> anyhow::Result<Recording> {
     let path = path.display();
-    if !input.dispatches.is_empty() || !input.gpus.is_empty() {
-        return Err(usage_error(format!("{path} is a trace; -d and --gpu-id apply to workloads")));
+    if !input.dispatches.is_empty() || !input.gpus.is_empty() || input.ranks.is_some() {
+        return Err(usage_error(format!(
+            "{path} is a trace; -d, --gpu-id and --ranks apply to workloads"
+        )));
     }
-    let read = progress::shown("Reading the trace", None, || trace.kernel_durations());
-    let (durations, mut warnings) = read.map_err(|cause| anyhow!(cause))?;
+    let read = progress::shown("Reading the trace", None, || trace.durations());
+    let ([kernels, regions], mut warnings) = read.map_err(|cause| anyhow!(cause))?;
     ensure!(
-        !durations.is_empty(),
-        "{path} holds no GPU kernels; trace it again with --kernel-trace or, for work on the CPU, \
-         record it with `gable profile`"
+        !kernels.is_empty() || !regions.is_empty(),
+        "{path} holds no GPU kernels and no regions; trace it again with --kernel-trace or, for work \
+         on the CPU, record it with `gable profile`"
     );
+    let mut job = None;
+    if trace
+        .sources
+        .iter()
+        .any(|source| source.identity().rank > Some(0) || source.identity().job_size > Some(1))
+    {
+        // The summary has the same warnings, without those that a thousand ranks repeat.
+        Summary { job, warnings, .. } = summarise(trace)?;
+        warnings.extend(job.iter().flat_map(|job| gable_report::job::warnings(job, "trace")));
+    }
     if tables.are_wanted {
         let message = "a trace has no counters, and so no metric tables";
         warnings.push(Warning::new(WarningKind::MissingData, message));
     }
-    let as_numbers = |all: Vec<u64>| all.into_iter().map(|ns| ns as f64).collect();
-    let kernels = durations.into_iter().map(|(name, all)| (name.into(), as_numbers(all)));
-    Ok(Recording::Trace(timed_kernels(kernels), warnings))
+    let timed = |durations: Durations| {
+        let as_numbers = |all: Vec<u64>| all.into_iter().map(|ns| ns as f64).collect();
+        timed_kernels(durations.into_iter().map(|(name, all)| (name.into(), as_numbers(all))))
+    };
+    let (kernels, regions) = match kernels.is_empty() {
+        true => (timed(regions), None),
+        false => (timed(kernels), Some(timed(regions))),
+    };
+    Ok(Recording::Trace(Box::new(Times { kernels, regions, job, warnings })))
 }

@@ -8,7 +8,7 @@ use gable_collect::launch::Outcome;
 use gable_collect::profile::{Counters, Plan};
 use gable_formats::manifest::Manifest;
 
-use super::{Collected, Job};
+use super::{Collected, Job, tell};
 
 /// The passes that `counters` take on an architecture such as `gfx942`.
 pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
@@ -31,7 +31,7 @@ fn profile(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
     }
     let profile = if let Some(how) = job.request.multiplexing {
         let gpu = machine.likely_gpu(job.request.selection.gpu).context(
-            "--iteration-multiplexing needs the GPU's kind before the run, and the driver lists none",
+            "a profile of one run needs the GPU's kind before the run, and the driver lists none",
         )?;
         profiler.multiplex(how, &gpu.device, &job.counters.on(&gpu.device.arch)?)?
     } else {
@@ -39,7 +39,11 @@ fn profile(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
         let counters = job.counters.on(&timed.gpu().device.arch)?;
         profiler.count(timed, &counters)?
     };
-    Ok(Collected::Workload { outcome: profile.outcome(), gpu: profile.gpu().ordinal })
+    Ok(Collected::Workload {
+        outcome: profile.outcome(),
+        gpu: profile.gpu().ordinal,
+        mpi: profile.mpi,
+    })
 }
 
 /// Lets a job that is started again after its end succeed.
@@ -54,16 +58,16 @@ fn already_complete(
         let cause = "it has other counters, or its first run failed".into();
         return Err(AmdError::CannotResume(job.directory.into(), cause).into());
     }
-    eprintln!("the profile is complete, so nothing is run");
+    tell("the profile is complete, so nothing is run");
     let gpu = machine.gpus.iter().find(|gpu| gpu.device == *device).map_or(0, |gpu| gpu.ordinal);
-    Ok(Collected::Workload { outcome: Outcome::success(0, Duration::ZERO), gpu })
+    Ok(Collected::Workload { outcome: Outcome::success(0, Duration::ZERO), gpu, mpi: None })
 }
 
 fn show(step: Step<'_>) {
     match step {
-        Step::Times => eprintln!("pass 1: kernel times"),
+        Step::Times => tell("pass 1: kernel times"),
         Step::Pass { number, of, counters } => super::show_pass(number, of, counters),
-        Step::Multiplexed(passes) => eprintln!("one run, with {passes} passes in turn"),
+        Step::Multiplexed(passes) => tell(format!("one run, with {passes} passes in turn")),
         Step::FailedOutput(output) => eprint!("{output}"),
     }
 }

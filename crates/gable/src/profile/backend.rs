@@ -6,6 +6,7 @@ use gable_collect::launch::Program;
 use gable_collect::nvidia::find_cupti;
 use gable_collect::profile::{Counters, Plan};
 use gable_model::Device;
+use gable_wire::job;
 
 use super::{Collected, Job, amd, cpu, nvidia};
 
@@ -34,7 +35,10 @@ impl Backend {
     }
 
     pub fn cpu(kernels: cpu::Kernels) -> anyhow::Result<Self> {
-        let machine = gable_cpu::Machine::find()?;
+        let mut machine = gable_cpu::Machine::find()?;
+        if job::rank_among_peers().is_some() {
+            machine = machine.shared_by(job::ranks_here().unwrap_or(1))?;
+        }
         let device = machine.device();
         Ok(Self::Cpu(machine, device, kernels))
     }

@@ -6,7 +6,7 @@ use gable_collect::output_directory;
 use gable_collect::profile::{Counters, Feature, Plan, is_workload_file};
 use gable_cpu::{CpuError, Machine, Settings, Step};
 
-use super::{Collected, Job};
+use super::{Collected, Job, tell};
 
 /// What `--cpu-kernels` chooses.
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -28,7 +28,13 @@ pub fn plan(counters: &Counters) -> Plan {
 pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Result<Collected> {
     let Job { program, directory, request, .. } = job;
     request.allow_only(
-        &[Feature::Kernels, Feature::Dispatches, Feature::Iterations, Feature::Top],
+        &[
+            Feature::Kernels,
+            Feature::Dispatches,
+            Feature::Iterations,
+            Feature::Top,
+            Feature::Multiplexing,
+        ],
         "the CPU",
     )?;
     let kernels = match kernels {
@@ -37,24 +43,27 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
         Kernels::Functions => gable_cpu::Kernels::Functions,
     };
     let counters = &job.counters.on(gable_cpu::ARCH)?.all();
-    let settings = Settings { kernels, selection: &request.selection, counters, progress: &show };
+    let runs_once = request.multiplexing.is_some();
+    let settings =
+        Settings { kernels, selection: &request.selection, counters, runs_once, progress: &show };
     let profile = match gable_cpu::profile(program, machine, &settings) {
         Err(error @ CpuError::ProgramFailed(outcome)) => {
             return Ok(Collected::ProgramFailed(outcome, error.into()));
         }
         profile => profile?,
     };
-    let outcome = profile.outcome;
+    let (outcome, mpi) = (profile.outcome, profile.mpi);
     output_directory::prepare(directory, true, is_workload_file)?;
     profile
         .write(directory, &request.blocks)
         .with_context(|| format!("cannot write to {}", directory.display()))?;
-    Ok(Collected::Workload { outcome, gpu: 0 })
+    Ok(Collected::Workload { outcome, gpu: 0, mpi })
 }
 
 fn show(step: Step<'_>) {
     match step {
-        Step::Pass { number, purpose } => eprintln!("pass {number}, on the CPU: {purpose}"),
+        Step::Pass { number, purpose } => tell(format!("pass {number}, on the CPU: {purpose}")),
+        Step::OnlyRun => tell("one run, on the CPU: times, counts and estimates of traffic"),
         Step::FailedOutput(output) => eprint!("{output}"),
     }
 }

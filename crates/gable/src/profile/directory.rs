@@ -13,13 +13,23 @@ use crate::shims::Dialect;
 
 /// `device` is the one that the program is likely to use. `None` if nothing names a directory.
 pub fn choose(flags: &Flags, dialect: Dialect, device: Option<&Device>) -> Option<PathBuf> {
+    of_rank(flags, dialect, device, job::rank_among_peers())
+}
+
+/// The same for any rank of this job.
+pub fn of_rank(
+    flags: &Flags,
+    dialect: Dialect,
+    device: Option<&Device>,
+    rank: Option<u32>,
+) -> Option<PathBuf> {
     let model = device.map(|device| folder_name(device, dialect));
-    let rank = job::rank().filter(|_| job::size() > Some(1)).map(|rank| rank.to_string());
+    let number = rank.map(|rank| rank.to_string());
     let Some(template) = &flags.path else {
         let program = || Path::new(flags.command.first()?).file_name().map(OsString::from);
         let mut directory =
             Path::new("workloads").join(flags.name.clone().map(OsString::from).or_else(program)?);
-        directory.extend(rank.or(model.filter(|_| dialect != Dialect::Gable)));
+        directory.extend(number.or(model.filter(|_| dialect != Dialect::Gable)));
         return Some(directory);
     };
     let template = match (template.to_str(), model) {
@@ -27,12 +37,12 @@ pub fn choose(flags: &Flags, dialect: Dialect, device: Option<&Device>) -> Optio
         _ => template.clone(),
     };
     let keys = Keys::new(&flags.command);
-    let of_rank = |rank| {
+    let expand = |rank| {
         keys.expand(&template, &Identity { pid: std::process::id(), rank, ..Identity::default() })
     };
-    let mut directory = of_rank(None);
+    let mut directory = expand(rank);
     // Ranks never share a directory.
-    directory.extend(rank.filter(|_| of_rank(Some(0)) == of_rank(Some(1))));
+    directory.extend(number.filter(|_| expand(Some(0)) == expand(Some(1))));
     Some(directory)
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{ArgAction, Args, ValueEnum};
 use gable_collect::profile::{KernelPattern, Multiplexing, Request, Selection, Top};
 use gable_report::names::AS_RECORDED;
+use gable_wire::job;
 use regex::Regex;
 
 use super::counters::CounterFlags;
@@ -58,7 +59,7 @@ pub struct Flags {
     #[arg(long, alias = "kernelVerbose", default_value_t = AS_RECORDED, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=5))]
     pub kernel_verbose: u8,
 
-    /// The program and its arguments. It runs several times
+    /// The program and its arguments. It runs several times or, under mpirun or srun, once
     #[arg(last = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
 
@@ -71,6 +72,11 @@ pub struct Flags {
     /// Count in one run, in which the launches of each kernel take the passes in turn
     #[arg(long, value_name = "POLICY", num_args = 0..=1, default_missing_value = "kernel_launch_params", conflicts_with = "resume", help_heading = "Counters")]
     iteration_multiplexing: Option<Policy>,
+
+    /// Under mpirun or srun, run the program several times all the same. Only for tasks that do not
+    /// use MPI
+    #[arg(long, conflicts_with = "iteration_multiplexing", help_heading = "Counters")]
+    rerun: bool,
 
     /// What must match, besides their order, for launches in two runs to be one dispatch
     #[arg(long, value_enum, default_value_t, value_name = "KEY", help_heading = "Counters")]
@@ -224,10 +230,38 @@ impl Flags {
         if self.cpu().is_some() && self.launches.device.is_some_and(|it| it != DeviceChoice::Cpu) {
             return Err(usage_error("--cpu-kernels is for the CPU, and --device names a GPU"));
         }
+        if !self.command.is_empty() {
+            self.check_for_job()?;
+        }
         if let Some(page) = self.html.as_ref().filter(|page| page.exists() && !self.overwrite) {
             return Err(crate::output::already_exists(page));
         }
         self.old.check().and(self.roofline.check())
+    }
+
+    /// Every rank finds the same here, so none is left waiting for one that has refused.
+    fn check_for_job(&self) -> anyhow::Result<()> {
+        let needs_reruns = |what: &str| {
+            Err(usage_error(format!(
+                "{what}, and under mpirun or srun the program runs once; if it does not use MPI, add --rerun"
+            )))
+        };
+        if self.html.is_some() && job::rank_among_peers().is_some() {
+            Err(usage_error(
+                "no rank can write the page of a whole job; run `gable analyze DIR --html FILE` afterwards",
+            ))
+        } else if self.is_rank() && self.resume {
+            needs_reruns("--resume goes on with further runs")
+        } else if self.is_rank() && self.launches.top.is_some() && self.cpu().is_none() {
+            needs_reruns("--top takes a run to find the kernels that -k can name")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether the program is taken for an MPI rank, which cannot run twice.
+    fn is_rank(&self) -> bool {
+        job::may_use_mpi() && !self.rerun
     }
 
     /// Whether the roofline is to be drawn.
@@ -266,13 +300,16 @@ impl Flags {
     pub fn request(&self, dialect: Dialect) -> anyhow::Result<Request> {
         // The old tools' `--device` chooses where to measure ceilings, and filters nothing.
         let gpu = self.gpu().filter(|_| dialect == Dialect::Gable);
+        let policy =
+            self.iteration_multiplexing.or(self.is_rank().then_some(Policy::KernelLaunchParams));
         Ok(Request {
             selection: Selection { gpu, ..self.launches.selection(dialect)? },
             join: self.join_type.into(),
-            multiplexing: self.iteration_multiplexing.map(|policy| match policy {
+            multiplexing: policy.map(|policy| match policy {
                 Policy::Kernel => Multiplexing::Kernel,
                 Policy::KernelLaunchParams => Multiplexing::LaunchShape,
             }),
+            is_rank: self.is_rank(),
             resume: self.resume,
             keep_passes: self.verbose > 0,
             blocks: self.counters.blocks(None),

@@ -9,6 +9,7 @@ mod flags;
 mod nvidia;
 mod old_flags;
 mod plan;
+mod rank;
 mod roof;
 mod sets;
 
@@ -20,11 +21,16 @@ use gable_collect::launch::{Outcome, Program};
 use gable_collect::nvidia::NvidiaError;
 use gable_collect::output_directory;
 use gable_collect::profile::Request;
+use gable_formats::workload::rank_directories;
+use gable_model::Device;
+use gable_model::timeline::MpiTime;
 use gable_report::analysis as views;
+use gable_wire::job;
 
 pub use backend::Backend;
 pub use counters::CounterFlags;
 pub use flags::Flags;
+use rank::{Rank, tell};
 
 use crate::shims::Dialect;
 use crate::{output, usage_error};
@@ -48,6 +54,8 @@ pub enum Collected {
         outcome: Outcome,
         /// A GPU that the kernels ran on.
         gpu: u32,
+        /// Its time as a rank.
+        mpi: Option<MpiTime>,
     },
     /// The program failed before its first kernel.
     ProgramFailed(Outcome, anyhow::Error),
@@ -69,13 +77,15 @@ pub fn run(mut flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
             return Err(usage_error("name a program after `--`, as in: gable profile -- ./app"));
         }
         let program = Program::find(&flags.command)?;
-        return profile(
-            &flags,
-            dialect,
-            &program,
-            &find_backend(&flags, dialect, Some(&program))?,
-            request,
-        );
+        let guarded = job::rank_among_peers().filter(|_| request.is_rank);
+        let attempt = || {
+            let backend = find_backend(&flags, dialect, Some(&program))?;
+            profile(&flags, dialect, &program, &backend, request)
+        };
+        return match guarded {
+            Some(rank) => rank::see_through(rank, &program, attempt),
+            None => attempt(),
+        };
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -94,7 +104,7 @@ fn find_backend(
         Err(error) if flags.falls_back_to_cpu(dialect) && flags.cpu().is_none() => {
             // A machine with a driver was most likely meant to have a GPU.
             if !matches!(error.downcast_ref(), Some(NvidiaError::NoDriver(_))) {
-                eprintln!("note: no GPU can be profiled, so the CPU is: {error}");
+                tell(format!("note: no GPU can be profiled, so the CPU is: {error}"));
             }
             Backend::cpu(cpu::Kernels::default())?
         }
@@ -142,43 +152,112 @@ fn profile(
 
     let directory = &directory::choose(flags, dialect, device).unwrap_or_default();
     let new_directories = Vec::from_iter(directory.ancestors().take_while(|it| !it.exists()));
-    // A job script may always say --resume.
-    request.resume &= directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    // An earlier workload stays until there is one to replace it.
-    output_directory::prepare(directory, flags.overwrite || request.resume, |_| false)?;
+    let earlier_ranks = if flags.overwrite { rank_directories(directory) } else { Vec::new() };
+    let rank = prepare(flags, dialect, device, &mut request)?;
+    if request.is_rank {
+        tell(
+            "note: an MPI rank cannot run twice, so this is the only run; if the program does not use MPI, --rerun measures better",
+        );
+    }
+    // Until the programs start, the ranks leave their devices alone.
+    let early = rank.as_ref().and_then(|_| roof::measure_early(flags, dialect, backend));
     let job = Job { program, directory, request: &request, counters: &flags.counters };
     let collected = backend.collect(&job);
-    if !matches!(collected, Ok(Collected::Workload { .. })) {
-        new_directories.into_iter().for_each(|empty| drop(std::fs::remove_dir(empty)));
+    let falls_back = flags.falls_back_to_cpu(dialect) && !request.is_rank;
+    match (&collected, &rank) {
+        (Ok(Collected::Workload { .. }), _) => {}
+        (
+            Err(error) | Ok(Collected::ProgramFailed(_, error) | Collected::NoGpuWork(error)),
+            Some(rank),
+        ) if request.is_rank => rank.give_up(error),
+        _ => new_directories.into_iter().for_each(|empty| drop(std::fs::remove_dir(empty))),
     }
     match collected? {
-        Collected::Workload { outcome, gpu } => {
-            if outcome.status.success() && !outcome.interrupted {
-                roof::complete(flags, dialect, backend, (directory, gpu))?;
+        Collected::Workload { outcome, gpu, mpi } => {
+            rank::remove_workloads(
+                earlier_ranks.iter().filter(|it| it.path.parent() == Some(directory)),
+            )?;
+            let is_whole = outcome.early_end().is_none();
+            let doubts = match is_whole || early.is_some() {
+                true => roof::complete(flags, dialect, backend, (directory, gpu), early)?,
+                false => Vec::new(),
+            };
+            match &rank {
+                Some(rank) => rank.finish(outcome, mpi, doubts)?,
+                None => output::warn(&doubts),
             }
-            if let Some(page) = &flags.html {
-                crate::analyze::write_page(directory, page, &flags.roofline)?;
-                eprintln!("saved {}", page.display());
+            if is_whole {
+                roof::draw(flags, dialect, (directory, gpu))?;
             }
-            let seconds = started.elapsed().as_secs_f64();
-            eprintln!("saved {} in {seconds:.1} s\n", directory.display());
-            crate::analyze::print_recorded(directory, flags.closing())?;
+            conclude(flags, directory, rank.as_ref(), started)?;
             Ok(outcome.exit_code())
         }
         Collected::ProgramFailed(outcome, error) => {
-            eprintln!("error: {error}");
+            let whose = job::rank_among_peers().map(|rank| format!("rank {rank}: "));
+            eprintln!("error: {}{error}", whose.unwrap_or_default());
             Ok(outcome.exit_code())
         }
-        Collected::NoGpuWork(error) if flags.falls_back_to_cpu(dialect) => {
-            eprintln!("note: {error}; `--device cpu` saves this run");
+        Collected::NoGpuWork(error) if falls_back => {
+            tell(format!("note: {error}; `--device cpu` saves this run"));
             profile(flags, dialect, program, &Backend::cpu(cpu::Kernels::default())?, request)
+        }
+        Collected::NoGpuWork(error) if request.is_rank => {
+            Err(anyhow::anyhow!("{error}; `--device cpu` profiles its work on the CPU"))
         }
         Collected::NoGpuWork(error) => Err(error),
     }
 }
 
+/// Makes the directory ready. Gives this process as a rank, if it is one of several.
+fn prepare(
+    flags: &Flags,
+    dialect: Dialect,
+    device: Option<&Device>,
+    request: &mut Request,
+) -> anyhow::Result<Option<Rank>> {
+    let directory = directory::choose(flags, dialect, device).unwrap_or_default();
+    let of_rank = |rank| directory::of_rank(flags, dialect, device, Some(rank)).unwrap_or_default();
+    let rank = job::rank_among_peers().map(|rank| Rank::new(rank, of_rank));
+    match &rank {
+        Some(rank) if flags.overwrite => rank.remove_strangers(of_rank)?,
+        Some(rank) if !request.resume => rank.check_is_alone(of_rank)?,
+        _ => {}
+    }
+    // A job script may always say --resume.
+    request.resume &= directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    // An earlier workload stays until there is one to replace it.
+    output_directory::prepare(&directory, flags.overwrite || request.resume, |_| false)?;
+    rank.iter().filter(|_| request.is_rank).try_for_each(Rank::begin)?;
+    Ok(rank)
+}
+
+/// Says where the workload is, and what it shows.
+fn conclude(
+    flags: &Flags,
+    directory: &Path,
+    rank: Option<&Rank>,
+    started: Instant,
+) -> anyhow::Result<()> {
+    if let Some(page) = &flags.html {
+        crate::analyze::write_page(directory, page, &flags.roofline)?;
+        eprintln!("saved {}", page.display());
+    }
+    if !rank::is_first() {
+        return Ok(());
+    }
+    let seconds = started.elapsed().as_secs_f64();
+    let whole = rank.map(|rank| {
+        format!(
+            ". This is rank 0 alone; for the whole job, run `gable analyze {}`",
+            rank.home.display()
+        )
+    });
+    eprintln!("saved {} in {seconds:.1} s{}\n", directory.display(), whole.unwrap_or_default());
+    crate::analyze::print_recorded(directory, flags.closing())
+}
+
 /// The run for times is pass 1.
 fn show_pass(number: usize, of: usize, counters: usize) {
     let ending = if counters == 1 { "" } else { "s" };
-    eprintln!("pass {number} of {of}: {counters} counter{ending}");
+    tell(format!("pass {number} of {of}: {counters} counter{ending}"));
 }

@@ -3,7 +3,7 @@
 use gable_collect::nvidia::{CounterSource, Machine, NvidiaError, Profiled, Profiler, Step};
 use gable_collect::profile::{Counters, Plan};
 
-use super::{Collected, Job};
+use super::{Collected, Job, tell};
 
 /// The passes that `counters` take on an architecture such as `sm_90`, with no GPU.
 pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
@@ -15,7 +15,7 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
     let Job { program, directory, request, .. } = *job;
     let counters: CounterSource = &|arch| Ok(job.counters.on(arch)?);
     match (Profiler { program, machine, request, counters, directory, progress: &show }).run() {
-        Ok(Profiled { outcome, gpu }) => Ok(Collected::Workload { outcome, gpu }),
+        Ok(Profiled { outcome, gpu, mpi }) => Ok(Collected::Workload { outcome, gpu, mpi }),
         Err(error @ (NvidiaError::ProgramFailed(outcome) | NvidiaError::FailedEarly(outcome))) => {
             Ok(Collected::ProgramFailed(outcome, error.into()))
         }
@@ -28,18 +28,16 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
 
 fn show(step: Step<'_>) {
     match step {
-        Step::Times => eprintln!("pass 1: kernel times"),
-        Step::Multiplexing(1) => eprintln!("one run: kernel times and 1 pass, in turn"),
+        Step::Times => tell("pass 1: kernel times"),
+        Step::Multiplexing(1) => tell("one run: kernel times and 1 pass, in turn"),
         Step::Multiplexing(passes) => {
-            eprintln!("one run: kernel times and {passes} passes, in turn")
+            tell(format!("one run: kernel times and {passes} passes, in turn"))
         }
-        Step::Resuming(passes) => eprintln!("resuming, with {passes} of the passes done"),
-        Step::AlreadyComplete => eprintln!("the profile is complete, so nothing is run"),
+        Step::Resuming(passes) => tell(format!("resuming, with {passes} of the passes done")),
+        Step::AlreadyComplete => tell("the profile is complete, so nothing is run"),
         Step::Pass { number, of, counters } => super::show_pass(number, of, counters.len()),
-        Step::TensorCores => {
-            eprintln!("kernels use tensor cores, whose operations take more passes")
-        }
-        Step::TakingTurns => eprintln!("processes share a GPU, so they take turns at its counters"),
+        Step::TensorCores => tell("kernels use tensor cores, whose operations take more passes"),
+        Step::TakingTurns => tell("processes share a GPU, so they take turns at its counters"),
         Step::FailedOutput(output) => eprint!("{output}"),
     }
 }

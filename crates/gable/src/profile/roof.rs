@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use gable_collect::ceilings::{self, Cache, Measured, Step};
 use gable_formats::manifest::Manifest;
 use gable_model::{Device, Vendor, Warning, WarningKind};
 use gable_report::ColumnKind::{Number, Text};
 use gable_report::{Cell, Document};
+use gable_wire::job;
 
 use super::counters::counts_flops;
+use super::rank::{self, tell};
 use super::{Backend, Flags, directory};
 use crate::analyze::roofline::write_pdfs;
 use crate::output;
@@ -17,8 +19,8 @@ use crate::shims::Dialect;
 
 fn show(step: Step<'_>) {
     match step {
-        Step::Waiting => eprintln!("waiting for another gable to measure this device's ceilings"),
-        Step::Measuring { number: 1, of, .. } => eprintln!("measuring {of} ceilings"),
+        Step::Waiting => tell("waiting for another gable to measure this device's ceilings"),
+        Step::Measuring { number: 1, of, .. } => tell(format!("measuring {of} ceilings")),
         Step::Measuring { .. } => {}
     }
 }
@@ -32,7 +34,6 @@ fn measure(
     let measured = backend.ceilings(device, gpu, cache, &show)?;
     let cause = measured.failures.first().map_or("", |(_, cause)| cause);
     ensure!(!measured.ceilings.is_empty(), "no benchmark ran on the {}: {cause}", device.model);
-    output::warn(&measured.warnings());
     Ok(measured)
 }
 
@@ -41,33 +42,73 @@ fn save(measured: &Measured, directory: &Path, gpu: u32) -> anyhow::Result<()> {
     saved.with_context(|| format!("cannot write to {}", directory.display()))
 }
 
-/// Adds ceilings and PDFs to a workload whose kernels ran on `gpu`, as far as the flags want them.
+/// A device, and what came of measuring it.
+pub struct Early(Device, anyhow::Result<Measured>);
+
+fn wants_ceilings(flags: &Flags, dialect: Dialect, device: &Device) -> anyhow::Result<bool> {
+    let catalogue = flags.counters.catalogue(&device.arch)?;
+    // The old tools measure only where they can draw; gable's verdicts use bandwidths alone too.
+    let is_useful = dialect == Dialect::Gable || counts_flops(&catalogue);
+    // A CPU has no data sheet to fall back on.
+    let is_wanted =
+        device.vendor == Vendor::Cpu || flags.draws() || flags.counters.wants_roofline(&catalogue);
+    Ok(!flags.no_roof && is_useful && is_wanted)
+}
+
+/// Measures the device that the program is likely to use, before it runs.
+pub fn measure_early(flags: &Flags, dialect: Dialect, backend: &Backend) -> Option<Early> {
+    let (gpu, device) = backend.likely(flags.gpu())?;
+    let is_wanted = wants_ceilings(flags, dialect, device).ok()?;
+    is_wanted.then(|| Early(device.clone(), measure(backend, device, gpu, &Cache::new(true))))
+}
+
+/// Adds ceilings to a workload whose kernels ran on `gpu`, if the flags want them. Gives the reasons
+/// to doubt them.
 pub fn complete(
     flags: &Flags,
     dialect: Dialect,
     backend: &Backend,
     (directory, gpu): (&Path, u32),
-) -> anyhow::Result<()> {
-    let Some(Manifest { device, .. }) = Manifest::read(directory)? else { return Ok(()) };
-    let catalogue = flags.counters.catalogue(&device.arch)?;
-    // The old tools measure only where they can draw; gable's verdicts use bandwidths alone too.
-    let is_useful = dialect == Dialect::Gable || counts_flops(&catalogue);
-    // A CPU has no data sheet to fall back on.
-    let is_cpu = device.vendor == Vendor::Cpu;
-    let is_wanted = is_cpu || flags.draws() || flags.counters.wants_roofline(&catalogue);
-    if !flags.no_roof && is_useful && is_wanted {
-        // Another kind of GPU would give the kernels the wrong roofs.
-        let is_alike = |named: &u32| backend.devices().get(*named as usize) == Some(&&device);
-        let measured_gpu = flags.gpu().filter(is_alike).unwrap_or(gpu);
-        match measure(backend, &device, measured_gpu, &Cache::new(true)) {
-            Ok(measured) => save(&measured, directory, measured_gpu)?,
-            Err(error) => {
-                let roofs = if is_cpu { "unknown" } else { "the data sheet's" };
-                let message = format!("no ceilings were measured, so roofs are {roofs}: {error:#}");
-                output::warn(&[Warning::new(WarningKind::MissingData, message)]);
-            }
-        }
+    early: Option<Early>,
+) -> anyhow::Result<Vec<Warning>> {
+    let Some(Manifest { device, .. }) = Manifest::read(directory)? else { return Ok(Vec::new()) };
+    if !wants_ceilings(flags, dialect, &device)? {
+        return Ok(Vec::new());
     }
+    // Another kind of GPU would give the kernels the wrong roofs.
+    let is_alike = |named: &u32| backend.devices().get(*named as usize) == Some(&&device);
+    let gpu = flags.gpu().filter(is_alike).unwrap_or(gpu);
+    let measured = match early {
+        Some(Early(measured_device, measured)) if measured_device == device => measured,
+        Some(_) => Err(anyhow!(
+            "the program chose another kind of GPU than the first; name it with --device"
+        )),
+        None => measure(backend, &device, gpu, &Cache::new(true)),
+    };
+    let is_cpu = device.vendor == Vendor::Cpu;
+    let doubt = |message| Warning::new(WarningKind::MissingData, message);
+    Ok(match measured {
+        Ok(measured) => {
+            save(&measured, directory, gpu)?;
+            let is_uncounted =
+                is_cpu && job::rank_among_peers().is_some() && job::ranks_here().is_none();
+            let alone = "the launcher does not say how many ranks share this machine, so the roofs are \
+                         those of a rank that has it alone";
+            measured
+                .warnings()
+                .into_iter()
+                .chain(is_uncounted.then(|| doubt(alone.to_owned())))
+                .collect()
+        }
+        Err(error) => {
+            let roofs = if is_cpu { "unknown" } else { "the data sheet's" };
+            vec![doubt(format!("no ceilings were measured, so roofs are {roofs}: {error:#}"))]
+        }
+    })
+}
+
+/// Adds the PDFs that the flags want.
+pub fn draw(flags: &Flags, dialect: Dialect, (directory, gpu): (&Path, u32)) -> anyhow::Result<()> {
     if flags.draws() {
         let named = flags.gpu().or(Some(gpu).filter(|_| dialect == Dialect::RocprofCompute));
         write_pdfs(directory, &flags.roofline, named, flags.kernel_verbose)?;
@@ -85,9 +126,13 @@ pub fn bench_only(flags: &Flags, dialect: Dialect, backend: &Backend) -> anyhow:
         return Err(output::already_exists(file));
     }
     let measured = measure(backend, device, gpu, &Cache::new(false))?;
+    output::warn(&measured.warnings());
     if let Some((directory, file)) = directory.zip(file) {
         save(&measured, &directory, gpu)?;
-        eprintln!("saved {}", file.display());
+        tell(format!("saved {}", file.display()));
+    }
+    if !rank::is_first() {
+        return Ok(());
     }
     let rows = measured.ceilings.iter().map(|ceiling| {
         let unit = match &ceiling.name {

@@ -14,7 +14,8 @@ use gable_report::names::printable;
 use rayon::prelude::*;
 
 use super::input::Selection;
-use crate::{output, progress};
+use super::workloads;
+use crate::{output, progress, usage_error};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum FormatFlag {
@@ -119,7 +120,7 @@ pub struct WriteFlags {
 
 #[derive(Args)]
 pub struct Flags {
-    /// Trace files, or directories to search for them
+    /// Trace files, or directories to search for them; for Parquet, also counter workloads
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
 
@@ -143,8 +144,30 @@ pub struct Flags {
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
-    let trace = flags.selection.open(&flags.paths)?;
-    flags.write.convert(&trace, &flags.output_directory.join(flags.output_file), flags.quiet)
+    let prefix = flags.output_directory.join(flags.output_file);
+    let Some(parts) = workloads::find(&flags.paths) else {
+        return flags.write.convert(&flags.selection.open(&flags.paths)?, &prefix, flags.quiet);
+    };
+    if flags.write.formats != [FormatFlag::Parquet]
+        || flags.write.stats
+        || flags.selection != Selection::default()
+    {
+        return Err(usage_error(format!(
+            "{} is a counter workload, which is converted whole and only with -f parquet; \
+             `gable analyze` selects from it, and writes CSV and JSON",
+            flags.paths[0].display()
+        )));
+    }
+    let written = workloads::convert(parts, &prefix, flags.write.overwrite)?;
+    output::warn(if flags.quiet { &[] } else { &written.warnings });
+    list(&written.files)
+}
+
+fn list(files: &[PathBuf]) -> anyhow::Result<ExitCode> {
+    output::to_stdout(|out| {
+        files.iter().try_for_each(|path| writeln!(out, "{}", printable(&path.to_string_lossy())))
+    })?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// One call of the writer.
@@ -187,13 +210,7 @@ impl WriteFlags {
         let mut seen = HashSet::new();
         warnings.retain(|warning| !quiet && seen.insert(warning.message.clone()));
         output::warn(&warnings);
-        let print = |out: &mut dyn std::io::Write| {
-            files
-                .iter()
-                .try_for_each(|path| writeln!(out, "{}", printable(&path.to_string_lossy())))
-        };
-        output::to_stdout(print)?;
-        Ok(ExitCode::SUCCESS)
+        list(&files)
     }
 
     /// Processes share a file, except in the formats that cannot tell them apart.

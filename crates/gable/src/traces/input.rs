@@ -8,7 +8,7 @@ use gable_model::{Warning, WarningKind};
 
 use crate::progress;
 
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Selection")]
 pub struct Selection {
     /// Leave out what ended before this: 1.5s after the first event, 25% of the way, or a timestamp

@@ -6,3 +6,4 @@ pub mod query;
 pub mod report;
 pub mod rocpd;
 mod rocpd_summary;
+mod workloads;

@@ -66,7 +66,9 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let top = |default| flags.top.map_or(default, NonZeroUsize::get);
     let trace = flags.selection.open(&flags.paths)?;
     let mut summary = summarise(&trace)?;
-    summary.warnings.extend(summary.job.iter().flat_map(views::job_warnings));
+    summary
+        .warnings
+        .extend(summary.job.iter().flat_map(|job| gable_report::job::warnings(job, "trace")));
     let is_empty = summary.processes.iter().all(|process| process.events == 0);
     summary.warnings.extend(flags.selection.advice_on_emptiness().filter(|_| is_empty));
     if !flags.quiet {

@@ -11,6 +11,7 @@ mod cpu;
 mod differences;
 mod exports;
 mod installed;
+mod jobs;
 mod memory_chart;
 mod nvidia;
 mod nvidia_catalogue;

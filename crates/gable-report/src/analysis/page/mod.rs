@@ -17,6 +17,7 @@ use crate::{Block, Cell, ColumnKind, Document, Style};
 pub use metrics::detailed_kernels;
 
 const NAME_WIDTH: usize = 64;
+const JOB_ROWS: usize = 2000;
 
 /// What a page is made from.
 pub struct PageContents<'a> {
@@ -68,6 +69,9 @@ pub fn page(contents: &PageContents<'_>, display: &Display) -> String {
         ..Page::default()
     };
 
+    let job = analysis.job.as_ref().filter(|job| job.ranks.len() > 1);
+    page.sections.splice(2..2, job.map(|_| ("ranks", "Ranks")));
+
     let choices = choices(contents);
     let scene = Scene::new(roofline, &roofline.types(), usize::MAX, display.name_level);
     let first_types = if types.is_empty() { &roofline.types_in_use(1) } else { types };
@@ -86,6 +90,9 @@ pub fn page(contents: &PageContents<'_>, display: &Display) -> String {
                 (limiters(&kernels))
             }
             section .card aria-label="Roofline" { (plot) }
+        }
+        @if let Some(job) = job {
+            section #ranks { h2 { "The job" } (html::blocks(&crate::job::document(job, JOB_ROWS))) }
         }
         section #memory { h2 { "Memory" } (memory) }
         section #metrics { h2 { "Metrics" } (metrics) }

@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::{MI100, MI210, MI355, Machine, counters};
+use crate::jobs::{analysis, as_task};
 use crate::nvidia::manifest;
 use crate::{stderr_of, stdout_of};
 
@@ -215,6 +216,21 @@ fn ranks_get_a_directory_each() {
         stdout_of(command.arg("k 1 a").envs([("PMI_RANK", "3"), ("PMI_SIZE", "4")]));
         assert!(machine.path(directory).join(MERGED).exists(), "{directory}");
     }
+}
+
+#[test]
+fn ranks_run_once_and_their_waiting_is_recorded() {
+    let machine = Machine::with(&[MI210]);
+    for (rank, tag) in [(0, 1000), (1, 5000)] {
+        let launches = format!("k {tag} a; ").repeat(8);
+        let script = format!("{launches}{}", crate::regions::WAITS_IN_MPI.display());
+        stdout_of(as_task(&mut machine.profile("gable", FEW, &script), [rank, 2, 0]));
+        let last = &machine.rows(&format!("{rank}/{MERGED}"))[7];
+        assert_eq!(last["SQ_WAVES"], machine.value("SQ_WAVES", tag));
+    }
+    let job = &analysis(&machine.path("out"), "")["job"];
+    assert_eq!((machine.lines("runs").len(), &job["straggler"]), (2, &1.into()));
+    assert!(job["ranks"][0]["waiting_ns"].as_u64() >= Some(50_000_000), "{job}");
 }
 
 #[test]

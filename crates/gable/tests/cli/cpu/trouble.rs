@@ -99,7 +99,7 @@ fn each_run_gets_the_same_input_from_a_file_or_a_pipe() {
 #[test]
 fn what_the_cpu_cannot_do_is_refused_by_name() {
     for (flags, code, cause) in [
-        ("--iteration-multiplexing", 1, "--iteration-multiplexing is not available on the CPU"),
+        ("--join-type kernel", 1, "--join-type kernel is not available on the CPU"),
         ("--cpu-kernels openmp", 1, "no OpenMP regions"),
         ("-k absent", 1, "--kernel matches none"),
     ] {

@@ -8,6 +8,7 @@ mod kokkos;
 mod mpi;
 mod openmp;
 mod parquet;
+mod profiled_ranks;
 mod ranks;
 mod sampling;
 mod settings;
@@ -36,6 +37,12 @@ fn compile(compiler: &str, source: &str, output: &str, flags: &str) -> PathBuf {
     stdout_of(compiler.args(["-o", output]).args(flags.split_whitespace()).current_dir(&*PREFIX));
     PREFIX.join(output)
 }
+
+/// A program that waits 50 ms in a call of MPI, and needs no launcher.
+pub static WAITS_IN_MPI: LazyLock<PathBuf> = LazyLock::new(|| {
+    let library = compile("cc", "pretend_mpi.c", "libpretend.so", "-DLIBRARY -shared -fPIC");
+    compile("cc", "pretend_mpi.c", "pretend", library.to_str().unwrap())
+});
 
 /// Python, if it has these modules.
 fn python_with(modules: &str) -> Option<Command> {

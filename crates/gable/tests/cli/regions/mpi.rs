@@ -30,7 +30,7 @@ const CALLS: [(&str, u64, Option<u64>); 10] = [
 pub(super) struct Family(&'static str, &'static str);
 
 pub(super) const OPEN_MPI: Family = Family("openmpi", "--oversubscribe --mca btl self,vader");
-const MPICH: Family = Family("mpich", "-launcher fork");
+pub(super) const MPICH: Family = Family("mpich", "-launcher fork");
 
 /// A program that is built with one MPI and is called `app`. Open MPI is not to be run by root, so
 /// the job has all that it needs in its own directory.

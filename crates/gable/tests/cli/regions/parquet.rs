@@ -1,6 +1,7 @@
 //! The Parquet tables, as DuckDB reads them.
 
 use std::fs;
+use std::path::Path;
 
 use gable_testkit::{project_root, shared};
 use serde_json::{Value, json};
@@ -94,5 +95,58 @@ fn real_gpu_traces_give_the_totals_of_the_report() {
         said(scratch.gable("convert -d tables --format=parquet --").arg(&trace), Some(0));
         let report = said(scratch.gable("report -f json").arg(&trace), Some(0)).out;
         assert_totals(&scratch, &report.parse().unwrap());
+    }
+}
+
+/// The tables of a counter workload must give the totals of `analyze`.
+#[track_caller]
+pub(super) fn assert_workload_totals(
+    scratch: &Scratch,
+    workload: &Path,
+    more: &[&str],
+) -> Option<Vec<Value>> {
+    said(scratch.gable("convert -d tables --format=parquet --").arg(workload), Some(0));
+    let analysis = said(scratch.gable("analyze --format json").arg(workload), Some(0)).out;
+    let analysis: Value = analysis.parse().unwrap();
+    let totals =
+        "SELECT name, sum(calls), sum(duration_ns) FROM 'tables/kernels/*.parquet' GROUP BY 1";
+    let found = duckdb(scratch, &[&[totals], more].concat())?;
+    let (kernels, rows) = (analysis["kernels"].as_array().unwrap(), found[0].as_array().unwrap());
+    assert_eq!(rows.len(), kernels.len());
+    for kernel in kernels {
+        let row = rows.iter().find(|row| row[0] == kernel["name"]).unwrap();
+        // A median of passes may end in half a nanosecond.
+        let [calls, ns, total_ns] =
+            [&row[1], &row[2], &kernel["total_ns"]].map(|at| at.as_f64().unwrap());
+        assert!(
+            row[1] == kernel["calls"] && (ns - total_ns).abs() <= calls / 2.0,
+            "{row} {kernel}"
+        );
+    }
+    Some(found.as_array().unwrap()[1..].to_vec())
+}
+
+#[test]
+fn counter_workloads_give_the_totals_of_analyze() {
+    let scratch = Scratch::new();
+    let reads =
+        "SELECT sum(value) FROM 'tables/counters/*.parquet' WHERE counter = 'dram__bytes_read.sum'";
+    let unknown =
+        "SELECT count(rank), count(pid), count(start_ns) FROM 'tables/kernels/out.parquet'";
+    let rows = crate::nvidia::rows(&crate::nvidia::example());
+    let bytes: f64 =
+        rows.iter().map(|row| row["dram__bytes_read.sum"].parse::<f64>().unwrap()).sum();
+    if let Some(found) =
+        assert_workload_totals(&scratch, &crate::nvidia::example(), &[reads, unknown])
+    {
+        assert_eq!(found, [json!([[bytes]]), json!([[0, 0, rows.len()]])]);
+    }
+    for (flags, code, cause) in [("parquet", 1, "--overwrite"), ("csv", 2, "only with -f parquet")]
+    {
+        let mut again = scratch.gable(&format!("convert -d tables --format={flags} --"));
+        assert!(said(again.arg(crate::nvidia::example()), Some(code)).err.contains(cause));
+    }
+    if let Some(omniperf) = shared("corpus/formats/1.x-rocblas_gemm4096-mi200") {
+        assert_workload_totals(&Scratch::new(), &omniperf, &[]);
     }
 }

@@ -173,7 +173,7 @@ fn spread_waiting_and_the_straggler_have_exact_values() {
     );
     let rank = json!({
         "rank": 3, "process": 3, "duration_ns": 100 * MS, "work_ns": 60 * MS, "waiting_ns": 40 * MS,
-        "failure": null,
+        "machine": "node3", "kernel_ns": null, "failure": null,
     });
     assert_eq!(job["ranks"][3], rank);
     let spread = |name: &str, ranks, [min_ms, mean_ms, max_ms]: [u64; 3], slowest_rank| {
@@ -217,4 +217,26 @@ fn machines_that_started_at_different_times_are_on_one_clock() {
     let window = browser.eval("document.querySelector('#timeline .window').textContent");
     assert!(window.to_string().contains("200"), "{window}");
     assert!(text.to_string().contains("Rank 2, on node2"));
+}
+
+#[test]
+fn traces_of_jobs_are_compared_by_their_regions() {
+    let scratch = Scratch::new();
+    write_ranks(&scratch);
+    fs::create_dir(scratch.path("few")).unwrap();
+    for name in ["rank0_results.db", "rank1_results.db"] {
+        fs::copy(scratch.path("out").join(name), scratch.path("few").join(name)).unwrap();
+    }
+    let compared = said(&mut scratch.gable("compare few out --format json"), Some(0));
+    assert!(compared.err.contains("few has 2 ranks and out has 5"), "{}", compared.err);
+    let comparison = &compared.out.parse::<Value>().unwrap()["comparisons"][0];
+    let solve = &comparison["kernels"][0];
+    assert_eq!(
+        json!([solve["name"], solve["base"]["total_ns"], solve["new"]["total_ns"]]),
+        json!(["solve", 90 * MS, 300 * MS])
+    );
+    assert_eq!(
+        json!([comparison["new"]["job"]["straggler"], comparison["new_total_ns"]]),
+        json!([2, null])
+    );
 }

@@ -1,7 +1,8 @@
 //! How much of a process's time it spends waiting for other ranks.
 
 use foldhash::HashMap;
-use gable_model::timeline::{Activity, Api, Call, Event, Process, StringId};
+
+use super::{Activity, Api, Call, Event, Process, StringId};
 
 /// What an MPI call means for the time of its rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +45,7 @@ pub struct MpiTime {
 
 /// Follows the MPI calls of one process in time order.
 #[derive(Default)]
-pub(super) struct WaitWatch {
+pub struct WaitWatch {
     roles: HashMap<StringId, Role>,
     begin_ns: Option<u64>,
     end_ns: Option<u64>,
@@ -53,6 +54,7 @@ pub(super) struct WaitWatch {
 }
 
 impl WaitWatch {
+    /// Takes an event of any kind.
     pub fn add(&mut self, process: &Process, event: &Event) {
         let Activity::Call(Call { api: Api::Mpi, name, .. }) = event.activity else { return };
         match *self.roles.entry(name).or_insert_with(|| Role::of(&process.strings[name])) {
@@ -67,7 +69,7 @@ impl WaitWatch {
         }
     }
 
-    /// `None` for a process without MPI calls.
+    /// Takes the process's first and last time. `None` if it made no MPI call.
     pub fn finish(self, (first_ns, last_ns): (u64, u64)) -> Option<MpiTime> {
         let (begin_ns, end_ns) =
             (self.begin_ns.unwrap_or(first_ns), self.end_ns.unwrap_or(last_ns));
