@@ -117,18 +117,30 @@ impl Object {
 
     /// A function of this library or of those that it needs. The library then stays loaded.
     pub fn function(&self, name: &CStr) -> Option<usize> {
-        // SAFETY: the path is a string, and these flags load nothing.
-        let handle = unsafe { dlopen(self.path.as_ptr(), RTLD_LAZY_NOLOAD) };
-        if handle.is_null() {
-            dlerror();
-            return None;
-        }
+        let handle = self.hold()?;
         let found = symbol(handle, name);
         if found.is_none() {
             // SAFETY: this gives back the reference taken above.
             unsafe { dlclose(handle) };
         }
         found
+    }
+
+    /// Does `work` if the object is still loaded, and keeps it so meanwhile.
+    pub fn while_loaded<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let (handle, result) = (self.hold()?, work());
+        // SAFETY: this gives back the reference taken above.
+        unsafe { dlclose(handle) };
+        Some(result)
+    }
+
+    fn hold(&self) -> Option<Handle> {
+        // SAFETY: the path is a string, and these flags load nothing.
+        let handle = unsafe { dlopen(self.path.as_ptr(), RTLD_LAZY_NOLOAD) };
+        if handle.is_null() {
+            dlerror();
+        }
+        (!handle.is_null()).then_some(handle)
     }
 }
 

@@ -17,7 +17,7 @@ enum Role {
 
 impl Role {
     fn of(name: &str) -> Self {
-        let name = name.trim_start_matches("MPI_");
+        let name = name.trim_start_matches("MPI_").trim_end_matches("_c");
         let is_joint_io = ["_all", "_ordered", "_open", "_close", "_sync", "_set_view"]
             .iter()
             .any(|ending| name.ends_with(ending));
@@ -76,5 +76,16 @@ impl WaitWatch {
         let duration_ns = end_ns.saturating_sub(begin_ns);
         let waiting_ns = self.waiting_ns.min(duration_ns);
         (!self.roles.is_empty()).then_some(MpiTime { duration_ns, waiting_ns })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Role;
+
+    #[test]
+    fn a_large_count_call_has_the_role_of_its_plain_form() {
+        let roles = ["MPI_Put_c", "MPI_File_write_all_c", "MPI_File_sync"].map(Role::of);
+        assert_eq!(roles, [Role::Local, Role::Waits, Role::Waits]);
     }
 }

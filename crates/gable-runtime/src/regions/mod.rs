@@ -5,6 +5,7 @@
 
 mod alone;
 mod gomp;
+mod imports;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod kmp;
 mod kokkos;

@@ -114,6 +114,33 @@ fn mpich_calls_have_exact_counts_and_sizes() {
 }
 
 #[test]
+fn large_count_calls_have_their_sizes_and_count_as_waiting() {
+    for binding in ["-Wl,-z,lazy -no-pie", "-Wl,-z,now -Wl,-z,relro", "-fno-plt"] {
+        let Some(job) = Job::build(MPICH, "mpi_large.c", binding) else { return };
+        assert_eq!(job.trace(), "large\n");
+        let report = job.scratch.report();
+        let expected = [
+            ("MPI_Allreduce_c", 2, Some(80)),
+            ("MPI_Alltoallv_c", 2, Some(64)),
+            ("MPI_Finalize", 2, None),
+            ("MPI_Init", 2, None),
+            ("MPI_Irecv_c", 2, Some(10_000_000_000)),
+            ("MPI_Recv_c", 1, Some(80)),
+            ("MPI_Send_c", 1, Some(80)),
+            ("MPI_Wait", 2, None),
+        ];
+        assert_eq!(mpi_calls(&report), expected, "{binding}");
+        assert_eq!(report["job"]["straggler"], 0, "{binding}");
+    }
+}
+
+#[test]
+fn an_mpi_without_large_count_calls_does_not_seem_to_have_them() {
+    let Some(job) = Job::build(OPEN_MPI, "mpi_large.c", "") else { return };
+    assert_eq!(job.trace(), "plain\n");
+}
+
+#[test]
 fn each_call_of_each_fortran_binding_counts_once() {
     for (family, binding) in
         [OPEN_MPI, MPICH].into_iter().flat_map(|at| [(at, "mpi"), (at, "mpi_f08")])
