@@ -59,8 +59,10 @@ pub fn function_name(symbol: &str) -> String {
         [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".gable", "@"];
     let end = COPIES.iter().filter_map(|suffix| symbol.find(suffix)).filter(|&at| at > 0).min();
     let symbol = &symbol[..end.unwrap_or(symbol.len())];
-    let options = DemangleOptions::new();
-    rust_name(symbol).or_else(|| cpp_name(symbol, options)).unwrap_or_else(|| symbol.to_owned())
+    let options = DemangleOptions::new().no_return_type();
+    rust_name(symbol)
+        .or_else(|| gable_model::cpp_name(symbol, &options))
+        .unwrap_or_else(|| symbol.to_owned())
 }
 
 /// Like [`function_name`], but each copy keeps its own name, since one may call another.
@@ -69,7 +71,9 @@ pub fn exact_name(symbol: &str, with_parameters: bool) -> String {
     let options = DemangleOptions::new();
     let options = if with_parameters { options } else { options.no_params() };
     let rust = rust_name(symbol.split(".llvm.").next().unwrap_or(symbol));
-    rust.or_else(|| cpp_name(symbol, options)).unwrap_or_else(|| symbol.to_owned())
+    // A template's return type is left out: it is often longer than the name that it precedes.
+    rust.or_else(|| gable_model::cpp_name(symbol, &options.no_return_type()))
+        .unwrap_or_else(|| symbol.to_owned())
 }
 
 fn rust_name(symbol: &str) -> Option<String> {
@@ -77,13 +81,6 @@ fn rust_name(symbol: &str) -> Option<String> {
     let has_hash = symbol.as_bytes().last_chunk::<20>().is_some_and(|end| end.starts_with(b"17h"));
     let name = rustc_demangle::try_demangle(symbol).ok()?;
     (has_hash || symbol.starts_with("_R")).then(|| format!("{name:#}"))
-}
-
-/// A template's return type is left out: it is often longer than the name that it precedes.
-fn cpp_name(symbol: &str, options: DemangleOptions) -> Option<String> {
-    // Without this test, a C function named `f` would be read as the type `float`.
-    let symbol = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
-    symbol.demangle_with_options(&options.no_return_type()).ok()
 }
 
 impl Symbolizer {

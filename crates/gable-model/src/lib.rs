@@ -16,6 +16,6 @@ mod workload;
 pub use batch::{Batch, Dispatch};
 pub use device::{Ceilings, Device, Vendor};
 pub use pc_samples::InstructionSamples;
-pub use symbol::{demangled, short_name, without_descriptor, without_signature};
+pub use symbol::{cpp_name, demangled, short_name, without_descriptor, without_signature};
 pub use warning::{Warning, WarningKind};
 pub use workload::{BatchVisitor, DispatchSource, MOST_TIME, Places, ScanError, Workload};

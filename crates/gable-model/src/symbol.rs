@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+use cpp_demangle::DemangleOptions;
+
+/// A symbol refers back to its own parts, so 300 bytes of one can stand for gigabytes.
+const MAX_NAME_BYTES: usize = 256 << 10;
+
 /// What ROCm's tools append to a kernel's name.
 const DESCRIPTOR_SUFFIXES: [&str; 3] = [" [clone .kd]", " (.kd)", ".kd"];
 
@@ -13,9 +18,26 @@ pub fn without_descriptor(name: &str) -> &str {
 /// The name as its source spells it, if it is mangled C++, and without ROCm's suffix.
 pub fn demangled(name: &str) -> Cow<'_, str> {
     let name = without_descriptor(name.trim_end());
+    cpp_name(name, &DemangleOptions::new()).map_or(Cow::Borrowed(name), Cow::Owned)
+}
+
+/// What a symbol stands for, if it is C++ and that is of a size to show.
+pub fn cpp_name(symbol: &str, options: &DemangleOptions) -> Option<String> {
     // Without this test, a C function named `f` would be read as the type `float`.
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle().ok()).map_or(Cow::Borrowed(name), Cow::Owned)
+    let symbol = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
+    let mut name = Bounded::default();
+    symbol.structured_demangle(&mut name, options).ok().map(|()| name.0)
+}
+
+/// Text that refuses to grow past [`MAX_NAME_BYTES`].
+#[derive(Default)]
+struct Bounded(String);
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_NAME_BYTES { Err(std::fmt::Error) } else { Ok(()) }
+    }
 }
 
 /// A demangled kernel name without its return type and parameters.
@@ -36,4 +58,17 @@ pub fn without_signature(name: &str) -> &str {
 pub fn short_name(name: &str) -> String {
     let name = name.replace("(anonymous namespace)::", "");
     name.trim_start_matches("void ").split(['(', '<']).next().unwrap_or_default().into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_that_doubles_with_each_argument_stays_mangled() {
+        let symbol = |arguments| {
+            let places = ('0'..='9').chain('A'..='Z').take(arguments);
+            places.fold("_Z1f1AIiiE".to_owned(), |name, at| format!("{name}S_IS{at}_S{at}_E"))
+        };
+        assert_eq!(super::demangled(&symbol(1)), "f(A<int, int>, A<A<int, int>, A<int, int> >)");
+        assert!(super::demangled(&symbol(18)) == symbol(18));
+    }
 }
