@@ -12,6 +12,8 @@ use crate::{Unknown, Value};
 pub struct Timing {
     /// How often it was launched.
     pub calls: usize,
+    /// How many of those calls have a time.
+    pub timed_calls: usize,
     /// The durations that are known, in order of launch. Calls that were timed together give their
     /// mean, once.
     pub durations_ns: Vec<f64>,
@@ -28,7 +30,7 @@ pub struct Timing {
 impl Timing {
     /// Whether every call has a time.
     pub fn is_whole(&self) -> bool {
-        self.durations_ns.len() == self.calls
+        self.timed_calls == self.calls
     }
 }
 
@@ -45,7 +47,7 @@ pub(super) fn rank(seen: &[Seen]) -> Vec<RankedKernel> {
     for one in seen {
         by_name.entry(&one.dispatch.kernel).or_default().push(one);
     }
-    let all_ns: f64 = seen.iter().map(|one| one.duration_ns).filter(|ns| ns.is_finite()).sum();
+    let all_ns: f64 = seen.iter().map(|one| one.duration_ns).filter(is_usable).sum();
     let kernels = by_name.into_iter().map(|(name, calls)| RankedKernel {
         name: Arc::clone(name),
         timing: timing(calls.iter().map(|call| (call.duration_ns, call.calls)), all_ns),
@@ -86,10 +88,10 @@ fn is_usable(duration_ns: &f64) -> bool {
 
 /// Each row is a time, and how many calls took it.
 fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f64) -> Timing {
-    let calls = rows.clone().fold(0_usize, |sum, (_, calls)| sum.saturating_add(calls));
-    let timed = rows.filter(|(ns, _)| is_usable(ns)).map(|(ns, calls)| (ns, calls as f64));
-    let timed_calls: f64 = timed.clone().map(|(_, calls)| calls).sum();
-    let durations_ns: Vec<_> = timed.clone().map(|(ns, calls)| ns / calls).collect();
+    let add_calls = |sum: usize, (_, calls)| sum.saturating_add(calls);
+    let timed = rows.clone().filter(|(ns, _)| is_usable(ns));
+    let (calls, timed_calls) = (rows.fold(0, add_calls), timed.clone().fold(0, add_calls));
+    let durations_ns: Vec<_> = timed.clone().map(|(ns, calls)| ns / calls as f64).collect();
     let total_ns = if durations_ns.is_empty() {
         Err(Unknown::stated("the recording has no usable times"))
     } else {
@@ -97,12 +99,33 @@ fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f64) -> Timi
     };
     Timing {
         calls,
-        mean_ns: total_ns.clone().map(|total| total / timed_calls),
+        timed_calls,
+        mean_ns: total_ns.clone().map(|total| total / timed_calls as f64),
         median_ns: total_ns.clone().and_then(|_| quantile(&durations_ns, 0.5)),
         percent: total_ns.clone().and_then(|total| {
             if all_ns > 0.0 { Ok(100.0 * total / all_ns) } else { Err(Unknown::ZeroDivisor) }
         }),
         total_ns,
         durations_ns,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compare::{Comparison, whole_total_ns};
+
+    fn kernel(rows: &[(f64, usize)]) -> Kernel {
+        let timing = timing(rows.iter().copied(), 1.0);
+        Kernel { name: "k".into(), rank: 0, timing, results: None }
+    }
+
+    #[test]
+    fn calls_that_share_a_row_are_not_lost() {
+        let (base, new) = (kernel(&[(300.0, 3); 4]), kernel(&[(1200.0, 6); 2]));
+        let pair = &Comparison::of_pair(&base, &new).pairs[0];
+        assert_eq!((base.timing.timed_calls, pair.total_change_ns()), (12, Ok(1200.0)));
+        assert_eq!(pair.change.as_ref().map(|change| change.percent()), Ok(100.0));
+        assert!(whole_total_ns(&kernel(&[(300.0, 3), (f64::NAN, 3)])).is_err());
     }
 }

@@ -54,11 +54,12 @@ pub struct Change {
 
 impl Change {
     pub(super) fn between(base: &Timing, new: &Timing) -> Result<Self, Unknown> {
+        let is_matched = base.is_whole() && new.is_whole() && base.calls == new.calls;
         let estimate = match (&base.durations_ns[..], &new.durations_ns[..]) {
             ([], _) => return Err(Unknown::stated("the base run has no usable times")),
             (_, []) => return Err(Unknown::stated("the new run has no usable times")),
             (&[base_ns], &[new_ns]) => return Ok(Self { base_ns, new_ns, noise: None }),
-            (before, after) if base.calls == new.calls && base.is_whole() && new.is_whole() => {
+            (before, after) if is_matched && before.len() == after.len() => {
                 call_by_call(before, after)
             }
             (before, after) => as_groups(before, after),

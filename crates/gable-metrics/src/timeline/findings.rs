@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::mem::discriminant;
 
-use gable_model::timeline::Statistics;
+use foldhash::HashMap;
+use gable_model::timeline::{Activity, Call, Event, Process, StringId};
 
 use super::{Named, ProcessSummary, Transfers};
 use crate::job::Straggler;
@@ -49,22 +50,51 @@ pub struct Finding {
     pub others: usize,
 }
 
-/// The part of a runtime's function after `hip` or `cuda`. A driver's are left out, as the
-/// runtime's calls hold them.
-fn runtime_function(name: &str) -> Option<&str> {
-    name.strip_prefix("hip").or_else(|| name.strip_prefix("cuda"))
+/// Calls in which the host can do nothing else.
+#[derive(Clone, Copy, PartialEq)]
+enum Blocking {
+    Copy,
+    Allocation,
 }
 
-fn is_blocking_copy(function: &str) -> bool {
-    function.starts_with("Memcpy") && !function.contains("Async")
+impl Blocking {
+    /// A driver's functions are left out, as the runtime's calls hold them.
+    fn of(name: &str) -> Option<Self> {
+        let function = name.strip_prefix("hip").or_else(|| name.strip_prefix("cuda"))?;
+        let stems = ["Malloc", "Free", "HostAlloc", "HostMalloc", "HostFree"];
+        match function {
+            _ if function.contains("Async") => None,
+            _ if function.starts_with("Memcpy") => Some(Self::Copy),
+            _ => stems.iter().any(|stem| function.starts_with(stem)).then_some(Self::Allocation),
+        }
+    }
 }
 
-fn is_blocking_allocation(function: &str) -> bool {
-    let stems = ["Malloc", "Free", "HostAlloc", "HostMalloc", "HostFree"];
-    stems.iter().any(|stem| function.starts_with(stem)) && !function.contains("Async")
+/// The time in which some thread was in each kind of [`Blocking`] call, from events in time order.
+#[derive(Default)]
+pub(super) struct BlockWatch {
+    kinds: HashMap<StringId, Option<Blocking>>,
+    blocked_ns: [u64; 2],
+    counted_until_ns: [u64; 2],
 }
 
-pub(super) fn find(process: &ProcessSummary, calls: &[Named], pageable: Transfers) -> Vec<Finding> {
+impl BlockWatch {
+    pub fn add(&mut self, process: &Process, event: &Event) {
+        let Activity::Call(Call { name, .. }) = event.activity else { return };
+        let kind = *self.kinds.entry(name).or_insert_with(|| Blocking::of(&process.strings[name]));
+        let Some(kind) = kind.map(|kind| kind as usize) else { return };
+        let from_ns = event.start_ns.max(self.counted_until_ns[kind]);
+        self.blocked_ns[kind] += event.end_ns.saturating_sub(from_ns);
+        self.counted_until_ns[kind] = from_ns.max(event.end_ns);
+    }
+}
+
+pub(super) fn find(
+    process: &ProcessSummary,
+    calls: &[Named],
+    blocks: &BlockWatch,
+    pageable: Transfers,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut consider = |problem, cost_ns: u64, whole_ns: u64| {
         if cost_ns > 0 && cost_ns as f64 >= NOTABLE_SHARE * whole_ns as f64 {
@@ -77,22 +107,19 @@ pub(super) fn find(process: &ProcessSummary, calls: &[Named], pageable: Transfer
         let working_ns = summary.span_ns - summary.long_gaps_ns;
         consider(Problem::LaunchBound { device }, summary.launch_bound.idle_ns, working_ns);
     }
-    let matching = |is_wanted: fn(&str) -> bool| {
-        let wanted =
-            calls.iter().filter(|call| runtime_function(&call.name).is_some_and(is_wanted));
+    let matching = |kind: Blocking| {
+        let wanted = calls.iter().filter(|call| Blocking::of(&call.name) == Some(kind));
         let mut wanted: Vec<_> = wanted.cloned().collect();
         wanted.sort_by_key(|call| (Reverse(call.statistics.total_ns), call.name.clone()));
-        let mut all = Statistics::default();
-        wanted.iter().for_each(|call| all.merge(&call.statistics));
-        (wanted, all)
+        (wanted, blocks.blocked_ns[kind as usize])
     };
-    let (copies, all) = matching(is_blocking_copy);
-    consider(Problem::SynchronousCopies(copies), all.total_ns, process.duration_ns);
+    let (copies, blocked_ns) = matching(Blocking::Copy);
+    consider(Problem::SynchronousCopies(copies), blocked_ns, process.duration_ns);
     let busy_ns = process.devices.iter().map(|device| device.busy_ns).max().unwrap_or(0);
     consider(Problem::PageableCopies(pageable), pageable.statistics.total_ns, busy_ns);
-    let (allocations, all) = matching(is_blocking_allocation);
-    if all.calls >= MANY_ALLOCATIONS {
-        consider(Problem::Allocations(allocations), all.total_ns, process.duration_ns);
+    let (allocations, blocked_ns) = matching(Blocking::Allocation);
+    if allocations.iter().map(|call| call.statistics.calls).sum::<u64>() >= MANY_ALLOCATIONS {
+        consider(Problem::Allocations(allocations), blocked_ns, process.duration_ns);
     }
     findings
 }

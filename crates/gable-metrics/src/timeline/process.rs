@@ -22,7 +22,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let (mut graphs, mut pageable) = (GraphWatch::default(), Transfers::default());
     let (mut region_tree, mut call_bytes) =
         (RegionWatch::new(), HashMap::<StringId, u64>::default());
-    let mut waits = WaitWatch::default();
+    let (mut waits, mut blocks) = (WaitWatch::default(), findings::BlockWatch::default());
     trace.for_each(|event| {
         let duration_ns = event.duration_ns();
         match &event.activity {
@@ -50,6 +50,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         }
         region_tree.add(event);
         waits.add(process, event);
+        blocks.add(process, event);
         graphs.add(process, event);
         if let Some(placement) = event.placement() {
             devices.entry(placement.agent).or_default().add(process, event);
@@ -90,7 +91,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     };
     summary.warnings.clone_from(&process.warnings);
     if trace.census.counters == 0 {
-        summary.findings = findings::find(&whole, &summary.calls, pageable);
+        summary.findings = findings::find(&whole, &summary.calls, &blocks, pageable);
     } else {
         let message = "the run collected counters, which stops the GPU around each kernel; its idle \
                        time is not the program's, so no findings are given for it";

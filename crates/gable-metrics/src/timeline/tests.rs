@@ -113,6 +113,16 @@ fn only_blocking_calls_and_pageable_memory_are_found() {
 }
 
 #[test]
+fn threads_that_wait_together_cost_their_time_once() {
+    for name in ["cudaMemcpy", "hipMalloc"] {
+        let mut program = Program::default();
+        (0..100).for_each(|thread| program.call(name, thread, 50 * US));
+        let costs: Vec<_> = program.problems().into_iter().map(|(_, cost_ns)| cost_ns).collect();
+        assert_eq!(costs, [50 * US + 99], "{name}");
+    }
+}
+
+#[test]
 fn graphs_are_timed_by_launch_and_by_node_with_or_without_summaries() {
     let mut program = Program::default();
     for launch in 1..=3 {

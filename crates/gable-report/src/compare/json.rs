@@ -71,7 +71,7 @@ fn kernel(kernel: &Kernel) -> Json {
     json!({
         "name": &*kernel.name,
         "calls": kernel.timing.calls,
-        "timed_calls": kernel.timing.durations_ns.len(),
+        "timed_calls": kernel.timing.timed_calls,
         "total_ns": number(&whole_total_ns(kernel)),
         "mean_ns": number(&kernel.timing.mean_ns),
         "median_ns": number(&kernel.timing.median_ns),
