@@ -2,7 +2,7 @@
 
 const PREFIXES: [&str; 7] = ["", "k", "M", "G", "T", "P", "E"];
 
-/// Three significant digits, and all digits before the point.
+/// Three significant digits, or two below 1, and all digits before the point.
 pub fn significant(number: f64) -> String {
     match number.abs() {
         0.0 => "0".to_owned(),
@@ -35,12 +35,12 @@ pub fn duration(ns: f64) -> String {
     }
 }
 
-/// Whole percents, with a decimal below 10. A small share is not rounded to nothing.
+/// Whole percents, with a decimal below 10 and near 100. A small share is not rounded to nothing.
 pub fn percent(percent: f64) -> String {
     match percent.abs() {
         0.0 => "0%".to_owned(),
-        ..0.05 => "<0.1%".to_owned(),
-        ..9.95 => format!("{percent:.1}%"),
+        ..0.05 => if percent > 0.0 { "<0.1%" } else { ">-0.1%" }.to_owned(),
+        ..9.95 | 99.5..99.95 | 100.05..100.5 => format!("{percent:.1}%"),
         _ => format!("{percent:.0}%"),
     }
 }
@@ -83,6 +83,10 @@ mod tests {
     #[test]
     fn small_values_are_not_shown_as_zero() {
         assert_eq!(percent(0.004), "<0.1%");
+        assert_eq!(
+            [-0.004, 99.6, 100.0, 100.3].map(percent),
+            [">-0.1%", "99.6%", "100%", "100.3%"]
+        );
         assert_eq!(significant(0.00123), "0.0012");
         assert_eq!(significant(0.0000123), "1.2e-5");
     }

@@ -1,12 +1,13 @@
 //! The result of a query, in the formats that people and scripts read.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use serde_json::Value;
 
 use crate::names::{for_spreadsheet, printable};
 use crate::numbers::significant;
-use crate::{Cell, ColumnKind, Document, Style};
+use crate::{Cell, ColumnKind, Document, Style, markdown};
 
 /// A format that is written a row at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +32,7 @@ impl<W: Write> RowWriter<W> {
     /// Writes the header.
     pub fn begin(out: W, format: RowFormat, columns: Vec<String>) -> io::Result<Self> {
         let titles: Vec<Value> = columns.iter().map(|title| title.as_str().into()).collect();
-        let mut writer = Self { out, format, columns, rows: 0 };
+        let mut writer = Self { out, format, columns: keys(columns), rows: 0 };
         match format {
             RowFormat::Json => write!(writer.out, "[")?,
             RowFormat::Csv => writer.row(&titles)?,
@@ -56,7 +57,7 @@ impl<W: Write> RowWriter<W> {
         self.rows += 1;
         match self.format {
             RowFormat::Csv => writeln!(self.out, "{}", joined(csv_field, ",")),
-            RowFormat::Markdown => writeln!(self.out, "| {} |", joined(markdown_field, " | ")),
+            RowFormat::Markdown => writeln!(self.out, "| {} |", joined(markdown::escaped, " | ")),
             RowFormat::Json => {
                 let pair = |(column, value): (&String, _)| {
                     format!("{}: {value}", Value::from(column.as_str()))
@@ -81,6 +82,16 @@ impl<W: Write> RowWriter<W> {
     }
 }
 
+/// A reader of JSON keeps one value of a key, so a second `name` becomes `name:1`, as in SQLite.
+fn keys(columns: Vec<String>) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let key = |column: String| {
+        let numbered = (1..).map(|number| format!("{column}:{number}"));
+        [column.clone()].into_iter().chain(numbered).find(|key| taken.insert(key.clone()))
+    };
+    columns.into_iter().filter_map(key).collect()
+}
+
 fn csv_field(text: &str) -> String {
     // Line breaks are safe inside quotes, and a name must come back as it was.
     let lines: Vec<_> = text
@@ -96,11 +107,6 @@ fn csv_field(text: &str) -> String {
     }
 }
 
-fn markdown_field(text: &str) -> String {
-    let escaped = |c: char| ["\\`*_[]<>|&~".contains(c).then_some('\\'), Some(c)];
-    printable(text).chars().flat_map(escaped).flatten().collect()
-}
-
 /// Adds rows to a document as a table.
 pub fn add_table(document: &mut Document, columns: &[String], rows: &[Vec<Value>]) {
     let column = |(at, title): (usize, &String)| {
@@ -113,7 +119,7 @@ pub fn add_table(document: &mut Document, columns: &[String], rows: &[Vec<Value>
     };
     let cell = |value: &Value| match (value, value.as_f64()) {
         (Value::String(text), _) => Cell::text(text),
-        (_, Some(real)) if value.is_f64() && real.abs() >= 1.0 => {
+        (_, Some(real)) if value.is_f64() && real.abs() >= 0.01 => {
             Cell::number(real, format!("{real:.3}"))
         }
         (_, Some(real)) if value.is_f64() => Cell::number(real, significant(real)),
@@ -122,4 +128,32 @@ pub fn add_table(document: &mut Document, columns: &[String], rows: &[Vec<Value>
     };
     let columns: Vec<_> = columns.iter().enumerate().map(column).collect();
     document.table(columns, rows.iter().map(|row| row.iter().map(cell).collect()));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_of_markdown_holds_no_link_and_no_formula() {
+        let (mut out, name) = (Vec::new(), "$x$ https://a.test".to_owned());
+        RowWriter::begin(&mut out, RowFormat::Markdown, vec![name]).unwrap();
+        assert_eq!(out, b"| \\$x\\$ https\\://a.test |\n|---|\n");
+    }
+
+    #[test]
+    fn columns_of_one_name_all_reach_a_reader_of_json() {
+        let (mut out, columns) = (Vec::new(), vec!["name".to_owned(); 2]);
+        let mut writer = RowWriter::begin(&mut out, RowFormat::Json, columns).unwrap();
+        writer.row(&[1.into(), 2.into()]).and_then(|()| writer.finish()).unwrap();
+        let rows: Value = serde_json::from_slice(&out).unwrap();
+        assert_eq!(rows, serde_json::json!([{"name": 1, "name:1": 2}]));
+    }
+
+    #[test]
+    fn a_share_just_under_one_is_not_shown_as_one() {
+        let mut document = Document::default();
+        add_table(&mut document, &["share".into()], &[vec![0.996.into()]]);
+        assert_eq!(crate::text::render(&document, 80).lines().last(), Some("0.996"));
+    }
 }

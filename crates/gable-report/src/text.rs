@@ -12,6 +12,8 @@ const GAP: &str = "  ";
 /// Below these widths a column says nothing, so the table overflows instead.
 const NARROWEST_NAME: usize = 16;
 const NARROWEST_TEXT: usize = 10;
+/// Keeps the sum of the widths finite when the text has no margin.
+const WIDEST_NAME: usize = 1 << 24;
 /// How many rows a note names.
 const NAMED_ROWS: usize = 4;
 
@@ -177,7 +179,7 @@ fn column_widths(table: &Table, width: usize) -> Vec<usize> {
         let longest_word = column.title.split(' ').map(UnicodeWidthStr::width).max().unwrap_or(0);
         widths.push(match column.kind {
             // Demangling can make a name longer.
-            ColumnKind::Name => width,
+            ColumnKind::Name => width.min(WIDEST_NAME),
             _ => widest.max(column.title.width()).min(width),
         });
         floors.push(longest_word.max(match column.kind {
@@ -226,5 +228,18 @@ fn notes(out: &mut String, table: &Table, width: usize) {
             _ => format!(" ({named} and {more} more)"),
         };
         paragraph(out, &[Style::Faint.span(format!("{GAP}{note}{place}"))], width);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_without_a_margin_has_whole_names() {
+        let (mut document, name) = (Document::default(), "k".repeat(300));
+        let columns = [ColumnKind::Name.titled("Name"), ColumnKind::Number.titled("Calls")];
+        document.table(columns, [vec![Cell::text(&name), Cell::text(7)]]);
+        assert!(render(&document, usize::MAX).ends_with(&format!("{name}      7\n")));
     }
 }

@@ -60,6 +60,9 @@ pub(super) struct Subject {
     #[serde(skip)]
     pub full_name: String,
     pub rate: Option<String>,
+    /// The same in GFLOP/s, to sort by.
+    #[serde(skip)]
+    pub gflops: Option<f64>,
     pub main_type: Option<&'static str>,
     pub markers: Vec<Marker>,
     pub absence: Option<String>,
@@ -185,6 +188,7 @@ fn subjects(roofline: &Roofline, points: &[Point], name_level: u8) -> Vec<Subjec
             name,
             full_name: full_name.to_owned(),
             rate: point.rate.as_ref().ok().map(|rate| with_unit(*rate, "GFLOP/s")),
+            gflops: point.rate.clone().ok(),
             main_type: point.main_type.map(|one| one.name),
             markers: markers.collect(),
             absence: point.absence(),

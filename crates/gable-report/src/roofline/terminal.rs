@@ -56,7 +56,11 @@ pub(super) fn add_points(document: &mut Document, scene: &Scene) {
     columns.extend(scene.levels.iter().map(|level| Number.titled(title(level.index, level.label))));
     let row = |subject: &Subject| {
         let note = subject.absence.as_ref().map(|why| format!("not plotted: {why}"));
-        let rate = Cell { note, ..Cell::text(subject.rate.as_deref().unwrap_or(Cell::UNKNOWN)) };
+        let rate = Cell {
+            note,
+            number: subject.gflops,
+            ..Cell::text(subject.rate.as_deref().unwrap_or(Cell::UNKNOWN))
+        };
         let mut row = vec![Cell::text(&subject.tag), Cell::text(&subject.full_name), rate];
         row.extend(
             scene.levels.iter().map(|level| Cell::text(subject.intensity(level).unwrap_or("-"))),

@@ -41,8 +41,9 @@ let focus = paths[0];
 
 /** @param {number} ns */
 function amount(ns) {
-  const time = ns < 1e9 ? `${(ns / 1e6).toPrecision(3)} ms` : `${(ns / 1e9).toFixed(2)} s`;
-  return `${((100 * ns) / totalNs).toFixed(1)}% (${time})`;
+  const time = ns < 999.5e6 ? `${(ns / 1e6).toPrecision(3)} ms` : `${(ns / 1e9).toFixed(2)} s`;
+  const share = (100 * ns) / totalNs;
+  return `${share > 0 && share < 0.05 ? "<0.1" : share.toFixed(1)}% (${time})`;
 }
 
 /**

@@ -7,6 +7,7 @@ use super::Tracks;
 use super::flame;
 use super::summary::{overview, tables};
 use crate::html::{Page, blocks, data, script};
+use crate::names::printable;
 use crate::numbers::counted;
 
 /// The page of a trace, with at most `top` rows in each table.
@@ -14,7 +15,7 @@ pub fn page(title: &str, summary: &Summary, tracks: &Tracks, top: usize) -> Page
     let body = html! {
         section #overview .card {
             (blocks(&overview(summary)))
-            @for warning in &summary.warnings { p .warning { "Warning: " (warning.message) } }
+            @for warning in &summary.warnings { p .warning { "Warning: " (printable(&warning.message)) } }
         }
         @if !tracks.is_empty() { (timeline(tracks)) }
         (flame::section(&summary.sampled))

@@ -69,11 +69,11 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
         view.table(title, table.columns, table.rows.into_iter());
     }
     view.devices();
-    view.names("Kernels", &summary.kernels, true);
+    view.names("Kernels", &summary.kernels, Extra::Share);
     view.graphs();
     view.transfers();
-    view.names("Calls", &summary.calls, false);
-    view.names("Regions", &summary.regions, false);
+    view.names("Calls", &summary.calls, Extra::Data);
+    view.names("Regions", &summary.regions, Extra::None);
     view.is_cut |= super::region_tree::add_section(&mut view.document, &summary.region_tree, top);
     view.is_cut |= super::sampled::add_sections(&mut view.document, &summary.sampled, top);
     if view.is_cut {
@@ -99,7 +99,10 @@ pub(crate) fn count(count: u64) -> Cell {
 }
 
 pub(crate) fn share(part_ns: u64, whole_ns: u64) -> Cell {
-    let share = 100.0 * part_ns as f64 / whole_ns.max(1) as f64;
+    if whole_ns == 0 {
+        return unknown("the whole took no time");
+    }
+    let share = 100.0 * part_ns as f64 / whole_ns as f64;
     Cell::number(share, percent(share))
 }
 
@@ -172,15 +175,16 @@ impl View<'_> {
         self.table("GPUs", [Text.titled("GPU")].into_iter().chain(columns), rows.into_iter());
     }
 
-    /// Calls and regions nest, so only kernels have shares that add up.
-    fn names(&mut self, title: &str, rows: &[Named], with_share: bool) {
+    fn names(&mut self, title: &str, rows: &[Named], extra: Extra) {
+        let with_share = extra == Extra::Share;
         let whole_ns = rows.iter().map(|row| row.statistics.total_ns).fold(0, u64::saturating_add);
         let mut columns = vec![Name.titled("Name")];
         columns.extend(numbers(["Calls", "Total"]));
         columns.extend(with_share.then(|| Number.titled("Share")));
         columns.extend(numbers(["Mean", "Min", "Max"]));
         let sizes = &self.summary.call_bytes;
-        let with_size = rows.iter().any(|row| sizes.contains_key(&row.name));
+        let with_size =
+            extra == Extra::Data && rows.iter().any(|row| sizes.contains_key(&row.name));
         columns.extend(with_size.then(|| Number.titled("Data")));
         let row = |Named { name, statistics }: &Named| {
             let mut cells =
@@ -269,5 +273,35 @@ impl View<'_> {
             first.into_iter().chain(numbers(["Calls", "Total", "Of graph", "Mean"])),
             rows,
         );
+    }
+}
+
+/// The column that a table of names has besides its durations.
+#[derive(Clone, Copy, PartialEq)]
+enum Extra {
+    None,
+    /// Calls and regions nest, so only kernels have shares that add up.
+    Share,
+    Data,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_time_has_no_share_and_a_region_has_no_data() {
+        let statistics = Statistics { calls: 1, ..Statistics::default() };
+        let rows = vec![Named { name: "MPI_Send".into(), statistics }];
+        let summary = Summary {
+            call_bytes: [("MPI_Send".into(), 80)].into(),
+            kernels: rows.clone(),
+            calls: rows.clone(),
+            regions: rows,
+            ..Summary::default()
+        };
+        let text = crate::text::render(&tables(&summary, 10), 120);
+        assert!(text.contains("took no time") && !text.contains("0%"), "{text}");
+        assert_eq!(text.matches("80 B").count(), 1, "{text}");
     }
 }

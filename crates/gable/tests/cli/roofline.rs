@@ -116,6 +116,13 @@ fn points_are_totals_over_totals_whatever_the_type() {
 }
 
 #[test]
+fn the_table_of_points_sorts_rates_whatever_their_units() {
+    let directory = three_kernels();
+    stdout_of(&mut old_analyze(directory.path(), ""));
+    assert!(plot(directory.path(), "FP32").contains(r#"data-number="400">400 GFLOP/s"#));
+}
+
+#[test]
 fn points_can_be_dispatches_at_chosen_levels() {
     let flags = "--sort dispatches --max-stat-num 3 -m l2";
     let points = report(three_kernels().path(), flags)["roofline"]["points"].take();
