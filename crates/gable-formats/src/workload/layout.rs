@@ -110,8 +110,8 @@ pub(super) fn not_a_workload(directory: &Path, below: &[PathBuf]) -> Error {
         table(directory, "sysinfo").is_some() || directory.join(manifest::FILE_NAME).exists();
     let advice = match below.len() {
         0 if is_described => return Error::EmptyRun(directory.to_owned()),
-        0 => "it has no pmc_perf.csv, results_*.csv, *_counter_collection.csv or rocpd database. \
-              Give the directory that `profile` wrote; a trace is for `gable report`"
+        0 => "it has no pmc_perf.csv, results_*.csv, *_counter_collection.csv or database of \
+              counters. Give the directory that `profile` wrote; a trace is for `gable report`"
             .to_owned(),
         1 => format!("did you mean {}?", listed[0]),
         count => format!("give one of the {count} below it, such as {}", listed.join(", ")),

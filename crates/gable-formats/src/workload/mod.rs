@@ -33,7 +33,7 @@ mod times;
 mod wide;
 
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gable_model::{Ceilings, Device, DispatchSource, Warning, WarningKind, Workload};
 
@@ -97,6 +97,13 @@ fn open_one(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
         return open_samples(path, &file, options);
     }
     let (mut below, runs) = (layout::workloads_below(path), rocprofv3::runs_below(path));
+    let has_counters = |file: &PathBuf| !rocpd::is_database(file) || rocpd::has_counters(file);
+    let (mut runs, others): (Vec<_>, Vec<_>) =
+        runs.into_iter().partition(|(_, files)| files.iter().any(has_counters));
+    // Where there is nothing else, opening the database tells what is wrong with it.
+    if below.is_empty() && runs.is_empty() && others.len() == 1 {
+        runs = others;
+    }
     match &runs[..] {
         [(run, files), others @ ..] if run == path || others.is_empty() && below.is_empty() => {
             rocprofv3::open(run, run, files, options)

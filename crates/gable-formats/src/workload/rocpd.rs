@@ -35,6 +35,12 @@ pub(super) fn is_database(path: &Path) -> bool {
         && magic == sqlite::MAGIC
 }
 
+/// False for a trace, and for a database that cannot be read.
+pub(super) fn has_counters(path: &Path) -> bool {
+    let any = |database: Connection| database.prepare(COUNTERS)?.exists([]);
+    sqlite::open_database(path).is_ok_and(|database| any(database).unwrap_or(false))
+}
+
 /// Keeps SQLite's errors apart until the file's name can be added.
 enum Failure {
     Sqlite(rusqlite::Error),
