@@ -134,8 +134,9 @@ pub(super) fn settle(raw: &Path, patient: bool) -> Result<Vec<Warning>, TraceErr
             (size, last_growth) = (size_now, Instant::now());
         }
         if (running.is_empty() && !any_left) || last_growth.elapsed() > QUIET_TIME {
-            let unfinished = running.iter().map(|process| {
-                let title = process.identity().title();
+            let titles = running.iter().map(|process| process.identity().title());
+            let unseen = (running.is_empty() && any_left).then(|| "a child of the program".into());
+            let unfinished = titles.chain(unseen).map(|title| {
                 let message =
                     format!("{title} is still running; only --raw keeps what it does from now on");
                 Warning::new(WarningKind::MissingData, message)
