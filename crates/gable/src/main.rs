@@ -1,8 +1,13 @@
 //! The `gable` command: picks the verb, runs it, and turns its result into an exit status.
 
 // These stand in for std's, which panic when stderr is a closed pipe, as after `2>&1 | head`.
-#[macro_use(eprint, eprintln)]
+#[macro_use(eprint)]
 extern crate anstream;
+
+/// It also keeps a name's escape codes from the terminal.
+macro_rules! eprintln {
+    ($($words:tt)+) => { $crate::output::tell(&format!($($words)+)) };
+}
 
 mod analyze;
 mod compare;
@@ -93,7 +98,8 @@ fn run() -> anyhow::Result<ExitCode> {
 
 /// A mistake in the command line that the parser cannot see. It exits with 2, as the parser's do.
 fn usage_error(message: impl std::fmt::Display) -> anyhow::Error {
-    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).into()
+    let message = output::printable_lines(&message.to_string());
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, message).into()
 }
 
 fn main() -> ExitCode {

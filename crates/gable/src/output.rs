@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use gable_model::Warning;
+use gable_report::names::printable;
 use gable_report::{Block, Document, Style, text};
 
 /// Longer lines are hard to read, however wide the terminal.
@@ -56,6 +57,17 @@ pub fn warning_text(warnings: &[Warning]) -> String {
 pub fn warn(warnings: &[Warning]) {
     // There is nowhere to report that stderr is closed.
     let _ = anstream::stderr().write_all(warning_text(warnings).as_bytes());
+}
+
+/// Prints a message on stderr, if that is open.
+pub fn tell(message: &str) {
+    let _ = io::stderr().write_all(printable_lines(message).as_bytes());
+}
+
+/// Whole lines with no other control character. A tab becomes the one column that a mark under a
+/// quoted line counts it as.
+pub fn printable_lines(text: &str) -> String {
+    text.split('\n').map(|line| format!("{}\n", printable(&line.replace('\t', " ")))).collect()
 }
 
 /// Writes a file and its directories. It must be new unless `overwrite` is set.

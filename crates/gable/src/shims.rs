@@ -12,7 +12,7 @@ use gable_collect::runtime::LIBRARY;
 use gable_collect::trace::ROCTX_HEADER;
 use gable_wire::records::regions::LIBRARY_NAMES;
 
-use crate::{analyze, output, profile, systems};
+use crate::{analyze, output, profile, systems, usage_error};
 
 /// Whose defaults apply, where the tools that share a verb disagree.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,15 +42,32 @@ pub fn tool_named(program: &Path) -> Option<Tool> {
 
 /// gable, with the flags and defaults of Omniperf and rocprof-compute.
 #[derive(Parser)]
-#[command(version, disable_version_flag = true, max_term_width = 100)]
+#[command(version, disable_version_flag = true, propagate_version = true, max_term_width = 100)]
+#[command(args_override_self = true)]
 struct ComputeTool {
     /// Print version
-    #[arg(short = 'v', long, action = clap::ArgAction::Version)]
+    #[arg(short = 'v', long, action = clap::ArgAction::Version, global = true)]
     version: (),
+    /// List the metrics of an architecture, or of this machine's GPU
+    #[arg(long, value_name = "ARCH")]
+    list_metrics: Option<Option<String>>,
+    /// List its panels
+    #[arg(long, value_name = "ARCH")]
+    list_blocks: Option<Option<String>>,
+    /// A directory of your own panels
+    #[arg(long, value_name = "DIR")]
+    config_dir: Option<PathBuf>,
+    /// Print less
+    #[arg(short, long)]
+    quiet: bool,
     #[arg(short = 'V', long, action = clap::ArgAction::Count, hide = true)]
     verbose: u8,
+    #[arg(short, long, hide = true)]
+    specs: bool,
+    #[arg(long, hide = true)]
+    experimental: bool,
     #[command(subcommand)]
-    verb: ComputeVerb,
+    verb: Option<ComputeVerb>,
 }
 
 #[derive(Subcommand)]
@@ -61,14 +78,28 @@ enum ComputeVerb {
     Profile(Box<profile::Flags>),
 }
 
-fn run_compute_tool(words: Vec<OsString>, dialect: Dialect) -> anyhow::Result<ExitCode> {
-    let ComputeTool { verb, verbose, .. } = ComputeTool::try_parse_from(words)?;
-    match verb {
-        ComputeVerb::Analyze(flags) => analyze::run(*flags, dialect),
-        ComputeVerb::Profile(mut flags) => {
-            flags.verbose |= verbose;
-            profile::run(*flags, dialect)
+/// Each mode has the general options too, so those that stand before it are moved behind it.
+fn run_compute_tool(mut words: Vec<OsString>, dialect: Dialect) -> anyhow::Result<ExitCode> {
+    let is_mode = |&at: &usize| {
+        ["analyze", "profile", "help"].iter().any(|mode| words[at] == *mode)
+            && words[at - 1] != "--config-dir"
+    };
+    let mode = (1..words.len()).find(is_mode);
+    let general = ComputeTool::try_parse_from(&words[..mode.unwrap_or(words.len())])?;
+    if general.specs {
+        return Err(usage_error("gable has no --specs; `gable doctor` lists the devices"));
+    }
+    match mode {
+        Some(at) => words[1..=at].rotate_right(1),
+        None if general.list_metrics.or(general.list_blocks).is_some() => {
+            words.insert(1, "profile".into())
         }
+        None => {}
+    }
+    match ComputeTool::try_parse_from(words)?.verb {
+        Some(ComputeVerb::Analyze(flags)) => analyze::run(*flags, dialect),
+        Some(ComputeVerb::Profile(flags)) => profile::run(*flags, dialect),
+        None => Err(usage_error("name a mode, profile or analyze; --help tells more")),
     }
 }
 

@@ -168,6 +168,8 @@ pub struct OldFlags {
     #[arg(long, hide = true)]
     membw_analysis: bool,
 
+    #[arg(short, long, hide = true)]
+    specs: bool,
     #[arg(short = 'g', hide = true)]
     print_formulas: bool,
     #[arg(long, hide = true)]
@@ -193,6 +195,7 @@ impl OldFlags {
         const BY_NAME: &str = "-k PATTERN selects kernels by name";
         let flags = [
             (self.print_formulas, "-g", "--explain ID shows a formula and its inputs"),
+            (self.specs, "--specs", "`gable doctor` lists the devices"),
             (self.gui.is_some(), "--gui", PAGE),
             (self.random_port, "--random-port", PAGE),
             (self.tui, "--tui", PAGE),

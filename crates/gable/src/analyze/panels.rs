@@ -67,7 +67,7 @@ fn read(path: &Path) -> anyhow::Result<String> {
     let bytes = path.metadata().with_context(cannot_read)?.len();
     ensure!(
         bytes <= MAX_FILE_BYTES,
-        "{} is larger than {} MB; split it",
+        "{} is larger than {} MiB; split it",
         path.display(),
         MAX_FILE_BYTES >> 20
     );

@@ -44,7 +44,7 @@ pub struct Flags {
 
     /// Keep each pass in a file of its own too
     #[arg(short = 'V', long, action = ArgAction::Count)]
-    pub verbose: u8,
+    verbose: u8,
 
     /// Print only warnings at the end, and no verdicts
     #[arg(short, long, conflicts_with = "kernel_summaries")]

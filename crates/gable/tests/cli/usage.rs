@@ -183,3 +183,72 @@ fn a_closed_stderr_changes_no_exit_status() {
         assert_eq!(status.code(), Some(code), "{line}");
     }
 }
+
+#[test]
+fn a_trace_below_a_directory_is_not_offered_as_a_workload() {
+    let desk = Desk::new();
+    for directory in ["all/one", "all/two"] {
+        desk.stdout(&format!("convert run -f rocpd -d {directory}"));
+    }
+    let refusal = desk.stderr("analyze all", 1);
+    assert!(refusal.contains("gable report") && !refusal.contains("all/one"), "{refusal}");
+
+    desk.stdout("convert run -f rocpd -d all");
+    fs::create_dir(desk.0.path().join("all/counted")).unwrap();
+    fs::write(desk.0.path().join("all/counted/pmc_perf.csv"), "").unwrap();
+    assert!(desk.stderr("analyze all", 1).contains("did you mean all/counted?"));
+}
+
+#[test]
+fn the_general_options_of_rocprof_compute_stand_before_the_mode_or_alone() {
+    let desk = Desk::new();
+    desk.stdout("shims .");
+    fs::create_dir(desk.0.path().join("profile")).unwrap();
+    let panel = r#"panel 41 mine "Mine" table 1 "T" "Answer" = 42"#;
+    fs::write(desk.0.path().join("profile/mine.gable"), panel).unwrap();
+    let old = |line: &str| {
+        let mut tool = Command::new(desk.0.path().join("bin/rocprof-compute"));
+        tool.args(line.split_whitespace()).current_dir(desk.0.path());
+        tool
+    };
+    for (line, shown) in [
+        ("--list-metrics gfx942", "17.2.3 -> "),
+        ("-q --list-blocks gfx90a", "L2 Cache"),
+        ("--list-blocks gfx90a analyze", "L2 Cache"),
+        ("--config-dir profile --list-metrics gfx942", "41.1.0 -> Answer"),
+        ("--config-dir profile --experimental -V profile --list-blocks gfx942", "Mine"),
+        ("-q --config-dir=profile analyze -q -p h100 -b mine", "42.00"),
+        ("analyze -v", env!("CARGO_PKG_VERSION")),
+        ("help analyze", "--per-kernel"),
+    ] {
+        assert!(stdout_of(&mut old(line)).contains(shown), "{line}");
+    }
+    for (line, told) in [
+        ("-s", "no --specs"),
+        ("--specs analyze -p h100", "no --specs"),
+        ("analyze -s", "no --specs"),
+        ("profile -s", "no --specs"),
+        ("-q", "name a mode"),
+        ("-p h100 analyze", "'-p'"),
+    ] {
+        let message = stderr_of(&mut old(line), 2);
+        assert!(message.contains(told), "{line}\n{message}");
+    }
+}
+
+#[test]
+fn no_message_lets_a_name_command_the_terminal() {
+    let desk = Desk::new();
+    fs::create_dir_all(desk.0.path().join("all/\x1b[2J")).unwrap();
+    fs::write(desk.0.path().join("all/\x1b[2J/pmc_perf.csv"), "").unwrap();
+    for (line, code) in [("analyze all", 1), ("analyze h100 --specs-correction '\x1b[2J:1'", 2)] {
+        let message = stderr_of(desk.gable(line).env("CLICOLOR_FORCE", "1"), code);
+        assert!(message.contains(r"\u{1b}[2J") && !message.contains("\x1b[2J"), "{message:?}");
+    }
+}
+
+#[test]
+fn a_child_that_outlives_the_program_and_has_recorded_nothing_is_told_of() {
+    let told = Desk::new().stderr("trace -- sh -c 'sleep 10 >/dev/null 2>&1 & sleep 0.5'", 0);
+    assert!(told.contains("is still running"), "{told}");
+}
