@@ -3,12 +3,13 @@
 Each rank is a rocpd file of kernels, their launches, regions and MPI calls, and one is slower. The
 peer is the `sqlite3` shell, which only sums the kernels and regions of each file in turn. DuckDB,
 and with --spark Spark, must give the report's totals from the Parquet files. Needs GNU time,
-sqlite3, the Python module duckdb and 3 GB in TMPDIR. Exits 1 on a miss.
+sqlite3, the Python module duckdb and 20 GB in TMPDIR. Exits 1 on a miss.
 """
 
 import argparse
 import importlib
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -19,6 +20,7 @@ from pathlib import Path
 
 from trace_files import CALL_HEADER, KERNEL_HEADER, measure
 
+RANKS, EVENTS = 1024, 10_000
 SECONDS, MEGABYTES, GROWTH = 10.0, 500.0, 11.0
 SLOW_RANK = 37
 TABLES = {"kernels": "kernels", "regions": "regions", "calls": "api_calls"}
@@ -126,23 +128,23 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--spark", action="store_true", help="needs pyspark and Java")
     arguments = parser.parse_args()
-    gable, met, seconds = arguments.gable, True, {}
-    for case in ((1024, 1000), (1024, 10_000), (64, 10_000), (64, 100_000)):
+    gable, met, seconds = arguments.gable, True, []
+    for events in EVENTS, 10 * EVENTS:
         with tempfile.TemporaryDirectory() as scratch:
-            job, script = write_job(gable, Path(scratch), *case)
-            peer, _ = measure(["sqlite3", ":memory:", f".read {script}"], 1)
-            seconds[case], megabytes = measure(
-                [gable, "report", str(job)], arguments.runs
-            )
-            figures = f"{seconds[case]:.2f} s, {seconds[case] / peer:.2f}x sqlite3, {megabytes:.0f} MB"
-            print(f"{case[0]} ranks of {case[1]} events: report {figures}", flush=True)
-            if case == (1024, 10_000):
-                met &= seconds[case] < SECONDS and megabytes < MEGABYTES
+            job, script = write_job(gable, Path(scratch), RANKS, events)
+            # Writing back the files would otherwise compete with the first run.
+            os.sync()
+            taken, megabytes = measure([gable, "report", str(job)], arguments.runs)
+            seconds.append(taken)
+            print(f"{events} events a rank: report {taken:.2f} s, {megabytes:.0f} MB")
+            if events == EVENTS:
+                peer, _ = measure(["sqlite3", ":memory:", f".read {script}"], 1)
+                print(f"  {taken / peer:.2f}x sqlite3", flush=True)
+                met &= taken < SECONDS and megabytes < MEGABYTES
                 met &= check_tables(gable, job, arguments.spark)
-    for ranks, events in ((1024, 1000), (64, 10_000)):
-        growth = seconds[ranks, 10 * events] / seconds[ranks, events]
-        print(f"{ranks} ranks, ten times {events} events: {growth:.1f} times as long")
-        met &= growth <= GROWTH
+    growth = seconds[1] / seconds[0]
+    print(f"Ten times the events take {growth:.1f} times as long")
+    met &= growth <= GROWTH
     return 0 if met else 1
 
 
