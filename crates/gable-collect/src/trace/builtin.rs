@@ -152,11 +152,18 @@ pub(super) fn settle(raw: &Path, patient: bool) -> Result<Vec<Warning>, TraceErr
 fn has_participants(raw: &Path) -> bool {
     let Some(name) = raw.file_name() else { return false };
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let mut environments =
-        processes.filter_map(|process| fs::read(process.path().join("environ")).ok());
-    environments.any(|environment| {
-        let mut variables = environment.split(|&byte| byte == 0);
-        variables.any(|entry| {
+    processes.map(|process| process.path()).any(|process| {
+        let read = |file| fs::read(process.join(file)).ok();
+        let mut environment = read("environ");
+        if environment.as_ref().is_some_and(Vec::is_empty) {
+            // In the middle of an `exec` it has a program and no arguments, and may be ours.
+            let is_starting = read("cmdline").is_some_and(|words| words.is_empty());
+            if is_starting && process.join("exe").read_link().is_ok() {
+                return true;
+            }
+            environment = read("environ");
+        }
+        environment.unwrap_or_default().split(|&byte| byte == 0).any(|entry| {
             entry.starts_with(RECORDING_VARIABLE.as_bytes()) && entry.ends_with(name.as_bytes())
         })
     })
