@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use gable_model::Warning;
+use gable_model::{Warning, WarningKind};
 use gable_report::names::printable;
 use gable_report::{Block, Document, Style, text};
 
@@ -57,6 +57,11 @@ pub fn warning_text(warnings: &[Warning]) -> String {
 pub fn warn(warnings: &[Warning]) {
     // There is nowhere to report that stderr is closed.
     let _ = anstream::stderr().write_all(warning_text(warnings).as_bytes());
+}
+
+/// Prints a warning that no file keeps.
+pub fn warn_that(message: &str) {
+    warn(&[Warning::new(WarningKind::MissingData, message)]);
 }
 
 /// Prints a message on stderr, if that is open.

@@ -3,6 +3,7 @@
 use gable_metrics::timeline::RegionPath;
 use serde_json::{Value, json};
 
+use super::summary::cut_title;
 use crate::names::shortened;
 use crate::numbers::duration;
 use crate::{Block, Document, Style};
@@ -46,8 +47,7 @@ pub(super) fn add_section(document: &mut Document, paths: &[RegionPath], top: us
         ]);
     }
     let shown = ranked.len();
-    let cut = if shown < all { format!(" (top {shown} of {all})") } else { String::new() };
-    document.heading(2, format!("Region tree{cut}"));
+    document.heading(2, cut_title("Region tree", shown, all));
     document.blocks.push(Block::Drawing(lines));
     shown < all
 }

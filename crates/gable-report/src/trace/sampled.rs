@@ -5,6 +5,7 @@ use std::path::Path;
 use gable_model::timeline::{HotFunction, NodeId, Sampled, StringId, Weight};
 use serde_json::{Value, json};
 
+use super::summary::cut_title;
 use crate::ColumnKind::{Name, Number, Text};
 use crate::names::shortened;
 use crate::numbers::{counted, duration, percent, scaled, significant};
@@ -80,8 +81,7 @@ fn hot_functions(document: &mut Document, sampled: &Sampled, top: usize) -> bool
     let mut functions = sampled.hot_functions();
     functions.retain(|hot| hot.cost.own.samples > 0);
     let (all, has_waiting) = (functions.len(), sampled.total.waiting_ns > 0);
-    let cut = if all > top { format!(" (top {top} of {all})") } else { String::new() };
-    document.heading(2, format!("Hot functions{cut}"));
+    document.heading(2, cut_title("Hot functions", top, all));
     let mut columns = vec![Name.titled("Function")];
     columns.extend(["Self", "Self time"].map(|title| Number.titled(title)));
     columns.extend(has_waiting.then(|| Number.titled("Of it waiting")));

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::Args;
 use gable_metrics::analysis::{Analysis, KernelChoice, Settings};
 use gable_metrics::roofline::{DataType, Roofline};
-use gable_model::{Warning, WarningKind};
 use gable_report::Document;
 use gable_report::analysis::{self as views, Display, PageContents};
 use gable_report::roofline::{self, Scene};
@@ -128,7 +127,7 @@ impl<'a> Pictures<'a> {
             && !self.flags.quiet
         {
             let message = format!("{error:#}; --html FILE writes the roofline elsewhere");
-            output::warn(&[Warning::new(WarningKind::MissingData, message)]);
+            output::warn_that(&message);
         }
         Ok(())
     }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use gable_metrics::Blocks;
-use gable_model::{Warning, WarningKind};
 use gable_report::Document;
 use gable_report::analysis as views;
 
@@ -22,7 +21,7 @@ pub fn run(flags: &Flags, dialect: Dialect, paths: &[PathBuf]) -> anyhow::Result
     }
     if flags.pictures.roofline.shapes_plot() && !flags.quiet {
         let message = "a comparison has no roofline, so -R, --mem-level and --sort do nothing";
-        output::warn(&[Warning::new(WarningKind::MissingData, message)]);
+        output::warn_that(message);
     }
     if flags.list_stats {
         return list_each(flags, paths);

@@ -17,7 +17,6 @@ use gable_collect::instrument::{Decision, Plan, Settings, Spelling};
 use gable_collect::launch::Program;
 use gable_collect::trace::Recorded;
 use gable_formats::trace::raw::ProbeCost;
-use gable_model::{Warning, WarningKind};
 use gable_report::numbers::{counted, duration};
 use gable_rewrite::Applier;
 
@@ -150,7 +149,7 @@ impl Planner {
         if self.warnings_are_errors {
             bail!("{message}; without -e this is a warning");
         }
-        output::warn(&[Warning::new(WarningKind::MissingData, message)]);
+        output::warn_that(&message);
         Ok(())
     }
 }

@@ -15,7 +15,6 @@ use gable_model::timeline::{Identity, Source};
 use gable_wire::job;
 use serde_json::json;
 
-use super::warn;
 use crate::{output, progress};
 
 const METADATA: &str = "metadata.json";
@@ -162,7 +161,7 @@ impl<'a> Files<'a> {
                     return owner;
                 };
                 let (old, pid) = (old.display(), identity.pid);
-                warn(&format!(
+                output::warn_that(&format!(
                     "{old} is from an earlier run and is kept, so the names of the new files end \
                      in -{pid}; rocprof-sys-run --overwrite would replace it"
                 ));
@@ -187,7 +186,9 @@ impl<'a> Files<'a> {
             && trace.census.regions == 0
             && trace.process.identity.command.is_empty()
         {
-            warn("the program did not load gable's runtime, as static and setuid programs do not");
+            output::warn_that(
+                "the program did not load gable's runtime, as static and setuid programs do not",
+            );
         }
         let mut profile = Profile::new(&self.output.layout);
         if !self.output.profiles(false).is_empty() {
@@ -209,14 +210,16 @@ impl<'a> Files<'a> {
     fn write_profiles(&mut self, owner: &Owner<'_>, profile: &Profile<'_>) -> anyhow::Result<()> {
         let wanted = self.output;
         if profile.has_shared_rows() {
-            warn(&format!(
+            output::warn_that(&format!(
                 "only the first {MAX_SEPARATE_CALLS} calls have rows of their own in the timeline \
                  profile; the rest are summed, and the Perfetto trace has each"
             ));
         }
         if profile.too_deep() > 0 && wanted.layout.max_depth == Layout::default().max_depth {
             let (count, depth) = (profile.too_deep(), wanted.layout.max_depth);
-            warn(&format!("{count} regions are nested deeper than {depth}, and are in no profile"));
+            output::warn_that(&format!(
+                "{count} regions are nested deeper than {depth}, and are in no profile"
+            ));
         }
         for &component in wanted.profiles(owner.shared) {
             let (table, name) = (profile.table(component), component.name);

@@ -18,7 +18,6 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use gable_collect::launch::Program;
 use gable_collect::trace::{self, RecordError, Recorded};
-use gable_model::{Warning, WarningKind};
 use gable_wire::records::regions::COMPANION_FLAG;
 
 use crate::{output, progress};
@@ -62,7 +61,7 @@ pub fn record(
     })?;
     let failure = recorded.outcome.failure();
     if let Some(failure) = &failure {
-        warn(&format!("the program {failure}"));
+        output::warn_that(&format!("the program {failure}"));
     }
     if gable_wire::job::rank().unwrap_or(0) == 0 {
         crate::instrument::tell_cost(&recorded);
@@ -85,10 +84,6 @@ fn save(recorded: &Recorded<'_>, ending: Ending<'_>) -> anyhow::Result<()> {
 /// Warns of the settings, which all ranks of a job have, on the first rank alone.
 fn warn_once(message: &str) {
     if gable_wire::job::rank().unwrap_or(0) == 0 {
-        warn(message);
+        output::warn_that(message);
     }
-}
-
-fn warn(message: &str) {
-    output::warn(&[Warning::new(WarningKind::MissingData, message)]);
 }

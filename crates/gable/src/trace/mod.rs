@@ -13,7 +13,6 @@ use gable_collect::instrument::has_probes;
 use gable_collect::launch::Program;
 use gable_collect::trace::{self, Backend, Recorded, Rocprofv3, Settings};
 use gable_formats::trace::Format;
-use gable_model::{Warning, WarningKind};
 use gable_report::numbers::counted;
 use gable_wire::job;
 
@@ -64,7 +63,7 @@ fn record(
         return Ok(trace::run_untraced(program, settings)?.exit_code());
     }
     if matches!(settings.backend, Backend::Builtin) && Rocprofv3::has_gpu() {
-        warn(
+        output::warn_that(
             "work on this machine's AMD GPU is not traced; that needs ROCm's rocprofv3, which --rocm-root can name",
         );
     }
@@ -76,7 +75,7 @@ fn record(
     if let Some(failure) = &failure {
         let who =
             job::rank_among_peers().map_or("the program".into(), |rank| format!("rank {rank}"));
-        warn(&format!("{who} {failure}"));
+        output::warn_that(&format!("{who} {failure}"));
     }
     match save(&recorded, flags, settings) {
         // A line from each of a thousand ranks would bury the program's output.
@@ -125,7 +124,7 @@ fn save(recorded: &Recorded<'_>, flags: &Flags, settings: &Settings) -> anyhow::
     summarized.transpose()?;
 
     if written.events == 0 {
-        warn(
+        output::warn_that(
             "the trace is empty: the program did none of what was traced, such as GPU work, markers, \
              OpenMP or MPI; `gable sample` and `gable instrument` show the functions of any program",
         );
@@ -150,8 +149,4 @@ fn save(recorded: &Recorded<'_>, flags: &Flags, settings: &Settings) -> anyhow::
             format!("Rank {rank} wrote {events} to {}. To see the job: {next}", place.display())
         }
     })
-}
-
-fn warn(message: &str) {
-    output::warn(&[Warning::new(WarningKind::MissingData, message)]);
 }

@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use gable_formats::trace::{Database, Trace};
-use gable_model::{Warning, WarningKind};
 use gable_report::Document;
 use gable_report::rows::{self, RowFormat, RowWriter};
 
@@ -121,7 +120,7 @@ pub fn table(database: &Database, sql: &str) -> anyhow::Result<Document> {
         found.pop();
         let message =
             format!("only the first {MAX_TABLE_ROWS} rows are shown; --format csv gives all");
-        output::warn(&[Warning::new(WarningKind::MissingData, message)]);
+        output::warn_that(&message);
     }
     let mut document = Document::default();
     rows::add_table(&mut document, &columns, &found);
