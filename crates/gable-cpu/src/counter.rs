@@ -126,7 +126,7 @@ impl<'g, 'a> Counter<'g, 'a> {
     }
 }
 
-fn sets_frame_pointer(instruction: &Instruction) -> bool {
+pub fn sets_frame_pointer(instruction: &Instruction) -> bool {
     matches!(instruction.code(), Code::Mov_rm64_r64 | Code::Mov_r64_rm64)
         && (instruction.op0_register(), instruction.op1_register())
             == (Register::RBP, Register::RSP)

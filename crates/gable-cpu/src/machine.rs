@@ -132,14 +132,18 @@ impl Machine {
         }
     }
 
-    /// The value of [`gable_wire::records::counting::CACHES_SETTING`].
-    pub(crate) fn modelled_caches(&self) -> String {
-        // Each rank has a model of its own, and so gets its share of the last cache.
+    /// The bytes that this process has of it. Each rank has a model of its own.
+    pub(crate) fn share_of_last_cache(&self) -> usize {
         let sharers =
             self.ranks_at_once(1.0) * self.last_caches as f64 / self.whole().last_caches as f64;
-        let shapes = self.caches.iter().zip(1..).map(|(Cache { bytes, ways }, level)| {
-            let sharers = if level == self.caches.len() { sharers.ceil() as usize } else { 1 };
-            format!(" {} {ways}", (bytes / sharers / PAGE_BYTES / ways).max(1))
+        self.caches[self.caches.len() - 1].bytes / sharers.ceil() as usize
+    }
+
+    /// The value of [`gable_wire::records::counting::CACHES_SETTING`].
+    pub(crate) fn modelled_caches(&self) -> String {
+        let shapes = self.caches.iter().zip(1..).map(|(&Cache { bytes, ways }, level)| {
+            let bytes = if level == self.caches.len() { self.share_of_last_cache() } else { bytes };
+            format!(" {} {ways}", (bytes / PAGE_BYTES / ways).max(1))
         });
         format!("{}{}", self.last_caches, shapes.collect::<String>())
     }

@@ -1,7 +1,10 @@
 //! Which probes each file gets, and what the slots that they count in stand for.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use gable_binary::{Binary, Symbolizer};
 use gable_rewrite::{
@@ -67,11 +70,20 @@ pub struct Slots {
 pub struct Planner {
     probes: Probes,
     slots: Mutex<Slots>,
+    /// A library of MPI is loaded before the C library, or else may be later in a rank.
+    expects_mpi: AtomicBool,
+    last_planned: Mutex<Instant>,
 }
 
 impl Planner {
     pub fn new(probes: Probes) -> Self {
-        Self { probes, slots: Mutex::default() }
+        let (expects_mpi, last_planned) = (probes.takes_turns.into(), Instant::now().into());
+        Self { probes, slots: Mutex::default(), expects_mpi, last_planned }
+    }
+
+    /// How long the program has gone without waiting for a plan.
+    pub fn idle_time(&self) -> Duration {
+        self.last_planned.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
     }
 
     pub fn slots(&self) -> MutexGuard<'_, Slots> {
@@ -81,8 +93,12 @@ impl Planner {
     /// The add-on for a file, if it needs one and can have it.
     pub fn add_on(&self, binary: &Binary) -> Option<Vec<u8>> {
         let has_timed = self.probes.timed.iter().any(|(file, _)| file == binary.path());
-        let is_spared = libraries::is_openmp(binary.path()) || libraries::is_mpi(binary.path());
-        if is_spared || !(has_timed || self.probes.counts_blocks) {
+        let is_mpi = libraries::is_mpi(binary.path());
+        self.expects_mpi.fetch_or(is_mpi, Relaxed);
+        if is_mpi
+            || libraries::is_openmp(binary.path())
+            || !(has_timed || self.probes.counts_blocks)
+        {
             return None;
         }
         let refuse = |why: String| self.slots().refusals.push((binary.path().into(), why));
@@ -93,6 +109,7 @@ impl Planner {
         if let Some(why) = add_on.as_ref().err().filter(|why| **why != Refusal::NoCode) {
             refuse(why.to_string());
         }
+        *self.last_planned.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
         add_on.ok()
     }
 
@@ -110,7 +127,8 @@ impl Planner {
         };
         let elf = binary.elf();
         let watched = elf.dynamic_symbols().filter(|symbol| {
-            symbol.name().is_ok_and(|name| libraries::WATCHED_BY_MPI.contains(&name))
+            self.expects_mpi.load(Relaxed)
+                && symbol.name().is_ok_and(|name| libraries::WATCHED_BY_MPI.contains(&name))
         });
         let watched = Vec::from_iter(watched.map(|symbol| symbol.address()));
         let functions = file.functions().iter().filter(|at| !watched.contains(&at.address));

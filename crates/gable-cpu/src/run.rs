@@ -164,11 +164,12 @@ impl<'a> Launcher<'a> {
         let (service, mut settings) = self.serve(&planner, directory.path())?;
         let add_ons = Path::new(&service.setting().1).with_file_name("").canonicalize()?;
         let path = add_ons.join("turn");
-        let mut switch = Switch::create(&path)?;
+        let mut switch = Switch::create(&path, self.machine.share_of_last_cache())?;
         settings.push((TURN_SETTING, path.display().to_string()));
         let (recording, mut command) = self.prepare(&directory, settings)?;
         rerun::connect(&mut command)?;
-        let watch = |_| if models_caches { switch.update() } else { Duration::MAX };
+        let watch =
+            |_| if models_caches { switch.update(planner.idle_time()) } else { Duration::MAX };
         let outcome = self.sampled(&recording, || launch::run_watched(&mut command, watch))?;
         drop((command, service));
         let mut run = Run::new(outcome, recording, directory);

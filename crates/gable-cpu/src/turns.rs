@@ -13,17 +13,29 @@ use std::time::{Duration, SystemTime};
 use foldhash::HashMap;
 use gable_model::timeline::{StringId, Strings};
 use gable_wire::now_ns;
-use gable_wire::records::counting::MODEL_SLOTS;
+use gable_wire::records::counting::{
+    ACCESSES_KEPT, ACCESSES_SEEN, MODEL_SLOTS, SAMPLE_BYTES, WARMING,
+};
 
 use crate::intervals::Intervals;
 use crate::meanings::{Effect, Meanings};
 use crate::run::Run;
 use crate::work::{Count, Work};
 
-/// The model has the first part of each round. That is long enough to fill its caches, and the
-/// round is of a length that few programs' steps have.
+/// The model's turn is the first part of each round, which is of a length that few programs' steps
+/// have. For half of its turn it only fills its caches.
 const ROUND: Duration = Duration::from_micros(53_300);
 const MODELS_PART: Duration = Duration::from_millis(10);
+/// Short turns meet every kernel of a brief program, and long ones fill large caches. So they double
+/// while a run has had so many rounds, up to so many times their first length.
+const FEWEST_ROUNDS: u32 = 10;
+const MOST_GROWTH: u32 = 16;
+/// What a kernel that streams brings into a cache while the shortest turn warms it. A larger cache
+/// would keep lines from the turn before, which the program has long since pushed out.
+const WARMED_BYTES: usize = 30 << 20;
+/// The counter of the lines that L2 fetches.
+const BEYOND_L2: usize = 2;
+const COUNTING: u8 = WARMING + 1;
 /// A kernel's time is known if the light copy did this share of its instructions.
 const LEAST_LIGHT_SHARE: f64 = 0.25;
 /// The heavy copy adds a nanosecond to an instruction at most, which below this share of a kernel's
@@ -33,46 +45,61 @@ const NOTABLE_SHARE: f64 = 0.01;
 /// this many bytes in all, which is a few hundred sampled lines.
 const LEAST_MET_SHARE: f64 = 0.8;
 const FEWEST_MODELLED_BYTES: u64 = 1 << 20;
-/// Probes matter if they are this share of the instructions, and would be of the time at this cost.
-const MANY_PROBES: f64 = 0.2;
+/// The most that an instruction of a probe tends to add, and the share of a time that then matters.
 const PROBE_NS: f64 = 0.5;
+const MUCH_SLOWER: f64 = 0.2;
+/// From this many bytes in a nanosecond, a verdict may turn on which level they come from.
+const BUSY_RATE: f64 = 2.0;
 
 type Lines = [f64; MODEL_SLOTS as usize];
 
 /// The byte that probes test. The turns go by the date, so that all ranks are slowed at once.
 pub struct Switch {
     file: File,
-    on_since_ns: Option<u64>,
+    least_growth: u32,
+    value: u8,
+    on_since_ns: u64,
     turns: Intervals,
 }
 
 impl Switch {
-    pub fn create(path: &Path) -> io::Result<Self> {
+    /// `cache_bytes` is the size of the model's last cache.
+    pub fn create(path: &Path, cache_bytes: usize) -> io::Result<Self> {
         let file = File::create(path)?;
         file.write_all_at(&[0], 0)?;
-        Ok(Self { file, on_since_ns: None, turns: Intervals::default() })
+        let least_growth = cache_bytes.div_ceil(WARMED_BYTES).next_power_of_two() as u32;
+        Ok(Self { file, least_growth, value: 0, on_since_ns: 0, turns: Intervals::default() })
     }
 
-    /// Sets it as it should be now, and gives the time until that changes.
-    pub fn update(&mut self) -> Duration {
+    /// Sets it as it should be in a program that has worked for so long, and gives the time until that changes.
+    pub fn update(&mut self, elapsed: Duration) -> Duration {
+        let rounds = elapsed.div_duration_f64(FEWEST_ROUNDS * ROUND) as u32;
+        let growth = self.least_growth.max(1 << rounds.clamp(1, MOST_GROWTH).ilog2());
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let into_round = Duration::from_nanos((date.as_nanos() % ROUND.as_nanos()) as u64);
-        let is_on = into_round < MODELS_PART;
-        self.set(is_on);
-        (if is_on { MODELS_PART } else { ROUND }) - into_round
+        let into_round =
+            Duration::from_nanos((date.as_nanos() % (growth * ROUND).as_nanos()) as u64);
+        let (value, until) = match growth * MODELS_PART {
+            turn if into_round < turn / 2 => (WARMING, turn / 2),
+            turn if into_round < turn => (COUNTING, turn),
+            _ => (0, growth * ROUND),
+        };
+        self.set(value);
+        until - into_round
     }
 
-    fn set(&mut self, is_on: bool) {
-        if is_on != self.on_since_ns.is_some() && self.file.write_all_at(&[is_on.into()], 0).is_ok()
-        {
-            let since_ns = std::mem::replace(&mut self.on_since_ns, is_on.then(now_ns));
-            since_ns.into_iter().for_each(|start| self.turns.push(start..now_ns()));
+    fn set(&mut self, value: u8) {
+        if value != self.value && self.file.write_all_at(&[value], 0).is_ok() {
+            match (std::mem::replace(&mut self.value, value), value) {
+                (0, _) => self.on_since_ns = now_ns(),
+                (_, 0) => self.turns.push(self.on_since_ns..now_ns()),
+                _ => {}
+            }
         }
     }
 
     /// The model's turns.
     pub fn finish(mut self) -> Intervals {
-        self.set(false);
+        self.set(0);
         self.turns
     }
 }
@@ -160,26 +187,44 @@ impl Shares {
 
     /// Whether the light copy's probes may be a fifth of `ns`, its time.
     pub fn is_slowed_by_probes(&self, ns: u64) -> bool {
-        let light = (self.instructions - self.modelled_instructions) as f64;
-        self.probes as f64 >= MANY_PROBES * light
-            && self.probes as f64 * PROBE_NS >= MANY_PROBES * ns as f64
+        self.probes as f64 * PROBE_NS >= MUCH_SLOWER * ns as f64
     }
 
-    /// The lines that the model would have found in `work`, which is some of the kernel's. Each loop
-    /// is scaled by itself, because the turns meet more of those that the heavy copy slows least.
+    /// Whether much came from beyond L2 in `ns`, its time, and the model saw too little of that to
+    /// tell a first touch from a miss of its last cache.
+    pub fn confuses_far_levels(&self, ns: u64, cache_bytes: usize) -> bool {
+        let bytes = |lines: f64| lines * SAMPLE_BYTES as f64;
+        let seen = self.stretches.values().map(|stretch| stretch.lines[BEYOND_L2]).sum();
+        let all = self.estimate().map_or(0.0, |(lines, _)| lines[BEYOND_L2]);
+        bytes(all) >= BUSY_RATE * ns as f64 && bytes(seen) < 2.0 * cache_bytes as f64
+    }
+
+    /// The lines that the model would have found in `work`, which is some of the kernel's.
     pub fn lines(&self) -> Option<impl Fn(&Work) -> [u64; MODEL_SLOTS as usize] + use<>> {
+        let (lines, met) = self.estimate()?;
+        let per_byte = lines.map(|lines| lines / met.max(1) as f64);
+        Some(move |work: &Work| per_byte.map(|lines| (lines * bytes(work) as f64).round() as u64))
+    }
+
+    /// The lines of the loops that the model has met, and the bytes of their loads and stores. Each
+    /// is scaled by itself, because the turns meet more of those that the heavy copy slows least.
+    fn estimate(&self) -> Option<(Lines, u64)> {
         let (mut lines, mut met, mut modelled) = (Lines::default(), 0, 0);
-        for stretch in self.stretches.values().filter(|stretch| stretch.modelled_bytes > 0) {
-            let scale = stretch.bytes as f64 / stretch.modelled_bytes as f64;
-            lines.iter_mut().zip(stretch.lines).for_each(|(sum, found)| *sum += scale * found);
-            (met, modelled) = (met + stretch.bytes, modelled + stretch.modelled_bytes);
+        for stretch in self.stretches.values() {
+            let [kept, seen] = [ACCESSES_KEPT, ACCESSES_SEEN].map(|counter| stretch.lines[counter]);
+            let kept_bytes =
+                stretch.modelled_bytes as f64 * if seen > 0.0 { kept / seen } else { 1.0 };
+            if kept_bytes > 0.0 {
+                let scale = stretch.bytes as f64 / kept_bytes;
+                lines.iter_mut().zip(stretch.lines).for_each(|(sum, found)| *sum += scale * found);
+                (met, modelled) = (met + stretch.bytes, modelled + kept_bytes as u64);
+            }
         }
         let all: u64 = self.stretches.values().map(|stretch| stretch.bytes).sum();
-        let is_known = met as f64 >= LEAST_MET_SHARE * all as f64
+        let is_met = met as f64 >= LEAST_MET_SHARE * all as f64
             && modelled >= FEWEST_MODELLED_BYTES.min(all / 50);
-        let per_byte = lines.map(|lines| lines / met.max(1) as f64);
-        is_known.then_some(move |work: &Work| {
-            per_byte.map(|lines| (lines * bytes(work) as f64).round() as u64)
-        })
+        // No traffic could limit a kernel that hardly loads or stores.
+        let is_known = is_met || all as f64 <= NOTABLE_SHARE * self.instructions as f64;
+        is_known.then_some((lines, met))
     }
 }

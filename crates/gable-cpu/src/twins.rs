@@ -4,13 +4,15 @@
 //! can, and the heavy one also feeds the model of the caches. At entries and at the heads of loops,
 //! a thread goes over to the copy whose [turn](crate::turns) it is.
 
-use gable_rewrite::iced_x86::Register::{self, R8, R9, R10, R11, RAX, RDI, RDX, RSI, RSP};
+use gable_rewrite::iced_x86::Register::{
+    self, R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP,
+};
 use gable_rewrite::iced_x86::{
     Code, FlowControl, Instruction, InstructionInfoFactory, MemoryOperand, Mnemonic, OpKind,
 };
 use gable_rewrite::{BlockId, Ending, Graph, Liveness, Relocated, Site, Snippet, relocate};
 
-use crate::counter::{Counter, first_without_flags};
+use crate::counter::{Counter, first_without_flags, sets_frame_pointer};
 use crate::plan::Planner;
 use crate::probes;
 use crate::work::Extent;
@@ -22,7 +24,9 @@ const JUMP_IF_NOT_ZERO: &[u8] = &[0x0f, 0x85];
 /// A loop that counts in a register looks whose turn it is after this many rounds.
 const ROUNDS: i32 = 2048;
 /// Those that no unwinder expects to find as the function left them.
-const KEPT_BY_NONE: [Register; 7] = [R11, R10, R9, R8, RDI, RSI, RDX];
+const KEPT_BY_NONE: [Register; 8] = [R11, R10, R9, R8, RDI, RSI, RDX, RCX];
+/// It looks for these on the stack, if the function has pushed them.
+const KEPT_BY_CALLEES: [Register; 5] = [R15, R14, R13, R12, RBX];
 /// The far end of the red zone.
 const STASH: i64 = -128;
 /// The instructions that counting the lanes of a mask takes.
@@ -221,11 +225,11 @@ fn crossings(graph: &Graph<'_>, liveness: &Liveness) -> Vec<Option<Crossing>> {
         }
         block.landing_pad.into_iter().for_each(|pad| is_guarded[pad] = false);
     }
-    let (can_stash, mut factory) = (is_red_zone_free(graph), InstructionInfoFactory::new());
+    let (stashable, mut factory) = (stashable(graph), InstructionInfoFactory::new());
     let crossing = |block: BlockId| {
         let index = first_without_flags(&is_head[block].then(|| liveness.before_each(block))?)?;
         let may_borrow = index == 0 && is_entered[block] && is_guarded[block];
-        let register = may_borrow.then(|| borrow(graph, liveness, block, can_stash, &mut factory));
+        let register = may_borrow.then(|| borrow(graph, liveness, block, &stashable, &mut factory));
         Some(Crossing { index, register: register.flatten() })
     };
     (0..count).map(crossing).collect()
@@ -236,7 +240,7 @@ fn borrow(
     graph: &Graph<'_>,
     liveness: &Liveness,
     id: BlockId,
-    mut can_stash: bool,
+    stashable: &[Register],
     factory: &mut InstructionInfoFactory,
 ) -> Option<Borrowed> {
     let (block, instructions) = (&graph.blocks()[id], graph.instructions(id));
@@ -247,7 +251,7 @@ fn borrow(
         && instructions[..instructions.len() - 1].iter().all(is_plain);
     is_simple.then_some(())?;
     // Probes keep the flags in rax.
-    let mut used = vec![RAX];
+    let (mut used, mut can_stash) = (vec![RAX], true);
     for instruction in instructions {
         let registers = factory.info(instruction).used_registers();
         can_stash &=
@@ -256,23 +260,44 @@ fn borrow(
     }
     let dead =
         liveness.at(id).free_registers().map(|register| Borrowed { register, is_live: false });
-    let live = KEPT_BY_NONE
-        .into_iter()
+    let live = stashable
+        .iter()
+        .copied()
         .filter(|_| can_stash)
         .map(|register| Borrowed { register, is_live: true });
     dead.chain(live).find(|borrowed| !used.contains(&borrowed.register))
 }
 
-/// A function keeps nothing below the stack pointer if it calls others, or never takes an address there.
-fn is_red_zone_free(graph: &Graph<'_>) -> bool {
-    let calls = graph.blocks().iter().any(|block| block.ending == Ending::Call);
-    let mut instructions = (0..graph.blocks().len()).flat_map(|block| graph.instructions(block));
-    !instructions.any(|at| {
+/// The registers that may be stashed: none, unless the function leaves the end of its red zone alone.
+/// It does if it calls others, or if it reaches its stack only at fixed places short of there.
+fn stashable(graph: &Graph<'_>) -> Vec<Register> {
+    let blocks = graph.blocks();
+    let instructions = || (0..blocks.len()).flat_map(|block| graph.instructions(block));
+    let has_frame = instructions().any(sets_frame_pointer);
+    let is_stack = |register| register == RSP || register == RBP && has_frame;
+    let calls = blocks.iter().any(|block| block.ending == Ending::Call);
+    let may_reach = |at: &Instruction| {
         let is_on_stack =
-            at.op_kinds().any(|kind| kind == OpKind::Memory) && at.memory_base() == RSP;
-        let takes_address = (1..at.op_count()).any(|operand| at.op_register(operand) == RSP)
-            || is_on_stack
-                && (at.mnemonic() == Mnemonic::Lea || at.memory_index() != Register::None);
-        is_on_stack && (at.memory_displacement64() as i64) < 0 || takes_address && !calls
-    })
+            at.op_kinds().any(|kind| kind == OpKind::Memory) && is_stack(at.memory_base());
+        let copies = (1..at.op_count()).any(|operand| is_stack(at.op_register(operand)))
+            && !sets_frame_pointer(at);
+        let computes =
+            is_on_stack && (at.mnemonic() == Mnemonic::Lea || at.memory_index() != Register::None);
+        let is_far = is_on_stack && (at.memory_displacement64() as i64) < STASH + 8;
+        is_far && (!calls || at.memory_base() == RSP)
+            || !calls && (copies || computes) && !is_stack(at.op0_register())
+    };
+    // A landing pad of its own would expect them all as they were.
+    let catches = blocks.iter().any(|block| block.landing_pad.is_some());
+    let is_pushed = |register: &Register| {
+        !catches
+            && instructions()
+                .any(|at| at.mnemonic() == Mnemonic::Push && at.op0_register() == *register)
+    };
+    match instructions().any(may_reach) {
+        true => Vec::new(),
+        false => {
+            KEPT_BY_NONE.into_iter().chain(KEPT_BY_CALLEES.into_iter().filter(is_pushed)).collect()
+        }
+    }
 }

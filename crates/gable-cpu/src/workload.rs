@@ -36,7 +36,7 @@ const INSTRUCTION_NOISE: u64 = 1_000_000;
 /// Below this, the marks at a kernel's ends are a notable part of its time.
 const SHORT_KERNEL_NS: u64 = 1000;
 /// The same in one run, where the counters are read there too.
-const SHORT_COUNTED_KERNEL_NS: u64 = 30_000;
+const SHORT_COUNTED_KERNEL_NS: u64 = 100_000;
 /// A kernel with less than this share of the time is not worth a warning about its estimates.
 const NOTABLE_SHARE: u64 = 50;
 const NAMED: usize = 5;
@@ -248,41 +248,52 @@ impl Findings<'_> {
         let time =
             |lines: &Lines| lines.iter().filter_map(|(line, _)| line.duration_ns).sum::<u64>();
         let least_ns = kernels.values().map(time).sum::<u64>() / NOTABLE_SHARE;
-        let (mut unmodelled, mut slowed) = (Vec::new(), Vec::new());
-        for (kernel, lines) in kernels {
-            let Some(shares) = shares.get(kernel) else { continue };
-            let (estimate, is_notable) =
-                (shares.lines().filter(|_| *has_traffic), time(lines) > least_ns);
-            unmodelled
-                .extend((is_notable && *has_traffic && estimate.is_none()).then_some(*kernel));
-            slowed
-                .extend((is_notable && shares.is_slowed_by_probes(time(lines))).then_some(*kernel));
+        let (levels, cache_bytes) = (self.machine.caches.len(), self.machine.share_of_last_cache());
+        let [mut slowed, mut unmodelled, mut confused]: [Vec<_>; 3] = Default::default();
+        for (&kernel, lines) in kernels {
+            let Some(shares) = shares.get(&kernel) else { continue };
+            let (estimate, ns) = (shares.lines().filter(|_| *has_traffic), time(lines));
+            if ns > least_ns {
+                slowed.extend(shares.is_slowed_by_probes(ns).then_some(kernel));
+                unmodelled.extend((*has_traffic && estimate.is_none()).then_some(kernel));
+                confused.extend(
+                    (levels > 2 && shares.confuses_far_levels(ns, cache_bytes)).then_some(kernel),
+                );
+            }
             for (line, _) in lines {
                 line.duration_ns =
-                    line.duration_ns.filter(|_| paces.get(kernel) != Some(&Pace::Unknown));
+                    line.duration_ns.filter(|_| paces.get(&kernel) != Some(&Pace::Unknown));
                 if let Some((counts, estimate)) = line.counts.as_mut().zip(estimate.as_ref()) {
                     counts.lines = estimate(&counts.work);
-                    line.traffic = table::traffic(counts, self.machine.caches.len());
+                    line.traffic = table::traffic(counts, levels);
                 }
             }
         }
         let method = "times are estimates: the program ran once, so it was timed with probes that count, \
                       and its traffic was modelled for a fifth of the time";
         self.warn(WarningKind::Repaired, method.to_owned());
-        if !slowed.is_empty() {
-            let message = format!(
-                "the probes may have slowed {} by a fifth or more, since its blocks or functions are small; \
-                 `gable sample` times it without them",
-                self.list(&slowed)
+        let doubts = [
+            (
+                slowed,
+                "probes may be a fifth or more of the time of",
+                "`gable sample` takes times without them",
+            ),
+            (
+                unmodelled,
+                "the run was too short to estimate the traffic of",
+                "give the program more work",
+            ),
+            (
+                confused,
+                "the run was too short to tell L3 from DRAM in",
+                "give the program more work",
+            ),
+        ];
+        for (kernels, doubt, advice) in doubts.into_iter().filter(|doubt| !doubt.0.is_empty()) {
+            self.warn(
+                WarningKind::ImplausibleValue,
+                format!("{doubt} {}; {advice}", self.list(&kernels)),
             );
-            self.warn(WarningKind::ImplausibleValue, message);
-        }
-        if !unmodelled.is_empty() {
-            let message = format!(
-                "the model of the caches met too little of {}, so its traffic is unknown; give the program more work",
-                self.list(&unmodelled)
-            );
-            self.warn(WarningKind::MissingData, message);
         }
     }
 
@@ -310,9 +321,11 @@ impl Findings<'_> {
             lines.iter().map(|(line, _)| value(line)).sum::<u64>()
         };
         let (short_ns, many, cost) = match self.turns {
-            Some(_) => {
-                (SHORT_COUNTED_KERNEL_NS, 100, "30 µs, of which reading their counts takes a few")
-            }
+            Some(_) => (
+                SHORT_COUNTED_KERNEL_NS,
+                100,
+                "100 µs, of which reading their counts takes about 10",
+            ),
             None => {
                 (SHORT_KERNEL_NS, 10_000, "a microsecond, of which marking them takes about 50 ns")
             }

@@ -72,7 +72,11 @@ pub(super) fn counter_name(written: &str) -> String {
         return if is_mixed { written.to_owned() } else { written.to_ascii_lowercase() };
     }
     if !has_block_prefix(written) {
-        return written.to_owned();
+        // On NVIDIA and the CPU, two underscores follow the unit that counts.
+        let in_words = |(unit, rest): (&str, &str)| {
+            format!("{unit}__{}", rest.trim().replace(' ', "_")).to_ascii_lowercase()
+        };
+        return written.split_once(' ').map_or_else(|| written.to_owned(), in_words);
     }
     let mut name = written.replace(' ', "_").to_ascii_uppercase();
     let is_reduced = ["_SUM", "_AVR", "_MIN", "_MAX"].iter().any(|suffix| name.ends_with(suffix));

@@ -105,8 +105,8 @@ impl Findings {
                 })
             }
             None => self.note(Topic::Value, path, line, || {
-                let (counter, field) = (counter(), excerpt(&delimited::text(field)));
-                format!("gives {counter} as {field}, not a number; it is unknown for that dispatch")
+                let (counter, field) = (counter(), unreadable(field, "a number"));
+                format!("gives {counter} as {field}; it is unknown for that dispatch")
             }),
         }
     }
@@ -136,5 +136,22 @@ pub(super) fn excerpt(text: &str) -> String {
     match text.char_indices().nth(48) {
         Some((end, _)) => format!("{:?}", format!("{}…", &text[..end])),
         None => format!("{text:?}"),
+    }
+}
+
+/// A field that is not the number which was `expected`, and why, to follow "gives it as".
+pub(super) fn unreadable(field: &[u8], expected: &str) -> String {
+    let text = delimited::text(field);
+    let mut groups = text.trim().split(|c: char| c.is_whitespace() || ",.'".contains(c));
+    let has_digits =
+        |group: &str, least| (least..=3).contains(&group.len()) && group.parse::<u16>().is_ok();
+    let is_grouped = groups.next().is_some_and(|first| has_digits(first, 1))
+        && groups.next().is_some_and(|second| has_digits(second, 3));
+    match is_grouped {
+        true => format!(
+            "{}, with thousands separators, which the file must be saved without",
+            excerpt(&text)
+        ),
+        false => format!("{}, not {expected}", excerpt(&text)),
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gable_model::spreadsheet::unguarded;
 
 use super::columns::{END, GPU, ID, KERNEL, SIZES, START};
-use super::findings::{Topic, excerpt};
+use super::findings::{Topic, unreadable};
 use super::index::Index;
 use crate::delimited::{Header, Row, integer, number, text, unquote};
 
@@ -96,8 +96,9 @@ impl<'a> LaunchReader<'a> {
         }
         let whole = |slot: usize, field: &[u8]| match self.positions[slot] {
             Some(position) if slot == 1 || !unquote(field).is_empty() => {
-                let (column, value) = (&self.header.names[position], || excerpt(&text(field)));
-                let complain = || format!("gives {column} as {}, not a whole number", value());
+                let column = &self.header.names[position];
+                let complain =
+                    || format!("gives {column} as {}", unreadable(field, "a whole number"));
                 integer(field).map(Some).ok_or_else(complain)
             }
             _ => Ok(None),
@@ -128,7 +129,7 @@ fn time(start: &[u8], end: &[u8], delimiter: u8) -> Result<Option<Time>, String>
         return Ok(None);
     }
     let parse = |field| {
-        let complain = || format!("gives a timestamp as {}", excerpt(&text(field)));
+        let complain = || format!("gives a timestamp as {}", unreadable(field, "a time"));
         number(field, delimiter).filter(|&value| value >= 0.0).ok_or_else(complain)
     };
     let (start, end) = (parse(start)?, parse(end)?);

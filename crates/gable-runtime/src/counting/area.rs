@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use gable_wire::records::counting::{
-    CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, Harvest, LINE_ROUTINE, MARKS, MAX_SLOTS,
+    CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, DROPPED, Harvest, LINE_ROUTINE, MARKS, MAX_SLOTS,
     MAX_TIMED_FUNCTIONS, MUTED, STRING_ROUTINE, TURN, TURN_SETTING,
 };
 
@@ -59,7 +59,7 @@ pub(super) struct Area {
 const _: () = assert!(CALL_ROUTINE == 0 && LINE_ROUTINE == 8 && STRING_ROUTINE == 16);
 const _: () = assert!(offset_of!(Area, muted) == MUTED as usize);
 const _: () = assert!(size_of::<Area>() <= MARKS as usize);
-const _: () = assert!(MARKS + MAX_SLOTS / CHUNK_SLOTS <= TURN);
+const _: () = assert!(MARKS + MAX_SLOTS / CHUNK_SLOTS <= DROPPED);
 
 // SAFETY: the pointers never change, and what they lead to is atomic or under the harvest's lock.
 unsafe impl Sync for Area {}

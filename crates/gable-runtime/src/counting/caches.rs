@@ -14,7 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use gable_wire::records::counting::{
-    CACHES_SETTING, CHUNK_SLOTS, COUNTERS, MARKS, SAMPLE_BIAS, WRITES,
+    ACCESSES_KEPT, ACCESSES_SEEN, CACHES_SETTING, CHUNK_SLOTS, COUNTERS, DROPPED, MARKS,
+    SAMPLE_BIAS, TURN, WARMING, WRITES,
 };
 
 use super::area::Area;
@@ -155,7 +156,12 @@ unsafe extern "C" fn touch() {
         "mov ecx, eax",
         "shr ecx, {chunk_bits}",
         "mov byte ptr [r9 + rcx + {marks}], 1",
+        "lea rcx, [r9 + {dropped}]",
         "lea r9, [r9 + rax * 8 + {counters}]",
+        "inc qword ptr [r9 + 8 * {seen}]",
+        "cmp byte ptr gs:[{turn}], {warming}",
+        "cmove r9, rcx",
+        "inc qword ptr [r9 + 8 * {kept}]",
         // Pages lie anywhere in physical memory, which chooses the set.
         "movabs r11, 0x9e3779b97f4a7c15",
         "imul r11, rdi",
@@ -217,6 +223,11 @@ unsafe extern "C" fn touch() {
         chunk_bits = const CHUNK_SLOTS.ilog2(),
         marks = const MARKS,
         counters = const COUNTERS,
+        dropped = const DROPPED,
+        seen = const ACCESSES_SEEN,
+        kept = const ACCESSES_KEPT,
+        turn = const TURN,
+        warming = const WARMING,
         writes = const WRITES,
         replaces = const REPLACES,
     );

@@ -69,6 +69,12 @@ pub(crate) fn start() {
     });
 }
 
+/// Whether a file that is being loaded is MPI's own in a profile, which counts nothing of MPI. Its
+/// plug-ins bring many large libraries.
+pub(crate) fn spares_new_file() -> bool {
+    IS_PROFILE.load(Relaxed) && crate::regions::mpi_call::is_in_mpi()
+}
+
 fn take_area() {
     // Opened now, so that the work is not taken for a kernel's.
     with_stream(|_| ());

@@ -122,7 +122,8 @@ fn take_on(object: &Object) -> Known {
 }
 
 fn patch(object: &Object) -> Option<&'static AddOn> {
-    let socket = socket().filter(|_| !object.is_part_of_recording())?;
+    let socket = socket()
+        .filter(|_| !object.is_part_of_recording() && !crate::counting::spares_new_file())?;
     let path = match object.path.as_bytes() {
         [] => Path::new("/proc/self/exe"),
         path => Path::new(OsStr::from_bytes(path)),

@@ -11,7 +11,7 @@ mod kmp;
 mod kokkos;
 mod kokkos_variables;
 mod mpi;
-mod mpi_call;
+pub(crate) mod mpi_call;
 mod ompt;
 mod resources;
 mod threads;

@@ -23,6 +23,12 @@ thread_local! {
     static LOOP: Cell<(u32, Ticks)> = const { Cell::new((0, Ticks(0))) };
 }
 
+/// Whether this thread is in a call that is recorded.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn is_in_mpi() -> bool {
+    OPEN_AT.get() != 0
+}
+
 /// A call that is recorded.
 #[derive(Clone, Copy)]
 pub(super) struct Call {

@@ -31,7 +31,10 @@ pub const STRING_ROUTINE: u32 = 16;
 pub const MUTED: u32 = 64;
 /// A byte for each chunk, which a probe sets.
 pub const MARKS: u32 = 4096;
-/// In a profile of one run, a byte that the launcher sets while it is the turn of the cache model.
+/// Room for the counts that the model of the caches drops.
+pub const DROPPED: u32 = TURN - 4096;
+/// In a profile of one run, a byte that the launcher sets while it is the turn of that model: to
+/// [`WARMING`], and then to another value.
 pub const TURN: u32 = COUNTERS - 4096;
 /// Eight bytes for each slot.
 pub const COUNTERS: u32 = 1 << 20;
@@ -57,6 +60,12 @@ pub const WRITES: u32 = 1;
 /// The model counts into this many slots from the one it is given: for each level, the lines that
 /// it fetches and then those that it will write back.
 pub const MODEL_SLOTS: u32 = 8;
+/// The one of them with the sampled accesses that it has counted the lines of.
+pub const ACCESSES_KEPT: usize = 6;
+/// The one with all sampled accesses.
+pub const ACCESSES_SEEN: usize = 7;
+/// The model catches up with the program, and counts no lines.
+pub const WARMING: u8 = 1;
 
 record! {
     /// What a thread's counters have gained since they were last harvested.

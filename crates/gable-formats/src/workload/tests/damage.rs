@@ -92,6 +92,23 @@ fn letter_case_and_odd_kernel_names_change_nothing() {
 }
 
 #[test]
+fn names_may_be_in_words_and_digits_in_groups_are_named_as_the_cause() {
+    let rows = [
+        "0,k,64,10,20,1,2",
+        "1,k,64,\"1,000\",\"2,000\",\"1,234,567\",1\u{a0}234",
+        "2,k,\"1,024\",10,20,1,2",
+    ];
+    let scanned = scan(&[("pmc_perf.csv", &wide("Cpu Load Bytes,Dram Bytes Read.sum", &rows))]);
+    assert_eq!(
+        [scanned.show("cpu__load_bytes"), scanned.show("dram__bytes_read.sum")],
+        ["1 ?", "2 ?"]
+    );
+    let named =
+        scanned.warnings.iter().filter(|it| it.message.contains("with thousands separators"));
+    assert_eq!(named.count(), 4, "{:#?}", scanned.warnings);
+}
+
+#[test]
 fn a_path_without_dispatches_gets_one_message_that_says_why() {
     let refuse = |files: &[(&str, &str)]| refusal(directory(files).path(), &OpenOptions::default());
     assert!(refuse(&[]).contains("holds no dispatches"));

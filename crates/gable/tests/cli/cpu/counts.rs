@@ -204,14 +204,13 @@ fn one_run_has_the_counts_of_several() {
         );
     }
     assert_eq!(once.calls_and_flops("triad"), (40, Some(40 * 2 * 1_000_003)));
-    // L1 holds next to none of a triad's arrays, and a store fetches its line first.
-    if let Some(bytes) = once.metric("triad", "L2 Read") {
-        assert_near(bytes, 24e6, 0.05);
+    // L1 holds next to none of a triad's arrays, and a store fetches its line first. On a processor with
+    // a large cache the turns are long, and may all miss this kernel.
+    match once.metric("triad", "L2 Read") {
+        Some(bytes) => assert_near(bytes, 24e6, 0.05),
+        None => assert!(once.warnings().contains("too short to estimate"), "{}", once.warnings()),
     }
-    assert!(
-        once.metric("product", "L2 Read").is_some()
-            && once.warnings().contains("times are estimates")
-    );
+    assert!(once.warnings().contains("times are estimates"));
 }
 
 #[test]
