@@ -1,5 +1,5 @@
-//! The libraries that get no probes. Their threads spin while they wait, and how long they wait is no
-//! fact about a kernel.
+//! Libraries that are known by their names. OpenMP's and MPI's get no probes: their threads spin while
+//! they wait, and how long they wait is no fact about a kernel.
 
 use std::path::Path;
 
@@ -40,4 +40,11 @@ pub fn is_openmp(path: &Path) -> bool {
 
 pub fn is_mpi(path: &Path) -> bool {
     is_among(path, &MPI)
+}
+
+/// Whether this is the C library or its add-on, whose name begins with a number.
+pub fn is_libc(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-');
+    name.starts_with("libc.so") || name.starts_with("libc-")
 }

@@ -66,12 +66,22 @@ impl Site {
             frames.iter().take_while(|frame| matches!(text(frame.function), "[kernel]" | "[PLT]"));
         let own = &frames[passing.count().min(frames.len() - 1)..];
         let file = own[0].module.map(|module| PathBuf::from(text(module)));
-        let mut modules = frames.iter().filter_map(|frame| frame.module);
+        let modules = own.iter().filter_map(|frame| Some(Path::new(text(frame.module?))));
+        let caller = modules.clone().find(|module| !libraries::is_libc(module));
+        let is_runtime = |file: &Path| file.ends_with(gable_collect::runtime::FILE_NAME);
         let state = match file.as_deref() {
             Some(file) if libraries::is_openmp(file) => State::Waiting,
-            _ if modules.any(|module| libraries::is_mpi(text(module).as_ref())) => State::Waiting,
+            _ if modules.clone().any(libraries::is_mpi) => State::Waiting,
+            Some(file) if is_runtime(file) => State::InRuntime,
+            // It reads and applies the add-ons while the program is sampled.
+            Some(file)
+                if add_ons.is_some()
+                    && libraries::is_libc(file)
+                    && caller.is_some_and(is_runtime) =>
+            {
+                State::InRuntime
+            }
             _ if text(frames[0].function) == "[kernel]" => State::InSystem,
-            Some(file) if file.ends_with(gable_collect::runtime::FILE_NAME) => State::InRuntime,
             _ => State::Running,
         };
         let in_file = own.iter().take_while(|frame| frame.module == own[0].module);

@@ -219,6 +219,8 @@ fn one_run_follows_threads_jumps_and_functions() {
     let report = profile(ONCE, &CASES, "short-calls");
     assert_eq!(report.calls_and_flops("add"), (3_000_000, Some(60_000_000)));
     assert_eq!(report.calls_and_flops("jump_out"), (4, Some(80_000_000)));
+    let is_gables = |name: &&str| *name == "read" || name.contains("libgable");
+    assert!(!report.names().iter().any(is_gables), "{:?}", report.names());
     let report = profile(ONCE, &CASES, "threads");
     for (kernel, flops) in [("pool", 400_000), ("fresh", 900_000), ("tasks", 500_000)] {
         assert_eq!(report.calls_and_flops(kernel), (2, Some(2 * flops)), "{kernel}");
