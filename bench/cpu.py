@@ -121,6 +121,28 @@ def counting_cost(gable: str, scratch: Path, lulesh: str) -> None:
     check(f"Passes of {Path(lulesh).name}, over {alone:.1f} s", figure, counts <= 1.5)
 
 
+def one_run(gable: str, scratch: Path, lulesh: str) -> None:
+    """The profile that a rank gets, beside that of several runs."""
+    command = ["--no-roof", "--", lulesh, "-q", "-s", "30", "-i", "100"]
+    several = profile(gable, scratch / "several", *command)
+    alone = seconds_of(*command[2:])
+    once = profile(gable, scratch / "once", "--iteration-multiplexing", *command)
+    (run,) = json.loads((scratch / "once/gable.json").read_text())["passes"]
+    print(f"One run of {Path(lulesh).name}: {run['seconds'] / alone:.2f} times its own")
+    whole = sum(kernel["total_ns"] for kernel in several.values())
+    for name, base in several.items():
+        if base["total_ns"] >= whole / 20 and name in once:
+            new = once[name]
+            pairs = [(new["total_ns"], base["total_ns"])] + [
+                (new["quantities"][level], base["quantities"][level])
+                for level in ("l2_bytes", "dram_bytes")
+            ]
+            ratios = [f"{a / b:.2f}" if a and b else "n/a" for a, b in pairs]
+            figure = "time {}, L2 {}, DRAM {}".format(*ratios)
+            is_exact = (new["calls"], new["flops"]) == (base["calls"], base["flops"])
+            check(f"  {name[:60]}", figure, is_exact)
+
+
 def instructions(gable: str, scratch: Path, lulesh: str) -> None:
     """A kernel is a function alone or with all that it calls; the nearer is taken."""
     command = [lulesh, "-q", "-s", "12", "-i", "400"]
@@ -165,6 +187,7 @@ def main() -> None:
         verdicts(gable, scratch)
         for lulesh in arguments.lulesh:
             counting_cost(gable, scratch, lulesh)
+            one_run(gable, scratch, lulesh)
         for lulesh in arguments.lulesh[:1]:
             instructions(gable, scratch, lulesh)
     sys.exit(bool(misses))

@@ -122,6 +122,19 @@ def check_tables(gable: str, job: Path, spark: bool) -> bool:
     return all(checks.values())
 
 
+def time_analysis(gable: str, runs: int) -> None:
+    """A job in which each rank has the workload of the H100's example."""
+    example = Path(__file__).parent.parent / "examples/h100"
+    manifest = json.loads((example / "gable.json").read_text())
+    with tempfile.TemporaryDirectory() as job:
+        for rank in range(RANKS):
+            directory = shutil.copytree(example, Path(job, str(rank)))
+            manifest["job"] = {"rank": rank, "size": RANKS}
+            (directory / "gable.json").write_text(json.dumps(manifest))
+        seconds, megabytes = measure([gable, "analyze", job], runs)
+    print(f"30 dispatches a rank: analyze {seconds:.2f} s, {megabytes:.0f} MB")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gable", help="a release build")
@@ -129,6 +142,7 @@ def main() -> int:
     parser.add_argument("--spark", action="store_true", help="needs pyspark and Java")
     arguments = parser.parse_args()
     gable, met, seconds = arguments.gable, True, []
+    time_analysis(gable, arguments.runs)
     for events in EVENTS, 10 * EVENTS:
         with tempfile.TemporaryDirectory() as scratch:
             job, script = write_job(gable, Path(scratch), RANKS, events)
