@@ -89,6 +89,7 @@ impl Profile {
         findings.compare_runs(&mut kernels);
         findings.apply_turns(&mut kernels);
         findings.explain_times(&kernels);
+        findings.explain_calls(&kernels);
         let places = findings.add_samples(&mut kernels);
         let mut lines: Vec<_> = kernels.into_values().flatten().map(|(line, _)| line).collect();
         lines.sort_by_key(|line| line.start_ns);
@@ -353,6 +354,22 @@ impl Findings<'_> {
             _ => return,
         };
         self.warn(WarningKind::MissingData, message);
+    }
+
+    /// A row has at least one call, even that of a function which only samples have seen.
+    fn explain_calls(&mut self, kernels: &BTreeMap<StringId, Lines>) {
+        let sampled = self.rows.sampled.iter().map(|&(function, _)| function);
+        let uncounted = Vec::from_iter(sampled.filter(|function| {
+            let (line, _) = &kernels[function][0];
+            line.calls == 1 && line.counts.as_ref().is_none_or(|counts| counts.calls() == 0)
+        }));
+        if !uncounted.is_empty() {
+            let message = format!(
+                "the calls of {} were not counted, so each is shown as one call that has all its time",
+                self.list(&uncounted)
+            );
+            self.warn(WarningKind::MissingData, message);
+        }
     }
 
     /// Gives each line its kernel's shares, and finds each kernel's lines of source.

@@ -22,6 +22,15 @@ fn generated_code_is_unknown_and_not_zero() {
 }
 
 #[test]
+fn calls_that_were_not_counted_are_said_to_be_so() {
+    let program = compile("cc", "cpu_programs/unmovable.c", "unmovable", "-O1");
+    let report = profile(COUNTS, &program, "");
+    assert_eq!(report.calls_and_flops("unmovable"), (1, None));
+    let warnings = report.warnings();
+    assert!(warnings.contains(r#"calls of \"unmovable\" were not counted"#), "{warnings}");
+}
+
+#[test]
 fn a_static_program_has_times_and_the_reason_for_no_counts() {
     let flags = "-O1 -no-pie -static";
     let report = profile(
