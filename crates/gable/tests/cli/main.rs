@@ -24,6 +24,7 @@ mod readme;
 mod regions;
 mod roofline;
 mod sample;
+mod stored;
 mod trace;
 mod traces;
 mod usage;

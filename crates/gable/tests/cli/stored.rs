@@ -1,0 +1,108 @@
+//! What the first version of each format holds still opens. The archive's README says how it was
+//! made; `said/` has what gable printed of it then.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use crate::{gable, stdout_of};
+
+static VERSION_1: LazyLock<PathBuf> = LazyLock::new(|| {
+    let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/version-1.tar.gz");
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    stdout_of(Command::new("tar").arg("-xzf").arg(archive).current_dir(directory));
+    directory.join("version-1")
+});
+
+fn json_of(line: &str) -> Value {
+    let text = stdout_of(gable().args(line.split(' ')).current_dir(&*VERSION_1));
+    serde_json::from_str(&text).unwrap()
+}
+
+/// Fields may have been added, and none changed or removed.
+#[track_caller]
+fn assert_keeps(now: &Value, then: &Value, place: &str) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            for (key, then) in then {
+                let now = now.get(key).unwrap_or_else(|| panic!("{place} lacks {key}"));
+                assert_keeps(now, then, &format!("{place}.{key}"));
+            }
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            assert_eq!(now.len(), then.len(), "{place}");
+            now.iter().zip(then).for_each(|(now, then)| assert_keeps(now, then, place));
+        }
+        _ => assert_eq!(now, then, "{place}"),
+    }
+}
+
+fn open(verb: &str, name: &str) -> Value {
+    let now = json_of(&format!("{verb} --format json {name}"));
+    let then = std::fs::read(VERSION_1.join(format!("said/{name}.json"))).unwrap();
+    assert_keeps(&now, &serde_json::from_slice(&then).unwrap(), name);
+    now
+}
+
+#[track_caller]
+fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    let is_it = |entry: &&Value| entry["name"].as_str().unwrap().starts_with(name);
+    list.as_array().unwrap().iter().find(is_it).expect(name)
+}
+
+#[test]
+fn workloads_open() {
+    for (name, kernel, calls, flops) in [
+        ("h100", "stream_triad", 10, 10 * 2 * (1u64 << 27)),
+        ("cpu", "halve", 30, 30 * 2 * 200_000),
+        ("cpu-ranks", "halve", 60, 60 * 2 * 200_000),
+        ("cpu-dead-rank", "halve", 60, 60 * 2 * 200_000),
+    ] {
+        let analysis = open("analyze", name);
+        let kernel = named(&analysis["kernels"], kernel);
+        assert_eq!([&kernel["calls"], &kernel["flops"]], [calls, flops], "{name}");
+    }
+}
+
+#[test]
+fn traces_open() {
+    for (name, ranks) in [("raw", 2), ("rocpd", 2), ("json", 2), ("csv", 2), ("totals", 1)] {
+        let report = open("report", name);
+        assert_eq!(named(&report["regions"], "halve")["calls"], 30 * ranks, "{name}");
+        assert_eq!(named(&report["api_calls"], "MPI_Barrier")["calls"], 3 * ranks, "{name}");
+    }
+    let launches = ["gpu-raw", "gpu-rocpd", "gpu-json", "gpu-csv"]
+        .map(|name| open("report", name)["graph_launches"].as_u64().unwrap());
+    assert!(launches[0] > 0 && launches.iter().all(|&count| count == launches[0]), "{launches:?}");
+}
+
+#[test]
+fn a_users_panel_and_rule_still_apply() {
+    let line = "analyze --config-dir panels -b mine -k 0 --format csv cpu";
+    let cells = stdout_of(gable().args(line.split(' ')).current_dir(&*VERSION_1));
+    assert!(cells.contains("40.1.0,Halvings,Avg,200000,"), "{cells}");
+    let analysis = json_of("analyze --config-dir panels --format json cpu");
+    assert!(named(&analysis["kernels"], "halve").to_string().contains("Halves a lot"));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_instrumented_file_still_records() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (program, trace) = (scratch.path().join("caller"), scratch.path().join("trace"));
+    let mut compiler = Command::new("cc");
+    compiler.args(["source/caller.c", "lib/libhalve.so", "-o"]).arg(&program);
+    stdout_of(compiler.current_dir(&*VERSION_1));
+    let mut record = gable();
+    stdout_of(
+        record.args(["trace", "-d"]).arg(&trace).arg("--").arg(program).current_dir(&*VERSION_1),
+    );
+    let report = stdout_of(gable().args(["report", "--format", "json"]).arg(trace));
+    let regions = &serde_json::from_str::<Value>(&report).unwrap()["regions"];
+    assert_eq!(
+        ["halve", "one_byte"].map(|name| named(regions, name)["calls"].as_u64()),
+        [Some(7); 2]
+    );
+}
