@@ -123,9 +123,9 @@ def counting_cost(gable: str, scratch: Path, lulesh: str) -> None:
 
 def one_run(gable: str, scratch: Path, lulesh: str) -> None:
     """The profile that a rank gets, beside that of several runs."""
-    command = ["--no-roof", "--", lulesh, "-q", "-s", "30", "-i", "100"]
+    command = ["--", lulesh, "-q", "-s", "30", "-i", "100"]
     several = profile(gable, scratch / "several", *command)
-    alone = seconds_of(*command[2:])
+    alone = seconds_of(*command[1:])
     once = profile(gable, scratch / "once", "--iteration-multiplexing", *command)
     (run,) = json.loads((scratch / "once/gable.json").read_text())["passes"]
     print(f"One run of {Path(lulesh).name}: {run['seconds'] / alone:.2f} times its own")
@@ -133,12 +133,11 @@ def one_run(gable: str, scratch: Path, lulesh: str) -> None:
     for name, base in several.items():
         if base["total_ns"] >= whole / 20 and name in once:
             new = once[name]
-            pairs = [(new["total_ns"], base["total_ns"])] + [
-                (new["quantities"][level], base["quantities"][level])
-                for level in ("l2_bytes", "dram_bytes")
-            ]
-            ratios = [f"{a / b:.2f}" if a and b else "n/a" for a, b in pairs]
-            figure = "time {}, L2 {}, DRAM {}".format(*ratios)
+            ours, theirs = new["quantities"], base["quantities"]
+            figure = f"time {new['total_ns'] / base['total_ns']:.2f}"
+            if ours["l2_bytes"] is not None:
+                figure += f", L2 {ours['l2_bytes'] / theirs['l2_bytes']:.2f}, DRAM at "
+                figure += f"{ours['dram_use']:.2f}% against {theirs['dram_use']:.2f}%"
             is_exact = (new["calls"], new["flops"]) == (base["calls"], base["flops"])
             check(f"  {name[:60]}", figure, is_exact)
 
