@@ -44,7 +44,8 @@ impl Account {
             fs::create_dir_all(directory).unwrap();
             fs::set_permissions(directory, Permissions::from_mode(mode)).unwrap();
         }
-        fs::copy(env!("CARGO_BIN_EXE_gable"), root.path().join("gable")).unwrap();
+        // In another process, so that no child of this one holds it open for writing.
+        stdout_of(Command::new("cp").arg(env!("CARGO_BIN_EXE_gable")).arg(root.path()));
         fs::write(work.join("app.c"), SOURCE).unwrap();
         stdout_of(Command::new("cc").args(["-O1", "-g", "app.c", "-o", "app"]).current_dir(&work));
         Self { root, work }

@@ -30,8 +30,10 @@ mod traces;
 mod usage;
 mod verdicts;
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// The binary under test.
 fn gable() -> Command {
@@ -44,6 +46,19 @@ fn compiler(name: &str, source: &str) -> Command {
     command.args(["-Wall", "-Wextra", "-Werror"]);
     command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(source));
     command
+}
+
+/// Runs a compiler, unless another test has made its `output` and may be using it.
+fn build_once(compiler: &mut Command, output: PathBuf) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<PathBuf, Arc<OnceLock<String>>>> = Mutex::new(BTreeMap::new());
+    let (line, slot) =
+        (format!("{compiler:?}"), BUILT.lock().unwrap().entry(output.clone()).or_default().clone());
+    let first = slot.get_or_init(|| {
+        stdout_of(compiler);
+        line.clone()
+    });
+    assert_eq!(*first, line, "two programs have one name");
+    output
 }
 
 /// Runs a command that must succeed, and returns its standard output.

@@ -26,8 +26,7 @@ fn build(name: &str, flags: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("sampled-{name}"));
     let mut compiler = crate::compiler("c++", "sampled/program.cpp");
     compiler.args(["-pthread", "-fno-optimize-sibling-calls"]);
-    stdout_of(compiler.args(flags.split(' ')).arg("-ldl").arg("-o").arg(&path));
-    path
+    crate::build_once(compiler.args(flags.split(' ')).arg("-ldl").arg("-o").arg(&path), path)
 }
 
 /// A finished run of `gable sample`.

@@ -22,8 +22,7 @@ fn compile(compiler: &str, source: &str, name: &str, flags: &str) -> PathBuf {
     let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cpu-{name}"));
     let mut compiler = crate::compiler(compiler, source);
     compiler.args(["-g", "-fPIE", "-pie", "-o"]).arg(&output);
-    stdout_of(compiler.args(flags.split_whitespace()));
-    output
+    crate::build_once(compiler.args(flags.split_whitespace()), output)
 }
 
 /// A directory to profile in. The workload is `out` inside it.

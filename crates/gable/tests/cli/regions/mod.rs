@@ -34,8 +34,8 @@ static HOST: LazyLock<PathBuf> = LazyLock::new(|| compile("cc", "host.c", "host"
 
 fn compile(compiler: &str, source: &str, output: &str, flags: &str) -> PathBuf {
     let mut compiler = crate::compiler(compiler, &format!("region_programs/{source}"));
-    stdout_of(compiler.args(["-o", output]).args(flags.split_whitespace()).current_dir(&*PREFIX));
-    PREFIX.join(output)
+    compiler.args(["-o", output]).args(flags.split_whitespace()).current_dir(&*PREFIX);
+    crate::build_once(&mut compiler, PREFIX.join(output))
 }
 
 /// A program that waits 50 ms in a call of MPI, and needs no launcher.

@@ -31,8 +31,8 @@ fn compile(source: &str, output: &str, flags: &[&str]) -> PathBuf {
     let name = if source.ends_with(".c") { "cc" } else { "c++" };
     let mut compiler = crate::compiler(name, &format!("trace_programs/{source}"));
     compiler.args(["-pthread", "-Iinclude", "-Llib", "-o", output]);
-    stdout_of(compiler.args(flags).args(["-lrocprofiler-sdk-roctx", "-ldl"]).current_dir(&*PREFIX));
-    PREFIX.join(output)
+    compiler.args(flags).args(["-lrocprofiler-sdk-roctx", "-ldl"]).current_dir(&*PREFIX);
+    crate::build_once(&mut compiler, PREFIX.join(output))
 }
 
 /// A directory to run in. Traces go to `out` inside it.
