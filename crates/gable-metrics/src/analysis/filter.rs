@@ -147,7 +147,7 @@ impl Filter {
             !ranked.iter().zip(0..).any(|(kernel, rank)| choice.matches(&kernel.name, rank))
         }) {
             Some(KernelChoice::Rank(rank)) => refuse(format!(
-                "there is no kernel {rank}: ranks go from 0 to {}",
+                "there is no kernel {rank}: they are numbered from 0 to {}",
                 ranked.len() - 1
             )),
             Some(KernelChoice::Pattern(text, _)) => {

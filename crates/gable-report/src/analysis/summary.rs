@@ -49,7 +49,7 @@ pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Docu
         let more = if rest == 0 {
             String::new()
         } else {
-            format!("{}: -k RANK. ", counted(rest, "more verdict", "more verdicts"))
+            format!("{}: -k NUMBER. ", counted(rest, "more verdict", "more verdicts"))
         };
         document.paragraph(
             Style::Faint,

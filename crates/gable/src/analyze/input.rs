@@ -19,8 +19,8 @@ pub struct InputFlags {
     #[command(flatten)]
     pub repeats: crate::compare::repeats::Repeats,
 
-    /// Kernels, by rank (0 has the most time) or by text or a regular expression in their name
-    #[arg(short, long = "kernel", value_name = "RANK|PATTERN", num_args = 1.., help_heading = "Selection")]
+    /// Kernels, by number (0 has the most time) or by text or a regular expression in their name
+    #[arg(short, long = "kernel", value_name = "NUMBER|PATTERN", num_args = 1.., help_heading = "Selection")]
     pub kernels: Vec<String>,
 
     /// Dispatches: ids, FIRST:END (without END), or '> N' for all above N

@@ -84,7 +84,7 @@ fn filters_choose_kernels_dispatches_and_gpus() {
 fn a_filter_or_block_that_names_nothing_is_refused() {
     let directory = workload(&NAMES);
     for (flags, code, cause) in [
-        ("-k 3", 1, "ranks go from 0 to 2"),
+        ("-k 3", 1, "they are numbered from 0 to 2"),
         ("-k 0 gemm", 1, "\"gemm\""),
         ("-d 9", 1, "the id 9"),
         ("--gpu-id 0 7", 1, "GPU 7"),
