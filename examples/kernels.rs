@@ -66,7 +66,8 @@ fn main() {
     let (a, rest) = numbers.split_at_mut(STREAM_LENGTH);
     let (b, c) = rest.split_at(STREAM_LENGTH);
     let [mut product, left, right] = [1.0, 2.0, 3.0].map(|value| vec![[value; ORDER]; ORDER]);
-    let (mut at, mut sum) = (0, 0.0);
+    let mut at = 0;
+    let mut sum = 0.0;
     for _ in 0..ROUNDS {
         stream_triad(black_box(a), b, c);
         for _ in 0..10 {

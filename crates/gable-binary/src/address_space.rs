@@ -37,7 +37,9 @@ impl<'a> Mapping<'a> {
             let hexadecimal = |text| u64::from_str_radix(text, 16).ok();
             let (start, end) = text()?.split_once('-')?;
             text()?.contains('x').then_some(())?;
-            let (offset, _device, inode) = (hexadecimal(text()?)?, text()?, text()?.parse().ok()?);
+            let offset = hexadecimal(text()?)?;
+            let _device = text()?;
+            let inode = text()?.parse().ok()?;
             let path = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start());
             let addresses = hexadecimal(start)?..hexadecimal(end)?;
             Some(Self { addresses, offset, inode, path: Path::new(path) })
@@ -134,7 +136,8 @@ impl AddressSpace {
             self.0.extend((old.end > end).then_some((end, old)));
             self.0.extend((old_start < start).then_some((old_start, Region { end: start, ..old })));
         }
-        let (to_offset, module) = (mapping.offset.wrapping_sub(start), modules.id(mapping));
+        let to_offset = mapping.offset.wrapping_sub(start);
+        let module = modules.id(mapping);
         self.0.extend((start < end).then_some((start, Region { end, to_offset, module })));
     }
 
@@ -176,7 +179,8 @@ mod tests {
         fn each_address_belongs_to_the_last_mapping_that_covers_it(
             ranges in prop::collection::vec((0..30u64, 0..30u64), 0..12),
         ) {
-            let (mut space, mut modules) = (AddressSpace::default(), Modules::default());
+            let mut space = AddressSpace::default();
+            let mut modules = Modules::default();
             let mut owners = [None; 32];
             for (inode, (start, end)) in (1..).zip(ranges) {
                 let path = Path::new("/no/such/file");

@@ -77,7 +77,9 @@ impl Binary {
             let (offset, size) = segment.file_range();
             Segment { address: segment.address(), in_file: offset..offset.saturating_add(size) }
         });
-        let (segments, entry, frames) = (segments.collect(), elf.entry(), FrameTable::new(&elf));
+        let segments = segments.collect();
+        let entry = elf.entry();
+        let frames = FrameTable::new(&elf);
         Ok(Self { path: path.to_owned(), bytes: Box::new(bytes), segments, entry, frames })
     }
 

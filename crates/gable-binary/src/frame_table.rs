@@ -136,7 +136,8 @@ impl FrameTable {
         address: u64,
     ) -> Option<FrameDescriptionEntry<Bytes<'a>>> {
         let index = index.get_or_init(|| {
-            let (mut entries, mut index) = (section.entries(&self.bases), Vec::new());
+            let mut entries = section.entries(&self.bases);
+            let mut index = Vec::new();
             while let Ok(Some(entry)) = entries.next() {
                 if let CieOrFde::Fde(entry) = entry
                     && let Ok(entry) = entry.parse(S::cie_from_offset)

@@ -127,7 +127,8 @@ impl<'a> Types<'a> {
 
     fn signature(&self, place: Place) -> Option<Signature> {
         let mut tree = self.units[place.0].entries_tree(Some(place.1)).ok()?;
-        let (mut children, mut parameters) = (tree.root().ok()?.children(), Vec::new());
+        let mut children = tree.root().ok()?.children();
+        let mut parameters = Vec::new();
         while let Some(child) = children.next().ok()? {
             match child.entry().tag() {
                 gimli::DW_TAG_formal_parameter => {

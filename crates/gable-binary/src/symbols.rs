@@ -106,7 +106,8 @@ impl Symbolizer {
     fn read_symbols(&mut self, binary: &Binary, debug: &Binary) {
         // A rewritten file names its new code itself, though its debug file is still the original's.
         let is_separate = !std::ptr::eq(binary, debug);
-        let (elf, debug) = (binary.elf(), debug.elf());
+        let elf = binary.elf();
+        let debug = debug.elf();
         let own = elf.symbols().filter(|_| is_separate);
         let symbols = debug.symbols().chain(own).chain(elf.dynamic_symbols());
         let mut found: Vec<_> = symbols
@@ -184,7 +185,8 @@ impl Symbolizer {
 
     /// Innermost first.
     fn debug_frames(&self, address: u64) -> Option<Vec<SourceFrame>> {
-        let (mut found, mut frames) = (self.dwarf.as_ref()?.find_frames(address).ok()?, Vec::new());
+        let mut found = self.dwarf.as_ref()?.find_frames(address).ok()?;
+        let mut frames = Vec::new();
         while let Some(frame) = found.next().ok()? {
             let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             let place = frame.location.as_ref();

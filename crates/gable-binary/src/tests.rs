@@ -108,7 +108,8 @@ proptest! {
         if let Ok(binary) = Binary::open(file.path()) {
             prop_assert!(!Symbolizer::new(&binary).frames(&binary, hidden).is_empty());
         }
-        let (mut space, mut modules) = (AddressSpace::default(), Modules::default());
+        let mut space = AddressSpace::default();
+        let mut modules = Modules::default();
         let mapping = Mapping { addresses: 0..0x8000, offset: 0, inode: 1, path: file.path() };
         space.map(&mapping, &mut modules);
         let registers = match knows_registers {

@@ -185,7 +185,8 @@ pub fn run_watched(
         wait_for_exit(&mut child)
     });
     let status = status.map_err(|error| spawn_error(command, &error))?;
-    let (interrupted, elapsed) = (relay.interrupted(), start.elapsed());
+    let interrupted = relay.interrupted();
+    let elapsed = start.elapsed();
     let outcome = Outcome { pid: child.id(), status, interrupted, elapsed };
     *LATEST.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
     Ok(outcome)
@@ -193,7 +194,8 @@ pub fn run_watched(
 
 /// A plain wait would also return when the sampler's timer stops the child.
 fn wait_for_exit(child: &mut Child) -> io::Result<ExitStatus> {
-    let (pid, peek) = (Pid::from_child(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+    let pid = Pid::from_child(child);
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
     while retry_on_intr(|| waitid(WaitId::Pid(pid), peek))?.is_some_and(|change| change.trapped()) {
         std::thread::sleep(Duration::from_millis(1));
     }

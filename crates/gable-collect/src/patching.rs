@@ -123,7 +123,8 @@ impl<P: FnMut(&Binary) -> Option<Vec<u8>>> Plans<P> {
 
     fn cached_path(&self, binary: &Binary) -> Option<PathBuf> {
         let (directory, key) = self.cache.as_ref()?;
-        let (gable, mut hasher) = (stamp(&std::env::current_exe().ok()?)?, DefaultHasher::new());
+        let gable = stamp(&std::env::current_exe().ok()?)?;
+        let mut hasher = DefaultHasher::new();
         // Stripping keeps the build id, and the path may decide what is patched.
         (binary.build_id()?, binary.bytes().len(), binary.path(), key, gable).hash(&mut hasher);
         Some(directory.join(format!(

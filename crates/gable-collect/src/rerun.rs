@@ -51,8 +51,10 @@ pub fn connect(command: &mut Command) -> io::Result<()> {
         let start = own.stream_position()?;
         Input::File(own, start)
     } else if kind.is_fifo() {
-        let ((reader, writer), copy) = (io::pipe()?, tempfile::tempfile()?);
-        let (mut kept, (is_copying, copied)) = (copy.try_clone()?, mpsc::channel());
+        let (reader, writer) = io::pipe()?;
+        let copy = tempfile::tempfile()?;
+        let mut kept = copy.try_clone()?;
+        let (is_copying, copied) = mpsc::channel();
         command.stdin(reader);
         std::thread::spawn(move || (relay(&own, writer, &mut kept), drop(is_copying)));
         Input::Pipe(copy, copied)

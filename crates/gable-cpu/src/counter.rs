@@ -55,15 +55,16 @@ impl<'g, 'a> Counter<'g, 'a> {
         });
         let mut slots: Vec<_> =
             lines.chain([slot(function, Meaning::Entry, (0, probes::ENTRY_COST))]).collect();
-        let (entry, mut block_slots) = (slots.len() as u32 - 1, Vec::new());
+        let entry = slots.len() as u32 - 1;
+        let mut block_slots = Vec::new();
         for (id, block) in graph.blocks().iter().enumerate() {
             // The size of a matrix tile is set at run time. Its function is better uncounted than wrong.
             if graph.instructions(id).iter().any(|at| at.op0_register().is_tmm()) {
                 return None;
             }
             block_slots.push(slots.len() as u32);
-            let (size, (stretch, cost)) =
-                ((block.addresses.end - block.addresses.start) as u32, describe(id));
+            let size = (block.addresses.end - block.addresses.start) as u32;
+            let (stretch, cost) = describe(id);
             slots.push(slot(block.addresses.start, Meaning::Block(size), (stretch, cost)));
             let varying = graph.instructions(id).iter().filter(|at| Extent::of(at).is_some());
             slots.extend(varying.map(|at| slot(at.ip(), Meaning::Extent, (stretch, 0))));
@@ -101,8 +102,10 @@ impl<'g, 'a> Counter<'g, 'a> {
     }
 
     fn before(&mut self, block: BlockId, index: usize, code: &mut Snippet) {
-        let (instructions, slot) = (self.graph.instructions(block), self.block_slots[block]);
-        let (instruction, live) = (&instructions[index], self.current.0[index]);
+        let instructions = self.graph.instructions(block);
+        let slot = self.block_slots[block];
+        let instruction = &instructions[index];
+        let live = self.current.0[index];
         if index == self.current.1 {
             if self.needs_mark[block] {
                 probes::mark(code, slot);
@@ -138,8 +141,8 @@ fn needs_mark(graph: &Graph<'_>, entry_slot: u32, slots: &[u32]) -> Vec<bool> {
     let is_switch =
         |block: &Block| block.ending == Ending::Indirect && !block.successors.is_empty();
     let has_unknown_ways = graph.function().overlaps || graph.blocks().iter().any(is_switch);
-    let (mut is_reached, mut needs) =
-        (vec![false; slots.len()], vec![has_unknown_ways; slots.len()]);
+    let mut is_reached = vec![false; slots.len()];
+    let mut needs = vec![has_unknown_ways; slots.len()];
     let mut arrive = |to: BlockId, from: Option<u32>| {
         is_reached[to] = true;
         needs[to] |= from.is_none_or(|from| from / CHUNK_SLOTS != slots[to] / CHUNK_SLOTS);

@@ -158,7 +158,8 @@ fn identify() -> Result<(String, bool, Vectors, Vec<Cache>), CpuError> {
     let caches =
         caches.filter(|cache| cache.cache_type() != CacheType::Instruction && cache.level() <= 3);
     let caches = caches.map(|cache| {
-        let (ways, line) = (cache.associativity(), cache.coherency_line_size());
+        let ways = cache.associativity();
+        let line = cache.coherency_line_size();
         Cache { bytes: ways * cache.physical_line_partitions() * line * cache.sets(), ways }
     });
     let caches: Vec<_> = caches.collect();

@@ -20,7 +20,8 @@ pub fn describe<'a>(frames: impl Iterator<Item = Frame<'a>> + Clone) -> String {
     };
     match frames.clone().find(is_own).or(frames.clone().next()) {
         Some(Frame { line: Some((file, line)), .. }) => {
-            let (file, here) = (Path::new(file), std::env::current_dir().unwrap_or_default());
+            let file = Path::new(file);
+            let here = std::env::current_dir().unwrap_or_default();
             format!("{}:{line}", file.strip_prefix(here).unwrap_or(file).display())
         }
         Some(Frame { function, .. }) => {

@@ -77,7 +77,8 @@ pub struct Planner {
 
 impl Planner {
     pub fn new(probes: Probes) -> Self {
-        let (expects_mpi, last_planned) = (probes.takes_turns.into(), Instant::now().into());
+        let expects_mpi = probes.takes_turns.into();
+        let last_planned = Instant::now().into();
         Self { probes, slots: Mutex::default(), expects_mpi, last_planned }
     }
 

@@ -159,7 +159,8 @@ pub fn model_access(
     let Some(operand) = instruction.op_kinds().position(|kind| kind == OpKind::Memory) else {
         return;
     };
-    let (base, index) = (instruction.memory_base(), instruction.memory_index());
+    let base = instruction.memory_base();
+    let index = instruction.memory_index();
     let is_fixed = index == Register::None
         && (!base.is_gpr64() || base == RSP || base == RBP && has_frame_pointer);
     let is_plain =

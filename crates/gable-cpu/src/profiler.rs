@@ -100,8 +100,8 @@ pub fn profile(
     machine: &Machine,
     settings: &Settings<'_>,
 ) -> Result<Profile, CpuError> {
-    let (launcher, mut names) =
-        (Launcher::new(program, machine, settings.kernels)?, Strings::default());
+    let launcher = Launcher::new(program, machine, settings.kernels)?;
+    let mut names = Strings::default();
     let wants_traffic = passes(settings.counters).len() > 1;
     let (mut first, counters) = if settings.runs_once {
         (settings.progress)(Step::OnlyRun);
@@ -116,8 +116,9 @@ pub fn profile(
         (launcher.sample(&mut names)?, Vec::new())
     };
     let passes = vec![Pass { counters, seconds: first.outcome.elapsed.as_secs_f64() }];
-    let (warnings, outcome, mpi) =
-        (std::mem::take(&mut first.warnings), first.outcome, first.mpi_time());
+    let warnings = std::mem::take(&mut first.warnings);
+    let outcome = first.outcome;
+    let mpi = first.mpi_time();
     let mut profiler =
         Profiler { launcher, settings, names, timed: Vec::new(), passes, warnings, outcome };
     if first.timeline.dispatches.is_empty() {
@@ -173,8 +174,8 @@ impl Profiler<'_> {
         first: &mut Run,
         wants_traffic: bool,
     ) -> Result<Counted, CpuError> {
-        let (has_regions, selection) =
-            (!first.timeline.dispatches.is_empty(), self.settings.selection);
+        let has_regions = !first.timeline.dispatches.is_empty();
+        let selection = self.settings.selection;
         let hot = if has_regions { Vec::new() } else { first.samples.hot_functions() };
         if !has_regions {
             self.launcher.kernels = Kernels::Functions;
@@ -202,8 +203,8 @@ impl Profiler<'_> {
     }
 
     fn count_in_turns(&mut self, run: &mut Run, has_traffic: bool) -> Result<Counted, CpuError> {
-        let (has_regions, selection) =
-            (!run.timeline.dispatches.is_empty(), self.settings.selection);
+        let has_regions = !run.timeline.dispatches.is_empty();
+        let selection = self.settings.selection;
         let shares = turns::shares(run, &mut self.names)?;
         let paces = match has_regions {
             true => correct_times(run, &shares),
@@ -327,14 +328,16 @@ impl Profiler<'_> {
             .iter()
             .map(|call| call.span)
             .filter(|span| is_long(&span.kernel));
-        (first.timeline, first.events) =
-            (Timeline::new(spans.collect(), HashMap::default()), run.events);
+        first.timeline = Timeline::new(spans.collect(), HashMap::default());
+        first.events = run.events;
         Ok(())
     }
 
     /// The samples of each kernel, and of each function outside all kernels.
     fn evidence(&mut self, first: &Run, has_regions: bool) -> HashMap<StringId, Evidence> {
-        let (mut evidence, mut outside, mut all) = (HashMap::<_, Evidence>::default(), 0, 0);
+        let mut evidence = HashMap::<_, Evidence>::default();
+        let mut outside = 0;
+        let mut all = 0;
         for sample in &first.samples.all {
             let site = &first.samples.sites[sample.site];
             let (kernel, is_caller) = if has_regions {
@@ -409,7 +412,8 @@ fn correct_times(run: &mut Run, shares: &HashMap<StringId, Shares>) -> HashMap<S
     let mut totals_ns = HashMap::<_, [u64; 2]>::default();
     for (dispatch, light_ns) in run.timeline.dispatches.iter().zip(&light_ns) {
         let [light, heavy] = totals_ns.entry(dispatch.span.kernel).or_default();
-        (*light, *heavy) = (*light + light_ns, *heavy + dispatch.own_ns - light_ns);
+        *heavy = *heavy + dispatch.own_ns - light_ns;
+        *light = *light + light_ns;
     }
     let paces = totals_ns.iter().map(|(kernel, &[light, heavy])| {
         let pace = match shares

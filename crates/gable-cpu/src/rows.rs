@@ -66,7 +66,8 @@ impl Rows {
     }
 
     fn add(&mut self, dispatch: &Dispatch, choice: Choice, calls_in_a_row: u64) {
-        let (kernel, is_counted) = (dispatch.span.kernel, choice == Choice::Count);
+        let kernel = dispatch.span.kernel;
+        let is_counted = choice == Choice::Count;
         let places = self.by_kernel.entry(kernel).or_default();
         let [all_ns, selected_ns] = self.times_ns.entry(kernel).or_default();
         *all_ns += dispatch.own_ns;

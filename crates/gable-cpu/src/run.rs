@@ -84,7 +84,8 @@ impl<'a> Launcher<'a> {
         directory: &TempDir,
         more: Vec<(&'static str, String)>,
     ) -> io::Result<(Recording, Command)> {
-        let (hooks, mut command) = (Hooks { more, ..self.hooks() }, self.program.command());
+        let hooks = Hooks { more, ..self.hooks() };
+        let mut command = self.program.command();
         let recording = hooks.record_in(directory.path())?;
         command.env(RECORDING_VARIABLE, recording.directory());
         self.runtime.preload_into(&mut command, &[]);
@@ -122,7 +123,8 @@ impl<'a> Launcher<'a> {
         planner: &Arc<Planner>,
         directory: &Path,
     ) -> io::Result<(Service, Vec<(&'static str, String)>)> {
-        let (planner, directory) = (Arc::clone(planner), directory.to_owned());
+        let planner = Arc::clone(planner);
+        let directory = directory.to_owned();
         let service = Service::start(None, move |binary| {
             let add_on = planner.add_on(binary);
             let slots = planner.slots().slots.len().min(MAX_SLOTS as usize);
@@ -150,7 +152,8 @@ impl<'a> Launcher<'a> {
         let output = rerun::redirect(&mut command)?;
         let mut run = Run::new(watch(command, &mut events)?, recording, directory);
         drop(service);
-        (run.output, run.events) = (Some(output), events.finish());
+        run.output = Some(output);
+        run.events = events.finish();
         run.slots = Arc::new(std::mem::take(&mut planner.slots()));
         run.read(self.kernels, timed, names)?;
         Ok(run)
@@ -173,7 +176,8 @@ impl<'a> Launcher<'a> {
         let outcome = self.sampled(&recording, || launch::run_watched(&mut command, watch))?;
         drop((command, service));
         let mut run = Run::new(outcome, recording, directory);
-        (run.turns, run.add_ons) = (switch.finish(), Some(add_ons));
+        run.turns = switch.finish();
+        run.add_ons = Some(add_ons);
         run.slots = Arc::new(std::mem::take(&mut planner.slots()));
         run.read(self.kernels, &[], names)?;
         Ok(run)
@@ -220,8 +224,9 @@ impl Run {
         {
             self.read_process(&process, kernels, &mut spans, names)?;
         }
-        let (mut helpers, mut calls, clock) =
-            (HashMap::default(), Calls::default(), self.recording.clock()?);
+        let mut helpers = HashMap::default();
+        let mut calls = Calls::default();
+        let clock = self.recording.clock()?;
         self.for_each_frame(|frame| {
             match frame.kind {
                 Helper::KIND => drop(helpers.insert(frame.tid, frame.decode()?)),
@@ -261,7 +266,8 @@ impl Run {
         spans: &mut Vec<Span>,
         names: &mut Strings,
     ) -> Result<(), CpuError> {
-        let (mut sites, mut kernel_names) = (HashMap::default(), HashMap::default());
+        let mut sites = HashMap::default();
+        let mut kernel_names = HashMap::default();
         let mpi = names.intern("MPI");
         let process = source.scan(&mut |process, event| {
             let Event { thread, start_ns, end_ns, .. } = *event;

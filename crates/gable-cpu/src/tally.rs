@@ -86,8 +86,10 @@ impl Tally {
         let totals =
             rows.all.iter().map(|row| (!differing.contains(&row.kernel)).then(Totals::default));
         let mut totals: Vec<_> = totals.collect();
-        let (mut outside, mut counted) = (HashMap::<_, Totals>::default(), HashSet::default());
-        let (mut gains, mut shares) = (HashMap::<_, HashMap<_, _>>::default(), Vec::new());
+        let mut outside = HashMap::<_, Totals>::default();
+        let mut counted = HashSet::default();
+        let mut gains = HashMap::<_, HashMap<_, _>>::default();
+        let mut shares = Vec::new();
         run.for_each_harvest(|harvest, ns| {
             let dispatch = timeline.at(harvest.thread, ns);
             let kernel = dispatch.map(|at| timeline.dispatches[at].span.kernel);

@@ -89,7 +89,8 @@ impl Timeline {
 
     /// The own time of each dispatch, without what lies in `intervals`.
     pub fn times_outside(&self, intervals: &Intervals) -> Vec<u64> {
-        let (mut times_ns, none) = (vec![0; self.dispatches.len()], MpiCalls::default());
+        let mut times_ns = vec![0; self.dispatches.len()];
+        let none = MpiCalls::default();
         for (thread, track) in &self.tracks {
             let pauses = &self.mpi.get(thread).unwrap_or(&none).pauses;
             for &[(start, dispatch), (end, _)] in track.changes.array_windows() {
@@ -111,8 +112,8 @@ impl Timeline {
 
     fn add(&mut self, span: Span) {
         if span.kind == Kind::Mpi {
-            let (calls, track) =
-                (self.mpi.entry(span.thread).or_default(), self.tracks.get(&span.thread));
+            let calls = self.mpi.entry(span.thread).or_default();
+            let track = self.tracks.get(&span.thread);
             calls.all.push(span.start_ns..span.end_ns);
             if track.is_some_and(|track| track.parallel_until_ns <= span.start_ns) {
                 calls.pauses.push(span.start_ns..span.end_ns);

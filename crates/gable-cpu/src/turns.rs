@@ -140,7 +140,8 @@ fn bytes(work: &Work) -> u64 {
 
 /// The shares of each kernel or, in a run without dispatches, of each function.
 pub fn shares(run: &Run, names: &mut Strings) -> io::Result<HashMap<StringId, Shares>> {
-    let (mut meanings, timeline) = (Meanings::new(Arc::clone(&run.slots)), &run.timeline);
+    let mut meanings = Meanings::new(Arc::clone(&run.slots));
+    let timeline = &run.timeline;
     let mut all = HashMap::<_, Shares>::default();
     run.for_each_harvest(|harvest, ns| {
         let kernel = timeline.at(harvest.thread, ns).map(|at| timeline.dispatches[at].span.kernel);
@@ -149,10 +150,8 @@ pub fn shares(run: &Run, names: &mut Strings) -> io::Result<HashMap<StringId, Sh
         }
         for (number, gain) in harvest.iter() {
             let Some(decoded) = meanings.of(number, names) else { continue };
-            let (slot, shares) = (
-                run.slots.slots[number as usize],
-                all.entry(kernel.unwrap_or(decoded.function)).or_default(),
-            );
+            let slot = run.slots.slots[number as usize];
+            let shares = all.entry(kernel.unwrap_or(decoded.function)).or_default();
             let stretch =
                 shares.stretches.entry((slot.file, slot.function, slot.stretch)).or_default();
             let [light, heavy] = if slot.is_modelled { [0, gain] } else { [gain, 0] };
@@ -175,7 +174,8 @@ pub fn shares(run: &Run, names: &mut Strings) -> io::Result<HashMap<StringId, Sh
 impl Shares {
     /// `measured_ns` is its time in both copies, if its calls were timed.
     pub fn pace(&self, measured_ns: Option<u64>) -> Pace {
-        let (all, heavy) = (self.instructions as f64, self.modelled_instructions as f64);
+        let all = self.instructions as f64;
+        let heavy = self.modelled_instructions as f64;
         if heavy <= NOTABLE_SHARE * all.max(measured_ns.unwrap_or(0) as f64) {
             Pace::AsMeasured
         } else if all - heavy >= LEAST_LIGHT_SHARE * all {
@@ -209,7 +209,9 @@ impl Shares {
     /// The lines of the loops that the model has met, and the bytes of their loads and stores. Each
     /// is scaled by itself, because the turns meet more of those that the heavy copy slows least.
     fn estimate(&self) -> Option<(Lines, u64)> {
-        let (mut lines, mut met, mut modelled) = (Lines::default(), 0, 0);
+        let mut lines = Lines::default();
+        let mut met = 0;
+        let mut modelled = 0;
         for stretch in self.stretches.values() {
             let [kept, seen] = [ACCESSES_KEPT, ACCESSES_SEEN].map(|counter| stretch.lines[counter]);
             let kept_bytes =
@@ -217,7 +219,8 @@ impl Shares {
             if kept_bytes > 0.0 {
                 let scale = stretch.bytes as f64 / kept_bytes;
                 lines.iter_mut().zip(stretch.lines).for_each(|(sum, found)| *sum += scale * found);
-                (met, modelled) = (met + stretch.bytes, modelled + kept_bytes as u64);
+                met = met + stretch.bytes;
+                modelled = modelled + kept_bytes as u64;
             }
         }
         let all: u64 = self.stretches.values().map(|stretch| stretch.bytes).sum();

@@ -213,7 +213,8 @@ impl Borrowed {
 /// For each block, its crossing if it is the head of a loop and the flags are free somewhere in it.
 fn crossings(graph: &Graph<'_>, liveness: &Liveness) -> Vec<Option<Crossing>> {
     let count = graph.blocks().len();
-    let (mut is_head, mut is_entered) = (vec![false; count], vec![false; count]);
+    let mut is_head = vec![false; count];
+    let mut is_entered = vec![false; count];
     // Whether every way to it is an edge, on which a register can be taken.
     let mut is_guarded = vec![!graph.function().overlaps; count];
     is_guarded[0] = false;
@@ -225,7 +226,8 @@ fn crossings(graph: &Graph<'_>, liveness: &Liveness) -> Vec<Option<Crossing>> {
         }
         block.landing_pad.into_iter().for_each(|pad| is_guarded[pad] = false);
     }
-    let (stashable, mut factory) = (stashable(graph), InstructionInfoFactory::new());
+    let stashable = stashable(graph);
+    let mut factory = InstructionInfoFactory::new();
     let crossing = |block: BlockId| {
         let index = first_without_flags(&is_head[block].then(|| liveness.before_each(block))?)?;
         let may_borrow = index == 0 && is_entered[block] && is_guarded[block];
@@ -243,7 +245,8 @@ fn borrow(
     stashable: &[Register],
     factory: &mut InstructionInfoFactory,
 ) -> Option<Borrowed> {
-    let (block, instructions) = (&graph.blocks()[id], graph.instructions(id));
+    let block = &graph.blocks()[id];
+    let instructions = graph.instructions(id);
     let is_plain =
         |at: &Instruction| at.flow_control() == FlowControl::Next && Extent::of(at).is_none();
     let is_simple = block.ending == Ending::Branch(block.addresses.start)
@@ -251,7 +254,8 @@ fn borrow(
         && instructions[..instructions.len() - 1].iter().all(is_plain);
     is_simple.then_some(())?;
     // Probes keep the flags in rax.
-    let (mut used, mut can_stash) = (vec![RAX], true);
+    let mut used = vec![RAX];
+    let mut can_stash = true;
     for instruction in instructions {
         let registers = factory.info(instruction).used_registers();
         can_stash &=

@@ -83,13 +83,14 @@ impl Work {
         let mut total = Self::default();
         // Sets of vector registers: those that hold a product, which an addition could be fused with,
         // and those that hold two floats and padding, as in the last step of a vectorised loop.
-        let (mut products, mut pairs) = (0_u32, 0_u32);
+        let mut products = 0_u32;
+        let mut pairs = 0_u32;
         let bit = |register: Register| {
             u32::from(register.is_vector_register()) << register.number().min(31)
         };
         for instruction in block {
-            let (mut work, result) =
-                (Self::of(instruction, factory), bit(instruction.op0_register()));
+            let mut work = Self::of(instruction, factory);
+            let result = bit(instruction.op0_register());
             // Of three operands the first is only written, unless it is an FMA's.
             let first =
                 instruction.op_count() > 2 && work[Count::Fmas] == 0 || is_copy(instruction);
@@ -144,7 +145,8 @@ impl Work {
     pub fn of_unit(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> Self {
         Arithmetic::of(instruction).map_or_else(
             || {
-                let (mut work, bytes) = (Self::default(), instruction.memory_size().element_size());
+                let mut work = Self::default();
+                let bytes = instruction.memory_size().element_size();
                 for used in factory.info(instruction).used_memory() {
                     work.access(instruction, used.access(), 0, bytes as u64);
                 }
@@ -307,7 +309,8 @@ impl Arithmetic {
                 return Some(Self { class: Fmas, flops: Fp16Vector, lanes, flops_per_lane: 4 });
             }
             "dp" => {
-                let (parts, each) = (bytes / 16, 16 * lanes / bytes);
+                let parts = bytes / 16;
+                let each = 16 * lanes / bytes;
                 let products = u64::from(instruction.immediate8() >> 4) % (1 << each);
                 let flops_per_lane = (2 * u64::from(products.count_ones())).saturating_sub(1);
                 return Some(Self { class: Multiplies, flops, lanes: parts, flops_per_lane });
@@ -402,7 +405,8 @@ mod tests {
             (b"\xf3\x48\xa5", Extent::Repeats, &[], &[(LoadBytes, 8), (StoreBytes, 8)]),
         ];
         for (bytes, extent, each_time, each_unit) in cases {
-            let (instruction, factory) = (decode(bytes), &mut InstructionInfoFactory::new());
+            let instruction = decode(bytes);
+            let factory = &mut InstructionInfoFactory::new();
             assert_eq!(Extent::of(&instruction), Some(extent));
             assert_eq!(
                 Work::of(&instruction, factory),

@@ -185,7 +185,8 @@ impl Findings<'_> {
 
     /// The events of each row.
     fn events(&self) -> Vec<[Option<u64>; EVENTS.len()]> {
-        let (timeline, occurrences) = (&self.first.timeline, &self.first.events);
+        let timeline = &self.first.timeline;
+        let occurrences = &self.first.events;
         let mut rows =
             vec![occurrences.each_ref().map(|all| all.as_ref().map(|_| 0)); self.rows.all.len()];
         for (event, all) in occurrences.iter().enumerate() {
@@ -201,7 +202,8 @@ impl Findings<'_> {
     fn compare_runs(&mut self, kernels: &mut BTreeMap<StringId, Lines>) {
         let mut differing = Vec::new();
         for (&kernel, lines) in kernels.iter_mut() {
-            let (mut first, mut second) = (Work::default(), Work::default());
+            let mut first = Work::default();
+            let mut second = Work::default();
             for (counts, again) in
                 lines.iter().filter_map(|(line, again)| line.counts.as_ref().zip(again.as_ref()))
             {
@@ -249,11 +251,13 @@ impl Findings<'_> {
         let time =
             |lines: &Lines| lines.iter().filter_map(|(line, _)| line.duration_ns).sum::<u64>();
         let least_ns = kernels.values().map(time).sum::<u64>() / NOTABLE_SHARE;
-        let (levels, cache_bytes) = (self.machine.caches.len(), self.machine.share_of_last_cache());
+        let levels = self.machine.caches.len();
+        let cache_bytes = self.machine.share_of_last_cache();
         let [mut slowed, mut unmodelled, mut confused]: [Vec<_>; 3] = Default::default();
         for (&kernel, lines) in kernels {
             let Some(shares) = shares.get(&kernel) else { continue };
-            let (estimate, ns) = (shares.lines().filter(|_| *has_traffic), time(lines));
+            let estimate = shares.lines().filter(|_| *has_traffic);
+            let ns = time(lines);
             if ns > least_ns {
                 slowed.extend(shares.is_slowed_by_probes(ns).then_some(kernel));
                 unmodelled.extend((*has_traffic && estimate.is_none()).then_some(kernel));
@@ -374,10 +378,12 @@ impl Findings<'_> {
 
     /// Gives each line its kernel's shares, and finds each kernel's lines of source.
     fn add_samples(&mut self, kernels: &mut BTreeMap<StringId, Lines>) -> Places {
-        let (mut places, none, sites) =
-            (Places::new(), Evidence::default(), &self.first.samples.sites);
-        let (mut running_samples, mut uncounted_samples, mut uncounted_files) =
-            (0, 0, BTreeSet::new());
+        let mut places = Places::new();
+        let none = Evidence::default();
+        let sites = &self.first.samples.sites;
+        let mut running_samples = 0;
+        let mut uncounted_samples = 0;
+        let mut uncounted_files = BTreeSet::new();
         // Lost samples would pass for time in which the program did not run.
         let is_well_sampled = 4 * self.first.lost_records <= self.first.samples.all.len() as u64;
         for (&kernel, lines) in kernels.iter_mut() {
@@ -395,8 +401,8 @@ impl Findings<'_> {
             let (uncounted, worst) = Some(evidence.at(sites, is_uncounted))
                 .filter(|found| found.0 >= FEWEST_UNCOUNTED_SAMPLES)
                 .unwrap_or_default();
-            (running_samples, uncounted_samples) =
-                (running_samples + running, uncounted_samples + uncounted);
+            running_samples = running_samples + running;
+            uncounted_samples = uncounted_samples + uncounted;
             uncounted_files.extend(
                 evidence
                     .sites()
@@ -419,7 +425,8 @@ impl Findings<'_> {
             let calls_at_once = evidence.calls_at_once();
             for (line, _) in lines {
                 let ranks = self.machine.ranks_at_once(calls_at_once * line.threads());
-                (line.shares, line.calls_at_once) = (shares, calls_at_once * ranks);
+                line.shares = shares;
+                line.calls_at_once = calls_at_once * ranks;
                 line.dram_reads =
                     line.events[CACHE_MISSES].filter(|_| has_dram_reads).map(|misses| 64 * misses);
             }

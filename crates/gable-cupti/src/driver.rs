@@ -106,7 +106,8 @@ impl Driver {
     /// Bytes of stack and spilled registers in each thread of a kernel. Activity records have a
     /// field for this, but it can be 0 for a kernel that has some.
     pub fn local_bytes(&self, Function(handle): Function, device: u32) -> Result<u32> {
-        let (mut bytes, attribute) = (0, layout::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+        let mut bytes = 0;
+        let attribute = layout::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
         // SAFETY: the signatures are the driver's, and each refuses the other's kind of handle.
         unsafe {
             call!(self, cuFuncGetAttribute(&mut bytes => *mut u32, attribute => u32, handle => Handle))

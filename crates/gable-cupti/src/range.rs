@@ -43,7 +43,8 @@ impl<'a> RangeProfiler<'a> {
 
     /// Counts each kernel from now on. They run one at a time.
     pub fn start(&mut self) -> Result<()> {
-        let (cupti, object) = (self.schedule.cupti, self.object);
+        let cupti = self.schedule.cupti;
+        let object = self.object;
         // SAFETY: CUPTI keeps pointers to both images, whose buffers stay in place until the
         // profiler is disabled.
         unsafe {
@@ -75,7 +76,8 @@ impl<'a> RangeProfiler<'a> {
     /// Ranges carry no identity but their order. So unless there are exactly `launched` of them,
     /// none can be trusted to belong to its launch, and this fails.
     pub fn stop(&mut self, launched: usize) -> Result<Vec<Vec<f64>>> {
-        let (cupti, object) = (self.schedule.cupti, self.object);
+        let cupti = self.schedule.cupti;
+        let object = self.object;
         // SAFETY: the object is enabled, and the image is the one given to it at the start.
         let (complete, dropped, ranges) = unsafe {
             let stop = layout::Stop { pRangeProfilerObject: object, ..Default::default() };

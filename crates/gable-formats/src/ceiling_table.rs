@@ -25,7 +25,8 @@ impl Ceiling {
     pub fn of_samples(name: &str, rates: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut rates = Vec::from_iter(rates.into_iter().filter(|r| r.is_finite() && *r > 0.0));
         rates.sort_by(f64::total_cmp);
-        let (&worst, &best) = (rates.first()?, rates.last()?);
+        let &worst = rates.first()?;
+        let &best = rates.last()?;
         Some(Self { name: name.to_owned(), best, median: rates[(rates.len() - 1) / 2], worst })
     }
 }

@@ -53,7 +53,8 @@ pub fn is_cut(path: &Path) -> bool {
 
 /// How many bytes of a cut database are whole pages.
 fn whole_pages_if_cut(path: &Path) -> Option<u64> {
-    let (mut file, mut header) = (File::open(path).ok()?, [0; 32]);
+    let mut file = File::open(path).ok()?;
+    let mut header = [0; 32];
     file.read_exact(&mut header).ok()?;
     // The largest page size, 65,536, is written as 1.
     let page_bytes = u64::from(header[16]) << 8 | u64::from(header[17]) << 16;

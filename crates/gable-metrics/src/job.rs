@@ -239,7 +239,8 @@ impl Totals {
         if let Some((rank, ns)) = self.open.take() {
             self.min_ns = if self.ranks == 0 { ns } else { self.min_ns.min(ns) };
             self.max = self.max.max((ns, Reverse(rank)));
-            (self.ranks, self.sum_ns) = (self.ranks + 1, self.sum_ns + ns as f64);
+            self.ranks = self.ranks + 1;
+            self.sum_ns = self.sum_ns + ns as f64;
         }
     }
 }
@@ -266,7 +267,8 @@ impl SpreadSum {
             let Totals { sum_ns, min_ns, max: (max_ns, Reverse(slowest_rank)), .. } = totals;
             let known = ranks - totals.untimed as usize;
             let min_ns = if totals.ranks as usize == known { min_ns } else { 0 };
-            let (mean_ns, ranks) = (sum_ns / known as f64, totals.ranks + totals.untimed);
+            let mean_ns = sum_ns / known as f64;
+            let ranks = totals.ranks + totals.untimed;
             (max_ns > 0).then_some(Spread {
                 subject,
                 name,

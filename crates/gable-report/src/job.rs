@@ -50,7 +50,8 @@ pub fn warnings(job: &Job, recording: &str) -> Vec<Warning> {
 }
 
 pub(crate) fn describe(straggler: &Straggler) -> String {
-    let (rank, ns) = (&straggler.rank, |ns: u64| duration(ns as f64));
+    let rank = &straggler.rank;
+    let ns = |ns: u64| duration(ns as f64);
     let mut text = format!(
         "Rank {}{} {} for {}, and the median rank for {}.",
         rank.rank,

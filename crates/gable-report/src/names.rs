@@ -163,7 +163,8 @@ fn without_namespaces(name: &str) -> String {
 
 /// Template arguments nested deeper than `depth` become `mark`.
 fn with_template_depth(name: &str, depth: usize, mark: &str) -> String {
-    let (mut result, mut level) = (String::new(), 0usize);
+    let mut result = String::new();
+    let mut level = 0usize;
     for c in name.chars() {
         if c == '<' {
             result.push_str(if level == depth { mark } else { "" });

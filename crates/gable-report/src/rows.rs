@@ -136,14 +136,16 @@ mod tests {
 
     #[test]
     fn a_row_of_markdown_holds_no_link_and_no_formula() {
-        let (mut out, name) = (Vec::new(), "$x$ https://a.test".to_owned());
+        let mut out = Vec::new();
+        let name = "$x$ https://a.test".to_owned();
         RowWriter::begin(&mut out, RowFormat::Markdown, vec![name]).unwrap();
         assert_eq!(out, b"| \\$x\\$ https\\://a.test |\n|---|\n");
     }
 
     #[test]
     fn columns_of_one_name_all_reach_a_reader_of_json() {
-        let (mut out, columns) = (Vec::new(), vec!["name".to_owned(); 2]);
+        let mut out = Vec::new();
+        let columns = vec!["name".to_owned(); 2];
         let mut writer = RowWriter::begin(&mut out, RowFormat::Json, columns).unwrap();
         writer.row(&[1.into(), 2.into()]).and_then(|()| writer.finish()).unwrap();
         let rows: Value = serde_json::from_slice(&out).unwrap();

@@ -172,7 +172,8 @@ fn table(out: &mut String, table: &Table, width: usize) {
 
 /// Takes columns from the widest column that can spare them, until the table fits.
 fn column_widths(table: &Table, width: usize) -> Vec<usize> {
-    let (mut widths, mut floors) = (Vec::new(), Vec::new());
+    let mut widths = Vec::new();
+    let mut floors = Vec::new();
     for (index, column) in table.columns.iter().enumerate() {
         let cells = table.rows.iter().filter_map(|row| row.get(index));
         let widest = cells.map(|cell| printable(&cell.text).width()).max().unwrap_or(0);
@@ -237,7 +238,8 @@ mod tests {
 
     #[test]
     fn a_table_without_a_margin_has_whole_names() {
-        let (mut document, name) = (Document::default(), "k".repeat(300));
+        let mut document = Document::default();
+        let name = "k".repeat(300);
         let columns = [ColumnKind::Name.titled("Name"), ColumnKind::Number.titled("Calls")];
         document.table(columns, [vec![Cell::text(&name), Cell::text(7)]]);
         assert!(render(&document, usize::MAX).ends_with(&format!("{name}      7\n")));

@@ -86,7 +86,8 @@ struct Pieces {
 impl<'a> CodeFile<'a> {
     /// Finds the functions.
     pub fn new(binary: &'a Binary, applier: Applier) -> Result<Self, Refusal> {
-        let (image, frames) = (Image::new(binary)?, Frames::new(binary)?);
+        let image = Image::new(binary)?;
+        let frames = Frames::new(binary)?;
         let symbolizer = Symbolizer::new(binary);
         let pieces = Pieces::new(&image, &frames, &symbolizer)?;
         let (padding, unknown) = pieces.gaps(&image);
@@ -186,7 +187,8 @@ impl Pieces {
         if parts.windows(2).any(|pair| pair[0].addresses.end > pair[1].addresses.start) {
             return Err(Refusal::Damaged("its unwind entries overlap"));
         }
-        let (framed, mut end) = (parts.len(), 0);
+        let framed = parts.len();
+        let mut end = 0;
         for (addresses, _) in names.functions() {
             let next = parts[..framed].partition_point(|at| at.addresses.end <= addresses.start);
             let is_free = next == framed || parts[next].addresses.start >= addresses.end;
@@ -212,10 +214,12 @@ impl Pieces {
 
     /// What lies between the parts: padding, and code that nothing describes.
     fn gaps(&self, image: &Image<'_>) -> (Vec<Range<u64>>, Vec<Survey>) {
-        let (mut padding, mut unknown) = (Vec::new(), Vec::new());
+        let mut padding = Vec::new();
+        let mut unknown = Vec::new();
         let mut parts = self.parts.iter().zip(&self.surveys).peekable();
         for section in &image.code {
-            let (mut start, mut is_run) = (section.start, true);
+            let mut start = section.start;
+            let mut is_run = true;
             loop {
                 let next = parts.next_if(|(part, _)| part.addresses.start < section.end);
                 let gap = start..next.map_or(section.end, |(part, _)| part.addresses.start);
@@ -225,7 +229,8 @@ impl Pieces {
                     padding.push(gap);
                 }
                 let Some((part, survey)) = next else { break };
-                (start, is_run) = (part.addresses.end, survey.runs_on);
+                start = part.addresses.end;
+                is_run = survey.runs_on;
             }
         }
         (padding, unknown)
@@ -263,7 +268,8 @@ impl Pieces {
             for (cold, to_middle) in jumps(hot) {
                 let is_free = owners[cold] == cold && owners[hot] == hot && !owns[cold];
                 if is_free && is_cold_for(cold, hot, to_middle) {
-                    (owners[cold], owns[hot]) = (hot, true);
+                    owners[cold] = hot;
+                    owns[hot] = true;
                 }
             }
         }
@@ -292,7 +298,8 @@ impl Pieces {
         let wrappers = self.parts.iter().zip(&self.surveys).filter(|at| at.1.jumps_to_loader);
         let wrappers: HashSet<u64> = wrappers.map(|(part, _)| part.addresses.start).collect();
         let obstacle = |index: usize| {
-            let (frame, survey) = (self.parts[index].frame, &self.surveys[index]);
+            let frame = self.parts[index].frame;
+            let survey = &self.surveys[index];
             if frame.is_some_and(|frame| frame.is_signal_return)
                 || (owners[index] == index && self.is_fragment(index))
             {
@@ -307,7 +314,8 @@ impl Pieces {
         let mut functions = vec![None; owners.len()];
         let (first, rest): (Vec<_>, Vec<_>) = (0..owners.len()).partition(|&at| owners[at] == at);
         for index in first.into_iter().chain(rest) {
-            let (part, survey) = (&self.parts[index], &self.surveys[index]);
+            let part = &self.parts[index];
+            let survey = &self.surveys[index];
             let function = functions[owners[index]].get_or_insert_with(|| Function {
                 address: part.addresses.start,
                 symbol: self.symbols[index].clone(),

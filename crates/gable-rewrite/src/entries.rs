@@ -88,7 +88,8 @@ impl Room<'_> {
 
     /// Whether a jump of `size` bytes fits at the entry, with any padding after the function.
     fn fits(&self, copy: &Relocated, size: u64, is_closed: bool) -> bool {
-        let (start, end) = (self.start(copy), self.end(copy));
+        let start = self.start(copy);
+        let end = self.end(copy);
         start < end
             && start + size <= self.free.get(&end).copied().unwrap_or(end)
             && !self.is_needed(start..start + size)
@@ -112,7 +113,8 @@ impl Room<'_> {
 
     fn hop(&mut self, copy: &Relocated) -> Option<Entry> {
         let short = self.fits(copy, SHORT, false).then(|| self.start(copy))?;
-        let (from, to) = ((short + SHORT).saturating_sub(128), short + SHORT + 127);
+        let from = (short + SHORT).saturating_sub(128);
+        let to = short + SHORT + 127;
         let near = self.free.range(..=to).rev().take_while(|(_, end)| **end > from);
         // From the far end of each stretch, whose start a small function may need.
         let mut places = near.filter_map(|(&start, &end)| {

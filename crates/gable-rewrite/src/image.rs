@@ -62,8 +62,10 @@ pub fn check(binary: &Binary) -> Result<(), Refusal> {
 impl<'a> Image<'a> {
     pub fn new(binary: &'a Binary) -> Result<Self, Refusal> {
         check_kind(binary)?;
-        let (elf, span) = (binary.elf(), span(binary)?);
-        let (mut code, mut stubs) = (Vec::new(), Vec::new());
+        let elf = binary.elf();
+        let span = span(binary)?;
+        let mut code = Vec::new();
+        let mut stubs = Vec::new();
         for section in elf.sections().filter(|section| section.kind() == SectionKind::Text) {
             let loaded = binary.bytes_at(section.address()).unwrap_or_default();
             if section.size() > loaded.len() as u64 {
@@ -168,14 +170,17 @@ fn check_kind(binary: &Binary) -> Result<(), Refusal> {
 }
 
 fn span(binary: &Binary) -> Result<Range<u64>, Refusal> {
-    let (elf, mut start, mut end) = (binary.elf(), u64::MAX, 0);
+    let elf = binary.elf();
+    let mut start = u64::MAX;
+    let mut end = 0;
     for header in elf.elf_program_headers().iter().filter(|at| at.p_type(LE) == elf::PT_LOAD) {
         let last = header.p_vaddr(LE).checked_add(header.p_memsz(LE)).filter(|end| end >> 47 == 0);
         let is_whole =
             header.data(LE, binary.bytes()).is_ok() && header.p_filesz(LE) <= header.p_memsz(LE);
         let last =
             last.filter(|_| is_whole).ok_or(Refusal::Damaged("a segment is outside the file"))?;
-        (start, end) = (start.min(header.p_vaddr(LE)), end.max(last));
+        start = start.min(header.p_vaddr(LE));
+        end = end.max(last);
     }
     match end.checked_sub(start) {
         None => Err(Refusal::Damaged("it has no segment to load")),

@@ -67,7 +67,8 @@ pub fn link(
     data: Vec<u8>,
     ways: Entries,
 ) -> Result<Patch, Refusal> {
-    let (mut patch, mut kept) = (Patch::default(), Vec::new());
+    let mut patch = Patch::default();
+    let mut kept = Vec::new();
     for (entry, copy) in entries::place(file, &copies, ways).into_iter().zip(copies) {
         match entry {
             Some(entry) => kept.push((entry, copy)),

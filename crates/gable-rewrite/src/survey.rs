@@ -40,7 +40,8 @@ pub fn is_padding(instruction: &Instruction) -> bool {
 
 impl Survey {
     pub fn new(image: &Image<'_>, addresses: &Range<u64>) -> Self {
-        let (mut survey, mut flags_from) = (Self::default(), None);
+        let mut survey = Self::default();
+        let mut flags_from = None;
         for instruction in image.decoder(addresses.clone()) {
             survey.instructions += 1;
             survey.flag_results.extend(flags_from.filter(|_| instruction.rflags_read() != 0));
@@ -61,7 +62,8 @@ impl Survey {
 
     fn note_transfer(&mut self, image: &Image<'_>, instruction: &Instruction, own: &Range<u64>) {
         use FlowControl::*;
-        let (flow, target) = (instruction.flow_control(), instruction.near_branch_target());
+        let flow = instruction.flow_control();
+        let target = instruction.near_branch_target();
         let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
         if !is_padding(instruction) {
             // A call at the very end is one that does not return.

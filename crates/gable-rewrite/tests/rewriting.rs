@@ -34,7 +34,8 @@ fn spoiled(binary: &Binary) -> Result<(Vec<u8>, f64), Refusal> {
     let file = CodeFile::new(binary, Applier::File)?;
     let copies = file.functions().iter().filter_map(|function| {
         let graph = Graph::new(&file, function).ok()?;
-        let (liveness, mut each) = (Liveness::new(&graph), Vec::new());
+        let liveness = Liveness::new(&graph);
+        let mut each = Vec::new();
         assert!(Loops::new(&graph).members.iter().all(|blocks| !blocks.is_empty()));
         let spoil = |site, code: &mut Snippet| match site {
             Site::Block(block) => each = liveness.before_each(block),
@@ -98,7 +99,8 @@ proptest! {
 #[test]
 fn a_function_without_unwind_tables_that_calls_through_a_pointer_stays() {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let (source, program) = (directory.join("frameless.c"), directory.join("frameless"));
+    let source = directory.join("frameless.c");
+    let program = directory.join("frameless");
     let framed: String = (0..20).map(|number| format!("void f{number}(void) {{}}\n")).collect();
     let routine = r#"__asm__(".text; .type routine, @function; routine: push %rax; call *%rdi; pop %rax; ret; .size routine, . - routine");"#;
     std::fs::write(&source, format!("{framed}{routine}\nint main(void) {{}}\n")).unwrap();

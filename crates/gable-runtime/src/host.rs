@@ -38,7 +38,8 @@ pub fn guard<T>(fallback: T, body: impl FnOnce() -> T) -> T {
 
 /// Runs `spawn` so that a thread it starts takes none of the signals that the host expects.
 pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (SignalSet::default(), SignalSet::default());
+    let mut all = SignalSet::default();
+    let mut before = SignalSet::default();
     sigfillset(&mut all);
     pthread_sigmask(SIG_SETMASK, &all, &mut before);
     let result = spawn();

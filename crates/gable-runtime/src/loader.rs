@@ -128,7 +128,8 @@ impl Object {
 
     /// Does `work` if the object is still loaded, and keeps it so meanwhile.
     pub fn while_loaded<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        let (handle, result) = (self.hold()?, work());
+        let handle = self.hold()?;
+        let result = work();
         // SAFETY: this gives back the reference taken above.
         unsafe { dlclose(handle) };
         Some(result)

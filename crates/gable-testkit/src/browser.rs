@@ -62,7 +62,8 @@ impl Browser {
             let mut replies = replies.map_while(|bytes| serde_json::from_slice(&bytes.ok()?).ok());
             replies.try_for_each(|reply| sender.send(reply))
         });
-        let (session, problems) = (None, Vec::new());
+        let session = None;
+        let problems = Vec::new();
         Self {
             process,
             messages,
@@ -137,7 +138,8 @@ impl Browser {
     pub fn eval(&mut self, script: &str) -> Value {
         let request = json!({ "expression": script, "returnByValue": true, "awaitPromise": true });
         let mut reply = self.call("Runtime.evaluate", request);
-        let (thrown, before) = (&reply["exceptionDetails"], &self.problems);
+        let thrown = &reply["exceptionDetails"];
+        let before = &self.problems;
         assert!(
             thrown.is_null(),
             "{script}: {}, after {before:?}",
@@ -178,7 +180,9 @@ impl Browser {
     }
 
     fn mouse(&mut self, kind: &str, (x, y): (f64, f64), mut event: Value) {
-        (event["type"], event["x"], event["y"]) = (kind.into(), x.into(), y.into());
+        event["type"] = kind.into();
+        event["x"] = x.into();
+        event["y"] = y.into();
         self.call("Input.dispatchMouseEvent", event);
     }
 

@@ -32,7 +32,9 @@ pub(crate) fn read_counter() -> u64 {
 /// interrupted.
 pub(crate) fn simultaneous_reading() -> [u64; 2] {
     let tries = [(); 4].map(|()| {
-        let (before, ns, after) = (read_counter(), now_ns(), read_counter());
+        let before = read_counter();
+        let ns = now_ns();
+        let after = read_counter();
         (after.abs_diff(before), [before.midpoint(after), ns])
     });
     tries.into_iter().min().unwrap_or_default().1
@@ -62,14 +64,16 @@ impl Clock {
 
     /// The overall rate.
     pub fn ns_per_tick(&self) -> f64 {
-        let (first, last) = (self.readings[0], self.readings[self.readings.len() - 1]);
+        let first = self.readings[0];
+        let last = self.readings[self.readings.len() - 1];
         (last[1] - first[1]) as f64 / (last[0] - first[0]) as f64
     }
 
     /// Nanoseconds on `CLOCK_BOOTTIME`. Beyond the readings, their overall rate continues.
     pub fn ns(&self, Ticks(ticks): Ticks) -> u64 {
         let readings = &self.readings;
-        let (first, last) = (readings[0], readings[readings.len() - 1]);
+        let first = readings[0];
+        let last = readings[readings.len() - 1];
         let (anchor, from, to) = match readings.partition_point(|reading| reading[0] <= ticks) {
             0 => (first, first, last),
             next if next == readings.len() => (last, first, last),

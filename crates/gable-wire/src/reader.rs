@@ -115,7 +115,8 @@ impl StreamReader {
                 Thread::KIND => self.tid = decode::<Thread>(&self.payload)?.tid,
                 _ => {}
             }
-            let (payload, strings) = (&self.payload, &self.strings);
+            let payload = &self.payload;
+            let strings = &self.strings;
             return Ok(Some(Frame { kind, tid: self.tid, payload, strings }));
         }
     }
@@ -151,7 +152,9 @@ impl StreamReader {
 /// The header and the buffer as they were at one moment, though the writer may be spilling.
 fn snapshot(mut file: &File) -> io::Result<([u8; HEADER_SIZE], Vec<u8>)> {
     loop {
-        let (mut header, mut buffer, mut spilled) = ([0; HEADER_SIZE], Vec::new(), [0; 8]);
+        let mut header = [0; HEADER_SIZE];
+        let mut buffer = Vec::new();
+        let mut spilled = [0; 8];
         file.rewind()?;
         file.read_exact(&mut header).map_err(cut_short_at_end_of_file)?;
         file.take(BUFFER_SIZE as u64).read_to_end(&mut buffer)?;

@@ -105,7 +105,8 @@ mod tests {
     #[test]
     fn every_byte_of_a_text_counts_even_when_hashes_collide() {
         for (length, at) in (1..20).flat_map(|length| (0..length).map(move |at| (length, at))) {
-            let (text, mut other) = (vec![b'a'; length], vec![b'a'; length]);
+            let text = vec![b'a'; length];
+            let mut other = vec![b'a'; length];
             other[at] = b'b';
             let mut table = StringTable::default();
             let id = table.insert(&text);

@@ -42,7 +42,9 @@ proptest! {
 
     #[test]
     fn events_come_back_from_every_form(steps in prop::collection::vec(any::<[(i64, u8); 3]>(), 1..30)) {
-        let (mut writer, mut reader, mut event) = (Packing::default(), Packing::default(), Event::default());
+        let mut writer = Packing::default();
+        let mut reader = Packing::default();
+        let mut event = Event::default();
         for step in steps {
             let [word, stack, ticks] = step.map(|(value, shift)| value >> (32 + shift % 32));
             event.word = event.word.wrapping_add(word as u32).max(1);
@@ -78,7 +80,8 @@ proptest! {
             event.ticks = event.ticks.wrapping_add_signed(ticks);
             events.push(if oddity == Some(4) { Event::default() } else { event });
         }
-        let (mut one_by_one, mut expected) = (Packing::default(), Vec::<u8>::new());
+        let mut one_by_one = Packing::default();
+        let mut expected = Vec::<u8>::new();
         for event in events.iter().filter(|event| event.word != 0) {
             let mut bytes = [0; MOST_PACKED_BYTES];
             let size = one_by_one.pack(*event, &mut bytes);

@@ -125,7 +125,8 @@ fn stream_that_cannot_grow_counts_what_it_drops() {
     let name = stream.intern(b"name");
     (0..10_000).for_each(|_| stream.write(&probe(name, 1)));
 
-    let (kept, lost) = (read_entries(&moved).0.len(), StreamReader::open(&moved).unwrap().lost());
+    let kept = read_entries(&moved).0.len();
+    let lost = StreamReader::open(&moved).unwrap().lost();
     assert!(kept > 0 && lost > 0);
     assert_eq!(kept as u64 + lost, 10_000);
     assert_eq!(recording.failure().unwrap().kind(), io::ErrorKind::NotFound);
@@ -135,7 +136,9 @@ fn stream_that_cannot_grow_counts_what_it_drops() {
 fn ticks_translate_to_the_boot_clock() {
     let directory = tempfile::tempdir().unwrap();
     let recording = Recording::create(directory.path(), &[("a", "b"), ("b", "c")]).unwrap();
-    let (before, ticks, after) = (now_ns(), recording.ticks(), now_ns());
+    let before = now_ns();
+    let ticks = recording.ticks();
+    let after = now_ns();
     std::thread::sleep(std::time::Duration::from_millis(2));
     recording.compare_clocks().unwrap();
 

@@ -40,7 +40,8 @@ pub fn completions(flags: &CompletionFlags, mut gable: Command) -> anyhow::Resul
 }
 
 pub fn man(flags: &ManFlags, gable: Command) -> anyhow::Result<ExitCode> {
-    let (mut gable, section) = (gable.disable_help_subcommand(true), flags.directory.join("man1"));
+    let mut gable = gable.disable_help_subcommand(true);
+    let section = flags.directory.join("man1");
     gable.build();
     let source = concat!("gable ", env!("CARGO_PKG_VERSION"));
     let commands = [&gable].into_iter().chain(gable.get_subcommands());

@@ -25,7 +25,8 @@ pub fn width() -> usize {
 
 /// Prints a document, in colour only on a terminal.
 pub fn print(document: &Document) -> io::Result<()> {
-    let (mut stdout, text) = (io::stdout().lock(), text::render(document, width()));
+    let mut stdout = io::stdout().lock();
+    let text = text::render(document, width());
     match anstream::AutoStream::choice(&stdout) {
         anstream::ColorChoice::Never => stdout.write_all(without_colour(&text).as_bytes()),
         _ => stdout.write_all(text.as_bytes()),

@@ -146,7 +146,8 @@ impl Shim<'_> {
 pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let binary = std::env::current_exe().context("cannot find gable's own file")?;
     let root = std::path::absolute(&flags.directory)?;
-    let (bin, lib) = (root.join("bin"), root.join("lib"));
+    let bin = root.join("bin");
+    let lib = root.join("lib");
     let mut shims: Vec<_> =
         TOOLS.iter().map(|(name, _)| (bin.join(name), Shim::Link(&binary))).collect();
     shims.extend(LIBRARIES.iter().map(|name| (lib.join(name), Shim::File(LIBRARY))));

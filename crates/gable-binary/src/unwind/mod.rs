@@ -168,7 +168,8 @@ impl<'a> Walk<'a> {
         });
         let size =
             code::reserved_stack(binary, rule.function).saturating_add(pushed.max().unwrap_or(0));
-        let (depth, mut guesses) = (self.frames.len(), 0);
+        let depth = self.frames.len();
+        let mut guesses = 0;
         for frame in (registers.stack_pointer().saturating_add(size)..=self.stack.end()).step_by(8)
         {
             registers.set(*base, Some(frame.wrapping_sub(*offset as u64)));

@@ -23,9 +23,12 @@ impl Filter {
     pub fn new<'a>(launches: impl Iterator<Item = (&'a Launch, bool)> + Clone) -> Self {
         let wanted = launches.clone().filter(|(_, is_wanted)| *is_wanted);
         let kernels = BTreeSet::from_iter(wanted.map(|(launch, _)| &*launch.kernel));
-        let (mut on_gpu, mut in_process) = (HashMap::new(), HashMap::new());
-        let (mut iterations, mut last_iteration) = (BTreeSet::new(), 0);
-        let (mut spares_kernels, mut spares_iterations) = (false, false);
+        let mut on_gpu = HashMap::new();
+        let mut in_process = HashMap::new();
+        let mut iterations = BTreeSet::new();
+        let mut last_iteration = 0;
+        let mut spares_kernels = false;
+        let mut spares_iterations = false;
         for (Launch { process, gpu, kernel, .. }, is_wanted) in launches {
             // rocprofv3 numbers the launches of each loaded copy of a kernel, from 1.
             let iteration =

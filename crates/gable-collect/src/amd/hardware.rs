@@ -115,7 +115,8 @@ impl Hardware {
     /// Writes out the channels of `device`, and defines what rocprofv3 lacks.
     pub(super) fn columns(&self, counters: &[String], device: &Device) -> Columns {
         let spec = |name| device.specs.get(name).map_or(0, |&value| value as usize);
-        let (banks, channels) = (spec("l2_banks").max(1), spec("total_l2_chan"));
+        let banks = spec("l2_banks").max(1);
+        let channels = spec("total_l2_chan");
         let mut columns = Columns::default();
         let mut define = |name: &str, mut definition: Value| {
             definition["architectures"] = json!([self.arch]);
@@ -126,13 +127,15 @@ impl Hardware {
         };
         for counter in counters {
             let written = level(counter).unwrap_or(event(counter));
-            let (event, listed) = (self.spelling(written), self.listed(written));
+            let event = self.spelling(written);
+            let listed = self.listed(written);
             if let Some(number) = listed.and_then(|number| number.parse::<u32>().ok()) {
                 define(&event, json!({"block": block(counter), "event": number}));
             }
             if is_per_channel(counter) {
                 for channel in 0..channels {
-                    let (die, bank) = (channel / banks, channel % banks);
+                    let die = channel / banks;
+                    let bank = channel % banks;
                     let place = format!("DIMENSION_XCC=[{die}],DIMENSION_INSTANCE=[{bank}]");
                     let name = format!("{written}[{channel}]");
                     define(&name, json!({"expression": format!("select({event},[{place}])")}));

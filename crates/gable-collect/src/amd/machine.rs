@@ -128,9 +128,11 @@ impl Gpu {
     /// `None` for a CPU.
     fn new(ordinal: u32, agent: u32, properties: &Properties) -> Option<Self> {
         let get = |name: &str| properties.get(name).copied().filter(|&value| value > 0);
-        let (version, simds) = (get("gfx_target_version")?, get("simd_count")?);
+        let version = get("gfx_target_version")?;
+        let simds = get("simd_count")?;
         let arch = format!("gfx{}{}{:x}", version / 10000, version / 100 % 100, version % 100);
-        let (per_cu, arrays_per_engine) = (get("simd_per_cu"), get("simd_arrays_per_engine"));
+        let per_cu = get("simd_per_cu");
+        let arrays_per_engine = get("simd_arrays_per_engine");
         let numbers = [
             ("gpu_chip_id", get("device_id")),
             ("cu_per_gpu", per_cu.map(|per_cu| simds / per_cu)),

@@ -103,7 +103,8 @@ impl Packing {
         if self.places[unit] != pass
             && let Some(slot) = slots.find(|slot| **slot == (pass, None))
         {
-            (slot.1, self.places[unit]) = (Some(unit), pass);
+            slot.1 = Some(unit);
+            self.places[unit] = pass;
         }
     }
 
@@ -117,7 +118,8 @@ impl Packing {
     fn improve_block(&mut self, slots: &mut [(usize, Option<usize>)]) -> usize {
         let mut exchanges = 0;
         for (a, b) in (0..slots.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
-            let ((pass_a, unit_a), (pass_b, unit_b)) = (slots[a], slots[b]);
+            let (pass_a, unit_a) = slots[a];
+            let (pass_b, unit_b) = slots[b];
             if pass_a == pass_b || unit_a == unit_b {
                 continue;
             }
@@ -131,7 +133,9 @@ impl Packing {
                 self.worth(&touched)
             };
             if place(pass_b, pass_a) > before {
-                (slots[a].1, slots[b].1, exchanges) = (unit_b, unit_a, exchanges + 1);
+                slots[a].1 = unit_b;
+                slots[b].1 = unit_a;
+                exchanges = exchanges + 1;
             } else {
                 place(pass_a, pass_b);
             }
@@ -172,7 +176,8 @@ fn units_and_metrics(
         counters,
         metrics: Vec::new(),
     };
-    let (mut units, mut metrics) = (Vec::from_iter(by_event.into_iter().map(unit)), Vec::new());
+    let mut units = Vec::from_iter(by_event.into_iter().map(unit));
+    let mut metrics = Vec::new();
     for (rank, group) in counters.groups.iter().enumerate() {
         let found = group.iter().filter_map(|counter| events.binary_search(&key(counter)).ok());
         let own = Vec::from_iter(BTreeSet::from_iter(found));

@@ -91,7 +91,8 @@ pub(super) struct Progress {
 impl Progress {
     /// That of the profile in `directory`, and where its run for times is.
     pub fn read(directory: &Path) -> Result<(Self, PathBuf), AmdError> {
-        let (unfinished, fail) = (directory.join(UNFINISHED), AmdError::CannotResume);
+        let unfinished = directory.join(UNFINISHED);
+        let fail = AmdError::CannotResume;
         let text = fs::read(unfinished.join(PROGRESS));
         let text =
             text.map_err(|_| fail(directory.into(), "it holds no unfinished profile".into()))?;
@@ -266,7 +267,8 @@ impl Profile {
 
     /// Writes the manifest, which says what is missing if gable is killed now, and the progress.
     pub(super) fn save(&self) -> Result<(), AmdError> {
-        let (passes, warnings) = (self.progress.runs.clone(), self.warnings());
+        let passes = self.progress.runs.clone();
+        let warnings = self.warnings();
         let manifest = Manifest { passes, warnings, ..self.manifest.clone() };
         self.written(manifest.write(&self.directory).map_err(io::Error::other))?;
         let unfinished = self.directory.join(UNFINISHED);
@@ -277,7 +279,8 @@ impl Profile {
 
     /// Joins the passes. Those of an unfinished profile stay in their own files too.
     pub(super) fn finish(&self, keep_passes: bool) -> Result<(), AmdError> {
-        let (directory, passes) = (&self.directory, self.progress.passes);
+        let directory = &self.directory;
+        let passes = self.progress.passes;
         self.written(tables::merge(directory, &self.rows(), passes))?;
         self.save()?;
         let is_spent = |name: &str| {
@@ -315,7 +318,8 @@ impl Profile {
             else {
                 continue;
             };
-            let (count, (kind, what)) = (positions.len(), gap.describe());
+            let count = positions.len();
+            let (kind, what) = gap.describe();
             let total = chosen + if *gap == Gap::OtherGpu { count } else { 0 };
             let name = short_name(kernel);
             all.push(Warning::new(

@@ -145,7 +145,8 @@ impl<'a> Profiler<'a> {
             if profile.stop.is_some() {
                 break;
             }
-            let (number, of) = (profile.progress.passes + 2, plan.passes.len() + 1);
+            let number = profile.progress.passes + 2;
+            let of = plan.passes.len() + 1;
             (self.progress)(Step::Pass { number, of, counters: counters.len() });
             let columns = hardware.columns(counters, &profile.gpu().device);
             match self.run_pass(&mut profile, counters, &columns, &mut filter) {
@@ -272,7 +273,8 @@ impl<'a> Profiler<'a> {
             AmdError::NoMatch(_) if outcome.failure().is_some() => AmdError::ProgramFailed(outcome),
             error => error,
         })?;
-        (profile.outcome, profile.mpi) = (outcome, mpi);
+        profile.outcome = outcome;
+        profile.mpi = mpi;
         profile.stop = outcome.early_end().map(|end| format!("the program {end}"));
         profile.scratch = Some(scratch);
         Ok(profile)
@@ -371,8 +373,8 @@ fn lend(
     first_column: usize,
     how: Multiplexing,
 ) -> Result<(), AmdError> {
-    let (counted, columns) =
-        (Vec::from_iter(profile.counted()), first_column..first_column + names.len());
+    let counted = Vec::from_iter(profile.counted());
+    let columns = first_column..first_column + names.len();
     let launches =
         Vec::from_iter(counted.iter().map(|&position| &profile.timed.launches[position]));
     let lenders = multiplex::lenders(&launches, &columns, how);

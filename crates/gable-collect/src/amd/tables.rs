@@ -102,7 +102,8 @@ pub(super) fn merge(directory: &Path, rows: &[Row<'_>], passes: usize) -> io::Re
         }
     }
     let mut merged = Table::create(directory.join(counter_table::FILE_NAME), &columns)?;
-    let (mut record, mut values) = (StringRecord::new(), Vec::new());
+    let mut record = StringRecord::new();
+    let mut values = Vec::new();
     for row in rows {
         values.clear();
         for (pass, reader) in readers.iter_mut().enumerate() {

@@ -138,7 +138,8 @@ fn wait_for_turn(
     let is_taken = |turn: &io::Result<_>| {
         turn.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
     };
-    let (mut turn, start) = (UnixDatagram::bind_addr(&name), Instant::now());
+    let mut turn = UnixDatagram::bind_addr(&name);
+    let start = Instant::now();
     if is_taken(&turn) {
         progress(Step::Waiting);
     }
@@ -199,7 +200,8 @@ mod tests {
     #[test]
     fn an_old_or_damaged_entry_is_measured_again() {
         let directory = tempfile::tempdir().unwrap();
-        let (cache, key) = (cache_in(&[directory.path()]), Key::new("GPU 0", ()));
+        let cache = cache_in(&[directory.path()]);
+        let key = Key::new("GPU 0", ());
         let measured_at = SystemTime::now() - LIFETIME;
         let old = Entry {
             key: key.clone(),
@@ -217,7 +219,8 @@ mod tests {
     #[test]
     fn a_disturbed_or_partial_result_is_not_kept() {
         let directory = tempfile::tempdir().unwrap();
-        let (cache, key) = (cache_in(&[directory.path()]), Key::new("GPU 0", ()));
+        let cache = cache_in(&[directory.path()]);
+        let key = Key::new("GPU 0", ());
         let failures = vec![("L2Bw".into(), "out of memory".into())];
         assert_eq!(roof(&cache, &key, sampled(&[9.0, 4.0, 4.0])), 9.0);
         assert_eq!(roof(&cache, &key, Measured { failures, ..sampled(&[8.0]) }), 8.0);
@@ -227,7 +230,8 @@ mod tests {
     #[test]
     fn a_disturbed_result_serves_its_own_job_alone() {
         let directory = tempfile::tempdir().unwrap();
-        let (alone, key) = (cache_in(&[directory.path()]), Key::new("GPU 0", ()));
+        let alone = cache_in(&[directory.path()]);
+        let key = Key::new("GPU 0", ());
         let rank = Cache { is_in_job: true, ..cache_in(&[directory.path()]) };
         assert_eq!(roof(&rank, &key, sampled(&[9.0, 4.0, 4.0])), 9.0);
         let Ok(kept) = rank.get_or_measure(&key, &|_| (), || Ok::<_, Infallible>(sampled(&[8.0])));
@@ -239,7 +243,8 @@ mod tests {
     fn many_at_once_measure_once_even_without_a_home() {
         let directory = tempfile::tempdir().unwrap();
         let unwritable = Path::new("/dev/null/cache");
-        let (cache, key) = (cache_in(&[unwritable, directory.path()]), Key::new("GPU 0", ()));
+        let cache = cache_in(&[unwritable, directory.path()]);
+        let key = Key::new("GPU 0", ());
         let runs = AtomicUsize::new(0);
         let measure = || {
             std::thread::sleep(Duration::from_millis(20));

@@ -35,7 +35,8 @@ pub struct Labeller<'a> {
 
 /// A function about which nothing is decided yet.
 pub fn candidate(binary: &Binary, function: &Function) -> Candidate {
-    let (address, symbol) = (function.address, function.symbol.as_deref());
+    let address = function.address;
+    let symbol = function.symbol.as_deref();
     Candidate {
         name: symbol.map_or_else(|| binary.unnamed_function(address), |at| exact_name(at, true)),
         label: String::new(),

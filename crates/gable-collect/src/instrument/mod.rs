@@ -83,7 +83,8 @@ impl<'a> Plan<'a> {
             .collect();
         labeller.label(file.functions(), &mut candidates, &loops);
 
-        let (mut names, mut chosen) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut chosen = Vec::new();
         for (index, candidate) in
             candidates.iter().enumerate().filter(|at| at.1.decision.is_taken())
         {
@@ -141,7 +142,8 @@ fn decide(
     candidate: &mut Candidate,
     settings: &Settings,
 ) -> Vec<Vec<u64>> {
-    let (rules, path) = (&settings.rules, file.binary().path());
+    let rules = &settings.rules;
+    let path = file.binary().path();
     if let Some(decision) = rules.exclusion(file.binary(), candidate) {
         candidate.decision = decision;
         return Vec::new();

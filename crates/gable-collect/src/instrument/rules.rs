@@ -122,8 +122,8 @@ fn is_in_module(patterns: &[Regex], file: &Path, candidate: &Candidate) -> bool 
 impl Rules {
     /// Whether a library that a program has loaded is worth planning.
     pub fn wants_library(&self, path: &Path) -> bool {
-        let (name, path) =
-            (path.file_name().unwrap_or_default().to_string_lossy(), path.to_string_lossy());
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let path = path.to_string_lossy();
         let is_named =
             any_match(&self.modules.include, &path) || any_match(&self.modules.restrict, &path);
         !FOUNDATIONS.is_match(&name)
@@ -143,8 +143,10 @@ impl Rules {
 
     /// What rules a function out before its code is looked at.
     pub(super) fn exclusion(&self, binary: &Binary, candidate: &Candidate) -> Option<Decision> {
-        let (name, file) = (&candidate.name, binary.path());
-        let (functions, modules) = (&self.functions, &self.modules);
+        let name = &candidate.name;
+        let file = binary.path();
+        let functions = &self.functions;
+        let modules = &self.modules;
         let is_outside = (!functions.restrict.is_empty() && !any_match(&functions.restrict, name))
             || (!modules.restrict.is_empty() && !is_in_module(&modules.restrict, file, candidate));
         if (candidate.address == binary.entry() && !binary.is_static()) || TOOL_HOOKS.is_match(name)
@@ -168,7 +170,9 @@ impl Rules {
         has_loop: bool,
         calls_pointer: bool,
     ) -> Decision {
-        let (functions, modules, size) = (&self.functions, &self.modules, candidate.size);
+        let functions = &self.functions;
+        let modules = &self.modules;
+        let size = candidate.size;
         let least = if has_loop { self.least_with_loop } else { self.least };
         let is_restricted = !functions.restrict.is_empty() || !modules.restrict.is_empty();
         let is_named = any_match(&functions.include, &candidate.name)

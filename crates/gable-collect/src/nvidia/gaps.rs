@@ -80,7 +80,8 @@ pub(super) fn warnings(profile: &Profile) -> Vec<Warning> {
         }
     }
     let gaps = found.into_iter().map(|(gap, (count, first))| {
-        let (first, text) = (short_name(&first.name), gap.text());
+        let first = short_name(&first.name);
+        let text = gap.text();
         Warning::new(gap.kind(), format!("{count} of {total} launches (first: {first:?}) {text}"))
     });
     let surplus = (profile.surplus > 0).then(|| {

@@ -64,7 +64,8 @@ pub(super) fn pair(timed: &Run, rerun: &Run) -> Vec<Partner> {
         let theirs = twins.get(&process).and_then(|&&twin| kinds.get(&(twin, thread, kind)));
         let theirs = theirs.filter(|theirs| theirs.len() == ours.len());
         for (&our, &their) in ours.iter().zip(theirs.into_iter().flatten()) {
-            let (first, second) = (&timed.launches[our], &rerun.launches[their]);
+            let first = &timed.launches[our];
+            let second = &rerun.launches[their];
             if (kernel(first), first.shape) == (kernel(second), second.shape) {
                 partners[our] = Partner::At(their);
             }

@@ -66,7 +66,8 @@ impl Machine {
 
     /// Under a newer driver, CUPTI still takes times, but counts no kernel and reports no error.
     pub(super) fn check_can_count(&self, cupti: &Cupti) -> Result<(), NvidiaError> {
-        let (own, driver) = (cupti.cuda_major(), self.cuda_version.0);
+        let own = cupti.cuda_major();
+        let driver = self.cuda_version.0;
         if own < driver {
             let reason =
                 format!("that of CUDA {own} counts nothing under a driver of CUDA {driver}");
@@ -99,7 +100,8 @@ fn describe(driver: &Driver, ordinal: u32) -> Result<Gpu, Error> {
             specs.insert(name.to_owned(), f64::from(value) / divisor);
         }
     }
-    let (arch, model) = (format!("sm_{major}{minor}"), driver.name(ordinal)?);
+    let arch = format!("sm_{major}{minor}");
+    let model = driver.name(ordinal)?;
     let device = Device { vendor: Vendor::Nvidia, arch, model, specs };
     Ok(Gpu { ordinal, uuid: driver.uuid(ordinal)?, device })
 }

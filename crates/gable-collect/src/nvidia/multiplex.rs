@@ -20,7 +20,8 @@ pub(super) fn run(
     runner: &mut Runner<'_>,
     cupti: &Cupti,
 ) -> Result<Profiled, NvidiaError> {
-    let (selection, gpus) = (&profiler.request.selection, &profiler.machine.gpus);
+    let selection = &profiler.request.selection;
+    let gpus = &profiler.machine.gpus;
     // The plan is needed before the program has shown which GPU it uses.
     let chosen_gpu = gpus.iter().find(|gpu| Some(gpu.ordinal) == selection.gpu);
     let expected = chosen_gpu.unwrap_or(&gpus[0]);

@@ -61,12 +61,14 @@ impl<'a> Packer<'a> {
     ) -> Result<Vec<&'a str>, Error> {
         let mut left = Vec::new();
         // Neighbours by name mostly share their fate, so the step grows while they fit.
-        let (mut rest, mut step) = (counters, 1);
+        let mut rest = counters;
+        let mut step = 1;
         while !rest.is_empty() {
             let (run, after) = rest.split_at(step.min(rest.len()));
             if self.fits(&[pass, run].concat())? {
                 pass.extend(run);
-                (rest, step) = (after, 2 * run.len());
+                rest = after;
+                step = 2 * run.len();
             } else if let [counter] = run {
                 left.push(*counter);
                 rest = after;

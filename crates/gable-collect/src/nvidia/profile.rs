@@ -77,7 +77,8 @@ impl Profile {
             Choice::Time => Some(Gap::BeyondTop),
             Choice::Count => None,
         });
-        let (gaps, mut manifest) = (gaps.collect(), describe(&gpus[0]));
+        let gaps = gaps.collect();
+        let mut manifest = describe(&gpus[0]);
         manifest.passes.push(Pass { counters: Vec::new(), seconds: outcome.elapsed.as_secs_f64() });
         let failures = timed.failures.clone();
         let mut profile =
@@ -187,8 +188,8 @@ impl Profile {
 
     fn label_as_estimates(&mut self, kinds: &[Vec<usize>]) {
         let launches = kinds.iter().flatten().map(|&position| &self.timed.launches[position]);
-        let (total, counted) =
-            (launches.clone().count(), launches.filter(|it| it.sample.is_some()).count());
+        let total = launches.clone().count();
+        let counted = launches.filter(|it| it.sample.is_some()).count();
         if counted > 0 {
             self.manifest.passes[0].counters =
                 self.passes.iter().flat_map(|pass| pass.counters.clone()).collect();
@@ -204,7 +205,8 @@ impl Profile {
 
 /// The devices like the one that spent the most time in chosen launches; `None` if none ran any.
 fn busiest_kind(gpus: &[Gpu], timed: &Run, choices: &[Choice]) -> Option<Vec<Gpu>> {
-    let (mut busy_ns, mut used) = (HashMap::<_, u64>::new(), HashSet::new());
+    let mut busy_ns = HashMap::<_, u64>::new();
+    let mut used = HashSet::new();
     for (launch, &choice) in timed.launches.iter().zip(choices) {
         used.insert(launch.gpu);
         if choice == Choice::Count {

@@ -117,7 +117,8 @@ impl Profiler<'_> {
         let counters = (self.counters)(&gpu.device.arch).map_err(NvidiaError::Counters)?;
         let chip = cupti.chip_name(gpu.ordinal)?;
         let plan = plan::cached(cupti, &chip, &counters)?;
-        let (chip, cuda_major) = (chip.to_string_lossy().into_owned(), cupti.cuda_major());
+        let chip = chip.to_string_lossy().into_owned();
+        let cuda_major = cupti.cuda_major();
         Ok(Planned { plan, order: ProfileOrder { chip, cuda_major, ..self.order() } })
     }
 
@@ -160,7 +161,8 @@ impl Profiler<'_> {
 impl Planned {
     pub(super) fn warn_of_unavailable(&self, profile: &mut Profile) {
         if !self.plan.unavailable.is_empty() {
-            let (chip, names) = (&self.order.chip, self.plan.unavailable.join(", "));
+            let chip = &self.order.chip;
+            let names = self.plan.unavailable.join(", ");
             profile.warn(format!("{chip} cannot count {names}"));
         }
     }

@@ -52,7 +52,8 @@ pub(super) fn run(
         return profiler.conclude(&profile, Some(&status));
     }
 
-    let (shortfall, next_write) = (None, Instant::now());
+    let shortfall = None;
+    let next_write = Instant::now();
     let mut replay = Replay { profiler, runner, profile, saved, shortfall, next_write };
     let shortfall = replay.count(cupti)?.or(replay.shortfall);
     let profiled = profiler.conclude(&replay.profile, shortfall.as_ref().map(|it| &*it.0))?;

@@ -187,7 +187,8 @@ impl Run {
     fn add_process(&mut self, records: Records) {
         let Records { devices, calls, launches, times, mut samples, finished, .. } = records;
         let threads = Vec::from_iter(BTreeSet::from_iter(launches.iter().map(|launch| launch.1)));
-        let (process, mut names) = (self.threads.len(), HashMap::new());
+        let process = self.threads.len();
+        let mut names = HashMap::new();
         let mut describe = |correlation, shape: &KernelShape, symbol: Arc<str>| {
             let Call { label, in_range } = calls.get(&correlation).cloned().unwrap_or_default();
             let name = names.entry((label, symbol.clone()));
@@ -198,11 +199,12 @@ impl Run {
             Launch { process, gpu, symbol, name, shape, in_range, ..Launch::default() }
         };
 
-        let (mut found, mut places) = (Vec::new(), HashMap::new());
+        let mut found = Vec::new();
+        let mut places = HashMap::new();
         for (KernelLaunch { call, shape, kind, local_bytes }, thread, symbol) in launches {
             let launch = describe(call.correlation, &shape, symbol);
-            let (thread, sample) =
-                (threads.binary_search(&thread).ok(), samples.remove(&call.correlation));
+            let thread = threads.binary_search(&thread).ok();
+            let sample = samples.remove(&call.correlation);
             places.insert(call.correlation, found.len());
             found.push((call.correlation, Launch { thread, kind, local_bytes, sample, ..launch }));
         }
@@ -231,7 +233,8 @@ impl Run {
 
 impl Records {
     fn add_call(&mut self, frame: &Frame<'_>, call: &LaunchCall) -> io::Result<()> {
-        let (label, in_range) = (frame.string(call.label)?, call.in_range);
+        let label = frame.string(call.label)?;
+        let in_range = call.in_range;
         if in_range || !label.is_empty() {
             self.calls.insert(call.correlation, Call { label: label.clone(), in_range });
         }

@@ -91,7 +91,8 @@ impl<'a> Runner<'a> {
 /// Answers the runtime's questions about kernels while `work` runs.
 fn answering<T>(raw: &Path, names: NameTest<'_>, work: impl FnOnce() -> T) -> io::Result<T> {
     let path = raw.join(NAMES_SOCKET);
-    let (listener, done) = (UnixListener::bind(&path)?, AtomicBool::new(false));
+    let listener = UnixListener::bind(&path)?;
+    let done = AtomicBool::new(false);
     let result = std::thread::scope(|scope| {
         scope.spawn(|| {
             for socket in listener.incoming().take_while(|_| !done.load(SeqCst)) {

@@ -74,7 +74,8 @@ impl Unfinished {
         let Some(number) = self.state.runs.iter().position(|run| run.counters == counters) else {
             return Ok(None);
         };
-        let (SavedRun { pid, elapsed, .. }, path) = (&self.state.runs[number], self.path(number));
+        let SavedRun { pid, elapsed, .. } = &self.state.runs[number];
+        let path = self.path(number);
         match Recording::open(&path).and_then(|recording| Run::read(&recording, *pid)) {
             Ok(run) => Ok(Some((run, Outcome::success(*pid, *elapsed)))),
             Err(error) => {

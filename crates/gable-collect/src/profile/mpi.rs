@@ -9,7 +9,8 @@ pub fn mpi_time(recording: &Recording) -> Option<MpiTime> {
     // On a full disk, times follow from the earlier readings.
     let _ = recording.compare_clocks();
     let of_process = |source: RawProcess| {
-        let (trace, mut watch) = (source.ordered().ok()?, WaitWatch::default());
+        let trace = source.ordered().ok()?;
+        let mut watch = WaitWatch::default();
         trace.for_each(|event| watch.add(&trace.process, event)).ok()?;
         watch.finish(trace.census.extent_ns?)
     };

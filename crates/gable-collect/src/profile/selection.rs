@@ -97,7 +97,8 @@ fn is_in(ranges: &[RangeInclusive<u64>], place: u64) -> bool {
 impl Selection {
     /// A choice for each of `launches`, which are in the order that each process made them.
     pub fn choose<'a>(&self, launches: &[TimedLaunch<'a>]) -> Result<Vec<Choice>, NoMatch> {
-        let (mut dispatches, mut iterations) = (HashMap::new(), HashMap::new());
+        let mut dispatches = HashMap::new();
+        let mut iterations = HashMap::new();
         let mut matches = HashMap::new();
         let mut passed = [false; 5];
         let choose = |launch: &TimedLaunch<'a>| {
@@ -111,7 +112,8 @@ impl Selection {
                 self.marker.is_none() || launch.in_marker,
                 self.gpu.is_none_or(|gpu| gpu == launch.gpu),
             ];
-            (*dispatch, *iteration) = (*dispatch + 1, *iteration + 1);
+            *dispatch = *dispatch + 1;
+            *iteration = *iteration + 1;
             passed.iter_mut().zip(tests).for_each(|(ever, now)| *ever |= now);
             if tests.contains(&false) { Choice::Skip } else { Choice::Count }
         };
@@ -137,7 +139,8 @@ impl Selection {
             [false, ..] => {
                 let kernels = by_time(launches.iter());
                 let named = kernels.iter().take(EXAMPLES).map(|name| format!("\n  {name:?}"));
-                let (count, named) = (kernels.len(), named.collect::<String>());
+                let count = kernels.len();
+                let named = named.collect::<String>();
                 format!("--kernel matches none of the program's {count} kernels, such as:{named}")
             }
             [_, false, ..] => format!(

@@ -68,7 +68,8 @@ impl<'a> Collector<'a> {
     pub fn run(mut self, mut ended: PipeReader, program: &Program, notes: Vec<String>) {
         let mut search = self.events.is_none().then(Search::new);
         let polls = self.poller.samples_running || self.poller.samples_waiting;
-        let (mut poll_ns, mut usage_ns) = (if polls { 0 } else { u64::MAX }, 0);
+        let mut poll_ns = if polls { 0 } else { u64::MAX };
+        let mut usage_ns = 0;
         let mut is_last = false;
         loop {
             self.drain();
@@ -83,7 +84,8 @@ impl<'a> Collector<'a> {
             if time_ns >= poll_ns {
                 self.poll();
                 // With many threads, the rate falls before a whole processor is taken.
-                let (period_ns, spent_ns) = (u64::from(self.shared.period_ns), now_ns() - time_ns);
+                let period_ns = u64::from(self.shared.period_ns);
+                let spent_ns = now_ns() - time_ns;
                 poll_ns = time_ns + period_ns.max(spent_ns + spent_ns.min(period_ns) / 2);
             }
             if time_ns >= usage_ns {
@@ -129,7 +131,8 @@ impl<'a> Collector<'a> {
     }
 
     fn drain(&mut self) {
-        let (mut events, lost) = (self.events.take(), self.lost);
+        let mut events = self.events.take();
+        let lost = self.lost;
         if let Some(events) = &mut events {
             events.drain(|time_ns, record| self.read(time_ns, record));
         }
@@ -273,7 +276,8 @@ impl<'a> Collector<'a> {
     }
 
     fn retire(&mut self, mut process: Process) {
-        let (pid, (user, system)) = (process.pid(), process.ticks);
+        let pid = process.pid();
+        let (user, system) = process.ticks;
         if self.misses_kernel && system >= NOTABLE_SYSTEM_TICKS && system * 9 >= user {
             let text = format!(
                 "about {}% of its processor time was in the kernel, and has no samples; \

@@ -94,7 +94,8 @@ impl Events {
         loop {
             let mut event = event(period_ns, ring_bytes, sees_kernel);
             if let Some(Overflow { kind, number, period, .. }) = overflow {
-                (event.type_, event.config) = (kind, number.into());
+                event.type_ = kind;
+                event.config = number.into();
                 event.__bindgen_anon_1.sample_period = period;
             }
             match cpus.iter().map(|&cpu| Ring::open(event, cpu, ring_bytes)).collect() {
@@ -170,7 +171,8 @@ fn event(period_ns: u32, ring_bytes: usize, sees_kernel: bool) -> sys::perf_even
 
 fn parse(mut bytes: &[u8]) -> Option<Record<'_>> {
     let bytes = &mut bytes;
-    let (kind, [flags, _size]) = (u32::decode(bytes)?, <[u16; 2]>::decode(bytes)?);
+    let kind = u32::decode(bytes)?;
+    let [flags, _size] = <[u16; 2]>::decode(bytes)?;
     let flags = u32::from(flags);
     if kind == sys::PERF_RECORD_LOST {
         return <[u64; 2]>::decode(bytes).map(|[_id, records]| Record::Lost { records });

@@ -49,7 +49,8 @@ impl Poller {
         tid: u32,
         shared: &mut Shared,
     ) -> io::Result<()> {
-        let (pid, time_ns) = (process.pid(), now_ns());
+        let pid = process.pid();
+        let time_ns = now_ns();
         let sleeping = proc::sleeping_at(pid, tid)?;
         let mut running_at = None;
         if sleeping.is_none() && self.samples_running {
@@ -70,7 +71,8 @@ impl Poller {
             debts.push((stack, false, periods(&mut thread.owed_running_ns, shared)));
         }
         if self.samples_waiting {
-            let (ran_at, queued) = (thread.ran_at, periods(&mut thread.owed_queued_ns, shared));
+            let ran_at = thread.ran_at;
+            let queued = periods(&mut thread.owed_queued_ns, shared);
             if queued > 0 {
                 debts.push((process.extend(ran_at, Step::Queued, shared), true, queued));
             }
@@ -127,7 +129,8 @@ fn sleeping_stack(
     schedule: Option<Schedule>,
     shared: &mut Shared,
 ) -> Option<NodeId> {
-    let (pid, turns) = (process.pid(), schedule.map(|schedule| schedule.turns));
+    let pid = process.pid();
+    let turns = schedule.map(|schedule| schedule.turns);
     if let Some((then, stack)) = process.threads.get(&tid)?.sleeps_at
         && Some(then) == turns
     {
@@ -159,7 +162,8 @@ impl Search {
         processes: &mut BTreeMap<u32, Process>,
         shared: &mut Shared,
     ) -> Vec<Process> {
-        let (time_ns, mut gone) = (now_ns(), Vec::new());
+        let time_ns = now_ns();
+        let mut gone = Vec::new();
         for (&pid, process) in processes.iter_mut() {
             let program = proc::program(pid);
             let is_replaced = |old: &std::path::PathBuf| {
@@ -174,11 +178,13 @@ impl Search {
                 gone.push(std::mem::replace(process, successor));
             }
         }
-        let (gap_ns, newest_id) = (time_ns - self.searched_ns, proc::newest_id());
+        let gap_ns = time_ns - self.searched_ns;
+        let newest_id = proc::newest_id();
         let is_overdue = gap_ns > SEARCH_GAPS_NS.1;
         let expects_more = newest_id != self.newest_id || processes.is_empty();
         if is_overdue || (expects_more && gap_ns > SEARCH_GAPS_NS.0) {
-            (self.searched_ns, self.newest_id) = (time_ns, newest_id);
+            self.searched_ns = time_ns;
+            self.newest_id = newest_id;
             for process in processes.values_mut() {
                 process.list_threads();
                 // A library may have been loaded where another one was.
@@ -193,7 +199,8 @@ impl Search {
     }
 
     fn adopt_children(&mut self, processes: &mut BTreeMap<u32, Process>, shared: &mut Shared) {
-        let (strangers, mut new) = (std::mem::take(&mut self.strangers), Vec::new());
+        let strangers = std::mem::take(&mut self.strangers);
+        let mut new = Vec::new();
         for pid in proc::processes().into_iter().filter(|pid| !processes.contains_key(pid)) {
             if strangers.contains(&pid) {
                 self.strangers.insert(pid);

@@ -113,7 +113,9 @@ impl Schedule {
     pub fn of(pid: u32, tid: u32) -> Option<Self> {
         let text = short_text(&format!("/proc/{pid}/task/{tid}/schedstat")).ok()?;
         let mut numbers = text.split(' ').map(|number| number.parse().ok());
-        let (running_ns, queued_ns, turns) = (numbers.next()??, numbers.next()??, numbers.next()??);
+        let running_ns = numbers.next()??;
+        let queued_ns = numbers.next()??;
+        let turns = numbers.next()??;
         (turns > 0).then_some(Self { running_ns, queued_ns, turns })
     }
 }

@@ -33,7 +33,8 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(settings: &Settings) -> Self {
-        let (period_ns, max_depth) = (settings.period_ns(), settings.max_depth);
+        let period_ns = settings.period_ns();
+        let max_depth = settings.max_depth;
         let threads = settings.threads.clone();
         let (modules, outbox, unwinder, frames, stack) = Default::default();
         Self { modules, outbox, period_ns, max_depth, threads, unwinder, frames, stack }
@@ -124,7 +125,8 @@ impl Process {
     }
 
     pub fn list_threads(&mut self) {
-        let (pid, mut known) = (self.pid(), std::mem::take(&mut self.threads));
+        let pid = self.pid();
+        let mut known = std::mem::take(&mut self.threads);
         for tid in proc::threads(pid) {
             let mut thread = known.remove(&tid).unwrap_or_default();
             proc::thread_name(pid, tid).into_iter().for_each(|name| thread.rename(name));
@@ -201,7 +203,8 @@ impl Process {
         registers: Registers,
         shared: &mut Shared,
     ) -> Option<NodeId> {
-        let (mut reads, now_ns) = (STACK_READS.iter(), gable_wire::now_ns());
+        let mut reads = STACK_READS.iter();
+        let now_ns = gable_wire::now_ns();
         let mut size = *reads.next()?;
         loop {
             let Shared { unwinder, modules, max_depth, frames, stack, .. } = shared;
@@ -242,19 +245,22 @@ impl Process {
         waiting: bool,
         shared: &mut Shared,
     ) {
-        let (pid, thread) = (self.pid(), self.threads.entry(tid).or_default());
+        let pid = self.pid();
+        let thread = self.threads.entry(tid).or_default();
         if !std::mem::replace(&mut thread.name_is_recorded, true) && !thread.name.is_empty() {
             let name = thread.name.clone();
             self.send(Message::ThreadName { pid, tid, name }, shared);
         }
-        let (period_ns, stack) = (shared.period_ns, stack.index() as u32);
+        let period_ns = shared.period_ns;
+        let stack = stack.index() as u32;
         let sample = StackSample { end_ns, period_ns, tid, stack, waiting };
         self.send(Message::Sample { pid, sample }, shared);
     }
 
     /// What it has used since this was last called.
     pub fn usage(&mut self, end_ns: u64) -> Option<Usage> {
-        let (status, total_ns) = (Status::of(self.pid())?, stop::cpu_time_ns(self.pid())?);
+        let status = Status::of(self.pid())?;
+        let total_ns = stop::cpu_time_ns(self.pid())?;
         self.ticks = (status.user_ticks, status.system_ticks);
         let (start_ns, before_ns) = self.used.replace((end_ns, total_ns))?;
         // A process that is ending has no memory left.

@@ -58,12 +58,14 @@ pub struct Sensors {
 impl Sensors {
     /// Adds the frequency of each chosen CPU, and tells whether any has one.
     pub fn add_cpus(&mut self, is_chosen: impl Fn(u64) -> bool) -> bool {
-        let (before, listed) = (self.files.len(), listed_frequencies());
+        let before = self.files.len();
+        let listed = listed_frequencies();
         let cpus = proc::online_processors().unwrap_or_default().into_iter();
         for cpu in cpus.filter(|&cpu| is_chosen(cpu as u64)) {
             let path = format!("/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_cur_freq");
             if number_in(path.as_ref()).is_some() {
-                let (name, path) = (frequency_name(cpu), path.into());
+                let name = frequency_name(cpu);
+                let path = path.into();
                 self.files.push(File { name, unit: "MHz", per_unit: 1e3, path });
             } else if listed.iter().any(|found| found.0 == cpu) {
                 self.plain_cpus.push(cpu);

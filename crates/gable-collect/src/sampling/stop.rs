@@ -27,7 +27,8 @@ pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> &[u8] {
 
 /// The processor time of all the threads that a process has had.
 pub fn cpu_time_ns(pid: u32) -> Option<u64> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: each call writes only the variable that it is given.
     let known = unsafe {
         libc::clock_getcpuclockid(pid as i32, &mut clock) == 0
@@ -56,7 +57,8 @@ pub fn briefly<T>(
     request(libc::PTRACE_SEIZE.into(), tid, 0)?;
     // If it has just ended, the wait tells.
     let _ = request(libc::PTRACE_INTERRUPT.into(), tid, 0);
-    let (mut look, mut seen) = (Some(look), None);
+    let mut look = Some(look);
+    let mut seen = None;
     // The id is taken from the wait, since `exec` changes that of any thread but the first.
     while let Some((tid, stop)) = next_change() {
         let Some(stop) = stop else {
@@ -106,7 +108,8 @@ fn next_change() -> Option<(u32, Option<c_int>)> {
 
 fn transfer_registers(request: c_long, tid: u32, words: &mut RegisterWords) -> bool {
     let mut place = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: REGISTER_BYTES };
-    let (tid, set) = (c_long::from(tid), c_long::from(libc::NT_PRSTATUS));
+    let tid = c_long::from(tid);
+    let set = c_long::from(libc::NT_PRSTATUS);
     // SAFETY: `place` describes a part of `words`.
     let result = unsafe { libc::syscall(libc::SYS_ptrace, request, tid, set, &raw mut place) };
     result == 0 && place.iov_len == REGISTER_BYTES
@@ -119,7 +122,9 @@ fn registers(tid: u32) -> Option<Registers> {
         return Some(Registers::complete(words[32], words[..32].iter().copied()));
     }
     // Most calls begin again by themselves after a stop, but `epoll_wait` and a few others fail.
-    let (result, call, instruction) = (10, words[15] as i64, words[16]);
+    let result = 10;
+    let call = words[15] as i64;
+    let instruction = words[16];
     if call >= 0 && call != libc::SYS_close && words[result] as i64 == i64::from(-libc::EINTR) {
         words[result] = RESTART_UNLESS_HANDLED as u64;
         transfer_registers(libc::PTRACE_SETREGSET.into(), tid, &mut words);

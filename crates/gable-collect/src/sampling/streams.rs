@@ -109,7 +109,8 @@ impl Message {
 
 /// Writes messages until their sender is gone.
 pub fn write(recording: &Recording, messages: Receiver<Vec<Message>>) {
-    let (mut streams, mut names) = (HashMap::new(), Names::default());
+    let mut streams = HashMap::new();
+    let mut names = Names::default();
     // The runtime numbers an image's streams upwards from 0.
     let mut numbers = (0..=u64::MAX).rev();
     for message in messages.into_iter().flatten() {
@@ -160,7 +161,8 @@ impl<'a> Stream<'a> {
                 for frame in frames {
                     let function = self.writer.intern(frame.function.as_bytes());
                     let file = self.writer.intern(frame.file.as_deref().unwrap_or("").as_bytes());
-                    let (line, inlined) = (frame.line.unwrap_or(0), frame.inlined);
+                    let line = frame.line.unwrap_or(0);
+                    let inlined = frame.inlined;
                     self.writer.write(&StackFrame {
                         caller,
                         function,

@@ -82,7 +82,9 @@ fn direct_command(program: &Program, settings: &Settings, runtime: &Runtime) -> 
 pub fn machine_settings() -> [(&'static str, String); 2] {
     // The thread may be held up between the two clocks, so the closest of a few tries counts.
     let tries = [(); 4].map(|()| {
-        let (before_ns, date, after_ns) = (now_ns(), SystemTime::UNIX_EPOCH.elapsed(), now_ns());
+        let before_ns = now_ns();
+        let date = SystemTime::UNIX_EPOCH.elapsed();
+        let after_ns = now_ns();
         (
             after_ns - before_ns,
             (date.unwrap_or_default().as_nanos() as u64).saturating_sub(after_ns),
@@ -117,13 +119,15 @@ fn create_recording(settings: &Settings, raw: &Path) -> Result<Recording, Output
 
 /// Runs a program with ROCTx at hand, as it would be in a trace, but records nothing.
 pub(super) fn run_idle(program: &Program, settings: &Settings) -> Result<Outcome, RecordError> {
-    let (runtime, mut command) = (Runtime::unpack()?, program.command());
+    let runtime = Runtime::unpack()?;
+    let mut command = program.command();
     runtime.preload_into(&mut command, &settings.preload);
     Ok(launch::run(command.env_remove(RECORDING_VARIABLE))?)
 }
 
 pub(super) fn settle(raw: &Path, patient: bool) -> Result<Vec<Warning>, TraceError> {
-    let (mut size, mut last_growth) = (0, Instant::now());
+    let mut size = 0;
+    let mut last_growth = Instant::now();
     loop {
         // Asked first, so that whatever has ended by now is in what is read next.
         let any_left = has_participants(raw);
@@ -131,7 +135,8 @@ pub(super) fn settle(raw: &Path, patient: bool) -> Result<Vec<Warning>, TraceErr
         let running: Vec<_> = processes.iter().filter(|process| process.is_running()).collect();
         let size_now: u64 = processes.iter().map(RawProcess::size).sum();
         if size_now != size && patient {
-            (size, last_growth) = (size_now, Instant::now());
+            size = size_now;
+            last_growth = Instant::now();
         }
         if (running.is_empty() && !any_left) || last_growth.elapsed() > QUIET_TIME {
             let titles = running.iter().map(|process| process.identity().title());

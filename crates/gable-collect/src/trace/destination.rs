@@ -89,12 +89,13 @@ impl Destination {
     /// Makes sure that the directory holds no other trace.
     fn clear(&self, processes: [&Identity; 2], files: &WriteOptions) -> Result<(), OutputError> {
         let both = |template| processes.map(|process| self.keys.expand(template, process));
-        let ([directory, other_directory], [prefix, other]) =
-            (both(&self.directory), both(&self.prefix));
+        let [directory, other_directory] = both(&self.directory);
+        let [prefix, other] = both(&self.prefix);
         if directory != other_directory {
             return Ok(());
         }
-        let (prefix, other) = (prefix.to_string_lossy(), other.to_string_lossy());
+        let prefix = prefix.to_string_lossy();
+        let other = other.to_string_lossy();
         let same = prefix.chars().zip(other.chars()).take_while(|(a, b)| a == b);
         let stem: String = same.map(|pair| pair.0).collect();
         output_directory::prepare(&self.home, files.overwrite, |name| {

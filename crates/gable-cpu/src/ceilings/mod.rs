@@ -102,7 +102,8 @@ pub fn ceilings(
     cache: &Cache,
     progress: &dyn Fn(Step<'_>),
 ) -> io::Result<Measured> {
-    let (is_shared, machine) = (machine.shared.is_some(), machine.whole());
+    let is_shared = machine.shared.is_some();
+    let machine = machine.whole();
     let measure = |threads| match is_shared {
         true => unbound(|| measure(machine, threads)),
         false => measure(machine, threads),
@@ -158,7 +159,9 @@ fn measure(machine: &Machine, threads: usize) -> io::Result<(Vec<Ceiling>, bool)
     let largest = sets.iter().map(|set| set.1).max().unwrap_or_default();
     let memories =
         (0..threads).map(|_| MmapMut::map_anon(largest)).collect::<io::Result<Vec<_>>>()?;
-    let (arrivals, start, used) = (AtomicUsize::new(0), Instant::now(), processor_seconds());
+    let arrivals = AtomicUsize::new(0);
+    let start = Instant::now();
+    let used = processor_seconds();
     let laps: Vec<_> = std::thread::scope(|scope| {
         let runners = memories.into_iter().zip(&machine.processors).map(|(memory, &processor)| {
             let runner = Runner {
@@ -246,7 +249,8 @@ impl Runner<'_> {
     }
 
     fn stream(&mut self, level: &str, pattern: Pattern, memory: &mut [u8], least_bytes: usize) {
-        let (vectors, passes) = (self.machine.vectors, (least_bytes / memory.len()).max(1));
+        let vectors = self.machine.vectors;
+        let passes = (least_bytes / memory.len()).max(1);
         self.time([format!("{level}Bw"), format!("{level}ReadBw")], || {
             let bytes = loops::stream(pattern, vectors, memory, passes as u64) * passes;
             let [reads, writes] = pattern.traffic(level == "L1");
@@ -274,7 +278,9 @@ impl Runner<'_> {
             while self.arrivals.load(Ordering::Relaxed) < self.starts {
                 std::thread::yield_now();
             }
-            let (start, done, end) = (Instant::now(), work(), Instant::now());
+            let start = Instant::now();
+            let done = work();
+            let end = Instant::now();
             let laps = names.iter().cloned().zip(done);
             self.laps.extend(laps.map(|(name, work)| Lap {
                 name,

@@ -30,7 +30,8 @@ impl<'a> Fields<'a> {
     /// `values` is full. Returns how many it took.
     #[inline(never)] // On its own, the loop has registers for all of its state.
     pub fn take_integers(&mut self, values: &mut [f64]) -> usize {
-        let (mut rest, mut taken) = (self.rest(), 0);
+        let mut rest = self.rest();
+        let mut taken = 0;
         let length = rest.len();
         while let Some(slot) = values.get_mut(taken)
             && let Some(window) = rest.first_chunk()
@@ -70,7 +71,8 @@ impl<'a> Fields<'a> {
             && let Some(block) = self.rest().first_chunk::<N>()
         {
             // Written without branches, so that it compiles to vector instructions.
-            let (mut ends, mut quotes) = (0u8, 0u8);
+            let mut ends = 0u8;
+            let mut quotes = 0u8;
             for &byte in block {
                 ends = ends.wrapping_add(u8::from(byte == self.delimiter));
                 quotes |= u8::from(byte == b'"');

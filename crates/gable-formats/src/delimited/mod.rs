@@ -151,7 +151,8 @@ impl Table {
         let splitter = Mutex::new(self.splitter);
         let next = |chunk: &mut Chunk| splitter.lock().expect("no reader panics").fill(chunk);
         let work = |_| {
-            let (mut chunk, mut results) = (Chunk::default(), Vec::new());
+            let mut chunk = Chunk::default();
+            let mut results = Vec::new();
             while let Some(position) = next(&mut chunk)? {
                 results.push((position, map(&chunk)));
             }

@@ -60,7 +60,8 @@ impl<'a> Row<'a> {
         let width = header.names.len();
         let all = || Fields::new(self.bytes, header.delimiter);
         let too_few = || Damage::TooFewFields(all().count(), width);
-        let (mut fields, mut next) = (all(), 0);
+        let mut fields = all();
+        let mut next = 0;
         for column in columns {
             visit(fields.nth(column - next).ok_or_else(too_few)?);
             next = column + 1;
@@ -188,7 +189,8 @@ impl Splitter {
                 return Ok(None);
             }
             if let Err(problem) = self.read(chunk).and_then(|()| self.split(chunk)) {
-                (self.exhausted, self.taken) = (true, self.pending.len());
+                self.exhausted = true;
+                self.taken = self.pending.len();
                 return Err(problem);
             }
         }
@@ -197,7 +199,8 @@ impl Splitter {
 
     fn read(&mut self, chunk: &mut Chunk) -> Result<(), Problem> {
         let pending = &self.pending[self.taken..];
-        (chunk.filled, chunk.offset) = (0, self.offset);
+        chunk.filled = 0;
+        chunk.offset = self.offset;
         chunk.extend_to(pending.len()).copy_from_slice(pending);
         chunk.filled = pending.len();
         let goal = chunk.filled + READ_BYTES.max(chunk.filled);
@@ -251,7 +254,9 @@ impl Splitter {
             lines: 1,
             open_quote: true,
         };
-        let (mut at, mut lines, mut quoted) = (0, 1, false);
+        let mut at = 0;
+        let mut lines = 1;
+        let mut quoted = false;
         while let Some(found) = memchr2(self.newline, b'"', &text[at..]) {
             at += found + 1;
             match (text[at - 1], quoted) {

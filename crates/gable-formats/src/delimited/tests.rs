@@ -14,7 +14,8 @@ fn read(bytes: &[u8]) -> Result<Rows, Error> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
     let table = Table::open(file.path(), &["name"])?;
-    let (header, is_verbatim) = (table.header().clone(), table.is_verbatim());
+    let header = table.header().clone();
+    let is_verbatim = table.is_verbatim();
     let parse = |row: Row<'_>| {
         assert!(!is_verbatim || bytes[row.offset as usize..].starts_with(row.bytes));
         let texts = |fields: Vec<&[u8]>| fields.iter().map(|f| text(f).into_owned()).collect();
@@ -121,7 +122,8 @@ proptest! {
         let bytes = writer.into_inner().unwrap();
 
         let mut oracle = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(&bytes[..]);
-        let (mut expected, mut line) = (Vec::new(), 2);
+        let mut expected = Vec::new();
+        let mut line = 2;
         for record in oracle.records().map(Result::unwrap) {
             if !record.as_slice().is_empty() {
                 expected.push(sound(line, &Vec::from_iter(&record)));

@@ -26,7 +26,8 @@ impl Trace {
         for ((mut source, epoch_ns), database) in all.zip(&mut self.databases) {
             if let Some(by_ns @ 1..) = epoch_ns.zip(first_ns).map(|(own, first)| own - first) {
                 let identity = Identity { epoch_ns: first_ns, ..source.identity().clone() };
-                (source, *database) = (Box::new(Shifted { source, identity, by_ns }), None);
+                source = Box::new(Shifted { source, identity, by_ns });
+                *database = None;
             }
             self.sources.push(source);
         }
@@ -48,12 +49,13 @@ impl Source for Shifted {
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
         let later = |ns: u64| ns.saturating_add(self.by_ns).min(i64::MAX as u64);
         let mut process = self.source.scan(&mut |process, event| {
-            let (start_ns, end_ns) = (later(event.start_ns), later(event.end_ns));
+            let start_ns = later(event.start_ns);
+            let end_ns = later(event.end_ns);
             visit(process, &Event { start_ns, end_ns, ..*event })
         })?;
         process.identity.epoch_ns = self.identity.epoch_ns;
-        (process.start_ns, process.end_ns) =
-            (process.start_ns.map(later), process.end_ns.map(later));
+        process.start_ns = process.start_ns.map(later);
+        process.end_ns = process.end_ns.map(later);
         Ok(process)
     }
 }

@@ -22,7 +22,8 @@ fn add_counted_kernels(trace: Ordered) -> Result<Ordered, ScanError> {
     if trace.census.counters == 0 || trace.census.kernels > 0 {
         return Ok(trace);
     }
-    let (mut sorter, mut dispatches) = (Sorter::default(), HashSet::default());
+    let mut sorter = Sorter::default();
+    let mut dispatches = HashSet::default();
     trace.try_for_all(|event| {
         if let Activity::Counter(counter) = event.activity
             && dispatches.insert(counter.kernel.dispatch)
@@ -62,7 +63,8 @@ fn recover_graph_launches(trace: Ordered) -> Result<Ordered, ScanError> {
     // Where graphs are attributed, a call with no work is one that failed.
     launches.retain(|launch| !has_ids || launch.stated.is_some());
     let mut sorter = Sorter::default();
-    let (mut graphs, mut nodes) = (HashMap::default(), BTreeMap::new());
+    let mut graphs = HashMap::default();
+    let mut nodes = BTreeMap::new();
     for launch in &mut launches {
         launch.work.sort_by_key(|&(dispatch, place, _)| (dispatch.is_none(), dispatch, place));
         let mut executable = launch.stated;

@@ -82,7 +82,8 @@ impl LeftOut {
     }
 
     pub fn warning(&self, path: &Path) -> Option<Warning> {
-        let (path, first) = (path.display(), &self.first);
+        let path = path.display();
+        let first = &self.first;
         let message = match self.count {
             0 => return None,
             1 => format!("{path}: 1 record was left out ({first})"),

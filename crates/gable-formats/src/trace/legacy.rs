@@ -74,7 +74,8 @@ impl Source for LegacySource {
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
         let mut decoder =
             Decoder { process: Process::new(self.identity.clone()), ..Decoder::default() };
-        let (mut left_out, mut failure) = (LeftOut::default(), None);
+        let mut left_out = LeftOut::default();
+        let mut failure = None;
         let outcome = (self.rows)(&self.path, &mut |row| {
             match decoder.event(row) {
                 Ok(event) => failure = visit(&decoder.process, &event).err(),

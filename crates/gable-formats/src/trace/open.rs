@@ -47,7 +47,8 @@ impl Trace {
 
     /// The duration of every dispatch and of every region, and all warnings.
     pub fn durations(&self) -> Result<([Durations; 2], Vec<Warning>), ScanError> {
-        let (mut all, mut warnings) = (<[Durations; 2]>::default(), self.warnings.clone());
+        let mut all = <[Durations; 2]>::default();
+        let mut warnings = self.warnings.clone();
         // So that the calls of two jobs are in the same order.
         let mut sources: Vec<_> = self.sources.iter().collect();
         sources.sort_by_key(|source| source.identity().rank);
@@ -171,8 +172,8 @@ impl Finder {
     }
 
     fn recording(&mut self, directory: &Path) -> Result<(), ScanError> {
-        let (processes, of_tool) =
-            (RawProcess::open_all(directory)?, directory.join(TOOL_DIRECTORY));
+        let processes = RawProcess::open_all(directory)?;
+        let of_tool = directory.join(TOOL_DIRECTORY);
         let mut driven = Vec::new();
         if of_tool.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             match Trace::open(&[of_tool]) {
@@ -278,9 +279,11 @@ fn without_repeats(mut candidates: Vec<Candidate>, warnings: &mut Vec<Warning>) 
     let mut runs = HashMap::<Run, (Form, PathBuf)>::default();
     let mut processes = HashMap::<(u32, Option<u32>), (Form, PathBuf)>::default();
     candidates.retain(|Candidate { path, form, source }| {
-        let (pid, this) = (source.identity().pid, || (*form, path.clone()));
+        let pid = source.identity().pid;
+        let this = || (*form, path.clone());
         // Ranks on different machines may have one id. Not every format has the rank.
-        let (key, without_rank) = ((pid, source.identity().rank), (pid, None));
+        let key = (pid, source.identity().rank);
+        let without_rank = (pid, None);
         let (best, namesake) = runs.entry(run_of(path)).or_insert_with(this);
         let reason = if best != form {
             if pid == 0 || processes.contains_key(&key) {

@@ -50,7 +50,8 @@ impl ParquetWriter {
 
 impl Writer for ParquetWriter {
     fn add(&mut self, part: &Part<'_>) -> Result<(), ScanError> {
-        let (process, mut stacks) = (&part.trace.process, HashMap::default());
+        let process = &part.trace.process;
+        let mut stacks = HashMap::default();
         let [kernels, copies, regions, calls, samples, counters] = &mut self.0[..] else {
             unreachable!("there is a table for each of TABLES");
         };

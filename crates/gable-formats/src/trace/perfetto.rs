@@ -33,7 +33,8 @@ pub(super) struct PerfettoWriter {
 
 impl PerfettoWriter {
     pub fn create(path: PathBuf, options: &WriteOptions) -> Result<Self, TraceError> {
-        let (packets, group_by_queue) = (Packets::create(path)?, options.group_by_queue);
+        let packets = Packets::create(path)?;
+        let group_by_queue = options.group_by_queue;
         Ok(Self { packets, group_by_queue, next_flow: 1, pids: HashSet::default() })
     }
 
@@ -132,7 +133,8 @@ impl Tracks<'_> {
         let thread = match self.threads.entry(event.thread) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let (pid, tid) = (self.pid, event.thread);
+                let pid = self.pid;
+                let tid = event.thread;
                 let name = self.process.thread_names.get(&tid).cloned();
                 let thread = (tid != 0).then_some(ThreadDescriptor { pid, tid, name });
                 let track = self.packets.track(TrackDescriptor {
@@ -169,7 +171,8 @@ impl Tracks<'_> {
                 Group::GraphLaunches => "Graph launches".to_owned(),
                 Group::Allocations => "Allocations".to_owned(),
             };
-            let (name, parent) = (Some(name), Some(self.process_track));
+            let name = Some(name);
+            let parent = Some(self.process_track);
             tracks.push(self.packets.track(TrackDescriptor {
                 name,
                 parent,

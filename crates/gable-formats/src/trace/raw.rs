@@ -253,7 +253,8 @@ impl RawProcess {
                         .to_owned()
                 }
             };
-            let (title, count) = (self.identity.title(), self.lost_records);
+            let title = self.identity.title();
+            let count = self.lost_records;
             let message = format!("{title}: lost {count} of its records, because {cause}");
             self.warnings.push(Warning::new(WarningKind::MissingData, message));
         }

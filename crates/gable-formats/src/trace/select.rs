@@ -142,12 +142,14 @@ impl Trace {
             Moment::Elapsed(_) | Moment::Share(_) => None,
             Moment::Marker(text) => Some(text),
         };
-        let (mut first_ns, mut last_ns) = (u64::MAX, 0);
+        let mut first_ns = u64::MAX;
+        let mut last_ns = 0;
         for source in &self.sources {
             source.scan(&mut |process, event| {
                 let is_named = |text: &String| matches!(event.activity, Activity::Region(region) if process.strings[region.name] == **text);
                 if marker.is_none_or(is_named) {
-                    (first_ns, last_ns) = (first_ns.min(event.start_ns), last_ns.max(event.end_ns));
+                    first_ns = first_ns.min(event.start_ns);
+                    last_ns = last_ns.max(event.end_ns);
                 }
                 Ok(())
             })?;

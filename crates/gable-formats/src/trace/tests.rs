@@ -23,7 +23,8 @@ fn activity(
     id: u64,
 ) -> Activity {
     let name = process.strings.intern(&names[name % names.len()]);
-    let (gpu, graph) = (AgentId(1 + u32::from(a % 2)), GraphNode::new((b % 3).into(), c.into()));
+    let gpu = AgentId(1 + u32::from(a % 2));
+    let graph = GraphNode::new((b % 3).into(), c.into());
     let placement = Placement { agent: gpu, queue: 0, stream: (d % 3).into(), graph };
     let size = (c % 4 != 0).then_some(u32::from(c) << 20);
     match what {
@@ -104,8 +105,8 @@ fn program(pid: u32, names: &[String], seeds: &[Seed]) -> Loaded {
     process.thread_names.insert(pid, "main".to_owned());
     process.warnings.push(Warning::new(WarningKind::MissingData, "from the recorder"));
     let event = |(correlation, seed): (u64, &Seed)| {
-        let (activity, (_, _, start_ns, duration_ns, _)) =
-            (activity(&mut process, *seed, names, correlation), *seed);
+        let activity = activity(&mut process, *seed, names, correlation);
+        let (_, _, start_ns, duration_ns, _) = *seed;
         let is_mark = matches!(activity, Activity::Region(Region { kind: RegionKind::Mark, .. }));
         let end_ns = start_ns + if is_mark { 0 } else { duration_ns };
         Event { start_ns, end_ns, thread: pid, correlation, activity }
@@ -123,7 +124,8 @@ fn programs(events: std::ops::Range<usize>) -> impl Strategy<Value = Loaded> {
 
 /// The events as text, with names in place of ids, and without what `format` does not keep.
 fn contents(trace: &Loaded, format: Format) -> Vec<String> {
-    let (process, no_name) = (&trace.process, Strings::default().intern(""));
+    let process = &trace.process;
+    let no_name = Strings::default().intern("");
     let no_symbol = Process::default().add_symbol(Symbol::named(no_name));
     let describe = |&(mut event): &Event| {
         let mut text = [
@@ -134,7 +136,8 @@ fn contents(trace: &Loaded, format: Format) -> Vec<String> {
         match &mut event.activity {
             Activity::Kernel(kernel) | Activity::Counter(Counter { kernel, .. }) => {
                 text += &format!("{:?}", process.symbol(kernel.symbol).vector_registers);
-                (kernel.symbol, kernel.label) = (no_symbol, None);
+                kernel.symbol = no_symbol;
+                kernel.label = None;
             }
             Activity::Call(call) => *call = Call { api: Api::Mpi, name: no_name, ..*call },
             Activity::Region(region) => {
@@ -193,7 +196,8 @@ proptest! {
         for format in READABLE {
             let [back] = &read(written(&[&trace], format).0.path()).unwrap()[..] else { panic!("{format:?}") };
             prop_assert_eq!(contents(back, format), contents(&trace, format), "{:?}", format);
-            let (was, is) = (&trace.process, &back.process);
+            let was = &trace.process;
+            let is = &back.process;
             prop_assert_eq!((&is.agents, is.lost_records, is.identity.pid), (&was.agents, 3, 77));
             if format != Format::Csv {
                 prop_assert_eq!((&is.identity, &is.thread_names), (&was.identity, &was.thread_names));
@@ -227,7 +231,8 @@ fn a_cut_file_is_named_and_keeps_its_whole_records() {
     for format in READABLE {
         let (_directory, files) = written(&[&trace], format);
         let file = files.iter().max_by_key(|file| file.metadata().unwrap().len()).unwrap();
-        let (bytes, all) = (fs::read(file).unwrap(), contents(&trace, format));
+        let bytes = fs::read(file).unwrap();
+        let all = contents(&trace, format);
         fs::write(file, &bytes[..bytes.len() * 4 / 5 + 7]).unwrap();
         let back = read(file).unwrap().remove(0);
         let kept = contents(&back, format);

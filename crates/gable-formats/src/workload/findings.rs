@@ -105,7 +105,8 @@ impl Findings {
                 })
             }
             None => self.note(Topic::Value, path, line, || {
-                let (counter, field) = (counter(), unreadable(field, "a number"));
+                let counter = counter();
+                let field = unreadable(field, "a number");
                 format!("gives {counter} as {field}; it is unknown for that dispatch")
             }),
         }

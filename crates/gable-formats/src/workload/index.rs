@@ -140,7 +140,8 @@ impl Index {
             if let Some((name, &number)) = kernels.get_key_value(name) {
                 return (name.clone(), number);
             }
-            let (name, number) = (Arc::<str>::from(name), kernels.len() as u32);
+            let name = Arc::<str>::from(name);
+            let number = kernels.len() as u32;
             kernels.insert(name.clone(), number);
             (name, number)
         };

@@ -92,7 +92,8 @@ pub(super) fn open(
     let mut missing = gaps(&Vec::from_iter(present.iter().map(|at| at.record.rank)), size);
     if !options.ranks.is_empty() {
         let within = |gap: &std::ops::RangeInclusive<u32>| {
-            let (start, end) = (u64::from(*gap.start()), u64::from(*gap.end()));
+            let start = u64::from(*gap.start());
+            let end = u64::from(*gap.end());
             let shared =
                 options.ranks.iter().map(move |at| (start.max(*at.start()), end.min(*at.end())));
             shared.filter(|(start, end)| start <= end).map(|(start, end)| start as u32..=end as u32)
@@ -134,8 +135,9 @@ fn kernel_times(
         for (row, dispatch) in batch.dispatches.iter().enumerate() {
             let ns = wanted.first().map_or(0, |_| batch.column(0)[row].round() as u64);
             let sum = sums.entry(Arc::clone(&dispatch.kernel)).or_default();
-            (sum.ns, sum.timed, sum.all) =
-                (sum.ns + u128::from(ns), sum.timed + u64::from(ns > 0), sum.all + 1);
+            sum.ns = sum.ns + u128::from(ns);
+            sum.timed = sum.timed + u64::from(ns > 0);
+            sum.all = sum.all + 1;
         }
     })?;
     let (sums, batches) = std::mem::take(&mut *locked(&found));
@@ -151,8 +153,8 @@ impl Job {
             *name = self.kernels.get(name).unwrap_or(name).clone();
         }
         self.present.push(RankTimes { record: rank.record.clone(), kernels });
-        let (warnings, ceilings) =
-            (std::mem::take(&mut workload.warnings), std::mem::take(&mut workload.ceilings));
+        let warnings = std::mem::take(&mut workload.warnings);
+        let ceilings = std::mem::take(&mut workload.ceilings);
         let columns = workload.source.columns().to_vec();
         let place = match self
             .kinds
@@ -224,7 +226,8 @@ impl Kind {
         workload.details.retain(|(name, _)| !OF_ONE_RANK.contains(&name.as_str()));
         let ranks = Vec::from_iter(parts.iter().map(|part| part.rank));
         workload.details.push((POOLED_DETAIL.to_owned(), listed(&ranges(&ranks))));
-        let (warnings, columns) = (warnings.finish(parts.len()), columns.into_iter().collect());
+        let warnings = warnings.finish(parts.len());
+        let columns = columns.into_iter().collect();
         let source =
             Pooled { parts, columns, kernels, options: options.clone(), scanned: 0.into() };
         Workload {

@@ -23,7 +23,8 @@ pub(super) fn pair<'a>(
     join: JoinType,
     findings: &Findings,
 ) -> Vec<Option<&'a Sighting>> {
-    let (ours, theirs) = (&lead.sightings, &other.sightings);
+    let ours = &lead.sightings;
+    let theirs = &other.sightings;
     if in_step(ours, theirs, join) {
         return theirs.iter().map(Some).collect();
     }
@@ -104,7 +105,8 @@ fn note_unpaired(lead: &Pass, other: &Pass, partners: &[Option<usize>], findings
     let mut is_spare = vec![true; other.sightings.len()];
     partners.iter().flatten().for_each(|&at| is_spare[at] = false);
     if let Some(first) = is_spare.iter().position(|&spare| spare) {
-        let (spare, count) = (&other.sightings[first], is_spare.iter().filter(|&&s| s).count());
+        let spare = &other.sightings[first];
+        let count = is_spare.iter().filter(|&&s| s).count();
         findings.note(Topic::Unpaired, &other.path, spare.piece.line, || {
             format!(
                 "has {}, which has no certain match in {lead_name}; {count} of this pass's {} \

@@ -132,7 +132,8 @@ fn time(start: &[u8], end: &[u8], delimiter: u8) -> Result<Option<Time>, String>
         let complain = || format!("gives a timestamp as {}", unreadable(field, "a time"));
         number(field, delimiter).filter(|&value| value >= 0.0).ok_or_else(complain)
     };
-    let (start, end) = (parse(start)?, parse(end)?);
+    let start = parse(start)?;
+    let end = parse(end)?;
     Time::checked(start, end - start)
 }
 

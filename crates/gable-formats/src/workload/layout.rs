@@ -84,7 +84,8 @@ pub(super) fn accumulated_counter(path: &Path) -> Option<String> {
 
 /// A directory and those a few levels below it, nearest first.
 pub(super) fn directories_from(root: &Path) -> Vec<PathBuf> {
-    let (mut found, mut level) = (vec![root.to_owned()], 0..1);
+    let mut found = vec![root.to_owned()];
+    let mut level = 0..1;
     for _ in 0..SEARCH_DEPTH {
         for position in level.clone() {
             let below = entries(&found[position]).unwrap_or_default().into_iter();

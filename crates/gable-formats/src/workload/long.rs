@@ -26,7 +26,9 @@ pub(super) fn read(table: Table, path: Arc<Path>, index: &Index) -> Result<Vec<P
         let problem = || format!("the header has no {} column; restore the file", names[0]);
         header.find(names).ok_or_else(|| Error::invalid(&*path, problem()))
     };
-    let (_, name_at, value_at) = (column(ID)?, column(COUNTER_NAME)?, column(COUNTER_VALUE)?);
+    let _ = column(ID)?;
+    let name_at = column(COUNTER_NAME)?;
+    let value_at = column(COUNTER_VALUE)?;
     let ends_in_value = value_at + 1 == header.names.len();
     let launches = LaunchReader::new(&path, &header, [COUNTER_NAME, COUNTER_VALUE], index);
     let file = LongFile::new(path.clone(), index);
@@ -172,7 +174,8 @@ impl<'a> LongFile<'a> {
     }
 
     fn add_layout(&self, counters: Vec<u32>) -> u32 {
-        let (path, counters) = (self.path.clone(), (0..).zip(counters).collect());
+        let path = self.path.clone();
+        let counters = (0..).zip(counters).collect();
         self.index.add_layout(Layout { path, file: None, delimiter: None, counters })
     }
 
@@ -189,7 +192,8 @@ impl<'a> LongFile<'a> {
 
     /// Joins runs that were parted by the end of a chunk, a damaged time or sorting.
     fn reunite(&self, runs: impl Iterator<Item = Sighting>) -> Result<Vec<Sighting>, Error> {
-        let (mut sightings, mut positions) = (Vec::<Sighting>::new(), HashMap::default());
+        let mut sightings = Vec::<Sighting>::new();
+        let mut positions = HashMap::default();
         let mut parted = HashMap::<usize, Vec<Piece>>::default();
         for run in runs {
             let Launch { id, ref shape, time } = run.launch;
@@ -210,9 +214,11 @@ impl<'a> LongFile<'a> {
         }
         let mut layouts = HashMap::default();
         for (position, pieces) in parted {
-            let (mut counters, mut values) = (Vec::new(), Vec::new());
+            let mut counters = Vec::new();
+            let mut values = Vec::new();
             for piece in pieces {
-                let (layout, start) = (self.index.layout(piece.layout), values.len());
+                let layout = self.index.layout(piece.layout);
+                let start = values.len();
                 counters.extend(layout.counters.iter().map(|&(_, counter)| counter));
                 values.resize(start + piece.length as usize, 0);
                 self.index.read(&layout, piece.offset, &mut values[start..])?;
@@ -220,16 +226,19 @@ impl<'a> LongFile<'a> {
             let piece = &mut sightings[position].piece;
             piece.layout =
                 *layouts.entry(counters).or_insert_with_key(|c| self.add_layout(c.clone()));
-            (piece.offset, piece.length) = (self.index.spool(&values)?, values.len() as u32);
+            piece.offset = self.index.spool(&values)?;
+            piece.length = values.len() as u32;
         }
         Ok(sightings)
     }
 
     /// A pass is known by its counters, of which a damaged dispatch may lack some.
     fn separate(&self, sightings: Vec<Sighting>) -> Result<Vec<Pass>, Error> {
-        let (mut sets, mut set_of_layout) = (Vec::<BTreeSet<u32>>::new(), HashMap::default());
-        let (mut repeats, mut positions, mut passes) =
-            (HashMap::default(), HashMap::default(), Vec::new());
+        let mut sets = Vec::<BTreeSet<u32>>::new();
+        let mut set_of_layout = HashMap::default();
+        let mut repeats = HashMap::default();
+        let mut positions = HashMap::default();
+        let mut passes = Vec::new();
         for sighting in sightings {
             let set = *set_of_layout.entry(sighting.piece.layout).or_insert_with(|| {
                 let own = counter_set(self.index, sighting.piece);
@@ -273,7 +282,8 @@ impl<'a> LongFile<'a> {
                     let names = self.index.counters();
                     let missing = all.difference(own).map(|&counter| &names[counter as usize]);
                     let first = excerpt(missing.min().map_or("", String::as_str));
-                    let (id, count) = (launch.id, all.len() - own.len());
+                    let id = launch.id;
+                    let count = all.len() - own.len();
                     format!(
                         "starts dispatch {id}, which lacks {count} of its pass's {} rows, such as \
                          {first}; those counters are unknown for it",

@@ -96,7 +96,8 @@ fn open_one(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
     if let Some(file) = pc_sample_file(path) {
         return open_samples(path, &file, options);
     }
-    let (mut below, runs) = (layout::workloads_below(path), rocprofv3::runs_below(path));
+    let mut below = layout::workloads_below(path);
+    let runs = rocprofv3::runs_below(path);
     let has_counters = |file: &PathBuf| !rocpd::is_database(file) || rocpd::has_counters(file);
     let (mut runs, others): (Vec<_>, Vec<_>) =
         runs.into_iter().partition(|(_, files)| files.iter().any(has_counters));

@@ -50,7 +50,8 @@ pub(super) fn open(
         .chain(manifest.details)
         .chain(device.specs.iter().map(|(name, value)| (name.clone(), value.to_string())))
         .collect();
-    let (ceilings, source) = (ceilings(directory, &mut warnings), Box::new(source));
+    let ceilings = ceilings(directory, &mut warnings);
+    let source = Box::new(source);
     Ok(Workload {
         device,
         ceilings,

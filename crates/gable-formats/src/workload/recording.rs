@@ -64,7 +64,8 @@ impl<'a> Recording<'a> {
     /// The passes in some files, and whether any is long. Empty files are noted and passed over.
     pub fn read_all(&self, paths: &[PathBuf], take: Take) -> Result<(Vec<Pass>, bool), Error> {
         let results: Vec<_> = paths.par_iter().map(|path| self.read(path, take)).collect();
-        let (mut all, mut any_is_long) = (Vec::new(), false);
+        let mut all = Vec::new();
+        let mut any_is_long = false;
         for (path, result) in paths.iter().zip(results) {
             let note = |topic, what: &str| {
                 let what = || format!("{what}, so its pass is missing");
@@ -232,7 +233,8 @@ impl<'a> Recording<'a> {
             }
             let mut pieces = Vec::with_capacity(passes.len());
             pieces.extend(found.flatten().map(|found| found.piece));
-            let (duration_ns, spread) = (rule.duration(&times), times::wide_spread(&times));
+            let duration_ns = rule.duration(&times);
+            let spread = times::wide_spread(&times);
             Joined { duration_ns, spread, pieces, ..unjoined(sighting) }
         };
         lead.sightings.iter().enumerate().map(join).collect()

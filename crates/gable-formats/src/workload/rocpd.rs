@@ -95,7 +95,8 @@ fn passes(database: &Connection, path: &Path, index: &Index) -> Result<Vec<Pass>
             processes.len() - 1
         });
         let (_, runs, sightings) = &mut processes[process];
-        let (name, value) = (row.get::<_, String>(6)?, row.get::<_, f64>(7).ok());
+        let name = row.get::<_, String>(6)?;
+        let value = row.get::<_, f64>(7).ok();
         let value = value.filter(|value| value.is_finite());
         index.findings.check_value((&file.path, line), || excerpt(&name), b"", value);
         runs.turn_to(launch(row, line, &file, index)?, line)?;

@@ -144,8 +144,10 @@ fn read_tables(path: &Path, recording: &Recording<'_>) -> Result<Output, Error> 
 fn read_agents(path: &Path) -> Result<Vec<Agent>, Error> {
     let table = Table::open(path, &["Agent_Type"])?;
     let header = table.header().clone();
-    let (kind, id) = (header.find(&["Agent_Type"]), header.find(&["Logical_Node_Id", "Node_Id"]));
-    let (mut agents, mut damage) = (Vec::new(), None);
+    let kind = header.find(&["Agent_Type"]);
+    let id = header.find(&["Logical_Node_Id", "Node_Id"]);
+    let mut agents = Vec::new();
+    let mut damage = None;
     table.for_each_row(|row| match row.split(&header) {
         Ok(fields) => {
             if kind.is_some_and(|at| delimited::unquote(fields[at]).eq_ignore_ascii_case(b"GPU")) {
@@ -179,7 +181,8 @@ fn by_process(passes: Vec<Pass>, recording: &Recording<'_>) -> Vec<Vec<Pass>> {
         let first = pass.sightings.first().map(|sighting| &sighting.launch);
         (*number, first.map(|launch| (launch.shape.gpu, launch.time.map(|time| time.start as u64))))
     });
-    let (mut processes, mut ranks) = (Vec::new(), vec![0; numbers.len()]);
+    let mut processes = Vec::new();
+    let mut ranks = vec![0; numbers.len()];
     for (number, pass) in numbered {
         processes.resize_with(processes.len().max(ranks[number] + 1), Vec::new);
         processes[ranks[number]].push(pass);

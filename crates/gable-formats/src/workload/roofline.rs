@@ -23,7 +23,8 @@ const NAMES: &[&str] = &[
 pub(super) fn read(path: &Path) -> Result<Ceilings, Error> {
     let table = Table::open(path, &["device", "HBMBw"])?;
     let header = table.header().clone();
-    let (mut first, mut damage) = (None, None);
+    let mut first = None;
+    let mut damage = None;
     table.for_each_row(|row| match parse(&row, &header) {
         Ok(ceilings) => drop(first.get_or_insert(ceilings)),
         Err(why) => drop(damage.get_or_insert_with(|| format!("line {} {why}", row.line))),

@@ -82,7 +82,8 @@ impl Source {
             .chain(sizes)
             .chain(counters.into_iter().map(|(name, number)| (name, Column::Counter(number))))
             .unzip();
-        let (layouts, scanned) = (index.layouts(), AtomicUsize::new(0));
+        let layouts = index.layouts();
+        let scanned = AtomicUsize::new(0);
         Self { index, layouts, dispatches, names, columns, gaps_are_expected: false, scanned }
     }
 
@@ -99,11 +100,13 @@ impl DispatchSource for Source {
 
     fn scan(&self, wanted: &[usize], visit: BatchVisitor<'_>) -> Result<Vec<Warning>, ScanError> {
         let scan = Scan::new(self, wanted);
-        let (rows, next) = (self.batch_rows(), AtomicUsize::new(0));
+        let rows = self.batch_rows();
+        let next = AtomicUsize::new(0);
         self.scanned.store(0, Relaxed);
         // Workers take batches from one queue, which keeps the visits nearly in order.
         (0..rayon::current_num_threads()).into_par_iter().try_for_each(|_| {
-            let (mut batch, mut buffers) = (Batch::default(), Buffers::default());
+            let mut batch = Batch::default();
+            let mut buffers = Buffers::default();
             loop {
                 let number = next.fetch_add(1, Relaxed);
                 let Some(dispatches) = self.dispatches.chunks(rows).nth(number) else {
@@ -139,7 +142,8 @@ struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     fn new(source: &'a Source, wanted: &'a [usize]) -> Self {
-        let (mut targets, mut copies) = (Vec::new(), Vec::new());
+        let mut targets = Vec::new();
+        let mut copies = Vec::new();
         for (target, &column) in wanted.iter().enumerate() {
             if let Column::Counter(counter) = source.columns[column] {
                 targets.resize(targets.len().max(counter as usize + 1), None);
@@ -148,7 +152,8 @@ impl<'a> Scan<'a> {
             }
         }
         let plan = |layout: &Arc<Layout>| {
-            let (mut plan, mut next) = (Plan::default(), 0);
+            let mut plan = Plan::default();
+            let mut next = 0;
             for &(position, counter) in &layout.counters {
                 let Some(&Some(column)) = targets.get(counter as usize) else { continue };
                 match plan.spans.last_mut() {
@@ -230,7 +235,8 @@ impl<'a> Scan<'a> {
 
     fn parse(&self, piece: Piece, text: &[u8], delimiter: u8, values: &mut [f64]) {
         let plan = &self.plans[piece.layout as usize];
-        let (mut fields, mut taken) = (Fields::new(text, delimiter), 0);
+        let mut fields = Fields::new(text, delimiter);
+        let mut taken = 0;
         for &(skip, count) in &plan.spans {
             fields.pass_over(skip as usize);
             let end = taken + count as usize;
@@ -255,7 +261,8 @@ impl<'a> Scan<'a> {
     }
 
     fn copy(&self, piece: Piece, bytes: &[u8], values: &mut [f64]) {
-        let (mut doubles, mut values) = (bytes.as_chunks().0, values.iter_mut());
+        let mut doubles = bytes.as_chunks().0;
+        let mut values = values.iter_mut();
         for &(skip, count) in &self.plans[piece.layout as usize].spans {
             let span;
             (span, doubles) = doubles[skip as usize..].split_at(count as usize);
@@ -271,7 +278,8 @@ impl<'a> Scan<'a> {
 #[inline(never)]
 fn transpose(values: &[f64], rows: &[(usize, Piece)], columns: &[u32], batch: &mut Batch) {
     for (position, &column) in columns.iter().enumerate() {
-        let (cells, mut at) = (batch.column_mut(column as usize), position);
+        let cells = batch.column_mut(column as usize);
+        let mut at = position;
         for &(row, _) in rows {
             if !values[at].is_nan() {
                 cells[row] = values[at];

@@ -36,7 +36,8 @@ pub(super) fn resolve(
     })?;
     let chip = Chip::find(&arch, text("gpu_chip_id"), text("gpu_model"));
 
-    let (file, mut warnings) = (origin.display(), Vec::new());
+    let file = origin.display();
+    let mut warnings = Vec::new();
     let mut specs = Specs { values: BTreeMap::new(), corrected, derived: Vec::new() };
     for (name, value) in fields.iter().filter(|(name, value)| is_spec(name) && !value.is_empty()) {
         match value.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0) {

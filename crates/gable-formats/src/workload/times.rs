@@ -43,7 +43,8 @@ impl Rule {
 /// The shortest and longest of a dispatch's times, if they are far apart.
 pub(super) fn wide_spread(times: &[Time]) -> Option<(f64, f64)> {
     let durations = times.iter().map(|time| time.duration);
-    let (least, most) = (durations.clone().reduce(f64::min)?, durations.reduce(f64::max)?);
+    let least = durations.clone().reduce(f64::min)?;
+    let most = durations.reduce(f64::max)?;
     (most > WIDE_RATIO * least && most - least > JITTER_NS).then_some((least, most))
 }
 

@@ -48,7 +48,8 @@ pub(super) fn read(
     let first_early_line = AtomicU64::new(u64::MAX);
 
     let read_chunk = |chunk: &Chunk| {
-        let (mut sightings, mut text) = (Vec::new(), Vec::new());
+        let mut sightings = Vec::new();
+        let mut text = Vec::new();
         for row in chunk.rows() {
             let Some((launch, [submitted, _])) = launches.read(&row) else { continue };
             let times = launch.time.zip(integer(submitted));
@@ -91,7 +92,8 @@ fn counters(
     index: &Index,
 ) -> Result<Vec<(u32, u32)>, Error> {
     let accumulated = accumulated_counter(path);
-    let (mut counters, mut seen) = (Vec::new(), HashSet::default());
+    let mut counters = Vec::new();
+    let mut seen = HashSet::default();
     for (position, mut name) in columns::counters(header).filter(|_| take != Take::Nothing) {
         if columns::without_pass_suffix(&name) == ACCUMULATOR {
             // In a merged file nothing tells which level counter each of these belongs to.

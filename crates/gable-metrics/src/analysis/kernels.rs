@@ -90,7 +90,8 @@ fn is_usable(duration_ns: &f64) -> bool {
 fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f64) -> Timing {
     let add_calls = |sum: usize, (_, calls)| sum.saturating_add(calls);
     let timed = rows.clone().filter(|(ns, _)| is_usable(ns));
-    let (calls, timed_calls) = (rows.fold(0, add_calls), timed.clone().fold(0, add_calls));
+    let calls = rows.fold(0, add_calls);
+    let timed_calls = timed.clone().fold(0, add_calls);
     let durations_ns: Vec<_> = timed.clone().map(|(ns, calls)| ns / calls as f64).collect();
     let total_ns = if durations_ns.is_empty() {
         Err(Unknown::stated("the recording has no usable times"))
@@ -122,7 +123,8 @@ mod tests {
 
     #[test]
     fn calls_that_share_a_row_are_not_lost() {
-        let (base, new) = (kernel(&[(300.0, 3); 4]), kernel(&[(1200.0, 6); 2]));
+        let base = kernel(&[(300.0, 3); 4]);
+        let new = kernel(&[(1200.0, 6); 2]);
         let pair = &Comparison::of_pair(&base, &new).pairs[0];
         assert_eq!((base.timing.timed_calls, pair.total_change_ns()), (12, Ok(1200.0)));
         assert_eq!(pair.change.as_ref().map(|change| change.percent()), Ok(100.0));

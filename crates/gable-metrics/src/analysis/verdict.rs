@@ -72,7 +72,8 @@ impl<'a> PlannedRule<'a> {
             let node = binder.formula(formula, None);
             binder.graph.overall(node, Aggregate::Totals)
         };
-        let (test, speedup) = (overall(&rule.test), rule.speedup.as_ref().map(&mut overall));
+        let test = overall(&rule.test);
+        let speedup = rule.speedup.as_ref().map(&mut overall);
         let evidence = rule.evidence.iter().map(|sentence| {
             let names = sentence.quantities.iter().filter_map(Formula::bare_name);
             (sentence, names.map(|name| PlannedQuantity::new(binder, name)).collect())

@@ -106,7 +106,8 @@ fn add_file(
     let mut file_applies = true;
     let mut new_rules = 0;
     // `None` until the file has started one.
-    let (mut panel_applies, mut table_applies) = (None, None);
+    let mut panel_applies = None;
+    let mut table_applies = None;
     for Statement { condition, start, kind } in statements {
         let misplaced = |message: &str| source.error(start..start + 1, message);
         let applies = condition.holds(tags);
@@ -131,7 +132,8 @@ fn add_file(
             }
             Kind::Rule(_) => {}
             Kind::Panel { number, alias, title, is_optional } => {
-                (panel_applies, table_applies) = (Some(file_applies && applies), None);
+                panel_applies = Some(file_applies && applies);
+                table_applies = None;
                 if file_applies && applies {
                     catalogue.panels.retain(|panel| panel.number != number);
                     catalogue.panels.push(Panel {

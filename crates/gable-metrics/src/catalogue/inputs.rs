@@ -51,7 +51,8 @@ impl Catalogue {
         formulas: impl IntoIterator<Item = &'a Formula>,
     ) -> Vec<String> {
         let mut pending: std::collections::VecDeque<_> = formulas.into_iter().collect();
-        let (mut names, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut names = Vec::new();
+        let mut seen = BTreeSet::new();
         while let Some(formula) = pending.pop_front() {
             for expr in formula.root.walk() {
                 let name = match &expr.term {

@@ -21,7 +21,8 @@ const PAGES: [(&str, &str, &str); 4] = [
 /// The members of a family, oldest first. NVIDIA's are not declared, only named in conditions.
 fn members(family: &str) -> Vec<String> {
     let parse = |(name, text): &(&str, &str)| syntax::parse(&Source::new(*name, *text)).unwrap();
-    let (mut declared, mut chips) = (Vec::new(), BTreeSet::<u32>::new());
+    let mut declared = Vec::new();
+    let mut chips = BTreeSet::<u32>::new();
     for statement in BUILT_IN.iter().flat_map(parse) {
         let tags = statement.condition.tags.iter();
         chips.extend(tags.filter_map(|tag| tag.name.strip_prefix("sm_")?.parse::<u32>().ok()));
@@ -155,7 +156,9 @@ impl Page {
         writeln!(out, "| Panel | Alias | Title |\n|--:|---|---|")?;
         for panel in &panels {
             let first = panel.iter().flatten().next().unwrap();
-            let (number, alias, title) = (first.number, &first.alias, prose(&first.title));
+            let number = first.number;
+            let alias = &first.alias;
+            let title = prose(&first.title);
             let optional = if first.is_optional { "; counted only with `-b`" } else { "" };
             let only = self.only(panel, &all);
             let link = gable_testkit::anchor(&format!("{number} {}", first.title));

@@ -72,7 +72,9 @@ fn statement(parser: &mut Parser<'_>) -> Result<(Condition, Kind), FormulaError>
         let (condition, formula, attributes) = definition(parser)?;
         Ok((condition, Kind::Let { name, formula, attributes }))
     } else if parser.eat("panel")? {
-        let (number, alias, title) = (number(parser)?, name(parser)?, parser.text()?.to_owned());
+        let number = number(parser)?;
+        let alias = name(parser)?;
+        let title = parser.text()?.to_owned();
         let is_optional = parser.eat("optional")?;
         Ok((condition(parser)?, Kind::Panel { number, alias, title, is_optional }))
     } else if parser.eat("table")? {
@@ -80,10 +82,12 @@ fn statement(parser: &mut Parser<'_>) -> Result<(Condition, Kind), FormulaError>
     } else if parser.eat("limiter")? {
         let name = name(parser)?;
         parser.expect("is")?;
-        let (limiter, title) = (rule::parse_limiter(parser)?, parser.text()?.to_owned());
+        let limiter = rule::parse_limiter(parser)?;
+        let title = parser.text()?.to_owned();
         Ok((condition(parser)?, Kind::Rule(rule::parse_body(parser, name, Some(limiter), title)?)))
     } else if parser.eat("finding")? {
-        let (name, title) = (name(parser)?, parser.text()?.to_owned());
+        let name = name(parser)?;
+        let title = parser.text()?.to_owned();
         Ok((condition(parser)?, Kind::Rule(rule::parse_body(parser, name, None, title)?)))
     } else if parser.eat("for")? {
         let negated = parser.eat("not")?;
@@ -122,7 +126,8 @@ fn definition(parser: &mut Parser<'_>) -> Result<(Condition, Formula, Attributes
 }
 
 fn table(parser: &mut Parser<'_>) -> Result<(Condition, Kind), FormulaError> {
-    let (number, title) = (number(parser)?, parser.text()?.to_owned());
+    let number = number(parser)?;
+    let title = parser.text()?.to_owned();
     let condition = condition(parser)?;
     let mut header =
         TableHeader { number, title, per_channel: false, per_kernel: false, columns: Vec::new() };

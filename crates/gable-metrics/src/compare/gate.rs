@@ -27,7 +27,8 @@ pub struct Gate<'a> {
 impl<'a> Gate<'a> {
     /// Judges every pair.
     pub fn new(comparison: &'a Comparison<'a>, limit_percent: f64) -> Self {
-        let (added, is_empty) = (&comparison.added[..], comparison.pairs.is_empty());
+        let added = &comparison.added[..];
+        let is_empty = comparison.pairs.is_empty();
         let mut gate = Self { limit_percent, added, is_empty, ..Self::default() };
         for pair in &comparison.pairs {
             let Ok(change) = &pair.change else {

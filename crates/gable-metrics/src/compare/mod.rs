@@ -41,7 +41,8 @@ impl<'a> Comparison<'a> {
         let [base_names, new_names]: [Vec<&str>; 2] = [names(base), names(new)];
         let partners = pairing::partners(&base_names, &new_names);
         let mut unpaired: Vec<_> = new.iter().copied().map(Some).collect();
-        let (mut pairs, mut vanished) = (Vec::new(), Vec::new());
+        let mut pairs = Vec::new();
+        let mut vanished = Vec::new();
         for (kernel, partner) in base.iter().zip(partners) {
             match partner.and_then(|index| unpaired[index].take()) {
                 Some(partner) => pairs.push(Pair::new(kernel, partner)),

@@ -14,7 +14,8 @@ pub(super) fn partners(base: &[&str], new: &[&str]) -> Vec<Option<usize>> {
         |name| without_spaces(&demangled(name)),
         |name| without_spaces(without_signature(&demangled(name))),
     ];
-    let (mut partners, mut is_taken) = (vec![None; base.len()], vec![false; new.len()]);
+    let mut partners = vec![None; base.len()];
+    let mut is_taken = vec![false; new.len()];
     for form in forms {
         let mut holders: HashMap<String, [Vec<usize>; 2]> = HashMap::new();
         for index in (0..base.len()).filter(|index| partners[*index].is_none()) {
@@ -25,7 +26,8 @@ pub(super) fn partners(base: &[&str], new: &[&str]) -> Vec<Option<usize>> {
         }
         for [in_base, in_new] in holders.into_values() {
             if let (&[in_base], &[in_new]) = (&in_base[..], &in_new[..]) {
-                (partners[in_base], is_taken[in_new]) = (Some(in_new), true);
+                partners[in_base] = Some(in_new);
+                is_taken[in_new] = true;
             }
         }
     }

@@ -17,7 +17,8 @@ fn change(base: &[f64], new: &[f64]) -> Change {
 
 /// The result at a limit of 10%, and what it leaves open.
 fn gate(base: &[f64], new: &[f64]) -> String {
-    let (base, new) = (kernel(base), kernel(new));
+    let base = kernel(base);
+    let new = kernel(new);
     let comparison = Comparison::by_name(&[&base], &[&new]);
     let gate = Gate::new(&comparison, 10.0);
     let open = [("once", &gate.timed_once), ("noisy", &gate.noisy), ("grown", &gate.grown)];
@@ -76,7 +77,8 @@ fn lost_times_are_not_zero() {
     assert_eq!(gate(&[100.0; 2], &[LOST; 2]), "unknown");
     assert_eq!(gate(&[0.0], &[100.0]), "unknown");
     assert_eq!(change(&[100.0; 3], &[100.0, LOST, 100.0]).percent(), 0.0);
-    let (base, new) = (kernel(&[100.0; 2]), kernel(&[100.0, LOST]));
+    let base = kernel(&[100.0; 2]);
+    let new = kernel(&[100.0, LOST]);
     assert!(Comparison::of_pair(&base, &new).pairs[0].total_change_ns().is_err());
 }
 
@@ -104,7 +106,8 @@ proptest! {
 
     #[test]
     fn swapping_the_runs_mirrors_the_change(base in vec(1.0..1e9, 1..14), new in vec(1.0..1e9, 1..14)) {
-        let (there, back) = (change(&base, &new), change(&new, &base));
+        let there = change(&base, &new);
+        let back = change(&new, &base);
         prop_assert!((there.ratio() * back.ratio() - 1.0).abs() < 1e-9);
         prop_assert!((there.noise.unwrap_or(1.0) / back.noise.unwrap_or(1.0) - 1.0).abs() < 1e-9);
     }

@@ -216,7 +216,9 @@ impl Graph {
         if !self.traits[id.0].has_clamp {
             return Vec::new();
         }
-        let (mut pending, mut seen, mut shares) = (vec![id], BTreeSet::new(), Vec::new());
+        let mut pending = vec![id];
+        let mut seen = BTreeSet::new();
+        let mut shares = Vec::new();
         while let Some(id) = pending.pop() {
             if !self.traits[id.0].has_clamp || !seen.insert(id) {
                 continue;

@@ -74,7 +74,8 @@ impl Program {
             nodes.retain(|id| is_reduction(&graph.nodes[id.0]));
             nodes
         };
-        let (pooled, grouped) = (reductions_under(pooled_roots), reductions_under(group_roots));
+        let pooled = reductions_under(pooled_roots);
+        let grouped = reductions_under(group_roots);
         let order = graph.reachable(&[&pooled[..], &grouped[..]].concat(), |_| true);
         let mut last_use = vec![NodeId(0); graph.nodes.len()];
         for id in &order {
@@ -82,7 +83,9 @@ impl Program {
         }
 
         // Registers are reused as soon as they are dead, so that a batch's few stay in cache.
-        let (mut program, mut free, mut shared) = (Self::default(), Vec::new(), HashMap::default());
+        let mut program = Self::default();
+        let mut free = Vec::new();
+        let mut shared = HashMap::default();
         let mut places = vec![Operand::Column(0); graph.nodes.len()];
         for id in order {
             let node = &graph.nodes[id.0];
@@ -161,7 +164,8 @@ impl Program {
         let rows = batch.dispatches.len();
         let mut registers = vec![vec![0.0; rows]; self.registers];
         let zeros = vec![0.0; rows];
-        let (mut picked, mut picked_divisors) = (Vec::new(), Vec::new());
+        let mut picked = Vec::new();
+        let mut picked_divisors = Vec::new();
         let mut reduced = Reduced {
             pooled: Vec::with_capacity(self.pooled_kinds.len()),
             groups: groups.iter().map(|_| Vec::with_capacity(self.group_kinds.len())).collect(),

@@ -110,7 +110,8 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     fn visit(&self, batch: &Batch) {
-        let (mut seen, mut selected) = (Vec::new(), Vec::new());
+        let mut seen = Vec::new();
+        let mut selected = Vec::new();
         let mut rows_by_group: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         // Readers share one allocation per name, so most rows need no hash of a long name.
         let mut numbers_by_address = HashMap::new();

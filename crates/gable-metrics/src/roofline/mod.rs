@@ -132,7 +132,8 @@ impl Roofline {
 
     /// What a reader of a plot of these types should know about its roofs.
     pub fn warnings(&self, types: &[&DataType]) -> Vec<Warning> {
-        let (available, device) = (self.types(), &self.device);
+        let available = self.types();
+        let device = &self.device;
         let names = available.iter().map(|one| one.name).collect::<Vec<_>>().join(", ");
         let others = if names.is_empty() { "none" } else { &names };
         let mut messages: Vec<_> = (types.iter().filter(|one| !available.contains(one)))

@@ -76,7 +76,8 @@ pub(super) struct DeviceWatch {
 impl DeviceWatch {
     pub fn add(&mut self, process: &Process, event: &Event) {
         if self.summary.operations == 0 {
-            (self.start_ns, self.busy_until_ns) = (event.start_ns, event.start_ns);
+            self.start_ns = event.start_ns;
+            self.busy_until_ns = event.start_ns;
         }
         let gap_ns = event.start_ns.saturating_sub(self.busy_until_ns);
         let busy_ns = event.end_ns.saturating_sub(self.busy_until_ns.max(event.start_ns));
@@ -109,7 +110,8 @@ impl DeviceWatch {
         let gaps = &mut self.summary.longest_gaps;
         let place = gaps.partition_point(|gap| gap.duration_ns >= duration_ns);
         if place < DESCRIBED_GAPS {
-            let (start_ns, before) = (self.busy_until_ns, before.to_owned());
+            let start_ns = self.busy_until_ns;
+            let before = before.to_owned();
             gaps.insert(place, Gap { start_ns, duration_ns, before, host: None });
             gaps.truncate(DESCRIBED_GAPS);
         }

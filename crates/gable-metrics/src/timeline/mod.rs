@@ -137,7 +137,8 @@ impl Summary {
         total.region_tree = regions.finish();
         total.job = ranks::job(job, &total.processes);
         if let Some(straggler) = total.job.as_ref().and_then(Job::straggler) {
-            let (process, cost_ns) = (straggler.rank.process.unwrap_or(0), straggler.excess_ns);
+            let process = straggler.rank.process.unwrap_or(0);
+            let cost_ns = straggler.excess_ns;
             let problem = Problem::Straggler(Box::new(straggler));
             total.findings.push(Finding { problem, process, cost_ns, others: 0 });
         }

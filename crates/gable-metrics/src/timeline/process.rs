@@ -19,10 +19,12 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let [mut kernels, mut calls, mut regions]: [HashMap<StringId, Statistics>; 3] =
         Default::default();
     let mut devices = BTreeMap::<AgentId, DeviceWatch>::new();
-    let (mut graphs, mut pageable) = (GraphWatch::default(), Transfers::default());
-    let (mut region_tree, mut call_bytes) =
-        (RegionWatch::new(), HashMap::<StringId, u64>::default());
-    let (mut waits, mut blocks) = (WaitWatch::default(), findings::BlockWatch::default());
+    let mut graphs = GraphWatch::default();
+    let mut pageable = Transfers::default();
+    let mut region_tree = RegionWatch::new();
+    let mut call_bytes = HashMap::<StringId, u64>::default();
+    let mut waits = WaitWatch::default();
+    let mut blocks = findings::BlockWatch::default();
     trace.for_each(|event| {
         let duration_ns = event.duration_ns();
         match &event.activity {

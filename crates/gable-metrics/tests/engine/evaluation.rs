@@ -167,7 +167,8 @@ proptest! {
         let own: Vec<_> = rows.iter().filter(|row| row.0).map(|row| (f64::from(row.1), f64::from(row.2))).collect();
         let mut ratios: Vec<_> = own.iter().map(|(top, bottom)| top / bottom).collect();
         ratios.sort_by(f64::total_cmp);
-        let (count, last) = (ratios.len() as f64, ratios.len() - 1);
+        let count = ratios.len() as f64;
+        let last = ratios.len() - 1;
         let mean = ratios.iter().sum::<f64>() / count;
         let expected = [
             own.iter().map(|row| row.0).sum::<f64>() / own.iter().map(|row| row.1).sum::<f64>(),

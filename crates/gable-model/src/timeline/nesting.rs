@@ -73,7 +73,8 @@ mod tests {
     #[test]
     fn regions_nest_by_time_on_their_own_thread() {
         use RegionKind::{FreeRange, Kokkos};
-        let (mut nesting, mut tree) = (Nesting::new(2), CallTree::<char, ()>::default());
+        let mut nesting = Nesting::new(2);
+        let mut tree = CallTree::<char, ()>::default();
         let name = Strings::default().intern("");
         for (key, kind, thread, start_ns, end_ns) in [
             ('a', Kokkos, 1, 0, 100),

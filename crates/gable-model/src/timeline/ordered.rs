@@ -91,7 +91,8 @@ impl Spill {
         &'a self,
         blocks: &'a [Block],
     ) -> impl FnMut() -> Result<Option<Event>, ScanError> + 'a {
-        let (mut blocks, mut events) = (blocks.iter(), Vec::new().into_iter());
+        let mut blocks = blocks.iter();
+        let mut events = Vec::new().into_iter();
         move || {
             if events.len() == 0
                 && let Some(block) = blocks.next()

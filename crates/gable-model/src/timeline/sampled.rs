@@ -122,7 +122,8 @@ impl Sampled {
         let mut own_id = |id| *ids.entry(id).or_insert_with(|| self.strings.intern(&strings[id]));
         let mut nodes: Vec<Option<NodeId>> = vec![None; totals.len()];
         for stack in stacks.ids().filter(|stack| totals[stack.index()].samples > 0) {
-            let (frame, own) = (stacks.frame(stack), own[stack.index()]);
+            let frame = stacks.frame(stack);
+            let own = own[stack.index()];
             let function =
                 Function { name: own_id(frame.function), module: frame.module.map(&mut own_id) };
             let parent = stacks.caller(stack).and_then(|caller| nodes[caller.index()]);
@@ -160,9 +161,11 @@ impl Sampled {
 
     /// The same samples, with a function that calls itself as one step of each path.
     pub fn without_direct_recursion(&self) -> Self {
-        let (mut tree, mut nodes) = (CallTree::<_, Cost>::default(), Vec::<NodeId>::new());
+        let mut tree = CallTree::<_, Cost>::default();
+        let mut nodes = Vec::<NodeId>::new();
         for old in self.tree.nodes() {
-            let (function, cost) = (*self.tree.key(old), self.tree[old]);
+            let function = *self.tree.key(old);
+            let cost = self.tree[old];
             let parent = self.tree.parent(old).map(|parent| nodes[parent.index()]);
             let (node, total) = match parent.filter(|&parent| *tree.key(parent) == function) {
                 Some(itself) => (itself, Weight::default()),
@@ -221,7 +224,8 @@ mod tests {
 
     /// Each stack is its functions' one-letter names, outermost first, and a line.
     fn add_process(sampled: &mut Sampled, stacks: &[(&str, u32)]) {
-        let (mut process, mut sorter) = (Process::default(), Sorter::default());
+        let mut process = Process::default();
+        let mut sorter = Sorter::default();
         let file = Some(process.strings.intern("app.c"));
         for &(names, line) in stacks {
             let stack = names.chars().fold(None, |caller, name| {
@@ -244,7 +248,8 @@ mod tests {
         add_process(&mut sampled, &[("mfff", 1), ("mfg", 2), ("m", 3)]);
         add_process(&mut sampled, &[("mg", 4), ("mg", 4), ("mf", 1)]);
         let rows = sampled.hot_functions().into_iter().map(|hot| {
-            let (name, line) = (&sampled.strings[hot.function.name], hot.hottest_line.unwrap().1);
+            let name = &sampled.strings[hot.function.name];
+            let line = hot.hottest_line.unwrap().1;
             (name, hot.cost.own.samples, hot.cost.total.samples, line)
         });
         assert_eq!(rows.collect::<Vec<_>>(), [("g", 3, 3, 4), ("f", 2, 3, 1), ("m", 1, 6, 3)]);

@@ -46,7 +46,8 @@ impl Statistics {
             return 0.0;
         }
         // Subtracting in integers keeps a small spread of long durations from cancelling away.
-        let (calls, total_squared) = (u128::from(self.calls), u128::from(self.total_ns).pow(2));
+        let calls = u128::from(self.calls);
+        let total_squared = u128::from(self.total_ns).pow(2);
         let whole = self.squares.saturating_sub(total_squared / calls) as f64;
         let fraction = (total_squared % calls) as f64 / calls as f64;
         (whole - fraction).max(0.0) / (self.calls - 1) as f64

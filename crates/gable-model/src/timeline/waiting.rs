@@ -71,8 +71,8 @@ impl WaitWatch {
 
     /// Takes the process's first and last time. `None` if it made no MPI call.
     pub fn finish(self, (first_ns, last_ns): (u64, u64)) -> Option<MpiTime> {
-        let (begin_ns, end_ns) =
-            (self.begin_ns.unwrap_or(first_ns), self.end_ns.unwrap_or(last_ns));
+        let begin_ns = self.begin_ns.unwrap_or(first_ns);
+        let end_ns = self.end_ns.unwrap_or(last_ns);
         let duration_ns = end_ns.saturating_sub(begin_ns);
         let waiting_ns = self.waiting_ns.min(duration_ns);
         (!self.roles.is_empty()).then_some(MpiTime { duration_ns, waiting_ns })

@@ -69,15 +69,15 @@ pub fn write_cells(out: impl Write, analysis: &Analysis, display: &Display) -> i
     let mut writer = CellWriter(csv::Writer::from_writer(out));
     writer.0.write_record(["id", "metric", "column", "value", "unit", "note"]).map_err(into_io)?;
     for kernel in analysis.kernels.iter().take(display.listed) {
-        let (id, name) =
-            (format!("{}.{}", KERNELS.0, kernel.rank), at_level(&kernel.name, display.name_level));
+        let id = format!("{}.{}", KERNELS.0, kernel.rank);
+        let name = at_level(&kernel.name, display.name_level);
         for (title, value) in tables::kernel_statistics(kernel, display) {
             writer.write([&id, &name, &title, ""], &value, None)?;
         }
     }
     for (row, (dispatch, _)) in analysis.dispatches.iter().take(display.listed).enumerate() {
-        let (id, name) =
-            (format!("{}.{row}", DISPATCHES.0), at_level(&dispatch.kernel, display.name_level));
+        let id = format!("{}.{row}", DISPATCHES.0);
+        let name = at_level(&dispatch.kernel, display.name_level);
         for (title, number) in [("Dispatch_ID", dispatch.id), ("GPU_ID", dispatch.gpu)] {
             writer.write([&id, &name, title, ""], &Ok(number as f64), None)?;
         }

@@ -82,7 +82,8 @@ fn kernel(kernel: &Kernel) -> Json {
 fn pair(pair: &Pair<'_>) -> Json {
     let change = pair.change.as_ref().ok();
     let shift = |shift: &Shift<'_>| {
-        let (base, new) = (&shift.base.value, &shift.new.value);
+        let base = &shift.base.value;
+        let new = &shift.new.value;
         let values = json!({
             "unit": shift.base.info.unit,
             "base": number(base),

@@ -40,7 +40,9 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
         if let (Ok(base), Ok(new), Ok(change)) =
             (&base_ns, &new_ns, percent_change(&base_ns, &new_ns))
         {
-            let (base, new, change) = (duration(*base), duration(*new), signed_percent(change));
+            let base = duration(*base);
+            let new = duration(*new);
+            let change = signed_percent(change);
             fields.push((Style::Faint.span("Kernel time"), format!("{base} → {new} ({change})")));
         }
         fields.extend(
@@ -72,7 +74,8 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
 }
 
 fn add_regions(document: &mut Document, regions: &Comparison<'_>, display: &Display) {
-    let (title, none) = (headline(regions, "region"), HashSet::new());
+    let title = headline(regions, "region");
+    let none = HashSet::new();
     if !title.is_empty() {
         let listed = listed_pairs(regions, &none, display);
         document.heading(2, title);

@@ -208,7 +208,8 @@ impl Joined<'_> {
     }
 
     fn other(&self, (run, row, column): Place) -> Option<&analysis::Cell> {
-        let (table, wanted) = (self.others[run]?, &self.base.metrics[row].info);
+        let table = self.others[run]?;
+        let wanted = &self.base.metrics[row].info;
         let is_alike =
             |other: &&Metric| other.info.title == wanted.title && other.info.unit == wanted.unit;
         let metric =

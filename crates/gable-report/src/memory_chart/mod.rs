@@ -94,7 +94,9 @@ impl<'a> MemoryChart<'a> {
                     figures: figures(labels),
                 }));
             }
-            let (title, level, lanes) = (block.title, block.level, block.lanes.clone());
+            let title = block.title;
+            let level = block.level;
+            let lanes = block.lanes.clone();
             chart.nodes.push(Node { title, level, lanes, figures: figures(block.labels) });
         }
         chart

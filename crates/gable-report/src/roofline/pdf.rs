@@ -249,8 +249,9 @@ impl Plot<'_> {
     fn draw_markers(&self, sheet: &mut Sheet) {
         let extents = self.scene.subjects.iter().filter_map(|subject| {
             let xs = || subject.markers.iter().map(|marker| marker.x);
-            let (left, right, y) =
-                (xs().reduce(f64::min)?, xs().reduce(f64::max)?, subject.markers[0].y);
+            let left = xs().reduce(f64::min)?;
+            let right = xs().reduce(f64::max)?;
+            let y = subject.markers[0].y;
             Some((subject, [self.place((left, y)), self.place((right, y))]))
         });
         let extents: Vec<_> = extents.collect();

@@ -120,7 +120,8 @@ impl Scene {
         let left = markers().map(|one| one.x - 0.1).fold(LEFT, f64::min).floor();
         let right = markers().map(|one| one.x + 0.3).fold(top - slowest + 1.5, f64::max).ceil();
         let bottom = markers().map(|one| one.y - 0.1).fold(slowest + LEFT, f64::min).min(top - 1.0);
-        (self.x, self.y) = ([left, right.max(left + 1.0)], [bottom.floor(), top + HEADROOM]);
+        self.x = [left, right.max(left + 1.0)];
+        self.y = [bottom.floor(), top + HEADROOM];
     }
 
     fn heights(&self, of_diagonals: bool) -> impl Iterator<Item = f64> {
@@ -130,7 +131,8 @@ impl Scene {
 
     /// A diagonal rises to the highest flat roof, and a flat roof starts at the highest diagonal.
     pub(super) fn ends(&self, line: &Line) -> [(f64, f64); 2] {
-        let ([left, right], [bottom, top]) = (self.x, self.y);
+        let [left, right] = self.x;
+        let [bottom, top] = self.y;
         if line.level.is_some() {
             let top = self.heights(false).reduce(f64::max).unwrap_or(top);
             let on_line = |x: f64| (x, x + line.height);
@@ -179,7 +181,8 @@ fn subjects(roofline: &Roofline, points: &[Point], name_level: u8) -> Vec<Subjec
     let subject = |((point, name), full_name): ((&Point, String), &str)| {
         let markers = roofline.levels.iter().enumerate().filter_map(|(place, level)| {
             let (intensity, rate) = point.place(place)?;
-            let (x, y) = (intensity.log10(), rate.log10());
+            let x = intensity.log10();
+            let y = rate.log10();
             Some(Marker { level: level.index, x, y, intensity: significant(intensity) })
         });
         Subject {

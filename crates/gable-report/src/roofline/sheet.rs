@@ -119,7 +119,8 @@ impl Sheet {
 
 /// The file.
 pub(super) fn bind(title: &str, sheets: Vec<Sheet>) -> Vec<u8> {
-    let (mut pdf, mut next) = (Pdf::new(), Ref::new(1));
+    let mut pdf = Pdf::new();
+    let mut next = Ref::new(1);
     let tree = next.bump();
     pdf.catalog(next.bump()).pages(tree);
     pdf.document_info(next.bump()).title(TextStr(&printable(title))).creator(TextStr("gable"));
@@ -129,7 +130,8 @@ pub(super) fn bind(title: &str, sheets: Vec<Sheet>) -> Vec<u8> {
     }
     let mut pages = Vec::new();
     for Sheet(content) in sheets {
-        let (id, stream) = (next.bump(), next.bump());
+        let id = next.bump();
+        let stream = next.bump();
         pdf.stream(stream, &content.finish());
         let paper = Rect::new(0.0, 0.0, WIDTH as f32, HEIGHT as f32);
         pdf.page(id)

@@ -108,7 +108,8 @@ impl<'a> Canvas<'a> {
         let scaled = |value: f64, from: f64, to: f64, dots: usize| {
             (((value - from) / (to - from)).clamp(0.0, 1.0) * (dots - 1) as f64).round() as usize
         };
-        let ([left, right], [bottom, top]) = (self.scene.x, self.scene.y);
+        let [left, right] = self.scene.x;
+        let [bottom, top] = self.scene.y;
         (scaled(x, left, right, 2 * self.columns), scaled(y, top, bottom, 4 * ROWS))
     }
 
@@ -148,7 +149,8 @@ impl<'a> Canvas<'a> {
             [Style::Faint.span(margin)].into_iter().chain(runs).collect()
         }));
 
-        let (mut axis, mut labels) = (vec!['─'; self.columns], String::new());
+        let mut axis = vec!['─'; self.columns];
+        let mut labels = String::new();
         for (power, label) in ticks(*x, self.columns / 8) {
             let column = self.dot((power, 0.0)).0 / 2;
             axis[column] = '┬';

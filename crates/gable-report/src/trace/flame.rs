@@ -32,7 +32,8 @@ pub(super) fn section(sampled: &Sampled) -> Markup {
 
 /// Adds what draws the graph in its [`section`].
 pub(super) fn add_parts(page: &mut Page, sampled: &Sampled) {
-    let (tree, mut paths) = (&sampled.tree, sampled.paths());
+    let tree = &sampled.tree;
+    let mut paths = sampled.paths();
     if paths.is_empty() {
         return;
     }
@@ -40,7 +41,8 @@ pub(super) fn add_parts(page: &mut Page, sampled: &Sampled) {
     times.sort_unstable_by(|a, b| b.cmp(a));
     paths.retain(|&(_, node)| times.get(MAX_PATHS).is_none_or(|&ns| tree[node].total.ns > ns));
     let rows = paths.iter().map(|&(depth, node)| {
-        let (function, cost) = (tree.key(node), tree[node]);
+        let function = tree.key(node);
+        let cost = tree[node];
         let module = function.module.map(|module| module.index());
         (depth, function.name.index(), module, cost.total.ns, cost.own.ns, cost.total.waiting_ns)
     });

@@ -25,7 +25,8 @@ struct Durations<'a> {
 impl<'a> Durations<'a> {
     fn new(name: &'a str, statistics: &Statistics) -> Self {
         let Statistics { calls, total_ns, min_ns, max_ns, .. } = *statistics;
-        let (mean_ns, stddev_ns) = (statistics.mean_ns(), statistics.deviation_ns());
+        let mean_ns = statistics.mean_ns();
+        let stddev_ns = statistics.deviation_ns();
         Self { name, calls, total_ns, mean_ns, min_ns, max_ns, stddev_ns }
     }
 

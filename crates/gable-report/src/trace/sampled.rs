@@ -80,7 +80,8 @@ fn file_name(sampled: &Sampled, path: StringId) -> String {
 fn hot_functions(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
     let mut functions = sampled.hot_functions();
     functions.retain(|hot| hot.cost.own.samples > 0);
-    let (all, has_waiting) = (functions.len(), sampled.total.waiting_ns > 0);
+    let all = functions.len();
+    let has_waiting = sampled.total.waiting_ns > 0;
     document.heading(2, cut_title("Hot functions", top, all));
     let mut columns = vec![Name.titled("Function")];
     columns.extend(["Self", "Self time"].map(|title| Number.titled(title)));
@@ -108,7 +109,8 @@ fn hot_functions(document: &mut Document, sampled: &Sampled, top: usize) -> bool
 
 /// The costliest paths, depth first, each with its depth among them.
 fn shown_paths(sampled: &Sampled, top: usize) -> (Vec<(usize, NodeId)>, bool) {
-    let (tree, paths) = (&sampled.tree, sampled.paths());
+    let tree = &sampled.tree;
+    let paths = sampled.paths();
     let least_ns = (sampled.total.ns as f64 * SMALLEST_SHARE / top as f64) as u64;
     // The rows of callers that only pass their time on are not counted, or a deep stack would
     // leave no room for the function at its end.
@@ -135,7 +137,8 @@ fn shown_paths(sampled: &Sampled, top: usize) -> (Vec<(usize, NodeId)>, bool) {
 
 /// A callee stands under its caller, and is indented only where the tree branches.
 fn call_tree(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
-    let (tree, (paths, is_cut)) = (&sampled.tree, shown_paths(sampled, top));
+    let tree = &sampled.tree;
+    let (paths, is_cut) = shown_paths(sampled, top);
     // For each parent, how many of its children are shown, and how many are still to come.
     let slot = |node| tree.parent(node).map_or(0, |parent: NodeId| parent.index() + 1);
     let mut children = vec![(0, 0); tree.nodes().len() + 1];

@@ -214,8 +214,10 @@ impl View<'_> {
                 Some(_) => unknown("they took no time"),
                 None => unknown("the trace does not have their sizes"),
             };
-            let (name, mean) = (Cell::text(direction.name()), time(transfers.statistics.mean_ns()));
-            let (size, rate) = (amount(1.0, "B"), amount(total_ns as f64 / 1e9, "B/s"));
+            let name = Cell::text(direction.name());
+            let mean = time(transfers.statistics.mean_ns());
+            let size = amount(1.0, "B");
+            let rate = amount(total_ns as f64 / 1e9, "B/s");
             vec![name, count(calls), time(total_ns as f64), mean, size, rate]
         });
         let columns = numbers(["Calls", "Total", "Mean", "Size", "Rate"]);

@@ -153,7 +153,9 @@ impl Lane {
             }
             self.bytes.push(number as u8);
         }
-        (self.events, self.end_ns, self.correlation) = (self.events + 1, end_ns, correlation);
+        self.events = self.events + 1;
+        self.end_ns = end_ns;
+        self.correlation = correlation;
     }
 }
 
@@ -206,8 +208,10 @@ impl Packer {
                 self.tracks.left_out += 1;
                 return;
             }
-            (allowance, self.room) = (allowance - 1, self.room - 1);
-            let (name, facts) = (event_name(&trace.process, event), Facts::of(event));
+            allowance = allowance - 1;
+            self.room = self.room - 1;
+            let name = event_name(&trace.process, event);
+            let facts = Facts::of(event);
             let label = *labels.entry((name, facts)).or_insert_with(|| {
                 let (name, _) = self.names.insert_full(name.to_owned());
                 self.tracks.labels.push((name, facts.text()));

@@ -105,7 +105,8 @@ pub struct Liveness {
 impl Liveness {
     /// Works it out.
     pub fn new(graph: &Graph<'_>) -> Self {
-        let (blocks, mut factory) = (0..graph.blocks.len(), InstructionInfoFactory::new());
+        let blocks = 0..graph.blocks.len();
+        let mut factory = InstructionInfoFactory::new();
         let effects = blocks.clone().map(|block| {
             graph.instructions(block).iter().map(|at| Effect::of(at, &mut factory)).collect()
         });
@@ -114,7 +115,8 @@ impl Liveness {
         let may_catch = graph.unwinding.iter().flatten().any(|part| part.exceptions.is_some());
         let always = STACK_POINTER | if may_catch { KEPT_BY_CALLEES } else { 0 };
         let mut at_end: Vec<_> = blocks.clone().map(|block| live_outside(graph, block)).collect();
-        let (mut at_start, mut has_changed) = (vec![0; blocks.len()], true);
+        let mut at_start = vec![0; blocks.len()];
+        let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
             for block in blocks.clone().rev() {
                 if at_end[block] != ALL {

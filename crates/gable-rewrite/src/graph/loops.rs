@@ -40,13 +40,17 @@ impl Loops {
 
 /// Tarjan's algorithm from node 0, without recursion. `edge` gives a node's successors by number.
 fn components(nodes: usize, edge: impl Fn(usize, usize) -> Option<usize>) -> Vec<Vec<usize>> {
-    let (mut place, mut lowest) = (vec![UNSEEN; nodes], vec![0; nodes]);
-    let (mut open, mut path, mut components) = (vec![0], vec![(0, 0)], Vec::new());
+    let mut place = vec![UNSEEN; nodes];
+    let mut lowest = vec![0; nodes];
+    let mut open = vec![0];
+    let mut path = vec![(0, 0)];
+    let mut components = Vec::new();
     place[0] = 0;
     while let Some((node, index)) = path.pop() {
         match edge(node, index) {
             Some(next) if place[next] == UNSEEN => {
-                (place[next], lowest[next]) = (open.len(), open.len());
+                place[next] = open.len();
+                lowest[next] = open.len();
                 open.push(next);
                 path.extend([(node, index), (next, 0)]);
             }

@@ -204,7 +204,8 @@ impl<'a> Graph<'a> {
         let image = &self.file.image;
         self.instructions.reserve(self.function.instructions);
         for part in &self.function.parts {
-            let (first, mut last_target) = (self.instructions.len(), 0);
+            let first = self.instructions.len();
+            let mut last_target = 0;
             for instruction in image.decoder(part.addresses.clone()) {
                 self.check(&instruction)?;
                 self.instructions.push(instruction);
@@ -225,7 +226,8 @@ impl<'a> Graph<'a> {
     }
 
     fn check(&self, instruction: &Instruction) -> Result<(), Skip> {
-        let (span, target) = (&self.file.image.span, instruction.near_branch_target());
+        let span = &self.file.image.span;
+        let target = instruction.near_branch_target();
         let is_near = |address: u64| {
             const MARGIN: u64 = 1 << 24;
             address.wrapping_sub(span.start).wrapping_add(MARGIN)
@@ -285,14 +287,16 @@ impl<'a> Graph<'a> {
                 }
                 let follows_overlap =
                     index > indices.start && self.instructions[index - 1].next_ip() > last.ip();
-                let (ending, is_joined) = (ending(last), arrivals.first().copied() == next);
+                let ending = ending(last);
+                let is_joined = arrivals.first().copied() == next;
                 if ending != Ending::Next
                     || next != Some(last.next_ip())
                     || is_joined
                     || follows_overlap
                 {
                     let addresses = self.instructions[first].ip()..last.next_ip();
-                    let (instructions, successors) = (first..index + 1, Vec::new());
+                    let instructions = first..index + 1;
+                    let successors = Vec::new();
                     self.blocks.push(Block {
                         addresses,
                         ending,
@@ -309,7 +313,8 @@ impl<'a> Graph<'a> {
 
     fn connect(&mut self, tables: &Tables) {
         for id in 0..self.blocks.len() {
-            let (block, last) = (&self.blocks[id], self.last(id));
+            let block = &self.blocks[id];
+            let last = self.last(id);
             let next = block.addresses.end;
             let targets = match block.ending {
                 Ending::Call if !self.returns(last) => Vec::new(),
@@ -327,7 +332,8 @@ impl<'a> Graph<'a> {
                 .filter(|_| block.ending == Ending::Call)
                 .and_then(|at| at.call_site(next - 1));
             let landing_pad = site.and_then(|site| self.block_at(site.landing_pad?));
-            (self.blocks[id].successors, self.blocks[id].landing_pad) = (successors, landing_pad);
+            self.blocks[id].successors = successors;
+            self.blocks[id].landing_pad = landing_pad;
         }
     }
 

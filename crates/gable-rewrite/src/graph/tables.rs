@@ -139,7 +139,8 @@ fn read_table(graph: &Graph<'_>, start: u64, end: u64, labels: &[u64]) -> Vec<u6
 
 /// The starts of code that follows a jump or a return, and that no direct jump leads to.
 fn unreached(graph: &Graph<'_>, arrivals: &[u64]) -> Vec<u64> {
-    let (mut starts, mut is_reached) = (Vec::new(), true);
+    let mut starts = Vec::new();
+    let mut is_reached = true;
     for instruction in &graph.instructions {
         is_reached = is_reached || arrivals.binary_search(&instruction.ip()).is_ok();
         if is_reached || !is_padding(instruction) {

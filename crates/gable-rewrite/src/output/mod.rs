@@ -83,9 +83,10 @@ impl Output {
 impl Patch {
     /// The file with the patch applied. It runs by itself, and keeps all it had at its place.
     pub fn rewritten_file(&self, file: &CodeFile<'_>) -> Result<Vec<u8>, Refusal> {
-        let (elf, original) = (file.binary().elf(), file.binary().bytes());
-        let (old, is_loaded) =
-            (elf.elf_program_headers(), |at: &Segment| at.p_type(LE) == elf::PT_LOAD);
+        let elf = file.binary().elf();
+        let original = file.binary().bytes();
+        let old = elf.elf_program_headers();
+        let is_loaded = |at: &Segment| at.p_type(LE) == elf::PT_LOAD;
         let first = old
             .iter()
             .find(|at| is_loaded(at))
@@ -127,8 +128,8 @@ impl Patch {
     /// The patch alone, for the runtime to map near the loaded file. Its symbols and unwind table
     /// serve the sampler.
     pub fn add_on(&self, file: &CodeFile<'_>) -> Vec<u8> {
-        let (mut output, mut sections) =
-            (Output { bytes: Vec::new(), shift: self.base }, Sections::default());
+        let mut output = Output { bytes: Vec::new(), shift: self.base };
+        let mut sections = Sections::default();
         let mut segments = self.write(file, &mut output, &mut sections, &[], Vec::new());
         let edits = Edits { outward: self.outward.clone(), edits: self.edits.clone() };
         let mut bytes = vec![0; edits.size()];
@@ -159,8 +160,9 @@ impl Patch {
         index.extend(&self.frame_index);
         let address = frames.end().next_multiple_of(8);
         let search = Placed { address, bytes: search_table(address, frames.address, index) };
-        let (read, write, run) =
-            (elf::SHF_ALLOC, elf::SHF_ALLOC | elf::SHF_WRITE, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
+        let read = elf::SHF_ALLOC;
+        let write = elf::SHF_ALLOC | elf::SHF_WRITE;
+        let run = elf::SHF_ALLOC | elf::SHF_EXECINSTR;
         let contents = [
             (".gable.data", write, &self.data),
             (".gable.text", run, &self.code),
@@ -192,7 +194,8 @@ impl Patch {
             output.segment(ProgramType(DATA_SEGMENT), writable, self.data.address, self.data.end()),
         ];
         if !self.trapped.is_empty() {
-            let (start, end) = (self.tables.address, self.tables.address + self.traps_size());
+            let start = self.tables.address;
+            let end = self.tables.address + self.traps_size();
             segments.push(output.segment(ProgramType(TRAPS_SEGMENT), elf::PF_R, start, end));
         }
         segments

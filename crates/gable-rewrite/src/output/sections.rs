@@ -52,7 +52,8 @@ impl Default for Sections {
 
 impl Sections {
     pub fn of(file: &CodeFile<'_>) -> Result<Self, Refusal> {
-        let (elf, mut sections) = (file.binary().elf(), Self::default());
+        let elf = file.binary().elf();
+        let mut sections = Self::default();
         let named = elf
             .sections()
             .map(|at| (at.name().unwrap_or_default().into(), *at.elf_section_header()));
@@ -68,7 +69,8 @@ impl Sections {
             let symbols = locals.and_then(|locals| table.symbols().split_at_checked(locals));
             let (names, (locals, globals)) =
                 names.zip(symbols).ok_or(Refusal::Damaged("its symbols cannot be read"))?;
-            (sections.local_symbols, sections.global_symbols) = (locals.to_vec(), globals.to_vec());
+            sections.local_symbols = locals.to_vec();
+            sections.global_symbols = globals.to_vec();
             sections.symbol_names = names.to_vec();
         }
         Ok(sections)
@@ -124,7 +126,8 @@ impl Sections {
         table.sh_entsize.set(LE, size_of::<Sym64<LE>>() as u64);
         self.set(".symtab", table);
 
-        let (own, mut names) = (self.set(".shstrtab", table), Vec::new());
+        let own = self.set(".shstrtab", table);
+        let mut names = Vec::new();
         let offsets: Vec<_> =
             self.headers.iter().map(|(name, _)| add_name(&mut names, name)).collect();
         self.headers[own].1 = append(elf::SHT_STRTAB, &names);

@@ -38,7 +38,8 @@ impl Relocator<'_, '_> {
 
     /// Runs on into the code that follows if the jump leaves the function.
     pub(super) fn write_dispatch(&mut self, from: BlockId) {
-        let (jump, spans) = (self.graph.last(from), self.spans());
+        let jump = self.graph.last(from);
+        let spans = self.spans();
         if spans.is_empty() || self.graph.import(from).is_some() {
             return;
         }
@@ -50,7 +51,8 @@ impl Relocator<'_, '_> {
         load_target(&mut code, jump);
         code.flags_to_rax();
         code.push(RAX);
-        let (mut base, mut misses) = (None, Vec::new());
+        let mut base = None;
+        let mut misses = Vec::new();
         for span in spans {
             match base.replace(span.start) {
                 None => {
@@ -82,7 +84,8 @@ impl Relocator<'_, '_> {
             return shared.table;
         }
         self.tables.align(4, 0);
-        let (table, entries) = (self.tables.position(), spans.iter().map(|at| at.end - at.start));
+        let table = self.tables.position();
+        let entries = spans.iter().map(|at| at.end - at.start);
         self.tables.bytes.resize(table as usize + 4 * entries.sum::<u64>() as usize, 0);
         self.dispatches.push(Dispatch { edges, table });
         table

@@ -116,7 +116,9 @@ pub fn relocate(
         landings,
         labels: HashMap::default(),
     };
-    let (function, mut frames, mut frame_index) = (graph.function, Buffer::default(), Vec::new());
+    let function = graph.function;
+    let mut frames = Buffer::default();
+    let mut frame_index = Vec::new();
     let is_loop_head = loop_heads(graph);
     for part in 0..function.parts.len() {
         let code = copy.write_part(part, &is_loop_head);
@@ -156,7 +158,8 @@ fn loop_heads(graph: &Graph<'_>) -> Vec<bool> {
 
 impl Relocator<'_, '_> {
     fn write_part(&mut self, part: usize, is_loop_head: &[bool]) -> Range<u32> {
-        let (graph, start) = (self.graph, self.code.position());
+        let graph = self.graph;
+        let start = self.code.position();
         self.marks.clear();
         self.mark(graph.function.parts[part].addresses.start, 0);
         if part == 0 {
@@ -182,9 +185,11 @@ impl Relocator<'_, '_> {
     }
 
     fn write_block(&mut self, id: BlockId) {
-        let (graph, block) = (self.graph, &self.graph.blocks()[id]);
+        let graph = self.graph;
+        let block = &self.graph.blocks()[id];
         self.write_site(Site::Block(id), block.addresses.start);
-        let (instructions, last) = (graph.instructions(id), graph.last(id));
+        let instructions = graph.instructions(id);
+        let last = graph.last(id);
         for (index, instruction) in instructions.iter().enumerate() {
             self.write_site(Site::Instruction(id, index), instruction.ip());
             let is_transfer = index + 1 == instructions.len()
@@ -255,7 +260,8 @@ impl Relocator<'_, '_> {
     }
 
     fn go_on(&mut self, from: BlockId, target: u64) {
-        let ((code, origin, to), blocks) = (self.way(from, target), self.graph.blocks());
+        let (code, origin, to) = self.way(from, target);
+        let blocks = self.graph.blocks();
         self.write(&code, origin);
         if !matches!(to, Destination::Block(to) if to == from + 1 && blocks[to].part == blocks[from].part)
         {
@@ -264,7 +270,8 @@ impl Relocator<'_, '_> {
     }
 
     fn write_branch(&mut self, from: BlockId, target: u64) {
-        let (branch, (code, origin, to)) = (self.graph.last(from), self.way(from, target));
+        let branch = self.graph.last(from);
+        let (code, origin, to) = self.way(from, target);
         let bytes = self.graph.file.image.bytes(branch.ip()..branch.next_ip());
         let opcode = if branch.is_jcc_short() {
             vec![0x0f, bytes[bytes.len() - 2] + 0x10]
@@ -313,7 +320,8 @@ impl Relocator<'_, '_> {
     }
 
     fn copy(&mut self, instruction: &Instruction) {
-        let (image, addresses) = (&self.graph.file.image, instruction.ip()..instruction.next_ip());
+        let image = &self.graph.file.image;
+        let addresses = instruction.ip()..instruction.next_ip();
         let bytes = image.bytes(addresses.clone());
         if !instruction.is_ip_rel_memory_operand() {
             return self.code.put(bytes);

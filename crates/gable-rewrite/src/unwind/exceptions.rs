@@ -88,7 +88,8 @@ impl<'a> ExceptionTable<'a> {
         };
         let call_sites = read_call_sites(&mut input, start, pads)?;
         let (actions_end, filters) = follow_actions(image, input.address(), &call_sites)?;
-        let (mut last_type, mut specifications_end) = (0, types_end);
+        let mut last_type = 0;
+        let mut specifications_end = types_end;
         for filter in filters {
             last_type = last_type.max(filter.max(0) as u64);
             if filter < 0 {
@@ -168,13 +169,16 @@ fn read_call_sites(input: &mut Cursor<'_>, start: u64, pads: u64) -> Option<Vec<
 
 /// Where the actions that begin at `start` end, and their filters. Nothing else tells their size.
 fn follow_actions(image: &Image<'_>, start: u64, sites: &[CallSite]) -> Option<(u64, Vec<i64>)> {
-    let (mut end, mut filters, mut seen) = (start, Vec::new(), foldhash::HashSet::default());
+    let mut end = start;
+    let mut filters = Vec::new();
+    let mut seen = foldhash::HashSet::default();
     for site in sites.iter().filter(|site| site.action != 0) {
         let mut address = start.checked_add(site.action - 1)?;
         while seen.insert(address) {
             let mut action = Cursor::new(image, address).filter(|_| address >= start)?;
             filters.push(action.bytes.read_sleb128().ok()?);
-            let (field, next) = (action.address(), action.bytes.read_sleb128().ok()?);
+            let field = action.address();
+            let next = action.bytes.read_sleb128().ok()?;
             end = end.max(action.address());
             if next != 0 {
                 address = field.checked_add_signed(next)?;

@@ -72,7 +72,8 @@ impl<'a> Frames<'a> {
     }
 
     pub fn all(&self) -> Result<Vec<(Range<u64>, Frame)>, Refusal> {
-        let (mut entries, mut all) = (self.section.entries(&self.bases), Vec::new());
+        let mut entries = self.section.entries(&self.bases);
+        let mut all = Vec::new();
         let mut context = UnwindContext::new();
         while let Some(entry) = entries.next().map_err(|_| DAMAGED)? {
             let CieOrFde::Fde(entry) = entry else { continue };
@@ -117,7 +118,8 @@ impl<'a> Frames<'a> {
     }
 
     fn rows(&self, entry: &FrameDescriptionEntry<Bytes<'a>>) -> gimli::Result<Vec<Row>> {
-        let (mut context, mut rows) = (UnwindContext::new(), Vec::new());
+        let mut context = UnwindContext::new();
+        let mut rows = Vec::new();
         let mut table = entry.rows(&self.section, &self.bases, &mut context)?;
         while let Some(row) = table.next_row()? {
             rows.push(Row {

@@ -21,9 +21,11 @@ struct Encodings {
 /// The entries of the file as they must be at `address`, with no end mark.
 pub fn move_entries(frames: &Frames<'_>, address: u64) -> Result<(Vec<u8>, Index), Refusal> {
     let (pointers, end) = find_pointers(frames.bytes).ok_or(DAMAGED)?;
-    let (mut bytes, shift) = (frames.bytes[..end].to_vec(), frames.address.wrapping_sub(address));
+    let mut bytes = frames.bytes[..end].to_vec();
+    let shift = frames.address.wrapping_sub(address);
     for (offset, size) in pointers {
-        let (field, mut value) = (&mut bytes[offset..offset + size], [0; 8]);
+        let field = &mut bytes[offset..offset + size];
+        let mut value = [0; 8];
         value[..size].copy_from_slice(field);
         if value != [0; 8] {
             field.copy_from_slice(
@@ -39,9 +41,12 @@ pub fn move_entries(frames: &Frames<'_>, address: u64) -> Result<(Vec<u8>, Index
 /// The offset and size of each relative pointer, and where the entries end.
 fn find_pointers(bytes: &[u8]) -> Option<(Vec<(usize, usize)>, usize)> {
     let section = EndianSlice::new(bytes, LittleEndian);
-    let (mut input, mut common, mut pointers) = (section, HashMap::default(), Vec::new());
+    let mut input = section;
+    let mut common = HashMap::default();
+    let mut pointers = Vec::new();
     let mut pointer = |entry: &mut Bytes<'_>, encoding: u8| {
-        let (offset, size) = (entry.offset_from(section), pointer_size(encoding)?);
+        let offset = entry.offset_from(section);
+        let size = pointer_size(encoding)?;
         entry.skip(size).ok()?;
         pointers.extend(is_relative(encoding).then_some((offset, size)));
         Some(())

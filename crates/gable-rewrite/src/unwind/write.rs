@@ -35,12 +35,14 @@ pub fn write_entry<'r>(
     }
     let saved = vec![(X86_64::RA, RegisterRule::Offset(-8))];
     let first = Row { start: 0, frame: AS_CALLED, saved, arguments_size: 0 };
-    let (mut position, mut before) = (code.start, (&first, 0));
+    let mut position = code.start;
+    let mut before = (&first, 0);
     for (offset, row, pushed) in rows {
         if !std::ptr::eq(row, before.0) || pushed != before.1 {
             advance(output, offset - position);
             Rules { output, frames, pushed }.change(before, row)?;
-            (position, before) = (offset, (row, pushed));
+            position = offset;
+            before = (row, pushed);
         }
     }
     finish(output, entry);
@@ -49,7 +51,8 @@ pub fn write_entry<'r>(
 
 fn write_common_entry(output: &mut Buffer, personality: Option<Pointer>, has_table: bool) {
     let start = output.position();
-    let (mut letters, mut data) = (b"z".to_vec(), Buffer::default());
+    let mut letters = b"z".to_vec();
+    let mut data = Buffer::default();
     if let Some(pointer) = personality {
         letters.push(b'P');
         data.put(&[if let Pointer::Direct(_) = pointer { RELATIVE } else { RELATIVE | INDIRECT }]);

@@ -186,7 +186,8 @@ impl Area {
         self.lock();
         // SAFETY: the lock is held.
         let record = unsafe { &mut *self.record };
-        (record.time, record.thread) = (stream.ticks(), self.thread.load(Relaxed));
+        record.time = stream.ticks();
+        record.thread = self.thread.load(Relaxed);
         record.gains.clear();
         let mut last = 0;
         self.for_each_gain(clears_marks, |slot, gain| {
@@ -225,7 +226,8 @@ impl Area {
                 let chunk = first as usize..(first + CHUNK_SLOTS) as usize;
                 let pairs = counters[chunk.clone()].iter().zip(&harvested[chunk]);
                 for ((counter, harvested), slot) in pairs.zip(first..) {
-                    let (now, before) = (counter.load(Relaxed), harvested.load(Relaxed));
+                    let now = counter.load(Relaxed);
+                    let before = harvested.load(Relaxed);
                     if now > before {
                         harvested.store(now, Relaxed);
                         visit(slot, now - before);

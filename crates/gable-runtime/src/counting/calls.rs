@@ -40,7 +40,8 @@ unsafe extern "C" fn save_and_record() {
 }
 
 extern "C" fn record(event: u32) {
-    let (function, is_return) = ((event / 2) as u8, event % 2 == 1);
+    let function = (event / 2) as u8;
+    let is_return = event % 2 == 1;
     guard(None, || {
         let area = AREA.get()?;
         let calls = area.timed_calls.get(usize::from(function))?;

@@ -196,7 +196,8 @@ impl Counters {
 
     fn pause_where(&mut self, chosen: impl Fn(&Session) -> bool) {
         for session in self.sessions.iter_mut().filter(|it| it.batch.is_some() && chosen(it)) {
-            let (pass, names) = (session.pass as u32, &self.order.passes[session.pass]);
+            let pass = session.pass as u32;
+            let names = &self.order.passes[session.pass];
             let activity = self.order.rotation.as_ref().and_then(|rotation| {
                 names.iter().position(|name| *name == rotation.matrix_activity)
             });

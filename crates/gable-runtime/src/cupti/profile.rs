@@ -189,7 +189,8 @@ impl Run {
     }
 
     fn after(&self, call: DriverCall<'_>, state: &mut State) {
-        let (function, correlation) = (call.function(), call.correlation());
+        let function = call.function();
+        let correlation = call.correlation();
         if function == CAPTURE_END || (CAPTURE_BEGINNINGS.contains(&function) && !call.succeeded())
         {
             state.captures = state.captures.saturating_sub(1);
@@ -216,7 +217,8 @@ impl Run {
         let Launch { function, name, grid, block, dynamic_shared_bytes, .. } = candidate.launch;
         let asked = self.order.takes_times().then(|| self.driver.local_bytes(function, device));
         with_stream(|stream| {
-            let (name, label) = (stream.intern(name.to_bytes()), stream.intern(&candidate.label));
+            let name = stream.intern(name.to_bytes());
+            let label = stream.intern(&candidate.label);
             stream.write(&KernelLaunch {
                 call: LaunchCall { correlation, label, in_range: candidate.in_range },
                 shape: KernelShape { device, name, grid, block, dynamic_shared_bytes },

@@ -79,7 +79,8 @@ pub(super) fn start(recording: &'static Recording) {
 }
 
 fn try_start(recording: &'static Recording) -> Result<(), Error> {
-    let (cupti, driver) = (Cupti::of_process()?, Driver::open()?);
+    let cupti = Cupti::of_process()?;
+    let driver = Driver::open()?;
     let mut functions = GRAPH_FUNCTIONS.to_vec();
     if recording.setting(START_PAUSED).is_some() {
         functions.extend([PROFILER_START, PROFILER_STOP]);
@@ -214,7 +215,8 @@ fn on_driver_call(call: DriverCall<'_>) {
         GRAPH_LAUNCH if !is_collecting() => {}
         function => {
             let Some(graph) = tracer.cupti.graph_of(call) else { return };
-            let (time_ns, correlation) = (now_ns(), call.correlation());
+            let time_ns = now_ns();
+            let correlation = call.correlation();
             with_stream(|stream| match function {
                 GRAPH_LAUNCH => stream.write(&GraphLaunched { time_ns, correlation, graph }),
                 _ => stream.write(&GraphInstantiated { time_ns, graph }),

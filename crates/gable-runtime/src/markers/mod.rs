@@ -40,7 +40,8 @@ pub(crate) fn mark(name: &[u8]) {
 fn push(name: &[u8]) -> i32 {
     cross(Edge::Named);
     let Stack { depth, recorded_depth } = STACK.get();
-    let (collecting, deeper) = (is_collecting(), depth.saturating_add(1));
+    let collecting = is_collecting();
+    let deeper = depth.saturating_add(1);
     STACK.set(Stack {
         depth: deeper,
         recorded_depth: if collecting { deeper } else { recorded_depth },

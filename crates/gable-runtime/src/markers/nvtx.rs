@@ -235,7 +235,8 @@ extern "C" fn InitializeInjectionNvtx2(
 }
 
 fn install(callbacks: &Callbacks, module: c_int, functions: &[(c_uint, *const ())]) {
-    let (mut table, mut size) = (null(), 0);
+    let mut table = null();
+    let mut size = 0;
     if (callbacks.module_table)(module, &mut table, &mut size) == 0 {
         return;
     }

@@ -57,7 +57,8 @@ impl AddOn {
 
     /// One thread at a time may call it.
     pub fn apply(path: &Path, original: &Object) -> io::Result<&'static Self> {
-        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        let mut file = File::open(path)?;
+        let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         let damaged = || io::Error::other(format!("{} is damaged; remove it", path.display()));
         let (mut segments, Edits { outward, edits }) = read(&bytes).ok_or_else(damaged)?;
@@ -80,7 +81,8 @@ impl AddOn {
         segments
             .iter_mut()
             .for_each(|segment| segment.address = segment.address.wrapping_add(shift));
-        let (bias, is_loaded) = (original.bias, AtomicBool::new(true));
+        let bias = original.bias;
+        let is_loaded = AtomicBool::new(true);
         // Those with no data are a profile's, which nobody debugs, and may be very large.
         let has_data = segments.iter().any(|segment| segment.kind == DATA_SEGMENT);
         let distance = bias.wrapping_add(shift) as u64;

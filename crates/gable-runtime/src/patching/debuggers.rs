@@ -53,7 +53,8 @@ extern "C" fn __jit_debug_register_code() {
 /// One thread at a time calls this and [`hide`].
 pub unsafe fn show(mut file: Vec<u8>, distance: u64) -> Option<*mut Entry> {
     shift(&mut file, distance)?;
-    let (size, file) = (file.len(), Box::into_raw(file.into_boxed_slice()).cast());
+    let size = file.len();
+    let file = Box::into_raw(file.into_boxed_slice()).cast();
     // SAFETY: the caller's promise. The list holds only live entries.
     unsafe {
         let next = __jit_debug_descriptor.first;
@@ -99,7 +100,8 @@ fn shift(file: &mut [u8], distance: u64) -> Option<()> {
         *field = u64::from_le_bytes(*field).wrapping_add(distance).to_le_bytes();
         Some(())
     };
-    let (table, count) = (read::<u64>(file, SECTION_TABLE)?, read::<u16>(file, SECTION_COUNT)?);
+    let table = read::<u64>(file, SECTION_TABLE)?;
+    let count = read::<u16>(file, SECTION_COUNT)?;
     for header in (table as usize..).step_by(SECTION_SIZE).take(count.into()) {
         let [_name, kind] = read::<[u32; 2]>(file, header)?;
         let [flags, _address, offset, size] = read::<[u64; 4]>(file, header + 8)?;

@@ -41,7 +41,8 @@ unsafe extern "C" fn _dl_find_object(address: usize, found: *mut Found) -> c_int
             found,
         );
         if let Some(add_on) = add_on.filter(|_| result == 0) {
-            ((*found).start, (*found).end) = (add_on.addresses.start, add_on.addresses.end);
+            (*found).start = add_on.addresses.start;
+            (*found).end = add_on.addresses.end;
             (*found).unwind_index = add_on.unwind_index();
         }
         result
@@ -62,8 +63,8 @@ unsafe extern "C-unwind" fn dl_iterate_phdr(visit: Visitor, data: *mut c_void) -
             let result = visit(object, size, data);
             let add_on = || AddOn::all().find(|add_on| add_on.bias == object.bias);
             let Some(add_on) = (result == 0).then(add_on).flatten() else { return result };
-            let (segments, segment_count) =
-                (add_on.segments.as_ptr(), add_on.segments.len() as u16);
+            let segments = add_on.segments.as_ptr();
+            let segment_count = add_on.segments.len() as u16;
             visit(
                 &Description { segments, segment_count, tls: [0; 2], ..*object },
                 size_of::<Description>(),

@@ -31,7 +31,8 @@ unsafe extern "C" {
 
 /// Maps the start of a file, which holds `contents`, within a jump's reach of all of `near`.
 pub fn map_near(file: &File, contents: &[u8], near: Range<usize>) -> io::Result<&'static mut [u8]> {
-    let (size, steps) = (contents.len(), || (0..REACH / STEP).map(|step| step * STEP));
+    let size = contents.len();
+    let steps = || (0..REACH / STEP).map(|step| step * STEP);
     // The program's heap grows from its end, so what is above is tried from far away.
     let below = steps().filter_map(|gap| near.start.checked_sub(size + PAGE + gap));
     let above =

@@ -137,7 +137,8 @@ fn patch(object: &Object) -> Option<&'static AddOn> {
 }
 
 fn ask(socket: &str, path: &Path) -> io::Result<Option<PathBuf>> {
-    let (mut launcher, mut answer) = (UnixStream::connect(socket)?, Vec::new());
+    let mut launcher = UnixStream::connect(socket)?;
+    let mut answer = Vec::new();
     launcher.write_all(path.as_os_str().as_bytes())?;
     launcher.shutdown(Shutdown::Write)?;
     launcher.read_to_end(&mut answer)?;

@@ -71,7 +71,8 @@ pub fn take() -> bool {
         return true;
     }
     let is_alone = || std::fs::read_dir("/proc/self/task").is_ok_and(|all| all.count() == 1);
-    let (mut only, mut inherited) = (Set::default(), Set::default());
+    let mut only = Set::default();
+    let mut inherited = Set::default();
     only[0] = TRAP_BIT;
     // SAFETY: each pointer is null or to a value of the right type.
     unsafe {
@@ -79,7 +80,8 @@ pub fn take() -> bool {
         if (WAS_BLOCKED.load(SeqCst) || inherited[0] & TRAP_BIT != 0) && !is_alone() {
             return false;
         }
-        let (handler, flags) = (on_trap as Handler as usize, SA_SIGINFO | SA_RESTART | SA_NODEFER);
+        let handler = on_trap as Handler as usize;
+        let flags = SA_SIGINFO | SA_RESTART | SA_NODEFER;
         let mut found = Action::default();
         if real_action(SIGTRAP, &Action { handler, flags, ..found }, &mut found) != 0 {
             return false;
@@ -105,7 +107,8 @@ unsafe extern "C-unwind" fn on_trap(signal: c_int, info: *const [c_int; 3], cont
     // SAFETY: the kernel gives a `siginfo_t` and a `ucontext_t`. A handler that takes only the
     // number ignores the other arguments.
     unsafe {
-        let ([_, _, code], next) = (*info, context.cast::<usize>().add(RIP));
+        let [_, _, code] = *info;
+        let next = context.cast::<usize>().add(RIP);
         if let Some(copy) = Traps::copy_for((*next).wrapping_sub(1)).filter(|_| code == SI_KERNEL) {
             return next.write(copy);
         }
@@ -174,7 +177,8 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const Action, old: *mut Acti
     unsafe {
         let given = new.as_ref().copied();
         if signal == SIGTRAP && IS_TAKEN.load(SeqCst) {
-            let (handler, flags) = (OWN_HANDLER.load(SeqCst), OWN_FLAGS.load(SeqCst));
+            let handler = OWN_HANDLER.load(SeqCst);
+            let flags = OWN_FLAGS.load(SeqCst);
             if let Some(old) = old.as_mut() {
                 *old = Action { handler, flags, ..Action::default() };
             }

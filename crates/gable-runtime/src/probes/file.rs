@@ -97,7 +97,8 @@ impl ThreadFile {
         // The child of a `vfork` shares the memory, and ends none of its parent's calls.
         if self.has_thread && self.header.pid == system::id(Call::Pid) {
             self.mark_thread(shared);
-            (self.has_thread, self.buffer.end) = (false, std::ptr::null_mut());
+            self.has_thread = false;
+            self.buffer.end = std::ptr::null_mut();
         }
     }
 
@@ -121,11 +122,14 @@ impl ThreadFile {
     }
 
     fn create(&mut self, shared: &Shared) -> io::Result<()> {
-        let (pid, tid, start_ns) = (system::id(Call::Pid), system::id(Call::Tid), system::now_ns());
+        let pid = system::id(Call::Pid);
+        let tid = system::id(Call::Tid);
+        let start_ns = system::now_ns();
         let mut path = &mut self.path[..];
         path.write_all(shared.recording.directory().as_os_str().as_bytes())?;
         write!(path, "/{DIRECTORY}/{pid}-{start_ns}-{tid}.{EXTENSION}\0")?;
-        let (parent_pid, event_ticks) = (system::id(Call::ParentPid), shared.event_ticks);
+        let parent_pid = system::id(Call::ParentPid);
+        let event_ticks = shared.event_ticks;
         self.header =
             Header { magic: MAGIC, pid, parent_pid, start_ns, event_ticks, ..Header::default() };
         self.header.encode(&mut &mut self.scratch[..]);
@@ -147,7 +151,8 @@ impl ThreadFile {
     }
 
     fn drain(&mut self, shared: &Shared) {
-        let (start, events) = (ticks(), self.events());
+        let start = ticks();
+        let events = self.events();
         let drained = if shared.keeps_totals { self.tally(events) } else { self.spill(events) };
         if let Err(error) = drained {
             shared.recording.note_failure(&error);
@@ -190,12 +195,14 @@ impl ThreadFile {
         };
         let mut tally = Tally { rows, depth: self.header.depth as usize, now: self.header.now };
         events.iter().filter(|event| event.word != 0).for_each(|event| tally.add(*event));
-        (self.header.depth, self.header.now) = (tally.depth as u64, tally.now);
+        self.header.depth = tally.depth as u64;
+        self.header.now = tally.now;
         Ok(())
     }
 
     fn grow(&mut self, length: usize) -> io::Result<()> {
-        let (file, old) = (File::open(&self.path, false)?, self.header.length as usize);
+        let file = File::open(&self.path, false)?;
+        let old = self.header.length as usize;
         self.scratch.fill(0);
         for start in (old..length).step_by(SCRATCH_SIZE) {
             file.write_at(&self.scratch[..SCRATCH_SIZE.min(length - start)], MAPPED_SIZE + start)?;

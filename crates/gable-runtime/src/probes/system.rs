@@ -121,7 +121,8 @@ impl File {
             let written = unsafe {
                 call(Call::WriteAt, [self.0, bytes.as_ptr() as usize, bytes.len(), offset])?
             };
-            (bytes, offset) = (&bytes[written..], offset + written);
+            bytes = &bytes[written..];
+            offset = offset + written;
         }
         Ok(())
     }

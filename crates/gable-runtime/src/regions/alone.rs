@@ -55,7 +55,8 @@ fn launcher() -> PathBuf {
 
 fn start_companion() -> io::Result<()> {
     let (socket, theirs) = UnixStream::pair()?;
-    let (launcher, pid) = (launcher(), std::process::id());
+    let launcher = launcher();
+    let pid = std::process::id();
     let mut starter = Command::new(&launcher)
         .arg0(LAUNCHER)
         .args([COMPANION_FLAG, &pid.to_string()])

@@ -63,7 +63,8 @@ unsafe fn redirect_in(object: &Object, replacements: &[Replacement]) -> Option<(
     let value = |tag| Some(tags.iter().take_while(|at| at[0] != 0).find(|at| at[0] == tag)?[1]);
     // The loader adds the bias only where the segment is writable.
     let address = |tag| value(tag).map(|at| if object.holds(at) { at } else { object.bias + at });
-    let (names, symbols) = (address(DT_STRTAB)?, address(DT_SYMTAB)?);
+    let names = address(DT_STRTAB)?;
+    let symbols = address(DT_SYMTAB)?;
     let tables = RELOCATIONS.iter().filter_map(|&(start, size)| address(start).zip(value(size)));
     // SAFETY: the loader has read the same tables.
     let all = tables.flat_map(|(start, size)| unsafe { slice_at::<Relocation>(start, size) });
@@ -94,7 +95,8 @@ unsafe fn slice_at<'a, T>(start: usize, bytes: usize) -> &'a [T] {
 
 fn fill(object: &Object, slot: &AtomicUsize, entry: usize) {
     let size = getpagesize() as usize;
-    let (page, sealed) = (slot.as_ptr() as usize / size, object.segment(PT_GNU_RELRO));
+    let page = slot.as_ptr() as usize / size;
+    let sealed = object.segment(PT_GNU_RELRO);
     let is_sealed = sealed.is_some_and(|at| (at.start / size..at.end / size).contains(&page));
     // SAFETY: the page holds data, and gets back the access that the loader gave it.
     let allow = |access| !is_sealed || unsafe { mprotect(page * size, size, access) } == 0;

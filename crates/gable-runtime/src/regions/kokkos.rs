@@ -84,7 +84,8 @@ unsafe extern "C" fn kokkosp_declare_metadata(key: *const c_char, value: *const 
     if is_wanted(Subject::KokkosRegion) {
         guard(None, || {
             with_stream(|stream| {
-                let (key, value) = (stream.intern(key), stream.intern(value));
+                let key = stream.intern(key);
+                let value = stream.intern(value);
                 stream.write(&Metadata { key, value });
             })
         });
@@ -206,7 +207,8 @@ fn memory(space: &Space, label: &[u8], bytes: u64, freed: bool) {
     guard((), || {
         if is_wanted(Subject::KokkosRegion) && is_collecting() {
             with_stream(|stream| {
-                let (label, space) = (stream.intern(label), stream.intern(space.name()));
+                let label = stream.intern(label);
+                let space = stream.intern(space.name());
                 stream.write(&KokkosMemory { time: stream.ticks(), label, space, bytes, freed });
             });
         }

@@ -104,7 +104,8 @@ fn enter(subject: Subject, name: &[u8], detail: u64) {
         });
         if collecting {
             with_stream(|stream| {
-                let (name, subject) = (stream.intern(name), subject as u8);
+                let name = stream.intern(name);
+                let subject = subject as u8;
                 write_reading(stream);
                 stream.write(&Enter { time: stream.ticks(), name, subject, depth, detail });
             });
@@ -134,8 +135,8 @@ fn leave_with(subject: Subject, time: Option<Ticks>, bytes: impl FnOnce() -> Opt
             (depth < recorded_depth).then(|| wrapped(depth))
         });
         let Some((depth, recording)) = depth.zip(recording()) else { return };
-        let (time, bytes) =
-            (time.unwrap_or_else(|| recording.ticks()), bytes().unwrap_or(NO_BYTES));
+        let time = time.unwrap_or_else(|| recording.ticks());
+        let bytes = bytes().unwrap_or(NO_BYTES);
         with_stream(|stream| {
             write_reading(stream);
             stream.write(&Leave { time, subject: subject as u8, depth, bytes });

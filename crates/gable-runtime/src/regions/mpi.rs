@@ -36,7 +36,8 @@ fn is_in_place(buffer: usize) -> bool {
 /// has just accepted, because it aborts on others.
 fn ask<T: Default>(function: &Function, handle: usize) -> Option<T> {
     type Ask<T> = unsafe extern "C" fn(usize, &mut T) -> c_int;
-    let (address, mut answer) = (function.address()?, T::default());
+    let address = function.address()?;
+    let mut answer = T::default();
     // SAFETY: each caller names a function of this type.
     let result = unsafe { std::mem::transmute::<usize, Ask<T>>(address)(handle, &mut answer) };
     (result == SUCCESS).then_some(answer)

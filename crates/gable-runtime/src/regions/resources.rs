@@ -46,8 +46,8 @@ fn peak_resident_kib(process: &Usage) -> u64 {
         /// The page faults so far, and the peak then. It cannot grow without another.
         static LAST_READ: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
     }
-    let (peak_kib, faults) =
-        (process.peak_resident_kib, process.minor_faults + process.major_faults);
+    let peak_kib = process.peak_resident_kib;
+    let faults = process.minor_faults + process.major_faults;
     if peak_kib > FIRST_KIB.fetch_min(peak_kib, Relaxed) {
         return peak_kib;
     }
@@ -78,7 +78,8 @@ pub(super) fn read(wanted: u32) -> Reading {
         time[0] as u64 * 1_000_000_000 + time[1] as u64
     };
     let ns = |[seconds, micros]: [u64; 2]| seconds * 1_000_000_000 + micros * 1000;
-    let (process, thread) = (usage(RUSAGE_SELF, 0b1_0110), usage(RUSAGE_THREAD, 0b111_1110_0000));
+    let process = usage(RUSAGE_SELF, 0b1_0110);
+    let thread = usage(RUSAGE_THREAD, 0b111_1110_0000);
     Reading {
         values: [
             clock_ns(CLOCK_PROCESS_CPUTIME_ID, 0b1),

@@ -80,7 +80,8 @@ impl Names {
 
     /// Those that can be read.
     pub fn read(recording: &Path) -> Self {
-        let (bytes, mut names) = (fs::read(path(recording)).unwrap_or_default(), Vec::new());
+        let bytes = fs::read(path(recording)).unwrap_or_default();
+        let mut names = Vec::new();
         let mut rest = &bytes[..];
         while let Some((_, table)) = u64::decode(&mut rest).zip(Table::decode(&mut rest)) {
             names.extend(table.names);
@@ -95,7 +96,9 @@ impl Names {
 }
 
 fn find(file: &File, hash: u64) -> Option<u32> {
-    let (mut offset, mut first, mut start) = (0u64, 1u32, [0; 20]);
+    let mut offset = 0u64;
+    let mut first = 1u32;
+    let mut start = [0; 20];
     loop {
         file.read_exact_at(&mut start, offset).ok()?;
         let mut fields = &start[..];
@@ -103,6 +106,7 @@ fn find(file: &File, hash: u64) -> Option<u32> {
         if found == hash {
             return Some(first);
         }
-        (offset, first) = (offset.checked_add(length)?.checked_add(8)?, first.checked_add(count)?);
+        offset = offset.checked_add(length)?.checked_add(8)?;
+        first = first.checked_add(count)?;
     }
 }

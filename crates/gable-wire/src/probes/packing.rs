@@ -33,7 +33,8 @@ impl Packing {
     #[inline(always)]
     pub fn pack(&mut self, event: Event, output: &mut [u8; MOST_PACKED_BYTES]) -> usize {
         let before = std::mem::replace(&mut self.0, event);
-        let (word, stack) = (folded(event.word, before.word), folded(event.stack, before.stack));
+        let word = folded(event.word, before.word);
+        let stack = folded(event.stack, before.stack);
         let ticks = event.ticks.wrapping_sub(before.ticks);
         for (form, [word_bits, stack_bits, tick_bits]) in FORMS.into_iter().enumerate() {
             if word >> word_bits | stack >> stack_bits | ticks >> tick_bits == 0 {
@@ -64,7 +65,8 @@ impl Packing {
                     rest >>= bits;
                     field
                 });
-                let (word, stack) = (unfolded(self.0.word, word), unfolded(self.0.stack, stack));
+                let word = unfolded(self.0.word, word);
+                let stack = unfolded(self.0.stack, stack);
                 Event { word, stack, ticks: self.0.ticks.wrapping_add(ticks) }
             }
             None => Event::all_in(&input[1..]).next().unwrap_or_default(),

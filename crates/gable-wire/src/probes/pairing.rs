@@ -49,7 +49,8 @@ pub trait Stack {
                 while kept > 0 && above(self.get(kept - 1)) >= 0 {
                     kept -= 1;
                     if self.get(kept).is_first != 0 && above(self.get(kept)) > OTHER_STACK {
-                        (kept, is_first) = (self.depth(), true);
+                        kept = self.depth();
+                        is_first = true;
                         break;
                     }
                     is_first |= self.get(kept).is_first != 0;

@@ -23,7 +23,8 @@ impl Packing {
             // SAFETY: every x86-64 processor has SSE2.
             if let Some(short) = before.and_then(|events| unsafe { all_short(events) }) {
                 output[size..][..4 * RUN].copy_from_slice(short.as_flattened());
-                (self.0, size) = (run[RUN - 1], size + 4 * RUN);
+                self.0 = run[RUN - 1];
+                size = size + 4 * RUN;
                 continue;
             }
             for event in run.iter().filter(|event| event.word != 0) {
@@ -41,8 +42,10 @@ fn all_short(events: &[Event; RUN + 1]) -> Option<[[u8; 16]; RUN / 4]> {
     // SAFETY: an event is 16 bytes with no padding.
     let load = |at: usize| unsafe { std::mem::transmute::<Event, __m128i>(events[at]) };
     let folded = |x| _mm_xor_si128(_mm_slli_epi32::<1>(x), _mm_srai_epi32::<31>(x));
-    let (zero, or) = (_mm_setzero_si128(), |a, b| _mm_or_si128(a, b));
-    let (mut packed, mut excess) = ([[0; 16]; RUN / 4], zero);
+    let zero = _mm_setzero_si128();
+    let or = |a, b| _mm_or_si128(a, b);
+    let mut packed = [[0; 16]; RUN / 4];
+    let mut excess = zero;
     let mut free = _mm_cmpeq_epi32(load(0), zero);
     for (quarter, packed) in packed.iter_mut().enumerate() {
         // For two events each: their words then their stacks, and their low then their high ticks.

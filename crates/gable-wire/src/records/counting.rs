@@ -133,7 +133,8 @@ mod tests {
 
         #[test]
         fn gains_are_read_back(gains in prop::collection::btree_map(0..MAX_SLOTS, any::<u64>(), 0..20)) {
-            let (mut harvest, mut last) = (Harvest::default(), 0);
+            let mut harvest = Harvest::default();
+            let mut last = 0;
             for (&slot, &gain) in &gains {
                 harvest.push(slot - std::mem::replace(&mut last, slot), gain);
             }

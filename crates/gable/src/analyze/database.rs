@@ -47,7 +47,8 @@ fn add_workload(database: &AnalysisDatabase, export: &Export<'_>) -> anyhow::Res
     let Export { opened, analysis, .. } = export;
     let path = opened.path.canonicalize()?;
     let mut parts = path.iter().rev().map(|part| part.to_string_lossy().into_owned());
-    let (sub_name, name) = (parts.next(), parts.next());
+    let sub_name = parts.next();
+    let name = parts.next();
 
     let typed = |text: &str| text.parse::<serde_json::Number>().map_or(text.into(), Json::Number);
     let details = analysis.details.iter().map(|(name, text)| (name.clone(), typed(text)));
@@ -114,10 +115,8 @@ impl<'a> Rows<'a> {
                     let key = self.database.insert("metric_definition", &definition)?;
                     self.metrics.insert(&info.id, key);
                 }
-                let (key, place) = (
-                    self.metrics[&*info.id],
-                    ROOFLINE_POINT.iter().position(|title| *title == info.title),
-                );
+                let key = self.metrics[&*info.id];
+                let place = ROOFLINE_POINT.iter().position(|title| *title == info.title);
                 for (column, cell) in table.info.columns.iter().zip(&metric.cells) {
                     let Some(value) = cell.as_ref().map(|cell| cell.value.clone().ok()) else {
                         continue;

@@ -90,7 +90,8 @@ pub fn write_page(
     page: &Path,
     flags: &roofline::RooflineFlags,
 ) -> anyhow::Result<()> {
-    let (input, display) = (InputFlags::default(), Display::default());
+    let input = InputFlags::default();
+    let display = Display::default();
     let opened = input.open(workload)?;
     let blocks = Blocks::recorded(&opened.catalogue, &opened.workload.recorded_blocks);
     let settings = input.settings(&opened.catalogue, blocks)?;

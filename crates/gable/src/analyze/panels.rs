@@ -31,7 +31,8 @@ pub fn load(directory: &Path, arch: &str) -> anyhow::Result<Catalogue> {
             .map(|path| Ok(Source::new(path.display().to_string(), read(path)?)))
             .collect::<anyhow::Result<Vec<_>>>()
     };
-    let (own, yaml) = (sources(&["gable"])?, sources(&["yaml", "yml"])?);
+    let own = sources(&["gable"])?;
+    let yaml = sources(&["yaml", "yml"])?;
     ensure!(
         !own.is_empty() || !yaml.is_empty(),
         "{} has no .gable or .yaml file, and no subdirectory {arch} with any",

@@ -106,8 +106,8 @@ impl<'a> Pictures<'a> {
     }
 
     pub fn write(&self, analysis: &Analysis, settings: &Settings) -> anyhow::Result<()> {
-        let (PictureFlags { html, pdf, roofline: asked }, overwrite) =
-            (&self.flags.pictures, self.flags.files.overwrite);
+        let PictureFlags { html, pdf, roofline: asked } = &self.flags.pictures;
+        let overwrite = self.flags.files.overwrite;
         if let Some(path) = pdf {
             let scene = self.scene(&self.types, self.display.listed);
             output::write_file(path, &roofline::plot_pdf(&scene, asked.kernel_names), overwrite)?;

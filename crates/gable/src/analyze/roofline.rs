@@ -126,10 +126,12 @@ pub fn write_pdfs(
     device: Option<u32>,
     name_level: u8,
 ) -> anyhow::Result<()> {
-    let (input, display) = (InputFlags::default(), Display { name_level, ..Display::default() });
+    let input = InputFlags::default();
+    let display = Display { name_level, ..Display::default() };
     let opened = input.open(directory)?;
     let analysis = opened.analyze(&input.settings(&opened.catalogue, Blocks::none())?)?;
-    let (roofline, asked) = (flags.roofline(&opened, &analysis, &display)?, flags.types()?);
+    let roofline = flags.roofline(&opened, &analysis, &display)?;
+    let asked = flags.types()?;
     let types = |names: &[&str]| names.iter().filter_map(|name| DataType::named(name)).collect();
     let (files, checked) = match asked[..] {
         [] => {

@@ -153,13 +153,15 @@ impl Request<'_> {
         if self.files.wants_database() {
             runs.export(self.files)?;
         }
-        let (comparisons, regions) = (runs.comparisons(), runs.region_comparisons());
+        let comparisons = runs.comparisons();
+        let regions = runs.region_comparisons();
         let both = comparisons.iter().zip(&regions);
         let candidates = runs.views().skip(1).zip(both).map(|(run, (comparison, regions))| {
             let gate = self.limits.fail_above.map(|limit| Gate::new(comparison, limit));
             Candidate { run, comparison, regions, gate }
         });
-        let (base, threshold) = (runs.base(), self.limits.report_diff);
+        let base = runs.base();
+        let threshold = self.limits.report_diff;
         let report = Report { base, candidates: candidates.collect(), threshold };
         let tables = SideBySide::new(&report, self.per_kernel);
 

@@ -55,7 +55,8 @@ pub fn of_run(input: &InputFlags, run: usize, runs: usize) -> anyhow::Result<Inp
             )));
         }
     }
-    let ([kernels, dispatches, gpus], mut own) = (&input.repeats.0, input.clone());
+    let [kernels, dispatches, gpus] = &input.repeats.0;
+    let mut own = input.clone();
     keep(&mut own.kernels, kernels, run);
     keep(&mut own.dispatches, dispatches, run);
     keep(&mut own.gpus, gpus, run);

@@ -29,7 +29,8 @@ pub fn run(named: Option<u32>) -> anyhow::Result<ExitCode> {
     let kernels = vec![KernelPattern::text(KNOWN_KERNEL.name)];
     let request =
         Request { selection: Selection { kernels, ..Selection::default() }, ..Request::default() };
-    let (program, directory) = (Program::find(&command)?, tempfile::tempdir()?);
+    let program = Program::find(&command)?;
+    let directory = tempfile::tempdir()?;
     let counters = &CounterFlags::default();
     let job = Job { program: &program, directory: directory.path(), request: &request, counters };
     if let Collected::ProgramFailed(_, error) | Collected::NoGpuWork(error) =

@@ -156,7 +156,8 @@ pub fn spell_out(words: &mut [OsString]) {
 impl Flags {
     pub fn settings(&self, spelling: Spelling) -> anyhow::Result<Settings> {
         let has = |label| self.label.contains(&label);
-        let (file, line) = (has(Label::File), has(Label::Line));
+        let file = has(Label::File);
+        let line = has(Label::Line);
         Ok(Settings {
             rules: self.choice.rules(spelling)?,
             loops: self.instrument_loops,

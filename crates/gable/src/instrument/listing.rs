@@ -125,8 +125,8 @@ pub fn summary(file: &Path, plan: &Plan<'_>, verbosity: i32) -> String {
     } else {
         String::new()
     };
-    let (taken, all) =
-        (plan.instrumented().count(), counted(plan.candidates.len(), "function", "functions"));
+    let taken = plan.instrumented().count();
+    let all = counted(plan.candidates.len(), "function", "functions");
     let mut lines = vec![format!("{}: instrumented {taken} of {all}{loops}", file.display())];
     if plan.trapped() > 0 {
         lines.push(format!("{:>7} entered through a trap", plan.trapped()));

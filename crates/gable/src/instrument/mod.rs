@@ -120,7 +120,8 @@ impl Planner {
         applier: Applier,
         level: i32,
     ) -> anyhow::Result<Plan<'a>> {
-        let (path, work) = (binary.path(), || Plan::new(binary, &self.settings, applier));
+        let path = binary.path();
+        let work = || Plan::new(binary, &self.settings, applier);
         let plan = progress::shown("Instrumenting", None, work).with_context(|| refusal(path))?;
         // The probes are still wanted when nobody reads the list.
         let _ = self.listings.print(path, &plan);

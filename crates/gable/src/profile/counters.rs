@@ -96,8 +96,9 @@ impl CounterFlags {
 
     /// The counters to collect on an architecture.
     pub fn on(&self, arch: &str) -> anyhow::Result<Counters> {
-        let (catalogue, ids, hardware) =
-            (self.catalogue(arch)?, self.ids(), self.hardware_blocks());
+        let catalogue = self.catalogue(arch)?;
+        let ids = self.ids();
+        let hardware = self.hardware_blocks();
         ensure!(
             !self.roof_only || counts_flops(&catalogue),
             "--roof-only needs counters of floating-point operations, and {arch} has none; leave it \

@@ -52,7 +52,8 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
         }
         profile => profile?,
     };
-    let (outcome, mpi) = (profile.outcome, profile.mpi);
+    let outcome = profile.outcome;
+    let mpi = profile.mpi;
     output_directory::prepare(directory, true, is_workload_file)?;
     profile
         .write(directory, &request.blocks)

@@ -27,8 +27,10 @@ pub fn print(arch: &str, plan: &Plan, format: Format) -> io::Result<()> {
 }
 
 fn write_text(out: &mut dyn Write, arch: &str, plan: &Plan) -> io::Result<()> {
-    let (counters, passes) = (plan.passes.concat().len(), plan.passes.len());
-    let (s, es) = (if counters == 1 { "" } else { "s" }, if passes == 1 { "" } else { "es" });
+    let counters = plan.passes.concat().len();
+    let passes = plan.passes.len();
+    let s = if counters == 1 { "" } else { "s" };
+    let es = if passes == 1 { "" } else { "es" };
     writeln!(out, "{arch}: {counters} counter{s} in {passes} pass{es}, after one run for times")?;
     for (index, counters) in plan.passes.iter().chain(&plan.matrix_passes).enumerate() {
         let condition = if index < passes { "" } else { ", if a kernel uses the matrix units" };

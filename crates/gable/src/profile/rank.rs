@@ -94,7 +94,8 @@ pub struct Rank {
 impl Rank {
     /// `of_rank` gives any rank's directory.
     pub fn new(rank: u32, of_rank: impl Fn(u32) -> PathBuf) -> Self {
-        let (one, other) = (of_rank(0), of_rank(1));
+        let one = of_rank(0);
+        let other = of_rank(1);
         let home: PathBuf =
             one.iter().zip(&other).take_while(|(a, b)| a == b).map(|(name, _)| name).collect();
         let record = RankRecord {

@@ -63,7 +63,8 @@ fn collect(node: &Value, entries: &mut Entries) {
 }
 
 fn parse_lines(text: &str) -> anyhow::Result<Entries> {
-    let (mut entries, mut defined) = (Vec::new(), HashMap::<String, String>::new());
+    let mut entries = Vec::new();
+    let mut defined = HashMap::<String, String>::new();
     let mut size = 0;
     for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).map(str::trim).zip(1..) {
         if line.is_empty() || line.starts_with('#') {
@@ -72,7 +73,8 @@ fn parse_lines(text: &str) -> anyhow::Result<Entries> {
         let unreadable = || anyhow!("line {number} is not of the form `{PREFIX}NAME = VALUE`");
         let line = line.strip_prefix("export ").unwrap_or(line);
         let (key, value) = line.split_once('=').ok_or_else(unreadable)?;
-        let (key, mut unknown) = (key.trim(), None);
+        let key = key.trim();
+        let mut unknown = None;
         let value = REFERENCE.replace_all(unquoted(value), |found: &Captures<'_>| {
             let name = &found[2];
             let text = match (found.get(1), defined.get(name)) {

@@ -153,14 +153,16 @@ impl<'a> Files<'a> {
         let has_id = (self.output.use_pid || has_peers) && !shared;
         let id = has_id.then_some(identity.rank.unwrap_or(identity.pid));
         let suffix = id.map(|id| format!("-{id}")).unwrap_or_default();
-        let (mut owner, names) = (Owner { identity, suffix, shared }, self.output.names(shared));
+        let mut owner = Owner { identity, suffix, shared };
+        let names = self.output.names(shared);
         loop {
             let paths: Vec<_> = names.iter().map(|name| self.path(&owner, name)).collect();
             if !paths.iter().any(|path| self.written.contains(path)) {
                 let Some(old) = paths.iter().find(|path| path.exists() && !self.overwrite) else {
                     return owner;
                 };
-                let (old, pid) = (old.display(), identity.pid);
+                let old = old.display();
+                let pid = identity.pid;
                 output::warn_that(&format!(
                     "{old} is from an earlier run and is kept, so the names of the new files end \
                      in -{pid}; rocprof-sys-run --overwrite would replace it"
@@ -216,13 +218,15 @@ impl<'a> Files<'a> {
             ));
         }
         if profile.too_deep() > 0 && wanted.layout.max_depth == Layout::default().max_depth {
-            let (count, depth) = (profile.too_deep(), wanted.layout.max_depth);
+            let count = profile.too_deep();
+            let depth = wanted.layout.max_depth;
             output::warn_that(&format!(
                 "{count} regions are nested deeper than {depth}, and are in no profile"
             ));
         }
         for &component in wanted.profiles(owner.shared) {
-            let (table, name) = (profile.table(component), component.name);
+            let table = profile.table(component);
+            let name = component.name;
             if table.is_empty() {
                 continue;
             }
@@ -274,7 +278,8 @@ impl<'a> Files<'a> {
         name: &str,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> anyhow::Result<()> {
-        let (path, mut contents) = (self.path(owner, name), Vec::new());
+        let path = self.path(owner, name);
+        let mut contents = Vec::new();
         write(&mut contents)?;
         make_parent(&path).with_context(|| format!("cannot write {}", path.display()))?;
         output::write_file(&path, &contents, self.overwrite)?;

@@ -171,7 +171,8 @@ fn read_kokkos(variables: &mut Variables) -> anyhow::Result<Hooks> {
 }
 
 fn read_output(variables: &mut Variables) -> anyhow::Result<Output> {
-    let (trace, profile) = (variables.switch("TRACE")?, variables.switch("PROFILE")?);
+    let trace = variables.switch("TRACE")?;
+    let profile = variables.switch("PROFILE")?;
     let perfetto = trace.unwrap_or(profile != Some(true));
     let components = read_components(variables);
     let to_files = variables.on("FILE_OUTPUT", true)?;
@@ -211,7 +212,8 @@ fn read_components(variables: &mut Variables) -> Vec<Component> {
     let unknown: Vec<_> = names.iter().filter(|name| !is_known(name)).cloned().collect();
     if !unknown.is_empty() {
         let known: Vec<_> = Component::ALL.iter().map(|component| component.name).collect();
-        let (unknown, known) = (unknown.join(", "), known.join(", "));
+        let unknown = unknown.join(", ");
+        let known = known.join(", ");
         warn_once(&format!("{PREFIX}TIMEMORY_COMPONENTS: gable lacks {unknown}; it has {known}"));
     }
     let named = |component: &&Component| names.iter().any(|name| name == component.name);
@@ -251,7 +253,8 @@ fn read_periods(variables: &mut Variables) -> anyhow::Result<Vec<Period>> {
     let first = (!delay.is_zero() || !length.is_zero()).then(|| period(delay, length, 1));
     let parse = |word: &str| {
         let mut parts = word.split(':');
-        let (delay, length) = (parse_seconds(parts.next()?)?, parse_seconds(parts.next()?)?);
+        let delay = parse_seconds(parts.next()?)?;
+        let length = parse_seconds(parts.next()?)?;
         let repeat = parts.next().map_or(Some(1), |repeat| repeat.parse().ok())?;
         parts.next().is_none().then(|| period(delay, length, repeat))
     };

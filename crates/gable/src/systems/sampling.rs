@@ -26,7 +26,8 @@ pub(super) fn read(
     let mut settings = read_stacks(variables)?;
     settings.stacks &= categories.allow(Part::Stacks);
     if !settings.stacks {
-        (settings.delay, settings.duration) = (Duration::ZERO, None);
+        settings.delay = Duration::ZERO;
+        settings.duration = None;
     }
     let is_on = variables.on("USE_PROCESS_SAMPLING", true)?;
     let interval = frequency(variables, "PROCESS_SAMPLING_FREQ")?;
@@ -141,7 +142,8 @@ fn read_sensors(variables: &mut Variables, categories: &Categories) -> anyhow::R
         ));
     }
 
-    let (given, all) = (numbers(variables, "SAMPLING_GPUS")?, vec![0..=u64::MAX]);
+    let given = numbers(variables, "SAMPLING_GPUS")?;
+    let all = vec![0..=u64::MAX];
     let gpus = given.as_ref().unwrap_or(&all);
     let is_on = variables.on("USE_AMD_SMI", true)? & variables.on("USE_ROCM_SMI", true)?;
     let mut wanted = vec![Busy, Temperature, Power, Memory];

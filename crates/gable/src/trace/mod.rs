@@ -129,10 +129,8 @@ fn save(recorded: &Recorded<'_>, flags: &Flags, settings: &Settings) -> anyhow::
              OpenMP or MPI; `gable sample` and `gable instrument` show the functions of any program",
         );
     }
-    let (events, processes) = (
-        counted(written.events as usize, "event", "events"),
-        counted(sources.len(), "process", "processes"),
-    );
+    let events = counted(written.events as usize, "event", "events");
+    let processes = counted(sources.len(), "process", "processes");
     let place = if let [file] = &written.files[..] { file } else { recorded.directory() };
     let readable = settings.files.formats.iter().any(|&format| format != Format::Perfetto);
     let next = if readable {

@@ -182,8 +182,10 @@ impl WriteFlags {
     pub fn convert(&self, trace: &Trace, prefix: &Path, quiet: bool) -> anyhow::Result<ExitCode> {
         let jobs = self.jobs(trace, prefix);
         jobs.iter().try_for_each(|job| trace::check_free(&job.prefix, &job.options))?;
-        let (mut warnings, mut files) = (trace.warnings.clone(), Vec::new());
-        let (done, mut samples) = (AtomicUsize::new(0), 0);
+        let mut warnings = trace.warnings.clone();
+        let mut files = Vec::new();
+        let done = AtomicUsize::new(0);
+        let mut samples = 0;
         let fraction = || done.load(Relaxed) as f64 / jobs.len() as f64;
         let fraction = (jobs.len() > 4).then_some(&fraction as &(dyn Fn() -> f64 + Sync));
         let write = |job: &Job<'_>| {
@@ -231,7 +233,8 @@ impl WriteFlags {
             group_by_queue: self.group_by_queue,
             overwrite: self.overwrite,
         };
-        let (mut jobs, mut names) = (Vec::new(), HashSet::new());
+        let mut jobs = Vec::new();
+        let mut names = HashSet::new();
         for (place, source) in trace.sources.iter().enumerate().filter(|_| !apart.is_empty()) {
             let pid = source.identity().pid;
             let mut prefix = prefix.as_os_str().to_owned();
@@ -240,7 +243,8 @@ impl WriteFlags {
             } else {
                 format!("_{pid}-{place}")
             });
-            let (sources, options) = (vec![source.as_ref()], options(apart.clone(), false));
+            let sources = vec![source.as_ref()];
+            let options = options(apart.clone(), false);
             jobs.push(Job { sources, prefix: prefix.into(), options });
         }
         if self.formats.contains(&FormatFlag::Parquet) {

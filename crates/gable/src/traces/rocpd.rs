@@ -197,7 +197,8 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
             }
         }
         Verb::Merge { overwrite, files } => {
-            let (trace, path) = (files.open()?, files.path("merged", ".db"));
+            let trace = files.open()?;
+            let path = files.path("merged", ".db");
             let merged =
                 progress::shown("Merging", None, || Database::merge(&trace, &path, overwrite));
             output::warn(&[trace.warnings, merged.map_err(anyhow::Error::from_boxed)?].concat());

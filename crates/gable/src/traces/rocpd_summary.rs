@@ -53,7 +53,8 @@ impl SummaryFlags {
 
     pub fn tables(&self, trace: Trace) -> anyhow::Result<Vec<SummaryTable>> {
         output::warn(&trace.warnings);
-        let (mut all, mut tables) = (Totals::default(), Vec::new());
+        let mut all = Totals::default();
+        let mut tables = Vec::new();
         for source in &trace.sources {
             let read = || {
                 source.ordered().and_then(|ordered| Ok((Totals::of(&ordered)?, ordered.process)))

@@ -77,7 +77,8 @@ pub fn convert(mut parts: Vec<Part>, prefix: &Path, overwrite: bool) -> anyhow::
     let results: Vec<Result<_, workload::Error>> =
         progress::shown("Converting", None, || parts.par_iter().map(write).collect());
 
-    let (mut all, mut warnings) = (Written::default(), WarningSum::default());
+    let mut all = Written::default();
+    let mut warnings = WarningSum::default();
     for (part, result) in parts.iter().zip(results) {
         let (files, found) = match result {
             Ok(written) => written.map_err(|error| anyhow!(error))?,

@@ -20,7 +20,8 @@ fn workload(names: &[&str]) -> TempDir {
     let header = "Dispatch_ID,Kernel_Name,GPU_ID,Grid_Size,Workgroup_Size,Start_Timestamp,End_Timestamp,SQ_WAVES,SQ_INSTS";
     file.write_record(header.split(',')).unwrap();
     for (id, name) in names.iter().enumerate() {
-        let (start, waves) = (1_000_000 * (id + 1), 10 * (id + 1));
+        let start = 1_000_000 * (id + 1);
+        let waves = 10 * (id + 1);
         file.serialize((
             id,
             name,
@@ -63,7 +64,9 @@ const NAMES: [&str; 5] = ["scale(float*)", "_Z3addPd", "scale(float*)", "_Z3addP
 #[test]
 fn filters_choose_kernels_dispatches_and_gpus() {
     let directory = workload(&NAMES);
-    let (add, copy, scale) = (NAMES[1], NAMES[4], NAMES[0]);
+    let add = NAMES[1];
+    let copy = NAMES[4];
+    let scale = NAMES[0];
     for (flags, expected) in [
         ("", vec![(add, 6000), (copy, 5000), (scale, 4000)]),
         ("-k 0 2", vec![(add, 6000), (scale, 4000)]),
@@ -187,7 +190,8 @@ fn catalogues_are_listed_without_a_workload() {
 
 #[test]
 fn saved_tables_repeat_exactly_and_replace_nothing() {
-    let (directory, out) = (workload(&NAMES), TempDir::new().unwrap());
+    let directory = workload(&NAMES);
+    let out = TempDir::new().unwrap();
     let save = |name: &str, flags: &str| {
         let mut command = analyze(&directory, flags);
         command.arg("--save-dfs").arg(out.path().join(name));
@@ -226,7 +230,8 @@ fn saved_tables_repeat_exactly_and_replace_nothing() {
 
 #[test]
 fn own_panels_come_in_either_format() {
-    let (directory, config) = (workload(&NAMES), TempDir::new().unwrap());
+    let directory = workload(&NAMES);
+    let config = TempDir::new().unwrap();
     let cells = || stdout_of(analyze(&directory, "--format csv --config-dir").arg(config.path()));
     assert!(
         stderr_of(analyze(&directory, "--config-dir").arg(config.path()), 1)
@@ -260,7 +265,8 @@ fn own_panels_come_in_either_format() {
 
 #[test]
 fn the_old_names_show_every_table_in_their_own_default_unit() {
-    let (directory, prefix) = (workload(&NAMES), TempDir::new().unwrap());
+    let directory = workload(&NAMES);
+    let prefix = TempDir::new().unwrap();
     for _ in 0..2 {
         stdout_of(gable().arg("shims").arg(prefix.path()));
     }

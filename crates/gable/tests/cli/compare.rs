@@ -80,7 +80,8 @@ const FAST: [Calls<'_>; 2] =
 #[test]
 fn swapped_ranks_blame_no_other_kernel_and_the_reverse_fails_the_gate() {
     for record in [workload, trace] {
-        let (slow, fast) = (record(&SLOW), record(&FAST));
+        let slow = record(&SLOW);
+        let fast = record(&FAST);
         let mut gated = compare(&slow, &fast, "--fail-above 5");
         assert_eq!(results(&mut gated), ["gemm faster -80", "copy same 0"]);
         assert_eq!(results(&mut compare(&slow, &fast, "-k 0")), ["gemm faster -80"]);
@@ -93,7 +94,8 @@ fn swapped_ranks_blame_no_other_kernel_and_the_reverse_fails_the_gate() {
 
 #[test]
 fn a_closed_pipe_does_not_hide_a_failed_gate() {
-    let (slow, fast) = (workload(&SLOW), workload(&FAST));
+    let slow = workload(&SLOW);
+    let fast = workload(&FAST);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     stderr_of(compare(&fast, &slow, "--fail-above 5").stdout(Stdio::from(writer)), 3);
@@ -133,7 +135,8 @@ fn kernels_pair_across_spellings_and_kinds_of_recording() {
 
 #[test]
 fn the_quantities_that_moved_explain_a_change() {
-    let (fast, slow) = (workload(&FAST), workload(&SLOW));
+    let fast = workload(&FAST);
+    let slow = workload(&SLOW);
     let text = stdout_of(&mut compare(&fast, &slow, ""));
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(words.contains("gemm: 5.00× as long"), "{text}");
@@ -151,7 +154,9 @@ fn a_short_list_keeps_the_slowdown_behind_greater_gains() {
 
 #[test]
 fn saved_tables_have_a_column_for_each_run() {
-    let (slow, fast, out) = (workload(&SLOW), workload(&FAST), TempDir::new().unwrap());
+    let slow = workload(&SLOW);
+    let fast = workload(&FAST);
+    let out = TempDir::new().unwrap();
     let mut command = compare(&slow, &fast, "-k gemm -b 7.2.0 --cols 0 1 --per-kernel --save-dfs");
     stdout_of(command.arg(out.path()));
     let table = fs::read_to_string(out.path().join("7.2_Wavefront_Runtime_Stats.csv")).unwrap();
@@ -180,7 +185,8 @@ fn repeated_filters_pair_with_the_paths() {
 
 #[test]
 fn tables_take_neither_unknown_for_zero_nor_zero_for_one() {
-    let (base, new) = (workload(&[("k", &[5])]), workload(&[("k", &[50])]));
+    let base = workload(&[("k", &[5])]);
+    let new = workload(&[("k", &[50])]);
     let tables = &first_comparison(&mut compare(&base, &new, "-b 7.2"))["tables"];
     let metrics = tables[0]["metrics"].as_array().unwrap();
     let average =
@@ -209,7 +215,8 @@ fn tables_take_neither_unknown_for_zero_nor_zero_for_one() {
 #[test]
 fn names_stay_text_in_every_format() {
     let name = "<img src=x>|[a](b)\u{1b}[2J";
-    let (base, new) = (workload(&[(name, &[1000])]), workload(&[(name, &[5000])]));
+    let base = workload(&[(name, &[1000])]);
+    let new = workload(&[(name, &[5000])]);
     for format in ["text", "markdown", "html"] {
         let text = stdout_of(&mut compare(&base, &new, &format!("--format {format} --per-kernel")));
         assert!(text.contains("img src=x") && !text.contains('\u{1b}'), "{format}");
@@ -220,7 +227,8 @@ fn names_stay_text_in_every_format() {
 #[test]
 fn metrics_of_two_architectures_are_matched_by_name_not_by_id() {
     let Some(corpus) = shared("corpus/workloads") else { return };
-    let (base, new) = (corpus.join("vcopy-mi200"), corpus.join("vcopy-mi350"));
+    let base = corpus.join("vcopy-mi200");
+    let new = corpus.join("vcopy-mi350");
     let comparison = first_comparison(&mut compare(&base, &new, "-b 2.1.8"));
     let metric = &comparison["tables"][0]["metrics"][0];
     assert_eq!(metric["name"], "VALU Utilization");

@@ -108,7 +108,8 @@ const FABRIC: [(&str, [u32; 2]); 5] = [
 
 #[test]
 fn fabric_bandwidths_before_mi300_are_rates_of_32_and_64_byte_requests() {
-    let (read, written) = (10.0 * 32.0 + 90.0 * 64.0, 10.0 * 32.0 + 20.0 * 64.0);
+    let read = 10.0 * 32.0 + 90.0 * 64.0;
+    let written = 10.0 * 32.0 + 20.0 * 64.0;
     for arch in ["gfx908", "gfx90a"] {
         let cells = analyzed(arch, &FABRIC, &[]);
         cells.assert("17.2.0", "Avg", read / DURATION_NS);
@@ -156,7 +157,9 @@ fn l1_reads_are_lines_and_writes_are_64_bytes() {
     }
     counters.push(("SQ_INSTS_VALU_MFMA_MOPS_BF16".to_owned(), [0; 2]));
     counters.push(("SQ_INSTS_VALU_MFMA_MOPS_F8".to_owned(), [10; 2]));
-    let (flops, l1_bytes, l2_bytes) = (5120.0, 200.0 * 128.0, 100.0 * 128.0 + 60.0 * 64.0);
+    let flops = 5120.0;
+    let l1_bytes = 200.0 * 128.0;
+    let l2_bytes = 100.0 * 128.0 + 60.0 * 64.0;
     for arch in CDNA3 {
         let cells = analyzed(arch, &counters, &[]);
         cells.assert("4.1.10", "Value", l2_bytes / DURATION_NS);

@@ -108,8 +108,8 @@ fn nothing_is_replaced_without_leave() {
     let (workload, out) = sample();
     fs::create_dir(out.path().join("run")).unwrap();
     for (format, file) in [("txt", "run.txt"), ("db", "run.db"), ("csv", "run/kernel_metric.csv")] {
-        let (path, flags) =
-            (out.path().join(file), format!("--output-format {format} --output-name run"));
+        let path = out.path().join(file);
+        let flags = format!("--output-format {format} --output-name run");
         fs::write(&path, "mine").unwrap();
         assert!(stderr_of(&mut analyze(&workload, &out, &flags), 1).contains("--overwrite"));
         assert_eq!(fs::read(&path).unwrap(), b"mine");

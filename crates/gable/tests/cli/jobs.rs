@@ -63,7 +63,8 @@ fn ranks_on_a_gpu_run_once_and_measure_it_once() {
     assert!(record.waiting_ns >= Some(50 * MS), "{record:?}");
     assert!(machine.path("out/1/roofline.csv").exists());
     let whole = analysis(&machine.path("out"), "");
-    let (kernel, job) = (&whole["kernels"][0], &whole["job"]);
+    let kernel = &whole["kernels"][0];
+    let job = &whole["job"];
     assert_eq!(
         json!([kernel["calls"], kernel["flops"], kernel["verdict"]["limiter"]]),
         json!([80, 80_u64 << 28, "memory"])
@@ -118,7 +119,8 @@ fn independent_tasks_may_rerun() {
 fn job(size: u32, ranks: &[(u32, u64)]) -> TempDir {
     let directory = tempfile::tempdir().unwrap();
     for &(rank, factor) in ranks {
-        let (path, mut rows) = (directory.path().join(rank.to_string()), rows(&example()));
+        let path = directory.path().join(rank.to_string());
+        let mut rows = rows(&example());
         fs::create_dir(&path).unwrap();
         let mut table = csv::Writer::from_path(path.join("pmc_perf.csv")).unwrap();
         table.write_record(rows[0].keys()).unwrap();
@@ -127,7 +129,8 @@ fn job(size: u32, ranks: &[(u32, u64)]) -> TempDir {
             row.insert("End_Timestamp".into(), (start + factor * MS).to_string());
             table.write_record(row.values()).unwrap();
         }
-        let (duration_ns, waiting_ns) = (Some(200 * MS), Some((200 - 30 * factor) * MS));
+        let duration_ns = Some(200 * MS);
+        let waiting_ns = Some((200 - 30 * factor) * MS);
         let machine = Some(format!("node{rank}"));
         let record = RankRecord {
             rank,
@@ -212,7 +215,8 @@ fn rocprof_computes_ranks_are_known_by_their_names_and_other_numbers_are_not_ran
         });
         directory
     });
-    let (one, both) = (analysis(&workload, ""), analysis(job.path(), ""));
+    let one = analysis(&workload, "");
+    let both = analysis(job.path(), "");
     let calls = |analysis: &Value| analysis["kernels"][0]["calls"].as_u64().unwrap();
     assert_eq!(
         (calls(&both), &both["kernels"][0]["verdict"]["limiter"]),
@@ -231,7 +235,8 @@ fn rocprof_computes_ranks_are_known_by_their_names_and_other_numbers_are_not_ran
 
 #[test]
 fn jobs_are_compared_whole() {
-    let (base, new) = (job(2, &[(0, 1), (1, 1)]), job(3, &[(0, 2), (1, 2), (2, 6)]));
+    let base = job(2, &[(0, 1), (1, 1)]);
+    let new = job(3, &[(0, 2), (1, 2), (2, 6)]);
     let compare = |flags: &str| {
         let mut command = gable();
         command.arg("compare").args([base.path(), new.path()]).args(flags.split(' '));

@@ -51,8 +51,8 @@ fn compiler(name: &str, source: &str) -> Command {
 /// Runs a compiler, unless another test has made its `output` and may be using it.
 fn build_once(compiler: &mut Command, output: PathBuf) -> PathBuf {
     static BUILT: Mutex<BTreeMap<PathBuf, Arc<OnceLock<String>>>> = Mutex::new(BTreeMap::new());
-    let (line, slot) =
-        (format!("{compiler:?}"), BUILT.lock().unwrap().entry(output.clone()).or_default().clone());
+    let line = format!("{compiler:?}");
+    let slot = BUILT.lock().unwrap().entry(output.clone()).or_default().clone();
     let first = slot.get_or_init(|| {
         stdout_of(compiler);
         line.clone()

@@ -170,7 +170,8 @@ fn multiplexing_gives_every_launch_every_counter_in_one_run() {
     let stderr = stderr_of(&mut profile(&machine, MULTIPLEX, &script), 0);
     assert!(stderr.contains("counters are estimates"), "{stderr}");
     assert_eq!((runs(&machine), counted(&machine).len()), (1, 3 * passes() * (1 + 4)));
-    let (found, recorded) = (rows(&machine.path("out")), rows(&example()));
+    let found = rows(&machine.path("out"));
+    let recorded = rows(&example());
     let duration = |row: &Row| {
         row["End_Timestamp"].parse::<u64>().unwrap()
             - row["Start_Timestamp"].parse::<u64>().unwrap()
@@ -186,7 +187,8 @@ fn multiplexing_gives_every_launch_every_counter_in_one_run() {
 
 #[test]
 fn multiplexing_says_which_kernels_have_too_few_launches() {
-    let (enough, half) = ("1 ".repeat(passes() + 1), "3 larger=3 ".repeat(passes() / 2 + 1));
+    let enough = "1 ".repeat(passes() + 1);
+    let half = "3 larger=3 ".repeat(passes() / 2 + 1);
     let script = format!("./app {enough} {half} wait _exit");
     let machine = StandIn::new();
     let stderr = stderr_of(&mut profile(&machine, MULTIPLEX, &script), 0);
@@ -208,7 +210,8 @@ fn a_multiplexed_program_that_is_killed_keeps_times_though_it_never_waited() {
     let script = format!("./app {} '!kill $PPID'", "1 ".repeat(passes() + 2));
     let stderr = stderr_of(&mut profile(&machine, MULTIPLEX, &format!("exec {script}")), 143);
     assert!(stderr.contains("what it ran is kept"), "{stderr}");
-    let (first, recorded) = (&rows(&machine.path("out"))[0], &rows(&example())[1]);
+    let first = &rows(&machine.path("out"))[0];
+    let recorded = &rows(&example())[1];
     assert_eq!(
         (counters(first), &first["End_Timestamp"]),
         (counters(recorded), &recorded["End_Timestamp"])
@@ -278,7 +281,8 @@ fn failing_once(fault: &str) -> String {
 #[test]
 fn a_profile_that_is_stopped_keeps_its_passes_and_is_resumed_from_them() {
     for fault in ["exit 9", "(kill -TERM $PPID); exec sleep 9", "kill -KILL $PPID; exit"] {
-        let (machine, script) = (StandIn::new(), failing_once(fault));
+        let machine = StandIn::new();
+        let script = failing_once(fault);
         let mut command = profile(&machine, "", &script);
         assert!(!command.stderr(Stdio::null()).output().unwrap().status.success());
         let stopped = manifest(&machine.path("out"));
@@ -301,7 +305,8 @@ fn a_profile_that_is_stopped_keeps_its_passes_and_is_resumed_from_them() {
 
 #[test]
 fn only_the_same_profile_is_resumed() {
-    let (machine, script) = (StandIn::new(), failing_once("exit 9"));
+    let machine = StandIn::new();
+    let script = failing_once("exit 9");
     stderr_of(&mut profile(&machine, "-k triad", &script), 9);
     let refused = |flags: &str, script: &str, cause: &str| {
         let before = (runs(&machine), rows(&machine.path("out")));
@@ -315,8 +320,8 @@ fn only_the_same_profile_is_resumed() {
         refused("-k triad -b 17.2", &script, "another plan");
     };
     others();
-    let (path, first) =
-        (machine.path("out/unfinished/state.json"), &manifest(&machine.path("out")).passes[1]);
+    let path = machine.path("out/unfinished/state.json");
+    let first = &manifest(&machine.path("out")).passes[1];
     let state = fs::read_to_string(&path).unwrap();
     fs::write(&path, state.replace(&first.counters[0], "other__counter")).unwrap();
     refused("-k triad", &script, "another plan");
@@ -334,7 +339,8 @@ fn resuming_gets_the_counters_that_were_refused_and_repeats_a_failed_first_run()
     stdout_of(&mut profile(&machine, "-b 17.2 --resume", "./app 1 2"));
     assert_rows(&machine, &[1, 2]);
 
-    let (machine, script) = (StandIn::new(), changing("./app 1; exit 3", "./app 1 2"));
+    let machine = StandIn::new();
+    let script = changing("./app 1; exit 3", "./app 1 2");
     stderr_of(&mut profile(&machine, "-b 17.2", &script), 3);
     stdout_of(&mut profile(&machine, "-b 17.2 --resume", &script));
     assert_rows(&machine, &[1, 2]);

@@ -85,7 +85,8 @@ fn new_column<'a>(table: &str, old: &'a str) -> &'a str {
 fn fates(recording: &Path) -> BTreeMap<Fate, usize> {
     let cells =
         Cells::of(recording, &["--aggregate", "mean", "--upstream-times", "-n", "per_wave"]);
-    let (mut fates, mut wrong) = (BTreeMap::new(), Vec::new());
+    let mut fates = BTreeMap::new();
+    let mut wrong = Vec::new();
     let mut judge = |old: f64, successor: Successor<'_>, column: &str, slack: f64| {
         let fate = match successor {
             Successor::None(fate) => fate,

@@ -46,7 +46,8 @@ fn a_replay_of_the_h100_gives_its_recording_back() {
     assert!(analysis.contains("stream_triad"), "{analysis}");
     let workload = machine.path("workloads/app");
     assert_eq!(rows(&workload), rows(&example()));
-    let (ours, theirs) = (manifest(&workload), manifest(&example()));
+    let ours = manifest(&workload);
+    let theirs = manifest(&example());
     assert_eq!((ours.device, ours.warnings), (theirs.device, Vec::new()));
     assert_eq!(ours.passes.len(), theirs.passes.len());
     assert_eq!(ours.command, ["./app", "all"]);
@@ -181,7 +182,8 @@ fn without_a_gpu_or_any_work_for_it_the_cpu_is_profiled() {
     for (fault, note) in
         [("no-device", "so the CPU is: no NVIDIA GPU"), ("", "note: the program launched no")]
     {
-        let (machine, flags) = (StandIn::new(), "profile -p out --no-roof -b 11 -- sh -c :");
+        let machine = StandIn::new();
+        let flags = "profile -p out --no-roof -b 11 -- sh -c :";
         let stderr =
             stderr_of(machine.gable().args(flags.split(' ')).env("STAND_IN_FAULT", fault), 0);
         assert!(stderr.contains(note), "{stderr}");

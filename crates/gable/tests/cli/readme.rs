@@ -23,7 +23,8 @@ fn scripts(page: &str) -> Vec<String> {
 #[test]
 fn the_samples_are_what_the_recordings_give() {
     let samples = |page| Vec::from_iter(blocks(page).into_iter().filter(|it| it.starts_with('\n')));
-    let (readme, tutorial) = (samples("README.md"), samples("docs/tutorial.md"));
+    let readme = samples("README.md");
+    let tutorial = samples("docs/tutorial.md");
     for (recording, sample) in [
         ("examples/cpu", &readme[0]),
         ("examples/h100", &readme[1]),
@@ -93,7 +94,8 @@ fn every_command_of_the_readme_runs() {
         }
         outputs.push(stdout_of(&mut checkout.shell(line)));
     }
-    let (first, page) = (&outputs[0], checkout.path("target/kernels.html"));
+    let first = &outputs[0];
+    let page = checkout.path("target/kernels.html");
     let page = fs::read_to_string(page).unwrap();
     for kernel in ["stream_triad", "matrix_product", "chase_pointers", "harmonic_sum"] {
         assert!(first.contains(kernel) && page.contains(kernel), "{kernel}\n{first}");

@@ -95,8 +95,8 @@ fn plot(directory: &Path, name: &str) -> String {
 
 /// A writable copy of a real MI200 recording.
 fn mi200() -> Option<TempDir> {
-    let (original, copy) =
-        (shared("corpus/workloads/mem-levels-hbm-mi200")?, TempDir::new().unwrap());
+    let original = shared("corpus/workloads/mem-levels-hbm-mi200")?;
+    let copy = TempDir::new().unwrap();
     for entry in fs::read_dir(original).unwrap().map(Result::unwrap) {
         fs::write(copy.path().join(entry.file_name()), fs::read(entry.path()).unwrap()).unwrap();
     }
@@ -145,7 +145,8 @@ fn the_real_gemm_is_just_under_the_matrix_roof() {
         let mut all = report["roofline"][list].as_array().unwrap().iter();
         all.find(|one| one[key].as_str().unwrap().contains(text)).unwrap().clone()
     };
-    let (gemm, roof) = (find("points", "kernel", "_SB_"), find("peaks", "label", "Peak MFMA-FP32"));
+    let gemm = find("points", "kernel", "_SB_");
+    let roof = find("peaks", "label", "Peak MFMA-FP32");
     let shown = |value: &Value, digits: usize| format!("{:.digits$}", value.as_f64().unwrap());
     assert_eq!(shown(&gemm["intensity"]["HBM"], 2), "111.89");
     assert_eq!(shown(&gemm["gflops_per_s"], 0), "40294");
@@ -191,7 +192,8 @@ fn the_old_name_writes_a_page_for_each_type_and_level_and_again() {
     stdout_of(&mut old_analyze(path, "-k 0"));
     let names = ["BF16", "FP32", "FP32_0", "FP32_FP64_BF16", "FP64", "I8"];
     assert_eq!(plots(path), names.map(|name| format!("0_{name}.html")));
-    let (fp64, bf16) = (plot(path, "FP64"), plot(path, "BF16"));
+    let fp64 = plot(path, "FP64");
+    let bf16 = plot(path, "BF16");
     assert!(
         fp64.contains("Peak VALU-FP64: 20.3 TFLOP/s")
             && fp64.contains("Peak MFMA-FP64: 41.5 TFLOP/s")
@@ -208,7 +210,8 @@ fn the_old_name_writes_a_page_for_each_type_and_level_and_again() {
 #[test]
 fn a_missing_or_corrupt_file_of_ceilings_gives_labelled_peaks() {
     let Some(directory) = mi200() else { return };
-    let (path, ceilings) = (directory.path(), directory.path().join("roofline.csv"));
+    let path = directory.path();
+    let ceilings = directory.path().join("roofline.csv");
     fs::write(&ceilings, "this,is,bad,csv").unwrap();
     assert!(stderr_of(&mut old_analyze(path, "-b 4"), 0).contains("uses data-sheet peaks"));
     fs::remove_file(&ceilings).unwrap();

@@ -96,7 +96,8 @@ fn assert_near(samples: u64, expected_ms: u64) {
 #[track_caller]
 fn assert_split(run: &Run) {
     let count = run.counter();
-    let (heavy, light) = (count(&["heavy"]), count(&["light"]));
+    let heavy = count(&["heavy"]);
+    let light = count(&["light"]);
     assert_near(heavy + light, 560);
     assert!(
         (heavy * 100).abs_diff(75 * (heavy + light)) <= 3 * (heavy + light),
@@ -137,7 +138,8 @@ fn threads_children_and_loaded_libraries_are_sampled() {
         }
         assert_near(count(&["in_thread"]), 100);
         // The goal is 99%: on a busy machine, a rare stack cannot be unwound.
-        let (lost, all) = (count(&["[unknown callers]", ";in_"]), count(&[";in_"]));
+        let lost = count(&["[unknown callers]", ";in_"]);
+        let all = count(&[";in_"]);
         assert!(100 * lost <= all, "{method}: {lost} of {all}");
         assert_eq!(run.report()["processes"].as_array().unwrap().len(), 3);
     }
@@ -182,7 +184,8 @@ fn only_the_wall_clock_sees_waiting() {
 #[test]
 fn program_is_undisturbed() {
     for flags in [[METHODS[0], "--clock=wall"], [METHODS[1], "--clock=wall"]] {
-        let (directory, mut command) = (TempDir::new().unwrap(), gable());
+        let directory = TempDir::new().unwrap();
+        let mut command = gable();
         command.current_dir(&directory).args(["sample", "--freq", "5000"]).args(flags);
         let output = command.arg("--").arg(&*PLAIN).arg("sensitive").output().unwrap();
         let expected = "handlers 0 interruptions 0 errno 0 signals lost 0 ticks 1\n";
@@ -238,11 +241,13 @@ fn ordinary_user_can_sample_and_is_told_of_setuid() {
 
 #[test]
 fn samples_outlive_the_launcher() {
-    let (directory, mut command) = (TempDir::new().unwrap(), gable());
+    let directory = TempDir::new().unwrap();
+    let mut command = gable();
     command.current_dir(&directory).args(["sample", "-d", "run", "--"]).arg(&*PLAIN).arg("killed");
     let mut launcher = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     BufReader::new(launcher.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-    let (run, start) = (Run { directory, stderr: String::new() }, Instant::now());
+    let run = Run { directory, stderr: String::new() };
+    let start = Instant::now();
     while run.report()["sampling"]["samples"].as_u64() < Some(150) {
         assert!(start.elapsed() < Duration::from_secs(120), "the samples were never saved");
         std::thread::sleep(Duration::from_millis(100));

@@ -91,7 +91,8 @@ fn a_users_panel_and_rule_still_apply() {
 #[cfg(target_arch = "x86_64")]
 fn an_instrumented_file_still_records() {
     let scratch = tempfile::tempdir().unwrap();
-    let (program, trace) = (scratch.path().join("caller"), scratch.path().join("trace"));
+    let program = scratch.path().join("caller");
+    let trace = scratch.path().join("trace");
     let mut compiler = Command::new("cc");
     compiler.args(["source/caller.c", "lib/libhalve.so", "-o"]).arg(&program);
     stdout_of(compiler.current_dir(&*VERSION_1));

@@ -69,8 +69,8 @@ impl Desk {
 fn each_verb_has_a_short_help_whose_examples_parse() {
     let desk = Desk::new();
     for verb in VERBS {
-        let (short, long) =
-            (desk.stdout(&format!("{verb} -h")), desk.stdout(&format!("help {verb}")));
+        let short = desk.stdout(&format!("{verb} -h"));
+        let long = desk.stdout(&format!("help {verb}"));
         assert!(short.lines().count() <= 50, "{short}");
         let examples = short.split_once("Examples:\n").unwrap().1.split("\n\n").next().unwrap();
         assert!(long.contains(examples), "{long}");

@@ -94,7 +94,8 @@ pub(super) fn benchmarks(arch: &str, l2_bytes: u64) -> Vec<Benchmark> {
 
 /// The benchmarks of `arch` and [`KNOWN_KERNEL`], as one program.
 pub(super) fn source(arch: &str) -> String {
-    let (name, steps) = (KNOWN_KERNEL.name, KNOWN_KERNEL.flops / KNOWN_KERNEL.work_items / 2);
+    let name = KNOWN_KERNEL.name;
+    let steps = KNOWN_KERNEL.flops / KNOWN_KERNEL.work_items / 2;
     let lines = String::from_iter(benchmarks(arch, 0).into_iter().map(|it| it.source));
     format!("{KERNELS}{lines}KERNEL({name}, gable::known<{steps}>(buffer, extent))\n")
 }
@@ -106,7 +107,8 @@ fn kernel(ceiling: &'static str, variant: &str, call: &str, work: u64) -> Benchm
 }
 
 fn stream(reads: u64, writes: u64) -> Benchmark {
-    let (arrays, call) = (reads + writes, format!("stream<{reads}, {writes}>(buffer, extent)"));
+    let arrays = reads + writes;
+    let call = format!("stream<{reads}, {writes}>(buffer, extent)");
     let variant = format!("_{reads}_reads_{writes}_writes");
     let shape = Shape::Stream { arrays };
     Benchmark { shape, ..kernel("HBMBw", &variant, &call, arrays * ACCESS_BYTES) }

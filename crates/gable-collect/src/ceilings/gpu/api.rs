@@ -89,7 +89,8 @@ impl Api {
     /// What tells the device from others, whatever its ordinal. Partitions of one card differ in
     /// their UUID on NVIDIA, and in their PCI function on AMD.
     pub fn identity(&self) -> Result<String, GpuError> {
-        let (mut uuid, mut address) = ([0_u8; 16], [0_u8; 64]);
+        let mut uuid = [0_u8; 16];
+        let mut address = [0_u8; 64];
         // SAFETY: the signatures are the vendors', and the length leaves the final zero.
         unsafe {
             call!(self, c"cuDeviceGetUuid_v2" | c"hipDeviceGetUuid",
@@ -134,7 +135,8 @@ impl Api {
 
 impl Session<'_> {
     pub fn free_bytes(&self) -> Result<u64, GpuError> {
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         // SAFETY: the signature is the vendors', and the pointers are to locals.
         unsafe {
             call!(self.api, c"cuMemGetInfo_v2" | c"hipMemGetInfo",
@@ -154,7 +156,8 @@ impl Session<'_> {
 
     /// Loads PTX text or an AMD code object, which must be gable's own.
     pub fn load(&mut self, image: &[u8]) -> Result<Module, GpuError> {
-        let (image, mut module) = ([image, &[0]].concat(), null_mut());
+        let image = [image, &[0]].concat();
+        let mut module = null_mut();
         // SAFETY: the signature is the vendors'. Text ends with a zero, and ELF tells its size.
         unsafe {
             call!(self.api, c"cuModuleLoadData" | c"hipModuleLoadData",
@@ -174,14 +177,18 @@ impl Session<'_> {
         launch: &Launch<'_>,
         count: usize,
     ) -> Result<Vec<f64>, GpuError> {
-        let (api, name) = (self.api, CString::new(launch.kernel).unwrap_or_default());
-        let (mut buffer, mut extent, mut repeats) = (self.buffer, launch.extent, launch.repeats);
+        let api = self.api;
+        let name = CString::new(launch.kernel).unwrap_or_default();
+        let mut buffer = self.buffer;
+        let mut extent = launch.extent;
+        let mut repeats = launch.repeats;
         let arguments: [Handle; 3] = [
             from_mut(&mut buffer).cast(),
             from_mut(&mut extent).cast(),
             from_mut(&mut repeats).cast(),
         ];
-        let (mut kernel, stream) = (null_mut(), null_mut());
+        let mut kernel = null_mut();
+        let stream = null_mut();
         // SAFETY: the signatures are the vendors', the handles are this session's, and the
         // arguments are those that every kernel of ours declares.
         unsafe {

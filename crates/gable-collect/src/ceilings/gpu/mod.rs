@@ -77,7 +77,8 @@ impl Bench<'_> {
         for (done, variants) in groups.iter().enumerate() {
             let name = variants[0].ceiling;
             progress(Step::Measuring { name, number: done + 1, of: groups.len() });
-            let (mut ceilings, mut cause) = (Vec::new(), String::new());
+            let mut ceilings = Vec::new();
+            let mut cause = String::new();
             for benchmark in *variants {
                 match self.sample(benchmark) {
                     Ok(ceiling) => ceilings.push(ceiling),

@@ -165,7 +165,8 @@ fn stream(reads: usize, writes: usize) -> Benchmark {
     let arrays = (reads + writes) as u64;
     let kernel = format!("ceiling_HBMBw_{reads}_reads_{writes}_writes");
     let source = module(&kernel, TURING, &body.concat());
-    let (shape, work) = (Shape::Stream { arrays }, arrays * ACCESS_BYTES);
+    let shape = Shape::Stream { arrays };
+    let work = arrays * ACCESS_BYTES;
     Benchmark { ceiling: "HBMBw", kernel, source, shape, threads: THREADS, work }
 }
 
@@ -220,7 +221,8 @@ fn mma(&Mma { ceiling, dialect, shape: [m, n, k], types, registers, .. }: &Mma) 
     let [per_tile, in_a, in_b] = registers;
     let bits = if types.starts_with("f64") { 64 } else { 32 };
     let scales = if types.contains("block_scale") { ", %a0, {0, 0}, %a0, {0, 0}" } else { "" };
-    let (a, b) = (group("%a", 0, in_a), group("%a", in_a, in_b));
+    let b = group("%a", in_a, in_b);
+    let a = group("%a", 0, in_a);
     let step = |step| {
         let x = group("%x", step % TILES * per_tile, per_tile);
         format!("mma.sync.aligned.m{m}n{n}k{k}.row.col.{types} {x}, {a}, {b}, {x}{scales};")
@@ -240,7 +242,8 @@ fn wgmma((ceiling, k, types, scales): (&'static str, u64, &str, &str)) -> Benchm
     const RESULTS: usize = 64 * 256 / GROUP as usize;
     // Unswizzled blocks of 8 rows by 16 bytes, 128 bytes apart along K and 256 along N.
     const LAYOUT: u64 = (128 / 16) << 16 | (256 / 16) << 32;
-    let (x, a) = (group("%x", 0, RESULTS), group("%a", 0, 4));
+    let x = group("%x", 0, RESULTS);
+    let a = group("%a", 0, 4);
     let fill = |n| format!("st.shared.v4.b32 [%shared + {}], {a};", n * 16 * GROUP as usize);
     let step =
         format!("wgmma.mma_async.sync.aligned.m64n256k{k}.{types} {x}, {a}, %offset, 1{scales};\n");

@@ -130,7 +130,8 @@ fn share_out(
     by_guid: &mut IndexMap<Option<String>, CsvFile>,
 ) -> Result<(), ScanError> {
     let (table, columns) = open_table(path)?;
-    let (directory, header) = (Arc::new(TempDir::new()?), &columns.header);
+    let directory = Arc::new(TempDir::new()?);
+    let header = &columns.header;
     let title = header.names.join(&char::from(header.delimiter).to_string()) + "\n";
     let share = |place: usize| directory.path().join(place.to_string());
     for (place, file) in by_guid.values_mut().enumerate() {
@@ -139,14 +140,16 @@ fn share_out(
     }
     let append = |place| File::options().append(true).open(share(place)).map(BufWriter::new);
     let guid_column = header.find(&["Guid"]).unwrap_or_default();
-    let (mut current, mut output) = (0, append(0)?);
+    let mut current = 0;
+    let mut output = append(0)?;
     let mut copy = |row: &[u8]| {
         let guid =
             Fields::new(row, header.delimiter).nth(guid_column).map(|at| text(at).into_owned());
         let place = by_guid.get_index_of(&guid).unwrap_or(current);
         if place != current {
             output.flush()?;
-            (current, output) = (place, append(place)?);
+            current = place;
+            output = append(place)?;
         }
         output.write_all(row).and_then(|()| output.write_all(b"\n"))
     };

@@ -107,7 +107,8 @@ impl Reader {
             }),
         };
         let (start_ns, end_ns) = times()?;
-        let (thread, correlation) = (row.id(Column::Thread)?, row.id(Column::Correlation)?);
+        let thread = row.id(Column::Thread)?;
+        let correlation = row.id(Column::Correlation)?;
         Ok(Some(Event { start_ns, end_ns, thread, correlation, activity }))
     }
 

@@ -36,7 +36,8 @@ fn write_file(
     path: PathBuf,
     rows: &[(impl AsRef<str>, Statistics)],
 ) -> Result<PathBuf, TraceError> {
-    let (mut file, mut line) = (Staged::create(path)?, Line::default());
+    let mut file = Staged::create(path)?;
+    let mut line = Line::default();
     line.header("Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev");
     line.emit(|bytes| file.write(bytes))?;
     let whole_ns: f64 = rows.iter().map(|(_, row)| row.total_ns as f64).sum();

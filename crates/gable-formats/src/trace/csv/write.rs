@@ -45,7 +45,8 @@ impl Table {
         const TIMES: &str = "Start_Timestamp,End_Timestamp";
         const REGISTERS: &str = "Scratch_Size,VGPR_Count,Accum_VGPR_Count,SGPR_Count";
         let extra = |columns| if converted { columns } else { "" };
-        let (graph, duration) = (extra("Graph_Exec_Id,Graph_Node_Id,"), extra(",Duration"));
+        let graph = extra("Graph_Exec_Id,Graph_Node_Id,");
+        let duration = extra(",Duration");
         let lds = if converted { "Lds_Block_Size" } else { "LDS_Block_Size" };
         let columns = match self {
             Self::Section(Section::Kernel) => format!(
@@ -233,7 +234,8 @@ impl Rows<'_> {
     }
 
     fn counter(&mut self, event: &Event, counter: &Counter) {
-        let (kernel, process) = (&counter.kernel, self.process);
+        let kernel = &counter.kernel;
+        let process = self.process;
         self.line.number(event.correlation).number(kernel.dispatch);
         self.agent(Some(kernel.placement.agent)).number(kernel.placement.queue);
         self.line.number(process.identity.pid).number(event.thread);

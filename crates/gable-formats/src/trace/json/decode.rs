@@ -80,7 +80,8 @@ impl Decoder {
 
     /// An event for each counter of a dispatch, summed over the counter's instances.
     pub fn counters(&mut self, record: CounterRecord) -> Result<Vec<Event>, String> {
-        let (thread_id, stream_id) = (record.thread_id, Some(record.stream_id));
+        let thread_id = record.thread_id;
+        let stream_id = Some(record.stream_id);
         let dispatch = Record { thread_id, stream_id, ..record.dispatch_data };
         let kernel = self.kernel(&dispatch)?;
         let mut sums = IndexMap::<StringId, f64>::new();
@@ -143,7 +144,8 @@ impl Decoder {
         let address = record.address.as_ref();
         let address =
             address.and_then(|at| at.as_str().map_or(at["handle"].as_u64(), parse_address));
-        let (agent, bytes) = (self.agent(record.agent_id), record.allocation_size);
+        let agent = self.agent(record.agent_id);
+        let bytes = record.allocation_size;
         Ok(Allocation { kind, level, agent, address, bytes })
     }
 
@@ -190,6 +192,7 @@ fn timed(record: &Record, activity: Activity) -> Result<Event, String> {
     let times = record.start_timestamp.zip(record.end_timestamp);
     let (start_ns, end_ns) = times.ok_or("it has no timestamps")?;
     checked_times(start_ns, end_ns)?;
-    let (thread, correlation) = (record.thread_id, record.correlation_id.internal);
+    let thread = record.thread_id;
+    let correlation = record.correlation_id.internal;
     Ok(Event { start_ns, end_ns, thread, correlation, activity })
 }

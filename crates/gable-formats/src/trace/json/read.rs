@@ -114,7 +114,8 @@ impl Source for JsonSource {
         };
         let mut outcome = walk(&self.path, &mut reader, Place::Top);
         if reader.postponed && reader.failure.is_none() {
-            (reader.is_second_pass, reader.seen) = (true, HashSet::default());
+            reader.is_second_pass = true;
+            reader.seen = HashSet::default();
             outcome = outcome.and(walk(&self.path, &mut reader, Place::Top));
         }
         if let Some(failure) = reader.failure {

@@ -139,12 +139,14 @@ impl JsonWriter {
                 self.element(&done)?;
             }
             let (_, record) = pending.get_or_insert_with(|| {
-                let (thread_id, stream_id) = (event.thread, kernel.placement.stream.into());
+                let thread_id = event.thread;
+                let stream_id = kernel.placement.stream.into();
                 let dispatch_data = kernel_record(kernel, base_record(event));
                 let records = Vec::new();
                 (kernel.dispatch, CounterRecord { thread_id, stream_id, dispatch_data, records })
             });
-            let (counter_id, value) = (string_key(counter.name).into(), Some(counter.value));
+            let counter_id = string_key(counter.name).into();
+            let value = Some(counter.value);
             record.records.push(CounterValue { counter_id, value });
             Ok(())
         };

@@ -26,7 +26,8 @@ pub fn write_workload(
     rank: Option<u32>,
     prefix: &Path,
 ) -> Result<Written, ScanError> {
-    let (columns, starts_ns) = (source.columns(), source.starts_ns());
+    let columns = source.columns();
+    let starts_ns = source.starts_ns();
     let of_kernel = OF_KERNEL.map(|name| columns.iter().position(|column| column == name));
     let write = |batch: &Batch, [kernels, counters]: &mut [Table; 2]| {
         for (row, dispatch) in batch.dispatches.iter().enumerate() {
@@ -37,7 +38,8 @@ pub fn write_workload(
             // Equal timestamps are lost ones.
             let duration_ns = duration_ns.filter(|&ns| ns > 0);
             let start_ns = duration_ns.and(starts_ns.get(&(dispatch.id, dispatch.gpu)).copied());
-            let (id, name) = (Some(dispatch.id), Some(&*dispatch.kernel));
+            let id = Some(dispatch.id);
+            let name = Some(&*dispatch.kernel);
             let first =
                 (rank, &*dispatch.kernel, [None, None, start_ns, duration_ns, Some(dispatch.gpu)]);
             let kernel =

@@ -18,7 +18,8 @@ pub(super) struct Flows {
 impl Flows {
     /// Takes the ids that `trace` needs from `next_id`.
     pub fn new(trace: &Ordered, next_id: &mut u64) -> Result<Self, ScanError> {
-        let (census, mut correlations) = (trace.census, Vec::new());
+        let census = trace.census;
+        let mut correlations = Vec::new();
         if census.kernels + census.transfers > 0 {
             trace.for_each(|event| {
                 if event.placement().is_some() && event.correlation != 0 {

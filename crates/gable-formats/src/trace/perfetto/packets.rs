@@ -105,7 +105,9 @@ impl Packets {
         let mut slice = std::mem::take(&mut self.spare_event);
         let (name, interned) = self.name(process, event);
         slice.kind = if Self::is_instant(event) { INSTANT } else { SLICE_BEGIN };
-        (slice.track, slice.name, slice.category) = (track, name, Section::of(event) as u64 + 1);
+        slice.track = track;
+        slice.name = name;
+        slice.category = Section::of(event) as u64 + 1;
         slice.flows.clear();
         slice.flows.extend(flows.beginning_at(event));
         slice.ending_flow = flows.ending_at(event);
@@ -113,7 +115,9 @@ impl Packets {
         arguments(event, |name, value| {
             slice.annotations.push(Annotation { name: name as u64, value });
         });
-        let (timestamp, event, flags) = (Some(event.start_ns), Some(slice), NEEDS_STATE);
+        let timestamp = Some(event.start_ns);
+        let event = Some(slice);
+        let flags = NEEDS_STATE;
         let written =
             self.write(Packet { timestamp, event, interned, flags, ..Packet::default() })?;
         self.spare_event = written.event.unwrap_or_default();

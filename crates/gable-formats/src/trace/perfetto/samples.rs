@@ -92,7 +92,9 @@ impl SampleTracks<'_> {
         let chart = match self.charts.entry(event.thread) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let (pid, tid, parent) = (self.pid, event.thread, Some(self.process_track));
+                let pid = self.pid;
+                let tid = event.thread;
+                let parent = Some(self.process_track);
                 let name = self.process.thread_names.get(&tid).cloned();
                 let title =
                     Some(format!("Samples of {} {tid}", name.as_deref().unwrap_or("thread")));
@@ -137,7 +139,8 @@ impl SampleTracks<'_> {
             InternedData { callstacks: vec![Callstack { id, frames }], ..interned }
         });
         let sample = Some(PerfSample { pid: self.pid, tid: event.thread, callstack: id });
-        let (timestamp, flags) = (Some(event.end_ns), NEEDS_STATE);
+        let timestamp = Some(event.end_ns);
+        let flags = NEEDS_STATE;
         self.packets
             .write(Packet { timestamp, sample, interned, flags, ..Default::default() })
             .map(drop)
@@ -145,9 +148,11 @@ impl SampleTracks<'_> {
 
     /// The number of a stack's innermost function, which is defined in `interned` if it is new.
     fn frame(&mut self, stack: StackId, interned: &mut InternedData) -> u64 {
-        let (frame, strings) = (self.process.stacks.frame(stack), &self.process.strings);
+        let frame = self.process.stacks.frame(stack);
+        let strings = &self.process.strings;
         let number = |name: Option<StringId>| name.map_or(1, |name| name.index() as u64 + 2);
-        let (function, mapping) = (number(Some(frame.function)), number(frame.module));
+        let function = number(Some(frame.function));
+        let mapping = number(frame.module);
         if self.functions.insert(frame.function) {
             let name = strings[frame.function].to_owned();
             interned.function_names.push(InternedName { id: function, name });

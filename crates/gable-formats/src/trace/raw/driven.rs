@@ -64,7 +64,8 @@ impl RawProcess {
 
 /// Gives each of Kokkos's kernels the label under which it was launched.
 fn label_kernels(trace: Ordered) -> Result<Ordered, ScanError> {
-    let (mut open, mut labels) = (HashMap::<u32, Vec<_>>::default(), HashMap::default());
+    let mut open = HashMap::<u32, Vec<_>>::default();
+    let mut labels = HashMap::default();
     trace.for_each(|event| {
         let open: &mut Vec<(u64, StringId)> = open.entry(event.thread).or_default();
         while open.pop_if(|(end_ns, _)| *end_ns <= event.start_ns).is_some() {}
@@ -107,7 +108,8 @@ mod tests {
 
     #[test]
     fn only_kokkoss_kernels_take_the_innermost_label() {
-        let (mut process, mut events) = (Process::default(), Vec::new());
+        let mut process = Process::default();
+        let mut events = Vec::new();
         let event = |start_ns, end_ns, correlation, activity| Event {
             start_ns,
             end_ns,

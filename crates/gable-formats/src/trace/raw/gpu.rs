@@ -81,7 +81,8 @@ impl<'a> GpuEvents<'a> {
             }
             MemoryFill::KIND => {
                 let MemoryFill { work, bytes } = frame.decode()?;
-                let (source, destination) = (work.device, work.device);
+                let source = work.device;
+                let destination = work.device;
                 let copy = MemoryCopy { work, bytes, source, destination, ..MemoryCopy::default() };
                 let fill = Transfer { direction: Direction::Fill, ..self.copy(&copy) };
                 output.emit(self.work(&copy.work, Activity::Transfer(fill)))?;

@@ -185,8 +185,8 @@ impl Launches {
                 let changes = changes.get(&call.tid).map_or(&[][..], Vec::as_slice);
                 let before = &changes[..changes.partition_point(|change| change.0 <= middle_ns)];
                 let origin = self.origin_mut(call.correlation);
-                (origin.thread, origin.label) =
-                    (call.tid, before.last().map_or(0, |change| change.1));
+                origin.thread = call.tid;
+                origin.label = before.last().map_or(0, |change| change.1);
             }
             GraphInstantiated::KIND => {
                 let GraphInstantiated { time_ns, graph } = frame.decode()?;

@@ -86,7 +86,8 @@ impl<'a> Markers<'a> {
         self.abandon_stack();
         self.abandoned.extend(self.started.into_values());
         if let Some(Event { activity: Activity::Region(region), .. }) = self.abandoned.last() {
-            let (count, name) = (self.abandoned.len(), &output.process.strings[region.name]);
+            let count = self.abandoned.len();
+            let name = &output.process.strings[region.name];
             let which = match count {
                 1 => format!("the range {name:?} was never closed, and is"),
                 _ => format!("{count} ranges, such as {name:?}, were never closed, and are"),

@@ -125,7 +125,8 @@ impl ProbeFile {
             false => self.read_events(input, output, open)?,
         };
         output.last_ns = output.last_ns.max(last_ns.min(i64::MAX as u64));
-        let (cost, span_ns) = (self.cost().ns, last_ns.saturating_sub(self.header.start_ns));
+        let cost = self.cost().ns;
+        let span_ns = last_ns.saturating_sub(self.header.start_ns);
         if cost > TOLERATED_NS.max(TOLERATED_SHARE * span_ns as f64) {
             let message = "probes took over a tenth of a thread's time, so short functions and their \
                            callers look slower than they are; leave out the most called with -E \
@@ -144,7 +145,8 @@ impl ProbeFile {
         let (regions, stack, ended) = Default::default();
         let mut thread =
             Thread { context: &self.context, regions, stack, ended, tid: self.header.pid, now: 0 };
-        let (mut packing, mut bytes) = (Packing::default(), [0; MOST_PACKED_BYTES]);
+        let mut packing = Packing::default();
+        let mut bytes = [0; MOST_PACKED_BYTES];
         let mut read = || {
             while input.limit() > 0 {
                 input.read_exact(&mut bytes[..4])?;
@@ -164,7 +166,8 @@ impl ProbeFile {
     fn read_totals(&self, mut input: impl Read, output: &mut Output<'_>) -> io::Result<u64> {
         let mut bytes = Vec::new();
         input.read_to_end(&mut bytes)?;
-        let (mut rows, depth) = (Row::all_in(&bytes), self.header.depth as usize);
+        let mut rows = Row::all_in(&bytes);
+        let depth = self.header.depth as usize;
         let is_named = |event: &&probes::Event| self.context.names.get(event.probe()).is_some();
         if (bytes.len() as u64) < self.header.length || depth > rows.len() {
             return Err(io::ErrorKind::UnexpectedEof.into());

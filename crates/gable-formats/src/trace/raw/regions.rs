@@ -162,7 +162,8 @@ impl<'a> Regions<'a> {
             KokkosMemory::KIND => self.memory(frame, output)?,
             Metadata::KIND => {
                 let Metadata { key, value } = frame.decode()?;
-                let (key, value) = (frame.string(key)?, frame.string(value)?);
+                let key = frame.string(key)?;
+                let value = frame.string(value)?;
                 output.process.metadata.insert(key.to_string(), value.to_string());
             }
             Thread::KIND => self.abandon_stacks(),
@@ -173,7 +174,8 @@ impl<'a> Regions<'a> {
 
     fn enter(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> Result<(), Halt> {
         let Enter { time, name, subject: number, depth, detail } = frame.decode()?;
-        let (subject, text) = (subject(number)?, frame.string(name)?);
+        let subject = subject(number)?;
+        let text = frame.string(name)?;
         let name = *self.names.entry((number, Arc::clone(text), detail)).or_insert_with(|| {
             Some(output.process.strings.intern(&self.conventions.name(subject, text, detail)?))
         });
@@ -189,7 +191,8 @@ impl<'a> Regions<'a> {
     }
 
     fn leave(&mut self, leave: &Leave, output: &mut Output<'_>) -> Result<(), Halt> {
-        let (subject, after) = (subject(leave.subject)?, self.reading.take());
+        let subject = subject(leave.subject)?;
+        let after = self.reading.take();
         // A program may exit from any of its threads.
         self.surplus_ends += u64::from(leave.depth == SURPLUS && subject != Subject::Program);
         let end_ns = self.clock.ns(leave.time);

@@ -42,8 +42,10 @@ impl Samples {
                 let SensorValue { time_ns, name, unit, thousandths } = frame.decode()?;
                 let [name, unit] = [frame.string(name)?, frame.string(unit)?]
                     .map(|text| output.process.strings.intern(text));
-                let (kind, value) = (GaugeKind::Sensor { name, unit }, thousandths as f64 / 1e3);
-                let (start_ns, end_ns) = (time_ns, time_ns);
+                let kind = GaugeKind::Sensor { name, unit };
+                let value = thousandths as f64 / 1e3;
+                let start_ns = time_ns;
+                let end_ns = time_ns;
                 let activity = Activity::Gauge(Gauge { kind, value });
                 output.emit(Event { start_ns, end_ns, thread: 0, correlation: 0, activity })
             }

@@ -102,7 +102,8 @@ impl Decoder {
     }
 
     fn add_thread(&mut self, key: u64, row: &Row<'_>) -> rusqlite::Result<()> {
-        let (tid, name) = (row.get(1)?, text(row, 2)?);
+        let tid = row.get(1)?;
+        let name = text(row, 2)?;
         self.threads.insert(key, tid);
         if !name.is_empty() {
             self.process.thread_names.insert(tid, name.into());
@@ -132,7 +133,8 @@ impl Decoder {
     }
 
     fn add_symbol(&mut self, key: u64, row: &Row<'_>) -> rusqlite::Result<()> {
-        let (shown, mangled) = (text(row, 1)?, text(row, 2)?);
+        let shown = text(row, 1)?;
+        let mangled = text(row, 2)?;
         let symbol = Symbol {
             name: self.process.strings.intern(if shown.is_empty() { &mangled } else { &shown }),
             mangled_name: self.process.strings.intern(&mangled),
@@ -190,7 +192,8 @@ impl Decoder {
     }
 
     pub fn counter(&mut self, row: &Row<'_>) -> Result<Activity, ScanError> {
-        let (kernel, value) = (self.dispatch(row)?, row.get(FIRST + 17)?);
+        let kernel = self.dispatch(row)?;
+        let value = row.get(FIRST + 17)?;
         let name = self.process.strings.intern(&text(row, FIRST + 16)?);
         Ok(Activity::Counter(Counter { kernel, name, value }))
     }
@@ -231,7 +234,8 @@ impl Decoder {
     }
 
     pub fn call_or_region(&mut self, row: &Row<'_>) -> Result<Activity, ScanError> {
-        let (category, mut name) = (self.string(row, FIRST)?, self.string(row, FIRST + 1)?);
+        let category = self.string(row, FIRST)?;
+        let mut name = self.string(row, FIRST + 1)?;
         let strings = &mut self.process.strings;
         let parse = || HostDomain::parse(&String::from(&strings[category]), strings);
         let domain = *self.domains.entry(id(row, FIRST)?).or_insert_with(parse);

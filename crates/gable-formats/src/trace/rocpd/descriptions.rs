@@ -33,7 +33,8 @@ impl<'a> Descriptions<'a> {
         let command = shlex::Quoter::new()
             .allow_nul(true)
             .join(identity.command.iter().map(String::as_str))?;
-        let (start_ns, end_ns) = (process.start_ns, process.end_ns);
+        let start_ns = process.start_ns;
+        let end_ns = process.end_ns;
         let extras = json!({"gable": Extras::of(process)}).to_string();
         tables.insert(
             "info_process",

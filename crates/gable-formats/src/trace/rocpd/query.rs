@@ -60,7 +60,8 @@ impl Database {
     }
 
     fn gather(trace: &Trace, connection: Connection) -> Result<Self, ScanError> {
-        let (mut copied, mut warnings) = (BTreeSet::new(), Vec::new());
+        let mut copied = BTreeSet::new();
+        let mut warnings = Vec::new();
         for (source, origin) in trace.sources.iter().zip(&trace.databases) {
             match origin {
                 Some(path) if copied.insert(path) => {

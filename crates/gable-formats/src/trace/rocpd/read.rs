@@ -45,7 +45,8 @@ impl RocpdSource {
                 table("info_node", &suffix),
             );
             let source = |row: &Row<'_>| {
-                let (path, suffix) = (path.to_owned(), suffix.clone());
+                let path = path.to_owned();
+                let suffix = suffix.clone();
                 Ok(Self { path, suffix, row: row.get(0)?, process: process(row)? })
             };
             let read =
@@ -84,7 +85,8 @@ impl RocpdSource {
             + ", x.name_id, x.src_agent_id, x.dst_agent_id, x.size, x.extdata";
         let allocation = "x.type, x.level, x.agent_id, x.address, x.size, x.extdata";
         let launch = "x.graph_exec_id, x.agent_id, x.kernel_dispatch_count";
-        let (readings, counters) = (named("pmc_event"), named("info_pmc"));
+        let readings = named("pmc_event");
+        let counters = named("info_pmc");
         let counter_joins = format!(
             "JOIN {readings} r ON r.event_id = x.event_id JOIN {counters} c ON c.id = r.pmc_id"
         );
@@ -129,7 +131,8 @@ fn process(row: &Row<'_>) -> rusqlite::Result<Process> {
         command: shlex::split(&command).unwrap_or_else(|| vec![command]),
         ..Identity::default()
     });
-    (process.start_ns, process.end_ns) = (time(5)?, time(6)?);
+    process.start_ns = time(5)?;
+    process.end_ns = time(6)?;
     let extras = serde_json::from_str::<serde_json::Value>(&text(7)?).ok();
     let extras = extras.and_then(|json| Extras::deserialize(json.get("gable")?).ok());
     extras.unwrap_or_default().restore(&mut process);

@@ -136,7 +136,8 @@ impl Rows<'_> {
             };
             statement.execute(params_from_iter(&self.cells))?;
             self.cells.clear();
-            (self.full_batch, self.pending) = (Some(statement), 0);
+            self.full_batch = Some(statement);
+            self.pending = 0;
         }
         Ok(())
     }

@@ -49,7 +49,8 @@ pub fn write(
     if !trace.is_sampled() {
         return Ok(());
     }
-    let (stacks, key) = (&trace.process.stacks, |stack: StackId| stack.index() as u64 + 1);
+    let stacks = &trace.process.stacks;
+    let key = |stack: StackId| stack.index() as u64 + 1;
     let mut rows =
         tables.rows("call_stack", "id caller_id function_id module_id file_id line inlined");
     for stack in stacks.ids() {
@@ -114,7 +115,8 @@ fn read_until_refused(
         Ok(Activity::Sample(Sample { stack, waiting: row.get(4)? }))
     };
     let gauge = |strings: &mut Strings, row: &Row<'_>| {
-        let (name, unit) = (row.get_ref(3)?.as_str()?, row.get_ref(5)?.as_str()?);
+        let name = row.get_ref(3)?.as_str()?;
+        let unit = row.get_ref(5)?.as_str()?;
         let known = GaugeKind::ALL.into_iter().find(|kind| kind.title(strings) == name);
         let sensor =
             || GaugeKind::Sensor { name: strings.intern(name), unit: strings.intern(unit) };
@@ -132,7 +134,8 @@ fn read_until_refused(
         while let Some(row) = rows.next()? {
             let (start_ns, end_ns) =
                 checked_times(row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64)?;
-            let (thread, activity) = (row.get(2)?, decode(&mut process.strings, row)?);
+            let thread = row.get(2)?;
+            let activity = decode(&mut process.strings, row)?;
             if !pass_on(process, Event { start_ns, end_ns, thread, correlation: 0, activity }) {
                 return Ok(());
             }
@@ -151,7 +154,8 @@ fn read_stacks(
     let texts = ["function_id", "module_id", "file_id"].map(text).join(", ");
     let from = table("call_stack", suffix);
     let sql = format!("SELECT id, caller_id, {texts}, line, inlined FROM {from} s ORDER BY id");
-    let (mut statement, mut stacks) = (database.prepare(&sql)?, HashMap::default());
+    let mut statement = database.prepare(&sql)?;
+    let mut stacks = HashMap::default();
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
         let caller = row.get::<_, Option<i64>>(1)?;
@@ -160,7 +164,9 @@ fn read_stacks(
         let mut name = |column: usize| -> Result<_, ScanError> {
             Ok(row.get_ref(column)?.as_str_or_null()?.map(|text| process.strings.intern(text)))
         };
-        let (function, module, file) = (name(2)?.ok_or("a frame has no name")?, name(3)?, name(4)?);
+        let function = name(2)?.ok_or("a frame has no name")?;
+        let module = name(3)?;
+        let file = name(4)?;
         let frame = Frame { function, module, file, line: row.get(5)?, inlined: row.get(6)? };
         stacks.insert(row.get(0)?, process.stacks.intern(caller.transpose()?, frame));
     }

@@ -136,11 +136,13 @@ pub fn create_tables(database: &Connection, guid: Uuid) -> rusqlite::Result<Stri
         let columns = SHORTHANDS.iter().fold(columns.to_owned(), expand);
         let columns: Vec<_> =
             columns.split(", ").map(|at| column_definition(at, &suffix)).collect();
-        let (name, columns) = (table(name, &suffix), columns.join(", "));
+        let name = table(name, &suffix);
+        let columns = columns.join(", ");
         let guid = format!("guid TEXT DEFAULT '{guid}' NOT NULL");
         database.execute_batch(&format!("CREATE TABLE {name} ({KEY}, {guid}, {columns})"))?;
     }
-    let (metadata, [major, minor, patch]) = (table("metadata", &suffix), VERSION);
+    let metadata = table("metadata", &suffix);
+    let [major, minor, patch] = VERSION;
     database.execute_batch(&format!(
         "CREATE TABLE {metadata} ({KEY}, tag TEXT NOT NULL, value TEXT NOT NULL);
          INSERT INTO {metadata} (tag, value) VALUES

@@ -217,7 +217,8 @@ impl<'a> Events<'a> {
     }
 
     fn transfer(&mut self, head: Head, transfer: &Transfer) -> Result<(), ScanError> {
-        let (at, direction) = (&transfer.placement, transfer.direction);
+        let at = &transfer.placement;
+        let direction = transfer.direction;
         self.ids.placement(at)?;
         let cpu_if = |host| {
             if host || direction == Direction::HostToHost { AgentKind::Cpu } else { AgentKind::Gpu }
@@ -225,7 +226,8 @@ impl<'a> Events<'a> {
         let to =
             self.ids.agent(transfer.destination, cpu_if(direction == Direction::DeviceToHost))?;
         let from = self.ids.agent(transfer.source, cpu_if(direction == Direction::HostToDevice))?;
-        let (name, no_label) = (self.ids.text(DIRECTIONS.text(direction))?, self.ids.text("")?);
+        let name = self.ids.text(DIRECTIONS.text(direction))?;
+        let no_label = self.ids.text("")?;
         let (executable, ordinal) = GraphNode::numbers(at.graph);
         let memory = transfer.host_memory.map(|memory| HOST_MEMORIES.text(memory));
         let (size, extras) = size_and_extras(transfer.bytes, memory);
@@ -237,7 +239,8 @@ impl<'a> Events<'a> {
 
     fn allocation(&mut self, head: Head, allocation: &Allocation) -> Result<(), ScanError> {
         let agent = allocation.agent.map(|id| self.ids.agent(id, AgentKind::Gpu)).transpose()?;
-        let (kind, level) = (ALLOCATION_TYPES.text(allocation.kind), LEVELS.text(allocation.level));
+        let kind = ALLOCATION_TYPES.text(allocation.kind);
+        let level = LEVELS.text(allocation.level);
         let (size, extras) = size_and_extras(allocation.bytes, None);
         let row = cells![agent, kind, level, allocation.address, size, extras];
         Ok(self.allocations.push(head.into_iter().chain(row))?)

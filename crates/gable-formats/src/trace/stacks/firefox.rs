@@ -62,8 +62,10 @@ impl FirefoxWriter {
 
 impl Writer for FirefoxWriter {
     fn add(&mut self, part: &Part<'_>) -> Result<(), ScanError> {
-        let (process, time) = (&part.trace.process, Timestamp::from_nanos_since_reference);
-        let (pid, title) = (process.identity.pid, process.identity.title());
+        let process = &part.trace.process;
+        let time = Timestamp::from_nanos_since_reference;
+        let pid = process.identity.pid;
+        let title = process.identity.title();
         let Some((start_ns, end_ns)) = part.trace.census.extent_ns else { return Ok(()) };
         let handle = self.profile.add_process(&title, pid, time(start_ns));
         self.profile.set_process_end_time(handle, time(end_ns));
@@ -75,7 +77,8 @@ impl Writer for FirefoxWriter {
         // The format hangs a process's counters on its first thread.
         let mut threads = HashMap::default();
         threads.insert(pid, add_thread(&mut self.profile, pid));
-        let (mut memory, mut resident) = (None, 0.0);
+        let mut memory = None;
+        let mut resident = 0.0;
         part.trace.try_for_each_sampled(|event| {
             match event.activity {
                 Activity::Sample(sample) => {

@@ -30,7 +30,9 @@ impl Writer for FoldedWriter {
         if sampled.total.samples == 0 {
             return Err(super::no_samples(&path));
         }
-        let (mut file, mut line, mut ends) = (Staged::create(path)?, String::new(), vec![0]);
+        let mut file = Staged::create(path)?;
+        let mut line = String::new();
+        let mut ends = vec![0];
         for (depth, node) in sampled.paths() {
             ends.truncate(depth + 1);
             line.truncate(ends[depth]);

@@ -128,11 +128,12 @@ impl PprofWriter {
 
     /// The location at the top of a stack, and the stack below it.
     fn location(&mut self, process: &Process, stack: StackId) -> (u64, Option<StackId>) {
-        let (mut lines, mut below) = (Vec::new(), None);
+        let mut lines = Vec::new();
+        let mut below = None;
         for stack in process.stacks.outwards(stack) {
             let frame = process.stacks.frame(stack);
-            let (name, file) =
-                (self.name(process, Some(frame.function)), self.name(process, frame.file));
+            let name = self.name(process, Some(frame.function));
+            let file = self.name(process, frame.file);
             let id = self.functions.len() as u64 + 1;
             let function = *self.functions.entry((name, file)).or_insert(id);
             self.profile.functions.extend((function == id).then_some(Function { id, name, file }));
@@ -159,7 +160,8 @@ impl PprofWriter {
 
 impl Writer for PprofWriter {
     fn add(&mut self, part: &Part<'_>) -> Result<(), ScanError> {
-        let (process, mut weights) = (&part.trace.process, BTreeMap::<_, Weight>::new());
+        let process = &part.trace.process;
+        let mut weights = BTreeMap::<_, Weight>::new();
         part.trace.try_for_each_sampled(|event| {
             if let Activity::Sample(sample) = event.activity {
                 self.profile.period = event.duration_ns();
@@ -171,9 +173,11 @@ impl Writer for PprofWriter {
         })?;
         let (start_ns, end_ns) = part.trace.census.extent_ns.unwrap_or_default();
         self.profile.duration_ns = self.profile.duration_ns.max(end_ns - start_ns);
-        let (title, mut known) = (process.identity.title(), HashMap::default());
+        let title = process.identity.title();
+        let mut known = HashMap::default();
         for ((stack, thread), weight) in weights {
-            let (mut locations, mut rest) = (Vec::new(), Some(stack));
+            let mut locations = Vec::new();
+            let mut rest = Some(stack);
             while let Some(stack) = rest {
                 let (location, below) =
                     *known.entry(stack).or_insert_with(|| self.location(process, stack));
@@ -197,7 +201,8 @@ impl Writer for PprofWriter {
         let [count, time] = [("samples", "count"), (clock, "nanoseconds")]
             .map(|(name, unit)| ValueType { name: self.text(name), unit: self.text(unit) });
         let Self { path, mut profile, strings, .. } = *self;
-        (profile.period_type, profile.sample_types) = (Some(time.clone()), vec![count, time]);
+        profile.period_type = Some(time.clone());
+        profile.sample_types = vec![count, time];
         profile.strings = strings.iter().map(|(_, text)| text.to_owned()).collect();
         // pprof takes the first mapping for the program.
         profile.mappings.sort_by_key(|mapping| {

@@ -23,7 +23,8 @@ fn open(out: &mut dyn Write, object: &Value) -> io::Result<()> {
 impl Table<'_> {
     /// Writes it as JSON, with the list of rows, the tree, or both.
     pub fn write_json(&self, out: &mut dyn Write, list: bool, tree: bool) -> io::Result<()> {
-        let (name, (unit, scale)) = (self.component.name, self.unit);
+        let name = self.component.name;
+        let (unit, scale) = self.unit;
         write!(out, r#"{{"timemory":{{"{name}":"#)?;
         let head = json!({
             "properties": {"enum": name.to_uppercase(), "id": name, "ids": [name]},
@@ -46,7 +47,8 @@ impl Table<'_> {
     }
 
     fn write_list(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (rank, size) = (self.rank().unwrap_or(0), self.rows.len());
+        let rank = self.rank().unwrap_or(0);
+        let size = self.rows.len();
         write!(out, r#","ranks":[{{"rank":{rank},"graph_size":{size},"graph":["#)?;
         let mut path = Vec::new();
         for (index, row) in self.rows.iter().enumerate() {
@@ -99,7 +101,8 @@ impl Table<'_> {
 
     /// Statistics that are not known are left out.
     fn measurement(&self, values: &Values) -> Value {
-        let (Values { count, sum, mean, .. }, scale) = (*values, self.unit.1);
+        let Values { count, sum, mean, .. } = *values;
+        let scale = self.unit.1;
         let raw: Value = if sum.fract() == 0.0 { (sum as u64).into() } else { sum.into() };
         let shown = sum / scale;
         let mut stats = json!({"sum": shown, "count": count, "mean": mean / scale});

@@ -180,7 +180,8 @@ impl<'a> Profile<'a> {
         stack: StackId,
         periods: &Statistics,
     ) {
-        let (stacks, layout) = (&reading.process.stacks, self.layout);
+        let stacks = &reading.process.stacks;
+        let layout = self.layout;
         let frames = stacks.outwards(stack).map(|stack| stacks.frame(stack));
         let frames = frames.filter(|frame| layout.inlines || !frame.inlined);
         let mut names: Vec<_> =
@@ -261,7 +262,8 @@ pub(super) struct Spread {
 
 impl Values {
     fn of(amount: &Amount, measure: Measure, sampled_ns: u64) -> Self {
-        let (count, total) = (amount.all.calls, amount.all.total_ns);
+        let count = amount.all.calls;
+        let total = amount.all.total_ns;
         let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole.max(1) as f64;
         let ratio = |sum, own| Self { count, sum, mean: sum, own, spread: None };
         match measure {
@@ -276,7 +278,9 @@ impl Values {
 
     fn measured(amount: &Amount) -> Self {
         let all = &amount.all;
-        let (min, max, squares) = (all.min_ns as f64, all.max_ns as f64, all.squares as f64);
+        let min = all.min_ns as f64;
+        let max = all.max_ns as f64;
+        let squares = all.squares as f64;
         Self {
             count: all.calls,
             sum: all.total_ns as f64,

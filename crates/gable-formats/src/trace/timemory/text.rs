@@ -53,14 +53,16 @@ impl Table<'_> {
     }
 
     fn cells(&self, row: &Row<'_>) -> [String; 12] {
-        let (values, (unit, scale)) = (&row.values, self.unit);
+        let values = &row.values;
+        let (unit, scale) = self.unit;
         let is_count = self.component.dimension() == Dimension::Count;
         let decimals = self.layout.precision;
         let fraction = |value: f64| format!("{:.decimals$}", value / scale);
         let whole = |value: f64| if is_count { format!("{value:.0}") } else { fraction(value) };
         let [min, max, variance, deviation] = match values.spread {
             Some(of) => {
-                let (variance, deviation) = (of.variance / scale, of.variance.sqrt());
+                let variance = of.variance / scale;
+                let deviation = of.variance.sqrt();
                 [whole(of.min), whole(of.max), fraction(variance), fraction(deviation)]
             }
             None => [UNKNOWN; 4].map(String::from),

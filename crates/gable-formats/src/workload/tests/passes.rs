@@ -166,7 +166,9 @@ proptest! {
     #[test]
     fn the_order_of_a_long_file_does_not_matter(order in Just(Vec::from_iter(0..24)).prop_shuffle()) {
         let row = |n: usize| {
-            let (id, counter, pass) = (n / 6, n % 6, n % 6 / 3);
+            let id = n / 6;
+            let counter = n % 6;
+            let pass = n % 6 / 3;
             format!("{id},k,64,{pass}{id}000,{pass}{id}{}00,C{counter},{n}.0", 1 + 2 * pass)
         };
         let rows: Vec<_> = order.into_iter().map(row).collect();

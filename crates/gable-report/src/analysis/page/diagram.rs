@@ -93,7 +93,8 @@ fn chart_of(panels: &[MetricPanel]) -> Option<MemoryChart<'_>> {
 
 /// The hierarchy that every device has, from the shared quantities.
 fn traffic(device: &Device, quantities: &Quantities) -> Vec<Part> {
-    let (terms, is_cpu) = (Terms::of(&device.arch), device.vendor == Vendor::Cpu);
+    let terms = Terms::of(&device.arch);
+    let is_cpu = device.vendor == Vendor::Cpu;
     let figure = |label: &'static str, name: &str| {
         let one = quantities.measurement(name).filter(|_| !(is_cpu && name == "coalescing"))?;
         let cell = Cell::value(&one.value, |number| with_unit(number, &one.info.unit));
@@ -109,7 +110,8 @@ fn traffic(device: &Device, quantities: &Quantities) -> Vec<Part> {
     }];
     let mut depths = [0; 2];
     for (index, title) in terms.levels().rev() {
-        let (kind, (lane, figures)) = (&LEVELS[index], TRAFFIC_BLOCKS[index]);
+        let kind = &LEVELS[index];
+        let (lane, figures) = TRAFFIC_BLOCKS[index];
         depths[lane] += 1;
         let level = depths[lane];
         let flows = [("Rate", "rate"), ("A call", "bytes"), (LOAD, "use")].into_iter();
@@ -141,7 +143,8 @@ fn detailed(chart: &MemoryChart<'_>) -> Vec<Part> {
             lanes: edge.lane..edge.lane + 1,
             figures: figures(&edge.figures),
         }));
-        let (title, lanes) = (Some(node.title), node.lanes.clone());
+        let title = Some(node.title);
+        let lanes = node.lanes.clone();
         parts.push(Part { title, level, lanes, figures: figures(&node.figures) });
     }
     parts

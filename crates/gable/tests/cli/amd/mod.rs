@@ -129,7 +129,8 @@ impl Machine {
     fn value(&self, column: &str, tag: u64) -> String {
         let meaning = if let Some((event, channel)) = column.trim_end_matches(']').split_once('[') {
             let channel: usize = channel.parse().unwrap();
-            let (die, bank) = (channel / self.banks, channel % self.banks);
+            let die = channel / self.banks;
+            let bank = channel % self.banks;
             let is_mi210 =
                 fs::read_to_string(self.path("out/sysinfo.csv")).unwrap().contains("MI210");
             let event = if is_mi210 { event.replace("EA0", "EA") } else { event.into() };

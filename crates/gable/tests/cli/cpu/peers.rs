@@ -13,7 +13,8 @@ fn instructions_are_those_that_callgrind_counts() {
     let Some(valgrind) = program("valgrind") else { return };
     // Valgrind has no AVX-512, and reads no newer debug information.
     let program = compile("gcc", "cpu_programs/kernels.c", "callgrind", "-O3 -gdwarf-4");
-    let (scratch, arguments) = (Scratch::new(), "marked 100003 201 2");
+    let scratch = Scratch::new();
+    let arguments = "marked 100003 201 2";
     let report = profile(COUNTS, &program, arguments);
     for kernel in ["triad", "stencil", "product"] {
         let mut callgrind = Command::new(&valgrind);

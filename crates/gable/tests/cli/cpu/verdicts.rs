@@ -73,7 +73,8 @@ fn a_cpu_workload_has_every_table_and_is_compared_like_any() {
 
 #[test]
 fn a_row_stands_for_its_calls_in_any_letter_case() {
-    let (example, edited) = (project_root().join("examples/cpu"), tempfile::tempdir().unwrap());
+    let example = project_root().join("examples/cpu");
+    let edited = tempfile::tempdir().unwrap();
     std::fs::copy(example.join("gable.json"), edited.path().join("gable.json")).unwrap();
     let table = "KERNEL_NAME,START_TIMESTAMP,END_TIMESTAMP,CALLS,CPU__INSTRUCTIONS\nf,0,600,2,10\nf,700,900,6,70\n";
     std::fs::write(edited.path().join("pmc_perf.csv"), table).unwrap();

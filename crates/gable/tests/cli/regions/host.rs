@@ -13,7 +13,8 @@ fn threads_are_followed_and_the_program_is_undisturbed() {
     let calls = [(0, "pthread_barrier_wait", 9), (0, "pthread_create", 3), (0, "pthread_join", 4)];
     assert_eq!(scratch.region_tree(), rows(&calls));
 
-    let (scratch, variables) = (Scratch::new(), "TRACE_THREAD_BARRIERS=OFF");
+    let scratch = Scratch::new();
+    let variables = "TRACE_THREAD_BARRIERS=OFF";
     let mut command = scratch.launch("rocprof-sys-sample -P", variables, &HOST);
     assert_eq!(said(command.arg("threads"), Some(7)).out, alone);
     let profile =
@@ -50,8 +51,8 @@ fn each_component_finds_what_its_region_used() {
 #[test]
 fn what_regions_used_is_no_curve_in_a_recording_that_is_converted() {
     // The second rank never comes, so the recording is kept.
-    let (scratch, variables) =
-        (Scratch::new(), "COLLAPSE_PROCESSES=ON TIMEMORY_COMPONENTS=cpu_clock");
+    let scratch = Scratch::new();
+    let variables = "COLLAPSE_PROCESSES=ON TIMEMORY_COMPONENTS=cpu_clock";
     let mut command = scratch.launch("rocprof-sys-run -P", variables, &HOST);
     said(command.arg("resources").envs([("PMI_RANK", "0"), ("PMI_SIZE", "2")]), Some(0));
     let query = "SELECT DISTINCT name FROM rocpd_gauge ORDER BY name";

@@ -152,7 +152,8 @@ fn copies_memory_and_long_names_follow_their_settings() {
     assert_eq!(scratch.sum("trip_count", "add [for]"), 15.0);
     assert_eq!(scratch.sum("kokkos_memory", "y [Host][allocate]"), 8.0);
 
-    let (scratch, variables) = (Scratch::new(), "KOKKOSP_NAME_LENGTH_MAX=6");
+    let scratch = Scratch::new();
+    let variables = "KOKKOSP_NAME_LENGTH_MAX=6";
     said(&mut scratch.launch("rocprof-sys-run -P -I kokkosp", variables, program), Some(0));
     let mut expected = expected("kokkos", "");
     expected.retain(|row| !row.1.starts_with("prefix"));
@@ -201,7 +202,8 @@ fn dual_views_are_instants_with_their_side() {
 #[test]
 fn a_timeline_profile_has_a_row_for_each_call() {
     let Some(program) = kokkos() else { return };
-    let (scratch, variables) = (Scratch::new(), "TIMELINE_PROFILE=ON ENABLE_CATEGORIES=kokkos");
+    let scratch = Scratch::new();
+    let variables = "TIMELINE_PROFILE=ON ENABLE_CATEGORIES=kokkos";
     said(&mut scratch.launch("rocprof-sys-run -P -I kokkosp", variables, program), Some(0));
     let add = (1, "add [for][dev0]", 1);
     let step = [(0, "step", 1), add, add, add, (1, "sum [reduce][dev0]", 1)];

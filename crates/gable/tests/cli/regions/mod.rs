@@ -203,7 +203,8 @@ impl Scratch {
 
     /// The rows that Perfetto's own reader gives for a query.
     fn perfetto(&self, file: &str, query: &str) -> Option<Vec<Value>> {
-        let (tool, _node) = (shared("tools/perfetto_query.py")?, program("node")?);
+        let tool = shared("tools/perfetto_query.py")?;
+        let _node = program("node")?;
         let mut python = python_with("perfetto viztracer")?;
         let text = stdout_of(python.arg(tool).arg(self.path(file)).arg(query));
         Some(text.lines().map(|line| line.parse().unwrap()).collect())

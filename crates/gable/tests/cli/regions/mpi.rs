@@ -55,7 +55,8 @@ impl Job {
     }
 
     fn as_a_user(&self, line: &str, variables: &str) -> Command {
-        let (scratch, mut words) = (&self.scratch, line.split_whitespace());
+        let scratch = &self.scratch;
+        let mut words = line.split_whitespace();
         let mut command = scratch.command(words.next().unwrap().as_ref(), variables);
         command.args(words).env("XDG_CACHE_HOME", scratch.path("cache"));
         command.env_remove("LD_LIBRARY_PATH");
@@ -193,7 +194,8 @@ fn files_have_sizes_and_a_loop_of_polls_is_folded() {
 #[test]
 fn ranks_can_share_their_profiles_and_their_trace() {
     let Some(job) = Job::build(OPEN_MPI, "mpi.c", "") else { return };
-    let (scratch, variables) = (&job.scratch, "COLLAPSE_PROCESSES=ON DISABLE_CATEGORIES=pthread");
+    let scratch = &job.scratch;
+    let variables = "COLLAPSE_PROCESSES=ON DISABLE_CATEGORIES=pthread";
     said(&mut job.mpirun(2, "bin/rocprof-sys-run -P -T", variables), Some(0));
     let names =
         "metadata-0.json metadata-1.json perfetto-trace.proto wall_clock.json wall_clock.txt";

@@ -39,7 +39,8 @@ fn assert_traced(program: &Path, regions: &[(&str, u64)]) {
 
     // The program sleeps after the last `plain`, and no thread's part may reach past that.
     let traces = Trace::open(&[scratch.path("out")]).unwrap();
-    let (mut plain_end_ns, mut chunked_start_ns) = (0, u64::MAX);
+    let mut plain_end_ns = 0;
+    let mut chunked_start_ns = u64::MAX;
     let visit = &mut |process: &Process, event: &Event| {
         match event_name(process, event).split(' ').next() {
             Some("plain") => plain_end_ns = plain_end_ns.max(event.end_ns),

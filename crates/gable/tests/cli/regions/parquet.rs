@@ -111,7 +111,8 @@ pub(super) fn assert_workload_totals(
     let totals =
         "SELECT name, sum(calls), sum(duration_ns) FROM 'tables/kernels/*.parquet' GROUP BY 1";
     let found = duckdb(scratch, &[&[totals], more].concat())?;
-    let (kernels, rows) = (analysis["kernels"].as_array().unwrap(), found[0].as_array().unwrap());
+    let kernels = analysis["kernels"].as_array().unwrap();
+    let rows = found[0].as_array().unwrap();
     assert_eq!(rows.len(), kernels.len());
     for kernel in kernels {
         let row = rows.iter().find(|row| row[0] == kernel["name"]).unwrap();

@@ -37,7 +37,8 @@ fn four_real_ranks_have_exact_counts_and_their_straggler_is_named() {
     }
 
     let whole = analysis(scratch, "out");
-    let (kernel, job_json) = (&whole["kernels"][0], &whole["job"]);
+    let kernel = &whole["kernels"][0];
+    let job_json = &whole["job"];
     assert_eq!(json!([kernel["calls"], kernel["flops"]]), json!([20, flops.iter().sum::<u64>()]));
     assert_eq!(
         json!([job_json["size"], job_json["straggler"], job_json["spread"][0]["slowest_rank"]]),

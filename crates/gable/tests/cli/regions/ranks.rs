@@ -104,8 +104,8 @@ fn a_batch_script_is_no_rank() {
 
 #[test]
 fn no_file_is_ever_locked() {
-    let (scratch, library) =
-        (Scratch::new(), compile("cc", "no_locks.c", "no_locks.so", "-shared -fPIC"));
+    let scratch = Scratch::new();
+    let library = compile("cc", "no_locks.c", "no_locks.so", "-shared -fPIC");
     said(task(&scratch, 0, 2, "").env("LD_PRELOAD", &library), Some(7));
     let report = said(scratch.gable("report out").env("LD_PRELOAD", &library), Some(0));
     assert!(report.out.contains("pthread_barrier_wait"));

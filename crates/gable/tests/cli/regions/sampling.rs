@@ -9,7 +9,8 @@ fn only_the_chosen_threads_are_sampled() {
     for (flags, sampled) in
         [("-t 2", [false, false, true]), ("--realtime 500 0 0-1", [true, true, false])]
     {
-        let (scratch, line) = (Scratch::new(), format!("rocprof-sys-sample -F -w 0 {flags}"));
+        let scratch = Scratch::new();
+        let line = format!("rocprof-sys-sample -F -w 0 {flags}");
         said(scratch.launch(&line, "", &HOST).arg("workers"), Some(0));
         let profile = scratch.profile("sampling_percent");
         let has = |name| profile.iter().any(|row| row.1 == name);

@@ -91,7 +91,8 @@ fn categories_choose_what_is_recorded() {
         ("ENABLE_CATEGORIES=Pthread;numa", &calls, 1),
         ("ENABLE_CATEGORIES=host,pthread DISABLE_CATEGORIES=host", &calls, 0),
     ] {
-        let (scratch, variables) = (Scratch::new(), format!("{variables} COLLAPSE_THREADS=ON"));
+        let scratch = Scratch::new();
+        let variables = format!("{variables} COLLAPSE_THREADS=ON");
         let mut command =
             scratch.launch("rocprof-sys-sample -F -w 0 -f 10000", &variables, &super::HOST);
         let err = said(command.arg("threads"), Some(7)).err;

@@ -134,7 +134,8 @@ fn assert_graphs_are_attributed(trace: &Loaded) {
         let executable = launch.executable.unwrap().get();
         let mut nodes = work.remove(&event.correlation).unwrap();
         nodes.sort();
-        let (add, twice) = ("add_one(float*)", "twice(float*)");
+        let add = "add_one(float*)";
+        let twice = "twice(float*)";
         let wanted = (0..).zip([add, twice, add, add, "copy", twice]);
         assert_eq!(nodes, Vec::from_iter(wanted.map(|(at, name)| (at, executable, name))));
         assert_eq!((launch.kernels, launch.agent), (5, Some(AgentId(1))));
@@ -164,7 +165,8 @@ fn the_h100_recording_has_its_calls_memory_and_device() {
     let gpu = &process.agents[&AgentId(1)];
     assert_eq!((&*gpu.name, gpu.properties["cu_count"]), ("sm_90", 132));
 
-    let (mut launch_calls, mut allocations) = (BTreeMap::new(), Vec::new());
+    let mut launch_calls = BTreeMap::new();
+    let mut allocations = Vec::new();
     for event in &trace.events {
         match event.activity {
             Activity::Call(call) if process.strings[call.name] == *"cudaGraphLaunch" => {

@@ -88,7 +88,8 @@ fn when_files_cannot_grow_the_program_runs_on_and_losses_are_counted() {
             scratch.trace("", &MARKERS).args(["limited", &limit.to_string()]).output().unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(0), &b"ran on\n"[..]));
         let trace = scratch.only_process();
-        let (kept, lost) = (trace.events.len() as u64, trace.process.lost_records);
+        let kept = trace.events.len() as u64;
+        let lost = trace.process.lost_records;
         assert_eq!((kept + lost, kept > 0, lost > 0), (50_000, keeps_some, true));
         let said = String::from_utf8(output.stderr).unwrap();
         assert!(said.contains(&format!("lost {lost} ")) && said.contains("too large"), "{said}");

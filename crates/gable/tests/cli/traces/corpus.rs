@@ -17,7 +17,8 @@ type KernelFacts = (u64, usize, u64, &'static str, u64, u64);
 
 #[track_caller]
 fn assert_kernels(report: &Value, (rows, names, total_ns, top, calls, top_ns): KernelFacts) {
-    let (kernels, first) = (&report["kernels"], &report["kernels"][0]);
+    let first = &report["kernels"][0];
+    let kernels = &report["kernels"];
     let found =
         (sum(kernels, "calls"), kernels.as_array().unwrap().len(), sum(kernels, "total_ns"));
     assert_eq!(found, (rows, names, total_ns), "{top}");
@@ -27,8 +28,8 @@ fn assert_kernels(report: &Value, (rows, names, total_ns, top, calls, top_ns): K
 
 #[test]
 fn kernel_totals_are_right_as_recorded_and_after_conversion() {
-    let (prefill, decode) =
-        ("void mul_mat_q<(ggml_type)12, 128,", "void mul_mat_vec_q<(ggml_type)13, 1,");
+    let prefill = "void mul_mat_q<(ggml_type)12, 128,";
+    let decode = "void mul_mat_vec_q<(ggml_type)13, 1,";
     let cases: [(&str, KernelFacts); 6] = [
         ("v3-stats-gfx950", (45, 19, 1995814, "flash_attn_func_kernel_0", 9, 839765)),
         ("v3-graph-gfx1151/prefill_kernel_trace.csv", (1128, 27, 66066571, prefill, 131, 30831252)),

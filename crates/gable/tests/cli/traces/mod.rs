@@ -65,7 +65,8 @@ pub fn example(directory: &Path, pid: u32) -> PathBuf {
         };
         for (node, name) in (0..).zip(names) {
             // The second node starts before the first, and overlaps it.
-            let (dispatch, start) = (call * 2 + node, start + 400 - node * 50);
+            let dispatch = call * 2 + node;
+            let start = start + 400 - node * 50;
             kernels += &format!(
                 "KERNEL_DISPATCH,Agent 1,3,{pid},{dispatch},\"{name}\",{call},{start},{}\n",
                 start + 100

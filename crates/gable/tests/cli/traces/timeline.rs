@@ -22,7 +22,9 @@ fn open(trace: &Path, page: &Path) -> Option<Browser> {
 fn place(browser: &mut Browser, row: u32, share: f64) -> (f64, f64) {
     let corner = browser.eval("document.querySelector('canvas').getBoundingClientRect().toJSON()");
     let side = |name: &str| corner[name].as_f64().unwrap();
-    let (titles, axis, row_height) = (170.0, 24.0, 20.0);
+    let titles = 170.0;
+    let axis = 24.0;
+    let row_height = 20.0;
     let x = side("left") + titles + share * (side("width") - titles);
     (x, side("top") + axis + (f64::from(row) + 0.5) * row_height)
 }
@@ -43,15 +45,16 @@ fn colour(browser: &mut Browser, (x, y): (f64, f64)) -> String {
 #[test]
 fn events_are_drawn_at_their_times_and_can_be_chosen_found_and_zoomed_to() {
     let scratch = TempDir::new().unwrap();
-    let (trace, page) =
-        (example(&scratch.path().join("run"), 500), scratch.path().join("page.html"));
+    let trace = example(&scratch.path().join("run"), 500);
+    let page = scratch.path().join("page.html");
     let Some(mut browser) = open(&trace, &page) else { return };
     assert_eq!(browser.text(WINDOW), "4.50 µs from 0 ns");
 
     // The rows are the process, the range, the calls, the graph launches and two of the stream.
     let [kernel, gap, call] = [(4, 1450.0), (4, 1750.0), (2, 100.0)]
         .map(|(row, ns)| place(&mut browser, row, ns / 4500.0));
-    let (painted, empty) = (colour(&mut browser, kernel), colour(&mut browser, gap));
+    let painted = colour(&mut browser, kernel);
+    let empty = colour(&mut browser, gap);
     assert_ne!(painted, empty);
     browser.hover_at(kernel);
     assert_eq!(

@@ -21,7 +21,8 @@ fn callgrind(scratch: &Scratch, target: &Path) -> Option<BTreeMap<String, u64>> 
     let mut valgrind = Command::new(program("valgrind")?);
     valgrind.args(["--tool=callgrind", "--callgrind-out-file=calls", "--compress-strings=no"]);
     stdout_of(valgrind.arg("--separate-recs=1").arg(target).current_dir(scratch.path("")));
-    let (mut counts, mut callee) = (BTreeMap::new(), "");
+    let mut counts = BTreeMap::new();
+    let mut callee = "";
     for line in std::fs::read_to_string(scratch.path("calls")).unwrap().lines() {
         match line.split_once('=') {
             Some(("cfn", name)) => callee = name,
@@ -50,7 +51,8 @@ fn check(compiler: &str, flags: &str) {
             assert_eq!(stdout_of(&mut Command::new(scratch.path("copy"))), expected);
         }
         let report = scratch.report();
-        let (calls, mut paths) = (calls(&report), paths(&report));
+        let calls = calls(&report);
+        let mut paths = paths(&report);
         let known = [
             ("choose", 40),
             ("is_even", 51),

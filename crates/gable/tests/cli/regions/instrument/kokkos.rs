@@ -11,7 +11,8 @@ const LOOPS: &str = "-l --dynamic-callsites --traps --allow-overlapping";
 fn each_mode(variables: &str, rewriting: &str, launching: &[&str], check: impl Fn(&Scratch, &str)) {
     let Some(program) = kokkos() else { return };
     let variables = format!("{BASE} {variables}");
-    let (tool, listing) = ("rocprof-sys-instrument", "--print-instrumented functions");
+    let tool = "rocprof-sys-instrument";
+    let listing = "--print-instrumented functions";
     let library =
         variables.contains(PREFIXED).then_some(("KOKKOS_TOOLS_LIBS", "librocprof-sys-dl.so"));
     let run = |scratch: &Scratch, commands: &mut [std::process::Command]| {

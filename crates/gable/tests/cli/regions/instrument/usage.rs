@@ -44,8 +44,8 @@ fn labels_and_loops_come_from_the_source() {
     let scratch = Scratch::new();
     let flags = "-R ^scale$ -l --label file line return args";
     said(scratch.instrumented(Mode::Launch, flags, "--raw", &STRESS).arg("loops"), Some(0));
-    let (name, place) =
-        ("double scale(double const*, unsigned int, double)", format!("[stress.c:{start}]"));
+    let name = "double scale(double const*, unsigned int, double)";
+    let place = format!("[stress.c:{start}]");
     let function = format!("{name} {place}");
     let inner = |from, to| format!("{function}/{name} [loop, stress.c lines {from}-{to}] {place}");
     let expected = [function.clone(), inner(first, first + 2), inner(second, second + 1)];
