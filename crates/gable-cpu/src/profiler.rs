@@ -386,7 +386,8 @@ impl Profiler<'_> {
         let selection = self.settings.selection;
         let notable = counted.iter().filter(|(function, totals)| {
             totals.work.flops() >= (flops / NOTABLE_SHARE).max(FEWEST_NOTABLE_FLOPS)
-                || !selection.kernels.is_empty() && selection.names(&self.names[**function])
+                || !selection.filter.kernels.is_empty()
+                    && selection.filter.names(&self.names[**function])
         });
         let has_time = |function: &&StringId| {
             evidence.get(function).is_some_and(|at| at.samples >= FEWEST_TIME_SAMPLES)

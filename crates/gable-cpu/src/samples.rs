@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use gable_binary::Binary;
-use gable_model::timeline::{Process, StackId, StringId, Strings};
+use gable_model::timeline::{ContextId, Process, StringId, Strings};
 use object::{Object, ObjectSymbol};
 
 use crate::{libraries, places};
@@ -54,13 +54,13 @@ impl Site {
     /// The code in `add_ons`, a directory, has probes.
     pub fn new(
         process: &Process,
-        stack: StackId,
+        stack: ContextId,
         add_ons: Option<&Path>,
         names: &mut Strings,
     ) -> Self {
         let text = |id| &process.strings[id];
         let frames: Vec<_> =
-            process.stacks.outwards(stack).map(|at| process.stacks.frame(at)).collect();
+            process.contexts.outwards(stack).map(|at| process.contexts.frame(at)).collect();
         // Their time is their caller's.
         let passing =
             frames.iter().take_while(|frame| matches!(text(frame.function), "[kernel]" | "[PLT]"));

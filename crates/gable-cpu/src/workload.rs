@@ -107,6 +107,7 @@ impl Profile {
             details: Vec::new(),
             blocks: Vec::new(),
             passes,
+            has_timeline: false,
             places,
             warnings,
         };

@@ -9,6 +9,9 @@ pub const FILE_NAME: &str = "pmc_perf.csv";
 
 /// The columns with which every table begins.
 pub const IDENTITY_COLUMNS: [&str; 3] = ["Dispatch_ID", "Kernel_Name", "GPU_ID"];
+/// Who made a launch. `PID` and `Launch_ID` are its [`gable_model::LaunchId`] in the timeline.
+pub const ORIGIN_COLUMNS: [&str; 3] = ["PID", "TID", "Launch_ID"];
+
 /// The size of a launch on any GPU.
 pub const SHAPE_COLUMNS: [&str; 5] =
     ["Grid_Size", "Workgroup_Size", "LDS_Per_Workgroup", "Scratch_Per_Workitem", "Arch_VGPR"];

@@ -13,6 +13,9 @@ use crate::whole_file;
 /// The file's name in a workload directory.
 pub const FILE_NAME: &str = "gable.json";
 
+/// The directory beside it that holds the raw recording of the run for times.
+pub const TIMELINE_DIRECTORY: &str = "gable-timeline";
+
 /// The version that this gable writes, and the newest that it reads. New fields do not raise it.
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -56,6 +59,9 @@ pub struct Manifest {
     /// The runs of the program that finished. The first gives the times, and has counters only if
     /// they were multiplexed.
     pub passes: Vec<Pass>,
+    /// Whether the run for times was kept, in [`TIMELINE_DIRECTORY`].
+    #[serde(default)]
+    pub has_timeline: bool,
     /// Its kernels' lines of source.
     #[serde(default, skip_serializing_if = "Places::is_empty")]
     pub places: Places,

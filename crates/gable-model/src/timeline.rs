@@ -7,6 +7,7 @@
 //! Correlation, stream, graph and string ids all mean something within one process only.
 
 mod call_tree;
+mod contexts;
 mod event;
 mod lanes;
 mod nesting;
@@ -14,12 +15,12 @@ mod ordered;
 mod process;
 mod resource;
 mod sampled;
-mod stacks;
 mod statistics;
 mod strings;
 mod waiting;
 
 pub use call_tree::{CallTree, NodeId};
+pub use contexts::{ContextId, Contexts, Frame, FrameKind, Gauge, GaugeKind, Sample};
 pub use event::{
     Activity, Allocation, AllocationKind, Api, Call, Counter, Direction, Event, GraphLaunch,
     GraphNode, HostMemory, Kernel, MemoryLevel, Placement, Region, RegionKind, Shape, Transfer,
@@ -30,7 +31,6 @@ pub use ordered::{Census, Ordered, Sorter};
 pub use process::{Agent, AgentId, AgentKind, Identity, Process, RegionTotal, Symbol, SymbolId};
 pub use resource::Resource;
 pub use sampled::{Cost, Function, HotFunction, Sampled, Weight};
-pub use stacks::{Frame, Gauge, GaugeKind, Sample, StackId, Stacks};
 pub use statistics::Statistics;
 pub use strings::{StringId, Strings};
 pub use waiting::{MpiTime, WaitWatch};

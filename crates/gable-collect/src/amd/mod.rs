@@ -20,7 +20,7 @@ use std::path::PathBuf;
 pub use hardware::Hardware;
 pub use machine::{Gpu, Machine, check_access, hip_ordinal};
 pub use profile::Profile;
-pub use profiler::{Profiler, Step};
+pub use profiler::Profiler;
 
 use crate::launch::{LaunchError, Outcome};
 use crate::output_directory::OutputError;

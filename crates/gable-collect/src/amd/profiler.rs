@@ -19,31 +19,12 @@ use super::{AmdError, Gpu, Machine, join, multiplex, sysinfo};
 use crate::launch::{self, Outcome, Program};
 use crate::output_directory;
 use crate::profile::{
-    Counters, Feature, Identity, Multiplexing, PROGRAM_CHANGED, Request, UNFINISHED, Unsupported,
-    modified, mpi_time,
+    Counters, Feature, Identity, Multiplexing, PROGRAM_CHANGED, Request, Step, UNFINISHED,
+    Unsupported, modified, mpi_time,
 };
 use crate::rerun::{self, Output};
 use crate::runtime::Runtime;
 use crate::trace::Hooks;
-
-/// News for the user.
-pub enum Step<'a> {
-    /// The run for times is about to start.
-    Times,
-    /// A pass is about to start. The run for times is number 1.
-    Pass {
-        /// Which.
-        number: usize,
-        /// How many there are.
-        of: usize,
-        /// How many counters it takes.
-        counters: usize,
-    },
-    /// The only run is about to start, in which launches take this many passes in turn.
-    Multiplexed(usize),
-    /// A rerun failed or counted nothing, and this is the end of its output.
-    FailedOutput(&'a str),
-}
 
 /// Profiles one program.
 pub struct Profiler<'a> {
@@ -79,7 +60,7 @@ impl<'a> Profiler<'a> {
         let rocprofv3 = machine.tool.as_ref().ok_or(AmdError::NoTool)?;
         let tool = Tool::new(rocprofv3)?;
         machine
-            .likely_gpu(request.selection.gpu)
+            .likely_gpu(request.selection.gpu())
             .map(|gpu| Hardware::of(&gpu.device.arch))
             .transpose()?;
         if request.multiplexing.is_some() && !request.is_rank {
@@ -218,7 +199,7 @@ impl<'a> Profiler<'a> {
         plan.truncate(if is_cut { 1 } else { usize::MAX });
         let groups = Vec::from_iter(plan.iter().map(|pass| hardware.columns(pass, device)));
         let turns = multiplex::rotation(groups.len()).into_iter().map(|pass| &groups[pass]);
-        (self.progress)(Step::Multiplexed(groups.len()));
+        (self.progress)(Step::Multiplexing(groups.len()));
         let mut profile = self.first_run(Task::Rotation(&Vec::from_iter(turns)), &plan.concat())?;
 
         let message = "the run was multiplexed: each dispatch borrows most counters from the nearest \

@@ -22,7 +22,9 @@ use std::path::PathBuf;
 pub use libraries::find_cupti;
 pub use machine::{Gpu, Machine};
 pub use plan::plan_for_architecture;
-pub use profiler::{CounterSource, Profiled, Profiler, Step};
+pub use profiler::{Profiled, Profiler};
+
+use crate::profile::Step;
 
 use crate::launch::{LaunchError, Outcome};
 use crate::output_directory::OutputError;

@@ -23,15 +23,15 @@ pub(super) fn run(
     let selection = &profiler.request.selection;
     let gpus = &profiler.machine.gpus;
     // The plan is needed before the program has shown which GPU it uses.
-    let chosen_gpu = gpus.iter().find(|gpu| Some(gpu.ordinal) == selection.gpu);
+    let chosen_gpu = gpus.iter().find(|gpu| Some(gpu.ordinal) == selection.gpu());
     let expected = chosen_gpu.unwrap_or(&gpus[0]);
     let planned = profiler.plan(cupti, expected);
     let costliest = selection.top.map(|_| costliest(profiler, runner, cupti)).transpose()?;
     let is_named = |name: &str| match &costliest {
         Some(names) => names.contains(name),
-        None => selection.names(name),
+        None => selection.filter.names(name),
     };
-    let asks_names = costliest.is_some() || !selection.kernels.is_empty();
+    let asks_names = costliest.is_some() || !selection.filter.kernels.is_empty();
     let order = match &planned {
         Ok(planned) => order(planned, selection, chosen_gpu.map(|gpu| gpu.uuid), asks_names),
         Err(_) => profiler.order(),
@@ -105,8 +105,8 @@ fn order(
     let activity = plan.passes.iter().flatten().find(|name| is_tensor_activity(name));
     let rotation = Rotation {
         asks_names,
-        dispatches: ends(&selection.dispatches),
-        iterations: ends(&selection.iterations),
+        dispatches: ends(&selection.filter.dispatches.0),
+        iterations: ends(&selection.filter.iterations.0),
         gpu,
         common_passes: plan.passes.len() as u32,
         matrix_activity: activity.cloned().unwrap_or_default(),

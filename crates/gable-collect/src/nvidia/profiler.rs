@@ -1,6 +1,5 @@
 //! What the two ways to profile share: `replay`, with a run for each pass, and `multiplex`.
 
-use std::error::Error;
 use std::io;
 use std::path::Path;
 
@@ -15,38 +14,8 @@ use super::{Gpu, Machine, NvidiaError, find_cupti, multiplex, plan, replay, work
 use crate::launch::{Outcome, Program};
 use crate::output_directory;
 use crate::profile::{
-    Choice, Counters, Identity, JoinType, Multiplexing, Plan, Request, is_workload_file,
+    Choice, CounterSource, Identity, JoinType, Multiplexing, Plan, Request, Step, is_workload_file,
 };
-
-/// News for the user.
-pub enum Step<'a> {
-    /// The run for times, which is pass 1, is about to start.
-    Times,
-    /// A later pass is about to start.
-    Pass {
-        /// Which.
-        number: usize,
-        /// How many are planned so far.
-        of: usize,
-        /// What it counts.
-        counters: &'a [String],
-    },
-    /// The one run for this many passes is about to start.
-    Multiplexing(usize),
-    /// This many passes are kept from before.
-    Resuming(usize),
-    /// There is nothing left to resume.
-    AlreadyComplete,
-    /// The kernels turned out to use tensor cores, which adds passes.
-    TensorCores,
-    /// Processes wanted one GPU's counters at once, so the pass starts again at a slower pace.
-    TakingTurns,
-    /// A rerun failed, and this is the end of its output.
-    FailedOutput(&'a str),
-}
-
-/// Gives the counters to collect on an architecture.
-pub type CounterSource<'a> = &'a dyn Fn(&str) -> Result<Counters, Box<dyn Error + Send + Sync>>;
 
 /// What to profile, and where to put it.
 #[derive(Clone, Copy)]

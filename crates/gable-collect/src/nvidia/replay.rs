@@ -167,7 +167,9 @@ impl Replay<'_, '_> {
             plan.matrix_passes.iter().for_each(|counters| self.profile.begin_matrix_pass(counters));
             return Ok(None);
         }
-        (self.profiler.progress)(Step::TensorCores);
+        (self.profiler.progress)(Step::Note(
+            "kernels use tensor cores, whose operations take more passes",
+        ));
         order.listed = join::list(&self.profile.timed, |position| wanted[position]);
         let first = of + 1;
         of += plan.matrix_passes.len();
@@ -194,7 +196,7 @@ impl Replay<'_, '_> {
             saved
         } else {
             self.write_so_far(number, of)?;
-            (self.profiler.progress)(Step::Pass { number, of, counters });
+            (self.profiler.progress)(Step::Pass { number, of, counters: counters.len() });
             let Finished { run, outcome, raw, .. } = self.rerun(cupti, order)?;
             self.profile.outcome = outcome;
             if let Some(end) = outcome.early_end() {
@@ -231,7 +233,9 @@ impl Replay<'_, '_> {
             && !finished.outcome.interrupted
             && std::mem::replace(&mut order.pace, Pace::TakingTurns) != Pace::TakingTurns
         {
-            (self.profiler.progress)(Step::TakingTurns);
+            (self.profiler.progress)(Step::Note(
+                "processes share a GPU, so they take turns at its counters",
+            ));
             finished = self.runner.run(order, cupti.path(), None)?;
         }
         if let Some(output) = &finished.failed_output {

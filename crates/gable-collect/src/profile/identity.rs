@@ -9,7 +9,7 @@ use gable_formats::manifest::{self, Manifest};
 use gable_model::Device;
 use serde::{Deserialize, Serialize};
 
-use super::{Feature, JoinType, KernelPattern, Multiplexing, Request, Selection};
+use super::{Feature, JoinType, Multiplexing, Request, Selection};
 use crate::launch::Program;
 
 /// The detail of a manifest that holds [`Identity::launches`], unless that is empty.
@@ -66,6 +66,7 @@ impl Identity {
             job: None,
             details,
             blocks,
+            has_timeline: false,
             places: Default::default(),
             passes: Vec::new(),
             warnings: Vec::new(),
@@ -92,25 +93,22 @@ impl Identity {
 
 /// How gable's own flags would ask for the request's launches. Empty for the default.
 fn launch_flags(request: &Request) -> String {
-    let Selection { kernels, dispatches, iterations, marker, gpu, top } = &request.selection;
+    let Selection { filter, marker, top } = &request.selection;
     let mut words = Vec::new();
     let mut add = |feature: Feature, values: Vec<String>| {
         words.extend(
             (!values.is_empty()).then(|| [feature.flag().into(), values.join(" ")].join(" ")),
         );
     };
-    let patterns = kernels.iter().map(|pattern| match pattern {
-        KernelPattern::Text(text) => format!("{text:?}"),
-        KernelPattern::Regex(regex) => format!("{:?}", regex.as_str()),
-    });
+    let patterns = filter.kernels.iter().map(|pattern| format!("{:?}", pattern.to_string()));
     add(Feature::Kernels, BTreeSet::from_iter(patterns).into_iter().collect());
     let without_end =
         |it: &RangeInclusive<u64>| format!("{}:{}", it.start(), it.end().saturating_add(1));
-    add(Feature::Dispatches, dispatches.iter().map(without_end).collect());
+    add(Feature::Dispatches, filter.dispatches.0.iter().map(without_end).collect());
     let with_end = |it: &RangeInclusive<u64>| format!("{}-{}", it.start(), it.end());
-    add(Feature::Iterations, iterations.iter().map(with_end).collect());
+    add(Feature::Iterations, filter.iterations.0.iter().map(with_end).collect());
     add(Feature::Marker, marker.iter().map(|name| format!("{name:?}")).collect());
-    add(Feature::Gpu, gpu.iter().map(u32::to_string).collect());
+    add(Feature::Gpu, request.selection.gpu().iter().map(u32::to_string).collect());
     let top = top.iter().map(|top| format!("{} --top-launches {}", top.kernels, top.launches));
     add(Feature::Top, top.collect());
     let policy = request.multiplexing.iter().map(|policy| match policy {

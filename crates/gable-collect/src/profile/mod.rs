@@ -1,156 +1,18 @@
-//! What a profile is asked for, in terms that suit any device.
-//!
-//! A backend honours each part of a [`Request`] or refuses it by name: see [`Request::allow_only`].
+//! Profiling: the times and the counters of a program's kernels.
 
 mod identity;
+mod job;
 mod mpi;
+mod request;
 mod selection;
 
-use std::collections::BTreeSet;
-
+use gable_formats::manifest::TIMELINE_DIRECTORY;
 pub use gable_formats::workload::JoinType;
 pub(crate) use identity::{Identity, PROGRAM_CHANGED, modified};
+pub use job::{Cause, Collected, CounterSource, Job, Step};
 pub use mpi::mpi_time;
-pub use selection::{Choice, KernelPattern, NoMatch, Selection, TimedLaunch, Top};
-
-/// How to profile a program.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    /// Which launches.
-    pub selection: Selection,
-    /// What must be equal for launches in two runs to be the same.
-    pub join: JoinType,
-    /// Count in one run, in which the launches of each kernel take the passes in turn.
-    pub multiplexing: Option<Multiplexing>,
-    /// The program may be an MPI rank, so it cannot run again. Its waiting in MPI is recorded.
-    pub is_rank: bool,
-    /// Go on from the passes that the directory holds, after checking that they are of this request.
-    pub resume: bool,
-    /// Also leave each pass in a file of its own, `pmc_perf_N.csv`.
-    pub keep_passes: bool,
-    /// The panels, tables and metrics that the counters are for, to be recorded; empty for all.
-    pub blocks: Vec<String>,
-}
-
-/// Which launches take the passes in turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Multiplexing {
-    /// Those of one kernel.
-    Kernel,
-    /// Those of one kernel with the same grid, workgroup and LDS size.
-    LaunchShape,
-}
-
-/// A part of a [`Request`] that is not the default.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Feature {
-    /// [`Selection::kernels`]
-    Kernels,
-    /// [`Selection::dispatches`]
-    Dispatches,
-    /// [`Selection::iterations`]
-    Iterations,
-    /// [`Selection::marker`]
-    Marker,
-    /// [`Selection::gpu`]
-    Gpu,
-    /// [`Selection::top`]
-    Top,
-    /// [`JoinType::Kernel`]
-    JoinByKernel,
-    /// [`Request::multiplexing`]
-    Multiplexing,
-    /// [`Request::resume`]
-    Resume,
-    /// [`Request::keep_passes`]
-    KeepPasses,
-}
-
-impl Feature {
-    /// How users ask for it.
-    pub fn flag(self) -> &'static str {
-        match self {
-            Self::Kernels => "--kernel",
-            Self::Dispatches => "--dispatch",
-            Self::Iterations => "--kernel-iteration-range",
-            Self::Marker => "--range",
-            Self::Gpu => "--device",
-            Self::Top => "--top",
-            Self::JoinByKernel => "--join-type kernel",
-            Self::Multiplexing => "--iteration-multiplexing",
-            Self::Resume => "--resume",
-            Self::KeepPasses => "-V",
-        }
-    }
-}
-
-/// A backend cannot honour a part of the request.
-#[derive(Debug, thiserror::Error)]
-#[error("{} is not available on {device}; leave it out", feature.flag())]
-pub struct Unsupported {
-    /// The part.
-    pub feature: Feature,
-    /// The kind of device, to follow "on".
-    pub device: &'static str,
-}
-
-impl Request {
-    /// The parts that are not the default.
-    pub fn features(&self) -> Vec<Feature> {
-        let Self { selection, join, multiplexing, resume, keep_passes, is_rank: _, blocks: _ } =
-            self;
-        let Selection { kernels, dispatches, iterations, marker, gpu, top } = selection;
-        let asked = [
-            (Feature::Kernels, !kernels.is_empty()),
-            (Feature::Dispatches, !dispatches.is_empty()),
-            (Feature::Iterations, !iterations.is_empty()),
-            (Feature::Marker, marker.is_some()),
-            (Feature::Gpu, gpu.is_some()),
-            (Feature::Top, top.is_some()),
-            (Feature::JoinByKernel, *join == JoinType::Kernel),
-            (Feature::Multiplexing, multiplexing.is_some()),
-            (Feature::Resume, *resume),
-            (Feature::KeepPasses, *keep_passes),
-        ];
-        asked.into_iter().filter_map(|(feature, is_asked)| is_asked.then_some(feature)).collect()
-    }
-
-    /// Refuses the first part that is not among those that `device` honours.
-    pub fn allow_only(
-        &self,
-        honoured: &[Feature],
-        device: &'static str,
-    ) -> Result<(), Unsupported> {
-        let refused = self.features().into_iter().find(|feature| !honoured.contains(feature));
-        refused.map_or(Ok(()), |feature| Err(Unsupported { feature, device }))
-    }
-}
-
-/// The counters to collect.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Counters {
-    /// Those of each metric, the metrics of the verdict first. Groups overlap. A ratio is more
-    /// exact if its counters share a pass, but that is never worth a further pass.
-    pub groups: Vec<BTreeSet<String>>,
-}
-
-impl Counters {
-    /// Each counter once, in order of name.
-    pub fn all(&self) -> Vec<String> {
-        BTreeSet::from_iter(self.groups.iter().flatten()).into_iter().cloned().collect()
-    }
-}
-
-/// The runs that a profile would take, besides the one for times.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Plan {
-    /// The counters of each.
-    pub passes: Vec<Vec<String>>,
-    /// Further passes that run only if those above show that a kernel uses the matrix units.
-    pub matrix_passes: Vec<Vec<String>>,
-    /// Counters that were asked for and that the chip cannot give.
-    pub unavailable: Vec<String>,
-}
+pub use request::{Counters, Feature, Multiplexing, Plan, Request, Unsupported};
+pub use selection::{Choice, NoMatch, Selection, TimedLaunch, Top};
 
 /// The directory in a workload that holds what `--resume` needs, until the last pass is done.
 pub const UNFINISHED: &str = "unfinished";
@@ -158,7 +20,8 @@ pub const UNFINISHED: &str = "unfinished";
 /// Whether an entry of this name belongs to the workload in its directory, whichever tool and
 /// device made that. Left beside a new workload, it would be taken for part of it.
 pub fn is_workload_file(name: &str) -> bool {
-    const NAMES: [&str; 3] = ["gable.json", "profiling_config.yaml", UNFINISHED];
+    const NAMES: [&str; 4] =
+        ["gable.json", "profiling_config.yaml", UNFINISHED, TIMELINE_DIRECTORY];
     const TABLES: [&str; 4] = ["pmc_perf", "roofline", "sysinfo", "timestamps"];
     let is_table = |stem: &str| {
         TABLES.contains(&stem)

@@ -2,36 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
 
-use regex::Regex;
+use gable_model::LaunchFilter;
 
 /// How many of a program's kernels are named when none matches.
 const EXAMPLES: usize = 5;
-
-/// A test of a kernel's demangled name.
-#[derive(Clone, Debug)]
-pub enum KernelPattern {
-    /// The name contains this text.
-    Text(String),
-    /// The name contains a match.
-    Regex(Regex),
-}
-
-impl KernelPattern {
-    /// Text, without the mark of a kernel descriptor that AMD's older profilers put after a name.
-    pub fn text(text: &str) -> Self {
-        Self::Text(gable_model::without_descriptor(text).into())
-    }
-
-    /// Whether it selects the kernel.
-    pub fn matches(&self, kernel: &str) -> bool {
-        match self {
-            Self::Text(text) => kernel.contains(text),
-            Self::Regex(regex) => regex.is_match(kernel),
-        }
-    }
-}
 
 /// Counters for the costliest kernels alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,16 +20,11 @@ pub struct Top {
 /// A launch is selected if it passes every test that is given. The default selects all.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
-    /// Its kernel matches one of these.
-    pub kernels: Vec<KernelPattern>,
-    /// Its place among all launches of its process, from 0, is in one of these.
-    pub dispatches: Vec<RangeInclusive<u64>>,
-    /// Its place among its process's launches of its kernel, from 1, is in one of these.
-    pub iterations: Vec<RangeInclusive<u64>>,
+    /// The tests of its kernel, its numbers and its GPU.
+    pub filter: LaunchFilter,
     /// It was made while an NVTX or ROCTx range of exactly this name was open.
     pub marker: Option<String>,
-    /// It ran on the GPU with this number.
-    pub gpu: Option<u32>,
+
     /// Narrows what the tests above select. The other launches keep their times.
     pub top: Option<Top>,
 }
@@ -90,10 +60,6 @@ pub enum Choice {
 #[error("{0}")]
 pub struct NoMatch(String);
 
-fn is_in(ranges: &[RangeInclusive<u64>], place: u64) -> bool {
-    ranges.is_empty() || ranges.iter().any(|range| range.contains(&place))
-}
-
 impl Selection {
     /// A choice for each of `launches`, which are in the order that each process made them.
     pub fn choose<'a>(&self, launches: &[TimedLaunch<'a>]) -> Result<Vec<Choice>, NoMatch> {
@@ -106,11 +72,11 @@ impl Selection {
             let iteration: &mut u64 =
                 iterations.entry((launch.process, launch.kernel)).or_default();
             let tests = [
-                *matches.entry(launch.kernel).or_insert_with(|| self.names(launch.kernel)),
-                is_in(&self.dispatches, *dispatch),
-                is_in(&self.iterations, *iteration + 1),
+                *matches.entry(launch.kernel).or_insert_with(|| self.filter.names(launch.kernel)),
+                self.filter.dispatches.allows(*dispatch),
+                self.filter.iterations.allows(*iteration + 1),
                 self.marker.is_none() || launch.in_marker,
-                self.gpu.is_none_or(|gpu| gpu == launch.gpu),
+                self.filter.gpus.allows(launch.gpu.into()),
             ];
             *dispatch = *dispatch + 1;
             *iteration = *iteration + 1;
@@ -128,9 +94,9 @@ impl Selection {
         Ok(choices)
     }
 
-    /// Whether [`Self::kernels`] lets this demangled name through.
-    pub fn names(&self, kernel: &str) -> bool {
-        self.kernels.is_empty() || self.kernels.iter().any(|pattern| pattern.matches(kernel))
+    /// The one GPU that launches must run on, if one is named.
+    pub fn gpu(&self) -> Option<u32> {
+        self.filter.gpus.0.first().and_then(|gpus| (*gpus.start()).try_into().ok())
     }
 
     fn no_match(&self, launches: &[TimedLaunch<'_>], passed: [bool; 5], most: [u64; 2]) -> NoMatch {
@@ -196,6 +162,8 @@ fn by_time<'a: 'b, 'b>(launches: impl Iterator<Item = &'b TimedLaunch<'a>>) -> V
 
 #[cfg(test)]
 mod tests {
+    use gable_model::{KernelPattern, Ranges};
+
     use super::*;
 
     /// One letter for each launch: `-` is skipped, `t` timed and `c` counted.
@@ -214,30 +182,38 @@ mod tests {
         }
     }
 
+    fn only(change: impl FnOnce(&mut LaunchFilter)) -> Selection {
+        let mut selection = Selection::default();
+        change(&mut selection.filter);
+        selection
+    }
+
     #[test]
     fn each_filter_selects_its_launches() {
         let all = Selection::default;
         let kernels = vec![KernelPattern::text("a(int) [clone .kd]")];
         let top = Some(Top { kernels: 2, launches: 1 });
         assert_eq!(chosen(all()), "ccccc");
-        assert_eq!(chosen(Selection { kernels, ..all() }), "c-c--");
-        assert_eq!(chosen(Selection { dispatches: vec![0..=0, 2..=3], ..all() }), "c-ccc");
-        assert_eq!(chosen(Selection { iterations: vec![2..=9], ..all() }), "--c--");
+        assert_eq!(chosen(only(|it| it.kernels = kernels)), "c-c--");
+        assert_eq!(chosen(only(|it| it.dispatches = Ranges(vec![0..=0, 2..=3]))), "c-ccc");
+        assert_eq!(chosen(only(|it| it.iterations = Ranges(vec![2..=9]))), "--c--");
         assert_eq!(chosen(Selection { marker: Some("step".into()), ..all() }), "-c---");
-        assert_eq!(chosen(Selection { gpu: Some(1), ..all() }), "----c");
+        assert_eq!(chosen(only(|it| it.gpus = Ranges(vec![1..=1]))), "----c");
         assert_eq!(chosen(Selection { top, ..all() }), "ccttc");
-        assert_eq!(chosen(Selection { top, dispatches: vec![2..=3], ..all() }), "--cc-");
+        let later = only(|it| it.dispatches = Ranges(vec![2..=3]));
+        assert_eq!(chosen(Selection { top, ..later }), "--cc-");
     }
 
     #[test]
     fn the_filter_that_leaves_nothing_is_named() {
-        let all = Selection::default;
+        let mut at_odds = only(|it| it.gpus = Ranges(vec![1..=1]));
+        at_odds.filter.iterations = Ranges(vec![2..=2]);
         for (selection, words) in [
-            (Selection { kernels: vec![KernelPattern::text("z")], ..all() }, "3 kernels"),
-            (Selection { dispatches: vec![4..=9], ..all() }, "from 0 to 3"),
-            (Selection { iterations: vec![3..=3], ..all() }, "more than 2"),
-            (Selection { gpu: Some(7), ..all() }, "--device"),
-            (Selection { gpu: Some(1), iterations: vec![2..=2], ..all() }, "them all"),
+            (only(|it| it.kernels = vec![KernelPattern::text("z")]), "3 kernels"),
+            (only(|it| it.dispatches = Ranges(vec![4..=9])), "from 0 to 3"),
+            (only(|it| it.iterations = Ranges(vec![3..=3])), "more than 2"),
+            (only(|it| it.gpus = Ranges(vec![7..=7])), "--device"),
+            (at_odds, "them all"),
         ] {
             let message = chosen(selection);
             assert!(message.contains(words), "{message}");

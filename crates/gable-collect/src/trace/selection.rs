@@ -1,14 +1,12 @@
 //! Which of the recorded events go into the files, and under what names.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::ops::RangeInclusive;
 
 use gable_formats::trace::KernelNames;
-use gable_model::ScanError;
 use gable_model::timeline::{
     Activity, Api, EventVisitor, Identity, Kernel, MemoryLevel, Process, Source,
 };
-use regex::Regex;
+use gable_model::{LaunchFilter, ScanError};
 
 /// A sort of event that can be traced or left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,12 +103,8 @@ pub struct Selection {
     pub required: BTreeSet<Domain>,
     /// Whether to keep even the CUDA calls that only read a variable.
     pub every_call: bool,
-    /// Only kernels whose demangled name holds a match.
-    pub include: Option<Regex>,
-    /// No kernel whose demangled name holds a match.
-    pub exclude: Option<Regex>,
-    /// Only these runs of each kernel, counted from 1; all if empty.
-    pub iterations: Vec<RangeInclusive<u64>>,
+    /// Which kernels, by their names and iterations.
+    pub kernels: LaunchFilter,
     /// How kernels are named, if not as in the source.
     pub names: Option<KernelNames>,
 }
@@ -130,11 +124,6 @@ impl Selection {
         self.domains
             .iter()
             .any(|domain| *domain != Domain::Marker && !Domain::HOST.contains(domain))
-    }
-
-    fn allows_name(&self, name: &str) -> bool {
-        self.include.as_ref().is_none_or(|regex| regex.is_match(name))
-            && !self.exclude.as_ref().is_some_and(|regex| regex.is_match(name))
     }
 }
 
@@ -161,10 +150,8 @@ impl Selected<'_> {
         })?;
         by_name.values_mut().for_each(|dispatches| dispatches.sort_unstable());
         let numbered = by_name.into_values().flat_map(|dispatches| dispatches.into_iter().zip(1..));
-        let is_wanted =
-            |iteration| self.selection.iterations.iter().any(|range| range.contains(&iteration));
         Ok(numbered
-            .filter(|&(_, iteration)| is_wanted(iteration))
+            .filter(|&(_, iteration)| self.selection.kernels.iterations.contains(iteration))
             .map(|(dispatch, _)| dispatch)
             .collect())
     }
@@ -177,12 +164,13 @@ impl Source for Selected<'_> {
 
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
         let selection = self.selection;
-        let in_range =
-            (!selection.iterations.is_empty()).then(|| self.dispatches_in_range()).transpose()?;
+        let in_range = (!selection.kernels.iterations.is_empty())
+            .then(|| self.dispatches_in_range())
+            .transpose()?;
         let mut allowed = BTreeMap::new();
         let mut allows = |process: &Process, kernel: &Kernel| {
             let name = process.symbol(kernel.symbol).name;
-            *allowed.entry(name).or_insert_with(|| selection.allows_name(&process.strings[name]))
+            *allowed.entry(name).or_insert_with(|| selection.kernels.names(&process.strings[name]))
                 && in_range.as_ref().is_none_or(|dispatches| dispatches.contains(&kernel.dispatch))
         };
         let mut process = self.source.scan(&mut |process, event| match &event.activity {

@@ -185,6 +185,8 @@ impl Decoder {
         let sizes = number(row, &["grd"]).zip(number(row, &["wgr"]));
         self.kernels += 1;
         Kernel {
+            context: None,
+            calls: 1,
             symbol: *self.symbols.entry(name).or_insert_with(add),
             label: None,
             placement,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use gable_model::ScanError;
-use gable_model::timeline::{Activity, Event, GraphNode, Kernel, Placement, Process, StackId};
+use gable_model::timeline::{Activity, ContextId, Event, GraphNode, Kernel, Placement, Process};
 
 use super::vocabulary::{domain, event_name};
 use super::write::{Part, Writer};
@@ -80,7 +80,7 @@ impl Writer for ParquetWriter {
                     .number(known(event.correlation))
                     .number(call.bytes),
                 Activity::Sample(sample) => {
-                    let frame = process.stacks.frame(sample.stack);
+                    let frame = process.contexts.frame(sample.stack);
                     let stack = stacks.entry(sample.stack);
                     begin(samples, process, event, name)
                         .text(Some(stack.or_insert_with(|| folded(process, sample.stack))))
@@ -131,9 +131,9 @@ fn on_device<'a>(row: Row<'a>, event: &Event, at: Placement) -> Row<'a> {
 }
 
 /// The functions of a stack, outermost first, one on each line.
-fn folded(process: &Process, stack: StackId) -> String {
-    let name = |stack| &process.strings[process.stacks.frame(stack).function];
-    let mut names: Vec<_> = process.stacks.outwards(stack).map(name).collect();
+fn folded(process: &Process, stack: ContextId) -> String {
+    let name = |stack| &process.strings[process.contexts.frame(stack).function];
+    let mut names: Vec<_> = process.contexts.outwards(stack).map(name).collect();
     names.reverse();
     names.join("\n")
 }

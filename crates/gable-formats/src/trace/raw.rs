@@ -1,5 +1,6 @@
 //! gable's raw recording, as the runtime leaves it: finished, killed or still growing.
 
+mod counted;
 mod driven;
 mod gpu;
 mod launches;
@@ -21,6 +22,7 @@ use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader, jo
 
 use super::TraceError;
 use super::error::cut_short;
+pub use counted::{CountedLaunch, LaunchNotes};
 pub(super) use driven::join;
 pub use driven::{TOOL_DIRECTORY, WRAPPER_WORD};
 use gpu::GpuEvents;
@@ -260,14 +262,17 @@ impl RawProcess {
         }
     }
 
+    fn launches_of<'a>(&self, image: &'a Image) -> &'a Launches {
+        image.launches.get_or_init(|| Launches::read(image, &self.clock, self.rename_kernels))
+    }
+
     fn scan_image(
         &self,
         image: &Image,
         earlier: &mut gpu::Counts,
         output: &mut Output<'_>,
     ) -> Result<(), ScanError> {
-        let launches =
-            image.launches.get_or_init(|| Launches::read(image, &self.clock, self.rename_kernels));
+        let launches = self.launches_of(image);
         let mut samples = Samples::default();
         let mut regions = Regions::new(&self.clock, &self.conventions);
         let mut markers = Markers::new(&self.clock);

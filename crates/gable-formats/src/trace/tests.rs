@@ -29,6 +29,8 @@ fn activity(
     let size = (c % 4 != 0).then_some(u32::from(c) << 20);
     match what {
         0 | 1 => Activity::Kernel(Kernel {
+            context: None,
+            calls: 1,
             symbol: process.add_symbol(Symbol { vector_registers: size, ..Symbol::named(name) }),
             label: None,
             placement: Placement { queue: a.into(), ..placement },

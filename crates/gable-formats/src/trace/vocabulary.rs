@@ -230,7 +230,7 @@ pub(super) fn event_name<'a>(process: &'a Process, activity: &Activity) -> &'a s
         }
         Activity::GraphLaunch(_) => GRAPH_LAUNCH_NAME,
         Activity::Counter(counter) => &process.strings[counter.name],
-        Activity::Sample(sample) => &process.strings[process.stacks.frame(sample.stack).function],
+        Activity::Sample(sample) => &process.strings[process.contexts.frame(sample.stack).function],
         Activity::Gauge(gauge) => gauge.kind.title(&process.strings),
     }
 }

@@ -27,7 +27,7 @@ pub(super) const SIZES: [&[&str]; 7] = [
 #[rustfmt::skip]
 const IGNORED: &[&str] = &[
     "Queue_ID", "queue-index", "Stream_Id", "PID", "TID", "Process_Id", "Thread_Id", "GUID", "Node",
-    "Correlation_ID", "Kernel_ID", "XCC_Index", "Wave_Size", "fbar", "sig", "obj",
+    "Launch_ID", "Correlation_ID", "Kernel_ID", "XCC_Index", "Wave_Size", "fbar", "sig", "obj",
     "CompleteNs", "DurationNs", "duration_ns", "vector_registers", "accumulation_registers",
     "scalar_registers", "",
 ];

@@ -1,11 +1,10 @@
 //! Which dispatches an analysis is about.
 
 use std::collections::HashSet;
-use std::ops::RangeInclusive;
+
 use std::sync::Arc;
 
-use gable_model::{Dispatch, Workload};
-use regex::Regex;
+use gable_model::{Dispatch, KernelPattern, Ranges, Workload};
 
 use super::AnalysisError;
 use super::kernels::{self, RankedKernel};
@@ -17,7 +16,7 @@ pub struct Filter {
     /// Kernels, ranked after the other two filters.
     pub kernels: Vec<KernelChoice>,
     /// Dispatch ids.
-    pub dispatches: Vec<RangeInclusive<u64>>,
+    pub dispatches: Ranges,
     /// Device ids.
     pub gpus: Vec<u64>,
 }
@@ -28,7 +27,7 @@ pub enum KernelChoice {
     /// By place in order of total time, from 0.
     Rank(usize),
     /// Those whose name holds this text or, if it is a regular expression, matches it.
-    Pattern(String, Option<Regex>),
+    Pattern(KernelPattern),
     /// Those that have exactly these names.
     Names(HashSet<Arc<str>>),
 }
@@ -36,8 +35,7 @@ pub enum KernelChoice {
 impl KernelChoice {
     /// A number is a rank, and anything else a pattern.
     pub fn parse(text: &str) -> Self {
-        text.parse()
-            .map_or_else(|_| Self::Pattern(text.to_owned(), Regex::new(text).ok()), Self::Rank)
+        text.parse().map_or_else(|_| Self::Pattern(KernelPattern::new(text)), Self::Rank)
     }
 
     /// Whether it chooses the kernel of this name and rank.
@@ -45,13 +43,7 @@ impl KernelChoice {
         match self {
             Self::Names(names) => names.contains(name),
             Self::Rank(wanted) => *wanted == rank,
-            Self::Pattern(text, regex) => {
-                let demangled = gable_model::demangled(name);
-                let matches = |name: &str| {
-                    name.contains(text) || regex.as_ref().is_some_and(|regex| regex.is_match(name))
-                };
-                matches(name) || matches(&demangled)
-            }
+            Self::Pattern(pattern) => pattern.matches(name),
         }
     }
 }
@@ -70,9 +62,7 @@ impl Selector<'_> {
     pub fn role(&self, dispatch: &Dispatch) -> Role {
         let Filter { dispatches, gpus, .. } = self.filter;
         let on_gpu = gpus.is_empty() || gpus.contains(&dispatch.gpu);
-        let in_range =
-            dispatches.is_empty() || dispatches.iter().any(|range| range.contains(&dispatch.id));
-        if !on_gpu || !in_range {
+        if !on_gpu || !dispatches.allows(dispatch.id) {
             Role::Ignored
         } else if self.selects(&dispatch.kernel) {
             Role::Selected
@@ -129,6 +119,7 @@ impl Filter {
         }
         if let Some(range) = self
             .dispatches
+            .0
             .iter()
             .find(|range| !seen.iter().any(|seen| range.contains(&seen.dispatch.id)))
         {
@@ -150,7 +141,8 @@ impl Filter {
                 "there is no kernel {rank}: they are numbered from 0 to {}",
                 ranked.len() - 1
             )),
-            Some(KernelChoice::Pattern(text, _)) => {
+            Some(KernelChoice::Pattern(pattern)) => {
+                let text = pattern.to_string();
                 refuse(format!("no kernel's name holds or matches {text:?}"))
             }
             Some(KernelChoice::Names(_)) | None => Ok(()),

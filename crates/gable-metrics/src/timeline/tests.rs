@@ -27,6 +27,8 @@ impl Program {
     ) -> &mut Event {
         let name = self.0.process.strings.intern(name);
         let kernel = Kernel {
+            context: None,
+            calls: 1,
             symbol: self.0.process.add_symbol(Symbol::named(name)),
             label: None,
             placement: Placement { graph, ..GPU },

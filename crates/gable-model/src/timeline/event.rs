@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Gauge, Sample, StringId, SymbolId};
+use super::{AgentId, ContextId, Gauge, Sample, StringId, SymbolId};
 
 /// Something that took place between two times.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +112,10 @@ pub struct Kernel {
     pub placement: Placement,
     /// Its number among the dispatches of the process, from 1.
     pub dispatch: u64,
+    /// What enclosed the call that launched it, if anything is known to.
+    pub context: Option<ContextId>,
+    /// How many runs it stands for: 1, unless the recording has only their total time.
+    pub calls: u32,
     /// Its size.
     pub shape: Option<Shape>,
     /// Shared memory (LDS) of each workgroup.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kernel, Stacks, StringId, Strings};
+use super::{Contexts, Kernel, StringId, Strings};
 use crate::Warning;
 
 /// Which process a trace is of.
@@ -68,7 +68,7 @@ pub struct Process {
     /// The kernels' code; see [`Process::add_symbol`].
     pub symbols: Vec<Symbol>,
     /// The call stacks that samples refer to.
-    pub stacks: Stacks,
+    pub contexts: Contexts,
     /// What the program declared about itself, such as the version of its Kokkos.
     pub metadata: BTreeMap<String, String>,
     /// What went wrong with the program, to follow its name: `exited with status 3`.

@@ -89,7 +89,7 @@ impl Sampled {
     /// The samples of one process.
     pub fn of(trace: &Ordered) -> Result<Self, ScanError> {
         let mut sampled = Self::default();
-        let mut own = vec![Weight::default(); trace.process.stacks.ids().len()];
+        let mut own = vec![Weight::default(); trace.process.contexts.ids().len()];
         trace.try_for_each_sampled(|event| {
             match event.activity {
                 Activity::Sample(Sample { stack, waiting }) => {
@@ -112,7 +112,7 @@ impl Sampled {
         Ok(sampled)
     }
 
-    fn add_stacks(&mut self, Process { stacks, strings, .. }: &Process, own: &[Weight]) {
+    fn add_stacks(&mut self, Process { contexts: stacks, strings, .. }: &Process, own: &[Weight]) {
         let mut totals = own.to_vec();
         for stack in stacks.ids().rev() {
             let weight = totals[stack.index()];
@@ -220,7 +220,7 @@ impl Sampled {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::timeline::{Event, Frame, Sorter};
+    use crate::timeline::{Event, Frame, FrameKind, Sorter};
 
     /// Each stack is its functions' one-letter names, outermost first, and a line.
     fn add_process(sampled: &mut Sampled, stacks: &[(&str, u32)]) {
@@ -230,9 +230,15 @@ mod tests {
         for &(names, line) in stacks {
             let stack = names.chars().fold(None, |caller, name| {
                 let function = process.strings.intern(&name.to_string());
-                let frame =
-                    Frame { function, module: None, file, line: Some(line), inlined: false };
-                Some(process.stacks.intern(caller, frame))
+                let frame = Frame {
+                    kind: FrameKind::Native,
+                    function,
+                    module: None,
+                    file,
+                    line: Some(line),
+                    inlined: false,
+                };
+                Some(process.contexts.intern(caller, frame))
             });
             let activity = Activity::Sample(Sample { stack: stack.unwrap(), waiting: false });
             sorter

@@ -1,6 +1,5 @@
 //! The flags that say how a workload is read and which of it counts, for `analyze` and `compare`.
 
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -8,11 +7,11 @@ use clap::{Args, ValueEnum};
 use gable_formats::workload::{self, JoinType, OpenOptions};
 use gable_metrics::analysis::{self, Analysis, Filter, KernelChoice, Settings};
 use gable_metrics::{Aggregate, Blocks, Catalogue, NormalUnit};
-use gable_model::Workload;
+use gable_model::{Colon, Ranges, Workload};
 
 use super::panels;
 use crate::progress;
-use crate::trace::{Ranges, parse_ranges};
+use crate::trace::parse_ranges;
 
 #[derive(Args, Clone, Default)]
 pub struct InputFlags {
@@ -25,7 +24,7 @@ pub struct InputFlags {
 
     /// Dispatches: ids, FIRST:END (without END), or '> N' for all above N
     #[arg(short, long = "dispatch", value_name = "ID", num_args = 1.., value_parser = dispatch_range, help_heading = "Selection")]
-    pub dispatches: Vec<RangeInclusive<u64>>,
+    pub dispatches: Vec<Ranges>,
 
     /// GPUs, by id
     #[arg(long = "gpu-id", value_name = "ID", num_args = 1.., value_delimiter = ',', help_heading = "Selection")]
@@ -104,16 +103,8 @@ impl From<Join> for JoinType {
     }
 }
 
-pub fn dispatch_range(text: &str) -> Result<RangeInclusive<u64>, String> {
-    let id = |text: &str| text.trim().parse::<u64>().ok();
-    let range = match (text.trim().strip_prefix('>'), text.split_once(':')) {
-        (Some(last_left_out), _) => id(last_left_out).map(|id| id.saturating_add(1)..=u64::MAX),
-        (_, Some((first, end))) => id(first)
-            .zip(id(end))
-            .filter(|(first, end)| first < end)
-            .map(|(first, end)| first..=end - 1),
-        _ => id(text).map(|id| id..=id),
-    };
+pub fn dispatch_range(text: &str) -> Result<Ranges, String> {
+    let range = Ranges::parse(text, Colon::ExcludesEnd);
     range.ok_or_else(|| "expected an id such as 3, a range such as 2:5, or '> 3'".to_owned())
 }
 
@@ -164,7 +155,7 @@ impl InputFlags {
         Ok(Settings {
             filter: Filter {
                 kernels,
-                dispatches: self.dispatches.clone(),
+                dispatches: self.dispatches.iter().cloned().collect(),
                 gpus: self.gpus.clone(),
             },
             blocks: if self.blocks.is_empty() {

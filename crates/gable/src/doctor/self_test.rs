@@ -8,14 +8,14 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use gable_collect::ceilings::KNOWN_KERNEL;
 use gable_collect::launch::Program;
-use gable_collect::profile::{KernelPattern, Request, Selection};
+use gable_collect::profile::{Collected, Job, Request};
 use gable_formats::counter_table;
 use gable_metrics::{Blocks, Value};
-use gable_model::Device;
+use gable_model::{Device, KernelPattern};
 
 use super::line;
 use crate::analyze::input::InputFlags;
-use crate::profile::{Backend, Collected, CounterFlags, Job};
+use crate::profile::{Backend, CounterFlags, show};
 
 /// Page tables, code and whatever else uses the device add a little traffic.
 const EXCESS_TRAFFIC: f64 = 1.05;
@@ -26,17 +26,22 @@ pub fn run(named: Option<u32>) -> anyhow::Result<ExitCode> {
     named.map_or(Ok(()), |number| backend.check_number(number))?;
     let (gpu, device) = backend.likely(named).context("the driver lists no GPU to test")?;
     let command = KNOWN_KERNEL.command(&device.arch, backend.runtime_number(gpu)?)?;
-    let kernels = vec![KernelPattern::text(KNOWN_KERNEL.name)];
-    let request =
-        Request { selection: Selection { kernels, ..Selection::default() }, ..Request::default() };
+    let mut request = Request::default();
+    request.selection.filter.kernels = vec![KernelPattern::text(KNOWN_KERNEL.name)];
     let program = Program::find(&command)?;
     let directory = tempfile::tempdir()?;
-    let counters = &CounterFlags::default();
-    let job = Job { program: &program, directory: directory.path(), request: &request, counters };
+    let counters = &|arch: &str| Ok(CounterFlags::default().on(arch)?);
+    let job = Job {
+        program: &program,
+        directory: directory.path(),
+        request: &request,
+        counters,
+        progress: &show,
+    };
     if let Collected::ProgramFailed(_, error) | Collected::NoGpuWork(error) =
         backend.collect(&job)?
     {
-        return Err(error.context("the test's kernel did not run"));
+        return Err(anyhow::Error::from_boxed(error).context("the test's kernel did not run"));
     }
     if check(directory.path(), device)? {
         return Ok(ExitCode::SUCCESS);

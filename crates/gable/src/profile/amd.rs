@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use gable_collect::amd::{AmdError, Hardware, Machine, Profiler, Step};
+use gable_collect::amd::{AmdError, Hardware, Machine, Profiler};
 use gable_collect::launch::Outcome;
-use gable_collect::profile::{Counters, Plan};
+use gable_collect::profile::{Collected, Counters, Job, Plan, Step};
 use gable_formats::manifest::Manifest;
-
-use super::{Collected, Job, tell};
 
 /// The passes that `counters` take on an architecture such as `gfx942`.
 pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
@@ -18,25 +16,27 @@ pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
 /// Runs the program, and writes the workload.
 pub fn collect(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
     profile(machine, job).or_else(|error| match error.downcast_ref() {
-        Some(&AmdError::ProgramFailed(outcome)) => Ok(Collected::ProgramFailed(outcome, error)),
-        Some(AmdError::NoKernel) => Ok(Collected::NoGpuWork(error)),
+        Some(&AmdError::ProgramFailed(outcome)) => {
+            Ok(Collected::ProgramFailed(outcome, error.into()))
+        }
+        Some(AmdError::NoKernel) => Ok(Collected::NoGpuWork(error.into())),
         _ => Err(error),
     })
 }
 
 fn profile(machine: &Machine, job: &Job<'_>) -> anyhow::Result<Collected> {
-    let profiler = Profiler::new(job.program, machine, job.request, job.directory, &show)?;
+    let profiler = Profiler::new(job.program, machine, job.request, job.directory, job.progress)?;
     if let Some(manifest) = profiler.finished()? {
         return already_complete(machine, job, &manifest);
     }
     let profile = if let Some(how) = job.request.multiplexing {
-        let gpu = machine.likely_gpu(job.request.selection.gpu).context(
+        let gpu = machine.likely_gpu(job.request.selection.gpu()).context(
             "a profile of one run needs the GPU's kind before the run, and the driver lists none",
         )?;
-        profiler.multiplex(how, &gpu.device, &job.counters.on(&gpu.device.arch)?)?
+        profiler.multiplex(how, &gpu.device, &counters(job, &gpu.device.arch)?)?
     } else {
         let timed = profiler.time()?;
-        let counters = job.counters.on(&timed.gpu().device.arch)?;
+        let counters = counters(job, &timed.gpu().device.arch)?;
         profiler.count(timed, &counters)?
     };
     Ok(Collected::Workload {
@@ -53,21 +53,16 @@ fn already_complete(
     manifest: &Manifest,
 ) -> anyhow::Result<Collected> {
     let Manifest { device, passes, .. } = manifest;
-    let planned = plan(&device.arch, &job.counters.on(&device.arch)?)?.passes;
+    let planned = plan(&device.arch, &counters(job, &device.arch)?)?.passes;
     if !passes.iter().skip(1).map(|pass| &pass.counters).eq(&planned) {
         let cause = "it has other counters, or its first run failed".into();
         return Err(AmdError::CannotResume(job.directory.into(), cause).into());
     }
-    tell("the profile is complete, so nothing is run");
+    (job.progress)(Step::AlreadyComplete);
     let gpu = machine.gpus.iter().find(|gpu| gpu.device == *device).map_or(0, |gpu| gpu.ordinal);
     Ok(Collected::Workload { outcome: Outcome::success(0, Duration::ZERO), gpu, mpi: None })
 }
 
-fn show(step: Step<'_>) {
-    match step {
-        Step::Times => tell("pass 1: kernel times"),
-        Step::Pass { number, of, counters } => super::show_pass(number, of, counters),
-        Step::Multiplexed(passes) => tell(format!("one run, with {passes} passes in turn")),
-        Step::FailedOutput(output) => eprint!("{output}"),
-    }
+fn counters(job: &Job<'_>, arch: &str) -> anyhow::Result<Counters> {
+    (job.counters)(arch).map_err(anyhow::Error::from_boxed)
 }

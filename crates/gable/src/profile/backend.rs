@@ -4,16 +4,16 @@ use anyhow::{Context, bail};
 use gable_collect::ceilings::{self, Cache, Measured, Step};
 use gable_collect::launch::Program;
 use gable_collect::nvidia::find_cupti;
-use gable_collect::profile::{Counters, Plan};
+use gable_collect::profile::{Collected, Counters, Job, Plan};
 use gable_model::Device;
 use gable_wire::job;
 
-use super::{Collected, Job, amd, cpu, nvidia};
+use super::{amd, cpu, nvidia};
 
 pub enum Backend {
     Nvidia(gable_collect::nvidia::Machine),
     Amd(gable_collect::amd::Machine),
-    Cpu(gable_cpu::Machine, Device, cpu::Kernels),
+    Cpu(gable_cpu::Machine, Device, gable_cpu::Kernels),
 }
 
 /// The passes that `counters` take on an architecture, which need not be here.
@@ -34,7 +34,7 @@ impl Backend {
         }
     }
 
-    pub fn cpu(kernels: cpu::Kernels) -> anyhow::Result<Self> {
+    pub fn cpu(kernels: gable_cpu::Kernels) -> anyhow::Result<Self> {
         let mut machine = gable_cpu::Machine::find()?;
         if job::rank_among_peers().is_some() {
             machine = machine.shared_by(job::ranks_here().unwrap_or(1))?;

@@ -1,24 +1,10 @@
 //! `profile` on the CPU.
 
 use anyhow::Context;
-use clap::ValueEnum;
+
 use gable_collect::output_directory;
-use gable_collect::profile::{Counters, Feature, Plan, is_workload_file};
-use gable_cpu::{CpuError, Machine, Settings, Step};
-
-use super::{Collected, Job, tell};
-
-/// What `--cpu-kernels` chooses.
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Kernels {
-    /// Kokkos kernels, ROCTx and NVTX ranges and OpenMP regions or, without any, hot functions
-    #[default]
-    Regions,
-    /// OpenMP regions, also those inside ranges
-    Openmp,
-    /// Hot functions
-    Functions,
-}
+use gable_collect::profile::{self, Collected, Counters, Feature, Job, Plan, is_workload_file};
+use gable_cpu::{CpuError, Kernels, Machine, Settings, Step};
 
 pub fn plan(counters: &Counters) -> Plan {
     Plan { passes: gable_cpu::passes(&counters.all()), ..Plan::default() }
@@ -37,15 +23,15 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
         ],
         "the CPU",
     )?;
-    let kernels = match kernels {
-        Kernels::Regions => gable_cpu::Kernels::Regions,
-        Kernels::Openmp => gable_cpu::Kernels::OpenMp,
-        Kernels::Functions => gable_cpu::Kernels::Functions,
-    };
-    let counters = &job.counters.on(gable_cpu::ARCH)?.all();
+    let counters = &(job.counters)(gable_cpu::ARCH).map_err(anyhow::Error::from_boxed)?.all();
     let runs_once = request.multiplexing.is_some();
-    let settings =
-        Settings { kernels, selection: &request.selection, counters, runs_once, progress: &show };
+    let settings = Settings {
+        kernels,
+        selection: &request.selection,
+        counters,
+        runs_once,
+        progress: &|step| show(job, step),
+    };
     let profile = match gable_cpu::profile(program, machine, &settings) {
         Err(error @ CpuError::ProgramFailed(outcome)) => {
             return Ok(Collected::ProgramFailed(outcome, error.into()));
@@ -61,10 +47,11 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
     Ok(Collected::Workload { outcome, gpu: 0, mpi })
 }
 
-fn show(step: Step<'_>) {
+fn show(job: &Job<'_>, step: Step<'_>) {
+    let tell = |news: &str| (job.progress)(profile::Step::Note(news));
     match step {
-        Step::Pass { number, purpose } => tell(format!("pass {number}, on the CPU: {purpose}")),
+        Step::Pass { number, purpose } => tell(&format!("pass {number}, on the CPU: {purpose}")),
         Step::OnlyRun => tell("one run, on the CPU: times, counts and estimates of traffic"),
-        Step::FailedOutput(output) => eprint!("{output}"),
+        Step::FailedOutput(output) => (job.progress)(profile::Step::FailedOutput(output)),
     }
 }

@@ -1,17 +1,18 @@
 //! The flags of `profile`, which are also those of Omniperf's and rocprof-compute's.
 
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
+
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, ValueEnum};
-use gable_collect::profile::{KernelPattern, Multiplexing, Request, Selection, Top};
+use gable_collect::profile::{Multiplexing, Request, Selection, Top};
+use gable_cpu::Kernels;
+use gable_model::{Colon, KernelPattern, Ranges};
 use gable_report::names::AS_RECORDED;
 use gable_wire::job;
-use regex::Regex;
 
 use super::counters::CounterFlags;
-use super::cpu::Kernels;
+
 use super::old_flags::OldFlags;
 use crate::analyze::Closing;
 use crate::analyze::input::{Join, dispatch_range};
@@ -156,7 +157,7 @@ struct LaunchFlags {
 
     /// Only these launches of each kernel, from 1: 3, or FIRST-LAST
     #[arg(long = "kernel-iteration-range", value_name = "N", num_args = 1.., value_delimiter = ',', value_parser = iteration_range)]
-    iterations: Vec<RangeInclusive<u64>>,
+    iterations: Vec<Ranges>,
 
     /// Only launches made inside an NVTX or ROCTx range of this name
     #[arg(long = "range", alias = "marker-range", value_name = "NAME")]
@@ -177,7 +178,28 @@ struct LaunchFlags {
 
     /// What to take for kernels on the CPU; implies --device cpu
     #[arg(long, value_enum, value_name = "KIND")]
-    cpu_kernels: Option<Kernels>,
+    cpu_kernels: Option<CpuKernels>,
+}
+
+/// What `--cpu-kernels` chooses.
+#[derive(Clone, Copy, ValueEnum)]
+enum CpuKernels {
+    /// Kokkos kernels, ROCTx and NVTX ranges and OpenMP regions or, without any, hot functions
+    Regions,
+    /// OpenMP regions, also those inside ranges
+    Openmp,
+    /// Hot functions
+    Functions,
+}
+
+impl From<CpuKernels> for Kernels {
+    fn from(flag: CpuKernels) -> Self {
+        match flag {
+            CpuKernels::Regions => Self::Regions,
+            CpuKernels::Openmp => Self::OpenMp,
+            CpuKernels::Functions => Self::Functions,
+        }
+    }
 }
 
 /// What `--device` names.
@@ -212,13 +234,10 @@ fn positive(text: &str) -> Result<usize, &'static str> {
 }
 
 /// Also as rocprofv3 takes it, in brackets.
-fn iteration_range(text: &str) -> Result<RangeInclusive<u64>, String> {
-    let text = text.trim_matches(['[', ']', ' ']);
-    let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
-    match [first, last].map(|number| number.trim().parse()) {
-        [Ok(first), Ok(last)] if 1 <= first && first <= last => Ok(first..=last),
-        _ => Err("expected a launch such as 3 or a range such as 2-5, counting from 1".into()),
-    }
+fn iteration_range(text: &str) -> Result<Ranges, String> {
+    let ranges = Ranges::parse(text, Colon::IncludesEnd).filter(|ranges| !ranges.contains(0));
+    ranges
+        .ok_or_else(|| "expected a launch such as 3 or a range such as 2-5, counting from 1".into())
 }
 
 impl Flags {
@@ -289,7 +308,9 @@ impl Flags {
     /// The CPU's kernels, if the flags ask for the CPU.
     pub fn cpu(&self) -> Option<Kernels> {
         let LaunchFlags { device, cpu_kernels, .. } = self.launches;
-        cpu_kernels.or((device == Some(DeviceChoice::Cpu)).then(Kernels::default))
+        cpu_kernels
+            .map(Kernels::from)
+            .or((device == Some(DeviceChoice::Cpu)).then_some(Kernels::Regions))
     }
 
     /// Whether the CPU stands in when there is no GPU, or the program uses none.
@@ -300,10 +321,12 @@ impl Flags {
     pub fn request(&self, dialect: Dialect) -> anyhow::Result<Request> {
         // The old tools' `--device` chooses where to measure ceilings, and filters nothing.
         let gpu = self.gpu().filter(|_| dialect == Dialect::Gable);
+        let mut selection = self.launches.selection(dialect)?;
+        selection.filter.gpus = gpu.into_iter().map(u64::from).collect();
         let policy =
             self.iteration_multiplexing.or(self.is_rank().then_some(Policy::KernelLaunchParams));
         Ok(Request {
-            selection: Selection { gpu, ..self.launches.selection(dialect)? },
+            selection,
             join: self.join_type.into(),
             multiplexing: policy.map(|policy| match policy {
                 Policy::Kernel => Multiplexing::Kernel,
@@ -320,27 +343,24 @@ impl Flags {
 impl LaunchFlags {
     fn selection(&self, dialect: Dialect) -> anyhow::Result<Selection> {
         let mut selection = Selection {
-            iterations: self.iterations.clone(),
             marker: self.marker.clone(),
             top: self.top.map(|kernels| Top { kernels, launches: self.top_launches }),
             ..Selection::default()
         };
-        for text in &self.kernels {
-            // A name that was pasted whole, with its brackets and stars, matches as text.
-            selection.kernels.push(KernelPattern::text(text));
-            if dialect != Dialect::Omniperf {
-                selection.kernels.extend(Regex::new(text).ok().map(KernelPattern::Regex));
-            }
-        }
+        let filter = &mut selection.filter;
+        filter.iterations = self.iterations.iter().cloned().collect();
+        let pattern =
+            if dialect == Dialect::Omniperf { KernelPattern::text } else { KernelPattern::new };
+        filter.kernels = self.kernels.iter().map(|text| pattern(text)).collect();
         for text in &self.dispatches {
             // `gable trace` and recent releases of rocprof-compute take a directory for -d.
             let is_name = text.contains(char::is_alphabetic);
             let advice = if is_name { "; a directory goes after -p" } else { "" };
             let invalid = |why| usage_error(format!("invalid --dispatch {text:?}: {why}{advice}"));
             if dialect == Dialect::RocprofCompute {
-                selection.iterations.push(iteration_range(text).map_err(invalid)?);
+                filter.iterations.0.extend(iteration_range(text).map_err(invalid)?.0);
             } else {
-                selection.dispatches.push(dispatch_range(text).map_err(invalid)?);
+                filter.dispatches.0.extend(dispatch_range(text).map_err(invalid)?.0);
             }
         }
         Ok(selection)

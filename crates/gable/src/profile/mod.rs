@@ -17,13 +17,13 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use gable_collect::launch::{Outcome, Program};
+use gable_collect::launch::Program;
 use gable_collect::nvidia::NvidiaError;
 use gable_collect::output_directory;
-use gable_collect::profile::Request;
+use gable_collect::profile::{Collected, Job, Request, Step};
 use gable_formats::workload::rank_directories;
 use gable_model::Device;
-use gable_model::timeline::MpiTime;
+
 use gable_report::analysis as views;
 use gable_wire::job;
 
@@ -34,34 +34,6 @@ use rank::{Rank, tell};
 
 use crate::shims::Dialect;
 use crate::{output, usage_error};
-
-/// What a backend is given.
-pub struct Job<'a> {
-    pub program: &'a Program,
-    /// It exists. If it holds a workload, that is to be replaced once there is a new one, or, if
-    /// the request says so, resumed.
-    pub directory: &'a Path,
-    pub request: &'a Request,
-    /// Gives the counters, once the architecture is known.
-    pub counters: &'a CounterFlags,
-}
-
-/// What came of a job. An error says why there is no workload.
-pub enum Collected {
-    /// The directory holds a workload, perhaps with passes missing.
-    Workload {
-        /// How the last run of the program ended.
-        outcome: Outcome,
-        /// A GPU that the kernels ran on.
-        gpu: u32,
-        /// Its time as a rank.
-        mpi: Option<MpiTime>,
-    },
-    /// The program failed before its first kernel.
-    ProgramFailed(Outcome, anyhow::Error),
-    /// The program succeeded without using a GPU.
-    NoGpuWork(anyhow::Error),
-}
 
 /// Does what the flags say. After running a program, it returns that program's exit status.
 pub fn run(mut flags: Flags, dialect: Dialect) -> anyhow::Result<ExitCode> {
@@ -106,7 +78,7 @@ fn find_backend(
             if !matches!(error.downcast_ref(), Some(NvidiaError::NoDriver(_))) {
                 tell(format!("note: no GPU can be profiled, so the CPU is: {error}"));
             }
-            Backend::cpu(cpu::Kernels::default())?
+            Backend::cpu(gable_cpu::Kernels::Regions)?
         }
         backend => backend?,
     };
@@ -144,7 +116,7 @@ fn profile(
     mut request: Request,
 ) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
-    let device = backend.likely(request.selection.gpu).map(|(_, device)| device);
+    let device = backend.likely(request.selection.gpu()).map(|(_, device)| device);
     // A mistyped block is better found before the first run than after it.
     device.map(|device| flags.counters.on(&device.arch)).transpose()?;
     let catalogue = device.map(|device| flags.counters.catalogue(&device.arch)).transpose()?;
@@ -161,15 +133,18 @@ fn profile(
     }
     // Until the programs start, the ranks leave their devices alone.
     let early = rank.as_ref().and_then(|_| roof::measure_early(flags, dialect, backend));
-    let job = Job { program, directory, request: &request, counters: &flags.counters };
+    let counters = &|arch: &str| Ok(flags.counters.on(arch)?);
+    let job = Job { program, directory, request: &request, counters, progress: &show };
     let collected = backend.collect(&job);
     let falls_back = flags.falls_back_to_cpu(dialect) && !request.is_rank;
     match (&collected, &rank) {
         (Ok(Collected::Workload { .. }), _) => {}
-        (
-            Err(error) | Ok(Collected::ProgramFailed(_, error) | Collected::NoGpuWork(error)),
-            Some(rank),
-        ) if request.is_rank => rank.give_up(error),
+        (Err(error), Some(rank)) if request.is_rank => rank.give_up(&format!("{error:#}")),
+        (Ok(Collected::ProgramFailed(_, error) | Collected::NoGpuWork(error)), Some(rank))
+            if request.is_rank =>
+        {
+            rank.give_up(&error.to_string())
+        }
         _ => new_directories.into_iter().for_each(|empty| drop(std::fs::remove_dir(empty))),
     }
     match collected? {
@@ -199,12 +174,12 @@ fn profile(
         }
         Collected::NoGpuWork(error) if falls_back => {
             tell(format!("note: {error}; `--device cpu` saves this run"));
-            profile(flags, dialect, program, &Backend::cpu(cpu::Kernels::default())?, request)
+            profile(flags, dialect, program, &Backend::cpu(gable_cpu::Kernels::Regions)?, request)
         }
         Collected::NoGpuWork(error) if request.is_rank => {
             Err(anyhow::anyhow!("{error}; `--device cpu` profiles its work on the CPU"))
         }
-        Collected::NoGpuWork(error) => Err(error),
+        Collected::NoGpuWork(error) => Err(anyhow::Error::from_boxed(error)),
     }
 }
 
@@ -256,8 +231,10 @@ fn conclude(
     crate::analyze::print_recorded(directory, flags.closing())
 }
 
-/// The run for times is pass 1.
-fn show_pass(number: usize, of: usize, counters: usize) {
-    let ending = if counters == 1 { "" } else { "s" };
-    tell(format!("pass {number} of {of}: {counters} counter{ending}"));
+/// Prints the news of a backend.
+pub fn show(step: Step<'_>) {
+    match step {
+        Step::FailedOutput(output) => eprint!("{output}"),
+        news => tell(news),
+    }
 }

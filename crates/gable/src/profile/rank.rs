@@ -157,9 +157,9 @@ impl Rank {
     }
 
     /// Says why it has no workload, if it has none.
-    pub fn give_up(&self, error: &anyhow::Error) {
+    pub fn give_up(&self, error: &str) {
         if !matches!(Manifest::read(&self.directory), Ok(Some(_))) {
-            let _ = self.note(format!("was not profiled: {error:#}"));
+            let _ = self.note(format!("was not profiled: {error}"));
         }
     }
 

@@ -1,7 +1,7 @@
 //! The flags of `gable trace`, which are those of `rocprofv3`, and the settings they come to.
 
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use gable_collect::trace::{
     Backend, Domain, Hooks, Period, Regions, Rocprofv3, Selection, Settings,
 };
 use gable_formats::trace::{AgentNumbering, Format, KernelNames, WriteOptions};
+use gable_model::{Colon, KernelPattern, LaunchFilter, Ranges};
 use gable_wire::probes::TOTALS_SETTING;
 use regex::Regex;
 
@@ -193,19 +194,9 @@ impl TimeUnit {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Ranges(pub Vec<RangeInclusive<u64>>);
-
-/// Reads `0-3,8`. rocprofv3's users also write brackets, as in `[1, 2, [5-8]]`.
 pub fn parse_ranges(text: &str) -> Result<Ranges, String> {
-    let text = text.replace(['[', ']'], "");
-    let range = |item: &str| {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
-        (!range.is_empty()).then_some(range)
-    };
-    let ranges = text.trim().trim_end_matches(',').split(',').map(range).collect::<Option<_>>();
-    ranges.map(Ranges).ok_or_else(|| "write numbers and rising ranges, such as 1,5-8".to_owned())
+    let ranges = Ranges::parse(text, Colon::IncludesEnd);
+    ranges.ok_or_else(|| "write numbers and rising ranges, such as 1,5-8".to_owned())
 }
 
 fn parse_runs(text: &str) -> Result<Ranges, String> {
@@ -314,13 +305,16 @@ impl Flags {
                 .domains
                 .chosen(&[])
                 .is_disjoint(&[Domain::Runtime, Domain::Driver].into()),
-            include: kernels.kernel_include_regex.clone(),
-            exclude: kernels.kernel_exclude_regex.clone(),
-            iterations: kernels
-                .kernel_iteration_range
-                .iter()
-                .flat_map(|runs| runs.0.clone())
-                .collect(),
+            kernels: LaunchFilter {
+                kernels: Vec::from_iter(
+                    kernels.kernel_include_regex.clone().map(KernelPattern::regex),
+                ),
+                excluded: Vec::from_iter(
+                    kernels.kernel_exclude_regex.clone().map(KernelPattern::regex),
+                ),
+                iterations: kernels.kernel_iteration_range.iter().cloned().collect(),
+                ..LaunchFilter::default()
+            },
             names: match (kernels.mangled_kernels, kernels.truncate_kernels) {
                 (_, true) => Some(KernelNames::Truncated),
                 (true, _) => Some(KernelNames::Mangled),
@@ -357,33 +351,5 @@ impl Flags {
             })
         };
         self.collection_period.iter().map(parse).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn ranges_are_read_as_users_write_them() {
-        for text in ["1,5-8", "[1, [5-8]]", " 1 , 5 - 8,"] {
-            assert_eq!(parse_ranges(text), Ok(Ranges(vec![1..=1, 5..=8])), "{text}");
-        }
-        for text in ["", "8-5", "a", "1,,2", "-1", "0"] {
-            assert!(parse_runs(text).is_err(), "{text}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(gable_testkit::seeded(256))]
-
-        #[test]
-        fn accepted_ranges_select_something(text in "[0-9, \\[\\]-]{0,24}") {
-            if let Ok(Ranges(ranges)) = parse_ranges(&text) {
-                prop_assert!(!ranges.is_empty() && ranges.iter().all(|range| !range.is_empty()));
-            }
-        }
     }
 }

@@ -17,7 +17,7 @@ use gable_report::numbers::counted;
 use gable_wire::job;
 
 use crate::{output, progress};
-pub use flags::{Flags, Ranges, allow_boolean, parse_ranges};
+pub use flags::{Flags, allow_boolean, parse_ranges};
 
 /// The name that the command was run under, which decides where its files go by default.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,11 +7,13 @@ mod ceilings;
 mod cells;
 mod compare;
 #[cfg(target_arch = "x86_64")]
+mod contexts;
 mod cpu;
 mod differences;
 mod exports;
 mod installed;
 mod jobs;
+mod joins;
 mod memory_chart;
 mod nvidia;
 mod nvidia_catalogue;

@@ -179,6 +179,8 @@ impl Reader {
         let workgroup = [row.id(WorkgroupX)?, side(WorkgroupY)?, side(WorkgroupZ)?];
         self.kernels += 1;
         Ok(Kernel {
+            context: None,
+            calls: 1,
             symbol: *self.symbols.entry(symbol).or_insert_with(|| self.process.add_symbol(symbol)),
             label: None,
             placement: Self::placement(row, self.agent(row, Agent)?.unwrap_or(AgentId(0)))?,

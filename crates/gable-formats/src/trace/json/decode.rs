@@ -112,6 +112,8 @@ impl Decoder {
         });
         let agent = self.agent(Some(info.agent_id)).unwrap_or(AgentId(0));
         Ok(Kernel {
+            context: None,
+            calls: 1,
             symbol: id,
             label: self.labels.get(&record.correlation_id.external).copied(),
             placement: Placement { queue: info.queue_id.handle, ..placement(record, agent) },

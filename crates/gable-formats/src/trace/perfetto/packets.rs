@@ -144,7 +144,9 @@ impl Packets {
             Activity::Transfer(transfer) => Name::Fixed(DIRECTIONS.text(transfer.direction)),
             Activity::Allocation(at) => Name::Fixed(ALLOCATIONS.text((at.kind, at.level))),
             Activity::GraphLaunch(_) => Name::Fixed(GRAPH_LAUNCH_NAME),
-            Activity::Sample(sample) => Name::Interned(process.stacks.frame(sample.stack).function),
+            Activity::Sample(sample) => {
+                Name::Interned(process.contexts.frame(sample.stack).function)
+            }
             Activity::Gauge(_) => Name::Fixed(Section::Sampled.key()),
         };
         if let Some(&id) = self.names.get(&name) {

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use foldhash::{HashMap, HashSet};
 use gable_model::ScanError;
 use gable_model::timeline::{
-    Activity, Event, Gauge, GaugeKind, Ordered, Process, Sample, StackId, StringId,
+    Activity, ContextId, Event, Gauge, GaugeKind, Ordered, Process, Sample, StringId,
 };
 
 use super::flows::Flows;
@@ -38,7 +38,7 @@ pub(super) struct SampleTracks<'a> {
     packets: &'a mut Packets,
     charts: HashMap<u32, Chart>,
     gauges: HashMap<GaugeKind, u64>,
-    stacks: HashSet<StackId>,
+    stacks: HashSet<ContextId>,
     frames: HashMap<(StringId, Option<StringId>), u64>,
     functions: HashSet<StringId>,
     modules: HashSet<Option<StringId>>,
@@ -68,7 +68,7 @@ pub(super) fn write(
     trace.try_for_each_sampled(|event| {
         match event.activity {
             Activity::Sample(sample) => {
-                let mut path: Vec<_> = process.stacks.outwards(sample.stack).collect();
+                let mut path: Vec<_> = process.contexts.outwards(sample.stack).collect();
                 path.reverse();
                 tracks.slices(event, &path, flows)?;
                 tracks.sample(event, &path, sample.stack)?;
@@ -86,7 +86,7 @@ impl SampleTracks<'_> {
     fn slices(
         &mut self,
         event: &Event,
-        path: &[StackId],
+        path: &[ContextId],
         flows: &mut Flows,
     ) -> Result<(), TraceError> {
         let chart = match self.charts.entry(event.thread) {
@@ -112,7 +112,7 @@ impl SampleTracks<'_> {
             chart.close_to(0, self.packets)?;
             chart.end_ns = event.start_ns;
         }
-        let function = |stack: &StackId| self.process.stacks.frame(*stack).function;
+        let function = |stack: &ContextId| self.process.contexts.frame(*stack).function;
         let same = chart.open.iter().zip(path).take_while(|(open, at)| **open == function(at));
         let kept = same.count();
         chart.close_to(kept, self.packets)?;
@@ -129,8 +129,8 @@ impl SampleTracks<'_> {
     fn sample(
         &mut self,
         event: &Event,
-        path: &[StackId],
-        stack: StackId,
+        path: &[ContextId],
+        stack: ContextId,
     ) -> Result<(), TraceError> {
         let id = stack.index() as u64 + 1;
         let interned = self.stacks.insert(stack).then(|| {
@@ -147,8 +147,8 @@ impl SampleTracks<'_> {
     }
 
     /// The number of a stack's innermost function, which is defined in `interned` if it is new.
-    fn frame(&mut self, stack: StackId, interned: &mut InternedData) -> u64 {
-        let frame = self.process.stacks.frame(stack);
+    fn frame(&mut self, stack: ContextId, interned: &mut InternedData) -> u64 {
+        let frame = self.process.contexts.frame(stack);
         let strings = &self.process.strings;
         let number = |name: Option<StringId>| name.map_or(1, |name| name.index() as u64 + 2);
         let function = number(Some(frame.function));

@@ -124,6 +124,8 @@ mod tests {
         for (name, id) in [("Kokkos::Impl::launch", 12), ("own", 30), ("Kokkos::Impl::late", 60)] {
             let name = process.strings.intern(name);
             let kernel = Kernel {
+                context: None,
+                calls: 1,
                 symbol: process.add_symbol(Symbol::named(name)),
                 label: None,
                 placement: Placement { agent: AgentId(1), queue: 0, stream: 0, graph: None },

@@ -22,7 +22,7 @@ use super::{Halt, Output};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
     images: u64,
-    kernels: u64,
+    pub kernels: u64,
     executables: u64,
 }
 
@@ -163,6 +163,8 @@ impl<'a> GpuEvents<'a> {
         }
         let grid = [0, 1, 2].map(|axis| u64::from(run.grid[axis]) * u64::from(run.block[axis]));
         let kernel = Kernel {
+            context: None,
+            calls: 1,
             symbol,
             label: self.launches.label(origin).map(|label| process.strings.intern(label)),
             placement: self.place(&run.work),

@@ -6,13 +6,13 @@ use std::io;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use gable_wire::records::Thread;
 use gable_wire::records::markers::{Pop, Push};
 use gable_wire::records::regions::{Enter, Leave};
 use gable_wire::records::timeline::{
     ApiCall, DefaultStream, GraphInstantiated, GraphLaunched, KernelRun, MemoryChange, MemoryCopy,
     MemoryFill, Work,
 };
+use gable_wire::records::{KernelLaunch, Thread};
 use gable_wire::{Clock, Frame, Record};
 
 use super::Image;
@@ -29,6 +29,8 @@ pub(super) struct Origin {
     label: u32,
     /// How many kernels the call launched.
     pub kernels: u32,
+    /// Whether a profile noted the launch. It has a number even if its kernel was not timed.
+    is_noted: bool,
     /// How many kernels earlier calls launched.
     pub kernels_before: u32,
 }
@@ -198,6 +200,11 @@ impl Launches {
                 self.graph_calls
                     .insert(correlation, GraphCall { graph, thread: frame.tid, time_ns });
             }
+            KernelLaunch::KIND => {
+                let origin = self.origin_mut(frame.decode::<KernelLaunch>()?.call.correlation);
+                origin.is_noted = true;
+                origin.thread = frame.tid;
+            }
             MemoryChange::KIND => {
                 self.memory_calls.insert(frame.decode::<MemoryChange>()?.correlation);
             }
@@ -219,7 +226,7 @@ impl Launches {
     fn number(&mut self, first_seen_ns: BTreeMap<u32, u64>, nodes: BTreeSet<(u32, u64)>) {
         for origin in self.origins.values_mut().flat_map(|page| page.iter_mut()) {
             origin.kernels_before = self.kernels as u32;
-            self.kernels += u64::from(origin.kernels);
+            self.kernels += u64::from(origin.kernels.max(origin.is_noted.into()));
         }
         let mut graphs: Vec<_> = first_seen_ns.into_iter().collect();
         graphs.sort_by_key(|&(_, time_ns)| time_ns);

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gable_model::timeline::{self, Activity, Event, Gauge, GaugeKind, Sample, StackId};
+use gable_model::timeline::{self, Activity, ContextId, Event, Gauge, GaugeKind, Sample};
 use gable_wire::records::sampling::{SensorValue, StackFrame, StackSample, Usage};
 use gable_wire::{Frame, Record};
 
@@ -11,7 +11,7 @@ use super::{Halt, Output};
 /// Reads the samples of one process image, which are all in one stream.
 #[derive(Default)]
 pub(super) struct Samples {
-    stacks: Vec<StackId>,
+    stacks: Vec<ContextId>,
 }
 
 impl Samples {
@@ -53,7 +53,7 @@ impl Samples {
         }
     }
 
-    fn stack(&self, number: u32) -> io::Result<StackId> {
+    fn stack(&self, number: u32) -> io::Result<ContextId> {
         let found = self.stacks.get((number as usize).wrapping_sub(1));
         found.copied().ok_or_else(|| io::Error::other("a call stack is missing"))
     }
@@ -66,8 +66,15 @@ impl Samples {
         let [module, file] = [frame.string(module)?, frame.string(file)?]
             .map(|text| (!text.is_empty()).then(|| strings.intern(text)));
         let line = (line != 0).then_some(line);
-        let innermost = timeline::Frame { function, module, file, line, inlined };
-        self.stacks.push(output.process.stacks.intern(caller, innermost));
+        let innermost = timeline::Frame {
+            kind: timeline::FrameKind::Native,
+            function,
+            module,
+            file,
+            line,
+            inlined,
+        };
+        self.stacks.push(output.process.contexts.intern(caller, innermost));
         Ok(())
     }
 }

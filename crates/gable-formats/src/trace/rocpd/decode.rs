@@ -177,6 +177,8 @@ impl Decoder {
         let grid = [id(row, FIRST + 10)?, id(row, FIRST + 11)?, id(row, FIRST + 12)?];
         let workgroup = [row.get(FIRST + 13)?, row.get(FIRST + 14)?, row.get(FIRST + 15)?];
         Ok(Kernel {
+            context: None,
+            calls: 1,
             symbol,
             label: label.filter(|&label| !self.process.strings[label].is_empty()),
             placement: Self::placement(row, self.agent(row, FIRST + 4)?.unwrap_or(AgentId(0)))?,

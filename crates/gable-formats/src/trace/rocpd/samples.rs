@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{
-    Activity, Event, EventVisitor, Frame, Gauge, GaugeKind, Ordered, Process, Sample, StackId,
+    Activity, ContextId, Event, EventVisitor, Frame, Gauge, GaugeKind, Ordered, Process, Sample,
     Strings,
 };
 use rusqlite::{Connection, Row};
@@ -49,12 +49,12 @@ pub fn write(
     if !trace.is_sampled() {
         return Ok(());
     }
-    let stacks = &trace.process.stacks;
-    let key = |stack: StackId| stack.index() as u64 + 1;
+    let stacks = &trace.process.contexts;
+    let key = |stack: ContextId| stack.index() as u64 + 1;
     let mut rows =
         tables.rows("call_stack", "id caller_id function_id module_id file_id line inlined");
     for stack in stacks.ids() {
-        let &Frame { function, module, file, line, inlined } = stacks.frame(stack);
+        let &Frame { function, module, file, line, inlined, .. } = stacks.frame(stack);
         let function = ids.string(function)?;
         let [module, file] = [module, file].map(|name| name.map(|at| ids.string(at)).transpose());
         let caller = stacks.caller(stack).map(key);
@@ -148,7 +148,7 @@ fn read_stacks(
     database: &Connection,
     suffix: &str,
     process: &mut Process,
-) -> Result<HashMap<i64, StackId>, ScanError> {
+) -> Result<HashMap<i64, ContextId>, ScanError> {
     let text =
         |column| format!("(SELECT string FROM {} WHERE id = s.{column})", table("string", suffix));
     let texts = ["function_id", "module_id", "file_id"].map(text).join(", ");
@@ -167,8 +167,15 @@ fn read_stacks(
         let function = name(2)?.ok_or("a frame has no name")?;
         let module = name(3)?;
         let file = name(4)?;
-        let frame = Frame { function, module, file, line: row.get(5)?, inlined: row.get(6)? };
-        stacks.insert(row.get(0)?, process.stacks.intern(caller.transpose()?, frame));
+        let frame = Frame {
+            kind: gable_model::timeline::FrameKind::Native,
+            function,
+            module,
+            file,
+            line: row.get(5)?,
+            inlined: row.get(6)?,
+        };
+        stacks.insert(row.get(0)?, process.contexts.intern(caller.transpose()?, frame));
     }
     Ok(stacks)
 }

@@ -9,7 +9,7 @@ use fxprof_processed_profile::{
     SamplingInterval, StackHandle, ThreadHandle, Timestamp,
 };
 use gable_model::ScanError;
-use gable_model::timeline::{Activity, Gauge, GaugeKind, Process, StackId};
+use gable_model::timeline::{Activity, ContextId, Gauge, GaugeKind, Process};
 
 use crate::trace::write::{Part, Writer};
 
@@ -22,7 +22,7 @@ pub struct FirefoxWriter {
 }
 
 /// The stacks that a thread has been given, each with whether it waits.
-type Known = HashMap<(StackId, bool), StackHandle>;
+type Known = HashMap<(ContextId, bool), StackHandle>;
 
 impl FirefoxWriter {
     pub fn new(path: PathBuf) -> Self {
@@ -39,14 +39,15 @@ impl FirefoxWriter {
         &mut self,
         process: &Process,
         (thread, known): &mut (ThreadHandle, Known),
-        innermost: StackId,
+        innermost: ContextId,
         waiting: bool,
     ) -> Option<StackHandle> {
-        let keys = || process.stacks.outwards(innermost).map(|at| (at, waiting && at == innermost));
+        let keys =
+            || process.contexts.outwards(innermost).map(|at| (at, waiting && at == innermost));
         let new: Vec<_> = keys().take_while(|key| !known.contains_key(key)).collect();
         let mut handle = keys().nth(new.len()).map(|key| known[&key]);
         for (stack, waiting) in new.into_iter().rev() {
-            let name = &process.strings[process.stacks.frame(stack).function];
+            let name = &process.strings[process.contexts.frame(stack).function];
             let frame = FrameInfo {
                 frame: Frame::Label(self.profile.intern_string(name)),
                 category_pair: self.categories[usize::from(waiting)].into(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 use gable_model::ScanError;
-use gable_model::timeline::{Activity, Process, StackId, StringId, Strings, Weight};
+use gable_model::timeline::{Activity, ContextId, Process, StringId, Strings, Weight};
 use prost::Message;
 
 use crate::trace::write::{Part, Writer};
@@ -127,23 +127,23 @@ impl PprofWriter {
     }
 
     /// The location at the top of a stack, and the stack below it.
-    fn location(&mut self, process: &Process, stack: StackId) -> (u64, Option<StackId>) {
+    fn location(&mut self, process: &Process, stack: ContextId) -> (u64, Option<ContextId>) {
         let mut lines = Vec::new();
         let mut below = None;
-        for stack in process.stacks.outwards(stack) {
-            let frame = process.stacks.frame(stack);
+        for stack in process.contexts.outwards(stack) {
+            let frame = process.contexts.frame(stack);
             let name = self.name(process, Some(frame.function));
             let file = self.name(process, frame.file);
             let id = self.functions.len() as u64 + 1;
             let function = *self.functions.entry((name, file)).or_insert(id);
             self.profile.functions.extend((function == id).then_some(Function { id, name, file }));
             lines.push(Line { function, line: frame.line.unwrap_or(0) });
-            below = process.stacks.caller(stack);
+            below = process.contexts.caller(stack);
             if !frame.inlined {
                 break;
             }
         }
-        let file = self.name(process, process.stacks.frame(stack).module);
+        let file = self.name(process, process.contexts.frame(stack).module);
         let id = self.mappings.len() as u64 + 1;
         let mapping = *self.mappings.entry(file).or_insert(id);
         self.profile.mappings.extend((mapping == id).then_some(Mapping {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{
-    Activity, CallTree, Event, Gauge, GaugeKind, Identity, Nested, Nesting, Ordered, Process,
-    Resource, StackId, Statistics, StringId, Strings,
+    Activity, CallTree, ContextId, Event, Gauge, GaugeKind, Identity, Nested, Nesting, Ordered,
+    Process, Resource, Statistics, StringId, Strings,
 };
 
 use super::component::{Component, Dimension, MEMORY_UNITS, Measure, TIME_UNITS, Unit};
@@ -111,7 +111,7 @@ impl<'a> Profile<'a> {
         let threads = HashMap::from_iter([(process.identity.pid, 0)]);
         let (nestings, names) = Default::default();
         let mut reading = Reading { process, threads, nestings, names };
-        let mut stacks = BTreeMap::<(u32, StackId), Statistics>::new();
+        let mut stacks = BTreeMap::<(u32, ContextId), Statistics>::new();
         trace.try_for_all(|event| {
             match (event.activity, Nesting::name_of(event)) {
                 (_, Some(name)) => {
@@ -177,10 +177,10 @@ impl<'a> Profile<'a> {
         &mut self,
         reading: &mut Reading<'_>,
         thread: u32,
-        stack: StackId,
+        stack: ContextId,
         periods: &Statistics,
     ) {
-        let stacks = &reading.process.stacks;
+        let stacks = &reading.process.contexts;
         let layout = self.layout;
         let frames = stacks.outwards(stack).map(|stack| stacks.frame(stack));
         let frames = frames.filter(|frame| layout.inlines || !frame.inlined);

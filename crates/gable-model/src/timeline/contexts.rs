@@ -1,16 +1,16 @@
-//! Sampled call stacks, stored as a tree so that common callers are stored once.
+//! What encloses a sample or a launch, stored as a tree so that common callers are stored once.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Resource, StringId, Strings};
+use super::{RegionKind, Resource, StringId, Strings};
 
 /// Where a thread was found. Its event spans the time that it stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sample {
     /// The call stack.
-    pub stack: StackId,
+    pub stack: ContextId,
     /// Whether the thread was off the processor. Only wall-clock sampling sees that.
     pub waiting: bool,
 }
@@ -71,9 +71,24 @@ impl GaugeKind {
     }
 }
 
-/// A place in a function.
+/// What sort of thing a [`Frame`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FrameKind {
+    /// A compiled function.
+    Native,
+    /// A Python function.
+    Python,
+    /// An operator of a framework, such as `aten::mm`.
+    Operator,
+    /// A named part of the program.
+    Region(RegionKind),
+}
+
+/// One step of a context: a place in a function, an operator or a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
+    /// What sort it is.
+    pub kind: FrameKind,
     /// The demangled name. A name in square brackets is a remark, such as `[stack cut]`.
     pub function: StringId,
     /// The path of the program or library.
@@ -86,11 +101,11 @@ pub struct Frame {
     pub inlined: bool,
 }
 
-/// A call stack in [`Stacks`]: its innermost frame and the stack of its caller.
+/// A call stack in [`Contexts`]: its innermost frame and the stack of its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct StackId(u32);
+pub struct ContextId(u32);
 
-impl StackId {
+impl ContextId {
     /// Ids count from 0 with no gaps, and a caller's is below its callee's.
     pub fn index(self) -> usize {
         self.0 as usize
@@ -99,31 +114,31 @@ impl StackId {
 
 /// The distinct call stacks of a process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stacks(IndexSet<(Option<StackId>, Frame), RandomState>);
+pub struct Contexts(IndexSet<(Option<ContextId>, Frame), RandomState>);
 
-impl Stacks {
+impl Contexts {
     /// The stack in which `caller` has called `frame`, which is added if it is new.
-    pub fn intern(&mut self, caller: Option<StackId>, frame: Frame) -> StackId {
-        StackId(self.0.insert_full((caller, frame)).0 as u32)
+    pub fn intern(&mut self, caller: Option<ContextId>, frame: Frame) -> ContextId {
+        ContextId(self.0.insert_full((caller, frame)).0 as u32)
     }
 
     /// The innermost frame of a stack.
-    pub fn frame(&self, stack: StackId) -> &Frame {
+    pub fn frame(&self, stack: ContextId) -> &Frame {
         &self.0[stack.index()].1
     }
 
     /// A stack without its innermost frame.
-    pub fn caller(&self, stack: StackId) -> Option<StackId> {
+    pub fn caller(&self, stack: ContextId) -> Option<ContextId> {
         self.0[stack.index()].0
     }
 
     /// A stack, then that of its caller, and so on outwards.
-    pub fn outwards(&self, stack: StackId) -> impl Iterator<Item = StackId> {
+    pub fn outwards(&self, stack: ContextId) -> impl Iterator<Item = ContextId> {
         std::iter::successors(Some(stack), |&stack| self.caller(stack))
     }
 
     /// Every stack, callers first.
-    pub fn ids(&self) -> impl ExactSizeIterator<Item = StackId> + DoubleEndedIterator + use<> {
-        (0..self.0.len() as u32).map(StackId)
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = ContextId> + DoubleEndedIterator + use<> {
+        (0..self.0.len() as u32).map(ContextId)
     }
 }

@@ -1,0 +1,1 @@
+//! What encloses each launch and sample.
