@@ -1,75 +1,14 @@
 //! What encloses a sample or a launch, stored as a tree so that common callers are stored once.
+//!
+//! Samples and launches share the tree, so one who wants only call stacks starts from the samples,
+//! or leaves out the frames of regions.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::{RegionKind, Resource, StringId, Strings};
-
-/// Where a thread was found. Its event spans the time that it stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sample {
-    /// The call stack.
-    pub stack: ContextId,
-    /// Whether the thread was off the processor. Only wall-clock sampling sees that.
-    pub waiting: bool,
-}
-
-/// A reading of something about the whole process.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gauge {
-    /// What was read.
-    pub kind: GaugeKind,
-    /// Its value, in [`GaugeKind::unit`].
-    pub value: f64,
-}
-
-/// What a [`Gauge`] reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum GaugeKind {
-    /// Memory in RAM, at the event's end.
-    ResidentMemory,
-    /// Address space in use, at the event's end.
-    VirtualMemory,
-    /// Processor time over the event's span, divided by that span.
-    CpuLoad,
-    /// A sensor of the machine, at the event's end.
-    #[expect(missing_docs)]
-    Sensor { name: StringId, unit: StringId },
-    /// What the region with this name, and the event's thread and times, used.
-    Used(Resource, StringId),
-}
-
-impl GaugeKind {
-    /// Every kind that is of the whole process.
-    pub const ALL: [Self; 3] = [Self::ResidentMemory, Self::VirtualMemory, Self::CpuLoad];
-
-    /// Whether its readings make a curve over time. What regions used is only for profiles.
-    pub fn is_curve(self) -> bool {
-        !matches!(self, Self::Used(..))
-    }
-
-    /// What to call it.
-    pub fn title(self, strings: &Strings) -> &str {
-        match self {
-            Self::ResidentMemory => "Resident memory",
-            Self::VirtualMemory => "Virtual memory",
-            Self::CpuLoad => "CPU load",
-            Self::Sensor { name, .. } => &strings[name],
-            Self::Used(..) => "Used by a region",
-        }
-    }
-
-    /// The unit of its values.
-    pub fn unit(self, strings: &Strings) -> &str {
-        match self {
-            Self::CpuLoad => "cores",
-            Self::Sensor { unit, .. } => &strings[unit],
-            Self::Used(..) => "",
-            _ => "bytes",
-        }
-    }
-}
+use super::region::{Region, RegionKind};
+use super::strings::{StringId, Strings};
 
 /// What sort of thing a [`Frame`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,7 +28,7 @@ pub enum FrameKind {
 pub struct Frame {
     /// What sort it is.
     pub kind: FrameKind,
-    /// The demangled name. A name in square brackets is a remark, such as `[stack cut]`.
+    /// The name of the function (demangled), operator or region. A name in square brackets is a remark, such as `[stack cut]`.
     pub function: StringId,
     /// The path of the program or library.
     pub module: Option<StringId>,
@@ -101,44 +40,80 @@ pub struct Frame {
     pub inlined: bool,
 }
 
-/// A call stack in [`Contexts`]: its innermost frame and the stack of its caller.
+impl Frame {
+    /// The region that it is, if it is one.
+    pub fn region(&self) -> Option<Region> {
+        match self.kind {
+            FrameKind::Region(kind) => Some(Region { kind, name: self.function }),
+            _ => None,
+        }
+    }
+}
+
+impl From<Region> for Frame {
+    fn from(Region { kind, name }: Region) -> Self {
+        let kind = FrameKind::Region(kind);
+        Self { kind, function: name, module: None, file: None, line: None, inlined: false }
+    }
+}
+
+/// A context in [`Contexts`]: its innermost frame, and the context around that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ContextId(u32);
 
 impl ContextId {
-    /// Ids count from 0 with no gaps, and a caller's is below its callee's.
+    /// Ids count from 0 with no gaps, and a context's is below those inside it.
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
-/// The distinct call stacks of a process.
+/// The distinct contexts of a process: the call stacks of its samples, and what enclosed its
+/// launches.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Contexts(IndexSet<(Option<ContextId>, Frame), RandomState>);
 
 impl Contexts {
-    /// The stack in which `caller` has called `frame`, which is added if it is new.
+    /// The context of `frame` inside `caller`, which is added if it is new.
     pub fn intern(&mut self, caller: Option<ContextId>, frame: Frame) -> ContextId {
         ContextId(self.0.insert_full((caller, frame)).0 as u32)
     }
 
-    /// The innermost frame of a stack.
-    pub fn frame(&self, stack: ContextId) -> &Frame {
-        &self.0[stack.index()].1
+    /// The innermost frame of a context.
+    pub fn frame(&self, context: ContextId) -> &Frame {
+        &self.0[context.index()].1
     }
 
-    /// A stack without its innermost frame.
-    pub fn caller(&self, stack: ContextId) -> Option<ContextId> {
-        self.0[stack.index()].0
+    /// A context without its innermost frame.
+    pub fn caller(&self, context: ContextId) -> Option<ContextId> {
+        self.0[context.index()].0
     }
 
-    /// A stack, then that of its caller, and so on outwards.
-    pub fn outwards(&self, stack: ContextId) -> impl Iterator<Item = ContextId> {
-        std::iter::successors(Some(stack), |&stack| self.caller(stack))
+    /// A context, then the one around it, and so on outwards.
+    pub fn outwards(&self, context: ContextId) -> impl Iterator<Item = ContextId> {
+        std::iter::successors(Some(context), |&context| self.caller(context))
     }
 
-    /// Every stack, callers first.
+    /// Every context, each before those inside it.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = ContextId> + DoubleEndedIterator + use<> {
         (0..self.0.len() as u32).map(ContextId)
+    }
+
+    /// The regions among the frames of a context, innermost first.
+    pub fn regions_outwards(&self, context: ContextId) -> impl Iterator<Item = Region> {
+        self.outwards(context).filter_map(|context| self.frame(context).region())
+    }
+
+    /// Of the regions of a context, the one that began last.
+    pub fn innermost_region(&self, context: ContextId) -> Option<Region> {
+        self.regions_outwards(context).next()
+    }
+
+    /// The names of the regions of a context, outermost first.
+    pub fn region_path<'a>(&self, context: ContextId, strings: &'a Strings) -> Vec<&'a str> {
+        let names = self.regions_outwards(context).map(|region| &strings[region.name]);
+        let mut path: Vec<_> = names.collect();
+        path.reverse();
+        path
     }
 }

@@ -4,7 +4,12 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, ContextId, Gauge, Sample, StringId, SymbolId};
+use super::agent::AgentId;
+use super::contexts::ContextId;
+use super::region::Region;
+use super::sample::{Gauge, Sample};
+use super::strings::StringId;
+use super::symbol::SymbolId;
 
 /// Something that took place between two times.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,7 +117,8 @@ pub struct Kernel {
     pub placement: Placement,
     /// Its number among the dispatches of the process, from 1.
     pub dispatch: u64,
-    /// What enclosed the call that launched it, if anything is known to.
+    /// What enclosed the call that launched it, if anything is known to. Events that are
+    /// [in order](super::Ordered) have it; those of a plain scan may not.
     pub context: Option<ContextId>,
     /// How many runs it stands for: 1, unless the recording has only their total time.
     pub calls: u32,
@@ -278,41 +284,6 @@ pub enum Api {
     Threads,
     /// One that gable does not know, by the name it has in the file.
     Other(StringId),
-}
-
-/// A named part of the program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Region {
-    /// Who named it.
-    pub kind: RegionKind,
-    /// Its name.
-    pub name: StringId,
-}
-
-/// What sort of [`Region`] one is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum RegionKind {
-    /// An instant, from ROCTx or NVTX.
-    Mark,
-    /// A range that was pushed and popped on one thread.
-    NestedRange,
-    /// A range that was started and stopped: it may overlap others, and end on another thread.
-    FreeRange,
-    /// A Kokkos kernel, region or fence.
-    Kokkos,
-    /// An OpenMP construct.
-    OpenMp,
-    /// An instrumented function.
-    Function,
-    /// An instrumented loop.
-    Loop,
-}
-
-impl RegionKind {
-    /// Whether the program named it through ROCTx or NVTX.
-    pub fn is_marker(self) -> bool {
-        matches!(self, Self::Mark | Self::NestedRange | Self::FreeRange)
-    }
 }
 
 /// The summary of one successful launch of a graph.

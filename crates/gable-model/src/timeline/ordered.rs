@@ -1,26 +1,16 @@
-//! Events in time order, in bounded memory: sorted runs go to a temporary file and are merged.
+//! Events in time order, in bounded memory, with the context of each launch.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::fs::File;
-use std::io::Write;
-use std::os::unix::fs::FileExt;
-
-use super::{Activity, Event, Process};
+use super::contexts::ContextId;
+use super::enclosure::{Enclosure, Extent};
+use super::event::{Activity, Event};
+use super::launch_contexts::{ContextFinder, LaunchContexts};
+use super::process::Process;
+use super::region::Region;
+use super::spill::{Merge, Spill, key};
 use crate::ScanError;
 
 /// How many events are sorted in memory at once: about 45 MB.
 const RUN_EVENTS: usize = 1 << 18;
-/// How many events of each run are in memory while merging.
-const BLOCK_EVENTS: usize = 512;
-
-/// Earlier first, and of two that start together the one that encloses the other.
-type Key = (u64, Reverse<u64>);
-
-fn key(event: &Event) -> Key {
-    (event.start_ns, Reverse(event.end_ns))
-}
-
 /// How many events of each sort a process has, and their extent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs)]
@@ -58,60 +48,6 @@ impl Census {
     }
 }
 
-/// Where some encoded events are in the temporary file.
-#[derive(Clone, Copy)]
-struct Block {
-    offset: u64,
-    bytes: usize,
-}
-
-struct Spill {
-    file: File,
-    length: u64,
-    runs: Vec<Vec<Block>>,
-}
-
-impl Spill {
-    fn add_run(&mut self, events: &[Event]) -> Result<(), ScanError> {
-        let mut blocks = Vec::new();
-        let mut encoded = Vec::new();
-        for block in events.chunks(BLOCK_EVENTS) {
-            encoded.clear();
-            encoded = postcard::to_extend(block, encoded)?;
-            self.file.write_all(&encoded).map_err(no_room)?;
-            blocks.push(Block { offset: self.length, bytes: encoded.len() });
-            self.length += encoded.len() as u64;
-        }
-        self.runs.push(blocks);
-        Ok(())
-    }
-
-    /// The events of a run, a block at a time.
-    fn run<'a>(
-        &'a self,
-        blocks: &'a [Block],
-    ) -> impl FnMut() -> Result<Option<Event>, ScanError> + 'a {
-        let mut blocks = blocks.iter();
-        let mut events = Vec::new().into_iter();
-        move || {
-            if events.len() == 0
-                && let Some(block) = blocks.next()
-            {
-                let mut encoded = vec![0; block.bytes];
-                self.file.read_exact_at(&mut encoded, block.offset)?;
-                events = postcard::from_bytes::<Vec<Event>>(&encoded)?.into_iter();
-            }
-            Ok(events.next())
-        }
-    }
-}
-
-fn no_room(cause: std::io::Error) -> ScanError {
-    let directory = std::env::temp_dir();
-    let fix = "set TMPDIR to a directory with more room";
-    format!("cannot sort the trace in {}: {cause}; {fix}", directory.display()).into()
-}
-
 /// Takes events in any order and makes an [`Ordered`]. Equal times keep their order.
 pub struct Sorter {
     run_events: usize,
@@ -134,6 +70,11 @@ impl Default for Sorter {
 }
 
 impl Sorter {
+    #[cfg(test)]
+    pub(super) fn spilling_after(run_events: usize) -> Self {
+        Self { run_events, ..Self::default() }
+    }
+
     /// Adds an event.
     pub fn push(&mut self, event: Event) -> Result<(), ScanError> {
         self.census.add(&event);
@@ -148,30 +89,75 @@ impl Sorter {
         Ok(())
     }
 
-    /// Ends the input.
-    pub fn finish(mut self, process: Process) -> Result<Ordered, ScanError> {
-        if self.spill.is_some() {
-            self.spill_run()?;
-            self.run = Vec::new();
+    /// Ends the input, and gives each kernel that has no context the regions around its launch.
+    pub fn finish(mut self, mut process: Process) -> Result<Ordered, ScanError> {
+        let census = self.census;
+        let sampled = self.sampled.take().map(|sorter| sorter.sorted()).transpose()?;
+        let mut events = self.sorted()?;
+        let mut launches = LaunchContexts::default();
+        if census.regions > 0 && census.kernels + census.counters + census.transfers > 0 {
+            let mut finder = ContextFinder::new(&mut process);
+            let mut reader = events.reader()?;
+            while let Some(event) = reader.next_event()? {
+                finder.add(event);
+            }
+            launches = finder.finish();
         }
-        self.run.sort_by_cached_key(key);
-        let sampled = self.sampled.map(|sorter| sorter.finish(Process::default()).map(Box::new));
-        let sampled = sampled.transpose()?;
-        Ok(Ordered { process, census: self.census, held: self.run, spill: self.spill, sampled })
+        if let Sorted::Held(events) = &mut events
+            && launches.has_any()
+        {
+            events.iter_mut().for_each(launches.assigner());
+        }
+        Ok(Ordered { process, census, events, sampled, launches })
+    }
+
+    fn sorted(mut self) -> Result<Sorted, ScanError> {
+        match self.spill {
+            Some(_) => self.spill_run()?,
+            None => self.run.sort_by_cached_key(key),
+        }
+        Ok(self.spill.map_or(Sorted::Held(self.run), Sorted::Spilled))
     }
 
     fn spill_run(&mut self) -> Result<(), ScanError> {
         self.run.sort_by_cached_key(key);
         let spill = match &mut self.spill {
             Some(spill) => spill,
-            none => {
-                let file = tempfile::tempfile().map_err(no_room)?;
-                none.insert(Spill { file, length: 0, runs: Vec::new() })
-            }
+            none => none.insert(Spill::new()?),
         };
         spill.add_run(&self.run)?;
         self.run.clear();
         Ok(())
+    }
+}
+
+/// Events in order.
+enum Sorted {
+    Held(Vec<Event>),
+    Spilled(Spill),
+}
+
+enum Reader<'a> {
+    Held(&'a [Event]),
+    Spilled(Merge<'a>),
+}
+
+impl Sorted {
+    fn reader(&self) -> Result<Reader<'_>, ScanError> {
+        Ok(match self {
+            Self::Held(events) => Reader::Held(events),
+            Self::Spilled(spill) => Reader::Spilled(spill.merged()?),
+        })
+    }
+}
+
+impl Reader<'_> {
+    #[inline]
+    fn next_event(&mut self) -> Result<Option<&Event>, ScanError> {
+        Ok(match self {
+            Self::Held(events) => events.split_off_first(),
+            Self::Spilled(merge) => merge.next_event()?.map(|event| &*event),
+        })
     }
 }
 
@@ -181,9 +167,9 @@ pub struct Ordered {
     pub process: Process,
     /// What its events are.
     pub census: Census,
-    held: Vec<Event>,
-    spill: Option<Spill>,
-    sampled: Option<Box<Ordered>>,
+    events: Sorted,
+    sampled: Option<Sorted>,
+    launches: LaunchContexts,
 }
 
 impl Ordered {
@@ -193,23 +179,17 @@ impl Ordered {
         &self,
         mut visit: impl FnMut(&Event) -> Result<(), ScanError>,
     ) -> Result<(), ScanError> {
-        let Some(spill) = &self.spill else { return self.held.iter().try_for_each(visit) };
-        let mut runs: Vec<_> = spill.runs.iter().map(|blocks| spill.run(blocks)).collect();
-        let mut heads = runs.iter_mut().map(|next| next()).collect::<Result<Vec<_>, _>>()?;
-        let rank = |event: &Event, run: usize| Reverse((key(event), run));
-        let mut earliest: BinaryHeap<_> = (heads.iter().enumerate())
-            .filter_map(|(run, head)| Some(rank(head.as_ref()?, run)))
-            .collect();
-        while let Some(Reverse((_, run))) = earliest.pop() {
-            // Runs seldom interleave, so stay with this one for as long as it leads.
-            while let Some(event) = &heads[run] {
-                if earliest.peek().is_some_and(|other| *other > rank(event, run)) {
-                    earliest.push(rank(event, run));
-                    break;
-                }
-                visit(event)?;
-                heads[run] = runs[run]()?;
+        let mut merge = match &self.events {
+            Sorted::Held(events) => return events.iter().try_for_each(visit),
+            Sorted::Spilled(spill) => spill.merged()?,
+        };
+        // That is cheaper than writing the file again.
+        let mut assign = self.launches.has_any().then(|| self.launches.assigner());
+        while let Some(event) = merge.next_event()? {
+            if let Some(assign) = &mut assign {
+                assign(event);
             }
+            visit(event)?;
         }
         Ok(())
     }
@@ -217,9 +197,62 @@ impl Ordered {
     /// Visits the samples and gauges by start time.
     pub fn try_for_each_sampled(
         &self,
-        visit: impl FnMut(&Event) -> Result<(), ScanError>,
+        mut visit: impl FnMut(&Event) -> Result<(), ScanError>,
     ) -> Result<(), ScanError> {
-        self.sampled.as_ref().map_or(Ok(()), |sampled| sampled.try_for_each(visit))
+        let Some(sampled) = &self.sampled else { return Ok(()) };
+        let mut reader = sampled.reader()?;
+        while let Some(event) = reader.next_event()? {
+            visit(event)?;
+        }
+        Ok(())
+    }
+
+    /// What enclosed the launch of a kernel, a counted kernel or a copy.
+    pub fn context_of(&self, work: &Event) -> Option<ContextId> {
+        match &work.activity {
+            Activity::Kernel(kernel) => kernel.context,
+            Activity::Counter(counter) => counter.kernel.context,
+            Activity::Transfer(_) => self.launches.of_call(work.correlation).flatten(),
+            _ => None,
+        }
+    }
+
+    /// Whether it is known which regions enclosed the launch of some device work, if only that
+    /// none did. It is not if the trace has regions, but lacks the call.
+    pub fn knows_context_of(&self, work: &Event) -> bool {
+        let is_on_cpu = || work.placement().is_some_and(|at| self.process.is_cpu(at.agent));
+        self.census.regions == 0
+            || self.context_of(work).is_some()
+            || self.launches.of_call(work.correlation).is_some()
+            || (work.correlation == 0 && is_on_cpu())
+    }
+
+    /// Visits each sample with the regions, outermost first, that were open on its thread when it
+    /// was taken. The samples come in no particular order.
+    pub fn for_each_sample_in_regions(
+        &self,
+        mut visit: impl FnMut(&Event, &[Region]),
+    ) -> Result<(), ScanError> {
+        let mut enclosure = Enclosure::default();
+        let mut answer = |sample: Event, regions: &[Region]| visit(&sample, regions);
+        let mut events = self.events.reader()?;
+        let mut next = events.next_event()?.copied();
+        self.try_for_each_sampled(|sample| {
+            while let Some(event) = next.filter(|event| event.start_ns <= sample.start_ns) {
+                enclosure.add(&event, &mut answer);
+                next = events.next_event()?.copied();
+            }
+            if matches!(sample.activity, Activity::Sample(_)) {
+                enclosure.ask(sample, Extent::instant(sample.end_ns), *sample, &mut answer);
+            }
+            Ok(())
+        })?;
+        while let Some(event) = next {
+            enclosure.add(&event, &mut answer);
+            next = events.next_event()?.copied();
+        }
+        enclosure.finish(&mut answer);
+        Ok(())
     }
 
     /// Whether there are samples or gauges.
@@ -265,7 +298,7 @@ mod tests {
                 let activity = Activity::GraphLaunch(launch);
                 Event { start_ns, end_ns: start_ns + ns, thread: 1, correlation, activity }
             }).collect();
-            let mut sorter = Sorter { run_events, ..Sorter::default() };
+            let mut sorter = Sorter::spilling_after(run_events);
             events.iter().for_each(|event| sorter.push(*event).unwrap());
             let mut seen = Vec::new();
             sorter.finish(Process::default()).unwrap().for_each(|event| seen.push(*event)).unwrap();

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Contexts, Kernel, StringId, Strings};
+use super::agent::{Agent, AgentId, AgentKind};
+use super::contexts::Contexts;
+use super::event::Kernel;
+use super::statistics::Statistics;
+use super::strings::{StringId, Strings};
+use super::symbol::{Symbol, SymbolId};
 use crate::Warning;
 
 /// Which process a trace is of.
@@ -45,7 +48,7 @@ pub struct RegionTotal {
     /// Its name.
     pub name: StringId,
     /// Its durations.
-    pub statistics: super::Statistics,
+    pub statistics: Statistics,
     /// The part of their total that was in no other such region.
     pub self_ns: u64,
 }
@@ -67,7 +70,7 @@ pub struct Process {
     pub strings: Strings,
     /// The kernels' code; see [`Process::add_symbol`].
     pub symbols: Vec<Symbol>,
-    /// The call stacks that samples refer to.
+    /// What encloses its samples and launches.
     pub contexts: Contexts,
     /// What the program declared about itself, such as the version of its Kokkos.
     pub metadata: BTreeMap<String, String>,
@@ -108,84 +111,13 @@ impl Process {
         }
     }
 
+    /// Whether an agent is known to be a CPU.
+    pub fn is_cpu(&self, id: AgentId) -> bool {
+        self.agents.get(&id).is_some_and(|agent| agent.kind == AgentKind::Cpu)
+    }
+
     /// The name to show for a kernel: its label, or else the name of its code.
     pub fn kernel_name(&self, kernel: &Kernel) -> StringId {
         kernel.label.unwrap_or_else(|| self.symbol(kernel.symbol).name)
-    }
-}
-
-/// The number by which users know a processor: the 2 of `Agent 2`. CPUs and GPUs share the
-/// numbering, CPUs first, so with one CPU agent the first GPU is 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct AgentId(pub u32);
-
-/// What sort of processor an [`Agent`] is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum AgentKind {
-    /// A CPU, which stands for host memory in copies.
-    Cpu,
-    /// A GPU.
-    #[default]
-    Gpu,
-}
-
-/// A processor.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Agent {
-    /// What sort it is.
-    pub kind: AgentKind,
-    /// Its number in the whole machine, which in a container may differ from its [`AgentId`].
-    pub node: u32,
-    /// Its number among the agents of its kind: the device number of a GPU.
-    pub index_in_kind: u32,
-    /// Its architecture, such as `gfx942` or `sm_90`.
-    pub name: String,
-    /// Who made it.
-    pub vendor: String,
-    /// The product name.
-    pub product: String,
-    /// The chip's name, if it has one.
-    pub model: String,
-    /// What is known of its size, by the lower-case name of the column of `agent_info.csv`:
-    /// `cu_count`, `wave_front_size` and so on.
-    pub properties: BTreeMap<String, u64>,
-}
-
-/// A [`Symbol`] of a process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct SymbolId(u32);
-
-impl SymbolId {
-    /// Its place in [`Process::symbols`].
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// The code of a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Symbol {
-    /// The name to show, usually demangled.
-    pub name: StringId,
-    /// The name in the binary.
-    pub mangled_name: StringId,
-    /// Vector registers of each work-item: on NVIDIA, registers of each thread.
-    pub vector_registers: Option<u32>,
-    /// Accumulation registers of each work-item.
-    pub accumulation_registers: Option<u32>,
-    /// Scalar registers of each wave.
-    pub scalar_registers: Option<u32>,
-}
-
-impl Symbol {
-    /// A symbol of which only the name is known.
-    pub fn named(name: StringId) -> Self {
-        Self {
-            name,
-            mangled_name: name,
-            vector_registers: None,
-            accumulation_registers: None,
-            scalar_registers: None,
-        }
     }
 }

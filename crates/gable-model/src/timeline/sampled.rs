@@ -5,9 +5,12 @@ use std::ops::AddAssign;
 
 use foldhash::HashMap;
 
-use super::{
-    Activity, CallTree, Gauge, GaugeKind, NodeId, Ordered, Process, Sample, StringId, Strings,
-};
+use super::call_tree::{CallTree, NodeId};
+use super::event::Activity;
+use super::ordered::Ordered;
+use super::process::Process;
+use super::sample::{Gauge, GaugeKind, Sample};
+use super::strings::{StringId, Strings};
 use crate::ScanError;
 
 /// Some samples, and the time that they stand for.

@@ -2,7 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::{Activity, Api, Call, Event, Process, StringId};
+use super::event::{Activity, Api, Call, Event};
+use super::process::Process;
+use super::strings::StringId;
 
 /// What an MPI call means for the time of its rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
