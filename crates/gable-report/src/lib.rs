@@ -5,6 +5,7 @@
 
 pub mod analysis;
 pub mod compare;
+mod csv_writer;
 mod document;
 pub mod html;
 pub mod job;

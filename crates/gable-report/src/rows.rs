@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::names::{for_spreadsheet, printable};
+use crate::csv_writer::{Field, write_record};
 use crate::numbers::significant;
 use crate::{Cell, ColumnKind, Document, Style, markdown};
 
@@ -46,18 +46,18 @@ impl<W: Write> RowWriter<W> {
 
     /// Writes a row, which has a value for each column.
     pub fn row(&mut self, values: &[Value]) -> io::Result<()> {
-        let joined = |escape: fn(&str) -> String, separator| {
-            let field = |value: &Value| match value {
-                Value::Null => String::new(),
-                Value::String(text) => escape(text),
-                number => number.to_string(),
-            };
-            values.iter().map(field).collect::<Vec<_>>().join(separator)
-        };
+        let fields = values.iter().map(|value| match value {
+            Value::Null => Field::Empty,
+            Value::String(text) => Field::Text(text),
+            number => Field::Number(number.to_string()),
+        });
         self.rows += 1;
         match self.format {
-            RowFormat::Csv => writeln!(self.out, "{}", joined(csv_field, ",")),
-            RowFormat::Markdown => writeln!(self.out, "| {} |", joined(markdown::escaped, " | ")),
+            RowFormat::Csv => write_record(&mut self.out, fields),
+            RowFormat::Markdown => {
+                let cells: Vec<_> = fields.map(|field| field.written(markdown::escaped)).collect();
+                writeln!(self.out, "| {} |", cells.join(" | "))
+            }
             RowFormat::Json => {
                 let pair = |(column, value): (&String, _)| {
                     format!("{}: {value}", Value::from(column.as_str()))
@@ -90,21 +90,6 @@ fn keys(columns: Vec<String>) -> Vec<String> {
         [column.clone()].into_iter().chain(numbered).find(|key| taken.insert(key.clone()))
     };
     columns.into_iter().filter_map(key).collect()
-}
-
-fn csv_field(text: &str) -> String {
-    // Line breaks are safe inside quotes, and a name must come back as it was.
-    let lines: Vec<_> = text
-        .split('\n')
-        .enumerate()
-        .map(|(at, line)| if at == 0 { for_spreadsheet(line) } else { printable(line) })
-        .collect();
-    let text = lines.join("\n");
-    if text.contains([',', '"', '\n', ';']) {
-        format!("\"{}\"", text.replace('"', "\"\""))
-    } else {
-        text
-    }
 }
 
 /// Adds rows to a document as a table.

@@ -78,7 +78,8 @@ pub fn explain(
         Request { pooled: &pooled, grouped: &[], grouping: Grouping::Kernel, role: &role };
     let scanned =
         engine::scan(&binder.graph, &*workload.source, &request).map_err(AnalysisError::Scan)?;
-    settings.filter.check_matches(&scanned.seen, &super::kernels::rank(&scanned.seen))?;
+    let dispatches = scanned.seen.iter().map(|seen| &seen.dispatch);
+    settings.filter.check_matches(dispatches, &super::kernels::rank(&scanned.seen))?;
 
     let ingredients = names.iter().zip(inputs).map(|(name, node)| Ingredient {
         name: name.clone(),

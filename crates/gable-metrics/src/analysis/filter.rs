@@ -8,7 +8,7 @@ use gable_model::{Dispatch, KernelPattern, Ranges, Workload};
 
 use super::AnalysisError;
 use super::kernels::{self, RankedKernel};
-use crate::engine::{self, Graph, Grouping, Request, Role, Seen};
+use crate::engine::{self, Graph, Grouping, Request, Role};
 
 /// Which dispatches an analysis is about. An empty list allows all.
 #[derive(Clone, Debug, Default)]
@@ -60,9 +60,7 @@ impl Selector<'_> {
     }
 
     pub fn role(&self, dispatch: &Dispatch) -> Role {
-        let Filter { dispatches, gpus, .. } = self.filter;
-        let on_gpu = gpus.is_empty() || gpus.contains(&dispatch.gpu);
-        if !on_gpu || !dispatches.allows(dispatch.id) {
+        if !self.filter.lists(dispatch.gpu, dispatch.id) {
             Role::Ignored
         } else if self.selects(&dispatch.kernel) {
             Role::Selected
@@ -73,6 +71,11 @@ impl Selector<'_> {
 }
 
 impl Filter {
+    /// Whether a dispatch passes the filters that come before the ranking of kernels.
+    pub(super) fn lists(&self, gpu: u64, id: u64) -> bool {
+        (self.gpus.is_empty() || self.gpus.contains(&gpu)) && self.dispatches.allows(id)
+    }
+
     /// Choosing kernels takes a pass over the names and times.
     pub(super) fn resolve(&self, workload: &Workload) -> Result<Selector<'_>, AnalysisError> {
         let mut selector = Selector { filter: self, names: None };
@@ -87,7 +90,7 @@ impl Filter {
                 .map_err(AnalysisError::Scan)?
                 .seen;
             let ranked = kernels::rank(&seen);
-            self.check_matches(&seen, &ranked)?;
+            self.check_matches(seen.iter().map(|seen| &seen.dispatch), &ranked)?;
             let chosen = ranked.iter().zip(0..).filter(|(kernel, rank)| {
                 self.kernels.iter().any(|choice| choice.matches(&kernel.name, *rank))
             });
@@ -97,9 +100,9 @@ impl Filter {
     }
 
     /// Refuses any part of the filter that chose nothing, since that is a slip more often than not.
-    pub(super) fn check_matches(
+    pub(super) fn check_matches<'a>(
         &self,
-        seen: &[Seen],
+        seen: impl Iterator<Item = &'a Dispatch> + Clone,
         ranked: &[RankedKernel],
     ) -> Result<(), AnalysisError> {
         let refuse = |what: String| {
@@ -113,7 +116,7 @@ impl Filter {
             " among those chosen"
         };
         if let Some(gpu) =
-            self.gpus.iter().find(|gpu| !seen.iter().any(|seen| seen.dispatch.gpu == **gpu))
+            self.gpus.iter().find(|gpu| !seen.clone().any(|dispatch| dispatch.gpu == **gpu))
         {
             return refuse(format!("no dispatch{within} ran on GPU {gpu}"));
         }
@@ -121,7 +124,7 @@ impl Filter {
             .dispatches
             .0
             .iter()
-            .find(|range| !seen.iter().any(|seen| range.contains(&seen.dispatch.id)))
+            .find(|range| !seen.clone().any(|dispatch| range.contains(&dispatch.id)))
         {
             return refuse(match (range.start(), range.end()) {
                 (first, last) if first == last => format!("no dispatch{within} has the id {first}"),
@@ -129,7 +132,7 @@ impl Filter {
                 (first, last) => format!("no dispatch{within} has an id from {first} to {last}"),
             });
         }
-        if seen.is_empty() {
+        if seen.clone().next().is_none() {
             return Err(AnalysisError::NoMatch(
                 "the recording holds no dispatch that could be read".to_owned(),
             ));

@@ -56,23 +56,49 @@ pub(super) fn rank(seen: &[Seen]) -> Vec<RankedKernel> {
     ranked(kernels.collect())
 }
 
+/// The durations of one kernel's calls.
+#[derive(Default)]
+pub(super) struct Durations {
+    each_ns: Vec<f64>,
+    /// For calls that were timed together: their time, and how many they are.
+    together: Vec<(f64, usize)>,
+}
+
+impl Durations {
+    pub fn add(&mut self, duration_ns: f64, calls: usize) {
+        match calls {
+            ..=1 => self.each_ns.push(duration_ns),
+            _ => self.together.push((duration_ns, calls)),
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (f64, usize)> + Clone {
+        self.each_ns.iter().map(|&ns| (ns, 1)).chain(self.together.iter().copied())
+    }
+}
+
+/// Longest total first, and by name among equals.
+pub(super) fn rank_durations(kernels: Vec<(Arc<str>, Durations)>) -> Vec<RankedKernel> {
+    let rows = kernels.iter().flat_map(|(_, durations)| durations.rows());
+    let all_ns = rows.map(|(ns, _)| ns).filter(is_usable).sum();
+    let timed = |(name, durations): (_, Durations)| RankedKernel {
+        name,
+        timing: timing(durations.rows(), all_ns),
+        group: None,
+    };
+    ranked(kernels.into_iter().map(timed).collect())
+}
+
 /// Kernels of which only the duration of each call is known, longest total first.
 pub fn timed_kernels(kernels: impl IntoIterator<Item = (Arc<str>, Vec<f64>)>) -> Vec<Kernel> {
-    let kernels: Vec<_> = kernels.into_iter().collect();
-    let all_ns = kernels.iter().flat_map(|(_, calls)| calls).filter(|ns| is_usable(ns)).sum();
-    let timed = |(name, calls): (_, Vec<f64>)| {
-        let timing = timing(calls.into_iter().map(|ns| (ns, 1)), all_ns);
-        RankedKernel { name, timing, group: None }
-    };
-    let kernels = ranked(kernels.into_iter().map(timed).collect()).into_iter().zip(0..);
-    kernels
-        .map(|(RankedKernel { name, timing, .. }, rank)| Kernel {
-            name,
-            rank,
-            timing,
-            results: None,
-        })
-        .collect()
+    let durations = |(name, each_ns)| (name, Durations { each_ns, together: Vec::new() });
+    without_results(rank_durations(kernels.into_iter().map(durations).collect()))
+}
+
+pub(super) fn without_results(ranked: Vec<RankedKernel>) -> Vec<Kernel> {
+    let kernel =
+        |(rank, RankedKernel { name, timing, .. })| Kernel { name, rank, timing, results: None };
+    ranked.into_iter().enumerate().map(kernel).collect()
 }
 
 fn ranked(mut kernels: Vec<RankedKernel>) -> Vec<RankedKernel> {

@@ -5,6 +5,7 @@ mod filter;
 mod kernels;
 mod quantities;
 mod tables;
+mod times;
 mod trust;
 mod verdict;
 
@@ -17,6 +18,7 @@ pub use filter::{Filter, KernelChoice};
 pub use kernels::{Timing, timed_kernels};
 pub use quantities::{Measurement, Quantities, QuantityInfo};
 pub use tables::{Cell, ColumnInfo, Metric, MetricInfo, MetricPanel, MetricTable, TableInfo};
+pub use times::{Times, of_times};
 pub use trust::Doubt;
 pub use verdict::{Evidence, Finding, Verdict};
 
@@ -131,7 +133,7 @@ pub fn analyze(
         engine::scan(&binder.graph, &*workload.source, &request).map_err(AnalysisError::Scan)?;
 
     let ranked = kernels::rank(&scanned.seen);
-    settings.filter.check_matches(&scanned.seen, &ranked)?;
+    settings.filter.check_matches(scanned.seen.iter().map(|seen| &seen.dispatch), &ranked)?;
     let kernels = ranked.into_iter().enumerate().map(|(rank, kernel)| {
         let results =
             kernel.group.map(|group| &scanned.groups[group]).map(|totals| KernelResults {

@@ -6,7 +6,7 @@ mod graphs;
 mod process;
 mod ranks;
 mod region_tree;
-mod warnings;
+pub(crate) mod warnings;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -8,7 +8,7 @@ use gable_model::timeline::Identity;
 const SHOWN: usize = 4;
 
 #[derive(Default)]
-pub(super) struct WarningSum {
+pub(crate) struct WarningSum {
     kept: Vec<Warning>,
     seen: HashSet<String>,
     /// By their words: how many there were, and the place of the last that was kept.

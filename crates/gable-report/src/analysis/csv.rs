@@ -3,31 +3,65 @@
 use std::io::{self, Write};
 
 use gable_metrics::Value;
-use gable_metrics::analysis::{Analysis, Doubt, MetricPanel};
+use gable_metrics::analysis::{Analysis, Doubt, Kernel, MetricPanel};
 
 use super::Display;
 use super::tables::{self, DISPATCHES, KERNELS, SYSTEM};
-use crate::names::{at_level, for_spreadsheet};
-use crate::{Cell, ColumnKind, Table};
+use crate::csv_writer::{Field, write_record};
+use crate::names::at_level;
+use crate::{ColumnKind, Table};
 
-struct CellWriter<W: Write>(csv::Writer<W>);
+/// Which cell a value is.
+struct Address<'a> {
+    id: &'a str,
+    metric: &'a str,
+    column: &'a str,
+    unit: &'a str,
+}
+
+pub(super) struct CellWriter<W: Write>(io::BufWriter<W>);
 
 impl<W: Write> CellWriter<W> {
+    pub fn begin(out: W) -> io::Result<Self> {
+        let mut out = io::BufWriter::new(out);
+        write_record(
+            &mut out,
+            ["id", "metric", "column", "value", "unit", "note"].map(Field::Text),
+        )?;
+        Ok(Self(out))
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+
     fn write(
         &mut self,
-        [id, metric, column, unit]: [&str; 4],
+        address: Address<'_>,
         value: &Value,
         doubt: Option<Doubt>,
     ) -> io::Result<()> {
-        let (number, note) = match value {
-            Ok(number) => (
-                (number + 0.0).to_string(),
-                doubt.map(|doubt| doubt.to_string()).unwrap_or_default(),
-            ),
-            Err(reason) => (String::new(), reason.to_string()),
+        use Field::{Empty, Number, Text};
+        let Address { id, metric, column, unit } = address;
+        let number = value.as_ref().map_or(Empty, |number| Number((number + 0.0).to_string()));
+        let note = match value {
+            Ok(_) => doubt.map(|doubt| doubt.to_string()).unwrap_or_default(),
+            Err(reason) => reason.to_string(),
         };
-        let [metric, column, unit, note] = [metric, column, unit, &note].map(for_spreadsheet);
-        self.0.write_record([id, &metric, &column, &number, &unit, &note]).map_err(into_io)
+        write_record(
+            &mut self.0,
+            [Text(id), Text(metric), Text(column), number, Text(unit), Text(&note)],
+        )
+    }
+
+    /// The cells of a kernel's row in table 0.1.
+    pub fn write_kernel(&mut self, kernel: &Kernel, display: &Display) -> io::Result<()> {
+        let id = &format!("{}.{}", KERNELS.0, kernel.rank);
+        let metric = &at_level(&kernel.name, display.name_level);
+        for (column, value) in &tables::kernel_statistics(kernel, display) {
+            self.write(Address { id, metric, column, unit: "" }, value, None)?;
+        }
+        Ok(())
     }
 
     /// A kernel's own tables leave out the peaks, which the pooled tables have.
@@ -44,7 +78,12 @@ impl<W: Write> CellWriter<W> {
                         let unit =
                             if column.is_percent_of_peak { "Percent" } else { &metric.info.unit };
                         self.write(
-                            [&metric.info.id, &metric.info.title, title, unit],
+                            Address {
+                                id: &metric.info.id,
+                                metric: &metric.info.title,
+                                column: title,
+                                unit,
+                            },
                             &cell.value,
                             cell.doubt,
                         )?;
@@ -56,37 +95,28 @@ impl<W: Write> CellWriter<W> {
     }
 }
 
-/// Keeps the kind of an I/O error, so that a closed pipe is still recognised.
-fn into_io(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    }
-}
-
 /// Writes one row for each cell, at full precision.
 pub fn write_cells(out: impl Write, analysis: &Analysis, display: &Display) -> io::Result<()> {
-    let mut writer = CellWriter(csv::Writer::from_writer(out));
-    writer.0.write_record(["id", "metric", "column", "value", "unit", "note"]).map_err(into_io)?;
+    let mut writer = CellWriter::begin(out)?;
     for kernel in analysis.kernels.iter().take(display.listed) {
-        let id = format!("{}.{}", KERNELS.0, kernel.rank);
-        let name = at_level(&kernel.name, display.name_level);
-        for (title, value) in tables::kernel_statistics(kernel, display) {
-            writer.write([&id, &name, &title, ""], &value, None)?;
-        }
+        writer.write_kernel(kernel, display)?;
     }
     for (row, (dispatch, _)) in analysis.dispatches.iter().take(display.listed).enumerate() {
         let id = format!("{}.{row}", DISPATCHES.0);
         let name = at_level(&dispatch.kernel, display.name_level);
         for (title, number) in [("Dispatch_ID", dispatch.id), ("GPU_ID", dispatch.gpu)] {
-            writer.write([&id, &name, title, ""], &Ok(number as f64), None)?;
+            writer.write(
+                Address { id: &id, metric: &name, column: title, unit: "" },
+                &Ok(number as f64),
+                None,
+            )?;
         }
     }
     writer.write_panels(&analysis.panels, None)?;
     for (kernel, results) in analysis.selected() {
         writer.write_panels(&results.panels, Some(kernel.rank))?;
     }
-    writer.0.flush()
+    writer.finish()
 }
 
 /// The name and contents of a file for each table, as `--save-dfs` writes them: the printed
@@ -124,19 +154,17 @@ fn file_name((id, title): (&str, &str)) -> String {
 }
 
 fn table_bytes(table: &Table, first_column: usize, display: &Display) -> io::Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
+    let mut bytes = Vec::new();
     let columns = &table.columns[first_column..];
-    writer
-        .write_record(columns.iter().map(|column| for_spreadsheet(&column.title).into_owned()))?;
-    let field = |(cell, kind): (&Cell, ColumnKind)| match cell.number {
-        Some(number) => tables::fixed(number, display),
-        None if kind == ColumnKind::Number && cell.note.is_some() => String::new(),
-        None => for_spreadsheet(&cell.text).into_owned(),
-    };
+    write_record(&mut bytes, columns.iter().map(|column| Field::Text(&column.title)))?;
     for row in &table.rows {
-        writer.write_record(
-            row[first_column..].iter().zip(columns.iter().map(|column| column.kind)).map(field),
-        )?;
+        let cells = row[first_column..].iter().zip(columns);
+        let fields = cells.map(|(cell, column)| match cell.number {
+            Some(number) => Field::Number(tables::fixed(number, display)),
+            None if column.kind == ColumnKind::Number && cell.note.is_some() => Field::Empty,
+            None => Field::Text(&cell.text),
+        });
+        write_record(&mut bytes, fields)?;
     }
-    writer.into_inner().map_err(csv::IntoInnerError::into_error)
+    Ok(bytes)
 }

@@ -54,7 +54,8 @@ pub(crate) fn number(value: &Value) -> Json {
     }
 }
 
-fn kernel(kernel: &Kernel, results: &KernelResults) -> Json {
+/// The fields of a kernel, with null for all that takes counters.
+pub(super) fn timed_kernel(kernel: &Kernel) -> Json {
     let timing = &kernel.timing;
     json!({
         "name": &*kernel.name,
@@ -64,12 +65,24 @@ fn kernel(kernel: &Kernel, results: &KernelResults) -> Json {
         "mean_ns": number(&timing.mean_ns),
         "median_ns": number(&timing.median_ns),
         "percent": number(&timing.percent),
-        "flops": number(&results.quantities.get("total_flops")),
-        "verdict": verdict(&results.verdict),
-        "quantities": results.quantities.iter().map(|one| (one.info.name.clone(), number(&one.value))).collect::<Map<_, _>>(),
-        "unknown": unknown(&results.quantities),
-        "tables": tables(&results.panels),
+        "flops": null,
+        "verdict": null,
+        "quantities": null,
+        "unknown": {},
+        "tables": [],
     })
+}
+
+fn kernel(kernel: &Kernel, results: &KernelResults) -> Json {
+    let quantities = &results.quantities;
+    let mut fields = timed_kernel(kernel);
+    fields["flops"] = number(&quantities.get("total_flops"));
+    fields["verdict"] = verdict(&results.verdict);
+    fields["quantities"] =
+        quantities.iter().map(|one| (one.info.name.clone(), number(&one.value))).collect();
+    fields["unknown"] = unknown(quantities).into();
+    fields["tables"] = tables(&results.panels).into();
+    fields
 }
 
 fn unknown(quantities: &Quantities) -> Map<String, Json> {

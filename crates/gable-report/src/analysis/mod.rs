@@ -7,6 +7,7 @@ mod page;
 mod pc_samples;
 mod summary;
 mod tables;
+mod times;
 
 pub(crate) use self::csv::saved_table;
 pub use self::csv::{saved_tables, write_cells};
@@ -18,6 +19,7 @@ pub use pc_samples::{pc_sample_panel, pc_sample_table};
 pub use summary::{evidence_text, summary, verdict_fields, verdict_title};
 pub(crate) use tables::{fixed, kernel_table, metric_table, system_table};
 pub use tables::{kernel_list, statistics, tables};
+pub use times::{NO_COUNTERS, times_list, times_summary, write_times_cells, write_times_json};
 
 /// The unit in which kernel times are listed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use super::Display;
 use crate::ColumnKind::{Name, Number, Text};
 use crate::names::{at_level, shortened};
 use crate::numbers::{counted, duration, percent, significant, with_unit};
-use crate::{Block, Cell, Document, Span, Style, text};
+use crate::{Block, Cell, Column, Document, Span, Style, text};
 
 /// The memory levels: their labels, and the stems of their shared quantities.
 const LEVELS: [(&str, &str); 5] =
@@ -64,12 +64,6 @@ pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Docu
 }
 
 pub(super) fn headline(analysis: &Analysis) -> Vec<Span> {
-    let total_ns = analysis
-        .kernels
-        .iter()
-        .filter_map(|kernel| kernel.timing.total_ns.clone().ok())
-        .reduce(|a, b| a + b);
-    let calls = analysis.kernels.iter().map(|kernel| kernel.timing.calls);
     let roofs = match (analysis.device.vendor, analysis.ceilings.is_empty()) {
         (Vendor::Cpu, true) => "not measured",
         (Vendor::Cpu, false) => "measured ceilings; traffic beyond L1 is an estimate",
@@ -78,18 +72,46 @@ pub(super) fn headline(analysis: &Analysis) -> Vec<Span> {
     };
     let ranks = analysis.details.iter().find(|(name, _)| name == gable_model::job::POOLED_DETAIL);
     let ranks = ranks.map(|(_, ranks)| format!("{ranks}, ")).unwrap_or_default();
-    let facts = format!(
-        ": {ranks}{}, {}, {}. Roofs are {roofs}.",
-        counted(analysis.kernels.len(), "kernel", "kernels"),
-        counted(calls.fold(0, usize::saturating_add), "dispatch", "dispatches"),
-        total_ns.map_or_else(
-            || "no usable times".to_owned(),
-            |ns| format!("{} of kernel time", duration(ns))
-        ),
-    );
+    let facts = format!(": {ranks}{}. Roofs are {roofs}.", totals(&analysis.kernels));
     vec![
         Style::Strong.span(format!("{} ({})", analysis.device.model, analysis.device.arch)),
         Style::Plain.span(facts),
+    ]
+}
+
+/// Such as `3 kernels, 30 dispatches, 16.2 ms of kernel time`.
+pub(super) fn totals(kernels: &[Kernel]) -> String {
+    let known = kernels.iter().filter_map(|kernel| kernel.timing.total_ns.clone().ok());
+    let calls = kernels.iter().map(|kernel| kernel.timing.calls);
+    format!(
+        "{}, {}, {}",
+        counted(kernels.len(), "kernel", "kernels"),
+        counted(calls.fold(0, usize::saturating_add), "dispatch", "dispatches"),
+        known.reduce(|a, b| a + b).map_or_else(
+            || "no usable times".to_owned(),
+            |ns| format!("{} of kernel time", duration(ns))
+        ),
+    )
+}
+
+/// The first columns of the kernel table, which need no counters.
+pub(super) fn timing_columns() -> Vec<Column> {
+    vec![
+        Number.titled("#"),
+        Name.titled("Kernel"),
+        Number.titled("Calls"),
+        Number.titled("Time"),
+        Number.titled("Share"),
+    ]
+}
+
+pub(super) fn timing_cells(kernel: &Kernel, display: &Display) -> Vec<Cell> {
+    vec![
+        Cell::text(kernel.rank),
+        Cell::text(at_level(&kernel.name, display.name_level)),
+        Cell::text(kernel.timing.calls),
+        Cell::value(&kernel.timing.total_ns, duration),
+        Cell::value(&kernel.timing.percent, percent),
     ]
 }
 
@@ -106,24 +128,13 @@ pub(super) fn add_kernel_table(
             && kernels.iter().any(|(_, results)| results.quantities.get(name).is_ok())
     });
 
-    let mut columns = vec![
-        Number.titled("#"),
-        Name.titled("Kernel"),
-        Number.titled("Calls"),
-        Number.titled("Time"),
-        Number.titled("Share"),
-        Text.titled("Limiter"),
-    ];
+    let mut columns = timing_columns();
+    columns.push(Text.titled("Limiter"));
     columns.extend(uses.iter().map(|(label, _)| Number.titled(*label)));
     let rows = kernels.iter().map(|(kernel, results)| {
-        let mut row = vec![
-            Cell::text(kernel.rank),
-            Cell::text(at_level(&kernel.name, display.name_level)),
-            Cell::text(kernel.timing.calls),
-            Cell::value(&kernel.timing.total_ns, duration),
-            Cell::value(&kernel.timing.percent, percent),
-            Cell::text(results.verdict.limiter).styled(limiter_style(results.verdict.limiter)),
-        ];
+        let limiter = results.verdict.limiter;
+        let mut row = timing_cells(kernel, display);
+        row.push(Cell::text(limiter).styled(limiter_style(limiter)));
         let measurements = uses.iter().filter_map(|(_, name)| results.quantities.measurement(name));
         row.extend(measurements.map(|one| Cell::value(&one.value, percent).doubted(one.doubt)));
         row

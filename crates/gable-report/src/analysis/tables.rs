@@ -81,7 +81,7 @@ fn listings(analysis: &Analysis, display: &Display, limit: usize) -> Document {
     document
 }
 
-fn titled(document: &mut Document, (id, title): (&str, &str), table: Table) {
+pub(super) fn titled(document: &mut Document, (id, title): (&str, &str), table: Table) {
     document.heading(2, format!("{id} {title}"));
     document.blocks.push(Block::Table(table));
 }
@@ -126,18 +126,26 @@ pub(super) fn kernel_statistics(kernel: &Kernel, display: &Display) -> [(String,
 }
 
 pub(crate) fn kernel_table(analysis: &Analysis, display: &Display, limit: usize) -> Table {
-    let is_filtered = analysis.kernels.iter().any(|kernel| kernel.results.is_none());
+    timing_table(&analysis.kernels, |kernel| kernel.results.is_some(), display, limit)
+}
+
+pub(super) fn timing_table(
+    kernels: &[Kernel],
+    is_selected: impl Fn(&Kernel) -> bool,
+    display: &Display,
+    limit: usize,
+) -> Table {
+    let is_filtered = !kernels.iter().all(&is_selected);
     let mut columns = vec![Number.titled("#"), Name.titled("Kernel_Name")];
     columns.extend(
-        analysis
-            .kernels
+        kernels
             .iter()
             .take(1)
             .flat_map(|kernel| kernel_statistics(kernel, display))
             .map(|(title, _)| Number.titled(title)),
     );
     columns.extend(is_filtered.then(|| Text.titled("Selected")));
-    let rows = analysis.kernels.iter().take(limit).map(|kernel| {
+    let rows = kernels.iter().take(limit).map(|kernel| {
         let mut row = vec![
             Cell::text(kernel.rank),
             Cell::text(at_level(&kernel.name, display.name_level)),
@@ -148,9 +156,7 @@ pub(crate) fn kernel_table(analysis: &Analysis, display: &Display, limit: usize)
                 .iter()
                 .map(|(_, value)| Cell::value(value, |number| fixed(number, display))),
         );
-        row.extend(
-            is_filtered.then(|| Cell::text(if kernel.results.is_some() { "*" } else { "" })),
-        );
+        row.extend(is_filtered.then(|| Cell::text(if is_selected(kernel) { "*" } else { "" })));
         row
     });
     Table { columns, rows: rows.collect() }

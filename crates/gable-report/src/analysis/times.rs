@@ -1,0 +1,98 @@
+//! What `analyze` shows of a trace that has no counters. Markdown renders the same documents.
+
+use std::io::{self, Write};
+
+use gable_metrics::analysis::{Kernel, Times};
+use serde_json::json;
+
+use super::Display;
+use super::csv::CellWriter;
+use super::json::timed_kernel;
+use super::summary::{timing_cells, timing_columns, totals};
+use super::tables::{KERNELS, timing_table, titled};
+use crate::ColumnKind::Number;
+use crate::numbers::{counted, duration};
+use crate::{Block, Cell, Document, Style};
+
+/// Why a trace's kernels have no verdicts, and what gets them.
+pub const NO_COUNTERS: &str = "this recording has times but no counters; \
+                               `gable profile -- PROGRAM` records both";
+/// A headline names this many devices, and counts any more.
+const NAMED_DEVICES: usize = 2;
+
+/// The default view: the costliest of the selected kernels, and why they have no verdicts.
+pub fn times_summary(times: &Times, display: &Display) -> Document {
+    let mut document = Document::default();
+    if times.kernels.is_empty() {
+        let text = "This recording has no kernels. `gable report` shows what it has, and \
+                    `gable profile -- PROGRAM` finds the kernels of a GPU or a CPU.";
+        document.paragraph(Style::Plain, text);
+        return document;
+    }
+    let devices = match times.devices.len() {
+        ..=NAMED_DEVICES => times.devices.join(", "),
+        count => format!("{count} devices"),
+    };
+    let facts = format!(": {}.", totals(&times.kernels));
+    let headline = vec![Style::Strong.span(devices), Style::Plain.span(facts)];
+    document.blocks.push(Block::Paragraph(headline));
+
+    let mut columns = timing_columns();
+    columns.extend([Number.titled("Mean"), Number.titled("Median")]);
+    let row = |kernel: &Kernel| {
+        let mut row = timing_cells(kernel, display);
+        row.push(Cell::value(&kernel.timing.mean_ns, duration));
+        row.push(Cell::value(&kernel.timing.median_ns, duration));
+        row
+    };
+    document.table(columns, times.selected().take(display.listed).map(row));
+    if let rest @ 1.. = times.selected_ranks.len().saturating_sub(display.listed) {
+        let rest = counted(rest, "more kernel", "more kernels");
+        document.paragraph(Style::Faint, format!("{rest}: --list-stats."));
+    }
+    add_reason(&mut document);
+    document
+}
+
+/// Table 0.1 with every kernel, as `--list-stats` shows it.
+pub fn times_list(times: &Times, display: &Display) -> Document {
+    if times.kernels.is_empty() {
+        return times_summary(times, display);
+    }
+    let is_selected = |kernel: &Kernel| times.selected_ranks.binary_search(&kernel.rank).is_ok();
+    let mut document = Document::default();
+    titled(&mut document, KERNELS, timing_table(&times.kernels, is_selected, display, usize::MAX));
+    add_reason(&mut document);
+    document
+}
+
+fn add_reason(document: &mut Document) {
+    document.paragraph(Style::Plain, format!("There are no verdicts, because {NO_COUNTERS}."));
+}
+
+/// Writes the cells of table 0.1, as [`write_cells`](super::write_cells) does for a workload.
+pub fn write_times_cells(out: impl Write, times: &Times, display: &Display) -> io::Result<()> {
+    let mut writer = CellWriter::begin(out)?;
+    for kernel in times.kernels.iter().take(display.listed) {
+        writer.write_kernel(kernel, display)?;
+    }
+    writer.finish()
+}
+
+/// Writes the fields of [`write_json`](super::write_json), with null for all that takes counters.
+/// `no_verdicts_because` has the reason, and `devices` the titles of what the kernels ran on.
+pub fn write_times_json(mut out: impl Write, times: &Times) -> io::Result<()> {
+    let report = json!({
+        "device": null,
+        "devices": times.devices,
+        "warnings": Vec::from_iter(times.warnings.iter().map(|warning| &warning.message)),
+        "warning_details": times.warnings,
+        "job": null,
+        "no_verdicts_because": NO_COUNTERS,
+        "kernels": Vec::from_iter(times.selected().map(timed_kernel)),
+        "roofline": null,
+        "tables": [],
+    });
+    serde_json::to_writer_pretty(&mut out, &report)?;
+    writeln!(out)
+}
