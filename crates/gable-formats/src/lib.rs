@@ -6,7 +6,10 @@ pub mod counter_table;
 mod delimited;
 mod json_walk;
 pub mod manifest;
+mod recording;
 mod sqlite;
 pub mod trace;
 pub mod whole_file;
 pub mod workload;
+
+pub use recording::{Counters, Recording, RecordingError};

@@ -6,6 +6,7 @@ pub mod compare;
 mod engine;
 mod formula;
 pub mod job;
+mod launch_quantities;
 pub mod roofline;
 pub mod timeline;
 
@@ -14,3 +15,4 @@ pub use catalogue::{
 };
 pub use engine::{Aggregate, NormalUnit, Unknown, Value};
 pub use formula::{Formula, FormulaError, Source};
+pub use launch_quantities::{launch_quantities, with_quantities};

@@ -32,3 +32,25 @@ pub const LAUNCH: [&str; 8] = [
 
 /// How many calls a row stands for, if not one. Its other values are then their totals.
 pub const CALLS: &str = "Calls";
+
+/// The process that made the launch: [`crate::LaunchId::pid`].
+pub const PID: &str = "PID";
+/// The thread that made it.
+pub const TID: &str = "TID";
+/// Its number in the timeline of that process: [`crate::LaunchId::dispatch`].
+pub const LAUNCH_ID: &str = "Launch_ID";
+/// The columns that tie a row to the timeline. Only a profile that kept its timeline has them.
+pub const ORIGIN: [&str; 3] = [PID, TID, LAUNCH_ID];
+
+/// The amounts that mean the same on every device and add up over launches, by their names in the
+/// shared catalogue. They are worked out from the counters, and exported beside them.
+pub const QUANTITIES: [&str; 8] = [
+    "flops",
+    "instructions",
+    "dram_bytes",
+    "l3_bytes",
+    "l2_bytes",
+    "l1_bytes",
+    "lds_bytes",
+    "spill_bytes",
+];

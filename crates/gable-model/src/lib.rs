@@ -18,7 +18,7 @@ mod workload;
 pub use batch::{Batch, Dispatch};
 pub use device::{Ceilings, Device, Vendor};
 pub use launch::LaunchId;
-pub use pc_samples::InstructionSamples;
+pub use pc_samples::{InstructionSamples, PcSample, PcSamples};
 pub use selection::{Colon, KernelPattern, LaunchFilter, Ranges};
 pub use symbol::{cpp_name, demangled, short_name, without_descriptor, without_signature};
 pub use warning::{Warning, WarningKind};

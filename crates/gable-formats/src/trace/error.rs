@@ -40,7 +40,7 @@ pub enum TraceError {
 }
 
 impl TraceError {
-    pub(super) fn read(path: &Path, cause: impl Into<ScanError>) -> Self {
+    pub(crate) fn read(path: &Path, cause: impl Into<ScanError>) -> Self {
         Self::Read { path: path.to_owned(), cause: cause.into() }
     }
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use gable_model::timeline::{Activity, Source};
-use gable_model::{ScanError, Warning, WarningKind};
+use gable_model::{DispatchSource, ScanError, Warning, WarningKind, Workload};
 use rayon::prelude::*;
 
 use super::TraceError;
@@ -15,11 +16,13 @@ use super::csv::{self, CsvFile};
 use super::error::WHAT_IS_READ;
 use super::json::JsonFile;
 use super::legacy::LegacySource;
+use super::profile::{self, CounterRows, LaunchCounters, Profiled, Quantify, Recorded};
 use super::raw::{self, RawProcess, TOOL_DIRECTORY};
 use super::rework::Reworked;
 use super::rocpd::RocpdSource;
 use crate::delimited::Input;
 use crate::sqlite::{self, is_cut};
+use crate::workload::{self, OpenOptions};
 
 /// In a directory, only files with these endings are looked at, packed with gzip or not.
 const EXTENSIONS: [&str; 4] = [".csv", ".json", ".db", ".sqlite"];
@@ -32,20 +35,55 @@ pub struct Trace {
     pub warnings: Vec<Warning>,
     /// For each source, the rocpd file that holds exactly its events, if one does.
     pub(super) databases: Vec<Option<PathBuf>>,
+    /// For each source, where its counters are if it is of a profile.
+    pub(super) counters: Vec<Option<CounterRows>>,
+    pub(super) quantify: Option<Arc<Quantify>>,
 }
 
 impl Trace {
     /// Opens files and searches directories. A run that is there in several formats counts once.
     /// A file that is no trace is a warning, unless there is nothing else.
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self, ScanError> {
+        Self::open_with(paths, &OpenOptions::default())
+    }
+
+    /// `options` say how the tables of profiles are read, and which of their ranks.
+    pub(crate) fn open_with(
+        paths: &[impl AsRef<Path>],
+        options: &OpenOptions,
+    ) -> Result<Self, ScanError> {
         let mut finder = Finder::default();
         for path in paths {
             finder.named(path.as_ref())?;
         }
+        finder.open_profiles(options)?;
         finder.finish()
     }
 
-    /// The duration of every dispatch and of every region, and all warnings.
+    /// Whether any process is of a profile, and has counters beside its events.
+    pub fn has_counters(&self) -> bool {
+        self.counters.iter().any(Option::is_some)
+    }
+
+    /// Lets [`Trace::write`] and [`Database`](super::Database) give each launch the quantities that
+    /// mean the same on every device, beside its counters. Pass `gable_metrics::launch_quantities()`.
+    ///
+    /// `quantify` is called for each rank while it is written, and never for a plain trace.
+    pub fn with_quantities(
+        self,
+        quantify: impl Fn(Workload) -> Box<dyn DispatchSource> + Send + Sync + 'static,
+    ) -> Self {
+        Self { quantify: Some(Arc::new(quantify)), ..self }
+    }
+
+    /// Reads the counters of the source at `place`.
+    pub(super) fn counters_of(&self, place: usize) -> Result<Option<LaunchCounters>, ScanError> {
+        let rows = self.counters.get(place).and_then(Option::as_ref);
+        rows.map(|rows| rows.read(self.quantify.as_deref())).transpose()
+    }
+
+    /// The duration of every dispatch and of every region, and all warnings. Calls that were timed
+    /// together share their total evenly, and a time that was lost is 0.
     pub fn durations(&self) -> Result<([Durations; 2], Vec<Warning>), ScanError> {
         let mut all = <[Durations; 2]>::default();
         let mut warnings = self.warnings.clone();
@@ -55,12 +93,13 @@ impl Trace {
         for source in sources {
             let mut by_name = HashMap::<_, Vec<u64>>::default();
             let process = source.scan(&mut |process, event| {
-                let key = match &event.activity {
-                    Activity::Kernel(kernel) => (0, process.kernel_name(kernel)),
-                    Activity::Region(region) if event.duration_ns() > 0 => (1, region.name),
+                let total_ns = event.duration_ns();
+                let (key, calls) = match &event.activity {
+                    Activity::Kernel(kernel) => ((0, process.kernel_name(kernel)), kernel.calls),
+                    Activity::Region(region) if total_ns > 0 => ((1, region.name), 1),
                     _ => return Ok(()),
                 };
-                by_name.entry(key).or_default().push(event.duration_ns());
+                by_name.entry(key).or_default().extend(shares(total_ns, calls));
                 Ok(())
             })?;
             for ((list, name), durations) in by_name {
@@ -70,6 +109,12 @@ impl Trace {
         }
         Ok((all, warnings))
     }
+}
+
+/// A total as `calls` whole durations that are as nearly equal as can be.
+pub(super) fn shares(total_ns: u64, calls: u32) -> impl Iterator<Item = u64> {
+    let calls = u64::from(calls.max(1));
+    (0..calls).map(move |call| total_ns / calls + u64::from(call < total_ns % calls))
 }
 
 /// Durations in nanoseconds, by name.
@@ -93,6 +138,7 @@ struct Candidate {
     path: PathBuf,
     form: Form,
     source: Box<dyn Source>,
+    counters: Option<CounterRows>,
 }
 
 #[derive(Default)]
@@ -100,6 +146,8 @@ struct Finder {
     visited: BTreeSet<PathBuf>,
     candidates: Vec<Candidate>,
     csv_files: BTreeMap<Run, Vec<CsvFile>>,
+    /// The profiles, which are opened together.
+    profiles: Vec<PathBuf>,
     /// Why some paths gave nothing.
     refusals: Vec<ScanError>,
     warnings: Vec<Warning>,
@@ -108,12 +156,20 @@ struct Finder {
 impl Finder {
     fn named(&mut self, path: &Path) -> Result<(), ScanError> {
         if !path.metadata().map_err(|cause| TraceError::read(path, cause))?.is_dir() {
+            if workload::is_table(path) {
+                let is_new = self.is_new(path);
+                self.profiles.extend(is_new.then(|| path.to_owned()));
+                return Ok(());
+            }
             let outcome = self.file(path);
             self.refusals.extend(outcome.err());
             return Ok(());
         }
         let found = |finder: &Self| {
-            finder.candidates.len() + finder.csv_files.len() + finder.refusals.len()
+            finder.candidates.len()
+                + finder.csv_files.len()
+                + finder.profiles.len()
+                + finder.refusals.len()
         };
         let before = found(self);
         self.directory(path)?;
@@ -142,6 +198,10 @@ impl Finder {
             entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<BTreeSet<_>>>()
         });
         let paths = Vec::from_iter(entries.map_err(|cause| TraceError::read(directory, cause))?);
+        if workload::is_profile(&paths) {
+            self.profiles.push(directory.to_owned());
+            return Ok(());
+        }
         // A job leaves thousands of databases, and each takes milliseconds to open.
         let open = |path: &PathBuf| {
             let is_database = plain_name(path).ends_with(".db") && path.is_file();
@@ -184,7 +244,12 @@ impl Finder {
                 Err(error) => self.refusals.push(error),
             }
         }
-        let candidate = |source| Candidate { path: directory.to_owned(), form: Form::Raw, source };
+        let candidate = |source| Candidate {
+            path: directory.to_owned(),
+            form: Form::Raw,
+            source,
+            counters: None,
+        };
         self.candidates.extend(raw::join(processes, driven).into_iter().map(candidate));
         Ok(())
     }
@@ -220,7 +285,36 @@ impl Finder {
 
     fn add(&mut self, path: &Path, form: Form, source: impl Source + 'static) {
         let source = Box::new(Reworked { source: Box::new(source), change: complete });
-        self.candidates.push(Candidate { path: path.to_owned(), form, source });
+        self.candidates.push(Candidate { path: path.to_owned(), form, source, counters: None });
+    }
+
+    fn open_profiles(&mut self, options: &OpenOptions) -> Result<(), ScanError> {
+        let open_raw = |raw: &Path| {
+            let Trace { sources, warnings, .. } = Trace::open(&[raw])?;
+            Ok(Recorded { sources, warnings })
+        };
+        let open = |path: &PathBuf| {
+            let rank = profile::rank_of(path)?;
+            if !options.takes_rank(rank.as_ref().map(|record| record.rank)) {
+                return Ok(Vec::new());
+            }
+            profile::open(path, rank.as_ref(), options, open_raw)
+        };
+        let opened: Vec<_> = self.profiles.par_iter().map(open).collect();
+        for (path, opened) in self.profiles.iter().zip(opened) {
+            let candidate = |Profiled { source, counters }| Candidate {
+                path: path.clone(),
+                form: Form::Raw,
+                source,
+                counters,
+            };
+            match opened {
+                Ok(processes) => self.candidates.extend(processes.into_iter().map(candidate)),
+                Err(error) if error.is_fatal() => return Err(error.into()),
+                Err(error) => self.refusals.push(error.into()),
+            }
+        }
+        Ok(())
     }
 
     /// Makes sources of the CSV files, with the descriptions that lie beside them.
@@ -252,6 +346,9 @@ impl Finder {
 
     fn finish(mut self) -> Result<Trace, ScanError> {
         self.gather_csv();
+        if self.candidates.is_empty() && self.refusals.is_empty() && !self.profiles.is_empty() {
+            return Err(workload::Error::Ranks("the recording holds none of those".into()).into());
+        }
         if self.candidates.is_empty() {
             return Err(self
                 .refusals
@@ -262,11 +359,18 @@ impl Finder {
         let skipped =
             |error| Warning::new(WarningKind::DamagedInput, format!("{error}; it was left out"));
         let warnings = self.refusals.into_iter().map(skipped).chain(self.warnings).collect();
-        let mut trace = Trace { sources: Vec::new(), warnings, databases: Vec::new() };
-        for Candidate { path, form, source } in
+        let mut trace = Trace {
+            sources: Vec::new(),
+            warnings,
+            databases: Vec::new(),
+            counters: Vec::new(),
+            quantify: None,
+        };
+        for Candidate { path, form, source, counters } in
             without_repeats(self.candidates, &mut trace.warnings)
         {
             trace.databases.push((form == Form::Rocpd && !is_cut(&path)).then_some(path));
+            trace.counters.push(counters);
             trace.sources.push(source);
         }
         Ok(trace.on_one_clock())
@@ -278,7 +382,7 @@ fn without_repeats(mut candidates: Vec<Candidate>, warnings: &mut Vec<Warning>) 
     candidates.sort_by_key(|candidate| candidate.form);
     let mut runs = HashMap::<Run, (Form, PathBuf)>::default();
     let mut processes = HashMap::<(u32, Option<u32>), (Form, PathBuf)>::default();
-    candidates.retain(|Candidate { path, form, source }| {
+    candidates.retain(|Candidate { path, form, source, .. }| {
         let pid = source.identity().pid;
         let this = || (*form, path.clone());
         // Ranks on different machines may have one id. Not every format has the rank.

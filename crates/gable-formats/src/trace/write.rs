@@ -13,11 +13,12 @@ use super::csv::CsvWriter;
 use super::json::JsonWriter;
 use super::parquet::{self, ParquetWriter};
 use super::perfetto::PerfettoWriter;
+use super::profile::LaunchCounters;
 use super::rocpd::RocpdWriter;
 use super::stacks::{FirefoxWriter, FoldedWriter, PprofWriter};
 use super::staged::with_prefix;
 use super::vocabulary::AGENT_KINDS;
-use super::{Totals, TraceError, csv};
+use super::{Totals, Trace, TraceError, csv};
 
 /// A format that traces can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -146,6 +147,8 @@ pub(super) struct Part<'a> {
     pub guid: Uuid,
     /// Empty unless statistics were asked for.
     pub totals: &'a Totals,
+    /// Those of a profile's launches.
+    pub counters: Option<&'a LaunchCounters>,
 }
 
 /// Writes one format.
@@ -187,14 +190,45 @@ pub fn write(
     prefix: &Path,
     options: &WriteOptions,
 ) -> Result<Written, ScanError> {
+    write_with(sources, |_| Ok(None), prefix, options)
+}
+
+impl Trace {
+    /// Does what [`write`] does for the sources at `places` in [`Trace::sources`], and gives the
+    /// launches of a profile their counters. It warns of what a format has no place for.
+    pub fn write(
+        &self,
+        places: &[usize],
+        prefix: &Path,
+        options: &WriteOptions,
+    ) -> Result<Written, ScanError> {
+        let source = |&place: &usize| self.sources.get(place).map(AsRef::as_ref);
+        let sources: Option<Vec<_>> = places.iter().map(source).collect();
+        let sources = sources.ok_or("the trace has no such process")?;
+        write_with(&sources, |at| self.counters_of(places[at]), prefix, options)
+    }
+}
+
+fn write_with(
+    sources: &[&dyn Source],
+    counters_of: impl Fn(usize) -> Result<Option<LaunchCounters>, ScanError>,
+    prefix: &Path,
+    options: &WriteOptions,
+) -> Result<Written, ScanError> {
     check_free(prefix, options)?;
     let old_files = existing_files(prefix, options);
     let mut writers = open_writers(prefix, options)?;
     let mut written = Written::default();
-    for source in sources {
+    for (place, source) in sources.iter().enumerate() {
         let trace = source.ordered()?;
+        let counters = counters_of(place)?;
         let totals = if options.statistics { Totals::of(&trace)? } else { Totals::default() };
-        let part = Part { trace: &trace, guid: Uuid::now_v7(), totals: &totals };
+        let part = Part {
+            trace: &trace,
+            guid: Uuid::now_v7(),
+            totals: &totals,
+            counters: counters.as_ref(),
+        };
         writers.par_iter_mut().try_for_each(|writer| writer.add(&part))?;
         written.totals.merge(&totals);
         written.events += trace.census.events;
@@ -204,6 +238,9 @@ pub fn write(
             let message = "totals of functions are left out, since they have no timeline; keep the \
                            recording for `gable report`";
             written.warnings.push(Warning::new(WarningKind::MissingData, message));
+        }
+        if let Some(counters) = counters {
+            written.warnings.extend(counters.warnings);
         }
         written.warnings.extend(trace.process.warnings);
     }

@@ -1,6 +1,6 @@
 //! What the columns of a counter file mean, under every name that they have had.
 
-use gable_model::column::CALLS;
+use gable_model::column::{CALLS, LAUNCH_ID, ORIGIN};
 
 use crate::delimited::{Header, same_name};
 
@@ -42,14 +42,21 @@ const BLOCKS: &[&str] = &[
 ];
 
 /// The positions and usual names of a wide file's counters: all columns with no other meaning.
+/// The columns that tie a row to the timeline are read as counters are, only when they are wanted.
 pub(super) fn counters(header: &Header) -> impl Iterator<Item = (usize, String)> {
     let is_counter = |name: &str| {
         let name = without_pass_suffix(name);
         let known = [KERNEL, ID, GPU, START, END, SUBMITTED, IGNORED].into_iter().chain(SIZES);
         has_block_prefix(name) || !known.flatten().any(|known| same_name(name, known))
     };
-    let columns = header.names.iter().enumerate().filter(move |(_, name)| is_counter(name));
-    columns.map(|(position, name)| (position, counter_name(name)))
+    // Other tools' process ids are those of one pass, and belong to no timeline.
+    let has_origins = header.find(&[LAUNCH_ID]).is_some();
+    let usual_name = move |name: &str| {
+        let origin = ORIGIN.into_iter().find(|origin| has_origins && same_name(name, origin));
+        origin.map(str::to_owned).or_else(|| is_counter(name).then(|| counter_name(name)))
+    };
+    let columns = header.names.iter().enumerate();
+    columns.filter_map(move |(position, name)| Some((position, usual_name(name)?)))
 }
 
 /// Joining passes numbers the columns that repeat, as in `wave_size_3`.

@@ -23,6 +23,14 @@ pub enum Error {
     /// `gable.json` cannot be read.
     #[error(transparent)]
     Manifest(#[from] ManifestError),
+    /// A later gable wrote the timeline.
+    #[error("cannot read {}: {cause}", path.display())]
+    NewerTimeline {
+        /// Its directory.
+        path: PathBuf,
+        /// Its version, and the fix.
+        cause: io::Error,
+    },
     /// The path holds no counter recording.
     #[error("{} is not a workload: {advice}", path.display())]
     NotAWorkload {
@@ -58,11 +66,25 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether it is one of usage.
+    pub fn is_usage(&self) -> bool {
+        matches!(self, Self::SpecCorrection(_) | Self::Ranks(_))
+    }
+
+    /// Whether it refuses the whole recording. After any other, the other parts can still be read.
+    pub(crate) fn is_fatal(&self) -> bool {
+        self.is_usage()
+            || matches!(
+                self,
+                Self::NewerTimeline { .. } | Self::Manifest(ManifestError::TooNew(..))
+            )
+    }
+
     pub(super) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { path: path.into(), cause }
     }
 
-    pub(super) fn invalid(path: impl Into<PathBuf>, problem: impl Into<String>) -> Self {
+    pub(crate) fn invalid(path: impl Into<PathBuf>, problem: impl Into<String>) -> Self {
         Self::Invalid { path: path.into(), problem: problem.into() }
     }
 }

@@ -55,10 +55,7 @@ pub(super) fn open(
         records().map(|at| at.size.unwrap_or(0).max(at.rank.saturating_add(1))).max().unwrap_or(0);
     let is_mixed = BTreeSet::from_iter(records().filter_map(|at| at.size)).len() > 1
         || BTreeSet::from_iter(records().filter_map(|at| at.launch.as_ref())).len() > 1;
-    let is_wanted = |rank: u32| {
-        options.ranks.is_empty() || options.ranks.iter().any(|range| range.contains(&rank.into()))
-    };
-    ranks.retain(|rank| is_wanted(rank.record.rank));
+    ranks.retain(|rank| options.takes_rank(Some(rank.record.rank)));
     if ranks.is_empty() {
         let message =
             format!("{} holds none of those; its job has ranks 0 to {}", root.display(), size - 1);
@@ -71,7 +68,7 @@ pub(super) fn open(
         for (rank, opened) in some.iter().zip(opened) {
             match opened {
                 Ok(opened) => job.add(rank, opened),
-                Err(error @ Error::SpecCorrection(_)) => return Err(error),
+                Err(error) if error.is_fatal() => return Err(error),
                 Err(error) => job.note_absence(&rank.record, &error),
             }
         }

@@ -42,12 +42,14 @@ pub use error::Error;
 pub use job::WarningSum;
 pub use join::pair_by_occurrence;
 use layout::Files;
+pub(crate) use native::{check_timeline, lost_timeline, open_undescribed};
 use pc_sampling::SampledDispatches;
+pub(crate) use pc_sampling::read_samples;
 pub use pc_sampling::{PcSamples, pc_sample_file};
 pub use ranks::{RankDirectory, rank_directories};
 pub use specs::describe_amd_gpu;
 
-use crate::manifest::Manifest;
+use crate::manifest::{self, Manifest};
 
 /// What must be equal, besides their order, for launches in two passes to be one dispatch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,6 +74,14 @@ pub struct OpenOptions {
     pub ranks: Vec<RangeInclusive<u64>>,
 }
 
+impl OpenOptions {
+    /// Whether [`Self::ranks`] takes what has this rank, or none.
+    pub(crate) fn takes_rank(&self, rank: Option<u32>) -> bool {
+        let is_listed = |rank: u32| self.ranks.iter().any(|range| range.contains(&rank.into()));
+        self.ranks.is_empty() || rank.is_some_and(is_listed)
+    }
+}
+
 /// Opens a workload directory, the directory of a job's ranks, or a counter file. Nothing is written
 /// into it.
 pub fn open(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
@@ -85,7 +95,7 @@ pub fn open(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
     }
 }
 
-fn open_one(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
+pub(crate) fn open_one(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
     if !path.metadata().map_err(Error::io(path))?.is_dir() {
         return open_file(path, options);
     }
@@ -98,9 +108,8 @@ fn open_one(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
     }
     let mut below = layout::workloads_below(path);
     let runs = rocprofv3::runs_below(path);
-    let has_counters = |file: &PathBuf| !rocpd::is_database(file) || rocpd::has_counters(file);
     let (mut runs, others): (Vec<_>, Vec<_>) =
-        runs.into_iter().partition(|(_, files)| files.iter().any(has_counters));
+        runs.into_iter().partition(|(_, files)| files.iter().any(|file| has_counters(file)));
     // Where there is nothing else, opening the database tells what is wrong with it.
     if below.is_empty() && runs.is_empty() && others.len() == 1 {
         runs = others;
@@ -120,7 +129,7 @@ fn open_one(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
 
 /// Whether a directory itself has the files by which gable and the old tools describe a workload.
 pub fn is_workload(directory: &Path) -> bool {
-    directory.join(crate::manifest::FILE_NAME).exists()
+    directory.join(manifest::FILE_NAME).exists()
         || ["sysinfo", "pmc_perf"].iter().any(|stem| layout::table(directory, stem).is_some())
 }
 
@@ -132,14 +141,45 @@ pub fn holds_workload(directory: &Path) -> bool {
         || !layout::workloads_below(directory).is_empty()
 }
 
+/// Whether a directory with these entries holds runs of one program that are read as one: a workload,
+/// whole or not, or several passes of rocprofv3.
+pub(crate) fn is_profile(entries: &[PathBuf]) -> bool {
+    let has_counters = |pass: &Path| {
+        let runs = rocprofv3::runs_below(pass);
+        runs.iter().flat_map(|(_, files)| files).any(|file| has_counters(file))
+    };
+    entries.iter().any(|entry| match entry.file_name().and_then(|name| name.to_str()) {
+        Some(manifest::FILE_NAME | manifest::TIMELINE_DIRECTORY) => true,
+        Some("sysinfo.csv" | "pmc_perf.csv" | "pmc_perf.csv.gz") => true,
+        Some("pass_2" | "pmc_2") => has_counters(entry),
+        _ => false,
+    })
+}
+
+/// Whether a path is meant to hold counters, readable or not.
+pub(crate) fn holds_counters(path: &Path) -> bool {
+    if !path.is_dir() {
+        return is_table(path) || rocprofv3::is_counter_file(path) && has_counters(path);
+    }
+    let is_counted = |(_, files): &(_, Vec<PathBuf>)| files.iter().any(|file| has_counters(file));
+    holds_workload(path) || rocprofv3::runs_below(path).iter().any(is_counted)
+}
+
+/// Whether a file is the table of a workload.
+pub(crate) fn is_table(path: &Path) -> bool {
+    layout::table_stem(path) == Some("pmc_perf")
+}
+
+/// `file` is one of rocprofv3's counter files, or a database that may be only a trace.
+fn has_counters(file: &Path) -> bool {
+    !rocpd::is_database(file) || rocpd::has_counters(file)
+}
+
 /// A workload that was recorded for its PC samples alone.
 fn open_samples(directory: &Path, file: &Path, options: &OpenOptions) -> Result<Workload, Error> {
-    let samples = PcSamples::read(file)?;
-    if samples.is_empty() {
-        return Err(Error::EmptyRun(directory.to_owned()));
-    }
+    let source = SampledDispatches::read(file)?;
+    let source = source.ok_or_else(|| Error::EmptyRun(directory.to_owned()))?;
     let unknown_machine = (Vec::new(), &*directory.join("sysinfo.csv"));
-    let source = SampledDispatches::from(samples);
     let workload = describe(source, Vec::new(), directory, unknown_machine, options)?;
     Ok(Workload { recorded_blocks: vec!["pc_sampling".to_owned()], ..workload })
 }

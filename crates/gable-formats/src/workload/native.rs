@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use gable_model::{Vendor, Warning, WarningKind, Workload};
+use gable_model::{Device, DispatchSource, Vendor, Warning, WarningKind, Workload};
 
 use super::layout::Files;
 use super::{Error, OpenOptions, ceilings, recording, specs};
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, TIMELINE_DIRECTORY};
 
 pub(super) fn open(
     directory: &Path,
@@ -15,6 +15,9 @@ pub(super) fn open(
     options: &OpenOptions,
 ) -> Result<Workload, Error> {
     let Manifest { mut device, command, job, blocks, places, mut warnings, .. } = manifest;
+    if manifest.has_timeline {
+        warnings.extend(check_timeline(directory)?);
+    }
     for (key, value) in &options.spec_corrections {
         if !device.specs.contains_key(key) {
             return Err(specs::unknown_key(key, device.specs.keys().map(String::as_str)));
@@ -62,4 +65,49 @@ pub(super) fn open(
         ranks: None,
         source,
     })
+}
+
+/// The table of a workload whose description is lost. Nothing is known of its device, except whether
+/// it is a CPU.
+pub(crate) fn open_undescribed(directory: &Path, options: &OpenOptions) -> Result<Workload, Error> {
+    let (mut source, warnings) =
+        recording::open(directory, &Files::find(directory)?, None, options)?;
+    source.gaps_are_expected = true;
+    let has = |mark: &str| source.columns().iter().any(|name| name.contains(mark));
+    let vendor = match (has("cpu__"), has("__")) {
+        (true, _) => Vendor::Cpu,
+        (false, true) => Vendor::Nvidia,
+        (false, false) => Vendor::Amd,
+    };
+    Ok(Workload {
+        device: Device { vendor, arch: String::new(), model: String::new(), specs: [].into() },
+        ceilings: Default::default(),
+        details: Vec::new(),
+        recorded_blocks: Vec::new(),
+        places: Default::default(),
+        warnings,
+        ranks: None,
+        source: Box::new(source),
+    })
+}
+
+/// Refuses a timeline of a later version, and warns of one that cannot be opened.
+pub(crate) fn check_timeline(directory: &Path) -> Result<Option<Warning>, Error> {
+    let path = directory.join(TIMELINE_DIRECTORY);
+    match gable_wire::Recording::open(&path) {
+        Ok(_) => Ok(None),
+        Err(cause) if cause.to_string().ends_with("upgrade gable") => {
+            Err(Error::NewerTimeline { path, cause })
+        }
+        Err(cause) => Ok(Some(lost_timeline(&Error::Io { path, cause }))),
+    }
+}
+
+/// Says what a profile lacks without its timeline.
+pub(crate) fn lost_timeline(cause: &dyn std::fmt::Display) -> Warning {
+    let message = format!(
+        "the timeline is missing, so regions, calls and stacks are unknown: {cause}; restore it, or \
+         profile again"
+    );
+    Warning::new(WarningKind::DamagedInput, message)
 }

@@ -3,13 +3,12 @@
 //! It has dispatches of its own, from a separate run, which stand in for those of the counter
 //! passes when a workload has only samples.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use gable_model::{
-    Batch, BatchVisitor, Dispatch, DispatchSource, InstructionSamples, ScanError, Warning, column,
+    Batch, BatchVisitor, Dispatch, DispatchSource, LaunchId, PcSample, ScanError, Warning, column,
 };
 use serde::Deserialize;
 use serde::de::MapAccess;
@@ -27,89 +26,64 @@ pub fn pc_sample_file(directory: &Path) -> Option<PathBuf> {
     Some(directory.join(FILE_NAME)).filter(|path| path.is_file())
 }
 
-/// The samples of a run, counted by dispatch and instruction.
-pub struct PcSamples {
-    file: Contents,
-    dispatches: Vec<(Dispatch, DispatchRecord)>,
-}
+/// Reads a file of samples. [`crate::Recording::pc_samples`] replaces it.
+pub struct PcSamples;
 
 impl PcSamples {
     /// Reads the file an element at a time.
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        let mut file = Contents::default();
+    pub fn read(path: &Path) -> Result<gable_model::PcSamples, Error> {
+        read_samples(path)
+    }
+}
+
+/// The samples in a file, counted by launch and instruction.
+pub(crate) fn read_samples(path: &Path) -> Result<gable_model::PcSamples, Error> {
+    let mut file = Contents::read(path)?;
+    let pid = file.pid;
+    let launch = |dispatch| LaunchId { pid, dispatch };
+    let dispatches = file.take_dispatches().into_iter();
+    let launches = dispatches.map(|(dispatch, _)| (launch(dispatch.id), dispatch)).collect();
+    let samples = file.counts.into_iter().map(|(key, count)| {
+        let text = |texts: &[Arc<str>]| texts.get(key.text?).filter(|at| !at.is_empty()).cloned();
+        PcSample {
+            launch: key.dispatch.map(launch),
+            code_object: key.pc.code_object_id,
+            offset: key.pc.code_object_offset,
+            instruction: text(&file.instructions),
+            source: text(&file.comments),
+            is_issued: key.is_issued,
+            stall_reason: key.reason,
+            count,
+        }
+    });
+    Ok(gable_model::PcSamples { launches, samples: samples.collect() })
+}
+
+impl Contents {
+    /// Reads the file an element at a time.
+    fn read(path: &Path) -> Result<Self, Error> {
+        let mut file = Self::default();
         walk(path, &mut file, Place::Top).map_err(|cause| {
             Error::invalid(path, format!("{cause}. Record the PC samples again"))
         })?;
         if !file.has_records {
-            return Err(Error::invalid(
-                path,
-                "it is not rocprofv3's JSON: it has no buffer_records",
-            ));
+            let problem = "it is not rocprofv3's JSON: it has no buffer_records";
+            return Err(Error::invalid(path, problem));
         }
-        file.gpus.sort_unstable();
-        file.dispatches.sort_by_key(|record| record.dispatch_info.dispatch_id);
-        let identified = std::mem::take(&mut file.dispatches).into_iter().map(|record| {
+        Ok(file)
+    }
+
+    fn take_dispatches(&mut self) -> Vec<(Dispatch, DispatchRecord)> {
+        self.gpus.sort_unstable();
+        self.dispatches.sort_by_key(|record| record.dispatch_info.dispatch_id);
+        let identified = std::mem::take(&mut self.dispatches).into_iter().map(|record| {
             let DispatchInfo { dispatch_id, kernel_id, agent_id, .. } = record.dispatch_info;
             let unnamed = || format!("kernel {kernel_id}").into();
-            let kernel = file.kernels.entry(kernel_id).or_insert_with(unnamed).clone();
-            let gpu = file.gpus.iter().position(|(_, handle)| *handle == agent_id.handle);
+            let kernel = self.kernels.entry(kernel_id).or_insert_with(unnamed).clone();
+            let gpu = self.gpus.iter().position(|(_, handle)| *handle == agent_id.handle);
             (Dispatch { id: dispatch_id, kernel, gpu: gpu.unwrap_or(0) as u64 }, record)
         });
-        let dispatches = identified.collect();
-        Ok(Self { file, dispatches })
-    }
-
-    /// Whether the file lists no dispatch.
-    pub(super) fn is_empty(&self) -> bool {
-        self.dispatches.is_empty()
-    }
-
-    /// The samples of the dispatches that `is_wanted`, in order of address. It is given `None` for
-    /// samples of a dispatch that the file does not list.
-    pub fn by_instruction(
-        &self,
-        is_wanted: impl Fn(Option<&Dispatch>) -> bool,
-    ) -> Vec<InstructionSamples> {
-        let dispatches: HashMap<_, _> =
-            self.dispatches.iter().map(|(dispatch, _)| (dispatch.id, dispatch)).collect();
-        let mut rows = BTreeMap::new();
-        for (key, &count) in &self.file.counts {
-            let dispatch = key.dispatch.and_then(|id| dispatches.get(&id).copied());
-            if !is_wanted(dispatch) {
-                continue;
-            }
-            let kernel = dispatch.map(|dispatch| dispatch.kernel.clone());
-            let text =
-                |texts: &[String]| texts.get(key.text?).filter(|text| !text.is_empty()).cloned();
-            let row = rows.entry((key.pc, kernel.clone())).or_insert_with(|| InstructionSamples {
-                kernel,
-                code_object: key.pc.code_object_id,
-                offset: key.pc.code_object_offset,
-                ..InstructionSamples::default()
-            });
-            row.instruction = row.instruction.take().or_else(|| text(&self.file.instructions));
-            row.source = row.source.take().or_else(|| text(&self.file.comments));
-            add(row, key, count);
-        }
-        let mut rows: Vec<_> = rows.into_values().collect();
-        for row in &mut rows {
-            row.stall_reasons.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
-        }
-        rows
-    }
-}
-
-fn add(row: &mut InstructionSamples, key: &Key, count: u64) {
-    row.count += count;
-    if let Some(is_issued) = key.is_issued {
-        *row.issued.get_or_insert(0) += if is_issued { count } else { 0 };
-        *row.stalled.get_or_insert(0) += if is_issued { 0 } else { count };
-    }
-    if let Some(reason) = &key.reason {
-        match row.stall_reasons.iter_mut().find(|(other, _)| other == reason) {
-            Some((_, total)) => *total += count,
-            None => row.stall_reasons.push((reason.clone(), count)),
-        }
+        identified.collect()
     }
 }
 
@@ -117,12 +91,23 @@ fn add(row: &mut InstructionSamples, key: &Key, count: u64) {
 pub(super) struct SampledDispatches {
     dispatches: Vec<(Dispatch, DispatchRecord)>,
     columns: Vec<String>,
+    pid: u32,
 }
 
-impl From<PcSamples> for SampledDispatches {
-    fn from(samples: PcSamples) -> Self {
-        let columns = [column::DURATION_NS, column::GRID_SIZE, column::WORKGROUP_SIZE];
-        Self { dispatches: samples.dispatches, columns: columns.map(String::from).into() }
+impl SampledDispatches {
+    /// `None` if the file lists no dispatch.
+    pub fn read(path: &Path) -> Result<Option<Self>, Error> {
+        let mut file = Contents::read(path)?;
+        let dispatches = file.take_dispatches();
+        let columns = [
+            column::DURATION_NS,
+            column::GRID_SIZE,
+            column::WORKGROUP_SIZE,
+            column::PID,
+            column::LAUNCH_ID,
+        ];
+        let columns = columns.map(String::from).into();
+        Ok((!dispatches.is_empty()).then_some(Self { dispatches, columns, pid: file.pid }))
     }
 }
 
@@ -137,7 +122,7 @@ impl DispatchSource for SampledDispatches {
             batch.reset(index, wanted.len(), rows.len());
             for (row, (dispatch, record)) in rows.iter().enumerate() {
                 batch.dispatches.push(dispatch.clone());
-                let values = record.values();
+                let values = record.values(self.pid);
                 wanted.iter().zip(0..).for_each(|(from, to)| batch.set(to, row, values[*from]));
             }
             visit(&batch);
@@ -158,13 +143,15 @@ impl DispatchSource for SampledDispatches {
 #[derive(Default)]
 struct Contents {
     has_records: bool,
+    /// 0 if the file does not say.
+    pid: u32,
     counts: HashMap<Key, u64>,
     dispatches: Vec<DispatchRecord>,
     kernels: HashMap<u64, Arc<str>>,
     /// The node and the handle of each.
     gpus: Vec<(u64, u64)>,
-    instructions: Vec<String>,
-    comments: Vec<String>,
+    instructions: Vec<Arc<str>>,
+    comments: Vec<Arc<str>>,
 }
 
 /// All that tells two samples apart.
@@ -206,6 +193,9 @@ impl Walker for Contents {
             (Place::Process, "buffer_records" | "strings") => {
                 object.next_value_seed(Within(self, Place::Part))
             }
+            (Place::Process, "metadata") => {
+                object.next_value().map(|metadata: Metadata| self.pid = metadata.pid)
+            }
             (Place::Process, "agents") => each(object, |agent: Agent| {
                 self.gpus
                     .extend((agent.kind == GPU_AGENT).then_some((agent.node_id, agent.id.handle)));
@@ -215,15 +205,23 @@ impl Walker for Contents {
             }),
             (Place::Part, "kernel_dispatch") => each(object, |one| self.dispatches.push(one)),
             (Place::Part, "pc_sample_instructions") => {
-                each(object, |one| self.instructions.push(one))
+                each(object, |one: String| self.instructions.push(one.into()))
             }
-            (Place::Part, "pc_sample_comments") => each(object, |one| self.comments.push(one)),
+            (Place::Part, "pc_sample_comments") => {
+                each(object, |one: String| self.comments.push(one.into()))
+            }
             (Place::Part, "pc_sample_stochastic" | "pc_sample_host_trap") => {
                 each(object, |sample: Sample| *self.counts.entry(sample.key()).or_default() += 1)
             }
             _ => skip(object),
         }
     }
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    #[serde(default)]
+    pid: u32,
 }
 
 #[derive(Deserialize)]
@@ -275,11 +273,18 @@ struct DispatchRecord {
 
 impl DispatchRecord {
     /// In the order of [`SampledDispatches::columns`].
-    fn values(&self) -> [f64; 3] {
+    fn values(&self, pid: u32) -> [f64; 5] {
         let ns = self.end_timestamp.saturating_sub(self.start_timestamp);
         let size = |size: Option<Size>| size.map_or(f64::NAN, |Size { x, y, z }| x * y * z);
         let info = &self.dispatch_info;
-        [if ns > 0 { ns as f64 } else { f64::NAN }, size(info.grid_size), size(info.workgroup_size)]
+        let duration_ns = if ns > 0 { ns as f64 } else { f64::NAN };
+        [
+            duration_ns,
+            size(info.grid_size),
+            size(info.workgroup_size),
+            pid.into(),
+            info.dispatch_id as f64,
+        ]
     }
 }
 
@@ -339,7 +344,7 @@ mod tests {
             let (place, _) = FILE.match_indices(|c: char| c.is_ascii_digit()).nth(which).unwrap();
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, [&FILE[..place], &number, &FILE[place + 1..]].concat()).unwrap();
-            match PcSamples::read(file.path()) {
+            match read_samples(file.path()) {
                 Ok(samples) => prop_assert_eq!(samples.by_instruction(|_| true)[0].count, 1),
                 Err(error) => prop_assert!(error.to_string().contains(" at line "), "{error}"),
             }

@@ -1,0 +1,128 @@
+//! The rows of a counter table as launches, with whole times and with ids that tell them apart.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldhash::{HashMap, HashSet};
+use gable_model::{Batch, DispatchSource, LaunchId, ScanError, column};
+
+/// What a counter table says of a launch, besides its counters.
+pub struct TableRow {
+    /// Its place in the table.
+    pub place: usize,
+    /// For a table without a timeline: process 0, and the id by which `analyze` selects it.
+    pub launch: LaunchId,
+    /// 0 if unknown.
+    pub thread: u32,
+    pub kernel: Arc<str>,
+    pub gpu: u64,
+    pub start_ns: u64,
+    /// 0 if the time was lost. The row then starts where its neighbour ends.
+    pub duration_ns: u64,
+    pub calls: u32,
+    pub sizes: Sizes,
+}
+
+/// What a launch was given.
+pub struct Sizes {
+    pub grid: Option<u64>,
+    pub workgroup: Option<u32>,
+    pub shared_bytes: Option<u32>,
+    pub scratch_bytes: Option<u32>,
+    pub vector_registers: Option<u32>,
+    pub accumulation_registers: Option<u32>,
+    pub scalar_registers: Option<u32>,
+}
+
+/// A row before it is set among the others.
+struct Unplaced {
+    row: TableRow,
+    start_ns: Option<u64>,
+    duration_ns: Option<f64>,
+}
+
+/// Reads every row, in the table's order.
+pub fn read(source: &dyn DispatchSource) -> Result<Vec<TableRow>, ScanError> {
+    let names = column::LAUNCH.into_iter().chain(column::ORIGIN).chain([column::CALLS]);
+    let found = |name| Some((name, source.columns().iter().position(|other| other == name)?));
+    let (names, wanted): (Vec<&str>, Vec<usize>) = names.filter_map(found).unzip();
+    let starts_ns = source.starts_ns();
+    let batches = Mutex::new(BTreeMap::new());
+    source.scan(&wanted, &|batch| {
+        let rows = batch.dispatches.iter().enumerate().map(|(row, dispatch)| {
+            unplaced(batch, &names, row, starts_ns.get(&(dispatch.id, dispatch.gpu)).copied())
+        });
+        let rows: Vec<_> = rows.collect();
+        batches.lock().unwrap_or_else(PoisonError::into_inner).insert(batch.index, rows);
+    })?;
+    let batches = batches.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut rows = timed(batches.into_values().flatten().collect());
+    make_distinct(&mut rows);
+    Ok(rows)
+}
+
+fn unplaced(batch: &Batch, names: &[&str], row: usize, start_ns: Option<u64>) -> Unplaced {
+    let value = |name| {
+        let column = names.iter().position(|other| *other == name)?;
+        Some(batch.column(column)[row]).filter(|value| value.is_finite() && *value >= 0.0)
+    };
+    let small = |name| value(name).map(|value| value as u32);
+    let dispatch = &batch.dispatches[row];
+    let launch = match (small(column::PID), value(column::LAUNCH_ID)) {
+        (Some(pid), Some(number)) => LaunchId { pid, dispatch: number as u64 },
+        _ => LaunchId { pid: 0, dispatch: dispatch.id },
+    };
+    let sizes = Sizes {
+        grid: value(column::GRID_SIZE).map(|size| size as u64),
+        workgroup: small(column::WORKGROUP_SIZE),
+        shared_bytes: small(column::LDS_PER_WORKGROUP),
+        scratch_bytes: small(column::SCRATCH_PER_WORKITEM),
+        vector_registers: small(column::VECTOR_REGISTERS),
+        accumulation_registers: small(column::ACCUMULATION_REGISTERS),
+        scalar_registers: small(column::SCALAR_REGISTERS),
+    };
+    let row = TableRow {
+        place: 0,
+        launch,
+        thread: small(column::TID).unwrap_or(0),
+        kernel: Arc::clone(&dispatch.kernel),
+        gpu: dispatch.gpu,
+        start_ns: 0,
+        duration_ns: 0,
+        calls: small(column::CALLS).unwrap_or(1).max(1),
+        sizes,
+    };
+    Unplaced { row, start_ns, duration_ns: value(column::DURATION_NS).filter(|&ns| ns > 0.0) }
+}
+
+/// The median of several passes may end in half a nanosecond. What rounding takes from one launch
+/// goes to the next of its kernel, so that the kernel's total stays that of the analysis.
+fn timed(rows: Vec<Unplaced>) -> Vec<TableRow> {
+    const LAST_NS: u64 = i64::MAX as u64;
+    let mut remainders_ns = HashMap::<*const u8, f64>::default();
+    let mut last_end_ns = rows.iter().find_map(|row| row.start_ns).unwrap_or(0);
+    let time = |(place, Unplaced { row, start_ns, duration_ns }): (usize, Unplaced)| {
+        let start_ns = start_ns.unwrap_or(last_end_ns).min(LAST_NS);
+        let duration_ns = duration_ns.map_or(0, |exact_ns| {
+            let remainder_ns = remainders_ns.entry(row.kernel.as_ptr()).or_default();
+            let whole_ns = (exact_ns + *remainder_ns).round().max(1.0);
+            *remainder_ns += exact_ns - whole_ns;
+            (whole_ns as u64).min(LAST_NS - start_ns)
+        });
+        last_end_ns = start_ns + duration_ns;
+        TableRow { place, start_ns, duration_ns, ..row }
+    };
+    rows.into_iter().enumerate().map(time).collect()
+}
+
+/// Other tools repeat ids when a table holds several processes. The repeats get unused ones.
+fn make_distinct(rows: &mut [TableRow]) {
+    let mut last = rows.iter().map(|row| row.launch.dispatch).max().unwrap_or(0);
+    let mut taken = HashSet::default();
+    for row in rows {
+        while !taken.insert(row.launch) {
+            last = last.wrapping_add(1);
+            row.launch.dispatch = last;
+        }
+    }
+}
