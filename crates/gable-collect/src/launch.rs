@@ -47,6 +47,12 @@ impl Program {
         Ok(Self { path, words: words.to_vec(), environment })
     }
 
+    /// That of a running process.
+    pub(crate) fn running_as(pid: u32) -> Option<Self> {
+        let path = std::fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+        Some(Self { words: vec![path.clone().into()], path, environment: Vec::new() })
+    }
+
     /// Sets variables for it.
     pub fn with_environment(mut self, variables: Vec<(String, String)>) -> Self {
         self.environment.extend(variables);
@@ -190,6 +196,26 @@ pub fn run_watched(
     let outcome = Outcome { pid: child.id(), status, interrupted, elapsed };
     *LATEST.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
     Ok(outcome)
+}
+
+/// Like [`run_watched`] for a process that gable did not start, until it ends, `duration` is over
+/// or the user interrupts. It gets no signal, and how it ends is not known.
+pub(crate) fn follow(
+    pid: u32,
+    duration: Duration,
+    mut watch: impl FnMut(Duration) -> Duration,
+) -> Outcome {
+    const POLL_INTERVAL: Duration = Duration::from_millis(20);
+    let relay = Relay::install();
+    let start = Instant::now();
+    let birth = gable_wire::process_birth(pid);
+    while start.elapsed() < duration
+        && !relay.interrupted()
+        && gable_wire::process_birth(pid) == birth
+    {
+        std::thread::sleep(watch(start.elapsed()).min(POLL_INTERVAL));
+    }
+    Outcome { interrupted: relay.interrupted(), ..Outcome::success(pid, start.elapsed()) }
 }
 
 /// A plain wait would also return when the sampler's timer stops the child.

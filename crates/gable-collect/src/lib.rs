@@ -8,8 +8,11 @@ pub mod nvidia;
 pub mod output_directory;
 pub mod patching;
 pub mod profile;
-pub mod rerun;
+
+mod rocprofv3;
 pub mod runtime;
 pub mod sampling;
+pub mod session;
+pub use session::console as rerun;
 mod signals;
 pub mod trace;

@@ -21,6 +21,7 @@ impl Relay {
     /// Call it before starting the program. `exec` resets handlers, so the program is unaffected.
     pub fn install() -> Self {
         INTERRUPTED.store(false, SeqCst);
+        PENDING.store(0, SeqCst);
         let signals = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
         Self { replaced: signals.into_iter().filter_map(catch).collect() }
     }

@@ -104,7 +104,13 @@ impl<'a> Tool<'a> {
         command.args(["--kernel-trace", "--output-format", "csv", "-d"]).arg(output);
         // Without the process id in the name, children would write over each other.
         command.args(["-o", "%pid%", "--"]);
-        command.args(runtime.into_iter().flat_map(Rocprofv3::preloading)).args(program.words());
+        let script = r#"export LD_PRELOAD="${LD_PRELOAD:+$LD_PRELOAD:}$1"; shift; exec "$@""#;
+        if let Some(runtime) = runtime {
+            command
+                .args(["/bin/sh", "-c", script, gable_formats::trace::raw::WRAPPER_WORD])
+                .arg(runtime.path());
+        }
+        command.args(program.words());
         Ok(command)
     }
 }

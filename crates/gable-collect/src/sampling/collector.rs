@@ -13,9 +13,10 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::perf::{Events, Record};
 use super::polling::{Poller, Search};
+use super::proc;
 use super::processes::{Process, Shared};
+use super::settings::{Clock, Root, Settings};
 use super::streams::{Message, Step};
-use super::{Clock, Settings, proc};
 use crate::launch::Program;
 
 /// The longest that records wait in a ring. A new process should still be there to be asked.
@@ -25,6 +26,7 @@ const NOTABLE_SYSTEM_TICKS: u64 = 10;
 
 pub struct Collector<'a> {
     settings: &'a Settings,
+    root: Root,
     recording: &'a Recording,
     events: Option<Events>,
     send: Sender<Vec<Message>>,
@@ -41,12 +43,14 @@ pub struct Collector<'a> {
 impl<'a> Collector<'a> {
     pub fn new(
         settings: &'a Settings,
+        root: Root,
         recording: &'a Recording,
         events: Option<Events>,
         send: Sender<Vec<Message>>,
     ) -> Self {
         Self {
             settings,
+            root,
             recording,
             send,
             shared: Shared::new(settings),
@@ -66,7 +70,7 @@ impl<'a> Collector<'a> {
 
     /// Samples until `ended` gives the id of the program, or closes because there was none.
     pub fn run(mut self, mut ended: PipeReader, program: &Program, notes: Vec<String>) {
-        let mut search = self.events.is_none().then(Search::new);
+        let mut search = self.events.is_none().then(|| Search::new(self.root));
         let polls = self.poller.samples_running || self.poller.samples_waiting;
         let mut poll_ns = if polls { 0 } else { u64::MAX };
         let mut usage_ns = 0;
@@ -238,7 +242,10 @@ impl<'a> Collector<'a> {
 
     fn poll(&mut self) {
         let is_sampling = self.is_sampling(now_ns());
-        let root = self.processes.values().find(|process| is_root(process));
+        let root = self
+            .processes
+            .values()
+            .find(|process| is_root(Root::Child, process) && self.root == Root::Child);
         self.poller.root_pid = self.poller.root_pid.or(root.map(Process::pid));
         for process in self.processes.values_mut() {
             if !is_sampling {
@@ -257,14 +264,17 @@ impl<'a> Collector<'a> {
         let is_wanted = self.settings.usage_interval.is_some() && self.is_sampling(time_ns);
         for process in self.processes.values_mut() {
             // A shell that only waits for its children would be a file with nothing else in it.
-            let matters = process.is_recorded || is_root(process) || !self.settings.stacks;
+            let matters =
+                process.is_recorded || is_root(self.root, process) || !self.settings.stacks;
             if let Some(usage) =
                 process.usage(time_ns).filter(|_| is_wanted && self.settings.usage && matters)
             {
                 process.send(Message::Usage { pid: process.pid(), usage }, &mut self.shared);
             }
         }
-        if let Some(root) = self.processes.values_mut().find(|at| is_wanted && is_root(at)) {
+        if let Some(root) =
+            self.processes.values_mut().find(|at| is_wanted && is_root(self.root, at))
+        {
             let readings = self.settings.sensors.read();
             if !readings.is_empty() {
                 root.send(
@@ -289,7 +299,7 @@ impl<'a> Collector<'a> {
         if std::mem::take(&mut process.is_recorded) {
             self.shared.outbox.push(Message::End { pid });
         }
-        if is_root(&process) {
+        if is_root(self.root, &process) {
             self.ended_root = Some(process);
         }
     }
@@ -312,6 +322,6 @@ impl<'a> Collector<'a> {
     }
 }
 
-fn is_root(process: &Process) -> bool {
-    process.description.parent_pid == std::process::id()
+fn is_root(root: Root, process: &Process) -> bool {
+    root.is(process.pid(), process.description.parent_pid)
 }

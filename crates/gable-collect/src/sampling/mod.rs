@@ -13,15 +13,15 @@ mod proc;
 mod processes;
 mod ring;
 mod sensors;
+mod settings;
 mod stop;
 mod streams;
 
 use std::io::{self, Write};
-use std::ops::RangeInclusive;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::mpsc;
-use std::time::Duration;
 
 use gable_binary::Binary;
 use gable_wire::Recording;
@@ -34,82 +34,8 @@ pub use perf::{OVERFLOW_EVENTS, Overflow};
 pub use ring::Ring;
 pub use sensors::{GpuSensor, Sensors};
 
-/// The highest [`Settings::frequency`].
-pub const MAX_FREQUENCY: f64 = 10_000.0;
-/// The lowest [`Settings::frequency`].
-pub const MIN_FREQUENCY: f64 = 0.25;
-
-/// How to sample.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    /// Samples of each thread for each second of its [`Clock`].
-    pub frequency: f64,
-    /// Which time counts.
-    pub clock: Clock,
-    /// How running threads are sampled.
-    pub method: Method,
-    /// How many frames are kept, from the innermost. Inlined frames do not count.
-    pub max_depth: usize,
-    /// How long after the launch sampling begins.
-    pub delay: Duration,
-    /// How long it then goes on; to the end, if none.
-    pub duration: Option<Duration>,
-    /// Whether call stacks are sampled.
-    pub stacks: bool,
-    /// Whether memory use and CPU load are read.
-    pub usage: bool,
-    /// How often they are; never, if none.
-    pub usage_interval: Option<Duration>,
-    /// The sensors that are read as often.
-    pub sensors: Sensors,
-    /// The threads of each process to sample, numbered from 0 as they start; all, if empty.
-    pub threads: Vec<RangeInclusive<u64>>,
-    /// The event at which running threads are sampled, if not at their clock's ticks.
-    pub overflow: Option<Overflow>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            frequency: 1000.0,
-            clock: Clock::Cpu,
-            method: Method::Automatic,
-            max_depth: 512,
-            delay: Duration::ZERO,
-            duration: None,
-            stacks: true,
-            usage: true,
-            usage_interval: Some(Duration::from_millis(50)),
-            sensors: Sensors::default(),
-            threads: Vec::new(),
-            overflow: None,
-        }
-    }
-}
-
-impl Settings {
-    fn period_ns(&self) -> u32 {
-        (1e9 / self.frequency.clamp(MIN_FREQUENCY, MAX_FREQUENCY)) as u32
-    }
-}
-
-/// Which time is sampled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Clock {
-    /// The time that each thread runs.
-    Cpu,
-    /// All the time of each thread, running or waiting.
-    Wall,
-}
-
-/// How running threads are sampled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
-    /// By perf events, or by the timer where they are forbidden.
-    Automatic,
-    /// By a timer, at which each is stopped for a moment.
-    Timer,
-}
+pub(crate) use settings::Root;
+pub use settings::{Clock, MAX_FREQUENCY, MIN_FREQUENCY, Method, Settings};
 
 /// Samples the program that `launch` runs, and all that it starts, into `recording`. `launch` must
 /// start the program from the calling thread, and no other child may start meanwhile.
@@ -119,20 +45,33 @@ pub fn during(
     recording: &Recording,
     launch: impl FnOnce() -> Result<Outcome, LaunchError>,
 ) -> Result<Outcome, LaunchError> {
+    of_root(settings, program, Root::Child, recording, launch)
+}
+
+/// Samples `root` and its descendants into `recording` while `launch` runs. That must start a
+/// [`Root::Child`] from the calling thread, and no other child may start meanwhile.
+pub(crate) fn of_root(
+    settings: &Settings,
+    program: &Program,
+    root: Root,
+    recording: &Recording,
+    launch: impl FnOnce() -> Result<Outcome, LaunchError>,
+) -> Result<Outcome, LaunchError> {
     let mut notes: Vec<_> = limits_of(program.path()).into_iter().collect();
     let (root_pid, mut tell_root_pid) =
         io::pipe().map_err(|error| LaunchError::new(program, &error))?;
     let (send, receive) = mpsc::channel();
     let (send_events, events) = mpsc::channel();
     std::thread::scope(|scope| {
-        scope.spawn(move || streams::write(recording, receive));
+        scope.spawn(move || streams::write(recording, root, receive));
         scope.spawn(move || {
             let Ok((events, notes)) = events.recv() else { return };
-            Collector::new(settings, recording, events, send).run(root_pid, program, notes);
+            Collector::new(settings, root, recording, events, send).run(root_pid, program, notes);
         });
-        // Opened last, so that the threads above do not inherit them.
-        let opened = (settings.stacks && settings.method == Method::Automatic)
-            .then(|| Events::open(settings.period_ns(), settings.overflow));
+        // Opened last, so that the threads above do not inherit them. Only a child can.
+        let opened =
+            (settings.stacks && settings.method == Method::Automatic && root == Root::Child)
+                .then(|| Events::open(settings.period_ns(), settings.overflow));
         let events = opened.and_then(|opened| {
             let explain = |error: &io::Error| {
                 notes.push(format!(

@@ -12,6 +12,7 @@ use gable_wire::now_ns;
 
 use super::proc::{self, Schedule, Status};
 use super::processes::{Process, Shared, Thread};
+use super::settings::Root;
 use super::stop::{self, Stopped};
 use super::streams::Step;
 
@@ -142,8 +143,9 @@ fn sleeping_stack(
     Some(stack)
 }
 
-/// Finds the launcher's descendants, where no perf events tell of them.
+/// Finds the root and its descendants, where no perf events tell of them.
 pub struct Search {
+    root: Root,
     strangers: HashSet<u32>,
     newest_id: Option<u32>,
     searched_ns: u64,
@@ -151,9 +153,9 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new() -> Self {
+    pub fn new(root: Root) -> Self {
         let own_command = proc::command(std::process::id());
-        Self { strangers: HashSet::new(), newest_id: None, searched_ns: 0, own_command }
+        Self { root, strangers: HashSet::new(), newest_id: None, searched_ns: 0, own_command }
     }
 
     /// Brings `processes` up to date, and gives those that have ended or run another program.
@@ -211,7 +213,7 @@ impl Search {
         // Parents first.
         new.sort_unstable();
         for (_, pid, parent_pid) in new {
-            if parent_pid != std::process::id() && !processes.contains_key(&parent_pid) {
+            if !self.root.is(pid, parent_pid) && !processes.contains_key(&parent_pid) {
                 self.strangers.insert(pid);
             } else if let Some(process) = Process::found(pid, now_ns(), &mut shared.modules)
                 // Until its `exec`, the program is a copy of the launcher.

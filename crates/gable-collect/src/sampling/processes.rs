@@ -10,8 +10,9 @@ use gable_wire::ProcessImage;
 use gable_wire::records::sampling::{StackSample, Usage};
 
 use super::proc::{self, Schedule, Status};
+use super::settings::Settings;
+use super::stop;
 use super::streams::{Description, Message, Step};
-use super::{Settings, stop};
 
 /// How much of another process's stack is read: enough for most, and then for nearly all.
 const STACK_READS: [usize; 2] = [16 << 10, 1 << 20];

@@ -17,6 +17,8 @@ use gable_wire::{ProcessImage, Recording, StreamWriter};
 
 use super::sensors::Reading;
 
+use super::settings::Root;
+
 /// A helper such as `env` is not worth a note on its missing names until it has this many samples.
 const NOTABLE_SAMPLES: u64 = 20;
 
@@ -108,7 +110,7 @@ impl Message {
 }
 
 /// Writes messages until their sender is gone.
-pub fn write(recording: &Recording, messages: Receiver<Vec<Message>>) {
+pub fn write(recording: &Recording, root: Root, messages: Receiver<Vec<Message>>) {
     let mut streams = HashMap::new();
     let mut names = Names::default();
     // The runtime numbers an image's streams upwards from 0.
@@ -117,7 +119,12 @@ pub fn write(recording: &Recording, messages: Receiver<Vec<Message>>) {
         let pid = message.pid();
         match (message, streams.get_mut(&pid)) {
             (Message::Begin(description), _) => {
-                match Stream::begin(recording, &description, numbers.next().unwrap_or_default()) {
+                match Stream::begin(
+                    recording,
+                    &description,
+                    root,
+                    numbers.next().unwrap_or_default(),
+                ) {
                     Ok(stream) => drop(streams.insert(pid, stream)),
                     Err(error) => recording.note_failure(&error),
                 }
@@ -141,11 +148,16 @@ struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    fn begin(recording: &'a Recording, of: &Description, number: u64) -> std::io::Result<Self> {
+    fn begin(
+        recording: &'a Recording,
+        of: &Description,
+        root: Root,
+        number: u64,
+    ) -> std::io::Result<Self> {
         let mut writer = StreamWriter::create(recording, of.image, number)?;
         let command = of.command.iter().map(|word| writer.intern(word)).collect();
         writer.write(&Process { parent_pid: of.parent_pid, birth: of.birth, command });
-        let is_root = of.parent_pid == std::process::id();
+        let is_root = root.is(of.image.pid, of.parent_pid);
         Ok(Self { writer, is_root, stacks: Vec::new(), frames: 0, notes: Vec::new() })
     }
 

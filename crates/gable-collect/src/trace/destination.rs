@@ -8,10 +8,12 @@ use gable_formats::trace::{TraceError, WriteOptions, check_free, is_trace_file};
 use gable_model::timeline::Identity;
 use gable_wire::job;
 
-use super::keys::{Keys, hostname};
-use super::{RecordError, Settings};
+use super::error::RecordError;
+use super::keys::Keys;
+use super::settings::Settings;
 use crate::launch::Program;
 use crate::output_directory::{self, OutputError};
+use crate::session::hostname;
 
 const RAW_PREFIX: &str = "gable-raw-";
 

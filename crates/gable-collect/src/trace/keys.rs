@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use gable_model::timeline::Identity;
+
+use crate::session::hostname;
 use gable_wire::job;
 use jiff::ZonedDateTime;
 use regex::bytes::{Captures, Regex};
@@ -19,11 +21,6 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = format!(r"(?-u){variables}|%({NAMES})%|\{{({NAMES})\}}|%([hpjrs])");
     Regex::new(&pattern).expect("the pattern is valid")
 });
-
-/// The name of this machine.
-pub fn hostname() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
 
 /// What the keys stand for in one launch.
 pub struct Keys {

@@ -1,114 +1,36 @@
 //! Recording a trace of a program, and turning it into the files that were asked for.
 
-mod builtin;
 mod destination;
-mod hooks;
+mod error;
 mod keys;
 mod periods;
-mod rocprofv3;
+mod run;
 mod selection;
+mod settings;
+mod survivors;
+mod tool;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gable_formats::trace::raw::TOOL_DIRECTORY;
-use gable_formats::trace::{self, Trace, TraceError, WriteOptions, Written};
+use gable_formats::trace::{self, Trace, TraceError, Written};
 use gable_model::timeline::Source;
 use gable_model::{ScanError, Warning, WarningKind};
 
-use crate::launch::{LaunchError, Outcome, Program};
-use crate::output_directory::OutputError;
-use crate::runtime::UnpackError;
-pub use builtin::machine_settings;
+use crate::launch::{Outcome, Program};
+pub use crate::rocprofv3::Rocprofv3;
+pub use crate::session::{Hooks, hostname, machine_settings};
 use destination::Destination;
-pub use hooks::Hooks;
-pub use keys::{Keys, hostname};
+pub use error::RecordError;
+pub use keys::Keys;
 pub use periods::Period;
-pub use rocprofv3::Rocprofv3;
+pub use run::run_untraced;
 pub use selection::{Domain, Selection};
+pub use settings::{Backend, Regions, Settings};
 
 /// The header of the runtime's ROCTx functions, to install as `rocprofiler-sdk-roctx/roctx.h`.
 pub const ROCTX_HEADER: &str = include_str!("../../include/rocprofiler-sdk-roctx/roctx.h");
-
-/// What to trace, and where to put it.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// Who records.
-    pub backend: Backend,
-    /// The output directory. It may hold name keys such as `%rank%`.
-    pub directory: PathBuf,
-    /// What the name of each process's files begins with. It may hold keys and directories.
-    pub prefix: PathBuf,
-    /// Whether the directory is for this trace alone, and so must be empty.
-    pub exclusive: bool,
-    /// The files to write.
-    pub files: WriteOptions,
-    /// Which events go into them.
-    pub selection: Selection,
-    /// Whether processes begin paused.
-    pub regions: Regions,
-    /// When to record; always, if there are none.
-    pub periods: Vec<Period>,
-    /// Whether kernels are named after the range that encloses their launch.
-    pub rename_kernels: bool,
-    /// Which libraries of the CPU side are followed.
-    pub hooks: Hooks,
-    /// More libraries to preload.
-    pub preload: Vec<PathBuf>,
-    /// How to sample call stacks, if at all.
-    pub sampling: Option<crate::sampling::Settings>,
-}
-
-impl Settings {
-    /// Whether gable records anything itself. Beside ROCm's tool it records the CPU's side.
-    fn uses_runtime(&self) -> bool {
-        matches!(self.backend, Backend::Builtin)
-            || self.sampling.is_some()
-            || !self.hooks.subjects.is_empty()
-    }
-}
-
-/// Who records.
-#[derive(Clone, Debug)]
-pub enum Backend {
-    /// gable's runtime: markers anywhere, and NVIDIA GPUs.
-    Builtin,
-    /// ROCm's tool, for AMD GPUs.
-    Rocprofv3(Rocprofv3),
-}
-
-/// How a program's calls to resume and pause decide what is recorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Regions {
-    /// It begins recording.
-    All,
-    /// It begins paused.
-    Selected,
-    /// It begins paused, and only the outermost resume and pause take effect.
-    SelectedAndCounted,
-}
-
-/// Why no trace was recorded.
-#[derive(Debug, thiserror::Error)]
-#[expect(missing_docs)]
-pub enum RecordError {
-    #[error(transparent)]
-    Launch(#[from] LaunchError),
-    #[error(transparent)]
-    Unpack(#[from] UnpackError),
-    #[error(transparent)]
-    Output(#[from] OutputError),
-    #[error(transparent)]
-    File(#[from] TraceError),
-    #[error("{} has no {flag}; leave it out, or use a newer ROCm", tool.display())]
-    Unsupported { tool: PathBuf, flag: String },
-    #[error("{} does not work: {reason}; to trace without it, pass --backend builtin", tool.display())]
-    BrokenTool { tool: PathBuf, reason: String },
-    #[error(
-        "rocprofv3 wrote no trace; the program may have crashed, or used neither a GPU nor ROCTx"
-    )]
-    NoOutput,
-}
 
 /// The processes of a trace.
 pub type Sources<'a> = Vec<Box<dyn Source + 'a>>;
@@ -125,24 +47,10 @@ pub struct Recorded<'a> {
 pub fn record<'a>(program: &Program, settings: &'a Settings) -> Result<Recorded<'a>, RecordError> {
     let destination = Destination::prepare(program, settings)?;
     let raw = destination.raw();
-    let outcome = match &settings.backend {
-        Backend::Rocprofv3(tool) if !settings.uses_runtime() => {
-            let command = tool.tracing(program, settings, raw, None);
-            command.and_then(|mut command| Ok(crate::launch::run(&mut command)?))
-        }
-        _ => builtin::run(program, settings, raw),
-    };
+    let outcome = run::record(program, settings, raw);
     // If the program never ran, nothing there is of use.
     let outcome = outcome.inspect_err(|_| drop(fs::remove_dir_all(raw)))?;
     Ok(Recorded { outcome, settings, destination })
-}
-
-/// Runs `program` without recording it, as a rank that was left out.
-pub fn run_untraced(program: &Program, settings: &Settings) -> Result<Outcome, RecordError> {
-    match settings.backend {
-        Backend::Builtin => builtin::run_idle(program, settings),
-        Backend::Rocprofv3(_) => Ok(crate::launch::run(&mut program.command())?),
-    }
 }
 
 impl Recorded<'_> {
@@ -163,7 +71,7 @@ impl Recorded<'_> {
             return Ok(Vec::new());
         }
         let raw = self.raw_directory();
-        let mut warnings = builtin::settle(raw, !self.outcome.interrupted)?;
+        let mut warnings = survivors::settle(raw, !self.outcome.interrupted)?;
         let of_tool = raw.join(TOOL_DIRECTORY).read_dir().into_iter().flatten().next();
         if matches!(self.settings.backend, Backend::Rocprofv3(_)) && of_tool.is_none() {
             warnings

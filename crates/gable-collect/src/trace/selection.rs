@@ -7,6 +7,24 @@ use gable_model::timeline::{
     Activity, Api, EventVisitor, Identity, Kernel, MemoryLevel, Process, Source,
 };
 use gable_model::{LaunchFilter, ScanError};
+use gable_wire::records::regions::Subject;
+
+use crate::session::Hooks;
+
+impl Hooks {
+    /// Those that record these domains.
+    pub fn for_domains(domains: &BTreeSet<Domain>) -> Self {
+        let subjects = domains.iter().flat_map(|domain| match domain {
+            Domain::Kokkos => Subject::KOKKOS,
+            Domain::OpenMp => &[Subject::OpenMp],
+            Domain::Mpi => &[Subject::Mpi],
+            Domain::Threads => Subject::THREADS,
+            _ => &[],
+        });
+        let load_in_kokkos = domains.contains(&Domain::Kokkos);
+        Self { subjects: subjects.copied().collect(), load_in_kokkos, ..Self::default() }
+    }
+}
 
 /// A sort of event that can be traced or left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

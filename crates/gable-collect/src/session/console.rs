@@ -1,4 +1,4 @@
-//! Running a program again: with the same input, and without showing its output twice.
+//! What a run reads and where it prints. A rerun gets the same input, and its output is not shown.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Seek, SeekFrom};
@@ -33,6 +33,27 @@ static INPUT: Mutex<Input> = Mutex::new(Input::Untouched);
 
 fn input() -> MutexGuard<'static, Input> {
     INPUT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What a run is connected to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Console {
+    /// gable's own input and output, for a program that runs once.
+    Inherited,
+    /// The same, but what it reads is kept for later runs.
+    Shown,
+    /// That input again, with the output set aside.
+    Hidden,
+}
+
+impl Console {
+    pub(super) fn connect(self, command: &mut Command) -> io::Result<Option<Output>> {
+        match self {
+            Self::Inherited => Ok(None),
+            Self::Shown => connect(command).map(|()| None),
+            Self::Hidden => redirect(command).map(Some),
+        }
+    }
 }
 
 /// What a rerun printed.

@@ -1,6 +1,5 @@
 //! Which of Kokkos, OpenMP, MPI and the threads library the runtime follows.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::process::Command;
@@ -11,8 +10,6 @@ use gable_wire::records::regions::{
     KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KOKKOS_VARIABLES, LOAD_IN_KOKKOS_SETTING,
     RESOURCES_SETTING, SUBJECTS_SETTING, Subject,
 };
-
-use super::Domain;
 
 /// The regions to record, and how.
 #[derive(Clone, Debug, Default)]
@@ -32,17 +29,11 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    /// Those that record these domains.
-    pub fn for_domains(domains: &BTreeSet<Domain>) -> Self {
-        let subjects = domains.iter().flat_map(|domain| match domain {
-            Domain::Kokkos => Subject::KOKKOS,
-            Domain::OpenMp => &[Subject::OpenMp],
-            Domain::Mpi => &[Subject::Mpi],
-            Domain::Threads => Subject::THREADS,
-            _ => &[],
-        });
-        let load_in_kokkos = domains.contains(&Domain::Kokkos);
-        Self { subjects: subjects.copied().collect(), load_in_kokkos, ..Self::default() }
+    /// Those that follow every library.
+    pub fn all() -> Self {
+        let subjects =
+            [Subject::KOKKOS, &[Subject::OpenMp, Subject::Mpi], Subject::THREADS].concat();
+        Self { subjects, load_in_kokkos: true, ..Self::default() }
     }
 
     /// The settings of a recording that has them.
