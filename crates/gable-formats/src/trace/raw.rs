@@ -3,11 +3,14 @@
 mod counted;
 mod driven;
 mod gpu;
+mod labels;
 mod launches;
 mod markers;
+mod output;
 mod probes;
 mod regions;
 mod samples;
+mod streams;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,7 +18,9 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
-use gable_model::timeline::{Event, EventVisitor, Identity, Process, Source};
+use gable_model::timeline::{
+    Activity, Counter, Event, EventVisitor, Identity, Process, Sorter, Source,
+};
 use gable_model::{ScanError, Warning, WarningKind};
 use gable_wire::records::{self, Notice, Rank, Thread};
 use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader, job};
@@ -26,12 +31,15 @@ pub use counted::{CountedLaunch, LaunchNotes};
 pub(super) use driven::join;
 pub use driven::{TOOL_DIRECTORY, WRAPPER_WORD};
 use gpu::GpuEvents;
+use labels::{KokkosLabels, Labeller};
 use launches::Launches;
 use markers::Markers;
+use output::Output;
 pub use probes::ProbeCost;
 use probes::ProbeFile;
 use regions::{Conventions, Regions};
 use samples::Samples;
+use streams::{Halt, StreamFile, Streams};
 
 /// The setting that holds the name of the machine.
 pub const HOSTNAME_SETTING: &str = "hostname";
@@ -63,76 +71,18 @@ pub struct RawProcess {
 #[derive(Default)]
 struct Image {
     start_ns: u64,
-    /// Each stream, and its length when the recording was opened.
-    streams: Vec<(PathBuf, u64)>,
+    streams: Streams,
     probes: Vec<ProbeFile>,
     launches: OnceLock<Launches>,
 }
 
-/// Why the reading of a stream stopped early.
-enum Halt {
-    /// The rest of the stream is unreadable.
-    Damage(io::Error),
-    /// The visitor failed.
-    Visitor(ScanError),
-}
-
-impl From<io::Error> for Halt {
-    fn from(error: io::Error) -> Self {
-        Self::Damage(error)
-    }
-}
-
-/// Where the events of a scan go.
-struct Output<'a> {
-    process: Process,
-    visit: EventVisitor<'a>,
-    /// The latest time seen so far.
-    last_ns: u64,
-}
-
-impl Output<'_> {
-    fn emit(&mut self, mut event: Event) -> Result<(), Halt> {
-        // Two processors' counters may differ by a few ticks.
-        event.end_ns = event.end_ns.max(event.start_ns);
-        if event.end_ns > i64::MAX as u64 {
-            return Err(io::Error::other("a time is impossible").into());
-        }
-        self.last_ns = self.last_ns.max(event.end_ns);
-        (self.visit)(&self.process, &event).map_err(Halt::Visitor)
-    }
-
-    fn warn(&mut self, kind: WarningKind, message: &str) {
-        let warning = Warning::new(kind, format!("{}: {message}", self.process.identity.title()));
-        if !self.process.warnings.contains(&warning) {
-            self.process.warnings.push(warning);
-        }
-    }
-}
-
 impl Image {
-    /// Passes every record to `read`, stream by stream, and gives a warning for each damaged one.
+    /// Passes every record to `read`, and gives a warning for each damaged stream.
     fn read(
         &self,
-        mut read: impl FnMut(&Frame<'_>) -> Result<(), Halt>,
+        read: impl FnMut(&Frame<'_>) -> Result<(), Halt>,
     ) -> Result<Vec<Warning>, ScanError> {
-        let mut warnings = Vec::new();
-        for (path, length) in &self.streams {
-            let mut read_stream = || {
-                let mut stream = StreamReader::open(path)?;
-                stream.stop_at(*length);
-                while let Some(frame) = stream.next_frame()? {
-                    read(&frame)?;
-                }
-                Ok(())
-            };
-            match read_stream() {
-                Ok(()) => {}
-                Err(Halt::Damage(cause)) => warnings.push(cut_short(path, cause)),
-                Err(Halt::Visitor(error)) => return Err(error),
-            }
-        }
-        Ok(warnings)
+        self.streams.read(read)
     }
 }
 
@@ -179,9 +129,9 @@ impl RawProcess {
 
     /// How many bytes of records it had written when it was opened.
     pub fn size(&self) -> u64 {
-        let streams = self.images.iter().flat_map(|image| &image.streams);
+        let streams = self.images.iter().flat_map(|image| &image.streams.0);
         let probes = self.images.iter().flat_map(|image| &image.probes).map(ProbeFile::events);
-        streams.map(|stream| stream.1).chain(probes).fold(0, u64::saturating_add)
+        streams.map(|stream| stream.length).chain(probes).fold(0, u64::saturating_add)
     }
 
     /// What is known to be missing before any event is read.
@@ -222,7 +172,7 @@ impl RawProcess {
             self.images.push(Image { start_ns, ..Image::default() });
         }
         self.identity.pid = pid;
-        self.images[0].streams.push((path, stream.length()));
+        self.images[0].streams.0.push(StreamFile { path, length: stream.length() });
         self.lost_records = self.lost_records.saturating_add(stream.lost());
         // A scan meets the same damage, and reports it.
         let _ = self.read_identity(&mut stream);
@@ -263,7 +213,48 @@ impl RawProcess {
     }
 
     fn launches_of<'a>(&self, image: &'a Image) -> &'a Launches {
-        image.launches.get_or_init(|| Launches::read(image, &self.clock, self.rename_kernels))
+        image.launches.get_or_init(|| Launches::read(&image.streams))
+    }
+
+    /// Whether regions may give their names to kernels. ROCm's tool renames its own.
+    fn has_labels(&self) -> bool {
+        self.images.iter().map(|image| self.launches_of(image)).any(|launches| {
+            let is_traced = launches.has_calls();
+            (is_traced && self.rename_kernels)
+                || (launches.has_kokkos && (is_traced || self.driven.is_some()))
+        })
+    }
+
+    /// Visits the events as they were recorded.
+    fn scan_unlabelled<'a>(&self, visit: EventVisitor<'a>) -> Result<Output<'a>, ScanError> {
+        let mut without_context = |process: &Process, event: &Event| {
+            let mut event = *event;
+            // The tool's trace lacks the regions that gable recorded.
+            if let Activity::Kernel(kernel) | Activity::Counter(Counter { kernel, .. }) =
+                &mut event.activity
+            {
+                kernel.context = None;
+            }
+            visit(process, &event)
+        };
+        let driven = self.driven.as_ref().map(|source| source.scan(&mut without_context));
+        let mut process = Process {
+            identity: self.identity.clone(),
+            failure: self.failure.clone(),
+            ..driven.transpose()?.unwrap_or_default()
+        };
+        process.lost_records = process.lost_records.saturating_add(self.lost_records);
+        process.warnings.extend_from_slice(&self.warnings);
+        let start_ns = self.images.first().map(|image| image.start_ns.min(i64::MAX as u64));
+        let last_ns = start_ns.unwrap_or_default();
+        let mut output = Output { process, visit, last_ns, kokkos_labels: KokkosLabels::default() };
+        let mut earlier = gpu::Counts::default();
+        for image in &self.images {
+            self.scan_image(image, &mut earlier, &mut output)?;
+        }
+        output.process.start_ns = start_ns;
+        output.process.end_ns = start_ns.map(|_| output.last_ns);
+        Ok(output)
     }
 
     fn scan_image(
@@ -373,20 +364,17 @@ impl Source for RawProcess {
     }
 
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
-        let driven = self.driven.as_ref().map(|source| source.scan(visit)).transpose()?;
-        let mut process = Process {
-            identity: self.identity.clone(),
-            failure: self.failure.clone(),
-            ..driven.unwrap_or_default()
-        };
-        process.lost_records = process.lost_records.saturating_add(self.lost_records);
-        process.warnings.extend_from_slice(&self.warnings);
-        let start_ns = self.images.first().map(|image| image.start_ns.min(i64::MAX as u64));
-        let mut output = Output { process, visit, last_ns: start_ns.unwrap_or_default() };
-        let mut earlier = gpu::Counts::default();
-        for image in &self.images {
-            self.scan_image(image, &mut earlier, &mut output)?;
+        if !self.has_labels() {
+            return Ok(self.scan_unlabelled(visit)?.process);
         }
-        Ok(Process { start_ns, end_ns: start_ns.map(|_| output.last_ns), ..output.process })
+        // A label comes from a kernel's context, which takes the events in order.
+        let mut sorter = Sorter::default();
+        let mut sort = |_: &Process, event: &Event| sorter.push(*event);
+        let Output { process, kokkos_labels, .. } = self.scan_unlabelled(&mut sort)?;
+        let trace = sorter.finish(process)?;
+        let labeller = Labeller { kokkos: kokkos_labels, ranges: self.rename_kernels };
+        let process = &trace.process;
+        trace.try_for_all(|event| visit(process, &labeller.labelled(process, *event)))?;
+        Ok(trace.process)
     }
 }

@@ -3,14 +3,9 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use gable_model::ScanError;
-use gable_model::timeline::{
-    Activity, Identity, Ordered, Region, RegionKind, Sorter, Source, StringId,
-};
+use gable_model::timeline::{Identity, Source};
 
 use super::RawProcess;
-use crate::trace::rework::Reworked;
 
 /// The directory, inside the recording, that the tool writes to.
 pub const TOOL_DIRECTORY: &str = "rocprofv3";
@@ -36,13 +31,7 @@ pub fn join(mut processes: Vec<RawProcess>, driven: Vec<Box<dyn Source>>) -> Vec
         }
         process.driven = Some(source);
     }
-    let labelled = |process: RawProcess| -> Box<dyn Source> {
-        match process.driven {
-            Some(_) => Box::new(Reworked { source: Box::new(process), change: label_kernels }),
-            None => Box::new(process),
-        }
-    };
-    processes.into_iter().map(labelled).collect()
+    processes.into_iter().map(|process| Box::new(process) as Box<dyn Source>).collect()
 }
 
 impl RawProcess {
@@ -59,93 +48,5 @@ impl RawProcess {
             warnings: Vec::new(),
             ..*self
         }
-    }
-}
-
-/// Gives each of Kokkos's kernels the label under which it was launched.
-fn label_kernels(trace: Ordered) -> Result<Ordered, ScanError> {
-    let mut open = HashMap::<u32, Vec<_>>::default();
-    let mut labels = HashMap::default();
-    trace.for_each(|event| {
-        let open: &mut Vec<(u64, StringId)> = open.entry(event.thread).or_default();
-        while open.pop_if(|(end_ns, _)| *end_ns <= event.start_ns).is_some() {}
-        match (event.activity, open.last()) {
-            (Activity::Region(Region { kind: RegionKind::Kokkos, name }), _) => {
-                open.push((event.end_ns, name));
-            }
-            (Activity::Call(_), Some(&(_, label))) if event.correlation != 0 => {
-                labels.insert(event.correlation, label);
-            }
-            _ => {}
-        }
-    })?;
-    if labels.is_empty() {
-        return Ok(trace);
-    }
-    // A region of Kokkos may also hold kernels that the program launches by itself.
-    let process = &trace.process;
-    let of_kokkos: Vec<_> =
-        process.symbols.iter().map(|at| process.strings[at.name].contains("Kokkos")).collect();
-    let mut sorter = Sorter::default();
-    trace.try_for_all(|&(mut event)| {
-        if let Activity::Kernel(kernel) = &mut event.activity
-            && of_kokkos[kernel.symbol.index()]
-        {
-            kernel.label = kernel.label.or(labels.get(&event.correlation).copied());
-        }
-        sorter.push(event)
-    })?;
-    sorter.finish(trace.process)
-}
-
-#[cfg(test)]
-mod tests {
-    use gable_model::timeline::{
-        AgentId, Api, Call, Event, Kernel, Loaded, Placement, Process, Symbol,
-    };
-
-    use super::*;
-
-    #[test]
-    fn only_kokkoss_kernels_take_the_innermost_label() {
-        let mut process = Process::default();
-        let mut events = Vec::new();
-        let event = |start_ns, end_ns, correlation, activity| Event {
-            start_ns,
-            end_ns,
-            thread: 1,
-            correlation,
-            activity,
-        };
-        for (name, start_ns, end_ns) in [("step", 0, 50), ("axpy", 10, 20)] {
-            let region = Region { kind: RegionKind::Kokkos, name: process.strings.intern(name) };
-            events.push(event(start_ns, end_ns, 0, Activity::Region(region)));
-        }
-        for (name, id) in [("Kokkos::Impl::launch", 12), ("own", 30), ("Kokkos::Impl::late", 60)] {
-            let name = process.strings.intern(name);
-            let kernel = Kernel {
-                context: None,
-                calls: 1,
-                symbol: process.add_symbol(Symbol::named(name)),
-                label: None,
-                placement: Placement { agent: AgentId(1), queue: 0, stream: 0, graph: None },
-                dispatch: id,
-                shape: None,
-                shared_bytes: None,
-                scratch_bytes: None,
-            };
-            let call = Call { api: Api::HipRuntime, name, bytes: None };
-            events.push(event(id, id + 1, id, Activity::Call(call)));
-            events.push(event(id + 100, id + 101, id, Activity::Kernel(kernel)));
-        }
-        let trace = label_kernels(Loaded { process, events }.ordered().unwrap()).unwrap();
-        let mut names = Vec::new();
-        let note = |event: &Event| {
-            if let Activity::Kernel(kernel) = &event.activity {
-                names.push(&trace.process.strings[trace.process.kernel_name(kernel)]);
-            }
-        };
-        trace.for_each(note).unwrap();
-        assert_eq!(names, ["axpy", "own", "Kokkos::Impl::late"]);
     }
 }

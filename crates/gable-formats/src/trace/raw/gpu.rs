@@ -16,7 +16,8 @@ use gable_wire::records::timeline::{
 use gable_wire::{Frame, Record};
 
 use super::launches::Launches;
-use super::{Halt, Output};
+use super::output::Output;
+use super::streams::Halt;
 
 /// What the earlier images of a process have used up. CUPTI's numbers begin again after `exec`.
 #[derive(Clone, Copy, Default)]
@@ -166,7 +167,7 @@ impl<'a> GpuEvents<'a> {
             context: None,
             calls: 1,
             symbol,
-            label: self.launches.label(origin).map(|label| process.strings.intern(label)),
+            label: None,
             placement: self.place(&run.work),
             dispatch: self.earlier.kernels
                 + u64::from(origin.kernels_before)

@@ -8,7 +8,8 @@ use gable_wire::records::Thread;
 use gable_wire::records::markers::{Control, Mark, Pop, Push, Start, Stop, ThreadName};
 use gable_wire::{Clock, Frame, Record, Ticks};
 
-use super::{Halt, Output};
+use super::output::Output;
+use super::streams::Halt;
 
 /// The ranges of one process image that have only one end so far.
 pub(super) struct Markers<'a> {
@@ -24,8 +25,13 @@ pub(super) struct Markers<'a> {
 
 impl<'a> Markers<'a> {
     pub fn new(clock: &'a Clock) -> Self {
-        let (started, stopped_ns) = Default::default();
-        Self { clock, stack: Vec::new(), abandoned: Vec::new(), started, stopped_ns }
+        Self {
+            clock,
+            stack: Vec::new(),
+            abandoned: Vec::new(),
+            started: BTreeMap::new(),
+            stopped_ns: BTreeMap::new(),
+        }
     }
 
     /// Takes a record of any kind.

@@ -14,7 +14,8 @@ use gable_wire::probes::{
 };
 use gable_wire::{Clock, Field, Recording, Ticks};
 
-use super::{Halt, Output};
+use super::output::Output;
+use super::streams::Halt;
 use crate::trace::error::cut_short;
 
 /// Probes that take more of a thread's time than this distort it.

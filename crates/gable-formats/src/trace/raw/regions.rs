@@ -18,7 +18,8 @@ use gable_wire::records::regions::{
 };
 use gable_wire::{Clock, Frame, Record, Recording};
 
-use super::{Halt, Output};
+use super::output::Output;
+use super::streams::Halt;
 use crate::trace::base_name;
 
 /// rocprofiler-systems shows no device whose id is higher.
@@ -149,8 +150,15 @@ pub(super) struct Regions<'a> {
 
 impl<'a> Regions<'a> {
     pub fn new(clock: &'a Clock, conventions: &'a Conventions) -> Self {
-        let (names, stacks, abandoned) = Default::default();
-        Self { clock, conventions, names, stacks, abandoned, reading: None, surplus_ends: 0 }
+        Self {
+            clock,
+            conventions,
+            names: HashMap::default(),
+            stacks: Default::default(),
+            abandoned: Vec::new(),
+            reading: None,
+            surplus_ends: 0,
+        }
     }
 
     /// Takes a record of any kind.
@@ -177,7 +185,15 @@ impl<'a> Regions<'a> {
         let subject = subject(number)?;
         let text = frame.string(name)?;
         let name = *self.names.entry((number, Arc::clone(text), detail)).or_insert_with(|| {
-            Some(output.process.strings.intern(&self.conventions.name(subject, text, detail)?))
+            let strings = &mut output.process.strings;
+            let name = strings.intern(&self.conventions.name(subject, text, detail)?);
+            if subject.is_kernel() {
+                let label = (!text.is_empty()).then(|| strings.intern(text));
+                output.kokkos_labels.add_kernel(name, label);
+            } else if subject == Subject::KokkosRegion {
+                output.kokkos_labels.add_region(name);
+            }
+            Some(name)
         });
         let ns = self.clock.ns(time);
         output.last_ns = output.last_ns.max(ns.min(i64::MAX as u64));

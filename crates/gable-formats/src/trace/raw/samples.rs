@@ -6,7 +6,8 @@ use gable_model::timeline::{self, Activity, ContextId, Event, Gauge, GaugeKind, 
 use gable_wire::records::sampling::{SensorValue, StackFrame, StackSample, Usage};
 use gable_wire::{Frame, Record};
 
-use super::{Halt, Output};
+use super::output::Output;
+use super::streams::Halt;
 
 /// Reads the samples of one process image, which are all in one stream.
 #[derive(Default)]

@@ -1,0 +1,37 @@
+//! What the readers of each sort of record write to.
+
+use std::io;
+
+use gable_model::timeline::{Event, EventVisitor, Process};
+use gable_model::{Warning, WarningKind};
+
+use super::labels::KokkosLabels;
+use super::streams::Halt;
+
+/// Where the events of a scan go.
+pub(super) struct Output<'a> {
+    pub process: Process,
+    pub visit: EventVisitor<'a>,
+    /// The latest time seen so far.
+    pub last_ns: u64,
+    pub kokkos_labels: KokkosLabels,
+}
+
+impl Output<'_> {
+    pub fn emit(&mut self, mut event: Event) -> Result<(), Halt> {
+        // Two processors' counters may differ by a few ticks.
+        event.end_ns = event.end_ns.max(event.start_ns);
+        if event.end_ns > i64::MAX as u64 {
+            return Err(io::Error::other("a time is impossible").into());
+        }
+        self.last_ns = self.last_ns.max(event.end_ns);
+        (self.visit)(&self.process, &event).map_err(Halt::Visitor)
+    }
+
+    pub fn warn(&mut self, kind: WarningKind, message: &str) {
+        let warning = Warning::new(kind, format!("{}: {message}", self.process.identity.title()));
+        if !self.process.warnings.contains(&warning) {
+            self.process.warnings.push(warning);
+        }
+    }
+}
