@@ -4,6 +4,7 @@
 //! by the renderer, so no view has to remember to.
 
 pub mod analysis;
+mod cells;
 pub mod compare;
 mod csv_writer;
 mod document;

@@ -3,7 +3,7 @@
 use gable_model::ScanError;
 use gable_model::timeline::{Activity, Event, Ordered, Process};
 
-use super::event_name;
+use super::named::event_name;
 
 /// A gap at least this long is no longer the cost of one launch.
 pub(super) const LONG_GAP_NS: u64 = 1_000_000;

@@ -6,49 +6,13 @@ use std::mem::discriminant;
 use foldhash::HashMap;
 use gable_model::timeline::{Activity, Call, Event, Process, StringId};
 
-use super::{Named, ProcessSummary, Transfers};
-use crate::job::Straggler;
+use super::named::{Named, Transfers};
+use super::summary::{Finding, Problem, ProcessSummary};
 
 /// A problem is worth naming if it costs this share of the time.
 const NOTABLE_SHARE: f64 = 0.05;
 /// Fewer allocations than this are taken for setting up.
 const MANY_ALLOCATIONS: u64 = 100;
-
-/// A way in which a program loses time.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Problem {
-    /// A device had nothing to do for a millisecond or more at a time.
-    LongGaps {
-        /// Its place among the devices of the process.
-        device: usize,
-    },
-    /// A device ran short work and waited for each launch.
-    LaunchBound {
-        /// Its place among the devices of the process.
-        device: usize,
-    },
-    /// The host waited in calls that copy. They are given longest first.
-    SynchronousCopies(Vec<Named>),
-    /// These copies went through the driver's staging buffer.
-    PageableCopies(Transfers),
-    /// The host spent its time in calls that allocate and free. They are given longest first.
-    Allocations(Vec<Named>),
-    /// One rank has more work than the others.
-    Straggler(Box<Straggler>),
-}
-
-/// A problem of one process.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
-    /// What it is.
-    pub problem: Problem,
-    /// The place of the process in the summary.
-    pub process: usize,
-    /// The time that it takes, which is the most that mending it can save.
-    pub cost_ns: u64,
-    /// How many other processes or devices have the same problem, at a lower cost.
-    pub others: usize,
-}
 
 /// Calls in which the host can do nothing else.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,18 +38,28 @@ impl Blocking {
 #[derive(Default)]
 pub(super) struct BlockWatch {
     kinds: HashMap<StringId, Option<Blocking>>,
-    blocked_ns: [u64; 2],
-    counted_until_ns: [u64; 2],
+    in_copies: Blocked,
+    in_allocations: Blocked,
+}
+
+#[derive(Default)]
+struct Blocked {
+    ns: u64,
+    counted_until_ns: u64,
 }
 
 impl BlockWatch {
     pub fn add(&mut self, process: &Process, event: &Event) {
         let Activity::Call(Call { name, .. }) = event.activity else { return };
         let kind = *self.kinds.entry(name).or_insert_with(|| Blocking::of(&process.strings[name]));
-        let Some(kind) = kind.map(|kind| kind as usize) else { return };
-        let from_ns = event.start_ns.max(self.counted_until_ns[kind]);
-        self.blocked_ns[kind] += event.end_ns.saturating_sub(from_ns);
-        self.counted_until_ns[kind] = from_ns.max(event.end_ns);
+        let blocked = match kind {
+            Some(Blocking::Copy) => &mut self.in_copies,
+            Some(Blocking::Allocation) => &mut self.in_allocations,
+            None => return,
+        };
+        let from_ns = event.start_ns.max(blocked.counted_until_ns);
+        blocked.ns += event.end_ns.saturating_sub(from_ns);
+        blocked.counted_until_ns = from_ns.max(event.end_ns);
     }
 }
 
@@ -111,15 +85,15 @@ pub(super) fn find(
         let wanted = calls.iter().filter(|call| Blocking::of(&call.name) == Some(kind));
         let mut wanted: Vec<_> = wanted.cloned().collect();
         wanted.sort_by_key(|call| (Reverse(call.statistics.total_ns), call.name.clone()));
-        (wanted, blocks.blocked_ns[kind as usize])
+        wanted
     };
-    let (copies, blocked_ns) = matching(Blocking::Copy);
-    consider(Problem::SynchronousCopies(copies), blocked_ns, process.duration_ns);
+    let copies = matching(Blocking::Copy);
+    consider(Problem::SynchronousCopies(copies), blocks.in_copies.ns, process.duration_ns);
     let busy_ns = process.devices.iter().map(|device| device.busy_ns).max().unwrap_or(0);
     consider(Problem::PageableCopies(pageable), pageable.statistics.total_ns, busy_ns);
-    let (allocations, blocked_ns) = matching(Blocking::Allocation);
+    let allocations = matching(Blocking::Allocation);
     if allocations.iter().map(|call| call.statistics.calls).sum::<u64>() >= MANY_ALLOCATIONS {
-        consider(Problem::Allocations(allocations), blocked_ns, process.duration_ns);
+        consider(Problem::Allocations(allocations), blocks.in_allocations.ns, process.duration_ns);
     }
     findings
 }

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use foldhash::HashMap;
 use gable_model::timeline::{Activity, Event, GraphLaunch, Process, Statistics};
 
-use super::event_name;
+use super::named::event_name;
 
 /// An executable graph.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,27 +9,34 @@ use gable_model::timeline::{
 use gable_model::{ScanError, Warning, WarningKind};
 
 use super::devices::{DeviceWatch, explain_gaps};
+use super::findings;
 use super::graphs::GraphWatch;
+use super::named::{Named, Transfers};
 use super::region_tree::RegionWatch;
-use super::{Named, ProcessSummary, Summary, Transfers, findings};
+use super::summary::{ProcessSummary, Summary};
 
 pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let process = &trace.process;
     let mut summary = Summary::default();
-    let [mut kernels, mut calls, mut regions]: [HashMap<StringId, Statistics>; 3] =
-        Default::default();
+    let mut kernels = HashMap::<StringId, Statistics>::default();
+    let mut calls = HashMap::<StringId, Statistics>::default();
+    let mut regions = HashMap::<StringId, Statistics>::default();
     let mut devices = BTreeMap::<AgentId, DeviceWatch>::new();
     let mut graphs = GraphWatch::default();
     let mut pageable = Transfers::default();
-    let mut region_tree = RegionWatch::new();
+    let mut region_tree = RegionWatch::new(trace);
     let mut call_bytes = HashMap::<StringId, u64>::default();
     let mut waits = WaitWatch::default();
     let mut blocks = findings::BlockWatch::default();
     trace.for_each(|event| {
         let duration_ns = event.duration_ns();
+        let mut is_on_cpu = false;
         match &event.activity {
             Activity::Kernel(kernel) => {
-                kernels.entry(process.kernel_name(kernel)).or_default().add(duration_ns)
+                let statistics = kernels.entry(process.kernel_name(kernel)).or_default();
+                statistics.add_calls(kernel.calls, duration_ns);
+                is_on_cpu = process.is_cpu(kernel.placement.agent);
+                region_tree.add_kernel(event, kernel, is_on_cpu);
             }
             Activity::Call(call) => {
                 calls.entry(call.name).or_default().add(duration_ns);
@@ -54,7 +61,8 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         waits.add(process, event);
         blocks.add(process, event);
         graphs.add(process, event);
-        if let Some(placement) = event.placement() {
+        // Between its kernels a CPU runs the rest of the program: it is not idle.
+        if let Some(placement) = event.placement().filter(|_| !is_on_cpu) {
             devices.entry(placement.agent).or_default().add(process, event);
         }
     })?;
@@ -62,13 +70,14 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         regions.entry(total.name).or_default().merge(&total.statistics);
         region_tree.add_total(total);
     }
-    [summary.kernels, summary.calls, summary.regions] = [kernels, calls, regions].map(|by_id| {
-        let named = |(id, statistics): (StringId, _)| Named {
-            name: process.strings[id].to_owned(),
-            statistics,
-        };
+    let rows = |by_id: HashMap<StringId, Statistics>| {
+        let named =
+            |(id, statistics)| Named { name: String::from(&process.strings[id]), statistics };
         by_id.into_iter().map(named).collect()
-    });
+    };
+    summary.kernels = rows(kernels);
+    summary.calls = rows(calls);
+    summary.regions = rows(regions);
     let mut devices: Vec<_> =
         devices.into_iter().map(|(id, watch)| watch.finish(process.agent_title(id))).collect();
     explain_gaps(trace, &mut devices)?;
@@ -101,7 +110,8 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     }
     Ok(Summary {
         processes: vec![whole],
-        region_tree: region_tree.finish(process),
+        attribution: region_tree.attribution,
+        region_tree: region_tree.finish(),
         call_bytes: call_bytes
             .into_iter()
             .map(|(id, bytes)| (process.strings[id].into(), bytes))

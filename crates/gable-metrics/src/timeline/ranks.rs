@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gable_model::job::gaps;
 
-use super::{ProcessSummary, Summary};
+use super::summary::{ProcessSummary, Summary};
 use crate::job::Subject::{Call, Function, Kernel, Region};
 use crate::job::{Job, Load, Rank, SpreadSum};
 

@@ -1,5 +1,6 @@
 use gable_model::timeline::{
-    AgentId, Api, GraphLaunch, GraphNode, HostMemory, Kernel, Loaded, Placement, Symbol, Transfer,
+    Activity, Agent, AgentId, AgentKind, Api, Call, Direction, Event, GraphLaunch, GraphNode,
+    HostMemory, Kernel, Loaded, Placement, Region, RegionKind, Symbol, Transfer,
 };
 use proptest::prelude::*;
 
@@ -47,6 +48,26 @@ impl Program {
             duration_ns,
             Activity::Call(Call { api: Api::CudaRuntime, name, bytes: None }),
         );
+    }
+
+    fn region(&mut self, kind: RegionKind, name: &str, start_ns: u64, duration_ns: u64) {
+        let name = self.0.process.strings.intern(name);
+        self.add(start_ns, duration_ns, Activity::Region(Region { kind, name }));
+    }
+
+    /// A call, and its kernel long after.
+    fn launch(&mut self, start_ns: u64, kernel_ns: u64) {
+        self.call("cudaLaunchKernel", start_ns, 2);
+        self.0.events.last_mut().unwrap().correlation = start_ns;
+        self.kernel("k", start_ns + 1000, kernel_ns, None).correlation = start_ns;
+    }
+
+    /// The depth, name, kernels and GPU time of each path.
+    fn tree(&self) -> Vec<String> {
+        let row = |RegionPath { depth, name, launched, .. }| {
+            format!("{depth} {name} {} {}", launched.kernels, launched.gpu_ns)
+        };
+        self.summary().region_tree.into_iter().map(row).collect()
     }
 
     fn copy(&mut self, start_ns: u64, bytes: Option<u64>, memory: HostMemory) {
@@ -139,6 +160,47 @@ fn graphs_are_timed_by_launch_and_by_node_with_or_without_summaries() {
     assert_eq!((summary.graph_launches, graph.spans.total_ns, graph.calls.total_ns), (3, 75, 12));
     let nodes: Vec<_> = graph.nodes.iter().map(|at| (&*at.name, at.statistics.total_ns)).collect();
     assert_eq!(nodes, [("a", 30), ("b", 60)]);
+}
+
+#[test]
+fn a_region_has_the_kernels_launched_at_any_depth_inside_it() {
+    let mut program = Program::default();
+    program.region(RegionKind::NestedRange, "step", 0, 100);
+    program.region(RegionKind::FreeRange, "io", 15, 300);
+    program.region(RegionKind::NestedRange, "forward", 20, 40);
+    let name = program.0.process.strings.intern("MPI_Send");
+    program.add(70, 20, Activity::Call(Call { api: Api::Mpi, name, bytes: None }));
+    program.region(RegionKind::NestedRange, "pack", 72, 10);
+    for (start_ns, kernel_ns) in [(5, 1), (30, 10), (75, 100), (200, 1000), (500, 10_000)] {
+        program.launch(start_ns, kernel_ns);
+    }
+    program.kernel("call not traced", 40, 7, None).correlation = 9;
+    assert_eq!(
+        program.tree(),
+        ["0 io 3 1110", "0 step 3 111", "1 forward 1 10", "1 MPI_Send 0 0", "2 pack 1 100"]
+    );
+    assert_eq!(program.summary().attribution.unknown_kernels, 1);
+}
+
+#[test]
+fn a_cpus_kernels_count_their_calls_and_leave_no_gpu_idle() {
+    let mut program = Program::default();
+    program.0.process.agents.insert(GPU.agent, Agent { kind: AgentKind::Cpu, ..Agent::default() });
+    program.region(RegionKind::NestedRange, "solve", 0, 9000 * US);
+    program.kernel("outer", US, 100 * US, None);
+    let Activity::Kernel(inner) = &mut program.kernel("inner", 2 * US, 60 * US, None).activity
+    else {
+        unreachable!()
+    };
+    inner.calls = 30;
+    program.kernel("inner", 8000 * US, 2 * US, None);
+    let summary = program.summary();
+    let inner = summary.kernels[1].statistics;
+    assert_eq!((inner.calls, inner.total_ns, inner.has_pooled), (31, 62 * US, true));
+    assert!(!summary.kernels[0].statistics.has_pooled);
+    assert!(summary.findings.is_empty() && summary.processes[0].devices.is_empty());
+    assert_eq!(program.tree(), ["0 solve 32 0"]);
+    assert!(!summary.attribution.has_gpu_kernels);
 }
 
 proptest! {

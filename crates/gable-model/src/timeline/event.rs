@@ -131,7 +131,7 @@ pub struct Kernel {
 }
 
 /// The size of a dispatch in x, y and z.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
     /// Work-items in all: CUDA's grid times its block.
     pub grid: [u64; 3],

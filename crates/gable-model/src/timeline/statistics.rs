@@ -13,14 +13,39 @@ pub struct Statistics {
     pub max_ns: u64,
     /// The sum of their squares. It is exact, so the order of additions does not matter.
     pub squares: u128,
+    /// Whether some are known only by their sum. They count as equal, so the true extremes and
+    /// spread are wider by an unknown amount.
+    pub has_pooled: bool,
 }
 
 impl Statistics {
     /// Adds a duration.
     pub fn add(&mut self, duration_ns: u64) {
-        let squares = u128::from(duration_ns).pow(2);
-        let ns = duration_ns;
-        self.merge(&Self { calls: 1, total_ns: ns, min_ns: ns, max_ns: ns, squares });
+        self.merge(&Self {
+            calls: 1,
+            total_ns: duration_ns,
+            min_ns: duration_ns,
+            max_ns: duration_ns,
+            squares: u128::from(duration_ns).pow(2),
+            has_pooled: false,
+        });
+    }
+
+    /// Adds `calls` durations that are known by their sum, as those of a
+    /// [kernel](super::Kernel::calls) are.
+    pub fn add_calls(&mut self, calls: u32, total_ns: u64) {
+        if calls <= 1 {
+            return self.add(total_ns);
+        }
+        let calls = u64::from(calls);
+        self.merge(&Self {
+            calls,
+            total_ns,
+            min_ns: total_ns / calls,
+            max_ns: total_ns.div_ceil(calls),
+            squares: u128::from(total_ns).pow(2) / u128::from(calls),
+            has_pooled: true,
+        });
     }
 
     /// Adds all the durations of `other`.
@@ -31,6 +56,7 @@ impl Statistics {
         self.min_ns = if self.calls == 0 { other.min_ns } else { self.min_ns.min(other.min_ns) };
         self.max_ns = self.max_ns.max(other.max_ns);
         self.calls += other.calls;
+        self.has_pooled |= other.has_pooled;
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
         self.squares = self.squares.saturating_add(other.squares);
     }

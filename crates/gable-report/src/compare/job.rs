@@ -6,9 +6,9 @@ use gable_metrics::job::{Job, Spread};
 
 use super::signed_percent;
 use crate::ColumnKind::{Name, Text};
+use crate::cells::{cut_title, numbers, time};
 use crate::job::subject_name;
 use crate::numbers::{duration, percent};
-use crate::trace::summary::{cut_title, numbers, time};
 use crate::{Cell, Document, Span, Style};
 
 /// What is known of both jobs, as labels and texts.

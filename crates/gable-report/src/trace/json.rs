@@ -17,17 +17,23 @@ struct Durations<'a> {
     calls: u64,
     total_ns: u64,
     mean_ns: f64,
-    min_ns: u64,
-    max_ns: u64,
-    stddev_ns: f64,
+    min_ns: Option<u64>,
+    max_ns: Option<u64>,
+    stddev_ns: Option<f64>,
 }
 
 impl<'a> Durations<'a> {
     fn new(name: &'a str, statistics: &Statistics) -> Self {
-        let Statistics { calls, total_ns, min_ns, max_ns, .. } = *statistics;
-        let mean_ns = statistics.mean_ns();
-        let stddev_ns = statistics.deviation_ns();
-        Self { name, calls, total_ns, mean_ns, min_ns, max_ns, stddev_ns }
+        let exact = Some(statistics).filter(|statistics| !statistics.has_pooled);
+        Self {
+            name,
+            calls: statistics.calls,
+            total_ns: statistics.total_ns,
+            mean_ns: statistics.mean_ns(),
+            min_ns: exact.map(|exact| exact.min_ns),
+            max_ns: exact.map(|exact| exact.max_ns),
+            stddev_ns: exact.map(Statistics::deviation_ns),
+        }
     }
 
     fn list(rows: &'a [Named]) -> Vec<Self> {
@@ -53,6 +59,7 @@ struct Report<'a> {
     api_calls: Vec<Value>,
     regions: Vec<Durations<'a>>,
     region_tree: Vec<Value>,
+    kernels_without_context: u64,
     hot_functions: Vec<Value>,
     sampling: Value,
     processes: Vec<Value>,
@@ -79,7 +86,8 @@ pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         kernels: Durations::list(&summary.kernels),
         copies: copies.collect(),
         api_calls: calls.collect(),
-        region_tree: super::region_tree::json(&summary.region_tree),
+        region_tree: super::region_tree::json(summary),
+        kernels_without_context: summary.attribution.unknown_kernels,
         regions: Durations::list(&summary.regions),
         hot_functions: sampled::hot_functions_json(&summary.sampled),
         sampling: sampled::totals_json(&summary.sampled),

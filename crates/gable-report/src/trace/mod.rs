@@ -6,7 +6,7 @@ mod json;
 mod page;
 mod region_tree;
 mod sampled;
-pub(crate) mod summary;
+mod summary;
 mod tracks;
 
 pub use json::write_json;

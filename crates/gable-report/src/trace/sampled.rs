@@ -5,8 +5,8 @@ use std::path::Path;
 use gable_model::timeline::{HotFunction, NodeId, Sampled, StringId, Weight};
 use serde_json::{Value, json};
 
-use super::summary::cut_title;
 use crate::ColumnKind::{Name, Number, Text};
+use crate::cells::cut_title;
 use crate::names::shortened;
 use crate::numbers::{counted, duration, percent, scaled, significant};
 use crate::{Block, Cell, Document, Span, Style};

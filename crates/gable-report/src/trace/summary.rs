@@ -7,7 +7,8 @@ use gable_model::timeline::Statistics;
 
 use super::findings::describe;
 use crate::ColumnKind::{Name, Number, Text};
-use crate::numbers::{counted, duration, percent, scaled};
+use crate::cells::{count, cut_title, numbers, share, time, unknown};
+use crate::numbers::{counted, duration, scaled};
 use crate::{Block, Cell, Column, Document, Style};
 
 /// The summary, with at most `top` rows in each table.
@@ -74,7 +75,7 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     view.transfers();
     view.names("Calls", &summary.calls, Extra::Data);
     view.names("Regions", &summary.regions, Extra::None);
-    view.is_cut |= super::region_tree::add_section(&mut view.document, &summary.region_tree, top);
+    view.is_cut |= super::region_tree::add_section(&mut view.document, summary, top);
     view.is_cut |= super::sampled::add_sections(&mut view.document, &summary.sampled, top);
     if view.is_cut {
         view.document.paragraph(Style::Faint, "--top N shows more rows, and --format json all.");
@@ -90,42 +91,12 @@ pub(super) struct View<'a> {
     is_cut: bool,
 }
 
-pub(crate) fn time(ns: f64) -> Cell {
-    Cell::number(ns, duration(ns))
-}
-
-pub(crate) fn count(count: u64) -> Cell {
-    Cell::number(count as f64, count.to_string())
-}
-
-pub(crate) fn share(part_ns: u64, whole_ns: u64) -> Cell {
-    if whole_ns == 0 {
-        return unknown("the whole took no time");
-    }
-    let share = 100.0 * part_ns as f64 / whole_ns as f64;
-    Cell::number(share, percent(share))
-}
-
-pub(crate) fn unknown(reason: &str) -> Cell {
-    let note = Some(format!("{}: {reason}", Cell::UNKNOWN));
-    Cell { note, ..Cell::text(Cell::UNKNOWN).styled(Style::Faint) }
-}
-
 fn mean_if_any(statistics: &Statistics, reason: &str) -> Cell {
     if statistics.calls == 0 { unknown(reason) } else { time(statistics.mean_ns()) }
 }
 
 fn work_ns(graph: &GraphSummary) -> u64 {
     graph.nodes.iter().map(|node| node.statistics.total_ns).fold(0, u64::saturating_add)
-}
-
-pub(crate) fn numbers<const N: usize>(titles: [&str; N]) -> [Column; N] {
-    titles.map(|title| Number.titled(title))
-}
-
-/// The heading of a table that shows at most `top` of `all` rows.
-pub(crate) fn cut_title(title: &str, top: usize, all: usize) -> String {
-    if all > top { format!("{title} (top {top} of {all})") } else { title.to_owned() }
 }
 
 impl View<'_> {
@@ -190,10 +161,13 @@ impl View<'_> {
             let mut cells =
                 vec![Cell::text(name), count(statistics.calls), time(statistics.total_ns as f64)];
             cells.extend(with_share.then(|| share(statistics.total_ns, whole_ns)));
-            cells.extend(
-                [statistics.mean_ns(), statistics.min_ns as f64, statistics.max_ns as f64]
-                    .map(time),
-            );
+            cells.push(time(statistics.mean_ns()));
+            cells.extend([statistics.min_ns, statistics.max_ns].map(
+                |ns| match statistics.has_pooled {
+                    true => unknown("some of its calls were timed together"),
+                    false => time(ns as f64),
+                },
+            ));
             let size = sizes.get(name).map(|&bytes| bytes as f64);
             let size = size.map(|bytes| Cell::number(bytes, scaled(bytes, "B")));
             cells.extend(with_size.then(|| size.unwrap_or_default()));

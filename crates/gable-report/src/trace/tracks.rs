@@ -54,14 +54,18 @@ struct ProcessTracks {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Track {
     Thread { id: u32, free_ranges: bool },
+    CpuKernels { thread: u32 },
     GraphLaunches,
     Allocations,
     Stream(AgentId, u64),
 }
 
 impl Track {
-    fn of(event: &Event) -> Option<Self> {
+    fn of(process: &Process, event: &Event) -> Option<Self> {
         Some(match (event.placement(), event.activity) {
+            (Some(at), Activity::Kernel(_)) if process.is_cpu(at.agent) => {
+                Self::CpuKernels { thread: event.thread }
+            }
             (Some(at), _) => Self::Stream(at.agent, at.stream),
             (_, Activity::Counter(_)) => return None,
             (_, Activity::GraphLaunch(_)) => Self::GraphLaunches,
@@ -77,11 +81,13 @@ impl Track {
     }
 
     fn title(self, process: &Process) -> String {
+        let thread_title = |id: u32| {
+            format!("{} {id}", process.thread_names.get(&id).map_or("Thread", String::as_str))
+        };
         match self {
-            Self::Thread { id, free_ranges } => {
-                let name = process.thread_names.get(&id).map_or("Thread", String::as_str);
-                format!("{name} {id}{}", if free_ranges { " ranges" } else { "" })
-            }
+            Self::Thread { id, free_ranges: false } => thread_title(id),
+            Self::Thread { id, free_ranges: true } => thread_title(id) + " ranges",
+            Self::CpuKernels { thread } => thread_title(thread) + " kernels",
             Self::GraphLaunches => "Graph launches".to_owned(),
             Self::Allocations => "Allocations".to_owned(),
             Self::Stream(agent, stream) => {
@@ -95,10 +101,18 @@ impl Track {
 /// What is shown of an event besides its name and times.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Facts {
-    shape: Option<([u64; 3], [u32; 3])>,
+    shape: Option<Shape>,
     bytes: Option<u64>,
     node: Option<GraphNode>,
-    launch: Option<(u64, u64)>,
+    launch: Option<GraphFacts>,
+    /// How many runs of a kernel it stands for, if several.
+    calls: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct GraphFacts {
+    executable: u64,
+    kernels: u64,
 }
 
 impl Facts {
@@ -107,13 +121,16 @@ impl Facts {
         let mut facts = Self { node, ..Self::default() };
         match event.activity {
             Activity::Kernel(kernel) => {
-                facts.shape = kernel.shape.map(|Shape { grid, workgroup }| (grid, workgroup))
+                facts.shape = kernel.shape;
+                facts.calls = Some(kernel.calls).filter(|&calls| calls > 1);
             }
             Activity::Transfer(transfer) => facts.bytes = transfer.bytes,
             Activity::Call(call) => facts.bytes = call.bytes,
             Activity::Allocation(allocation) => facts.bytes = allocation.bytes,
             Activity::GraphLaunch(launch) => {
-                facts.launch = launch.executable.map(|id| (id.get(), launch.kernels))
+                let kernels = launch.kernels;
+                facts.launch =
+                    launch.executable.map(|id| GraphFacts { executable: id.get(), kernels });
             }
             _ => {}
         }
@@ -122,13 +139,14 @@ impl Facts {
 
     fn text(self) -> String {
         let parts = [
-            self.shape.map(|([x, y, z], [a, b, c])| {
+            self.shape.map(|Shape { grid: [x, y, z], workgroup: [a, b, c] }| {
                 format!("{x}×{y}×{z} work-items in groups of {a}×{b}×{c}")
             }),
+            self.calls.map(|calls| format!("{calls} calls, drawn end to end")),
             self.bytes.map(|bytes| scaled(bytes as f64, "B")),
             self.node.map(|node| format!("graph {}, node {}", node.executable, node.ordinal)),
-            self.launch.map(|(id, kernels)| {
-                format!("graph {id}, {}", counted(kernels as usize, "kernel", "kernels"))
+            self.launch.map(|GraphFacts { executable, kernels }| {
+                format!("graph {executable}, {}", counted(kernels as usize, "kernel", "kernels"))
             }),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
@@ -153,7 +171,7 @@ impl Lane {
             }
             self.bytes.push(number as u8);
         }
-        self.events = self.events + 1;
+        self.events += 1;
         self.end_ns = end_ns;
         self.correlation = correlation;
     }
@@ -201,15 +219,15 @@ impl Packer {
         let mut tracks = BTreeMap::<Track, (Lanes, Vec<Lane>)>::new();
         let mut labels = HashMap::default();
         trace.for_each(|event| {
-            let Some(track) = Track::of(event) else { return };
+            let Some(track) = Track::of(&trace.process, event) else { return };
             let (placer, lanes) = tracks.entry(track).or_default();
             let place = placer.place(event.start_ns, event.end_ns);
             if place >= MAX_LANES || allowance == 0 {
                 self.tracks.left_out += 1;
                 return;
             }
-            allowance = allowance - 1;
-            self.room = self.room - 1;
+            allowance -= 1;
+            self.room -= 1;
             let name = event_name(&trace.process, event);
             let facts = Facts::of(event);
             let label = *labels.entry((name, facts)).or_insert_with(|| {

@@ -205,7 +205,7 @@ fn in_ns(total: &Total, ns_per_tick: f64) -> (Statistics, u64) {
     // No run makes more calls, and sums of these must not overflow.
     let calls = total.calls.min(1 << 48);
     let squares = (total.squares * ns_per_tick.powi(2)) as u128;
-    (Statistics { calls, total_ns, min_ns, max_ns, squares }, self_ns)
+    (Statistics { calls, total_ns, min_ns, max_ns, squares, has_pooled: false }, self_ns)
 }
 
 /// The state of the thread whose events are being read.

@@ -1,0 +1,76 @@
+//! The summary of a trace, from those of its processes.
+
+use std::mem::take;
+
+use gable_model::ScanError;
+use gable_model::timeline::Source;
+use rayon::prelude::*;
+
+use super::named::NamedSum;
+use super::region_tree::RegionSum;
+use super::summary::{Finding, Problem, Summary};
+use super::warnings::WarningSum;
+use super::{findings, process, ranks};
+use crate::job::{Job, SpreadSum};
+
+impl Summary {
+    /// Reads the sources, several at a time, and calls `on_read` after each.
+    pub fn of(sources: &[Box<dyn Source>], on_read: &(dyn Fn() + Sync)) -> Result<Self, ScanError> {
+        let mut total = Self::default();
+        let mut kernels = NamedSum::default();
+        let mut calls = NamedSum::default();
+        let mut regions = NamedSum::default();
+        let mut region_tree = RegionSum::default();
+        let mut job = SpreadSum::default();
+        let mut warnings = WarningSum::default();
+        let mut sources: Vec<_> = sources.iter().collect();
+        sources.sort_by_key(|source| source.identity().rank);
+        for some in sources.chunks(4 * rayon::current_num_threads()) {
+            let read =
+                |source: &dyn Source| process::summarise(&source.ordered()?).inspect(|_| on_read());
+            let parts: Vec<_> = some.par_iter().map(|source| read(source.as_ref())).collect();
+            for part in parts {
+                let mut part = part?;
+                ranks::add(&mut job, &part);
+                kernels.add(take(&mut part.kernels));
+                calls.add(take(&mut part.calls));
+                regions.add(take(&mut part.regions));
+                region_tree.add(take(&mut part.region_tree));
+                warnings.add(&part.processes[0].identity, take(&mut part.warnings));
+                total.add(part);
+            }
+        }
+        total.kernels = kernels.finish();
+        total.calls = calls.finish();
+        total.regions = regions.finish();
+        total.region_tree = region_tree.finish();
+        total.job = ranks::job(job, &total.processes);
+        if let Some(straggler) = total.job.as_ref().and_then(Job::straggler) {
+            let process = straggler.rank.process.unwrap_or(0);
+            let cost_ns = straggler.excess_ns;
+            let problem = Problem::Straggler(Box::new(straggler));
+            total.findings.push(Finding { problem, process, cost_ns, others: 0 });
+        }
+        total.findings = findings::worst_of_each_kind(total.findings);
+        total.warnings = warnings.finish();
+        Ok(total)
+    }
+
+    fn add(&mut self, mut part: Self) {
+        for (direction, transfers) in part.transfers {
+            self.transfers.entry(direction).or_default().merge(&transfers);
+        }
+        for (name, bytes) in part.call_bytes {
+            let total = self.call_bytes.entry(name).or_default();
+            *total = total.saturating_add(bytes);
+        }
+        part.findings.iter_mut().for_each(|finding| finding.process = self.processes.len());
+        self.findings.extend(part.findings);
+        self.processes.extend(part.processes);
+        self.sampled.merge(&part.sampled);
+        self.attribution.merge(part.attribution);
+        self.allocations += part.allocations;
+        self.graph_launches += part.graph_launches;
+        self.lost_records = self.lost_records.saturating_add(part.lost_records);
+    }
+}
