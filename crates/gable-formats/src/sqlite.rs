@@ -11,6 +11,8 @@ use rusqlite::{Connection, OpenFlags, ffi};
 
 /// What every database begins with.
 pub const MAGIC: [u8; 16] = *b"SQLite format 3\0";
+/// The tag, in the metadata of a rocpd file, of a process whose counters were exported from a profile.
+pub const PROFILE_TAG: &str = "gable_profile";
 /// SQLite's name for using files without locking them. A cluster's file system may have no locks,
 /// and nobody else knows of a file until it is whole.
 const WITHOUT_LOCKS: &CStr = c"unix-none";

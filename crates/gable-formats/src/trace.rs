@@ -8,6 +8,7 @@ mod complete;
 mod csv;
 mod error;
 mod json;
+mod launch_regions;
 mod legacy;
 mod names;
 mod open;

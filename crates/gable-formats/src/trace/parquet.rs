@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{Activity, ContextId, Event, GraphNode, Kernel, Placement, Process};
 
+use super::launch_regions::LaunchRegions;
 use super::vocabulary::{domain, event_name};
 use super::write::{Part, Writer};
 use table::{Row, Table};
@@ -17,10 +18,11 @@ pub use workload::{workload_paths, write_workload};
 /// What every table begins with. `?` allows null; a column is a whole number unless it has a type.
 const COMMON: &str = "rank? name:text pid? tid? start_ns? duration_ns?";
 const ON_DEVICE: &str = "agent stream? correlation_id? graph_exec_id? graph_node_id?";
+const REGIONS: &str = "region?:text region_path?:text";
 
 /// Each table's directory, and its other columns.
 const TABLES: [(&str, &[&str]); 6] = [
-    ("kernels", &[ON_DEVICE, "dispatch_id symbol:text grid_size? workgroup_size? calls"]),
+    ("kernels", &[ON_DEVICE, "dispatch_id symbol:text grid_size? workgroup_size? calls", REGIONS]),
     ("copies", &[ON_DEVICE, "bytes?"]),
     ("regions", &["category:text"]),
     ("calls", &["category:text correlation_id? bytes?"]),
@@ -56,18 +58,28 @@ impl Writer for ParquetWriter {
             unreachable!("there is a table for each of TABLES");
         };
         let strings = &process.strings;
+        let mut launch_regions = LaunchRegions::new(process);
         part.trace.try_for_all(|event| {
             let name = event_name(process, &event.activity);
             let category = domain(strings, &event.activity);
             match &event.activity {
                 Activity::Kernel(kernel) => {
                     let Kernel { placement, dispatch, symbol, shape, .. } = *kernel;
+                    if let Some(table) = part.counters {
+                        for (column, value) in table.of(dispatch)? {
+                            let row = begin(counters, process, event, name);
+                            counter_row(row, kernel, &table.names[column], value).end()?;
+                        }
+                    }
+                    let enclosing = launch_regions.of(kernel);
                     on_device(begin(kernels, process, event, name), event, placement)
                         .number(Some(dispatch))
                         .text(Some(&strings[process.symbol(symbol).name]))
                         .number(shape.map(|shape| shape.grid_size()))
                         .number(shape.map(|shape| shape.workgroup_size()))
-                        .number(Some(1))
+                        .number(Some(kernel.calls.into()))
+                        .text(enclosing.map(|regions| regions.innermost))
+                        .text(enclosing.map(|regions| regions.path.as_str()))
                 }
                 Activity::Transfer(transfer) => {
                     let name = transfer.direction.name();
@@ -90,11 +102,9 @@ impl Writer for ParquetWriter {
                         .boolean(sample.waiting)
                 }
                 Activity::Counter(counter) => {
-                    begin(counters, process, event, &strings[process.kernel_name(&counter.kernel)])
-                        .number(Some(counter.kernel.placement.agent.0.into()))
-                        .number(Some(counter.kernel.dispatch))
-                        .text(Some(name))
-                        .double(counter.value)
+                    let kernel_name = &strings[process.kernel_name(&counter.kernel)];
+                    let row = begin(counters, process, event, kernel_name);
+                    counter_row(row, &counter.kernel, name, counter.value)
                 }
                 Activity::Allocation(_) | Activity::GraphLaunch(_) | Activity::Gauge(_) => {
                     return Ok(());
@@ -116,11 +126,19 @@ fn known(id: impl Into<u64>) -> Option<u64> {
 /// Times count from 1970 where that is known, so that ranks converted apart are on one clock.
 fn begin<'a>(table: &'a mut Table, process: &Process, event: &Event, name: &str) -> Row<'a> {
     let identity = &process.identity;
+    // A kernel ends where it starts only if its time was lost.
+    let is_timed = event.duration_ns() > 0 || !matches!(event.activity, Activity::Kernel(_));
     (table.row().number(identity.rank.map(u64::from)).text(Some(name)))
         .number(known(identity.pid))
         .number(known(event.thread))
-        .number(Some(event.start_ns.saturating_add(identity.epoch_ns.unwrap_or(0))))
-        .number(Some(event.duration_ns()))
+        .number(is_timed.then(|| event.start_ns.saturating_add(identity.epoch_ns.unwrap_or(0))))
+        .number(is_timed.then(|| event.duration_ns()))
+}
+
+fn counter_row<'a>(row: Row<'a>, kernel: &Kernel, counter: &str, value: f64) -> Row<'a> {
+    (row.number(Some(kernel.placement.agent.0.into())).number(Some(kernel.dispatch)))
+        .text(Some(counter))
+        .double(value)
 }
 
 fn on_device<'a>(row: Row<'a>, event: &Event, at: Placement) -> Row<'a> {

@@ -3,6 +3,7 @@
 //! A slice is a begin and an end on a track, and Perfetto pairs them like brackets. So slices
 //! share a track only if they nest; others go to lanes, which the viewer shows as one track.
 
+mod arguments;
 mod flows;
 mod messages;
 mod packets;
@@ -15,6 +16,7 @@ use foldhash::{HashMap, HashSet};
 use gable_model::ScanError;
 use gable_model::timeline::{Activity, AgentId, Event, Lanes, Process, Region, RegionKind};
 
+use self::arguments::Arguments;
 use self::flows::Flows;
 use self::messages::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use self::packets::Packets;
@@ -52,7 +54,8 @@ impl Writer for PerfettoWriter {
         let process = &part.trace.process;
         let pid = self.distinct_pid(process.identity.pid);
         let mut flows = Flows::new(part.trace, &mut self.next_flow)?;
-        self.packets.begin_process()?;
+        let arguments = Arguments::new(process, part.counters);
+        self.packets.begin_process(&arguments)?;
         let mut name = process.identity.title();
         if process.lost_records > 0 {
             name += &format!(" ({} records lost)", process.lost_records);
@@ -61,6 +64,7 @@ impl Writer for PerfettoWriter {
         let track = TrackDescriptor { process: Some(descriptor), ..TrackDescriptor::default() };
         let mut tracks = Tracks {
             process,
+            arguments,
             pid,
             process_track: self.packets.track(track)?,
             packets: &mut self.packets,
@@ -68,7 +72,7 @@ impl Writer for PerfettoWriter {
             threads: HashMap::default(),
             groups: HashMap::default(),
         };
-        part.trace.try_for_each(|event| Ok(tracks.add(event, &mut flows)?))?;
+        part.trace.try_for_each(|event| tracks.add(event, &mut flows))?;
         let owner = (pid, tracks.process_track);
         tracks.finish()?;
         samples::write(part.trace, owner, &mut self.packets, &mut flows)
@@ -100,6 +104,7 @@ struct Thread {
 /// The tracks of one process.
 struct Tracks<'a> {
     process: &'a Process,
+    arguments: Arguments<'a>,
     pid: u32,
     process_track: u64,
     packets: &'a mut Packets,
@@ -109,7 +114,7 @@ struct Tracks<'a> {
 }
 
 impl Tracks<'_> {
-    fn add(&mut self, event: &Event, flows: &mut Flows) -> Result<(), TraceError> {
+    fn add(&mut self, event: &Event, flows: &mut Flows) -> Result<(), ScanError> {
         let ranges = Group::Ranges { thread: event.thread };
         let group = match (event.placement(), event.activity) {
             (Some(at), _) if self.group_by_queue => Group::Device(at.agent, at.queue),
@@ -119,13 +124,24 @@ impl Tracks<'_> {
             (_, Activity::Allocation(_)) => Group::Allocations,
             (_, Activity::Region(Region { kind: RegionKind::FreeRange, .. })) => ranges,
             _ => match self.nest(event)? {
-                Some(track) => return self.packets.begin(track, self.process, event, flows),
+                Some(track) => {
+                    return self.packets.begin(
+                        track,
+                        self.process,
+                        event,
+                        flows,
+                        &mut self.arguments,
+                    );
+                }
                 None => ranges,
             },
         };
         let track = self.lane(group, event)?;
-        self.packets.begin(track, self.process, event, flows)?;
-        if Packets::is_instant(event) { Ok(()) } else { self.packets.end(track, event.end_ns) }
+        self.packets.begin(track, self.process, event, flows, &mut self.arguments)?;
+        if !Packets::is_instant(event) {
+            self.packets.end(track, event.end_ns)?;
+        }
+        Ok(())
     }
 
     /// The track of the event's thread, if the event fits inside the slices open on it.

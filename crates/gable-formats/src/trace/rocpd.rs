@@ -5,6 +5,8 @@
 
 mod decode;
 mod descriptions;
+mod found_regions;
+mod kernel_extras;
 mod query;
 mod read;
 mod rows;

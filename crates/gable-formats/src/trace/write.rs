@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use gable_model::timeline::{AgentId, Ordered, Process, Source};
+use gable_model::timeline::{Activity, AgentId, AgentKind, Ordered, Process, Source};
 use gable_model::{ScanError, Warning, WarningKind};
 use rayon::prelude::*;
 use uuid::Uuid;
@@ -13,7 +13,7 @@ use super::csv::CsvWriter;
 use super::json::JsonWriter;
 use super::parquet::{self, ParquetWriter};
 use super::perfetto::PerfettoWriter;
-use super::profile::LaunchCounters;
+use super::profile::{CounterRows, LaunchCounters, Quantify};
 use super::rocpd::RocpdWriter;
 use super::stacks::{FirefoxWriter, FoldedWriter, PprofWriter};
 use super::staged::with_prefix;
@@ -46,6 +46,11 @@ const PPROF_NAME: &str = "pprof.pb.gz";
 const FIREFOX_NAME: &str = "firefox.json.gz";
 
 impl Format {
+    /// Whether it has a place for the counters of a profile, and for a kernel of several calls.
+    fn keeps_counters(self) -> bool {
+        matches!(self, Self::Rocpd | Self::Perfetto | Self::Parquet)
+    }
+
     /// What may follow `PREFIX_` in the names of its files.
     fn file_names(self) -> Vec<String> {
         let name = match self {
@@ -190,7 +195,14 @@ pub fn write(
     prefix: &Path,
     options: &WriteOptions,
 ) -> Result<Written, ScanError> {
-    write_with(sources, |_| Ok(None), prefix, options)
+    let inputs: Vec<_> = sources.iter().map(|&source| Input { source, counters: None }).collect();
+    write_inputs(&inputs, None, prefix, options)
+}
+
+/// One process to write.
+struct Input<'a> {
+    source: &'a dyn Source,
+    counters: Option<&'a CounterRows>,
 }
 
 impl Trace {
@@ -202,16 +214,19 @@ impl Trace {
         prefix: &Path,
         options: &WriteOptions,
     ) -> Result<Written, ScanError> {
-        let source = |&place: &usize| self.sources.get(place).map(AsRef::as_ref);
-        let sources: Option<Vec<_>> = places.iter().map(source).collect();
-        let sources = sources.ok_or("the trace has no such process")?;
-        write_with(&sources, |at| self.counters_of(places[at]), prefix, options)
+        let input = |&place: &usize| {
+            let counters = self.counters.get(place).and_then(Option::as_ref);
+            Some(Input { source: self.sources.get(place)?.as_ref(), counters })
+        };
+        let inputs: Option<Vec<_>> = places.iter().map(input).collect();
+        let inputs = inputs.ok_or("the trace has no such process")?;
+        write_inputs(&inputs, self.quantify.as_deref(), prefix, options)
     }
 }
 
-fn write_with(
-    sources: &[&dyn Source],
-    counters_of: impl Fn(usize) -> Result<Option<LaunchCounters>, ScanError>,
+fn write_inputs(
+    inputs: &[Input<'_>],
+    quantify: Option<&Quantify>,
     prefix: &Path,
     options: &WriteOptions,
 ) -> Result<Written, ScanError> {
@@ -219,9 +234,16 @@ fn write_with(
     let old_files = existing_files(prefix, options);
     let mut writers = open_writers(prefix, options)?;
     let mut written = Written::default();
-    for (place, source) in sources.iter().enumerate() {
-        let trace = source.ordered()?;
-        let counters = counters_of(place)?;
+    let keeps_counters = options.formats.iter().any(|format| format.keeps_counters());
+    for input in inputs {
+        let trace = input.source.ordered()?;
+        let wanted = input.counters.filter(|_| keeps_counters);
+        let counters = wanted.map(|rows| rows.read(quantify)).transpose()?;
+        for warning in losses(&trace, input.counters.is_some(), &options.formats)? {
+            if !written.warnings.contains(&warning) {
+                written.warnings.push(warning);
+            }
+        }
         let totals = if options.statistics { Totals::of(&trace)? } else { Totals::default() };
         let part = Part {
             trace: &trace,
@@ -254,6 +276,33 @@ fn write_with(
         written.warnings.push(Warning::new(WarningKind::DamagedInput, message));
     }
     Ok(written)
+}
+
+/// Says what `formats` have no place for.
+fn losses(
+    trace: &Ordered,
+    has_counters: bool,
+    formats: &[Format],
+) -> Result<Vec<Warning>, ScanError> {
+    let mut messages = Vec::new();
+    if has_counters && !formats.iter().all(|format| format.keeps_counters()) {
+        messages.push("only rocpd, Perfetto and Parquet have a place for a profile's counters");
+    }
+    // Only a CPU's kernels stand for several calls, so no trace of a GPU is gone through again.
+    let mut agents = trace.process.agents.values().peekable();
+    let is_of_cpu = agents.peek().is_some() && agents.all(|agent| agent.kind == AgentKind::Cpu);
+    let lists_kernels = formats.iter().any(|format| matches!(format, Format::Csv | Format::Json));
+    if lists_kernels && (has_counters || is_of_cpu) && trace.census.kernels > 0 {
+        let mut has_totals = false;
+        trace.for_each(|event| {
+            has_totals |= matches!(event.activity, Activity::Kernel(kernel) if kernel.calls > 1);
+        })?;
+        messages.extend(has_totals.then_some(
+            "some kernels stand for several calls, which CSV and JSON show as one call with their \
+             total time; rocpd, Perfetto and Parquet keep the number",
+        ));
+    }
+    Ok(messages.into_iter().map(|text| Warning::new(WarningKind::MissingData, text)).collect())
 }
 
 fn open_writers(prefix: &Path, options: &WriteOptions) -> Result<Vec<Box<dyn Writer>>, ScanError> {

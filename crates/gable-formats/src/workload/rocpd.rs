@@ -38,7 +38,14 @@ pub(super) fn is_database(path: &Path) -> bool {
 /// False for a trace, and for a database that cannot be read.
 pub(super) fn has_counters(path: &Path) -> bool {
     let any = |database: Connection| database.prepare(COUNTERS)?.exists([]);
-    sqlite::open_database(path).is_ok_and(|database| any(database).unwrap_or(false))
+    let database = sqlite::open_database(path);
+    database.is_ok_and(|database| !is_export(&database) && any(database).unwrap_or(false))
+}
+
+/// Whether gable wrote it from a profile, whose device and ceilings it then lacks.
+fn is_export(database: &Connection) -> bool {
+    let tagged = database.prepare("SELECT 1 FROM rocpd_metadata WHERE tag = ?1");
+    tagged.and_then(|mut tagged| tagged.exists([sqlite::PROFILE_TAG])).unwrap_or(false)
 }
 
 /// Keeps SQLite's errors apart until the file's name can be added.
@@ -62,6 +69,12 @@ impl From<Error> for Failure {
 pub(super) fn read(path: &Path, index: &Index) -> Result<Output, Error> {
     let database = sqlite::open_database(path);
     let database = database.map_err(|cause| Error::invalid(path, cause.to_string()))?;
+    if is_export(&database) {
+        return Err(Error::invalid(
+            path,
+            "it is the export of a profile; give the profile's directory",
+        ));
+    }
     let read = || {
         let passes = passes(&database, path, index)?;
         Ok(Output { passes, agents: agents(&database)?, agents_path: path.to_owned() })

@@ -45,7 +45,7 @@ pub fn write_workload(
             let kernel =
                 [None, None, None, None, id].into_iter().fold(begin(kernels, first), Row::number);
             let last = [grid, workgroup, Some(calls.unwrap_or(1).max(1))];
-            last.into_iter().fold(kernel.text(name), Row::number).end()?;
+            last.into_iter().fold(kernel.text(name), Row::number).text(None).text(None).end()?;
             for column in (0..columns.len()).filter(|&column| {
                 !of_kernel.contains(&Some(column))
                     && !gable_model::column::ORIGIN.contains(&columns[column].as_str())

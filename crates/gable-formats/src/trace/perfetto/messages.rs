@@ -60,8 +60,13 @@ pub struct TrackEvent {
 pub struct Annotation {
     #[prost(uint64, tag = "1")]
     pub name: u64,
-    #[prost(uint64, required, tag = "3")]
-    pub value: u64,
+    #[prost(uint64, optional, tag = "3")]
+    pub number: Option<u64>,
+    #[prost(double, optional, tag = "5")]
+    pub real: Option<f64>,
+    /// One of [`InternedData::annotation_texts`].
+    #[prost(uint64, optional, tag = "17")]
+    pub text: Option<u64>,
 }
 
 #[derive(Message)]
@@ -82,6 +87,8 @@ pub struct InternedData {
     pub mapping_paths: Vec<InternedName>,
     #[prost(message, repeated, tag = "19")]
     pub mappings: Vec<StackMapping>,
+    #[prost(message, repeated, tag = "29")]
+    pub annotation_texts: Vec<InternedName>,
 }
 
 #[derive(Message)]

@@ -3,41 +3,19 @@
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use gable_model::ScanError;
 use gable_model::timeline::{Activity, Call, Event, Process, Region, RegionKind, StringId};
 use prost::Message;
 
+use super::arguments::Arguments;
 use super::flows::Flows;
 use super::messages::{
-    Annotation, INSTANT, InternedData, InternedName, NEEDS_STATE, Packet, SLICE_BEGIN, SLICE_END,
+    INSTANT, InternedData, InternedName, NEEDS_STATE, Packet, SLICE_BEGIN, SLICE_END,
     STATE_CLEARED, Trace, TrackDescriptor, TrackEvent,
 };
 use crate::trace::staged::Staged;
 use crate::trace::vocabulary::{ALLOCATIONS, DIRECTIONS, GRAPH_LAUNCH_NAME};
 use crate::trace::{Section, TraceError};
-
-/// The numbers shown beside a slice.
-#[derive(Clone, Copy)]
-enum Argument {
-    Correlation = 1,
-    Dispatch,
-    GridSize,
-    WorkgroupSize,
-    Bytes,
-    Executable,
-    Node,
-    Kernels,
-}
-
-const ARGUMENT_NAMES: [&str; 8] = [
-    "corr_id",
-    "dispatch_id",
-    "grid_size",
-    "workgroup_size",
-    "bytes",
-    "graph_exec_id",
-    "graph_node_id",
-    "kernel_dispatch_count",
-];
 
 #[derive(PartialEq, Eq, Hash)]
 enum Name {
@@ -73,7 +51,7 @@ impl Packets {
         matches!(event.activity, Activity::Region(Region { kind: RegionKind::Mark, .. }))
     }
 
-    pub fn begin_process(&mut self) -> Result<(), TraceError> {
+    pub fn begin_process(&mut self, arguments: &Arguments<'_>) -> Result<(), TraceError> {
         self.sequence += 1;
         self.names.clear();
         let numbered = |names: &[&str]| {
@@ -81,7 +59,7 @@ impl Packets {
         };
         let interned = Some(InternedData {
             categories: numbered(&Section::ALL.map(Section::key)),
-            annotation_names: numbered(&ARGUMENT_NAMES),
+            annotation_names: numbered(&arguments.names()),
             ..InternedData::default()
         });
         self.write(Packet { interned, flags: STATE_CLEARED, ..Packet::default() }).map(drop)
@@ -101,9 +79,10 @@ impl Packets {
         process: &Process,
         event: &Event,
         flows: &mut Flows,
-    ) -> Result<(), TraceError> {
+        arguments: &mut Arguments<'_>,
+    ) -> Result<(), ScanError> {
         let mut slice = std::mem::take(&mut self.spare_event);
-        let (name, interned) = self.name(process, event);
+        let (name, mut interned) = self.name(process, event);
         slice.kind = if Self::is_instant(event) { INSTANT } else { SLICE_BEGIN };
         slice.track = track;
         slice.name = name;
@@ -112,9 +91,7 @@ impl Packets {
         slice.flows.extend(flows.beginning_at(event));
         slice.ending_flow = flows.ending_at(event);
         slice.annotations.clear();
-        arguments(event, |name, value| {
-            slice.annotations.push(Annotation { name: name as u64, value });
-        });
+        arguments.add(event, &mut slice.annotations, &mut interned)?;
         let timestamp = Some(event.start_ns);
         let event = Some(slice);
         let flags = NEEDS_STATE;
@@ -168,29 +145,5 @@ impl Packets {
         trace.encode_raw(&mut self.encoded);
         self.file.write(&self.encoded)?;
         Ok(trace.packet)
-    }
-}
-
-fn arguments(event: &Event, mut add: impl FnMut(Argument, u64)) {
-    let mut add = |name, value: Option<u64>| value.into_iter().for_each(|value| add(name, value));
-    add(Argument::Correlation, Some(event.correlation).filter(|&id| id != 0));
-    let node = event.placement().and_then(|placement| placement.graph);
-    add(Argument::Executable, node.map(|node| node.executable.get()));
-    add(Argument::Node, node.map(|node| node.ordinal));
-    match &event.activity {
-        Activity::Kernel(kernel) => {
-            add(Argument::Dispatch, Some(kernel.dispatch));
-            add(Argument::GridSize, kernel.shape.map(|shape| shape.grid_size()));
-            add(Argument::WorkgroupSize, kernel.shape.map(|shape| shape.workgroup_size()));
-        }
-        Activity::Transfer(transfer) => add(Argument::Bytes, transfer.bytes),
-        Activity::Allocation(allocation) => add(Argument::Bytes, allocation.bytes),
-        Activity::GraphLaunch(launch) => {
-            add(Argument::Executable, launch.executable.map(u64::from));
-            add(Argument::Kernels, Some(launch.kernels));
-        }
-        Activity::Call(call) => add(Argument::Bytes, call.bytes),
-        Activity::Region(_) | Activity::Counter(_) => {}
-        Activity::Sample(_) | Activity::Gauge(_) => {}
     }
 }

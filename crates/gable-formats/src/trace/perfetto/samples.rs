@@ -9,6 +9,7 @@ use gable_model::timeline::{
     Activity, ContextId, Event, Gauge, GaugeKind, Ordered, Process, Sample, StringId,
 };
 
+use super::arguments::Arguments;
 use super::flows::Flows;
 use super::messages::{
     COUNTER, Callstack, CounterDescriptor, InternedData, InternedName, NEEDS_STATE, Packet,
@@ -33,6 +34,7 @@ impl Chart {
 
 pub(super) struct SampleTracks<'a> {
     process: &'a Process,
+    arguments: Arguments<'a>,
     pid: u32,
     process_track: u64,
     packets: &'a mut Packets,
@@ -55,6 +57,7 @@ pub(super) fn write(
     let process = &trace.process;
     let mut tracks = SampleTracks {
         process,
+        arguments: Arguments::new(process, None),
         pid,
         process_track,
         packets,
@@ -88,7 +91,7 @@ impl SampleTracks<'_> {
         event: &Event,
         path: &[ContextId],
         flows: &mut Flows,
-    ) -> Result<(), TraceError> {
+    ) -> Result<(), ScanError> {
         let chart = match self.charts.entry(event.thread) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
@@ -119,7 +122,7 @@ impl SampleTracks<'_> {
         for &stack in &path[kept..] {
             let activity = Activity::Sample(Sample { stack, waiting: false });
             let slice = Event { start_ns: chart.end_ns, activity, ..*event };
-            self.packets.begin(chart.track, self.process, &slice, flows)?;
+            self.packets.begin(chart.track, self.process, &slice, flows, &mut self.arguments)?;
             chart.open.push(function(&stack));
         }
         chart.end_ns = event.end_ns.max(chart.end_ns.saturating_add(1));

@@ -11,6 +11,7 @@ use gable_model::timeline::{
 use rusqlite::{Connection, Row};
 use serde::Deserialize;
 
+use super::kernel_extras::CALLS_PREFIX;
 use super::schema::table;
 use super::write::{ALLOCATION_TYPES, LEVELS};
 use crate::trace::error::checked_times;
@@ -30,6 +31,7 @@ struct ExtraData<'a> {
     message: Option<Message<'a>>,
     size_unknown: bool,
     bytes: Option<u64>,
+    calls: u32,
     host_memory: &'a str,
 }
 
@@ -53,6 +55,12 @@ fn text<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<Cow<'a, str>> {
 fn extra_data<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<ExtraData<'a>> {
     let json = row.get_ref(column)?.as_bytes().unwrap_or_default();
     Ok(serde_json::from_slice(json).unwrap_or_default())
+}
+
+fn calls(row: &Row<'_>, column: usize) -> rusqlite::Result<u32> {
+    let json = row.get_ref(column)?.as_bytes().unwrap_or_default();
+    let is_stated = json.starts_with(CALLS_PREFIX.as_bytes());
+    Ok(if is_stated { extra_data(row, column)?.calls.max(1) } else { 1 })
 }
 
 /// Each map is by the id of a row.
@@ -178,7 +186,7 @@ impl Decoder {
         let workgroup = [row.get(FIRST + 13)?, row.get(FIRST + 14)?, row.get(FIRST + 15)?];
         Ok(Kernel {
             context: None,
-            calls: 1,
+            calls: calls(row, FIRST + 16)?,
             symbol,
             label: label.filter(|&label| !self.process.strings[label].is_empty()),
             placement: Self::placement(row, self.agent(row, FIRST + 4)?.unwrap_or(AgentId(0)))?,
@@ -195,8 +203,8 @@ impl Decoder {
 
     pub fn counter(&mut self, row: &Row<'_>) -> Result<Activity, ScanError> {
         let kernel = self.dispatch(row)?;
-        let value = row.get(FIRST + 17)?;
-        let name = self.process.strings.intern(&text(row, FIRST + 16)?);
+        let value = row.get(FIRST + 18)?;
+        let name = self.process.strings.intern(&text(row, FIRST + 17)?);
         Ok(Activity::Counter(Counter { kernel, name, value }))
     }
 

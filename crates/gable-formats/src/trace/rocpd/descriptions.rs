@@ -1,5 +1,7 @@
 //! Writes the rows that events refer to: the process, and its threads, agents, streams and names.
 
+use std::borrow::Cow;
+
 use foldhash::{HashMap, HashSet};
 use gable_model::ScanError;
 use gable_model::timeline::{Agent, AgentId, AgentKind, Placement, Process, StringId};
@@ -17,7 +19,7 @@ pub struct Descriptions<'a> {
     tables: TableSet<'a>,
     process: &'a Process,
     string_rows: Rows<'a>,
-    strings: HashMap<&'a str, u64>,
+    strings: HashMap<Cow<'a, str>, u64>,
     /// The same for the strings of the process, which are often too long to hash each time.
     interned: HashMap<StringId, u64>,
     /// The tables and ids of the other rows written.
@@ -94,15 +96,17 @@ impl<'a> Descriptions<'a> {
         Ok(rows.flush()?)
     }
 
-    pub fn text(&mut self, text: &'a str) -> rusqlite::Result<u64> {
-        let next = self.strings.len() as u64 + 1;
-        let id = *self.strings.entry(text).or_insert(next);
-        if id == next {
-            self.string_rows.push(cells![id, text])?;
-            // Were the file cut, its first names would otherwise be among the last pages.
-            if id <= PROMPT_STRINGS {
-                self.string_rows.flush()?;
-            }
+    pub fn text(&mut self, text: impl Into<Cow<'a, str>>) -> rusqlite::Result<u64> {
+        let text = text.into();
+        if let Some(&id) = self.strings.get(&text) {
+            return Ok(id);
+        }
+        let id = self.strings.len() as u64 + 1;
+        self.string_rows.push(cells![id, &*text])?;
+        self.strings.insert(text, id);
+        // Were the file cut, its first names would otherwise be among the last pages.
+        if id <= PROMPT_STRINGS {
+            self.string_rows.flush()?;
         }
         Ok(id)
     }
@@ -180,12 +184,14 @@ impl<'a> Descriptions<'a> {
         Ok(id)
     }
 
-    pub fn counter(&mut self, name: StringId, agent: AgentId) -> rusqlite::Result<u64> {
-        let id = u64::from(agent.0) << 32 | name.index() as u64;
+    /// The row of a counter of an agent. `number` tells it from the agent's other counters.
+    pub fn counter(&mut self, number: usize, name: &str, agent: AgentId) -> rusqlite::Result<u64> {
+        let id = u64::from(agent.0) << 32 | number as u64;
         if self.written.insert(("info_pmc", id)) {
-            let name = &self.process.strings[name];
-            let columns = "id nid pid agent_id target_arch='GPU' name symbol value_type='ABS'";
-            self.tables.insert("info_pmc", columns, cells![id, agent.0, name, name])?;
+            let kind = self.process.agents.get(&agent).map_or(AgentKind::Gpu, |agent| agent.kind);
+            let columns = "id nid pid agent_id target_arch name symbol value_type='ABS'";
+            let row = cells![id, agent.0, AGENT_KINDS.text(kind), name, name];
+            self.tables.insert("info_pmc", columns, row)?;
         }
         Ok(id)
     }

@@ -1,5 +1,6 @@
 //! SQL on any trace, through the views of rocpd.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use rusqlite::types::ValueRef;
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::found_regions;
 use super::schema::{self, MARKERS, quoted};
 use super::write::add_process;
 use crate::sqlite::{create_database, open_database};
@@ -19,24 +21,28 @@ use crate::trace::{Trace, TraceError};
 /// A trace as a database. The files of the trace are never changed.
 pub struct Database {
     connection: Connection,
+    /// The rocpd files whose launches have not yet been given their regions.
+    without_regions: RefCell<Vec<PathBuf>>,
     /// What was found wrong in traces that had to be converted.
     pub warnings: Vec<Warning>,
 }
 
 impl Database {
-    /// Opens a lone rocpd file as it is. Anything else goes into a temporary database.
+    /// Opens a lone rocpd file as it is. Anything else goes into a temporary database, with the
+    /// counters of a profile and the quantities of [`Trace::with_quantities`].
     pub fn open(trace: &Trace) -> Result<Self, ScanError> {
         let origins: BTreeSet<_> = trace.databases.iter().collect();
-        let mut database = match Vec::from_iter(origins)[..] {
+        let mut database = match Vec::from_iter(origins.iter().copied())[..] {
             [Some(path)] => {
                 let connection = open_database(path).map_err(|e| TraceError::read(path, e))?;
                 let add_markers = format!("CREATE TEMP VIEW markers AS {MARKERS}");
                 connection.execute_batch(&add_markers).map_err(|e| TraceError::read(path, e))?;
-                Self { connection, warnings: Vec::new() }
+                Self { connection, without_regions: RefCell::default(), warnings: Vec::new() }
             }
             // With no name, SQLite keeps the database in a file that it removes itself.
             _ => Self::gather(trace, create_database(Path::new(""))?)?,
         };
+        database.without_regions = RefCell::new(origins.into_iter().flatten().cloned().collect());
         database.add_functions()?;
         Ok(database)
     }
@@ -53,7 +59,7 @@ impl Database {
         let file = Staged::create(path.to_owned())?;
         let connection =
             create_database(&file.temporary).map_err(|e| TraceError::write(path, e))?;
-        let Self { connection, warnings } = Self::gather(trace, connection)?;
+        let Self { connection, warnings, .. } = Self::gather(trace, connection)?;
         connection.close().map_err(|(_, cause)| TraceError::write(path, cause))?;
         file.finish()?;
         Ok(warnings)
@@ -62,7 +68,7 @@ impl Database {
     fn gather(trace: &Trace, connection: Connection) -> Result<Self, ScanError> {
         let mut copied = BTreeSet::new();
         let mut warnings = Vec::new();
-        for (source, origin) in trace.sources.iter().zip(&trace.databases) {
+        for (place, (source, origin)) in trace.sources.iter().zip(&trace.databases).enumerate() {
             match origin {
                 Some(path) if copied.insert(path) => {
                     copy_tables(&connection, path)
@@ -71,13 +77,15 @@ impl Database {
                 Some(_) => {}
                 None => {
                     let ordered = source.ordered()?;
-                    add_process(&connection, &ordered, Uuid::now_v7(), false)?;
+                    let counters = trace.counters_of(place)?;
+                    add_process(&connection, &ordered, counters.as_ref(), Uuid::now_v7(), false)?;
+                    warnings.extend(counters.into_iter().flat_map(|counters| counters.warnings));
                     warnings.extend(ordered.process.warnings);
                 }
             }
         }
         schema::create_views(&connection)?;
-        Ok(Self { connection, warnings })
+        Ok(Self { connection, without_regions: RefCell::default(), warnings })
     }
 
     /// Adds the mathematics that Python's SQLite has, and that scripts for rocpd use.
@@ -106,13 +114,27 @@ impl Database {
 
     /// Runs statements whose results are not wanted. Views that they make must be `TEMP`.
     pub fn run_script(&self, sql: &str) -> Result<(), QueryError> {
+        self.find_regions_for(sql)?;
         self.connection.execute_batch(sql).map_err(|cause| self.explain(&cause))
     }
 
     /// Prepares one statement.
     pub fn prepare(&self, sql: &str) -> Result<Query<'_>, QueryError> {
+        self.find_regions_for(sql)?;
         let statement = self.connection.prepare(sql).map_err(|cause| self.explain(&cause))?;
         Ok(Query { database: self, statement })
+    }
+
+    fn find_regions_for(&self, sql: &str) -> Result<(), QueryError> {
+        if !found_regions::are_needed_by(sql) || self.without_regions.borrow().is_empty() {
+            return Ok(());
+        }
+        found_regions::create(&self.connection).map_err(|cause| self.explain(&cause))?;
+        for path in self.without_regions.take() {
+            let filled = found_regions::fill(&self.connection, &path);
+            filled.map_err(|cause| QueryError(TraceError::read(&path, cause).to_string()))?;
+        }
+        Ok(())
     }
 
     fn explain(&self, cause: &rusqlite::Error) -> QueryError {

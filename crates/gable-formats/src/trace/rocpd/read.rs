@@ -56,6 +56,11 @@ impl RocpdSource {
         Ok(sources)
     }
 
+    /// The ending of the names of its tables.
+    pub fn suffix(&self) -> &str {
+        &self.suffix
+    }
+
     /// The queries for the events, each of whose rows begins with the columns of [`Decoder::event`].
     fn queries(&self, database: &Connection) -> rusqlite::Result<Vec<(String, Decode)>> {
         let named = |name| table(name, &self.suffix);
@@ -78,7 +83,7 @@ impl RocpdSource {
         let kernel = format!(
             "{}, x.agent_id, x.kernel_id, x.region_name_id, x.dispatch_id, x.group_segment_size,
              x.private_segment_size, x.grid_size_x, x.grid_size_y, x.grid_size_z,
-             x.workgroup_size_x, x.workgroup_size_y, x.workgroup_size_z",
+             x.workgroup_size_x, x.workgroup_size_y, x.workgroup_size_z, e.extdata",
             placement("kernel_dispatch")?
         );
         let copy = placement("memory_copy")?

@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use gable_model::column::QUANTITIES;
 use indexmap::IndexSet;
 use rusqlite::Connection;
 use uuid::Uuid;
+
+/// The tag, in the metadata of a table set, which says that its kernels have their regions.
+pub const HAS_REGIONS: &str = "gable_launches";
 
 pub const VERSION: [u32; 3] = [3, 0, 2];
 
@@ -148,7 +152,8 @@ pub fn create_tables(database: &Connection, guid: Uuid) -> rusqlite::Result<Stri
          INSERT INTO {metadata} (tag, value) VALUES
              ('schema_version', '{major}.{minor}.{patch}'), ('schema_version_major', '{major}'),
              ('schema_version_minor', '{minor}'), ('schema_version_patch', '{patch}'),
-             ('schema_creation_time', CURRENT_TIMESTAMP), ('uuid', '{suffix}'), ('guid', '{guid}')"
+             ('schema_creation_time', CURRENT_TIMESTAMP), ('uuid', '{suffix}'), ('guid', '{guid}'),
+             ('{HAS_REGIONS}', '1')"
     ))?;
     Ok(suffix)
 }
@@ -215,6 +220,7 @@ pub fn create_views(database: &Connection) -> rusqlite::Result<()> {
         database.execute_batch(&format!("CREATE VIEW {} AS {union}", quoted(&view)))?;
     }
     database.execute_batch(include_str!("views.sql"))?;
+    database.execute_batch(&format!("CREATE VIEW launches AS {}", launches(false)))?;
     database.execute_batch(&format!("CREATE VIEW markers AS {MARKERS}"))
 }
 
@@ -223,3 +229,38 @@ pub const MARKERS: &str = "
     SELECT id, guid, pid, tid, coalesce(json_extract(extdata, '$.message'), name) AS name,
         start, \"end\", duration, stack_id
     FROM regions_and_samples WHERE category LIKE 'MARKER_CORE%'";
+
+/// gable's own view: a row for each kernel, with NULL for what is unknown. `with_found_regions` also
+/// takes regions from `temp.found_regions`, for table sets that another tool wrote.
+pub fn launches(with_found_regions: bool) -> String {
+    let quantities =
+        QUANTITIES.map(|name| format!("json_extract(e.extdata, '$.{name}') AS {name}"));
+    let quantities = quantities.join(", ");
+    let mut regions = "region.string AS region, path.string AS region_path";
+    let mut found = "";
+    if with_found_regions {
+        regions = "coalesce(region.string, found.region) AS region,
+                   coalesce(path.string, found.region_path) AS region_path";
+        found = "LEFT JOIN temp.found_regions found
+                 ON found.guid = x.guid AND found.pid = p.pid AND found.dispatch_id = x.dispatch_id";
+    }
+    format!(
+        "SELECT x.id, x.guid, json_extract(p.extdata, '$.gable.rank') AS rank,
+            nullif(p.pid, 0) AS pid, nullif(t.tid, 0) AS tid, x.dispatch_id,
+            coalesce(nullif(label.string, ''), symbol.display_name) AS name,
+            iif(x.\"end\" > x.start, x.start, NULL) AS start,
+            nullif(x.\"end\" - x.start, 0) AS duration,
+            coalesce(json_extract(e.extdata, '$.calls'), 1) AS calls, {regions}, {quantities}
+        FROM rocpd_kernel_dispatch x
+        JOIN rocpd_info_process p ON p.id = x.pid AND p.guid = x.guid
+        JOIN rocpd_event e ON e.id = x.event_id AND e.guid = x.guid
+        JOIN rocpd_info_kernel_symbol symbol ON symbol.id = x.kernel_id AND symbol.guid = x.guid
+        LEFT JOIN rocpd_info_thread t ON t.id = x.tid AND t.guid = x.guid
+        LEFT JOIN rocpd_string label ON label.id = x.region_name_id AND label.guid = x.guid
+        LEFT JOIN rocpd_string region
+            ON region.id = json_extract(e.extdata, '$.region') AND region.guid = x.guid
+        LEFT JOIN rocpd_string path
+            ON path.id = json_extract(e.extdata, '$.path') AND path.guid = x.guid
+        {found}"
+    )
+}

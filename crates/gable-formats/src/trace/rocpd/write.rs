@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 use gable_model::ScanError;
+use gable_model::column::QUANTITIES;
 use gable_model::timeline::{
     Activity, AgentKind, Allocation, AllocationKind, Call, Direction, Event, GraphLaunch,
     GraphNode, Kernel, MemoryLevel, Ordered, Process, Region, StringId, Transfer,
@@ -13,10 +14,12 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::descriptions::Descriptions;
+use super::kernel_extras::KernelExtras;
 use super::rows::{Cell, Rows, TableSet, cells};
 use super::{samples, schema};
-use crate::sqlite::create_database;
+use crate::sqlite::{PROFILE_TAG, create_database};
 use crate::trace::TraceError;
+use crate::trace::profile::LaunchCounters;
 use crate::trace::staged::Staged;
 use crate::trace::vocabulary::{DIRECTIONS, HOST_MEMORIES, MARKER_OPERATIONS, Spellings, domain};
 use crate::trace::write::{Part, Writer};
@@ -56,7 +59,8 @@ impl Writer for RocpdWriter {
     fn add(&mut self, part: &Part<'_>) -> Result<(), ScanError> {
         self.processes += 1;
         // Views made before the rows are near the start of the file, where a cut spares them.
-        let added = add_process(&self.database, part.trace, part.guid, self.processes == 1);
+        let added =
+            add_process(&self.database, part.trace, part.counters, part.guid, self.processes == 1);
         Ok(added.map_err(|cause| TraceError::write(&self.file.path, cause))?)
     }
 
@@ -73,6 +77,7 @@ impl Writer for RocpdWriter {
 pub fn add_process(
     database: &Connection,
     trace: &Ordered,
+    counters: Option<&LaunchCounters>,
     guid: Uuid,
     with_views: bool,
 ) -> Result<(), ScanError> {
@@ -83,7 +88,14 @@ pub fn add_process(
         schema::create_views(database)?;
     }
     let tables = TableSet { database, suffix: &suffix, pid: trace.process.identity.pid };
-    let mut events = Events::begin(tables, trace)?;
+    if counters.is_some() {
+        let metadata = schema::table("metadata", &suffix);
+        database.execute(
+            &format!("INSERT INTO {metadata} (tag, value) VALUES (?1, '1')"),
+            [PROFILE_TAG],
+        )?;
+    }
+    let mut events = Events::begin(tables, trace, counters)?;
     trace.try_for_each(|event| events.add(event))?;
     if trace.census.counters > 0 {
         trace.try_for_each(|event| events.add_counter(event))?;
@@ -102,6 +114,8 @@ struct Events<'a> {
     /// The `extdata` that holds the text of each marker.
     messages: HashMap<StringId, Cell>,
     no_extras: Cell,
+    kernel_extras: KernelExtras<'a>,
+    launch_counters: Option<&'a LaunchCounters>,
     events: Rows<'a>,
     regions: Rows<'a>,
     samples: Rows<'a>,
@@ -113,7 +127,11 @@ struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
-    fn begin(tables: TableSet<'a>, trace: &'a Ordered) -> Result<Self, ScanError> {
+    fn begin(
+        tables: TableSet<'a>,
+        trace: &'a Ordered,
+        launch_counters: Option<&'a LaunchCounters>,
+    ) -> Result<Self, ScanError> {
         let timed = |table, columns| {
             tables.rows(table, &format!("nid pid tid start end event_id {columns}"))
         };
@@ -124,6 +142,8 @@ impl<'a> Events<'a> {
             dispatch_events: (trace.census.counters > 0).then(HashMap::default),
             messages: HashMap::default(),
             no_extras: "{}".into(),
+            kernel_extras: KernelExtras::new(&trace.process),
+            launch_counters,
             events: tables
                 .rows("event", "category_id stack_id parent_stack_id correlation_id=0 extdata"),
             regions: timed("region", "name_id"),
@@ -154,6 +174,7 @@ impl<'a> Events<'a> {
     fn add(&mut self, event: &Event) -> Result<(), ScanError> {
         let extras = match event.activity {
             Activity::Counter(_) => return Ok(()),
+            Activity::Kernel(ref kernel) => self.join_counters(kernel)?,
             Activity::Region(Region { kind, name }) if kind.is_marker() => {
                 let json = || json!({"message": &self.process.strings[name]}).to_string().into();
                 self.messages.entry(name).or_insert_with(json).clone()
@@ -185,6 +206,26 @@ impl<'a> Events<'a> {
             }
             Activity::Counter(_) | Activity::Sample(_) | Activity::Gauge(_) => Ok(()),
         }
+    }
+
+    /// Writes the counters of the kernel whose event is the next, and gives that event's `extdata`.
+    fn join_counters(&mut self, kernel: &Kernel) -> Result<Cell, ScanError> {
+        let mut quantities = Vec::new();
+        if let Some(table) = self.launch_counters {
+            // Counters that are events are numbered as their names are.
+            let first_number = self.process.strings.iter().len();
+            for (column, value) in table.of(kernel.dispatch)? {
+                let name = table.names[column].as_str();
+                if QUANTITIES.contains(&name) {
+                    quantities.push((name, value));
+                } else {
+                    let id =
+                        self.ids.counter(first_number + column, name, kernel.placement.agent)?;
+                    self.counters.push(cells![self.last_event + 1, id, Cell::Real(value)])?;
+                }
+            }
+        }
+        Ok(self.kernel_extras.of(kernel, quantities.into_iter(), &mut self.ids)?)
     }
 
     fn region(&mut self, head: Head, event: &Event, name: u64) -> Result<(), ScanError> {
@@ -260,7 +301,8 @@ impl<'a> Events<'a> {
         let kernel_event = events.get(&counter.kernel.dispatch).copied();
         let agent = counter.kernel.placement.agent;
         self.ids.agent(agent, AgentKind::Gpu)?;
-        let id = self.ids.counter(counter.name, agent)?;
+        let id =
+            self.ids.counter(counter.name.index(), &self.process.strings[counter.name], agent)?;
         Ok(self.counters.push(cells![kernel_event, id, Cell::Real(counter.value)])?)
     }
 

@@ -1,0 +1,132 @@
+//! What is shown beside a slice: its ids and sizes and, for a kernel, its regions and counters.
+
+use foldhash::HashMap;
+use gable_model::ScanError;
+use gable_model::timeline::{Activity, ContextId, Event, Process};
+
+use super::messages::{Annotation, InternedData, InternedName};
+use crate::trace::launch_regions::Enclosing;
+use crate::trace::profile::LaunchCounters;
+
+/// The number of each name in [`NAMES`]. Those of the counters follow.
+#[derive(Clone, Copy)]
+enum Argument {
+    Correlation = 1,
+    Dispatch,
+    GridSize,
+    WorkgroupSize,
+    Bytes,
+    Executable,
+    Node,
+    Kernels,
+    Calls,
+    Region,
+    RegionPath,
+}
+
+const NAMES: [&str; 11] = [
+    "corr_id",
+    "dispatch_id",
+    "grid_size",
+    "workgroup_size",
+    "bytes",
+    "graph_exec_id",
+    "graph_node_id",
+    "kernel_dispatch_count",
+    "calls",
+    "region",
+    "region_path",
+];
+
+/// The numbers of the two texts that name the regions of a context.
+#[derive(Clone, Copy)]
+struct RegionTexts {
+    innermost: u64,
+    path: u64,
+}
+
+/// The arguments of the slices of one process.
+pub(super) struct Arguments<'a> {
+    process: &'a Process,
+    counters: Option<&'a LaunchCounters>,
+    regions: HashMap<ContextId, Option<RegionTexts>>,
+}
+
+impl<'a> Arguments<'a> {
+    pub fn new(process: &'a Process, counters: Option<&'a LaunchCounters>) -> Self {
+        Self { process, counters, regions: HashMap::default() }
+    }
+
+    /// Their names, in the order of their numbers.
+    pub fn names(&self) -> Vec<&'a str> {
+        let counters = self.counters.into_iter().flat_map(|counters| &counters.names);
+        NAMES.into_iter().chain(counters.map(String::as_str)).collect()
+    }
+
+    /// Adds those of `event` to `list`, and the texts that are new to `interned`.
+    pub fn add(
+        &mut self,
+        event: &Event,
+        list: &mut Vec<Annotation>,
+        interned: &mut Option<InternedData>,
+    ) -> Result<(), ScanError> {
+        let named = |name: u64| Annotation { name, number: None, real: None, text: None };
+        numbers(event, |name, value| {
+            list.push(Annotation { number: Some(value), ..named(name as u64) })
+        });
+        let Activity::Kernel(kernel) = &event.activity else { return Ok(()) };
+        if let Some(texts) = kernel.context.and_then(|context| self.regions(context, interned)) {
+            list.push(Annotation { text: Some(texts.innermost), ..named(Argument::Region as u64) });
+            list.push(Annotation { text: Some(texts.path), ..named(Argument::RegionPath as u64) });
+        }
+        if let Some(counters) = self.counters {
+            for (column, value) in counters.of(kernel.dispatch)? {
+                let name = (NAMES.len() + 1 + column) as u64;
+                list.push(Annotation { real: Some(value), ..named(name) });
+            }
+        }
+        Ok(())
+    }
+
+    fn regions(
+        &mut self,
+        context: ContextId,
+        interned: &mut Option<InternedData>,
+    ) -> Option<RegionTexts> {
+        *self.regions.entry(context).or_insert_with(|| {
+            let Enclosing { innermost, path } = Enclosing::of(context, self.process)?;
+            let first = 2 * context.index() as u64 + 1;
+            let texts = RegionTexts { innermost: first, path: first + 1 };
+            interned.get_or_insert_default().annotation_texts.extend([
+                InternedName { id: texts.innermost, name: innermost.to_owned() },
+                InternedName { id: texts.path, name: path },
+            ]);
+            Some(texts)
+        })
+    }
+}
+
+fn numbers(event: &Event, mut add: impl FnMut(Argument, u64)) {
+    let mut add = |name, value: Option<u64>| value.into_iter().for_each(|value| add(name, value));
+    add(Argument::Correlation, Some(event.correlation).filter(|&id| id != 0));
+    let node = event.placement().and_then(|placement| placement.graph);
+    add(Argument::Executable, node.map(|node| node.executable.get()));
+    add(Argument::Node, node.map(|node| node.ordinal));
+    match &event.activity {
+        Activity::Kernel(kernel) => {
+            add(Argument::Dispatch, Some(kernel.dispatch));
+            add(Argument::Calls, Some(kernel.calls.into()).filter(|&calls| calls > 1));
+            add(Argument::GridSize, kernel.shape.map(|shape| shape.grid_size()));
+            add(Argument::WorkgroupSize, kernel.shape.map(|shape| shape.workgroup_size()));
+        }
+        Activity::Transfer(transfer) => add(Argument::Bytes, transfer.bytes),
+        Activity::Allocation(allocation) => add(Argument::Bytes, allocation.bytes),
+        Activity::GraphLaunch(launch) => {
+            add(Argument::Executable, launch.executable.map(u64::from));
+            add(Argument::Kernels, Some(launch.kernels));
+        }
+        Activity::Call(call) => add(Argument::Bytes, call.bytes),
+        Activity::Region(_) | Activity::Counter(_) => {}
+        Activity::Sample(_) | Activity::Gauge(_) => {}
+    }
+}
