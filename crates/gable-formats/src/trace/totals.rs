@@ -26,9 +26,7 @@ impl Totals {
                 Activity::Counter(_) | Activity::GraphLaunch(_) => return,
                 Activity::Kernel(kernel) => {
                     let statistics = by_id.entry((section, process.kernel_name(kernel)));
-                    return statistics
-                        .or_default()
-                        .merge(&of_calls(event.duration_ns(), kernel.calls));
+                    return statistics.or_default().add_calls(kernel.calls, event.duration_ns());
                 }
                 Activity::Call(Call { name, .. }) | Activity::Region(Region { name, .. }) => {
                     by_id.entry((section, *name)).or_default()
@@ -70,24 +68,6 @@ impl Totals {
     pub fn names(&self, section: Section) -> Vec<(&str, Statistics)> {
         let names = self.0.get(&section).into_iter().flatten();
         longest_first(names.map(|(name, statistics)| (name.as_str(), *statistics)))
-    }
-}
-
-/// Calls that were timed together are each taken to have lasted their mean.
-fn of_calls(total_ns: u64, calls: u32) -> Statistics {
-    let mut statistics = Statistics::default();
-    if calls <= 1 {
-        statistics.add(total_ns);
-        return statistics;
-    }
-    let calls = u64::from(calls);
-    let squares = u128::from(total_ns).pow(2) / u128::from(calls);
-    Statistics {
-        calls,
-        total_ns,
-        min_ns: total_ns / calls,
-        max_ns: total_ns.div_ceil(calls),
-        squares,
     }
 }
 
