@@ -11,7 +11,8 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use crate::{Binary, BinaryError};
+use crate::binary::{Binary, BinaryError};
+use crate::contents::FileVersion;
 
 const VDSO: &str = "[vdso]";
 
@@ -50,6 +51,8 @@ impl<'a> Mapping<'a> {
 /// A file of code, opened when it is first needed.
 pub struct Module {
     path: PathBuf,
+    /// What the path held when the file was loaded.
+    version: Option<FileVersion>,
     binary: OnceLock<Result<Binary, BinaryError>>,
 }
 
@@ -61,7 +64,9 @@ impl Module {
 
     /// Its contents.
     pub fn binary(&self) -> Result<&Binary, &BinaryError> {
-        let open = || if self.path == *VDSO { own_vdso() } else { Binary::open(&self.path) };
+        let open = || {
+            if self.path == *VDSO { own_vdso() } else { Binary::reopen(&self.path, self.version) }
+        };
         self.binary.get_or_init(open).as_ref()
     }
 }
@@ -79,10 +84,18 @@ fn own_vdso() -> Result<Binary, BinaryError> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ModuleId(u32);
 
+/// A file that is overwritten keeps its path and its inode.
+#[derive(PartialEq, Eq, Hash)]
+struct ModuleKey {
+    path: PathBuf,
+    inode: u64,
+    version: Option<FileVersion>,
+}
+
 /// The files that any number of processes have loaded, each once.
 #[derive(Default)]
 pub struct Modules {
-    ids: HashMap<(PathBuf, u64), ModuleId>,
+    ids: HashMap<ModuleKey, ModuleId>,
     modules: Vec<Arc<Module>>,
 }
 
@@ -95,8 +108,10 @@ impl Modules {
     fn id(&mut self, mapping: &Mapping<'_>) -> Option<ModuleId> {
         let path = mapping.path.to_owned();
         (mapping.inode != 0 || path == *VDSO).then(|| {
-            *self.ids.entry((path.clone(), mapping.inode)).or_insert_with(|| {
-                self.modules.push(Arc::new(Module { path, binary: OnceLock::new() }));
+            let version = FileVersion::of(&path);
+            let key = ModuleKey { path: path.clone(), inode: mapping.inode, version };
+            *self.ids.entry(key).or_insert_with(|| {
+                self.modules.push(Arc::new(Module { path, version, binary: OnceLock::new() }));
                 ModuleId(self.modules.len() as u32 - 1)
             })
         })

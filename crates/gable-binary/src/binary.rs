@@ -1,15 +1,14 @@
 //! An ELF file in memory.
 
-use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use memmap2::Mmap;
 use object::elf::{PT_INTERP, ProgramHeader64};
 use object::read::elf::ElfFile64;
 use object::{Architecture, LittleEndian, Object, ObjectSegment};
 
+use crate::contents::{self, Contents, FileVersion};
 use crate::frame_table::FrameTable;
 
 /// The parsed form of a [`Binary`].
@@ -30,6 +29,9 @@ pub enum BinaryError {
     /// It cannot run here.
     #[error("it is for another kind of processor")]
     OtherProcessor,
+    /// It is no longer the file that was loaded.
+    #[error("it has changed since it was loaded; leave it alone while gable runs")]
+    Changed,
 }
 
 struct Segment {
@@ -41,27 +43,28 @@ struct Segment {
 pub struct Binary {
     path: PathBuf,
     bytes: Box<dyn AsRef<[u8]> + Send + Sync>,
+    version: Option<FileVersion>,
+    is_mapped: bool,
     segments: Vec<Segment>,
     entry: u64,
     pub(crate) frames: FrameTable,
 }
 
-/// The contents of a file, read as they are needed.
-#[allow(unsafe_code)]
-pub(crate) fn map(path: &Path) -> io::Result<Mmap> {
-    // Opening a device or a pipe could block, or have effects.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    // SAFETY: linkers and installers replace a program's file instead of changing it, since a
-    // change would also break every process that runs it.
-    unsafe { Mmap::map(&File::open(path)?) }
-}
+/// An ELF header and nothing else.
+static EMPTY_FILE: [u64; 8] = [u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0"), 0, 0, 0, 0, 0, 0, 0];
 
 impl Binary {
     /// Opens a file.
     pub fn open(path: &Path) -> Result<Self, BinaryError> {
-        Self::new(path, map(path)?)
+        let (contents, version) = contents::read(path)?;
+        let is_mapped = matches!(contents, Contents::Mapped(_));
+        Ok(Self { version: Some(version), is_mapped, ..Self::new(path, contents)? })
+    }
+
+    /// Opens a file, unless it has changed since it had this version.
+    pub fn reopen(path: &Path, version: Option<FileVersion>) -> Result<Self, BinaryError> {
+        let binary = Self::open(path)?;
+        if binary.version == version { Ok(binary) } else { Err(BinaryError::Changed) }
     }
 
     /// Takes the contents of a file. Source lines are still looked for at `path`.
@@ -80,7 +83,15 @@ impl Binary {
         let segments = segments.collect();
         let entry = elf.entry();
         let frames = FrameTable::new(&elf);
-        Ok(Self { path: path.to_owned(), bytes: Box::new(bytes), segments, entry, frames })
+        Ok(Self {
+            path: path.to_owned(),
+            bytes: Box::new(bytes),
+            version: None,
+            is_mapped: false,
+            segments,
+            entry,
+            frames,
+        })
     }
 
     /// Where it came from.
@@ -88,14 +99,26 @@ impl Binary {
         &self.path
     }
 
+    /// What its path held when it was opened; none if it was made of bytes.
+    pub fn version(&self) -> Option<FileVersion> {
+        self.version
+    }
+
+    /// Whether what has been read of it may be of another file, or zeros. Ask after reading.
+    pub fn is_overwritten(&self) -> bool {
+        self.is_mapped && self.version.is_some_and(|version| version.is_overwritten(&self.path))
+    }
+
     /// The whole file.
     pub fn bytes(&self) -> &[u8] {
         (*self.bytes).as_ref()
     }
 
-    /// Its sections, symbols and headers.
+    /// Its sections, symbols and headers; perhaps none, once it [is overwritten](Self::is_overwritten).
     pub fn elf(&self) -> Elf<'_> {
-        Elf::parse(self.bytes()).expect("it parsed when it was opened")
+        Elf::parse(self.bytes())
+            .or_else(|_| Elf::parse(object::pod::bytes_of_slice(&EMPTY_FILE)))
+            .expect("the empty file parses")
     }
 
     /// Whether it runs without the dynamic loader, so that nothing can be preloaded into it.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use object::Object;
 
-use crate::Binary;
+use crate::binary::Binary;
 
 const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 

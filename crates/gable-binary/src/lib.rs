@@ -7,6 +7,7 @@
 
 mod address_space;
 mod binary;
+mod contents;
 mod debug_files;
 mod frame_table;
 mod signatures;
@@ -17,6 +18,7 @@ mod unwind;
 
 pub use address_space::{AddressSpace, Location, Mapping, Module, ModuleId, Modules};
 pub use binary::{Binary, BinaryError};
+pub use contents::FileVersion;
 pub use signatures::{Signature, signatures};
 pub use symbols::{Position, SourceFrame, Symbolizer, exact_name, function_name};
 pub use unwind::{Ending, Registers, Unwinder};

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use gimli::{AttributeValue, DwAt, Dwarf, DwarfSections, EndianSlice, LittleEndian, UnitOffset};
 use object::{Object, ObjectSection};
 
+use crate::binary::Binary;
+use crate::debug_files;
 use crate::frame_table::Bytes;
-use crate::{Binary, debug_files};
 
 /// No real type or chain of declarations is deeper, and a damaged one may have no end.
 const MOST_DEPTH: usize = 16;

@@ -2,13 +2,16 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use addr2line::Loader;
 use cpp_demangle::DemangleOptions;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use crate::{Binary, debug_files};
+use crate::binary::Binary;
+use crate::contents::{self, FileVersion};
+use crate::debug_files;
 
 /// The sections of stubs through which calls to other libraries pass.
 const STUB_SECTIONS: [&str; 3] = [".plt", ".plt.got", ".plt.sec"];
@@ -42,13 +45,39 @@ struct Symbol {
     name: Range<usize>,
 }
 
+/// A file's debug information, which is read through a mapping of its own.
+struct Dwarf {
+    loader: Loader,
+    path: PathBuf,
+    version: Option<FileVersion>,
+}
+
+impl Dwarf {
+    fn load(
+        path: PathBuf,
+        version: Option<FileVersion>,
+        supplement: Option<PathBuf>,
+    ) -> Option<Self> {
+        contents::survive_truncation();
+        let loader = Loader::new_with_sup(&path, supplement).ok()?;
+        let is_same = version.is_none() || FileVersion::of(&path) == version;
+        is_same.then_some(Self { loader, path, version })
+    }
+
+    /// What `look_up` finds, unless the file was overwritten before it had finished.
+    fn read<'a, T>(&'a self, look_up: impl FnOnce(&'a Loader) -> Option<T>) -> Option<T> {
+        look_up(&self.loader)
+            .filter(|_| !self.version.is_some_and(|version| version.is_overwritten(&self.path)))
+    }
+}
+
 /// Names the addresses of one [`Binary`].
 pub struct Symbolizer {
     /// Sorted, and one for each first address.
     symbols: Vec<Symbol>,
     names: String,
     /// Unpacking it can take longer than all else, and names seldom need it.
-    dwarf: LazyLock<Option<Loader>, Box<dyn FnOnce() -> Option<Loader> + Send>>,
+    dwarf: LazyLock<Option<Dwarf>, Box<dyn FnOnce() -> Option<Dwarf> + Send>>,
     is_stripped: bool,
 }
 
@@ -91,8 +120,9 @@ impl Symbolizer {
         let debug = separate.as_ref().unwrap_or(binary);
         let paths =
             has_lines(debug).then(|| (debug.path().to_owned(), debug_files::supplement(debug)));
+        let version = debug.version();
         let load =
-            || paths.and_then(|(path, supplement)| Loader::new_with_sup(path, supplement).ok());
+            move || paths.and_then(|(path, supplement)| Dwarf::load(path, version, supplement));
         let mut symbolizer = Self {
             symbols: Vec::new(),
             names: String::new(),
@@ -100,6 +130,9 @@ impl Symbolizer {
             is_stripped: debug.elf().symbol_table().is_none(),
         };
         symbolizer.read_symbols(binary, debug);
+        if binary.is_overwritten() || debug.is_overwritten() {
+            symbolizer.symbols.clear();
+        }
         symbolizer
     }
 
@@ -156,7 +189,11 @@ impl Symbolizer {
 
     /// The function at `address`, followed by those inlined into it there. Never empty.
     pub fn frames(&self, binary: &Binary, address: u64) -> Vec<SourceFrame> {
-        let mut frames = self.debug_frames(address).unwrap_or_default();
+        let frames = self
+            .dwarf
+            .as_ref()
+            .and_then(|dwarf| dwarf.read(|loader| debug_frames(loader, address)));
+        let mut frames = frames.unwrap_or_default();
         frames.resize_with(frames.len().max(1), SourceFrame::default);
         frames.reverse();
         let outermost = &mut frames[0];
@@ -178,25 +215,27 @@ impl Symbolizer {
 
     /// Where `address` is in its own function: for inlined code, at the call.
     pub fn position(&self, address: u64) -> Option<Position<'_>> {
-        let mut frames = self.dwarf.as_ref()?.find_frames(address).ok()?;
-        let place = std::iter::from_fn(|| frames.next().ok()?).last()?.location?;
+        let place = self.dwarf.as_ref()?.read(|loader| {
+            let mut frames = loader.find_frames(address).ok()?;
+            std::iter::from_fn(|| frames.next().ok()?).last()?.location
+        })?;
         Some(Position { file: place.file?, line: place.line?, column: place.column.unwrap_or(0) })
     }
+}
 
-    /// Innermost first.
-    fn debug_frames(&self, address: u64) -> Option<Vec<SourceFrame>> {
-        let mut found = self.dwarf.as_ref()?.find_frames(address).ok()?;
-        let mut frames = Vec::new();
-        while let Some(frame) = found.next().ok()? {
-            let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
-            let place = frame.location.as_ref();
-            frames.push(SourceFrame {
-                function: name.as_deref().map(function_name).unwrap_or_default(),
-                file: place.and_then(|place| place.file).map(str::to_owned),
-                line: place.and_then(|place| place.line),
-                inlined: true,
-            });
-        }
-        Some(frames)
+/// Innermost first.
+fn debug_frames(loader: &Loader, address: u64) -> Option<Vec<SourceFrame>> {
+    let mut found = loader.find_frames(address).ok()?;
+    let mut frames = Vec::new();
+    while let Some(frame) = found.next().ok()? {
+        let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+        let place = frame.location.as_ref();
+        frames.push(SourceFrame {
+            function: name.as_deref().map(function_name).unwrap_or_default(),
+            file: place.and_then(|place| place.file).map(str::to_owned),
+            line: place.and_then(|place| place.line),
+            inlined: true,
+        });
     }
+    Some(frames)
 }

@@ -70,6 +70,43 @@ fn stripped_function_is_named_by_its_start_unless_its_own_debug_file_is_there() 
     assert_eq!(describe(&path, hidden + 4), [format!("mesh.so+{hidden:#x} None false")]);
 }
 
+/// With padding, it is large enough to be mapped.
+#[test]
+fn a_file_that_is_overwritten_gives_its_own_names_or_none() {
+    for padding in [0, contents::MOST_COPIED_BYTES] {
+        let directory = TempDir::new().unwrap();
+        let (path, hidden) = build(&directory);
+        let other = "sed s/hidden/foreign/ mesh.cc | sed s/touch/other/ > new.cc
+                     c++ -O2 -g -fcf-protection=none -shared -fPIC new.cc -o new.so";
+        run(directory.path(), &format!("truncate -s +{padding} mesh.so\n{other}"));
+        let binary = Binary::open(&path).unwrap();
+        let unused = Symbolizer::new(&binary);
+        let used = Symbolizer::new(&binary);
+        assert_eq!(used.frames(&binary, hidden).len(), 2);
+        let mut modules = Modules::default();
+        let mut space = AddressSpace::default();
+        space
+            .map(&Mapping { addresses: 0..0x8000, offset: 0, inode: 1, path: &path }, &mut modules);
+
+        for overwrite in ["truncate -s 0 mesh.so", "cp new.so mesh.so"] {
+            run(directory.path(), overwrite);
+            let names = |symbolizer: &Symbolizer| {
+                Vec::from_iter(symbolizer.frames(&binary, hidden).into_iter().map(|at| at.function))
+            };
+            assert_eq!([names(&used), names(&unused)], [["mesh::hidden(int)"]; 2]);
+            let late = if padding == 0 { "mesh::hidden" } else { "mesh.so+" };
+            assert!(names(&Symbolizer::new(&binary))[0].starts_with(late));
+        }
+
+        let earlier = space.locate(hidden, &modules).unwrap().module.unwrap();
+        assert!(matches!(modules.get(earlier).binary(), Err(BinaryError::Changed)));
+        space
+            .map(&Mapping { addresses: 0..0x8000, offset: 0, inode: 1, path: &path }, &mut modules);
+        let later = space.locate(hidden, &modules).unwrap().module.unwrap();
+        assert!(modules.get(later).binary().is_ok());
+    }
+}
+
 #[test]
 fn names_are_those_of_the_source() {
     for (symbol, name) in [

@@ -1,6 +1,6 @@
 //! The little that the unwinder needs to know of machine code.
 
-use crate::Binary;
+use crate::binary::Binary;
 
 /// How far into a function its stack is looked for being reserved.
 const PROLOGUE_BYTES: usize = 48;

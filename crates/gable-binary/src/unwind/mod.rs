@@ -13,27 +13,16 @@ use foldhash::HashMap;
 
 pub use self::registers::Registers;
 use self::registers::{FRAME_POINTER, STACK_POINTER};
+pub use self::step::Ending;
 use self::step::{StackCopy, undo};
+use crate::address_space::{AddressSpace, Location, Modules};
+use crate::binary::Binary;
 use crate::frame_table::{FrameRule, Saved, Value};
-use crate::{AddressSpace, Binary, Location, Modules};
 
 /// How much code at a file's entry point is taken to have no caller, if the tables are silent.
 const ENTRY_BYTES: u64 = 128;
 /// How many of the return addresses on a stack are tried in search of a frame.
 const MAX_GUESSES: usize = 4;
-
-/// Why there are no more callers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ending {
-    /// The stack is whole.
-    Outermost,
-    /// There are more frames than were asked for.
-    TooDeep,
-    /// The copy of the stack ends before them.
-    OutOfStack,
-    /// The code has no unwind information, or wrong information.
-    Lost,
-}
 
 /// Unwinds stacks, and remembers the rule of each instruction that it meets.
 #[derive(Default)]

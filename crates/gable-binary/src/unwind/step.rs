@@ -2,13 +2,25 @@
 
 use gimli::{Encoding, EvaluationResult, Expression, Format, LittleEndian, Register};
 
-use super::Ending;
 use super::registers::{Registers, STACK_POINTER};
 use crate::frame_table::{Bytes, FrameRule, Saved, Value};
 
 const MAX_EXPRESSION_STEPS: u32 = 256;
 /// Pointer authentication keeps a signature in the other bits of a return address.
 const ADDRESS_BITS: u64 = if cfg!(target_arch = "aarch64") { (1 << 48) - 1 } else { u64::MAX };
+
+/// Why there are no more callers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ending {
+    /// The stack is whole.
+    Outermost,
+    /// There are more frames than were asked for.
+    TooDeep,
+    /// The copy of the stack ends before them.
+    OutOfStack,
+    /// The code has no unwind information, or wrong information.
+    Lost,
+}
 
 /// The top of a stack, from its stack pointer on.
 #[derive(Clone, Copy)]
