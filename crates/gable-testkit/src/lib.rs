@@ -19,16 +19,29 @@ pub fn project_root() -> PathBuf {
 pub fn prerequisite<T>(what: &str, found: Option<T>) -> Option<T> {
     if found.is_none() {
         assert!(std::env::var_os("GABLE_TEST_REQUIRE_ALL").is_none(), "{what} is missing");
-        // Written directly, because the harness hides `eprintln!` for tests that pass.
-        let test = std::thread::current().name().unwrap_or("test").to_owned();
-        let _ = writeln!(std::io::stderr(), "skipped {test}: {what} is missing");
+        say_skipped(what);
     }
     found
 }
 
-/// A file or directory under `../shared`, which holds other people's recordings and checkers.
+fn say_skipped(what: &str) {
+    // Written directly, because the harness hides `eprintln!` for tests that pass.
+    let test = std::thread::current().name().unwrap_or("test").to_owned();
+    let _ = writeln!(std::io::stderr(), "skipped {test}: {what} is missing");
+}
+
+/// A file or directory under `../shared`, which holds other people's recordings and checkers. That
+/// folder cannot be installed, so without it the test is skipped even in CI.
 pub fn shared(relative: &str) -> Option<PathBuf> {
-    let path = project_root().join("../shared").join(relative);
+    file_in(&project_root().join("../shared"), relative)
+}
+
+fn file_in(shared: &Path, relative: &str) -> Option<PathBuf> {
+    if !shared.is_dir() {
+        say_skipped("../shared");
+        return None;
+    }
+    let path = shared.join(relative);
     prerequisite(&format!("../shared/{relative}"), path.exists().then_some(path))
 }
 
@@ -56,4 +69,30 @@ pub fn nvidia_packages() -> Option<Vec<PathBuf>> {
 pub fn anchor(heading: &str) -> String {
     let kept = heading.trim().chars().filter(|at| at.is_alphanumeric() || " -_".contains(*at));
     String::from_iter(kept).to_lowercase().replace(' ', "-")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    const FOLDER: &str = "GABLE_TEST_SHARED_FOLDER";
+
+    /// It runs itself again, as CI would, with a folder to look in.
+    #[test]
+    fn ci_may_lack_the_shared_folder_but_no_file_of_it() {
+        if let Some(folder) = std::env::var_os(FOLDER) {
+            return assert_eq!(file_in(folder.as_ref(), "absent"), None);
+        }
+        let run = |folder: PathBuf| {
+            let mut again = Command::new(std::env::current_exe().unwrap());
+            again.arg("ci_may_lack").env("GABLE_TEST_REQUIRE_ALL", "1").env(FOLDER, folder);
+            again.output().unwrap()
+        };
+        let without = run(project_root().join("absent"));
+        assert!(without.status.success());
+        assert!(String::from_utf8_lossy(&without.stderr).contains("../shared is missing"));
+        assert!(!run(project_root()).status.success());
+    }
 }
