@@ -4,6 +4,7 @@ mod add_on;
 mod debuggers;
 mod lookup;
 mod memory;
+mod trap_list;
 mod trap_signal;
 mod traps;
 
@@ -23,8 +24,8 @@ use crate::host::guard;
 use crate::loader::{self, Object};
 use crate::recorder::{notice, recording};
 use add_on::AddOn;
+use trap_list::Traps;
 pub use trap_signal::prepare;
-use traps::Traps;
 
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
@@ -117,7 +118,7 @@ fn take_on(object: &Object) -> Known {
             (add_on, add_on.map(|add_on| add_on.segment(TRAPS_SEGMENT)))
         }
     };
-    let traps = traps.flatten().and_then(|table| Traps::set(object, table));
+    let traps = traps.flatten().and_then(|table| traps::set(object, table));
     Known { bias: object.bias, path: object.path.clone(), add_on, traps }
 }
 

@@ -10,7 +10,7 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
-use super::traps::Traps;
+use super::trap_list::Traps;
 use crate::loader::Function;
 
 const SIGTRAP: c_int = 5;

@@ -3,7 +3,7 @@
 use std::arch::x86_64::_rdtsc;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::slice::from_raw_parts_mut;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
@@ -13,8 +13,8 @@ use gable_wire::probes::{
     MOST_PACKED_BYTES, Packing, Row, Tally,
 };
 
+use super::shared::{PROBES, Shared};
 use super::system::{self, Call, File};
-use super::{PROBES, Shared};
 
 const SCRATCH_SIZE: usize = BUFFER_EVENTS * MOST_PACKED_BYTES;
 const PATH_MAX: usize = 4096;
@@ -83,7 +83,7 @@ impl ThreadFile {
             return None;
         }
         // Ending a thread has taken the buffer from the handler.
-        self.buffer.end = self.events().as_mut_ptr_range().end;
+        self.buffer.end = self.first_event().wrapping_add(BUFFER_EVENTS);
         if self.has_thread {
             self.drain(shared);
         } else {
@@ -110,15 +110,22 @@ impl ThreadFile {
         } else {
             used
         };
-        let rest = &mut self.events()[place..];
-        rest[0] =
+        self.events()[place] =
             Event { word: Kind::Thread.word(0), stack: system::id(Call::Tid), ticks: ticks() };
-        self.buffer.next = &raw mut rest[1];
+        self.buffer.next = self.first_event().wrapping_add(place + 1);
     }
 
-    fn events(&mut self) -> &'static mut [Event] {
+    fn first_event(&self) -> *mut Event {
+        (self.mapping + HEADER_SIZE) as *mut Event
+    }
+
+    /// None until the file is open.
+    fn events(&mut self) -> &mut [Event] {
+        if self.mapping == 0 {
+            return &mut [];
+        }
         // SAFETY: the file is mapped, and the handler is not running on this thread.
-        unsafe { from_raw_parts_mut((self.mapping + HEADER_SIZE) as *mut Event, BUFFER_EVENTS) }
+        unsafe { from_raw_parts_mut(self.first_event(), BUFFER_EVENTS) }
     }
 
     fn create(&mut self, shared: &Shared) -> io::Result<()> {
@@ -152,7 +159,8 @@ impl ThreadFile {
 
     fn drain(&mut self, shared: &Shared) {
         let start = ticks();
-        let events = self.events();
+        // SAFETY: as in `events`. Neither `tally` nor `spill` reaches the buffer in another way.
+        let events = unsafe { from_raw_parts(self.first_event(), BUFFER_EVENTS) };
         let drained = if shared.keeps_totals { self.tally(events) } else { self.spill(events) };
         if let Err(error) = drained {
             shared.recording.note_failure(&error);
@@ -160,12 +168,12 @@ impl ThreadFile {
         }
         self.header.is_draining = true;
         self.publish();
-        events.fill(Event::default());
+        self.events().fill(Event::default());
         self.header.is_draining = false;
         self.header.drained_events += BUFFER_EVENTS as u64;
         self.header.drain_ticks += ticks().saturating_sub(start);
         self.publish();
-        self.buffer.next = events.as_mut_ptr();
+        self.buffer.next = self.first_event();
     }
 
     fn spill(&mut self, events: &[Event]) -> io::Result<()> {

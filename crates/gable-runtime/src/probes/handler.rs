@@ -14,8 +14,8 @@ use gable_wire::probes::{Event, Kind};
 
 use super::file::Buffer;
 use super::local::{self, local};
-use super::make_room;
 use super::system::set_signal_mask;
+use super::threads::make_room;
 use crate::pause::{RESUMES, is_collecting};
 use crate::vector_registers;
 
