@@ -1,4 +1,4 @@
-//! What the first version of each format holds still opens. The archive's README says how it was
+//! What the first version of each format holds still opens. Each archive's README says how it was
 //! made; `said/` has what gable printed of it then.
 
 use std::path::{Path, PathBuf};
@@ -9,12 +9,18 @@ use serde_json::Value;
 
 use crate::{gable, stdout_of};
 
-static VERSION_1: LazyLock<PathBuf> = LazyLock::new(|| {
-    let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/version-1.tar.gz");
+static VERSION_1: LazyLock<PathBuf> = LazyLock::new(|| unpack("version-1"));
+static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| unpack("version-1-release"));
+
+/// Sentences, and what the catalogues' panels and rules make of the numbers. These may improve.
+const NOT_STORED: [&str; 6] = ["message", "warnings", "unknown", "tables", "verdict", "roofline"];
+
+fn unpack(name: &str) -> PathBuf {
+    let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{name}.tar.gz"));
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
     stdout_of(Command::new("tar").arg("-xzf").arg(archive).current_dir(directory));
-    directory.join("version-1")
-});
+    directory.join(name)
+}
 
 fn json_of(line: &str) -> Value {
     let text = stdout_of(gable().args(line.split(' ')).current_dir(&*VERSION_1));
@@ -50,6 +56,62 @@ fn open(verb: &str, name: &str) -> Value {
 fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
     let is_it = |entry: &&Value| entry["name"].as_str().unwrap().starts_with(name);
     list.as_array().unwrap().iter().find(is_it).expect(name)
+}
+
+fn drop_what_is_not_stored(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|key, _| !NOT_STORED.contains(&key.as_str()));
+            fields.values_mut().for_each(drop_what_is_not_stored);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_what_is_not_stored),
+        _ => {}
+    }
+}
+
+/// Checks what a verb says now against the file `said/{said}.json` of an archive.
+#[track_caller]
+fn assert_says_the_same(archive: &Path, words: &[&str], said: &str) -> Value {
+    let text = stdout_of(gable().args(words).args(["--format", "json"]).current_dir(archive));
+    let now: Value = serde_json::from_str(&text).unwrap();
+    let then = std::fs::read(archive.join(format!("said/{said}.json"))).unwrap();
+    let mut then: Value = serde_json::from_slice(&then).unwrap();
+    let warnings = |said: &Value| said["warnings"].as_array().map(Vec::len);
+    assert_eq!(warnings(&now), warnings(&then), "{said}: {}", now["warnings"]);
+    drop_what_is_not_stored(&mut then);
+    assert_keeps(&now, &then, said);
+    now
+}
+
+#[test]
+fn the_first_releases_profiles_open_whole() {
+    const FLOPS: u64 = 30 * 2 * 400_000;
+    for (name, kernel, calls, flops) in [
+        ("profile", "step", 3, FLOPS),
+        ("profile-functions", "halve", 30, FLOPS),
+        ("profile-ranks", "step", 6, 3 * FLOPS),
+    ] {
+        let analysis = assert_says_the_same(&RELEASE, &["analyze", name], name);
+        let kernel = named(&analysis["kernels"], kernel);
+        assert_eq!([&kernel["calls"], &kernel["flops"]], [calls, flops], "{name}");
+    }
+}
+
+#[test]
+fn the_first_releases_traces_open_whole() {
+    let rows = std::fs::read_to_string(RELEASE.join("source/rows.sql")).unwrap();
+    let check = |name: &str, list: &str, entry: &str, calls: Option<u64>| {
+        let report = assert_says_the_same(&RELEASE, &["report", name], name);
+        assert_eq!(named(&report[list], entry)["calls"].as_u64(), calls, "{name}");
+        assert_says_the_same(&RELEASE, &["query", name, &rows], &format!("{name}.rows"));
+    };
+    for form in ["", "-raw"] {
+        check(&format!("trace{form}"), "regions", "step", Some(3));
+        check(&format!("sample{form}"), "hot_functions", "halve", None);
+        check(&format!("instrument{form}"), "regions", "halve", Some(30));
+        check(&format!("trace-ranks{form}"), "api_calls", "MPI_Barrier", Some(6));
+    }
+    check("killed", "regions", "hang", Some(1));
 }
 
 #[test]
