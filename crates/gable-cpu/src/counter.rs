@@ -4,9 +4,16 @@ use gable_rewrite::iced_x86::{Code, Instruction, InstructionInfoFactory, Registe
 use gable_rewrite::{Block, BlockId, Ending, Graph, Live, Liveness, Site, Snippet};
 use gable_wire::records::counting::{CHUNK_SLOTS, MODEL_SLOTS};
 
-use crate::plan::{Meaning, Planner, Slot};
 use crate::probes;
+use crate::slots::{Meaning, Slot, SlotAllocator};
 use crate::work::Extent;
+
+/// A block's [`Slot::stretch`] and [`Slot::cost`].
+#[derive(Clone, Copy, Default)]
+pub struct BlockNotes {
+    pub stretch: u32,
+    pub cost: u8,
+}
 
 pub struct Counter<'g, 'a> {
     graph: &'g Graph<'a>,
@@ -19,8 +26,10 @@ pub struct Counter<'g, 'a> {
     /// For each block, whether it must mark its slot's chunk.
     pub needs_mark: Vec<bool>,
     has_frame_pointer: bool,
-    /// What is live before each instruction of the current block, and which of them the count precedes.
-    current: (Vec<Live>, usize),
+    /// What is live before each instruction of the current block.
+    live: Vec<Live>,
+    /// Which of those instructions the count precedes.
+    counted_before: usize,
     factory: InstructionInfoFactory,
 }
 
@@ -30,17 +39,16 @@ pub fn first_without_flags(live: &[Live]) -> Option<usize> {
 }
 
 impl<'g, 'a> Counter<'g, 'a> {
-    /// `describe` gives each block's [`Slot::stretch`] and [`Slot::cost`].
     pub fn new(
         graph: &'g Graph<'a>,
         liveness: &'g Liveness,
-        (planner, file): (&Planner, u32),
+        allocator: SlotAllocator<'_>,
         is_modelled: bool,
-        describe: impl Fn(BlockId) -> (u32, u8),
+        describe: impl Fn(BlockId) -> BlockNotes,
     ) -> Option<Self> {
         let function = graph.function().address;
-        let slot = |address, meaning, (stretch, cost)| Slot {
-            file,
+        let slot = |address, meaning, stretch, cost| Slot {
+            file: allocator.file,
             function,
             address,
             meaning,
@@ -48,13 +56,14 @@ impl<'g, 'a> Counter<'g, 'a> {
             stretch,
             cost,
         };
-        let stretches = if is_modelled { describe(graph.blocks().len() - 1).0 + 1 } else { 0 };
+        let stretches =
+            if is_modelled { describe(graph.blocks().len() - 1).stretch + 1 } else { 0 };
         let lines = (0..stretches).flat_map(|stretch| {
             (0..MODEL_SLOTS as u8)
-                .map(move |counter| slot(function, Meaning::Line(counter), (stretch, 0)))
+                .map(move |counter| slot(function, Meaning::Line(counter), stretch, 0))
         });
         let mut slots: Vec<_> =
-            lines.chain([slot(function, Meaning::Entry, (0, probes::ENTRY_COST))]).collect();
+            lines.chain([slot(function, Meaning::Entry, 0, probes::ENTRY_COST)]).collect();
         let entry = slots.len() as u32 - 1;
         let mut block_slots = Vec::new();
         for (id, block) in graph.blocks().iter().enumerate() {
@@ -64,23 +73,26 @@ impl<'g, 'a> Counter<'g, 'a> {
             }
             block_slots.push(slots.len() as u32);
             let size = (block.addresses.end - block.addresses.start) as u32;
-            let (stretch, cost) = describe(id);
-            slots.push(slot(block.addresses.start, Meaning::Block(size), (stretch, cost)));
+            let BlockNotes { stretch, cost } = describe(id);
+            slots.push(slot(block.addresses.start, Meaning::Block(size), stretch, cost));
             let varying = graph.instructions(id).iter().filter(|at| Extent::of(at).is_some());
-            slots.extend(varying.map(|at| slot(at.ip(), Meaning::Extent, (stretch, 0))));
+            slots.extend(varying.map(|at| slot(at.ip(), Meaning::Extent, stretch, 0)));
         }
-        let first = planner.reserve(&slots, if is_modelled { MODEL_SLOTS } else { 1 })?;
+        let first = allocator.reserve(&slots, if is_modelled { MODEL_SLOTS } else { 1 })?;
         block_slots.iter_mut().for_each(|slot| *slot += first);
         let modelled = (0..graph.blocks().len()).filter(|_| is_modelled);
         Some(Self {
             graph,
             liveness,
             entry_slot: first + entry,
-            model_slots: modelled.map(|block| first + MODEL_SLOTS * describe(block).0).collect(),
+            model_slots: modelled
+                .map(|block| first + MODEL_SLOTS * describe(block).stretch)
+                .collect(),
             needs_mark: needs_mark(graph, first + entry, &block_slots),
             block_slots,
             has_frame_pointer: graph.instructions(0).iter().any(sets_frame_pointer),
-            current: (Vec::new(), 0),
+            live: Vec::new(),
+            counted_before: 0,
             factory: InstructionInfoFactory::new(),
         })
     }
@@ -92,9 +104,8 @@ impl<'g, 'a> Counter<'g, 'a> {
                 probes::count(code, self.entry_slot, self.liveness.at(0));
             }
             Site::Block(block) => {
-                let live = self.liveness.before_each(block);
-                let cheapest = first_without_flags(&live).unwrap_or(0);
-                self.current = (live, cheapest);
+                self.live = self.liveness.before_each(block);
+                self.counted_before = first_without_flags(&self.live).unwrap_or(0);
             }
             Site::Instruction(block, index) => self.before(block, index, code),
             _ => {}
@@ -105,8 +116,8 @@ impl<'g, 'a> Counter<'g, 'a> {
         let instructions = self.graph.instructions(block);
         let slot = self.block_slots[block];
         let instruction = &instructions[index];
-        let live = self.current.0[index];
-        if index == self.current.1 {
+        let live = self.live[index];
+        if index == self.counted_before {
             if self.needs_mark[block] {
                 probes::mark(code, slot);
             }

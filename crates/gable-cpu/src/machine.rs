@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use gable_model::{Device, Vendor};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::CpuError;
+use crate::error::CpuError;
+
+/// The name of its catalogue.
+pub const ARCH: &str = "x86_64";
 
 const PAGE_BYTES: usize = 4096;
 
@@ -126,7 +129,7 @@ impl Machine {
         let specs = facts.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(sizes);
         Device {
             vendor: Vendor::Cpu,
-            arch: crate::ARCH.to_owned(),
+            arch: ARCH.to_owned(),
             model: self.model.clone(),
             specs: specs.map(|(name, value)| (name, value as f64)).collect(),
         }

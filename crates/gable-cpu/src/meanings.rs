@@ -10,7 +10,7 @@ use gable_rewrite::iced_x86::{Decoder, Instruction, InstructionInfoFactory, Mnem
 use object::{Object, ObjectSection};
 
 use crate::places;
-use crate::plan::{Meaning, Slot, Slots};
+use crate::slots::{Meaning, ProbedFile, Slot, Slots};
 use crate::work::{Measure, Work};
 
 /// The name that a sample at the start of a function would have.
@@ -43,8 +43,8 @@ struct File {
 }
 
 impl File {
-    fn open(path: &std::path::Path) -> Option<Self> {
-        let binary = Binary::open(path).ok()?;
+    fn open(file: &ProbedFile) -> Option<Self> {
+        let binary = Binary::reopen(&file.path, file.version).ok()?;
         let elf = binary.elf();
         let stubs =
             elf.sections().filter(|at| at.name().is_ok_and(|name| name.starts_with(".plt")));
@@ -89,7 +89,7 @@ impl Meanings {
         Self { slots, files, functions, decoded, factory: InstructionInfoFactory::new() }
     }
 
-    /// `None` if its file has gone since.
+    /// `None` if its file has gone or changed since.
     pub fn of(&mut self, slot: u32, names: &mut Strings) -> Option<&Decoded> {
         let decode = || {
             let Slot { file: number, function, address, meaning, .. } =

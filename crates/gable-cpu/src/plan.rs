@@ -15,8 +15,9 @@ use gable_wire::records::counting::MAX_SLOTS;
 use object::{Object, ObjectSymbol};
 use rayon::prelude::*;
 
-use crate::counter::Counter;
-use crate::{libraries, probes, twins};
+use crate::counter::{BlockNotes, Counter};
+use crate::slots::{ProbedFile, SlotAllocator, Slots};
+use crate::{duplication, libraries, probes};
 
 /// What the probes of a pass do.
 #[derive(Clone, Debug, Default)]
@@ -25,45 +26,8 @@ pub struct Probes {
     pub timed: Vec<(PathBuf, String)>,
     pub counts_blocks: bool,
     pub models_caches: bool,
-    /// Whether each function has [two copies](crate::twins), of which only one models the caches.
-    pub takes_turns: bool,
-}
-
-/// What one count in a slot stands for.
-#[derive(Clone, Copy, Debug)]
-pub enum Meaning {
-    /// A call of the function.
-    Entry,
-    /// A run of this many bytes of instructions.
-    Block(u32),
-    /// A unit of the instruction's [`Extent`].
-    Extent,
-    /// One of the [`MODEL_SLOTS`].
-    Line(u8),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Slot {
-    /// A place in [`Slots::files`].
-    pub file: u32,
-    pub function: u64,
-    pub address: u64,
-    pub meaning: Meaning,
-    /// Whether its copy models the caches.
-    pub is_modelled: bool,
-    /// Which stretch of the function it is in. With twins, each loop begins another.
-    pub stretch: u32,
-    /// How many instructions of probes run for each count, in a copy that only counts.
-    pub cost: u8,
-}
-
-/// The slots of one pass, over all its processes.
-#[derive(Debug, Default)]
-pub struct Slots {
-    pub files: Vec<PathBuf>,
-    pub slots: Vec<Slot>,
-    /// The files that have no probes, or too few, and why.
-    pub refusals: Vec<(PathBuf, String)>,
+    /// Whether each function has [two copies](crate::duplication), of which only one models the caches.
+    pub is_duplicated: bool,
 }
 
 /// Plans the files of one pass as they are loaded.
@@ -77,7 +41,7 @@ pub struct Planner {
 
 impl Planner {
     pub fn new(probes: Probes) -> Self {
-        let expects_mpi = probes.takes_turns.into();
+        let expects_mpi = probes.is_duplicated.into();
         let last_planned = Instant::now().into();
         Self { probes, slots: Mutex::default(), expects_mpi, last_planned }
     }
@@ -118,7 +82,7 @@ impl Planner {
         let file = CodeFile::new(binary, Applier::Launch)?;
         let number = {
             let mut slots = self.slots();
-            slots.files.push(binary.path().into());
+            slots.files.push(ProbedFile { path: binary.path().into(), version: binary.version() });
             slots.files.len() as u32 - 1
         };
         let timed_as = |function: &Function| {
@@ -143,17 +107,14 @@ impl Planner {
 
     fn copy(&self, graph: &Graph<'_>, file: u32, timed: Option<u32>) -> Option<Relocated> {
         let liveness = Liveness::new(graph);
-        if self.probes.takes_turns {
-            return twins::copy(graph, &liveness, self, file);
+        let slots = SlotAllocator { slots: &self.slots, file };
+        if self.probes.is_duplicated {
+            return duplication::copy(graph, &liveness, slots);
         }
         let mut counter = match self.probes.counts_blocks {
-            true => Some(Counter::new(
-                graph,
-                &liveness,
-                (self, file),
-                self.probes.models_caches,
-                |_| (0, 0),
-            )?),
+            true => Some(Counter::new(graph, &liveness, slots, self.probes.models_caches, |_| {
+                BlockNotes::default()
+            })?),
             false => None,
         };
         let insert = |site, code: &mut Snippet| {
@@ -163,17 +124,5 @@ impl Planner {
             counter.iter_mut().for_each(|counter| counter.insert(site, code));
         };
         relocate(graph, insert).ok()
-    }
-
-    /// Gives the first of these slots, a multiple of `alignment`, unless they have run out.
-    pub fn reserve(&self, new: &[Slot], alignment: u32) -> Option<u32> {
-        let slots = &mut self.slots().slots;
-        let first = slots.len().next_multiple_of(alignment as usize);
-        if first > MAX_SLOTS as usize {
-            return None;
-        }
-        slots.resize(first, new[0]);
-        slots.extend(new);
-        (slots.len() <= MAX_SLOTS as usize).then_some(first as u32)
     }
 }

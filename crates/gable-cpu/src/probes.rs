@@ -13,7 +13,7 @@ use gable_wire::records::counting::{
 use crate::work::{self, Extent};
 
 const JUMP_IF_NOT_ZERO: u8 = 0x75;
-/// The instructions at the entry of a light twin: a test of the turn, a mark and a count.
+/// The instructions at the entry of a light copy: a test of the switch, a mark and a count.
 pub const ENTRY_COST: u8 = 4;
 
 /// An instruction whose operand is `gs:[offset]`. `field` is its register or its opcode's rest.
@@ -95,8 +95,8 @@ pub fn count_from(code: &mut Snippet, slot: u32, register: Register, more: i32, 
     code.keeping_flags(live.flags(), |code| with_counter(code, 0x01, register, slot));
 }
 
-/// Clears the zero flag if it is the turn of the cache model.
-pub fn test_turn(code: &mut Snippet) {
+/// Clears the zero flag during a burst of the cache model.
+pub fn test_switch(code: &mut Snippet) {
     in_area(code, &[0x80], 7, TURN); // cmp byte
     code.bytes(&[0]);
 }

@@ -1,6 +1,6 @@
 //! The runs of a profile, in order.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use gable_collect::launch::Program;
@@ -9,17 +9,21 @@ use gable_formats::manifest::Pass;
 use gable_model::timeline::{StringId, Strings};
 use gable_model::{Warning, WarningKind};
 
+use crate::attribution::Attribution;
+use crate::bursts::{self, Pace};
+use crate::error::CpuError;
+use crate::findings::{Bursts, FEWEST_TIME_SAMPLES, Findings};
+use crate::kernels::Kernels;
+use crate::machine::Machine;
+use crate::pass::RecordedPass;
 use crate::plan::Probes;
 use crate::rows::Rows;
-use crate::run::{Launcher, Run};
+use crate::runner::PassRunner;
 use crate::samples::{Evidence, State};
 use crate::table::{COUNT_COLUMNS, MODEL_COLUMNS};
 use crate::tally::Tally;
-use crate::timeline::Timeline;
-use crate::turns::{self, Pace, Shares};
 use crate::work::Count;
-use crate::workload::{FEWEST_TIME_SAMPLES, Findings, Profile, Turns};
-use crate::{CpuError, Machine};
+use crate::workload::Profile;
 
 /// The calls of a function are its dispatches if they last this long, against a fifth of a
 /// microsecond for the probes. Shorter ones are timed together, by their samples.
@@ -30,20 +34,10 @@ const FEWEST_NOTABLE_FLOPS: u64 = 1000;
 /// How many functions are kernels, by their instructions, when nothing else tells.
 const FALLBACK_KERNELS: usize = 5;
 
-/// What a profile takes for kernels.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kernels {
-    /// Kokkos kernels, ranges and OpenMP regions or, in a program that has none, its hot functions.
-    #[default]
-    Regions,
-    /// OpenMP regions, whatever encloses them.
-    OpenMp,
-    /// Hot functions.
-    Functions,
-}
-
 /// What to profile.
 pub struct Settings<'a> {
+    /// The profile's directory, which exists. The run for times is recorded inside it.
+    pub directory: &'a Path,
     /// What the kernels are.
     pub kernels: Kernels,
     /// Which of their dispatches to keep.
@@ -72,7 +66,7 @@ pub enum Step<'a> {
 }
 
 struct Profiler<'a> {
-    launcher: Launcher<'a>,
+    runner: PassRunner<'a>,
     settings: &'a Settings<'a>,
     names: Strings,
     /// The functions whose calls are dispatches, with their files.
@@ -100,7 +94,8 @@ pub fn profile(
     machine: &Machine,
     settings: &Settings<'_>,
 ) -> Result<Profile, CpuError> {
-    let launcher = Launcher::new(program, machine, settings.kernels)?;
+    let runner =
+        PassRunner { program, machine, directory: settings.directory, kernels: settings.kernels };
     let mut names = Strings::default();
     let wants_traffic = passes(settings.counters).len() > 1;
     let (mut first, counters) = if settings.runs_once {
@@ -110,18 +105,18 @@ pub fn profile(
             models_caches: wants_traffic,
             ..Probes::default()
         });
-        (launcher.once(wants_traffic, &mut names)?, counters)
+        (runner.once(wants_traffic, &mut names)?, counters)
     } else {
         (settings.progress)(Step::Pass { number: 1, purpose: "times" });
-        (launcher.sample(&mut names)?, Vec::new())
+        (runner.sample(&mut names)?, Vec::new())
     };
     let passes = vec![Pass { counters, seconds: first.outcome.elapsed.as_secs_f64() }];
     let warnings = std::mem::take(&mut first.warnings);
     let outcome = first.outcome;
     let mpi = first.mpi_time();
     let mut profiler =
-        Profiler { launcher, settings, names, timed: Vec::new(), passes, warnings, outcome };
-    if first.timeline.dispatches.is_empty() {
+        Profiler { runner, settings, names, timed: Vec::new(), passes, warnings, outcome };
+    if first.attribution.invocations.is_empty() {
         if !profiler.may_go_on() {
             return Err(CpuError::ProgramFailed(outcome));
         } else if settings.kernels == Kernels::OpenMp {
@@ -129,11 +124,11 @@ pub fn profile(
         }
     }
     let counted = match settings.runs_once {
-        true => profiler.count_in_turns(&mut first, wants_traffic)?,
+        true => profiler.count_in_bursts(&mut first, wants_traffic)?,
         false => profiler.count_in_reruns(&mut first, wants_traffic)?,
     };
     let Profiler { names, passes, warnings, outcome, .. } = profiler;
-    let Counted { rows, evidence, counts, traffic, turns } = counted;
+    let Counted { rows, evidence, counts, traffic, bursts } = counted;
     let findings = Findings {
         program,
         machine,
@@ -142,13 +137,13 @@ pub fn profile(
         evidence,
         counts,
         traffic,
-        turns,
+        bursts,
         names,
         passes,
         warnings,
         outcome,
     };
-    Ok(Profile { mpi, ..Profile::new(findings)? })
+    Profile::new(findings, mpi)
 }
 
 /// The columns that a run with these probes gives.
@@ -165,32 +160,32 @@ struct Counted {
     evidence: HashMap<StringId, Evidence>,
     counts: Option<Tally>,
     traffic: Option<Tally>,
-    turns: Option<Turns>,
+    bursts: Option<Bursts>,
 }
 
 impl Profiler<'_> {
     fn count_in_reruns(
         &mut self,
-        first: &mut Run,
+        first: &mut RecordedPass,
         wants_traffic: bool,
     ) -> Result<Counted, CpuError> {
-        let has_regions = !first.timeline.dispatches.is_empty();
+        let has_regions = !first.attribution.invocations.is_empty();
         let selection = self.settings.selection;
         let hot = if has_regions { Vec::new() } else { first.samples.hot_functions() };
         if !has_regions {
-            self.launcher.kernels = Kernels::Functions;
+            self.runner.kernels = Kernels::Functions;
             self.time_calls(first, &hot)?;
         }
         let evidence = self.evidence(first, has_regions);
         // Which functions are kernels is known only after the counts. Until then all calls are kept.
         let so_far = if has_regions { selection } else { &Selection::default() };
-        let mut rows = Rows::new(&first.timeline, &[], so_far, &self.names)?;
+        let mut rows = Rows::new(&first.attribution, &[], so_far, &self.names)?;
         let counting = Probes { counts_blocks: true, ..Probes::default() };
         let run = self.rerun("counts", counting.clone())?;
         if !has_regions {
             let tally = self.tally(run.as_ref(), &rows)?;
             let sampled = self.sampled_kernels(&hot, tally.as_ref(), &evidence);
-            rows = Rows::new(&first.timeline, &sampled, selection, &self.names)?;
+            rows = Rows::new(&first.attribution, &sampled, selection, &self.names)?;
         }
         let counts = self.tally({ run }.as_ref(), &rows)?;
         let mut traffic = None;
@@ -199,28 +194,33 @@ impl Profiler<'_> {
                 self.rerun("estimates of traffic", Probes { models_caches: true, ..counting })?;
             traffic = self.tally(run.as_ref(), &rows)?;
         }
-        Ok(Counted { rows, evidence, counts, traffic, turns: None })
+        Ok(Counted { rows, evidence, counts, traffic, bursts: None })
     }
 
-    fn count_in_turns(&mut self, run: &mut Run, has_traffic: bool) -> Result<Counted, CpuError> {
-        let has_regions = !run.timeline.dispatches.is_empty();
+    fn count_in_bursts(
+        &mut self,
+        run: &mut RecordedPass,
+        has_traffic: bool,
+    ) -> Result<Counted, CpuError> {
+        let has_regions = !run.attribution.invocations.is_empty();
         let selection = self.settings.selection;
-        let shares = turns::shares(run, &mut self.names)?;
+        let shares = bursts::shares(run, &mut self.names)?;
         let paces = match has_regions {
-            true => correct_times(run, &shares),
+            true => bursts::correct_times(run, &shares),
             false => {
                 shares.iter().map(|(function, shares)| (*function, shares.pace(None))).collect()
             }
         };
-        let Run { samples, timeline, turns, .. } = run;
+        let RecordedPass { samples, attribution, bursts, .. } = run;
         samples.all.retain(|sample| {
-            let dispatch =
-                timeline.at(sample.thread, sample.ns).map(|at| timeline.dispatches[at].span.kernel);
+            let invocation = attribution
+                .at(sample.thread, sample.ns)
+                .map(|at| attribution.invocations[at].span.kernel);
             let site = &samples.sites[sample.site];
-            let pace = paces.get(&dispatch.unwrap_or(site.functions[0]));
+            let pace = paces.get(&invocation.unwrap_or(site.functions[0]));
             let is_unslowed =
                 site.state != State::InRuntime && pace.is_none_or(|pace| *pace == Pace::AsMeasured);
-            is_unslowed || !turns.contains(sample.ns)
+            is_unslowed || !bursts.contains(sample.ns)
         });
         let mut evidence = self.evidence(run, has_regions);
         for (kernel, evidence) in &mut evidence {
@@ -229,23 +229,23 @@ impl Profiler<'_> {
             }
         }
         let so_far = if has_regions { selection } else { &Selection::default() };
-        let mut rows = Rows::new(&run.timeline, &[], so_far, &self.names)?;
+        let mut rows = Rows::new(&run.attribution, &[], so_far, &self.names)?;
         let mut counts = self.tally(Some(run), &rows)?;
         if !has_regions {
             let sampled =
                 self.sampled_kernels(&run.samples.hot_functions(), counts.as_ref(), &evidence);
-            rows = Rows::new(&run.timeline, &sampled, selection, &self.names)?;
+            rows = Rows::new(&run.attribution, &sampled, selection, &self.names)?;
         }
         if run.has_gaps() {
             counts = None;
-            self.warn("the run could not record everything, so its counts are missing; set TMPDIR to a directory with room".into());
+            self.warn("the run could not record everything, so its counts are missing; profile into a directory with room".into());
         }
         Ok(Counted {
             rows,
             evidence,
             counts,
             traffic: None,
-            turns: Some(Turns { shares, paces, has_traffic }),
+            bursts: Some(Bursts { shares, paces, has_traffic }),
         })
     }
 
@@ -257,7 +257,7 @@ impl Profiler<'_> {
         self.warnings.push(Warning::new(WarningKind::MissingData, message));
     }
 
-    fn tally(&mut self, run: Option<&Run>, rows: &Rows) -> std::io::Result<Option<Tally>> {
+    fn tally(&mut self, run: Option<&RecordedPass>, rows: &Rows) -> std::io::Result<Option<Tally>> {
         run.map(|run| Tally::new(run, rows, &mut self.names)).transpose()
     }
 
@@ -266,7 +266,7 @@ impl Profiler<'_> {
         &mut self,
         purpose: &'static str,
         mut probes: Probes,
-    ) -> Result<Option<Run>, CpuError> {
+    ) -> Result<Option<RecordedPass>, CpuError> {
         if !self.may_go_on() {
             return Ok(None);
         }
@@ -279,11 +279,11 @@ impl Profiler<'_> {
             .map(|(name, file)| (file.clone(), self.names[*name].to_owned()))
             .collect();
         let timed: Vec<_> = self.timed.iter().map(|(name, _)| *name).collect();
-        let mut run = self.launcher.probe(probes, &timed, &mut self.names)?;
+        let run = self.runner.probe(probes, &timed, &mut self.names)?;
         self.outcome = run.outcome;
         if let Some(failure) = run.outcome.failure().filter(|_| !run.outcome.interrupted) {
             (self.settings.progress)(Step::FailedOutput(
-                &run.output.take().map(|output| output.tail()).unwrap_or_default(),
+                run.failed_output.as_deref().unwrap_or_default(),
             ));
             self.warn(format!(
                 "the program {failure} in pass {number}, so its {purpose} are missing; it must be able to run \
@@ -299,8 +299,8 @@ impl Profiler<'_> {
         Ok(Some(run))
     }
 
-    /// Gives `first` the timeline and the events of a run in which the calls of hot functions are timed.
-    fn time_calls(&mut self, first: &mut Run, hot: &[StringId]) -> Result<(), CpuError> {
+    /// Gives `first` the attribution and the events of a run in which the calls of hot functions are timed.
+    fn time_calls(&mut self, first: &mut RecordedPass, hot: &[StringId]) -> Result<(), CpuError> {
         self.timed = first.samples.timeable(hot);
         let run = if self.timed.is_empty() {
             None
@@ -312,29 +312,29 @@ impl Profiler<'_> {
             return Ok(());
         };
         let mut total_ns = HashMap::<_, u64>::default();
-        run.timeline
-            .dispatches
+        run.attribution
+            .invocations
             .iter()
             .for_each(|call| *total_ns.entry(call.span.kernel).or_default() += call.own_ns);
         let is_long = |function: &StringId| {
-            total_ns
-                .get(function)
-                .is_some_and(|ns| ns / run.timeline.counts[function] as u64 >= LEAST_TIMED_CALL_NS)
+            total_ns.get(function).is_some_and(|ns| {
+                ns / run.attribution.counts[function] as u64 >= LEAST_TIMED_CALL_NS
+            })
         };
         self.timed.retain(|(function, _)| is_long(function));
         let spans = run
-            .timeline
-            .dispatches
+            .attribution
+            .invocations
             .iter()
             .map(|call| call.span)
             .filter(|span| is_long(&span.kernel));
-        first.timeline = Timeline::new(spans.collect(), HashMap::default());
+        first.attribution = Attribution::new(spans.collect(), HashMap::default(), run.enclosures);
         first.events = run.events;
         Ok(())
     }
 
     /// The samples of each kernel, and of each function outside all kernels.
-    fn evidence(&mut self, first: &Run, has_regions: bool) -> HashMap<StringId, Evidence> {
+    fn evidence(&mut self, first: &RecordedPass, has_regions: bool) -> HashMap<StringId, Evidence> {
         let mut evidence = HashMap::<_, Evidence>::default();
         let mut outside = 0;
         let mut all = 0;
@@ -342,19 +342,15 @@ impl Profiler<'_> {
             let site = &first.samples.sites[sample.site];
             let (kernel, is_caller) = if has_regions {
                 let span = first
-                    .timeline
+                    .attribution
                     .at(sample.thread, sample.ns)
-                    .map(|at| first.timeline.dispatches[at].span);
+                    .map(|at| first.attribution.invocations[at].span);
                 all += usize::from(site.state == State::Running);
                 outside += usize::from(site.state == State::Running && span.is_none());
                 let Some(span) = span else { continue };
                 (span.kernel, span.thread == sample.thread)
             } else {
-                let timed = site
-                    .functions
-                    .iter()
-                    .find(|function| first.timeline.counts.contains_key(function));
-                (*timed.unwrap_or(&site.functions[0]), true)
+                (site.owner(|function| first.attribution.counts.contains_key(function)), true)
             };
             evidence.entry(kernel).or_default().add(sample, is_caller);
         }
@@ -405,36 +401,4 @@ impl Profiler<'_> {
             |function| evidence.get(&function).map_or(0, |evidence| evidence.ns(evidence.samples));
         functions.into_iter().map(|function| (function, time(function))).collect()
     }
-}
-
-/// Gives each dispatch the time that it would have taken in the light copy alone.
-fn correct_times(run: &mut Run, shares: &HashMap<StringId, Shares>) -> HashMap<StringId, Pace> {
-    let light_ns = run.timeline.times_outside(&run.turns);
-    let mut totals_ns = HashMap::<_, [u64; 2]>::default();
-    for (dispatch, light_ns) in run.timeline.dispatches.iter().zip(&light_ns) {
-        let [light, heavy] = totals_ns.entry(dispatch.span.kernel).or_default();
-        *heavy = *heavy + dispatch.own_ns - light_ns;
-        *light = *light + light_ns;
-    }
-    let paces = totals_ns.iter().map(|(kernel, &[light, heavy])| {
-        let pace = match shares
-            .get(kernel)
-            .map_or(Pace::AsMeasured, |shares| shares.pace(Some(light + heavy)))
-        {
-            Pace::Scaled(_) if light == 0 => Pace::Unknown,
-            // The heavy copy is never the faster.
-            Pace::Scaled(scale) => Pace::Scaled(scale.min(1.0 + heavy as f64 / light as f64)),
-            pace => pace,
-        };
-        (*kernel, pace)
-    });
-    let paces: HashMap<_, _> = paces.collect();
-    for (dispatch, light_ns) in run.timeline.dispatches.iter_mut().zip(light_ns) {
-        let kernel = &dispatch.span.kernel;
-        if let (Pace::Scaled(scale), [light, heavy @ (1..)]) = (paces[kernel], totals_ns[kernel]) {
-            let kept = (scale - 1.0) * light as f64 / heavy as f64;
-            dispatch.own_ns = light_ns + (kept * (dispatch.own_ns - light_ns) as f64) as u64;
-        }
-    }
-    paces
 }

@@ -97,6 +97,12 @@ impl Site {
         let functions = called.map(|frame| names.intern(text(frame.function))).collect();
         Self { state, functions, file, place: names.intern(&place) }
     }
+
+    /// The function that a sample here counts towards: the innermost that `is_timed`, or else the
+    /// innermost of all.
+    pub fn owner(&self, is_timed: impl Fn(&StringId) -> bool) -> StringId {
+        self.functions.iter().copied().find(is_timed).unwrap_or(self.functions[0])
+    }
 }
 
 impl Samples {
@@ -151,7 +157,6 @@ pub struct Evidence {
     pub samples: u64,
     /// How many times its period a sample stands for, where some were left out.
     pub weight: Option<f64>,
-    pub first_ns: Option<u64>,
     by_site: HashMap<usize, u64>,
     /// Which threads had a call of their own open in which period.
     callers: HashSet<(u64, u32)>,
@@ -160,7 +165,6 @@ pub struct Evidence {
 impl Evidence {
     pub fn add(&mut self, sample: &Sample, is_caller: bool) {
         self.samples += 1;
-        self.first_ns = Some(self.first_ns.unwrap_or(u64::MAX).min(sample.ns));
         *self.by_site.entry(sample.site).or_default() += 1;
         if is_caller {
             self.callers.insert((sample.ns / PERIOD_NS, sample.thread));

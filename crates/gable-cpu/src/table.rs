@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use gable_formats::counter_table::{TIME_COLUMNS, Writer};
+use foldhash::HashMap;
+use gable_formats::counter_table::{ORIGIN_COLUMNS, TIME_COLUMNS, Writer};
 use gable_model::column::CALLS;
 use gable_wire::records::counting::SAMPLE_BYTES;
 
@@ -29,11 +30,28 @@ const THREAD_COLUMNS: [&str; 5] = [
 ];
 const DRAM_READS: &str = "pmu__dram_read_bytes";
 
+/// Where a row lies in the timeline.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin {
+    pub pid: Option<u32>,
+    pub thread: Option<u32>,
+    pub start_ns: Option<u64>,
+}
+
+/// The shares of a kernel's threads' time in which they ran, and ran code without probes.
+#[derive(Clone, Copy)]
+pub struct TimeShares {
+    pub running: f64,
+    pub uncounted: f64,
+}
+
 /// One row. What is `None` is written as an empty field.
 #[derive(Default)]
-pub struct Line {
+pub struct TableRow {
     pub kernel: String,
-    pub start_ns: u64,
+    pub origin: Origin,
+    /// When it began in the run that timed it, by which rows are numbered.
+    pub order_ns: u64,
     pub duration_ns: Option<u64>,
     pub calls: u64,
     pub counts: Option<Totals>,
@@ -41,8 +59,9 @@ pub struct Line {
     pub traffic: [Option<u64>; 6],
     /// How many calls of its kernel were under way at once, those of other ranks included.
     pub calls_at_once: f64,
-    /// The shares of its threads' time in which they ran, and ran code without probes.
-    pub shares: Option<[f64; 2]>,
+    /// The counts of the run for traffic.
+    pub second_counts: Option<Totals>,
+    pub shares: Option<TimeShares>,
     pub events: [Option<u64>; EVENTS.len()],
     pub dram_reads: Option<u64>,
 }
@@ -50,13 +69,13 @@ pub struct Line {
 /// The traffic that the model of `levels` caches found.
 pub fn traffic(totals: &Totals, levels: usize) -> [Option<u64>; 6] {
     let bytes = totals.lines.map(|lines| lines * SAMPLE_BYTES);
-    let [read, written] =
-        [bytes[2 * levels - 2], bytes[2 * levels - 1] + totals.work[Count::StreamedBytes]];
+    let read = bytes[2 * levels - 2];
+    let written = bytes[2 * levels - 1] + totals.work[Count::StreamedBytes];
     let l3 = |at: usize| (levels > 2).then_some(bytes[at]);
     [Some(bytes[0]), Some(bytes[1]), l3(2), l3(3), Some(read), Some(written)]
 }
 
-impl Line {
+impl TableRow {
     pub fn threads(&self) -> f64 {
         self.counts.as_ref().map_or(1.0, Totals::threads)
     }
@@ -69,8 +88,8 @@ impl Line {
             counts.map(|counts| counts.balanced_instructions.max(counts.work[Count::Instructions])),
             part(counts.map(|_| 1.0)),
             part(counts.map(|_| self.calls_at_once)),
-            part(self.shares.map(|shares| shares[0])),
-            part(self.shares.map(|shares| shares[1])),
+            part(self.shares.map(|shares| shares.running)),
+            part(self.shares.map(|shares| shares.uncounted)),
         ];
         let work = (0..COUNT_COLUMNS.len()).map(move |at| counts.map(|counts| counts.work.0[at]));
         work.chain(threads).chain(self.traffic).chain(self.events).chain([self.dram_reads])
@@ -78,26 +97,32 @@ impl Line {
 }
 
 /// Writes the rows, and numbers them from 0. A column that no row has a value for is left out.
-pub fn write(output: impl Write, lines: &[Line]) -> io::Result<()> {
+pub fn write(output: impl Write, rows: &[TableRow]) -> io::Result<()> {
     let columns = COUNT_COLUMNS.into_iter().chain(THREAD_COLUMNS).chain(MODEL_COLUMNS);
     let columns: Vec<_> =
         columns.chain(EVENTS.map(|event| event.column)).chain([DRAM_READS]).collect();
     let mut is_used = vec![false; columns.len()];
-    for line in lines {
+    for row in rows {
         is_used
             .iter_mut()
-            .zip(line.values())
+            .zip(row.values())
             .for_each(|(is_used, value)| *is_used |= value.is_some());
     }
     let used =
         columns.into_iter().zip(&is_used).filter_map(|(column, is_used)| is_used.then_some(column));
-    let mut table = Writer::new(output, TIME_COLUMNS.into_iter().chain([CALLS]).chain(used))?;
-    for (id, line) in lines.iter().enumerate() {
-        let (start, end) = line.duration_ns.map(|ns| (line.start_ns, line.start_ns + ns)).unzip();
+    let header = ORIGIN_COLUMNS.into_iter().chain(TIME_COLUMNS).chain([CALLS]).chain(used);
+    let mut table = Writer::new(output, header)?;
+    let mut launches = HashMap::<_, u64>::default();
+    for (id, row) in rows.iter().enumerate() {
+        let Origin { pid, thread, start_ns } = row.origin;
+        let launch = pid.map(|pid| *launches.entry(pid).and_modify(|last| *last += 1).or_insert(1));
+        let start = start_ns.filter(|_| row.duration_ns.is_some());
+        let end = start.zip(row.duration_ns).map(|(start_ns, ns)| start_ns + ns);
         let values =
-            line.values().zip(&is_used).filter_map(|(value, is_used)| is_used.then_some(value));
-        let numbers = [start, end, Some(line.calls)].into_iter().chain(values);
-        table.row((id, &line.kernel, 0), numbers, &[])?;
+            row.values().zip(&is_used).filter_map(|(value, is_used)| is_used.then_some(value));
+        let origin = [pid.map(u64::from), thread.map(u64::from), launch];
+        let numbers = origin.into_iter().chain([start, end, Some(row.calls)]).chain(values);
+        table.row((id, &row.kernel, 0), numbers, &[])?;
     }
     table.finish().map(drop)
 }

@@ -8,13 +8,14 @@ use foldhash::{HashMap, HashSet};
 use gable_model::timeline::{StringId, Strings};
 use gable_wire::records::counting::MODEL_SLOTS;
 
+use crate::attribution::Attribution;
+use crate::enclosure::{Enclosure, Moment};
 use crate::meanings::{Decoded, Effect, Meanings};
+use crate::pass::RecordedPass;
 use crate::rows::Rows;
-use crate::run::Run;
-use crate::timeline::Timeline;
 use crate::work::{Count, Measure, Work};
 
-/// A thread outside the team works on a dispatch if it does this share of what the busiest does.
+/// A thread outside the team works on an invocation if it does this share of what the busiest does.
 const LEAST_SHARE_OF_WORKER: u64 = 20;
 
 /// It stands in for the line with the most time where samples have no lines.
@@ -31,17 +32,18 @@ const TOPICS: [(&str, Measure); 4] = [
 pub struct Totals {
     pub work: Work,
     pub lines: [u64; MODEL_SLOTS as usize],
-    /// Of a function, and of the parts that were split off it.
-    calls: [u64; 2],
+    calls: u64,
+    /// Those of the parts that were split off the function.
+    calls_of_parts: u64,
     /// What the instructions would be if every thread had as many as the busiest.
     pub balanced_instructions: u64,
-    /// The sum over its dispatches of their threads times their instructions.
+    /// The sum over its invocations of their threads times their instructions.
     thread_instructions: f64,
 }
 
 impl Totals {
     pub fn calls(&self) -> u64 {
-        self.calls[0].max(self.calls[1])
+        self.calls.max(self.calls_of_parts)
     }
 
     pub fn threads(&self) -> f64 {
@@ -50,8 +52,8 @@ impl Totals {
 
     fn add(&mut self, effect: &Effect, gain: u64) {
         match effect {
-            Effect::Call => self.calls[0] += gain,
-            Effect::CallOfPart => self.calls[1] += gain,
+            Effect::Call => self.calls += gain,
+            Effect::CallOfPart => self.calls_of_parts += gain,
             Effect::Work(work) => self.work.add(work, gain),
             Effect::Line(counter) => self.lines[usize::from(*counter)] += gain,
         }
@@ -62,9 +64,11 @@ impl Totals {
 pub struct Tally {
     /// For each of [`Rows::all`]; `None` if its kernel is among the `differing`.
     pub rows: Vec<Option<Totals>>,
-    /// What each function did outside all dispatches.
+    /// What each function did outside all invocations.
     pub outside: HashMap<StringId, Totals>,
-    /// The kernels that had another number of dispatches in this pass.
+    /// The regions that each function did that in.
+    pub enclosures: HashMap<StringId, HashSet<Enclosure>>,
+    /// The kernels that had another number of invocations in this pass.
     pub differing: HashSet<StringId>,
     /// The functions that ran with probes.
     pub counted: HashSet<StringId>,
@@ -74,31 +78,42 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(run: &Run, rows: &Rows, names: &mut Strings) -> io::Result<Self> {
+    pub fn new(run: &RecordedPass, rows: &Rows, names: &mut Strings) -> io::Result<Self> {
         let mut meanings = Meanings::new(Arc::clone(&run.slots));
-        let timeline = &run.timeline;
+        let attribution = &run.attribution;
         let differing: HashSet<_> = rows
             .all
             .iter()
             .map(|row| row.kernel)
-            .filter(|&kernel| !rows.agrees(kernel, timeline))
+            .filter(|&kernel| !rows.agrees(kernel, attribution))
             .collect();
         let totals =
             rows.all.iter().map(|row| (!differing.contains(&row.kernel)).then(Totals::default));
         let mut totals: Vec<_> = totals.collect();
         let mut outside = HashMap::<_, Totals>::default();
+        let mut enclosures = HashMap::<_, HashSet<_>>::default();
         let mut counted = HashSet::default();
         let mut gains = HashMap::<_, HashMap<_, _>>::default();
         let mut shares = Vec::new();
         run.for_each_harvest(|harvest, ns| {
-            let dispatch = timeline.at(harvest.thread, ns);
-            let kernel = dispatch.map(|at| timeline.dispatches[at].span.kernel);
-            let mut in_dispatch = Totals::default();
+            let invocation = attribution.at(harvest.thread, ns);
+            let kernel = invocation.map(|at| attribution.invocations[at].span.kernel);
+            let enclosure = invocation
+                .is_none()
+                .then(|| run.enclosures.at(Moment { thread: harvest.thread, ns }));
+            let mut last_function = None;
+            let mut in_invocation = Totals::default();
             for (slot, gain) in harvest.iter() {
                 let Some(Decoded { function, effect }) = meanings.of(slot, names) else { continue };
-                counted.insert(*function);
-                match dispatch {
-                    Some(_) => in_dispatch.add(effect, gain),
+                // A function's slots follow one another.
+                if last_function.replace(*function) != Some(*function) {
+                    counted.insert(*function);
+                    if let Some(enclosure) = enclosure {
+                        enclosures.entry(*function).or_default().insert(enclosure);
+                    }
+                }
+                match invocation {
+                    Some(_) => in_invocation.add(effect, gain),
                     None => outside.entry(*function).or_default().add(effect, gain),
                 }
                 if matches!(effect, Effect::Work(_)) {
@@ -109,28 +124,31 @@ impl Tally {
                         .or_default() += gain;
                 }
             }
-            let Some(dispatch) = dispatch else { return };
+            let Some(invocation) = invocation else { return };
             if let Some(row) =
-                rows.of(&timeline.dispatches[dispatch]).and_then(|row| totals[row].as_mut())
+                rows.of(&attribution.invocations[invocation]).and_then(|row| totals[row].as_mut())
             {
-                row.work.add(&in_dispatch.work, 1);
-                row.lines.iter_mut().zip(in_dispatch.lines).for_each(|(sum, lines)| *sum += lines);
+                row.work.add(&in_invocation.work, 1);
+                row.lines
+                    .iter_mut()
+                    .zip(in_invocation.lines)
+                    .for_each(|(sum, lines)| *sum += lines);
                 shares.push(Share {
-                    dispatch,
+                    invocation,
                     thread: harvest.thread,
-                    instructions: in_dispatch.work[Count::Instructions],
+                    instructions: in_invocation.work[Count::Instructions],
                 });
             }
         })?;
-        count_threads(shares, timeline, |dispatch, threads, instructions, busiest| {
+        count_threads(shares, attribution, |invocation, threads, instructions, busiest| {
             if let Some(row) =
-                rows.of(&timeline.dispatches[dispatch]).and_then(|row| totals[row].as_mut())
+                rows.of(&attribution.invocations[invocation]).and_then(|row| totals[row].as_mut())
             {
                 row.balanced_instructions += instructions.max(threads * busiest);
                 row.thread_instructions += threads as f64 * instructions as f64;
             }
         });
-        Ok(Self { rows: totals, outside, differing, counted, gains, meanings })
+        Ok(Self { rows: totals, outside, enclosures, differing, counted, gains, meanings })
     }
 
     /// The files that had no probes, and why.
@@ -155,39 +173,39 @@ impl Tally {
     }
 }
 
-/// Some of what one thread did for one dispatch.
+/// Some of what one thread did for one invocation.
 struct Share {
-    dispatch: usize,
+    invocation: usize,
     thread: u32,
     instructions: u64,
 }
 
-/// Gives `visit` each dispatch, its threads, its instructions and those of its busiest thread.
+/// Gives `visit` each invocation, its threads, its instructions and those of its busiest thread.
 fn count_threads(
     mut shares: Vec<Share>,
-    timeline: &Timeline,
+    attribution: &Attribution,
     mut visit: impl FnMut(usize, u64, u64, u64),
 ) {
-    let members = timeline
+    let members = attribution
         .parts
         .iter()
-        .filter_map(|part| Some((timeline.at(part.thread, part.start_ns)?, part.thread)));
+        .filter_map(|part| Some((attribution.at(part.thread, part.start_ns)?, part.thread)));
     let mut members: Vec<_> = members.collect();
     members.sort_unstable();
-    shares.sort_unstable_by_key(|share| (share.dispatch, share.thread));
-    for shares in shares.chunk_by(|a, b| a.dispatch == b.dispatch) {
-        let dispatch = shares[0].dispatch;
+    shares.sort_unstable_by_key(|share| (share.invocation, share.thread));
+    for shares in shares.chunk_by(|a, b| a.invocation == b.invocation) {
+        let invocation = shares[0].invocation;
         let by_thread = shares.chunk_by(|a, b| a.thread == b.thread);
         let by_thread =
             by_thread.map(|own| (own[0].thread, own.iter().map(|at| at.instructions).sum::<u64>()));
         let busiest = by_thread.clone().map(|(_, instructions)| instructions).max().unwrap_or(0);
-        let has_team = members.binary_search_by_key(&dispatch, |member| member.0).is_ok();
+        let has_team = members.binary_search_by_key(&invocation, |member| member.0).is_ok();
         let works = |&(thread, instructions): &(u32, u64)| {
             instructions >= busiest / LEAST_SHARE_OF_WORKER
-                || has_team && thread == timeline.dispatches[dispatch].span.thread
-                || members.binary_search(&(dispatch, thread)).is_ok()
+                || has_team && thread == attribution.invocations[invocation].span.thread
+                || members.binary_search(&(invocation, thread)).is_ok()
         };
         let instructions = shares.iter().map(|share| share.instructions).sum();
-        visit(dispatch, by_thread.filter(works).count() as u64, instructions, busiest);
+        visit(invocation, by_thread.filter(works).count() as u64, instructions, busiest);
     }
 }

@@ -15,7 +15,7 @@ pub enum Target {
     Code(u32),
     /// An offset in this function's new tables.
     Table(u32),
-    /// A place that inserted code has named, until the twins are joined.
+    /// A place that inserted code has named, until the two copies are joined.
     Label(u32),
 }
 

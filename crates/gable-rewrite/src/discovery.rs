@@ -7,10 +7,10 @@ use gable_binary::{Binary, Symbolizer};
 use object::{Object, ObjectSymbol};
 use rayon::prelude::*;
 
+use crate::error::{Refusal, Skip};
 use crate::image::Image;
 use crate::survey::{Survey, is_padding};
 use crate::unwind::{Frame, Frames};
-use crate::{Refusal, Skip};
 
 /// How a patch will be applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::discovery::within;
-use crate::{CodeFile, Relocated};
+use crate::discovery::{CodeFile, within};
+use crate::relocate::Relocated;
 
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 pub const LONG: u64 = 5;

@@ -12,7 +12,7 @@ use object::{
     ObjectSymbolTable, RelocationFlags, RelocationTarget, SectionKind, elf,
 };
 
-use crate::Refusal;
+use crate::error::Refusal;
 
 /// Sections that tie a file to the addresses of its code, and what they hold.
 const ADDRESS_BOUND: [(&str, &str); 5] = [

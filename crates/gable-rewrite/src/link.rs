@@ -7,10 +7,11 @@ use gable_wire::Field;
 use gable_wire::patch::{Edit, Trap};
 
 use crate::buffer::{Buffer, Target};
+use crate::discovery::CodeFile;
 use crate::entries::{self, Entries, Entry, LONG, SHORT};
+use crate::error::Refusal;
 use crate::image::REACH;
-use crate::relocate::{ALIGNMENT, TRAP};
-use crate::{CodeFile, Refusal, Relocated};
+use crate::relocate::{ALIGNMENT, Relocated, TRAP};
 
 pub(crate) const PAGE: u64 = 4096;
 
@@ -174,7 +175,9 @@ impl Patch {
                     Target::Data(offset) => self.data.address + u64::from(offset),
                     Target::Code(offset) => places.code + u64::from(offset),
                     Target::Table(offset) => places.tables + u64::from(offset),
-                    Target::Label(_) => unreachable!("a copy with labels is joined with its twin"),
+                    Target::Label(_) => {
+                        unreachable!("a copy with labels is joined with its duplicate")
+                    }
                 };
                 let distance = distance(field + u64::from(reference.from), target)?;
                 bytes[reference.at as usize..][..4].copy_from_slice(&distance);

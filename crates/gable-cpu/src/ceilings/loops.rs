@@ -3,7 +3,7 @@
 
 use std::arch::asm;
 
-use super::{Arithmetic, Pattern};
+use super::kinds::{Arithmetic, Pattern};
 use crate::machine::Vectors;
 
 /// The loops take this much of an array at a time, at most.

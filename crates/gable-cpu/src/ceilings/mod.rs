@@ -3,6 +3,7 @@
 //! Beyond L1, traffic is counted as the profile estimates it: lines fetched, those for stores
 //! included, and lines written back. A level's roof is the best of several patterns of access.
 
+mod kinds;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_loops.rs")]
 mod loops;
 
@@ -16,8 +17,8 @@ use memmap2::{Advice, MmapMut};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::Machine;
-use crate::machine::unbound;
+use crate::machine::{Machine, unbound};
+use kinds::{Arithmetic, Pattern};
 
 /// Every benchmark runs in each round, so that a disturbance spoils only some of its samples.
 const ROUNDS: usize = 5;
@@ -33,19 +34,6 @@ const LEAST_MEMORY_BYTES: usize = 256 << 20;
 const LEAST_SHARE_OF_PROCESSORS: f64 = 0.75;
 const FILLING: u8 = 0x3f;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Arithmetic {
-    Fp64,
-    Fp32,
-    ScalarFp64,
-    ScalarFp32,
-    Unfused,
-    Divide,
-    Load,
-    Store,
-    Issue,
-}
-
 const ARITHMETIC: [(&str, Arithmetic); 9] = [
     ("FP64Flops", Arithmetic::Fp64),
     ("FP32Flops", Arithmetic::Fp32),
@@ -57,35 +45,6 @@ const ARITHMETIC: [(&str, Arithmetic); 9] = [
     ("StoreOps", Arithmetic::Store),
     ("IssueOps", Arithmetic::Issue),
 ];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pattern {
-    Read,
-    ReadThree,
-    Update,
-    Triad,
-    /// Its stores go around the caches.
-    StreamingTriad,
-}
-
-impl Pattern {
-    fn of(level: &str) -> impl Iterator<Item = Self> + use<> {
-        [Self::Read, Self::ReadThree, Self::Update, Self::Triad]
-            .into_iter()
-            .chain((level == "HBM").then_some(Self::StreamingTriad))
-    }
-
-    /// How many arrays' worth of bytes it reads from a level, and how many it writes there.
-    fn traffic(self, is_l1: bool) -> [usize; 2] {
-        match self {
-            Self::Read => [1, 0],
-            Self::ReadThree => [3, 0],
-            Self::Update => [1, 1],
-            Self::Triad if !is_l1 => [3, 1],
-            Self::Triad | Self::StreamingTriad => [2, 1],
-        }
-    }
-}
 
 /// One thread's part in one try of a benchmark.
 struct Lap {

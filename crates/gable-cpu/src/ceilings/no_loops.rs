@@ -1,6 +1,6 @@
 //! Stands for `loops.rs` on other processors, where there is no [`crate::Machine`] to measure.
 
-use super::{Arithmetic, Pattern};
+use super::kinds::{Arithmetic, Pattern};
 use crate::machine::Vectors;
 
 pub fn compute(_: Arithmetic, _: Vectors, _: u64) -> u64 {

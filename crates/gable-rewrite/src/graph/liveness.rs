@@ -8,7 +8,7 @@ use iced_x86::{
     RflagsBits,
 };
 
-use super::{BlockId, Ending, Graph};
+use super::blocks::{BlockId, Ending, Graph};
 
 const STATUS: u32 = RflagsBits::OF
     | RflagsBits::SF

@@ -1,7 +1,7 @@
 //! The outermost loops: the strongly connected components of the graph. Unlike loops found by
 //! dominators, they include those with several entries.
 
-use super::{BlockId, Graph};
+use super::blocks::{BlockId, Graph};
 
 const UNSEEN: usize = usize::MAX;
 

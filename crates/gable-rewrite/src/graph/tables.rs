@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
 
-use super::{Ending, Graph, ending};
+use super::blocks::{Ending, Graph, ending};
 use crate::discovery::{sorted, within};
 use crate::survey::is_padding;
 

@@ -1,84 +1,24 @@
 //! A patch as an ELF file: together with the original, or by itself.
 
+mod file;
 mod sections;
 
 use gable_wire::Field;
 use gable_wire::patch::{DATA_SEGMENT, EDITS_SEGMENT, Edits, TRAPS_SEGMENT};
-use object::elf::{self, FileHeader64, ProgramHeader64, ProgramType};
+use object::elf::{self, FileHeader64, ProgramType};
 use object::read::elf::ProgramHeader;
-use object::{LittleEndian as LE, U32, U64, pod};
+use object::{LittleEndian as LE, pod};
 
-use crate::link::{PAGE, Placed};
+use crate::discovery::CodeFile;
+use crate::error::Refusal;
+use crate::link::{PAGE, Patch, Placed};
 use crate::unwind::{move_entries, search_table};
-use crate::{CodeFile, Patch, Refusal};
+use file::{Output, Segment};
 use sections::Sections;
 
 /// Linux before 5.18 looks for the program headers at the first segment's distance between address
 /// and offset. Keeping that distance takes as many zeros as the file has zeroed data.
 const MOST_FILLER: u64 = 64 << 20;
-
-type Segment = ProgramHeader64<LE>;
-
-/// A file being written.
-struct Output {
-    bytes: Vec<u8>,
-    /// What to subtract from the address of something new to get its offset.
-    shift: u64,
-}
-
-impl Output {
-    /// Gives the offset at which it put `bytes`.
-    fn append(&mut self, bytes: &[u8]) -> u64 {
-        self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
-        self.bytes.extend_from_slice(bytes);
-        (self.bytes.len() - bytes.len()) as u64
-    }
-
-    fn offset(&self, address: u64) -> u64 {
-        address.wrapping_sub(self.shift)
-    }
-
-    fn place(&mut self, placed: &Placed) {
-        self.bytes.resize(self.offset(placed.address) as usize, 0);
-        self.bytes.extend_from_slice(&placed.bytes);
-    }
-
-    fn segment(
-        &self,
-        kind: ProgramType,
-        flags: elf::ProgramFlags,
-        start: u64,
-        end: u64,
-    ) -> Segment {
-        let number = |value| U64::new(LE, value);
-        Segment {
-            p_type: U32::new(LE, kind),
-            p_flags: U32::new(LE, flags),
-            p_offset: number(self.offset(start)),
-            p_vaddr: number(start),
-            p_paddr: number(start),
-            p_filesz: number(end - start),
-            p_memsz: number(end - start),
-            p_align: number(if kind == elf::PT_LOAD { PAGE } else { 4 }),
-        }
-    }
-
-    fn finish(
-        mut self,
-        mut header: FileHeader64<LE>,
-        segments: &[Segment],
-        at: u64,
-        sections: Sections,
-    ) -> Vec<u8> {
-        let table = pod::bytes_of_slice(segments);
-        self.bytes[at as usize..][..table.len()].copy_from_slice(table);
-        header.e_phoff.set(LE, at);
-        header.e_phnum.set(LE, segments.len() as u16);
-        sections.write(&mut self, &mut header);
-        self.bytes[..size_of_val(&header)].copy_from_slice(pod::bytes_of(&header));
-        self.bytes
-    }
-}
 
 impl Patch {
     /// The file with the patch applied. It runs by itself, and keeps all it had at its place.
@@ -199,5 +139,23 @@ impl Patch {
             segments.push(output.segment(ProgramType(TRAPS_SEGMENT), elf::PF_R, start, end));
         }
         segments
+    }
+}
+
+impl Output {
+    fn finish(
+        mut self,
+        mut header: FileHeader64<LE>,
+        segments: &[Segment],
+        at: u64,
+        sections: Sections,
+    ) -> Vec<u8> {
+        let table = pod::bytes_of_slice(segments);
+        self.bytes[at as usize..][..table.len()].copy_from_slice(table);
+        header.e_phoff.set(LE, at);
+        header.e_phnum.set(LE, segments.len() as u16);
+        sections.write(&mut self, &mut header);
+        self.bytes[..size_of_val(&header)].copy_from_slice(pod::bytes_of(&header));
+        self.bytes
     }
 }

@@ -8,9 +8,10 @@ use object::elf::{
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as LE, Object, ObjectSection, U16, U32, U64, pod};
 
-use super::Output;
+use super::file::Output;
+use crate::discovery::CodeFile;
+use crate::error::Refusal;
 use crate::link::Placed;
-use crate::{CodeFile, Refusal};
 
 /// Section numbers from here on mean something else.
 const MOST_SECTIONS: usize = 0xff00 - 16;

@@ -10,21 +10,14 @@ use std::ops::Range;
 use iced_x86::Register::{RAX, RCX, RSP};
 use iced_x86::{Code, Instruction, OpKind, Register};
 
-use super::snippet::RED_ZONE;
-use super::{Destination, JUMP, Relocator, Site, Snippet};
-use crate::BlockId;
+use super::relocator::{Destination, JUMP, JumpTable, Relocator, Site};
+use super::snippet::{RED_ZONE, Snippet};
 use crate::buffer::Target;
 use crate::discovery::within;
+use crate::graph::BlockId;
 
 /// The red zone, rax and rcx.
 const PUSHED: i32 = RED_ZONE + 16;
-
-/// A table that the jumps of one part share, if the same code runs on their edges.
-pub struct Dispatch {
-    edges: BTreeMap<BlockId, Snippet>,
-    /// Its offset among the function's tables. It has an entry for each address of the spans.
-    table: u32,
-}
 
 impl Relocator<'_, '_> {
     /// For each part that has targets, the addresses from its first to its last.
@@ -80,20 +73,20 @@ impl Relocator<'_, '_> {
         let successors = self.graph.blocks()[from].successors.iter();
         let edges = successors.map(|&to| (to, self.snippet(Site::Edge(from, to))));
         let edges: BTreeMap<_, _> = edges.filter(|(_, code)| code.size() > 0).collect();
-        if let Some(shared) = self.dispatches.iter().find(|other| other.edges == edges) {
+        if let Some(shared) = self.jump_tables.iter().find(|other| other.edges == edges) {
             return shared.table;
         }
         self.tables.align(4, 0);
         let table = self.tables.position();
         let entries = spans.iter().map(|at| at.end - at.start);
         self.tables.bytes.resize(table as usize + 4 * entries.sum::<u64>() as usize, 0);
-        self.dispatches.push(Dispatch { edges, table });
+        self.jump_tables.push(JumpTable { edges, table });
         table
     }
 
     pub(super) fn write_dispatch_tables(&mut self) {
         let graph = self.graph;
-        for Dispatch { edges, mut table } in std::mem::take(&mut self.dispatches) {
+        for JumpTable { edges, mut table } in std::mem::take(&mut self.jump_tables) {
             for span in self.spans() {
                 for &target in within(&graph.indirect_targets, span.clone()) {
                     let Some(block) = graph.block_at(target) else { continue };

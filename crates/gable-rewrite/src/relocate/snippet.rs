@@ -53,7 +53,7 @@ impl Snippet {
     }
 
     /// Appends a jump with this opcode and a 32-bit distance, to a label of this copy or of
-    /// [its twin](crate::Relocated::with_twin).
+    /// [its duplicate](crate::Relocated::with_duplicate).
     pub fn jump(&mut self, opcode: &[u8], label: u32) {
         self.code.put_relative(opcode, Target::Label(label), &[]);
     }

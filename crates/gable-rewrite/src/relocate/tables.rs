@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Destination, JUMP, Mark, Relocator, Site};
-use crate::Skip;
+use super::relocator::{Destination, JUMP, Mark, Relocator, Site};
 use crate::buffer::Buffer;
+use crate::error::Skip;
 use crate::unwind::{CallSite, ExceptionTable, write_entry};
 
 impl Relocator<'_, '_> {

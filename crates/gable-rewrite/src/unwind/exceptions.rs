@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian, Reader};
 
+use super::encoding::{INDIRECT, OMITTED, RELATIVE, is_relative, pointer_size};
 use super::frames::Bytes;
-use super::{INDIRECT, OMITTED, RELATIVE, is_relative, pointer_size};
 use crate::buffer::{Buffer, Target};
 use crate::image::Image;
 

@@ -9,9 +9,10 @@ use gimli::{
 };
 use object::{Object, ObjectSection};
 
-use super::{ExceptionTable, is_relative};
+use super::encoding::is_relative;
+use super::exceptions::ExceptionTable;
+use crate::error::{Refusal, Skip};
 use crate::image::Image;
-use crate::{Refusal, Skip};
 
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 

@@ -4,9 +4,10 @@
 use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 
+use super::encoding::{OMITTED, RELATIVE, is_relative, pointer_size};
+use super::frames::Frames;
 use super::frames::{Bytes, DAMAGED};
-use super::{Frames, OMITTED, RELATIVE, is_relative, pointer_size};
-use crate::Refusal;
+use crate::error::Refusal;
 
 /// For each entry, the address of its code and its own.
 pub type Index = Vec<(u64, u64)>;

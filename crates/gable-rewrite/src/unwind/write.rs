@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use gimli::{CfaRule, EndianSlice, LittleEndian, Pointer, Reader, Register, RegisterRule, X86_64};
 
+use super::encoding::{INDIRECT, RELATIVE};
 use super::frames::AS_CALLED;
-use super::{Frames, INDIRECT, RELATIVE, Row};
-use crate::Skip;
+use super::frames::{Frames, Row};
 use crate::buffer::{Buffer, Target};
+use crate::error::Skip;
 
 /// `DW_OP_breg7`: the stack pointer plus an offset.
 const FROM_STACK_POINTER: u8 = 0x77;

@@ -1,5 +1,6 @@
 //! A thread's counters. [`gable_wire::records::counting`] gives the layout that probes rely on.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_long};
 use std::fs::File;
 use std::mem::offset_of;
@@ -14,7 +15,7 @@ use gable_wire::records::counting::{
     MAX_TIMED_FUNCTIONS, MUTED, STRING_ROUTINE, TURN, TURN_SETTING,
 };
 
-use super::{caches, calls};
+use super::levels::Levels;
 use crate::recorder::{Stream, recording};
 
 const SYS_ARCH_PRCTL: c_long = 158;
@@ -36,10 +37,19 @@ unsafe extern "C" {
     fn madvise(at: usize, size: usize, advice: c_int) -> c_int;
 }
 
+/// The addresses that probes call.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Routines {
+    pub call: usize,
+    pub line: usize,
+    pub string: usize,
+}
+
 /// The beginning of an area. The rest is address space that takes memory only where it is touched.
 #[repr(C)]
 pub(super) struct Area {
-    routines: [usize; 3],
+    routines: Routines,
     /// For routines, which cannot take an address in the `gs` segment.
     pub own_address: *mut u8,
     next: AtomicPtr<Area>,
@@ -51,12 +61,14 @@ pub(super) struct Area {
     _unused: [u64; 2],
     pub muted: [AtomicBool; MAX_TIMED_FUNCTIONS],
     pub timed_calls: [AtomicU32; MAX_TIMED_FUNCTIONS],
-    pub levels: caches::Levels,
+    pub levels: Levels,
     /// Kept, so that a harvest allocates nothing. Whoever harvests may use it.
     record: *mut Harvest,
 }
 
-const _: () = assert!(CALL_ROUTINE == 0 && LINE_ROUTINE == 8 && STRING_ROUTINE == 16);
+const _: () = assert!(offset_of!(Area, routines.call) == CALL_ROUTINE as usize);
+const _: () = assert!(offset_of!(Area, routines.line) == LINE_ROUTINE as usize);
+const _: () = assert!(offset_of!(Area, routines.string) == STRING_ROUTINE as usize);
 const _: () = assert!(offset_of!(Area, muted) == MUTED as usize);
 const _: () = assert!(size_of::<Area>() <= MARKS as usize);
 const _: () = assert!(MARKS + MAX_SLOTS / CHUNK_SLOTS <= DROPPED);
@@ -69,8 +81,13 @@ static AREAS: AtomicPtr<Area> = AtomicPtr::new(null_mut());
 /// For threads that are starting or ending. Nothing harvests it.
 static DISCARD: OnceLock<&'static Area> = OnceLock::new();
 
+thread_local! {
+    /// The one that this thread has taken.
+    pub(super) static AREA: Cell<Option<&'static Area>> = const { Cell::new(None) };
+}
+
 impl Area {
-    fn new() -> &'static Self {
+    fn new(routines: Routines) -> &'static Self {
         // SAFETY: a new mapping at an address of the kernel's choice affects no other memory.
         let start =
             unsafe { mmap(0, SIZE, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS_NORESERVE, -1, 0) };
@@ -81,9 +98,9 @@ impl Area {
             );
             std::process::abort();
         }
-        let turn =
+        let switch =
             recording().and_then(|recording| File::open(recording.setting(TURN_SETTING)?).ok());
-        if let Some(file) = turn {
+        if let Some(file) = switch {
             // SAFETY: it replaces a page of the new mapping, which only probes read.
             unsafe {
                 mmap(start + TURN as usize, 1, PROT_READ, MAP_SHARED_FIXED, file.as_raw_fd(), 0)
@@ -95,9 +112,9 @@ impl Area {
             madvise(start, SIZE, MADV_NOHUGEPAGE);
             &mut *(start as *mut Self)
         };
-        area.routines = [calls::routine(), caches::line_routine(), caches::string_routine()];
+        area.routines = routines;
         area.own_address = start as *mut u8;
-        area.levels = caches::Levels::new();
+        area.levels = Levels::new();
         area.record = Box::into_raw(Box::new(Harvest { gains, ..Harvest::default() }));
         area
     }
@@ -113,11 +130,11 @@ impl Area {
     }
 
     /// An area in which the calling thread's probes count from now on.
-    pub fn take(thread: u32) -> &'static Self {
-        DISCARD.get_or_init(Self::new);
+    pub fn take(thread: u32, routines: Routines) -> &'static Self {
+        DISCARD.get_or_init(|| Self::new(routines));
         let claim = |area: &&Self| area.thread.compare_exchange(0, thread, AcqRel, Relaxed).is_ok();
         let area = Self::all().find(claim).unwrap_or_else(|| {
-            let area = Self::new();
+            let area = Self::new(routines);
             area.thread.store(thread, Relaxed);
             let _ = AREAS.fetch_update(AcqRel, Acquire, |newest| {
                 area.next.store(newest, Relaxed);

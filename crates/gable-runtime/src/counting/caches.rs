@@ -9,62 +9,16 @@
 
 use std::arch::naked_asm;
 use std::mem::offset_of;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use gable_wire::records::counting::{
-    ACCESSES_KEPT, ACCESSES_SEEN, CACHES_SETTING, CHUNK_SLOTS, COUNTERS, DROPPED, MARKS,
-    SAMPLE_BIAS, TURN, WARMING, WRITES,
+    ACCESSES_KEPT, ACCESSES_SEEN, CHUNK_SLOTS, COUNTERS, DROPPED, MARKS, SAMPLE_BIAS, TURN,
+    WARMING, WRITES,
 };
 
 use super::area::Area;
-use crate::recorder::recording;
 
 /// An access that replaces the whole line, which therefore is not fetched.
 const REPLACES: u32 = 2;
-
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct Level {
-    /// An entry is twice a page's number, plus 1 if the line is changed. Null after the last level.
-    entries: Option<&'static AtomicU64>,
-    sets: u32,
-    ways: u32,
-}
-
-impl Level {
-    fn new(&[sets, ways]: &[u32; 2]) -> Self {
-        let entries = (0..sets * ways).map(|_| AtomicU64::new(0)).collect();
-        Self { entries: Vec::leak(entries).first(), sets, ways }
-    }
-}
-
-/// One thread's caches, from L1 outwards.
-#[repr(C)]
-pub(super) struct Levels([Level; 4]);
-
-impl Levels {
-    /// Threads take the instances of the last level in turn, and share them.
-    pub fn new() -> Self {
-        static LAST_LEVELS: OnceLock<Vec<Level>> = OnceLock::new();
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        let setting = recording().and_then(|recording| recording.setting(CACHES_SETTING));
-        let numbers = setting.unwrap_or_default().split(' ').flat_map(str::parse);
-        let numbers: Vec<u32> = numbers.collect();
-        let mut levels = [Level::default(); 4];
-        if let [instances @ (1..), shapes @ ..] = &numbers[..]
-            && let [inner @ .., last] = shapes.as_chunks().0
-            && inner.len() < 3
-        {
-            let shared =
-                LAST_LEVELS.get_or_init(|| (0..*instances).map(|_| Level::new(last)).collect());
-            levels.iter_mut().zip(inner).for_each(|(level, shape)| *level = Level::new(shape));
-            levels[inner.len()] = shared[THREADS.fetch_add(1, Relaxed) % shared.len()];
-        }
-        Self(levels)
-    }
-}
 
 pub(super) fn line_routine() -> usize {
     line as *const () as usize

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gable_wire::records::counting::{Call, MAX_TIMED_CALLS};
 
-use super::AREA;
+use super::area::AREA;
 use crate::host::guard;
 use crate::recorder::with_stream;
 use crate::vector_registers;

@@ -4,6 +4,7 @@
 mod area;
 mod caches;
 mod calls;
+mod levels;
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -13,12 +14,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use gable_wire::records::counting::{Helper, PASS_SETTING, PROBES};
+use gable_wire::records::regions::{Leave, NO_BYTES, SURPLUS, Subject};
 
 use crate::host::{atexit, guard};
 use crate::recorder::{
     pthread_atfork, pthread_key_create, pthread_setspecific, recording, thread_id, with_stream,
 };
-use area::Area;
+use area::{AREA, Area, Routines};
 
 static IS_PROFILE: AtomicBool = AtomicBool::new(false);
 static HAS_PROBES: AtomicBool = AtomicBool::new(false);
@@ -27,7 +29,6 @@ static PROCESS: AtomicU32 = AtomicU32::new(0);
 static THREAD_KEY: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
-    static AREA: Cell<Option<&'static Area>> = const { Cell::new(None) };
     /// The leader of the OpenMP team that this thread last worked in; 0 for none.
     static TEAM: Cell<u32> = const { Cell::new(0) };
 }
@@ -78,7 +79,12 @@ pub(crate) fn spares_new_file() -> bool {
 fn take_area() {
     // Opened now, so that the work is not taken for a kernel's.
     with_stream(|_| ());
-    AREA.set(Some(Area::take(thread_id())));
+    let routines = Routines {
+        call: calls::routine(),
+        line: caches::line_routine(),
+        string: caches::string_routine(),
+    };
+    AREA.set(Some(Area::take(thread_id(), routines)));
     pthread_setspecific(THREAD_KEY.load(Relaxed), NonNull::dangling().as_ptr());
 }
 
@@ -178,9 +184,17 @@ pub(crate) extern "C" fn finish() {
     // The child of `vfork` shares its parent's memory.
     if IS_PROFILE.load(Relaxed) && PROCESS.load(Relaxed) == std::process::id() {
         guard((), || {
-            with_stream(|stream| Area::in_use().for_each(|area| area.harvest(stream)));
-            // Ranges that were never closed end at the last event, which must follow the harvest.
-            crate::markers::mark(b"exit");
+            with_stream(|stream| {
+                Area::in_use().for_each(|area| area.harvest(stream));
+                // Ranges that were never closed end at the last record, which must follow the harvest.
+                let subject = Subject::Program as u8;
+                stream.write(&Leave {
+                    time: stream.ticks(),
+                    subject,
+                    depth: SURPLUS,
+                    bytes: NO_BYTES,
+                });
+            });
         });
     }
 }

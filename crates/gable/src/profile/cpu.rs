@@ -1,9 +1,6 @@
 //! `profile` on the CPU.
 
-use anyhow::Context;
-
-use gable_collect::output_directory;
-use gable_collect::profile::{self, Collected, Counters, Feature, Job, Plan, is_workload_file};
+use gable_collect::profile::{self, Collected, Counters, Feature, Job, Plan};
 use gable_cpu::{CpuError, Kernels, Machine, Settings, Step};
 
 pub fn plan(counters: &Counters) -> Plan {
@@ -26,6 +23,7 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
     let counters = &(job.counters)(gable_cpu::ARCH).map_err(anyhow::Error::from_boxed)?.all();
     let runs_once = request.multiplexing.is_some();
     let settings = Settings {
+        directory,
         kernels,
         selection: &request.selection,
         counters,
@@ -40,10 +38,7 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
     };
     let outcome = profile.outcome;
     let mpi = profile.mpi;
-    output_directory::prepare(directory, true, is_workload_file)?;
-    profile
-        .write(directory, &request.blocks)
-        .with_context(|| format!("cannot write to {}", directory.display()))?;
+    profile.write(directory, &request.blocks)?;
     Ok(Collected::Workload { outcome, gpu: 0, mpi })
 }
 

@@ -175,6 +175,14 @@ KERNEL __attribute__((target("avx512f"))) void masked(double *numbers, long leng
     }
 }
 
+// The same kernels inside two ranges, one of which has three times the work.
+static void phases(int rounds, long steps) {
+    for (int round = 0; round < rounds; round++) {
+        RANGE("small", RANGE("kernel", add(steps)));
+        RANGE("large", RANGE("kernel", add(3 * steps)));
+    }
+}
+
 int main(int count, char **words) {
     const char *name = count > 1 ? words[1] : "";
     long steps = 0;
@@ -190,6 +198,8 @@ int main(int count, char **words) {
         short_calls();
     else if (strcmp(name, "traffic") == 0)
         traffic(atol(words[2]));
+    else if (strcmp(name, "phases") == 0)
+        phases(atoi(words[2]), atol(words[3]));
     else if (strcmp(name, "masked") == 0)
         RANGE("masked", masked(calloc(1003, sizeof(double)), 1003));
     else if (strcmp(name, "many") == 0)

@@ -3,6 +3,7 @@
 
 mod counts;
 mod peers;
+mod timeline;
 mod trouble;
 mod verdicts;
 

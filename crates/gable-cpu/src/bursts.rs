@@ -1,41 +1,21 @@
-//! Times and traffic from one run, in which the [twins](crate::twins) take turns.
+//! Times and traffic from one run, in which the [heavy copy](crate::duplication) runs in bursts.
 //!
-//! Counts are exact, since both copies count. The heavy copy's turns tell nothing of time and the
-//! light copy's nothing of traffic, so each is scaled up by the work that the counts show.
+//! Counts are exact, since both copies count. The heavy copy tells nothing of time and the light copy
+//! nothing of traffic, so each is scaled up by the work that the counts show.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use gable_model::timeline::{StringId, Strings};
-use gable_wire::now_ns;
-use gable_wire::records::counting::{
-    ACCESSES_KEPT, ACCESSES_SEEN, MODEL_SLOTS, SAMPLE_BYTES, WARMING,
-};
+use gable_wire::records::counting::{ACCESSES_KEPT, ACCESSES_SEEN, MODEL_SLOTS, SAMPLE_BYTES};
 
-use crate::intervals::Intervals;
 use crate::meanings::{Effect, Meanings};
-use crate::run::Run;
+use crate::pass::RecordedPass;
 use crate::work::{Count, Work};
 
-/// The model's turn is the first part of each round, which is of a length that few programs' steps
-/// have. For half of its turn it only fills its caches.
-const ROUND: Duration = Duration::from_micros(53_300);
-const MODELS_PART: Duration = Duration::from_millis(10);
-/// Short turns meet every kernel of a brief program, and long ones fill large caches. So they double
-/// while a run has had so many rounds, up to so many times their first length.
-const FEWEST_ROUNDS: u32 = 10;
-const MOST_GROWTH: u32 = 16;
-/// What a kernel that streams brings into a cache while the shortest turn warms it. A larger cache
-/// would keep lines from the turn before, which the program has long since pushed out.
-const WARMED_BYTES: usize = 30 << 20;
 /// The counter of the lines that L2 fetches.
 const BEYOND_L2: usize = 2;
-const COUNTING: u8 = WARMING + 1;
 /// A kernel's time is known if the light copy did this share of its instructions.
 const LEAST_LIGHT_SHARE: f64 = 0.25;
 /// The heavy copy adds a nanosecond to an instruction at most, which below this share of a kernel's
@@ -53,57 +33,6 @@ const BUSY_RATE: f64 = 2.0;
 
 type Lines = [f64; MODEL_SLOTS as usize];
 
-/// The byte that probes test. The turns go by the date, so that all ranks are slowed at once.
-pub struct Switch {
-    file: File,
-    least_growth: u32,
-    value: u8,
-    on_since_ns: u64,
-    turns: Intervals,
-}
-
-impl Switch {
-    /// `cache_bytes` is the size of the model's last cache.
-    pub fn create(path: &Path, cache_bytes: usize) -> io::Result<Self> {
-        let file = File::create(path)?;
-        file.write_all_at(&[0], 0)?;
-        let least_growth = cache_bytes.div_ceil(WARMED_BYTES).next_power_of_two() as u32;
-        Ok(Self { file, least_growth, value: 0, on_since_ns: 0, turns: Intervals::default() })
-    }
-
-    /// Sets it as it should be in a program that has worked for so long, and gives the time until that changes.
-    pub fn update(&mut self, elapsed: Duration) -> Duration {
-        let rounds = elapsed.div_duration_f64(FEWEST_ROUNDS * ROUND) as u32;
-        let growth = self.least_growth.max(1 << rounds.clamp(1, MOST_GROWTH).ilog2());
-        let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let into_round =
-            Duration::from_nanos((date.as_nanos() % (growth * ROUND).as_nanos()) as u64);
-        let (value, until) = match growth * MODELS_PART {
-            turn if into_round < turn / 2 => (WARMING, turn / 2),
-            turn if into_round < turn => (COUNTING, turn),
-            _ => (0, growth * ROUND),
-        };
-        self.set(value);
-        until - into_round
-    }
-
-    fn set(&mut self, value: u8) {
-        if value != self.value && self.file.write_all_at(&[value], 0).is_ok() {
-            match (std::mem::replace(&mut self.value, value), value) {
-                (0, _) => self.on_since_ns = now_ns(),
-                (_, 0) => self.turns.push(self.on_since_ns..now_ns()),
-                _ => {}
-            }
-        }
-    }
-
-    /// The model's turns.
-    pub fn finish(mut self) -> Intervals {
-        self.set(0);
-        self.turns
-    }
-}
-
 /// The loads and stores of one loop and what follows it, and the lines that the model found there.
 #[derive(Default)]
 struct Stretch {
@@ -112,14 +41,14 @@ struct Stretch {
     lines: Lines,
 }
 
-/// How one kernel's work fell into the turns.
+/// How one kernel's work fell into the bursts.
 #[derive(Default)]
 pub struct Shares {
     instructions: u64,
     modelled_instructions: u64,
     /// The instructions of the light copy's probes.
     probes: u64,
-    /// By file, function and [`Slot::stretch`](crate::plan::Slot::stretch).
+    /// By file, function and [`Slot::stretch`](crate::slots::Slot::stretch).
     stretches: HashMap<(u32, u64, u32), Stretch>,
 }
 
@@ -138,14 +67,15 @@ fn bytes(work: &Work) -> u64 {
     work[Count::LoadBytes] + work[Count::StoreBytes]
 }
 
-/// The shares of each kernel or, in a run without dispatches, of each function.
-pub fn shares(run: &Run, names: &mut Strings) -> io::Result<HashMap<StringId, Shares>> {
+/// The shares of each kernel or, in a run without invocations, of each function.
+pub fn shares(run: &RecordedPass, names: &mut Strings) -> io::Result<HashMap<StringId, Shares>> {
     let mut meanings = Meanings::new(Arc::clone(&run.slots));
-    let timeline = &run.timeline;
+    let attribution = &run.attribution;
     let mut all = HashMap::<_, Shares>::default();
     run.for_each_harvest(|harvest, ns| {
-        let kernel = timeline.at(harvest.thread, ns).map(|at| timeline.dispatches[at].span.kernel);
-        if kernel.is_none() && !timeline.dispatches.is_empty() {
+        let kernel =
+            attribution.at(harvest.thread, ns).map(|at| attribution.invocations[at].span.kernel);
+        if kernel.is_none() && !attribution.invocations.is_empty() {
             return;
         }
         for (number, gain) in harvest.iter() {
@@ -154,7 +84,8 @@ pub fn shares(run: &Run, names: &mut Strings) -> io::Result<HashMap<StringId, Sh
             let shares = all.entry(kernel.unwrap_or(decoded.function)).or_default();
             let stretch =
                 shares.stretches.entry((slot.file, slot.function, slot.stretch)).or_default();
-            let [light, heavy] = if slot.is_modelled { [0, gain] } else { [gain, 0] };
+            let heavy = if slot.is_modelled { gain } else { 0 };
+            let light = gain - heavy;
             shares.probes += light * u64::from(slot.cost);
             match &decoded.effect {
                 Effect::Work(work) => {
@@ -207,7 +138,7 @@ impl Shares {
     }
 
     /// The lines of the loops that the model has met, and the bytes of their loads and stores. Each
-    /// is scaled by itself, because the turns meet more of those that the heavy copy slows least.
+    /// is scaled by itself, because the bursts meet more of those that the heavy copy slows least.
     fn estimate(&self) -> Option<(Lines, u64)> {
         let mut lines = Lines::default();
         let mut met = 0;
@@ -230,4 +161,46 @@ impl Shares {
         let is_known = is_met || all as f64 <= NOTABLE_SHARE * self.instructions as f64;
         is_known.then_some((lines, met))
     }
+}
+
+/// A kernel's time in each copy.
+#[derive(Clone, Copy, Default)]
+struct CopyTimes {
+    light_ns: u64,
+    heavy_ns: u64,
+}
+
+/// Gives each invocation the time that it would have taken in the light copy alone.
+pub fn correct_times(
+    run: &mut RecordedPass,
+    shares: &HashMap<StringId, Shares>,
+) -> HashMap<StringId, Pace> {
+    let light_ns = run.attribution.times_outside(&run.bursts);
+    let mut totals = HashMap::<_, CopyTimes>::default();
+    for (invocation, light_ns) in run.attribution.invocations.iter().zip(&light_ns) {
+        let total = totals.entry(invocation.span.kernel).or_default();
+        total.heavy_ns += invocation.own_ns - light_ns;
+        total.light_ns += light_ns;
+    }
+    let paces = totals.iter().map(|(kernel, &CopyTimes { light_ns, heavy_ns })| {
+        let pace = shares.get(kernel).map(|shares| shares.pace(Some(light_ns + heavy_ns)));
+        let pace = match pace.unwrap_or(Pace::AsMeasured) {
+            Pace::Scaled(_) if light_ns == 0 => Pace::Unknown,
+            // The heavy copy is never the faster.
+            Pace::Scaled(scale) => Pace::Scaled(scale.min(1.0 + heavy_ns as f64 / light_ns as f64)),
+            pace => pace,
+        };
+        (*kernel, pace)
+    });
+    let paces: HashMap<_, _> = paces.collect();
+    for (invocation, light_ns) in run.attribution.invocations.iter_mut().zip(light_ns) {
+        let total = totals[&invocation.span.kernel];
+        if let Pace::Scaled(scale) = paces[&invocation.span.kernel]
+            && total.heavy_ns > 0
+        {
+            let kept = (scale - 1.0) * total.light_ns as f64 / total.heavy_ns as f64;
+            invocation.own_ns = light_ns + (kept * (invocation.own_ns - light_ns) as f64) as u64;
+        }
+    }
+    paces
 }

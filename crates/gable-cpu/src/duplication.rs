@@ -2,7 +2,7 @@
 //!
 //! Each function has two copies, and both count every block. The light one does so as cheaply as it
 //! can, and the heavy one also feeds the model of the caches. At entries and at the heads of loops,
-//! a thread goes over to the copy whose [turn](crate::turns) it is.
+//! a thread goes over to the copy that the [switch](crate::switch) names.
 
 use gable_rewrite::iced_x86::Register::{
     self, R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP,
@@ -12,16 +12,16 @@ use gable_rewrite::iced_x86::{
 };
 use gable_rewrite::{BlockId, Ending, Graph, Liveness, Relocated, Site, Snippet, relocate};
 
-use crate::counter::{Counter, first_without_flags, sets_frame_pointer};
-use crate::plan::Planner;
+use crate::counter::{BlockNotes, Counter, first_without_flags, sets_frame_pointer};
 use crate::probes;
+use crate::slots::SlotAllocator;
 use crate::work::Extent;
 
 const JUMP: &[u8] = &[0xe9];
 const JUMP_IF_ZERO: &[u8] = &[0x0f, 0x84];
 const JUMP_IF_NOT_ZERO: &[u8] = &[0x0f, 0x85];
 
-/// A loop that counts in a register looks whose turn it is after this many rounds.
+/// A loop that counts in a register looks at the switch after this many rounds.
 const ROUNDS: i32 = 2048;
 /// Those that no unwinder expects to find as the function left them.
 const KEPT_BY_NONE: [Register; 8] = [R11, R10, R9, R8, RDI, RSI, RDX, RCX];
@@ -38,7 +38,7 @@ enum Label {
     Light,
     /// Where the heavy copy does.
     Heavy,
-    /// Where the heavy copy looks whose turn it is.
+    /// Where the heavy copy looks at the switch.
     Test,
     /// Where a loop comes whose register has run out.
     Spent,
@@ -70,12 +70,7 @@ struct Borrowed {
 }
 
 /// Both copies, joined.
-pub fn copy(
-    graph: &Graph<'_>,
-    liveness: &Liveness,
-    planner: &Planner,
-    file: u32,
-) -> Option<Relocated> {
+pub fn copy(graph: &Graph<'_>, liveness: &Liveness, slots: SlotAllocator<'_>) -> Option<Relocated> {
     let crossings = crossings(graph, liveness);
     let stretches = crossings.iter().scan(0, |stretch, crossing| {
         *stretch += u32::from(crossing.is_some());
@@ -88,30 +83,31 @@ pub fn copy(
             Some(Crossing { register: Some(_), .. }) | None => 1,
             Some(_) => 3,
         };
-        (stretches[block], (counting + EXTENT_COST * extents).min(u8::MAX.into()) as u8)
+        let cost = (counting + EXTENT_COST * extents).min(u8::MAX.into()) as u8;
+        BlockNotes { stretch: stretches[block], cost }
     };
-    let mut light = Counter::new(graph, liveness, (planner, file), false, describe)?;
-    let mut heavy = Counter::new(graph, liveness, (planner, file), true, describe)?;
+    let mut light = Counter::new(graph, liveness, slots, false, describe)?;
+    let mut heavy = Counter::new(graph, liveness, slots, true, describe)?;
     for (needs_mark, crossing) in heavy.needs_mark.iter_mut().zip(&crossings) {
         *needs_mark |= crossing.is_some();
     }
-    let twins = Twins { liveness, crossings, light_slots: light.block_slots.clone() };
-    let first = relocate(graph, |site, code| twins.in_light(&mut light, site, code)).ok()?;
+    let copies = Copies { liveness, crossings, light_slots: light.block_slots.clone() };
+    let first = relocate(graph, |site, code| copies.in_light(&mut light, site, code)).ok()?;
     let second = relocate(graph, |site, code| {
-        twins.in_heavy(site, code);
+        copies.in_heavy(site, code);
         heavy.insert(site, code);
     });
-    Some(first.with_twin(second.ok()?))
+    Some(first.with_duplicate(second.ok()?))
 }
 
-struct Twins<'a> {
+struct Copies<'a> {
     liveness: &'a Liveness,
     /// For each block.
     crossings: Vec<Option<Crossing>>,
     light_slots: Vec<u32>,
 }
 
-impl Twins<'_> {
+impl Copies<'_> {
     fn crossing_at(&self, site: Site) -> Option<(BlockId, Crossing)> {
         let Site::Instruction(block, index) = site else { return None };
         Some((block, self.crossings[block].filter(|crossing| crossing.index == index)?))
@@ -124,7 +120,7 @@ impl Twins<'_> {
     fn in_light(&self, counter: &mut Counter<'_, '_>, site: Site, code: &mut Snippet) {
         match (site, self.crossing_at(site)) {
             (Site::Entry, _) if !self.liveness.at(0).flags() => {
-                probes::test_turn(code);
+                probes::test_switch(code);
                 code.jump(JUMP_IF_NOT_ZERO, HEAVY_ENTRY);
             }
             (Site::Edge(from, to), _) if from != to => {
@@ -153,7 +149,7 @@ impl Twins<'_> {
                 return code.jump(JUMP_IF_ZERO, Label::Spent.of(block));
             }
             (_, Some((block, _))) => {
-                probes::test_turn(code);
+                probes::test_switch(code);
                 code.jump(JUMP_IF_NOT_ZERO, Label::Heavy.of(block));
                 code.label(Label::Light.of(block));
             }
@@ -176,7 +172,7 @@ impl Twins<'_> {
             borrowed.give_back(code);
             code.label(Label::Test.of(block));
         }
-        probes::test_turn(code);
+        probes::test_switch(code);
         code.jump(JUMP_IF_NOT_ZERO, Label::Heavy.of(block));
         probes::mark(code, slot);
         register.inspect(|borrowed| borrowed.take(code));

@@ -1,0 +1,76 @@
+//! Switching the program between the [two copies](crate::duplication) of its functions.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use gable_wire::now_ns;
+use gable_wire::records::counting::WARMING;
+
+use crate::intervals::Intervals;
+
+/// The model's burst is the first part of each round, which is of a length that few programs' steps
+/// have. For half of its burst it only fills its caches.
+const ROUND: Duration = Duration::from_micros(53_300);
+const MODELS_PART: Duration = Duration::from_millis(10);
+/// Short bursts meet every kernel of a brief program, and long ones fill large caches. So they double
+/// while a run has had so many rounds, up to so many times their first length.
+const FEWEST_ROUNDS: u32 = 10;
+const MOST_GROWTH: u32 = 16;
+/// What a kernel that streams brings into a cache while the shortest burst warms it. A larger cache
+/// would keep lines from the burst before, which the program has long since pushed out.
+const WARMED_BYTES: usize = 30 << 20;
+const COUNTING: u8 = WARMING + 1;
+
+/// The byte that probes test. The bursts go by the date, so that all ranks are slowed at once.
+pub struct Switch {
+    file: File,
+    least_growth: u32,
+    value: u8,
+    on_since_ns: u64,
+    bursts: Intervals,
+}
+
+impl Switch {
+    /// `cache_bytes` is the size of the model's last cache.
+    pub fn create(path: &Path, cache_bytes: usize) -> io::Result<Self> {
+        let file = File::create(path)?;
+        file.write_all_at(&[0], 0)?;
+        let least_growth = cache_bytes.div_ceil(WARMED_BYTES).next_power_of_two() as u32;
+        Ok(Self { file, least_growth, value: 0, on_since_ns: 0, bursts: Intervals::default() })
+    }
+
+    /// Sets it as it should be in a program that has worked for so long, and gives the time until that changes.
+    pub fn update(&mut self, elapsed: Duration) -> Duration {
+        let rounds = elapsed.div_duration_f64(FEWEST_ROUNDS * ROUND) as u32;
+        let growth = self.least_growth.max(1 << rounds.clamp(1, MOST_GROWTH).ilog2());
+        let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let into_round =
+            Duration::from_nanos((date.as_nanos() % (growth * ROUND).as_nanos()) as u64);
+        let (value, until) = match growth * MODELS_PART {
+            burst if into_round < burst / 2 => (WARMING, burst / 2),
+            burst if into_round < burst => (COUNTING, burst),
+            _ => (0, growth * ROUND),
+        };
+        self.set(value);
+        until - into_round
+    }
+
+    fn set(&mut self, value: u8) {
+        if value != self.value && self.file.write_all_at(&[value], 0).is_ok() {
+            match (std::mem::replace(&mut self.value, value), value) {
+                (0, _) => self.on_since_ns = now_ns(),
+                (_, 0) => self.bursts.push(self.on_since_ns..now_ns()),
+                _ => {}
+            }
+        }
+    }
+
+    /// The model's bursts.
+    pub fn finish(mut self) -> Intervals {
+        self.set(0);
+        self.bursts
+    }
+}
