@@ -1,7 +1,6 @@
 //! Instrumenting a program and its libraries as they are loaded.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::sync::mpsc;
 
 use anyhow::Context;
@@ -11,54 +10,81 @@ use gable_collect::patching::Service;
 use gable_rewrite::{Applier, Refusal};
 use gable_wire::patch::TRAPS_SETTING;
 
-use super::flags::Flags;
-use super::{Planner, open};
+use super::planner::{Planner, open, refusal};
+use super::settings::Settings;
+use crate::error::Result;
+use crate::progress::Progress;
+use crate::trace::{self, Traced};
 
-/// `record` runs the program, with more settings for its recording.
-pub fn run(
-    flags: &Flags,
-    planner: Planner,
-    record: impl FnOnce(&Program, Vec<(&'static str, String)>) -> anyhow::Result<ExitCode>,
-) -> anyhow::Result<ExitCode> {
-    let variables = flags.env.iter().filter_map(|entry| entry.split_once('='));
-    let variables = variables.map(|(key, value)| (key.to_owned(), value.to_owned()));
-    let program = Program::find(&flags.command)?.with_environment(variables.collect());
-    let binary = open(program.path())?;
-    if binary.is_static() {
-        return Err(Refusal::Static).context(super::refusal(program.path()));
-    }
-    let exe_only = flags.choice.exe_only;
-    let is_wanted = move |planner: &Planner, binary: &Binary| {
-        // Some libraries can also be run, so the rules are asked about every file.
-        planner.settings.rules.wants_library(binary.path()) && !(exe_only && binary.is_static())
-    };
-    if flags.simulate {
-        let libraries =
-            linked_libraries(&program)?.into_iter().filter_map(|at| Binary::open(&at).ok());
-        for binary in [binary].into_iter().chain(libraries).filter(|at| is_wanted(&planner, at)) {
-            add_on(&planner, &binary, 0)?;
-        }
-        return Ok(ExitCode::SUCCESS);
-    }
+/// Runs a program once with probes in its functions, and saves its timeline as `tracing` says.
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let directory = scratch.path().join("run");
+/// let probes = gable::instrument::Settings { libraries: false, ..Default::default() };
+/// let tracing = gable::trace::Settings { directory: Some(directory), ..Default::default() };
+/// let program = gable::program(["sh", "-c", "true"])?;
+/// # if cfg!(target_arch = "x86_64") {
+/// let traced = gable::instrument(&program, &probes, &tracing, &gable::Progress::default())?;
+/// assert!(!traced.open()?.timeline()?.summary()?.regions.is_empty());
+/// # }
+/// # Ok::<(), gable::Error>(())
+/// ```
+pub fn record(
+    program: &Program,
+    settings: &Settings,
+    tracing: &trace::Settings,
+    progress: &Progress,
+) -> Result<Traced> {
+    open_program(program)?;
+    let planner = Planner::new(settings, Vec::new(), progress);
+    let libraries = settings.libraries;
     // A plan that is found in the cache says nothing.
-    let is_silent =
-        planner.verbosity <= 0 && planner.listings.is_empty() && !planner.warnings_are_errors;
-    let key = is_silent.then(|| format!("probes {exe_only} {:?}", planner.settings));
+    let may_reuse = !settings.plans_afresh && !settings.strict;
+    let key = may_reuse.then(|| format!("probes {libraries} {:?}", planner.probes));
     let (failed, failures) = mpsc::channel();
     let service = Service::start(key, move |binary| {
-        let planned = is_wanted(&planner, binary).then(|| add_on(&planner, binary, 1))?;
+        let planned = is_wanted(&planner, binary, libraries).then(|| add_on(&planner, binary))?;
         planned.map_err(|error| failed.send(error)).ok()?
     });
     let service = service
         .context("cannot open a socket in the temporary directory; set TMPDIR to a short path")?;
-    let traps = flags.choice.traps.then(|| (TRAPS_SETTING, "1".to_owned()));
-    let status = record(&program, [service.setting()].into_iter().chain(traps).collect())?;
-    failures.try_recv().map_or(Ok(status), Err)
+    let mut patching = vec![service.setting()];
+    patching.extend(settings.traps.then(|| (TRAPS_SETTING, "1".to_owned())));
+    let traced = trace::record_patched(program, tracing, patching, progress)?;
+    failures.try_recv().map_or(Ok(traced), Err)
+}
+
+/// Plans a program and the libraries that it links, and runs nothing. Each file gives an
+/// [`Update::Planned`](crate::Update::Planned).
+pub fn simulate(program: &Program, settings: &Settings, progress: &Progress) -> Result<()> {
+    let binary = open_program(program)?;
+    let planner = Planner::new(settings, Vec::new(), progress);
+    let libraries = linked_libraries(program)?.into_iter().filter_map(|at| Binary::open(&at).ok());
+    for binary in [binary].into_iter().chain(libraries) {
+        if is_wanted(&planner, &binary, settings.libraries) {
+            add_on(&planner, &binary)?;
+        }
+    }
+    Ok(())
+}
+
+fn open_program(program: &Program) -> Result<Binary> {
+    let binary = open(program.path())?;
+    if binary.is_static() {
+        return Err(Refusal::Static).context(refusal(program.path()));
+    }
+    Ok(binary)
+}
+
+/// Some libraries can also be run, so the rules are asked about every file.
+fn is_wanted(planner: &Planner, binary: &Binary, libraries: bool) -> bool {
+    planner.probes.rules.wants_library(binary.path()) && (libraries || !binary.is_static())
 }
 
 /// A file that cannot be instrumented is only a warning, since the others still can be.
-fn add_on(planner: &Planner, binary: &Binary, level: i32) -> anyhow::Result<Option<Vec<u8>>> {
-    match planner.plan(binary, Applier::Launch, level) {
+fn add_on(planner: &Planner, binary: &Binary) -> anyhow::Result<Option<Vec<u8>>> {
+    match planner.plan(binary, Applier::Launch) {
         Ok(plan) => Ok(plan.add_on()),
         Err(error) => match error.downcast_ref() {
             // One has its probes, and the other holds only data.

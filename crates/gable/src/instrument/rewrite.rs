@@ -1,32 +1,55 @@
 //! Writing an instrumented copy of a file.
 
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::fs::Permissions;
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use gable_collect::instrument::Rules;
 use gable_collect::launch::on_path;
 use gable_rewrite::Applier;
-use tempfile::NamedTempFile;
 
-use super::flags::Flags;
-use super::{Planner, open, refusal};
-use crate::{output, usage_error};
+use super::planner::{Planner, open, refusal};
+use super::settings::Settings;
+use crate::error::Result;
+use crate::files;
+use crate::progress::Progress;
 
-/// `recorder` is the command that the copy records under.
-pub fn run(flags: &Flags, planner: &Planner, recorder: &str) -> anyhow::Result<ExitCode> {
-    let [name] = &flags.command[..] else {
-        return Err(usage_error(
-            "-o takes one file and no arguments; give those when you run the copy",
-        ));
-    };
-    let found = (!Path::new(name).exists()).then(|| on_path(name).into_iter().next()).flatten();
-    let input = found.unwrap_or_else(|| name.into());
+/// Where an instrumented copy goes.
+#[derive(Clone, Debug, Default)]
+pub struct Rewrite {
+    /// Its path. Without one it is `NAME.inst`, in the current directory.
+    pub target: Option<PathBuf>,
+    /// Whether it may replace a file.
+    pub overwrite: bool,
+    /// Defaults for variables to store in it, each `KEY=VALUE`.
+    pub environment: Vec<String>,
+    /// Whether only to plan it, and write nothing.
+    pub simulate: bool,
+}
+
+/// An instrumented copy.
+#[derive(Clone, Debug)]
+pub struct Rewritten {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Whether it is to be loaded, and not run.
+    pub is_library: bool,
+}
+
+/// Copies a program or a library with probes in it, which record under [`trace`](crate::trace()).
+/// `file` is a path, or a program on the `PATH`.
+pub fn rewrite(
+    file: &Path,
+    copy: &Rewrite,
+    settings: &Settings,
+    progress: &Progress,
+) -> Result<Rewritten> {
+    let found = (!file.exists()).then(|| on_path(file.as_os_str()).into_iter().next()).flatten();
+    let input = found.unwrap_or_else(|| file.to_owned());
     let binary = open(&input)?;
-    let target = flags.output.clone().flatten().unwrap_or_else(|| {
+    let target = copy.target.clone().unwrap_or_else(|| {
         PathBuf::from(input.file_name().unwrap_or_default()).with_added_extension("inst")
     });
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
@@ -34,52 +57,25 @@ pub fn run(flags: &Flags, planner: &Planner, recorder: &str) -> anyhow::Result<E
         bail!("{}: the probes themselves use it; `gable sample` shows its time", refusal(&input));
     } else if identity(&target) == identity(&input) {
         bail!("{} is the file to instrument; choose another name for the copy", target.display());
-    } else if target.exists() && !target.is_file() {
+    } else if target.is_dir() || files::is_stream(&target) {
         bail!("{} is not a regular file; give -o the name of the copy", target.display());
-    } else if target.exists() && !flags.overwrite && !flags.simulate {
-        return Err(output::already_exists(&target));
     }
-    let plan = planner.plan(&binary, Applier::File, 0)?;
+    files::check_free(&target, copy.overwrite || copy.simulate)?;
+    let planner = Planner::new(settings, copy.environment.clone(), progress);
+    let plan = planner.plan(&binary, Applier::File)?;
     if plan.instrumented().next().is_none() {
         planner.warn(
             "no function is instrumented; lower --min-instructions, or name some with -I".into(),
         )?;
     }
-    if flags.simulate {
-        return Ok(ExitCode::SUCCESS);
+    if !copy.simulate {
+        let contents = plan.rewritten_file().with_context(|| refusal(&input))?;
+        // The copy is never set-user-id.
+        let permissions = Permissions::from_mode(input.metadata()?.mode() & 0o777);
+        files::create(&target, copy.overwrite, |mut file| {
+            file.write_all(&contents)?;
+            Ok(file.as_file().set_permissions(permissions)?)
+        })?;
     }
-    let contents = plan.rewritten_file().with_context(|| refusal(&input))?;
-    match write_whole(&target, &contents, input.metadata()?.mode(), flags.overwrite) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists && target.exists() => {
-            return Err(output::already_exists(&target));
-        }
-        written => written.with_context(|| format!("cannot write {}", target.display()))?,
-    }
-    let shown = if target.is_absolute() { target.clone() } else { Path::new(".").join(&target) };
-    match binary.is_static() {
-        _ if flags.verbose < 0 => {}
-        true => eprintln!(
-            "Wrote {}. Load it in place of the original, under `{recorder}`.",
-            target.display()
-        ),
-        false => {
-            eprintln!("Wrote {}. To record it: {recorder} -- {}", target.display(), shown.display())
-        }
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-/// The file appears whole or not at all, and is never set-user-id.
-fn write_whole(path: &Path, contents: &[u8], mode: u32, overwrite: bool) -> io::Result<()> {
-    let directory = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-    fs::create_dir_all(&directory)?;
-    let mut file = NamedTempFile::new_in(directory)?;
-    file.write_all(contents)?;
-    file.as_file().set_permissions(Permissions::from_mode(mode & 0o777))?;
-    if overwrite {
-        file.persist(path)?
-    } else {
-        file.persist_noclobber(path)?
-    };
-    Ok(())
+    Ok(Rewritten { path: target, is_library: binary.is_static() })
 }

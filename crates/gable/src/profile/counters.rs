@@ -4,73 +4,47 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
-use clap::Args;
-use clap::builder::PossibleValuesParser;
 use gable_collect::profile::Counters;
 use gable_metrics::{Blocks, Catalogue, PC_SAMPLING_PANEL};
 
-use super::sets::{SETS, Set};
+use super::sets::{self, SETS, Set};
+use crate::analysis::load_catalogue;
+use crate::error::invalid;
 
-const HARDWARE_BLOCKS: [&str; 9] = ["SQ", "SQC", "TA", "TD", "TCP", "TCC", "SPI", "CPC", "CPF"];
+/// The parts of an AMD GPU that have counters.
+pub const HARDWARE_BLOCKS: [&str; 9] = ["SQ", "SQC", "TA", "TD", "TCP", "TCC", "SPI", "CPC", "CPF"];
 /// What the metrics of every hardware block are divided by.
 const DIVISORS: [&str; 3] = ["GRBM_GUI_ACTIVE", "GRBM_COUNT", "SQ_WAVES"];
-/// Omniperf writes a file for each of these, also where no metric reads it.
-const OMNIPERF_LEVELS: [&str; 2] = ["SQ_INST_LEVEL_SMEM_ACCUM", "SQ_INST_LEVEL_VMEM_ACCUM"];
+const UNREAD_LEVELS: [&str; 2] = ["SQ_INST_LEVEL_SMEM_ACCUM", "SQ_INST_LEVEL_VMEM_ACCUM"];
 const ROOFLINE_PANEL: u32 = 4;
 
-#[derive(Args, Default)]
-#[command(next_help_heading = "Counters")]
-pub struct CounterFlags {
-    /// Count only what these panels (17), tables (17.2), metrics (17.2.3) or aliases (sol) need
-    #[arg(short, long = "block", value_name = "ID|ALIAS", num_args = 1.., value_delimiter = ',')]
-    blocks: Vec<String>,
-
-    /// Count only in these hardware blocks of an AMD GPU
-    #[arg(long, value_name = "BLOCK", num_args = 1.., value_delimiter = ',', ignore_case = true, value_parser = HARDWARE_BLOCKS)]
-    ipblocks: Vec<String>,
-
-    /// Count only what a set of metrics needs; see --list-sets
-    #[arg(long, hide_possible_values = true, value_parser = PossibleValuesParser::new(SETS.map(|set| set.name)), conflicts_with_all = ["blocks", "ipblocks"])]
-    set: Option<String>,
-
-    /// Count only what the roofline needs, and draw it in PDFs
-    #[arg(long, conflicts_with_all = ["blocks", "ipblocks", "set", "no_roof"], help_heading = "Roofline")]
+/// Which counters to collect. The default is those of every metric.
+#[derive(Clone, Debug, Default)]
+pub struct CounterChoice {
+    /// Only those of these panels (`17`), tables (`17.2`), metrics (`17.2.3`) or aliases (`sol`).
+    pub blocks: Vec<String>,
+    /// Only those in these of the [`HARDWARE_BLOCKS`].
+    pub hardware_blocks: Vec<String>,
+    /// Only those of one of the [`set_names`](super::set_names).
+    pub set: Option<String>,
+    /// Only those of the roofline.
     pub roof_only: bool,
-
-    /// Count for the panels in this directory too: .gable files, or rocprof-compute's YAML
-    #[arg(long, value_name = "DIR")]
-    config_dir: Option<PathBuf>,
-
-    #[arg(long, hide = true)]
-    membw_analysis: bool,
-
-    /// Whether to follow Omniperf, which no flag says.
-    #[arg(skip)]
-    pub as_omniperf: bool,
+    /// A directory of the user's own panels, whose counters are collected too.
+    pub config_dir: Option<PathBuf>,
+    /// Whether all counters include those of AMD's panel 30, which takes a further pass.
+    pub memory_bandwidth: bool,
+    /// Whether they include the two level counters of CDNA that no metric reads.
+    pub unread_levels: bool,
 }
 
-impl CounterFlags {
+impl CounterChoice {
+    /// The metrics of an architecture, with the user's own.
     pub fn catalogue(&self, arch: &str) -> anyhow::Result<Catalogue> {
-        match &self.config_dir {
-            Some(directory) => crate::analyze::panels::load(directory, arch),
-            None => Ok(Catalogue::built_in(arch)?),
-        }
-    }
-
-    /// `-b` names hardware blocks too, as Omniperf's does; in capitals, since `cpc` is a panel.
-    fn is_hardware(&self, block: &str) -> bool {
-        HARDWARE_BLOCKS
-            .iter()
-            .any(|name| *name == block || self.as_omniperf && name.eq_ignore_ascii_case(block))
-    }
-
-    fn hardware_blocks(&self) -> Vec<String> {
-        let named = self.blocks.iter().filter(|block| self.is_hardware(block));
-        named.chain(&self.ipblocks).map(|block| block.to_ascii_uppercase()).collect()
+        load_catalogue(arch, self.config_dir.as_deref())
     }
 
     fn ids(&self) -> Vec<String> {
-        let ids = self.blocks.iter().filter(|block| !self.is_hardware(block)).cloned();
+        let ids = self.blocks.iter().cloned();
         ids.chain(self.roof_only.then(|| ROOFLINE_PANEL.to_string())).collect()
     }
 
@@ -79,26 +53,38 @@ impl CounterFlags {
     }
 
     /// What the workload records of the choice, on an architecture if one is known.
-    pub fn blocks(&self, catalogue: Option<&Catalogue>) -> Vec<String> {
+    pub(super) fn recorded_blocks(&self, catalogue: Option<&Catalogue>) -> Vec<String> {
         match self.set().zip(catalogue) {
             Some((set, catalogue)) => set.ids(catalogue),
             // Hardware blocks feed any number of panels.
-            None if self.hardware_blocks().is_empty() => self.ids(),
+            None if self.hardware_blocks.is_empty() => self.ids(),
             None => Vec::new(),
         }
     }
 
     /// Whether the chosen metrics include the roofline.
-    pub fn wants_roofline(&self, catalogue: &Catalogue) -> bool {
-        let chosen = Blocks::parse(catalogue, &self.blocks(None)).unwrap_or_default();
+    pub(super) fn wants_roofline(&self, catalogue: &Catalogue) -> bool {
+        let chosen = Blocks::parse(catalogue, &self.recorded_blocks(None)).unwrap_or_default();
         self.set.is_none() && (chosen.is_everything() || chosen.names_panel(ROOFLINE_PANEL))
     }
 
     /// The counters to collect on an architecture.
-    pub fn on(&self, arch: &str) -> anyhow::Result<Counters> {
+    pub(crate) fn on(&self, arch: &str) -> anyhow::Result<Counters> {
         let catalogue = self.catalogue(arch)?;
         let ids = self.ids();
-        let hardware = self.hardware_blocks();
+        let hardware = &self.hardware_blocks;
+        if let Some(name) = self.set.as_ref().filter(|_| self.set().is_none()) {
+            return Err(invalid(format!(
+                "there is no set {name:?}; there are {}",
+                sets::names().join(", ")
+            )));
+        }
+        if let Some(name) = hardware.iter().find(|name| !HARDWARE_BLOCKS.contains(&name.as_str())) {
+            return Err(invalid(format!(
+                "there is no hardware block {name:?}; there are {}",
+                HARDWARE_BLOCKS.join(", ")
+            )));
+        }
         ensure!(
             !self.roof_only || counts_flops(&catalogue),
             "--roof-only needs counters of floating-point operations, and {arch} has none; leave it \
@@ -138,11 +124,11 @@ impl CounterFlags {
 
     fn all_groups(&self, catalogue: &Catalogue) -> anyhow::Result<Vec<BTreeSet<String>>> {
         let mut groups = catalogue.counter_groups(&[])?;
-        if self.membw_analysis {
+        if self.memory_bandwidth {
             groups.extend(catalogue.counter_groups(&["membw_analysis".into()])?);
         }
-        if self.as_omniperf && catalogue.arch.starts_with("gfx9") {
-            groups.extend(OMNIPERF_LEVELS.map(|name| BTreeSet::from([name.to_owned()])));
+        if self.unread_levels && catalogue.arch.starts_with("gfx9") {
+            groups.extend(UNREAD_LEVELS.map(|name| BTreeSet::from([name.to_owned()])));
         }
         Ok(groups)
     }

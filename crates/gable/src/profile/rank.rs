@@ -5,7 +5,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use gable_collect::launch::{self, Outcome, Program};
 use gable_collect::output_directory::{self, OutputError};
@@ -18,7 +17,9 @@ use gable_model::timeline::MpiTime;
 use gable_model::{Warning, WarningKind};
 use gable_wire::job;
 
-use crate::output;
+use crate::error::{InvalidSettings, ProgramFailed};
+use crate::job::is_first_rank;
+use crate::progress::Progress;
 
 /// Every rank looks at so many of the first, so that all find the same earlier job.
 const WITNESSES: u32 = 8;
@@ -35,41 +36,30 @@ impl std::fmt::Display for EarlierJob {
 
 impl std::error::Error for EarlierJob {}
 
-/// Whether this process speaks for the job, or is in none.
-pub fn is_first() -> bool {
-    job::rank_among_peers().is_none_or(|rank| rank == 0)
-}
-
-/// Prints news, which only the first rank does.
-pub fn tell(news: impl std::fmt::Display) {
-    if is_first() {
-        eprintln!("{news}");
-    }
-}
-
-fn warn(rank: u32, warnings: impl IntoIterator<Item = Warning>) {
+fn warn(rank: u32, warnings: impl IntoIterator<Item = Warning>, progress: &Progress) {
     let named = |warning: Warning| Warning::new(warning.kind, format!("rank {rank}: {warning}"));
-    output::warn(&Vec::from_iter(warnings.into_iter().map(named)));
+    progress.warn(&Vec::from_iter(warnings.into_iter().map(named)));
 }
 
-/// Runs `profile` and, if that fails before the program has started, the program alone.
+/// Sees a rank's program through after gable has failed with `error`, running it alone if it has
+/// not started. `earlier` is the latest run from before this profile.
 pub fn see_through(
     rank: u32,
     program: &Program,
-    profile: impl FnOnce() -> anyhow::Result<ExitCode>,
-) -> anyhow::Result<ExitCode> {
-    let error = match profile() {
-        Err(error) if !error.is::<clap::Error>() && !error.is::<EarlierJob>() => error,
-        result => return result,
+    error: anyhow::Error,
+    earlier: Option<Outcome>,
+    progress: &Progress,
+) -> anyhow::Result<Outcome> {
+    if error.is::<InvalidSettings>() || error.is::<EarlierJob>() || error.is::<ProgramFailed>() {
+        return Err(error);
+    }
+    let own = launch::latest().filter(|run| earlier.is_none_or(|earlier| earlier.pid != run.pid));
+    let fate = match own {
+        Some(_) => "",
+        None => "its program runs without gable, since other ranks may wait for it: ",
     };
-    let fate = if launch::latest().is_some() {
-        ""
-    } else {
-        "its program runs without gable, since other ranks may wait for it: "
-    };
-    warn(rank, [Warning::new(WarningKind::MissingData, format!("{fate}{error:#}"))]);
-    let outcome = launch::latest().map_or_else(|| launch::run(&mut program.command()), Ok)?;
-    Ok(outcome.exit_code())
+    warn(rank, [Warning::new(WarningKind::MissingData, format!("{fate}{error:#}"))], progress);
+    Ok(own.map_or_else(|| launch::run(&mut program.command()), Ok)?)
 }
 
 /// Removes these ranks' workloads, and their directories if nothing else is there.
@@ -169,18 +159,19 @@ impl Rank {
     }
 
     /// Adds its place and its times to its workload, with `more` warnings. Any but the first rank
-    /// prints the warnings that may be its own.
+    /// tells the warnings that may be its own.
     pub fn finish(
         &self,
         outcome: Outcome,
         mpi: Option<MpiTime>,
         more: Vec<Warning>,
+        progress: &Progress,
     ) -> anyhow::Result<()> {
         let Some(mut manifest) = Manifest::read(&self.directory)? else { return Ok(()) };
-        if !is_first() {
+        if !is_first_rank() {
             let own =
                 manifest.warnings.iter().filter(|warning| warning.kind != WarningKind::Repaired);
-            warn(self.record.rank, own.cloned());
+            warn(self.record.rank, own.cloned(), progress);
         }
         let elapsed_ns = manifest.passes.first().map(|pass| (pass.seconds * 1e9) as u64);
         manifest.job = Some(RankRecord {

@@ -90,6 +90,11 @@ impl Set {
     }
 }
 
+/// The names of the sets: a few related metrics each, which take one pass on AMD.
+pub fn names() -> Vec<&'static str> {
+    SETS.iter().map(|set| set.name).collect()
+}
+
 /// The sets, with their metrics if the architecture is known.
 pub fn list(catalogue: Option<&Catalogue>) -> Document {
     let row = |set: &Set| {

@@ -38,10 +38,10 @@ const VERBS: [&str; 11] = [
 ];
 
 /// A directory that holds the trace `run` and the workload `h100`.
-struct Desk(TempDir);
+pub struct Desk(pub TempDir);
 
 impl Desk {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let directory = TempDir::new().unwrap();
         example(&directory.path().join("run"), 7);
         symlink(project_root().join("examples/h100"), directory.path().join("h100")).unwrap();
@@ -49,18 +49,18 @@ impl Desk {
     }
 
     /// gable with the words that a shell makes of `line`.
-    fn gable(&self, line: &str) -> Command {
+    pub fn gable(&self, line: &str) -> Command {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("exec \"$0\" {line}")]).arg(gable().get_program());
         shell.current_dir(self.0.path());
         shell
     }
 
-    fn stdout(&self, line: &str) -> String {
+    pub fn stdout(&self, line: &str) -> String {
         stdout_of(&mut self.gable(line))
     }
 
-    fn stderr(&self, line: &str, code: i32) -> String {
+    pub fn stderr(&self, line: &str, code: i32) -> String {
         stderr_of(&mut self.gable(line), code)
     }
 }
@@ -83,7 +83,7 @@ fn each_verb_has_a_short_help_whose_examples_parse() {
 }
 
 #[test]
-fn a_slip_is_answered_with_its_remedy() {
+fn a_mistake_is_answered_with_its_remedy() {
     let desk = Desk::new();
     for (line, code, remedy) in [
         ("profile ./app", 2, "gable profile -- ./app"),
@@ -96,11 +96,14 @@ fn a_slip_is_answered_with_its_remedy() {
         ("sample -f folded -- true", 2, "gable convert"),
         ("analyze h100 -f html", 2, "--html FILE"),
         ("convert -f run h100", 2, "possible values"),
-        ("analyze run", 1, "gable report"),
+        ("analyze h100 -d out", 2, "here -d is --dispatch"),
+        ("compare h100 h100 -d ./out", 2, "here -d is --dispatch"),
+        ("trace --dispatch 3 -- true", 2, "here -d is --output-directory"),
+        ("trace -d 2:5 -- true", 0, "so 2:5 is a directory"),
+        ("report -d run", 2, "with no flag"),
         ("report h100", 0, "gable analyze h100"),
         ("report run --end 100", 0, "1.5s counts from the first event"),
         ("trace -d empty -- true", 0, "gable sample"),
-        ("analyze empty", 1, "gable report"),
         ("compare empty empty", 1, "gable profile"),
         ("trace -d drawn -f pftrace -- true", 0, "Perfetto"),
         ("report drawn", 1, "not Perfetto's"),
@@ -109,6 +112,28 @@ fn a_slip_is_answered_with_its_remedy() {
         assert!(message.contains(remedy), "{line}\n{message}");
     }
     assert!(!desk.stderr("trace -x -- true", 2).contains("-- -x"));
+}
+
+#[test]
+fn a_flag_that_would_do_nothing_belongs_to_the_old_names_alone() {
+    let desk = Desk::new();
+    desk.stdout("shims .");
+    for (tool, verb, flags, tip) in [
+        ("rocprof-compute", "analyze", "-p h100 -b 0 --experimental", "leave it out"),
+        ("rocprof-compute", "analyze", "-p h100 -b 0 -V", "leave it out"),
+        ("rocprof-compute", "analyze", "-p h100 -b 0 --membw-analysis", "-b 30"),
+        ("rocprof-compute", "profile", "--plan gfx942 --experimental", "leave it out"),
+        ("rocprof-compute", "profile", "--plan gfx942 --no-native-tool", "ROCM_PATH"),
+        ("rocprof-compute", "profile", "--plan gfx942 --format-rocprof-output csv", "are CSV"),
+        ("omniperf", "profile", "--plan gfx942 --kernel-summaries vcopy -- true", "takes no word"),
+        ("rocprof-sys-instrument", "instrument", "--loop-traps --help", "never need a trap"),
+    ] {
+        let refusal = desk.stderr(&format!("{verb} {flags}"), 2);
+        assert!(refusal.contains(tip), "{flags}\n{refusal}");
+        let mut old = Command::new(desk.0.path().join("bin").join(tool));
+        old.args((verb != "instrument").then_some(verb)).args(flags.split(' '));
+        assert!(!stdout_of(old.current_dir(desk.0.path())).is_empty(), "{tool} {flags}");
+    }
 }
 
 #[test]

@@ -1,0 +1,26 @@
+//! The verdicts, metric tables and roofline of a recording's counters.
+
+mod analyzer;
+mod database;
+mod page;
+mod panels;
+mod pc_sampling;
+mod roofline;
+pub mod views;
+
+pub use gable_metrics::analysis::{
+    Analysis, Explanation, Filter, Finding, Kernel, KernelChoice, KernelResults, Times, Timing,
+    Verdict,
+};
+pub use gable_metrics::roofline::{DATA_TYPES, DataType, LEVELS, Level, Roofline};
+pub use gable_metrics::{Aggregate, Catalogue, NormalUnit, Unknown, Value};
+pub use gable_model::InstructionSamples;
+
+pub use analyzer::{Analyzer, Settings, Tables};
+pub use database::{Export, ExportDatabase};
+pub use page::page;
+pub(crate) use page::write_page;
+pub use panels::load_catalogue;
+pub use pc_sampling::{add_samples_as_metrics, chosen_samples};
+pub(crate) use roofline::write_pdfs;
+pub use roofline::{Points, RooflineSettings, roofline, write_roofline_pages};

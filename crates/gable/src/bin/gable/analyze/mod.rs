@@ -1,0 +1,151 @@
+//! `gable analyze`: the verdicts and tables of a recording.
+
+pub mod comparison;
+pub mod display;
+pub mod files;
+mod flags;
+pub mod input;
+mod pc_sampling;
+mod pictures;
+mod repeats;
+pub mod roofline;
+mod several;
+mod times;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use gable::Counters;
+use gable::analysis::views::{self, Display};
+use gable::analysis::{self, Analysis, Analyzer, Catalogue, Export, ExportDatabase, Tables};
+use gable::document::{Document, to_markdown};
+
+use flags::Format;
+pub use flags::{Flags, Layout};
+use pictures::Pictures;
+
+use crate::errors::usage_error;
+use crate::output;
+
+/// One screen.
+const SUMMARY_LINES: usize = 50;
+
+pub fn run(mut flags: Flags, layout: Layout) -> anyhow::Result<ExitCode> {
+    let paths = recording_paths(&mut flags);
+    flags.pictures.check(flags.files.overwrite)?;
+    flags.files.check()?;
+    let catalogue = |arch: &Option<String>| listed_catalogue(&flags, arch.as_deref(), &paths);
+    if let Some(arch) = &flags.list_metrics {
+        flags.files.print(&views::metric_list(&catalogue(arch)?))?;
+    } else if let Some(arch) = &flags.list_blocks {
+        flags.files.print(&views::block_list(&catalogue(arch)?))?;
+    } else {
+        match &paths[..] {
+            [] => return Err(usage_error("name a recording: gable analyze DIR")),
+            [path] => {
+                flags.limits.refuse_gate()?;
+                let recording = flags.input.open(path)?;
+                match recording.counters()? {
+                    Counters::Present(analyzer) => analyze_one(&flags, layout, &analyzer)?,
+                    Counters::Absent(why) => times::run(&flags, &recording, why)?,
+                }
+            }
+            _ => return several::run(&flags, layout, &paths),
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// In `analyze -k 0 DIR`, a list such as that of kernels takes the directory too.
+fn recording_paths(flags: &mut Flags) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = flags.directory.iter().chain(&flags.paths).cloned().collect();
+    let roofline::RooflineFlags { data_types, memory_levels, .. } = &mut flags.pictures.roofline;
+    for list in [&mut flags.input.kernels, &mut flags.input.blocks, data_types, memory_levels] {
+        if paths.is_empty() && list.len() > 1 {
+            paths.extend(list.pop_if(|last| Path::new(last).exists()).map(PathBuf::from));
+        }
+    }
+    paths
+}
+
+fn listed_catalogue(
+    flags: &Flags,
+    arch: Option<&str>,
+    paths: &[PathBuf],
+) -> anyhow::Result<Catalogue> {
+    match (arch, paths.first()) {
+        (Some(arch), _) => flags.input.catalogue(arch),
+        (None, Some(path)) => Ok(flags.input.open(path)?.analyzer()?.into_catalogue()),
+        (None, None) => {
+            Err(usage_error("name an architecture, such as gfx942 or sm_90, or a workload"))
+        }
+    }
+}
+
+fn analyze_one(flags: &Flags, layout: Layout, analyzer: &Analyzer) -> anyhow::Result<()> {
+    let shows_tables = flags.all
+        || flags.per_kernel
+        || !flags.input.blocks.is_empty()
+        || analyzer.has_only_samples()
+        || layout.tables;
+    let is_for_scripts = matches!(flags.format, Format::Csv | Format::Json);
+    let unasked = if flags.all || is_for_scripts {
+        Tables::All
+    } else if shows_tables && !flags.list_stats
+        || flags.files.wants_tables()
+        || flags.pictures.html.is_some()
+    {
+        Tables::Recorded
+    } else {
+        Tables::None
+    };
+    let mut settings = flags.input.settings(unasked);
+    settings.per_kernel = flags.per_kernel || flags.files.wants_database();
+    if let Some(id) = &flags.explain {
+        let explanation = analyzer.explain(&settings, id)?;
+        return flags.files.print(&views::explanation(&explanation));
+    }
+
+    let mut analysis = analyzer.analyze(&settings)?;
+    let display = flags.display.resolve();
+    let pictures = Pictures::new(flags, layout, analyzer, &mut analysis, &display, shows_tables)?;
+    let samples = flags.samples.chosen(analyzer, &settings, &mut analysis)?;
+    if !flags.quiet {
+        output::warn(&analysis.warnings);
+    }
+    let files = &flags.files;
+    if files.wants_database() {
+        let samples = samples.as_deref().unwrap_or_default();
+        let export = Export { analyzer, analysis: &analysis, samples };
+        files.export(ExportDatabase::fill(&[export], &output::progress())?)?;
+    }
+    let mut document = match flags.format {
+        _ if is_for_scripts || files.wants_database() => Document::default(),
+        _ if flags.list_stats => views::statistics(&analysis, &display),
+        _ if shows_tables => pictures.plotted(views::tables(&analysis, &display)),
+        _ => pictures.plotted(one_screen(&analysis, &display)),
+    };
+    if let Some(samples) = &samples {
+        if shows_tables {
+            document.blocks.extend(flags.samples.document(samples, &display).blocks);
+        }
+        analysis::add_samples_as_metrics(samples, &mut analysis);
+    }
+    files.save_tables(|| views::saved_tables(&analysis, &display))?;
+    pictures.write(&analysis, &settings)?;
+    match flags.format {
+        _ if files.wants_database() => Ok(()),
+        Format::Csv => files.emit(|out| views::write_cells(out, &analysis, &display)),
+        Format::Json => files.emit(|out| views::write_json(out, &analysis, &pictures.roofline)),
+        Format::Markdown => files.emit(|out| out.write_all(to_markdown(&document).as_bytes())),
+        Format::Text => files.print(&document),
+    }
+}
+
+/// The verdicts, on a screen that the warnings share.
+pub fn one_screen(analysis: &Analysis, display: &Display) -> Document {
+    let warnings = output::without_colour(&output::warning_text(&analysis.warnings));
+    let warning_lines: usize =
+        warnings.lines().map(|line| line.chars().count().div_ceil(display.width)).sum();
+    views::summary(analysis, display, SUMMARY_LINES.saturating_sub(warning_lines))
+}

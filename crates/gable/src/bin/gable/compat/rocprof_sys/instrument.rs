@@ -1,0 +1,91 @@
+//! The name `rocprof-sys-instrument`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use gable::instrument::{Settings, Size, Spelling};
+
+use super::settings::{for_launch, with_own_advice};
+use crate::errors::usage_error;
+use crate::instrument::{self, ProbeFlags};
+use crate::values::allow_boolean;
+
+const LEAST_INSTRUCTIONS: u64 = 1024;
+const LEAST_VARIABLE: &str = "ROCPROFSYS_DEFAULT_MIN_INSTRUCTIONS";
+const BYTES_PER_INSTRUCTION: u64 = 4;
+
+/// Puts probes into the functions and loops of a program, with the flags and defaults of
+/// rocprof-sys-instrument.
+#[derive(Parser)]
+#[command(name = "rocprof-sys-instrument", version, max_term_width = 100)]
+#[command(mut_arg("loop_traps", allow_boolean))]
+#[command(mut_arg("min_instructions", |flag| flag.help("Leave out functions with fewer instructions [default: 1024]")))]
+struct Tool {
+    #[command(flatten)]
+    probes: ProbeFlags,
+
+    /// Read settings from these files; with -o, store their names
+    #[arg(short = 'C', long, value_name = "FILE", num_args = 1.., help_heading = None)]
+    config: Vec<PathBuf>,
+
+    /// The sorts of symbol to take [default: global local unique]
+    #[arg(long, value_name = "SORT", num_args = 1.., help_heading = "Choosing functions")]
+    linkage: Vec<Linkage>,
+
+    /// Always so: a loop's probes are in the function's copy, which has room for all
+    #[arg(long, help_heading = "Choosing functions")]
+    loop_traps: bool,
+
+    /// For sampling, use rocprof-sys-sample
+    #[arg(short = 'M', long, value_parser = ["trace"], help_heading = None)]
+    mode: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Linkage {
+    Global,
+    Local,
+    Unique,
+    Weak,
+}
+
+/// Runs the tool, given its whole command line.
+pub fn run(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    instrument::spell_out(&mut words);
+    let Tool { mut probes, config, linkage, .. } = Tool::try_parse_from(words)?;
+    if !config.is_empty() {
+        let paths = config.iter().map(|path| Ok(std::path::absolute(path)?.display().to_string()));
+        let paths = paths.collect::<anyhow::Result<Vec<_>>>()?;
+        probes.env.push(format!("ROCPROFSYS_CONFIG_FILE={}", paths.join(":")));
+    }
+    if !linkage.is_empty()
+        && ![Linkage::Global, Linkage::Local].iter().all(|at| linkage.contains(at))
+    {
+        return Err(usage_error(
+            "--linkage must have global and local; choose among those with -R or -E",
+        ));
+    }
+    let mut usual = Settings::default();
+    usual.rules.least = least()?;
+    usual.rules.least_with_loop = usual.rules.least;
+    usual.rules.weak = linkage.contains(&Linkage::Weak);
+    usual.labels.spelling = Spelling::RocprofSys;
+    let mut settings = probes.settings(usual);
+    settings.rules.standard_library = false;
+    if probes.output.is_some() {
+        return instrument::rewrite(&probes, &settings, "rocprof-sys-run");
+    }
+    let tracing = |program: &_| for_launch(program, Vec::new(), probes.overwrite);
+    instrument::launch(&probes, &settings, false, tracing).map_err(with_own_advice)
+}
+
+fn least() -> anyhow::Result<Size> {
+    let text = std::env::var(LEAST_VARIABLE).ok().filter(|text| !text.trim().is_empty());
+    let refusal = |text| usage_error(format!("{LEAST_VARIABLE} is {text:?}; give a whole number"));
+    let given =
+        text.map(|text| text.trim().parse::<u64>().map_err(|_| refusal(text))).transpose()?;
+    let instructions = given.unwrap_or(LEAST_INSTRUCTIONS);
+    Ok(Size { instructions, bytes: instructions.saturating_mul(BYTES_PER_INSTRUCTION) })
+}

@@ -1,0 +1,294 @@
+//! The flags of `profile`, and the settings they come to.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgAction, Args, ValueEnum};
+use gable::document::AS_RECORDED;
+use gable::profile::{
+    CeilingChoice, CpuKernels as Kernels, Destination, DeviceChoice, Drawing, Multiplexing,
+    Selection, Settings, Top,
+};
+use gable::{KernelPattern, LaunchFilter, Ranges};
+
+use super::counters::CounterFlags;
+use crate::analyze::roofline::RooflineFlags;
+use crate::errors::usage_error;
+use crate::values::{Join, dispatch_range, iteration_range};
+
+/// The flags of `gable profile`.
+#[derive(Args)]
+pub struct Flags {
+    /// Save the recording as workloads/NAME [default: the program's name]
+    #[arg(short, long, value_parser = plain_name)]
+    pub name: Option<String>,
+
+    /// Save the recording here [default: workloads/NAME]. It may hold %rank%, %hostname% and %gpumodel%
+    #[arg(short = 'p', long, visible_alias = "path", value_name = "DIR")]
+    output_directory: Option<PathBuf>,
+
+    /// Replace the recording that the directory holds
+    #[arg(long)]
+    pub overwrite: bool,
+
+    /// Write the page of `gable analyze --html` too
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+
+    /// Go on from the passes that an interrupted profile left in the directory
+    #[arg(long, conflicts_with = "overwrite")]
+    resume: bool,
+
+    /// Keep each pass in a file of its own too
+    #[arg(short = 'V', long, action = ArgAction::Count)]
+    verbose: u8,
+
+    /// Print only warnings at the end, and no verdicts
+    #[arg(short, long, conflicts_with = "kernel_summaries")]
+    pub quiet: bool,
+
+    /// Print the table of kernels too
+    #[arg(long)]
+    pub kernel_summaries: bool,
+
+    /// How much of a kernel's name to print and draw: 5 all, 4 to 1 fewer template arguments, 0
+    /// the function. The workload keeps all of it
+    #[arg(long, alias = "kernelVerbose", default_value_t = AS_RECORDED, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=5))]
+    pub kernel_verbose: u8,
+
+    /// The program and its arguments. It runs several times or, under mpirun or srun, once
+    #[arg(last = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
+
+    #[command(flatten)]
+    pub launches: LaunchFlags,
+
+    #[command(flatten)]
+    pub counters: CounterFlags,
+
+    /// Count in one run, in which the launches of each kernel take the passes in turn
+    #[arg(long, value_name = "POLICY", num_args = 0..=1, default_missing_value = "kernel_launch_params", conflicts_with = "resume", help_heading = "Counters")]
+    iteration_multiplexing: Option<Policy>,
+
+    /// Under mpirun or srun, run the program several times all the same. Only for tasks that do not
+    /// use MPI
+    #[arg(long, conflicts_with = "iteration_multiplexing", help_heading = "Counters")]
+    rerun: bool,
+
+    /// What must match, besides their order, for launches in two runs to be one dispatch
+    #[arg(long, value_enum, default_value_t, value_name = "KEY", help_heading = "Counters")]
+    join_type: Join,
+
+    /// Measure no ceilings
+    #[arg(long, conflicts_with_all = ["data_types", "memory_levels", "sort", "kernel_names"], help_heading = "Roofline")]
+    pub no_roof: bool,
+
+    /// Run no program: measure the ceilings afresh, and print them
+    #[arg(long, conflicts_with_all = ["command", "no_roof", "plan", "CounterFlags", "RooflineFlags"], help_heading = "Roofline")]
+    pub bench_only: bool,
+
+    #[command(flatten)]
+    pub roofline: RooflineFlags,
+
+    /// Print the passes for an architecture, such as gfx942 or sm_90, and run nothing
+    #[arg(long, value_name = "ARCH", help_heading = "Listings")]
+    pub plan: Option<String>,
+
+    /// How to print the plan
+    #[arg(
+        short,
+        long,
+        value_enum,
+        ignore_case = true,
+        default_value_t,
+        requires = "plan",
+        help_heading = "Listings"
+    )]
+    pub format: Format,
+
+    /// List the sets of an architecture, or of this machine's
+    #[arg(long, value_name = "ARCH", help_heading = "Listings")]
+    pub list_sets: Option<Option<String>>,
+
+    /// List its panels
+    #[arg(long, value_name = "ARCH", help_heading = "Listings")]
+    pub list_blocks: Option<Option<String>>,
+
+    /// List its metrics
+    #[arg(long, alias = "list-available-metrics", value_name = "ARCH", help_heading = "Listings")]
+    pub list_metrics: Option<Option<String>>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    /// For people
+    #[default]
+    Text,
+    /// With `passes[]`
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum Policy {
+    /// All launches of one kernel take turns
+    Kernel,
+    /// Only those with the same grid, workgroup and LDS size do
+    KernelLaunchParams,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Launches")]
+pub struct LaunchFlags {
+    /// Only kernels with this text or regular expression in their name
+    #[arg(short, long = "kernel", value_name = "PATTERN", num_args = 1..)]
+    pub kernels: Vec<String>,
+
+    /// Only these launches of each process, from 0: 3, or FIRST:END (without END)
+    #[arg(short, long = "dispatch", value_name = "N", num_args = 1.., value_delimiter = ',')]
+    pub dispatches: Vec<String>,
+
+    /// Only these launches of each kernel, from 1: 3, or FIRST-LAST
+    #[arg(long = "kernel-iteration-range", value_name = "N", num_args = 1.., value_delimiter = ',', value_parser = iteration_range)]
+    iterations: Vec<Ranges>,
+
+    /// Only launches made inside an NVTX or ROCTx range of this name
+    #[arg(long = "range", alias = "marker-range", value_name = "NAME")]
+    marker: Option<String>,
+
+    /// Count only the N kernels that take the most time; the others keep their times
+    #[arg(long, value_name = "N", value_parser = positive)]
+    top: Option<usize>,
+
+    /// How many launches of each of those kernels to count
+    #[arg(long, value_name = "N", default_value = "10", value_parser = positive, requires = "top")]
+    top_launches: usize,
+
+    /// Only this GPU, for counters and for ceilings; or `cpu`, which is what a program that uses no
+    /// GPU gets
+    #[arg(long, value_name = "N|cpu", allow_negative_numbers = true, value_parser = device)]
+    device: Option<DeviceChoice>,
+
+    /// What to take for kernels on the CPU; implies --device cpu
+    #[arg(long, value_enum, value_name = "KIND")]
+    cpu_kernels: Option<CpuKernels>,
+}
+
+/// What `--cpu-kernels` chooses.
+#[derive(Clone, Copy, ValueEnum)]
+enum CpuKernels {
+    /// Kokkos kernels, ROCTx and NVTX ranges and OpenMP regions or, without any, hot functions
+    Regions,
+    /// OpenMP regions, also those inside ranges
+    Openmp,
+    /// Hot functions
+    Functions,
+}
+
+impl From<CpuKernels> for Kernels {
+    fn from(flag: CpuKernels) -> Self {
+        match flag {
+            CpuKernels::Regions => Self::Regions,
+            CpuKernels::Openmp => Self::OpenMp,
+            CpuKernels::Functions => Self::Functions,
+        }
+    }
+}
+
+fn device(text: &str) -> Result<DeviceChoice, &'static str> {
+    match text.trim() {
+        "-1" => Ok(DeviceChoice::AllGpus),
+        name if name.eq_ignore_ascii_case("cpu") => Ok(DeviceChoice::Cpu(Kernels::Regions)),
+        number => {
+            number.parse().map(DeviceChoice::Gpu).map_err(|_| "expected a GPU's number, or cpu")
+        }
+    }
+}
+
+fn plain_name(name: &str) -> Result<String, &'static str> {
+    let is_plain = Path::new(name).file_name().is_some_and(|last| last == name);
+    if is_plain {
+        Ok(name.into())
+    } else {
+        Err("it must be a plain name; give a directory with -p")
+    }
+}
+
+fn positive(text: &str) -> Result<usize, &'static str> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or("expected a number from 1")
+}
+
+impl Flags {
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        let mut selection = self.launches.selection();
+        selection.filter.dispatches = parse_dispatches(&self.launches.dispatches, dispatch_range)?;
+        let roofline = self.roofline.settings()?;
+        let draws = self.counters.roof_only || roofline.kernel_names || self.roofline.shapes_plot();
+        let drawing =
+            Drawing { roofline, name_level: self.kernel_verbose, always_names_gpu: false };
+        Ok(Settings {
+            destination: Destination {
+                directory: self.output_directory.clone(),
+                name: self.name.clone(),
+                ..Destination::default()
+            },
+            overwrite: self.overwrite,
+            resume: self.resume,
+            keep_passes: self.verbose > 0,
+            device: self.launches.device()?,
+            counts_every_gpu: false,
+            selection,
+            counters: self.counters.choice(),
+            join: self.join_type.into(),
+            multiplexing: self.iteration_multiplexing.map(|policy| match policy {
+                Policy::Kernel => Multiplexing::Kernel,
+                Policy::KernelLaunchParams => Multiplexing::LaunchShape,
+            }),
+            rerun: self.rerun,
+            ceilings: if self.no_roof { CeilingChoice::Never } else { CeilingChoice::AnyDevice },
+            drawing: draws.then_some(drawing),
+            page: self.html.clone(),
+        })
+    }
+}
+
+/// The values of `--dispatch`, each as `parse` reads it.
+pub fn parse_dispatches(
+    texts: &[String],
+    parse: fn(&str) -> Result<Ranges, String>,
+) -> anyhow::Result<Ranges> {
+    let read = |text: &String| {
+        // `gable trace` and recent releases of rocprof-compute take a directory for -d.
+        let advice = match text.contains(|c: char| c.is_alphabetic() || c == '/' || c == '.') {
+            true => "; here -d is --dispatch, and a directory goes after -p or --output-directory",
+            false => "",
+        };
+        parse(text)
+            .map_err(|why| usage_error(format!("invalid --dispatch {text:?}: {why}{advice}")))
+    };
+    texts.iter().map(read).collect()
+}
+
+impl LaunchFlags {
+    fn selection(&self) -> Selection {
+        Selection {
+            filter: LaunchFilter {
+                kernels: self.kernels.iter().map(|text| KernelPattern::new(text)).collect(),
+                iterations: self.iterations.iter().cloned().collect(),
+                ..LaunchFilter::default()
+            },
+            marker: self.marker.clone(),
+            top: self.top.map(|kernels| Top { kernels, launches: self.top_launches }),
+        }
+    }
+
+    fn device(&self) -> anyhow::Result<DeviceChoice> {
+        match (self.device, self.cpu_kernels) {
+            (device, None) => Ok(device.unwrap_or_default()),
+            (None | Some(DeviceChoice::Cpu(_)), Some(kernels)) => {
+                Ok(DeviceChoice::Cpu(kernels.into()))
+            }
+            _ => Err(usage_error("--cpu-kernels is for the CPU, and --device names a GPU")),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! `gable trace` and `gable sample`: run a program and write its timeline.
+
+mod domains;
+mod flags;
+mod sampling;
+mod summary;
+
+use std::process::ExitCode;
+
+use gable::convert::Format;
+use gable::document::{counted, duration};
+use gable::job;
+use gable::trace::{Contents, Saved, Settings, Traced};
+
+use crate::output;
+pub use flags::{FileFormat, Flags, output_of};
+
+pub fn run(flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
+    let traced = gable::trace(&gable::program(&flags.command)?, settings, &output::progress())?;
+    conclude(flags, settings, &traced)
+}
+
+pub fn sample(flags: &Flags) -> anyhow::Result<ExitCode> {
+    let settings = &flags.settings()?;
+    let traced = gable::sample(&gable::program(&flags.command)?, settings, &output::progress())?;
+    conclude(flags, settings, &traced)
+}
+
+fn conclude(flags: &Flags, settings: &Settings, traced: &Traced) -> anyhow::Result<ExitCode> {
+    if let Some(Saved { contents: Contents::Files { summary: Some(summary), .. }, .. }) =
+        &traced.saved
+    {
+        match flags.summary.print(summary, settings.files.overwrite) {
+            Err(error) if traced.outcome.failure().is_some() => eprintln!("error: {error:#}"),
+            printed => printed?,
+        }
+    }
+    if !flags.quiet {
+        tell(traced, settings);
+    }
+    Ok(traced.outcome.exit_code())
+}
+
+/// Says what the probes have cost, and what was saved.
+pub fn tell(traced: &Traced, settings: &Settings) {
+    // A line from each of a thousand ranks would bury the program's output.
+    let speaks = settings.is_first_traced();
+    if let Some(cost) = traced.probe_cost.as_ref().filter(|_| speaks) {
+        let calls = counted(cost.calls as usize, "call or loop", "calls and loops");
+        let own = duration(cost.ns);
+        let whole = duration(traced.outcome.elapsed.as_nanos() as f64);
+        eprintln!(
+            "Probes timed about {calls}, and took about {own} of CPU time in a run of {whole}."
+        );
+    }
+    if let Some(saved) = &traced.saved
+        && (speaks || matches!(saved.contents, Contents::Timemory { .. }))
+    {
+        tell_saved(saved, settings);
+    }
+}
+
+/// Says what was saved, and how to see it.
+pub fn tell_saved(saved: &Saved, settings: &Settings) {
+    let path = saved.path.display();
+    let report =
+        format!("gable report {}", saved.job_directory.as_ref().unwrap_or(&saved.path).display());
+    match saved.contents {
+        Contents::Raw => eprintln!("Recorded. To see it: {report}"),
+        Contents::Timemory { files } => {
+            eprintln!("Wrote {} to {path}", counted(files, "file", "files"))
+        }
+        Contents::Files { events, processes, .. } => {
+            let events = counted(events as usize, "event", "events");
+            let processes = counted(processes, "process", "processes");
+            let is_readable =
+                settings.files.formats.iter().any(|&format| format != Format::Perfetto);
+            let next = if is_readable { &report } else { "open it in Perfetto" };
+            match job::rank_among_peers() {
+                None => eprintln!("Wrote {events} of {processes} to {path}. To see them: {next}"),
+                Some(rank) => {
+                    eprintln!("Rank {rank} wrote {events} to {path}. To see the job: {next}")
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What to profile, and what to save.
+
+use std::path::PathBuf;
+
+use gable_collect::profile::{JoinType, Multiplexing, Request, Selection};
+use gable_report::names::AS_RECORDED;
+use gable_wire::job;
+
+use super::counters::CounterChoice;
+use super::device::DeviceChoice;
+use super::directory::Destination;
+use crate::analysis::RooflineSettings;
+use crate::error::{Result, invalid};
+use crate::files;
+
+/// How to profile a program. The default is what `gable profile` does with no flags.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Where the recording goes.
+    pub destination: Destination,
+    /// Whether to replace a recording that is there.
+    pub overwrite: bool,
+    /// Whether to go on from the passes that an interrupted profile left there.
+    pub resume: bool,
+    /// Whether each pass is also kept in a file of its own.
+    pub keep_passes: bool,
+    /// What to profile on.
+    pub device: DeviceChoice,
+    /// Whether launches on other GPUs than that of [`DeviceChoice::Gpu`] are counted too, so that it
+    /// only says where ceilings are measured.
+    pub counts_every_gpu: bool,
+    /// Which launches.
+    pub selection: Selection,
+    /// Which counters.
+    pub counters: CounterChoice,
+    /// What must match, besides their order, for launches in two runs to be the same.
+    pub join: JoinType,
+    /// Count in one run, in which launches take the passes in turn.
+    pub multiplexing: Option<Multiplexing>,
+    /// Whether a rank of a job may run several times, which only one without MPI survives.
+    pub rerun: bool,
+    /// When to measure the device's ceilings.
+    pub ceilings: CeilingChoice,
+    /// The roofline to draw in PDFs, in the recording.
+    pub drawing: Option<Drawing>,
+    /// Where to write a page with the verdicts, the roofline and every table.
+    pub page: Option<PathBuf>,
+}
+
+/// When a profile measures ceilings, or takes those of an earlier one. It does so only if the
+/// roofline is among its metrics or is drawn, or the device is the CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CeilingChoice {
+    /// On any device, since verdicts use bandwidths alone too.
+    #[default]
+    AnyDevice,
+    /// Only on a device that counts floating-point operations, and so has a roofline.
+    WithRoofline,
+    /// Never.
+    Never,
+}
+
+/// The PDFs of a profile's roofline.
+#[derive(Clone, Debug)]
+pub struct Drawing {
+    /// What they show.
+    pub roofline: RooflineSettings,
+    /// How much of a kernel's name they show, from 0 to 5.
+    pub name_level: u8,
+    /// Whether their names have the number of the GPU even if the settings name none.
+    pub always_names_gpu: bool,
+}
+
+impl Default for Drawing {
+    fn default() -> Self {
+        Self {
+            roofline: RooflineSettings::default(),
+            name_level: AS_RECORDED,
+            always_names_gpu: false,
+        }
+    }
+}
+
+impl Settings {
+    /// Whether the program is taken for an MPI rank, which cannot run twice.
+    pub fn runs_as_rank(&self) -> bool {
+        job::may_use_mpi() && !self.rerun
+    }
+
+    /// Every rank finds the same here, so none is left waiting for one that has refused.
+    pub(super) fn check(&self) -> Result<()> {
+        let needs_reruns = |what: &str| {
+            Err(invalid(format!(
+                "{what}, and under mpirun or srun the program runs once; if it does not use MPI, add --rerun"
+            )))
+        };
+        let is_on_cpu = matches!(self.device, DeviceChoice::Cpu(_));
+        if self.page.is_some() && job::rank_among_peers().is_some() {
+            Err(invalid(
+                "no rank can write the page of a whole job; run `gable analyze DIR --html FILE` afterwards",
+            ))
+        } else if self.runs_as_rank() && self.resume {
+            needs_reruns("--resume goes on with further runs")
+        } else if self.runs_as_rank() && self.selection.top.is_some() && !is_on_cpu {
+            needs_reruns("--top takes a run to find the kernels that -k can name")
+        } else {
+            self.page.iter().try_for_each(|page| files::check_free(page, self.overwrite))
+        }
+    }
+
+    pub(super) fn request(&self) -> Request {
+        let mut selection = self.selection.clone();
+        if let Some(gpu) = self.device.gpu().filter(|_| !self.counts_every_gpu) {
+            selection.filter.gpus = [u64::from(gpu)].into_iter().collect();
+        }
+        let is_rank = self.runs_as_rank();
+        Request {
+            selection,
+            join: self.join,
+            multiplexing: self.multiplexing.or(is_rank.then_some(Multiplexing::LaunchShape)),
+            is_rank,
+            resume: self.resume,
+            keep_passes: self.keep_passes,
+            blocks: self.counters.recorded_blocks(None),
+        }
+    }
+}
