@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use crate::delimited::Line;
+
 use serde::{Deserialize, Serialize};
 
 /// The file's name in a workload directory.
@@ -32,13 +34,20 @@ impl Ceiling {
 }
 
 /// Writes one row. `Low` and `High` are the slowest and the fastest sample.
-pub fn write(output: impl Write, device: u32, ceilings: &[Ceiling]) -> io::Result<()> {
-    let mut table = csv::Writer::from_writer(output);
-    let columns = |it: &Ceiling| ["", "Low", "High"].map(|suffix| format!("{}{suffix}", it.name));
-    let values = |it: &Ceiling| [it.best, it.worst, it.best].map(|rate| (rate as f32).to_string());
-    table.write_record(["device".into()].into_iter().chain(ceilings.iter().flat_map(columns)))?;
-    table.write_record([device.to_string()].into_iter().chain(ceilings.iter().flat_map(values)))?;
-    table.flush()
+pub fn write(mut output: impl Write, device: u32, ceilings: &[Ceiling]) -> io::Result<()> {
+    let mut header = Line::default();
+    let mut row = Line::default();
+    header.bare("device");
+    row.number(device);
+    for Ceiling { name, best, worst, .. } in ceilings {
+        for (suffix, rate) in [("", best), ("Low", worst), ("High", best)] {
+            header.bare(&format!("{name}{suffix}"));
+            row.bare(&(*rate as f32).to_string());
+        }
+    }
+    header.emit(|text| output.write_all(text))?;
+    row.emit(|text| output.write_all(text))?;
+    output.flush()
 }
 
 #[cfg(test)]

@@ -7,7 +7,9 @@ use std::path::Path;
 use std::sync::Once;
 
 use gable_model::ScanError;
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, ffi};
+use serde_json::Value;
 
 /// What every database begins with.
 pub const MAGIC: [u8; 16] = *b"SQLite format 3\0";
@@ -73,4 +75,17 @@ pub fn create_database(path: &Path) -> rusqlite::Result<Connection> {
          PRAGMA foreign_keys = OFF; PRAGMA locking_mode = EXCLUSIVE",
     )?;
     Ok(database)
+}
+
+/// A value of SQLite as one of JSON. Binary data becomes hexadecimal text.
+pub fn json_value(value: ValueRef<'_>) -> Value {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.into(),
+        ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
+        ValueRef::Blob(bytes) => {
+            bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
+        }
+    }
 }

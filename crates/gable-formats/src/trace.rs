@@ -7,6 +7,7 @@ mod clocks;
 mod complete;
 mod csv;
 mod error;
+mod export;
 mod json;
 mod launch_regions;
 mod legacy;
@@ -19,8 +20,8 @@ pub mod raw;
 mod rework;
 mod rocpd;
 mod select;
+mod sources;
 mod stacks;
-mod staged;
 pub mod timemory;
 mod totals;
 mod vocabulary;
@@ -30,14 +31,16 @@ mod write;
 mod tests;
 
 pub use error::TraceError;
+pub use export::{check_free, is_trace_file, write};
 use names::base_name;
-pub use open::{Durations, Trace};
 pub use parquet::{workload_paths, write_workload};
 pub(crate) use profile::{lost_counters, timeline_of};
 pub use rocpd::{Database, Query, QueryError};
 pub use select::{KernelNames, Moment, Window};
+pub use sources::{Durations, Trace};
 pub use totals::Totals;
 pub use vocabulary::Section;
-pub use write::{
-    AgentNumbering, CsvLayout, Format, WriteOptions, Written, check_free, is_trace_file, write,
-};
+pub use write::{AgentNumbering, CsvLayout, Format, WriteOptions, Written};
+
+// The name by which `stacks` imports it.
+use crate::whole_file as staged;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use memchr::memchr;
 
-use super::number::leading_integer;
+use super::leading_digits::leading_integer;
 
 /// The fields of a row as written, with their quotes and padding.
 #[derive(Clone, Debug)]

@@ -3,95 +3,35 @@
 //! A [`Table`] may be gzipped, start with a byte-order mark or a title, use commas, semicolons,
 //! tabs or bars, and hold blank rows. A row that was cut, even inside quotes, spoils only itself.
 
+mod error;
 mod fields;
+mod header;
 mod input;
+mod leading_digits;
+mod line;
 mod number;
 mod rows;
 #[cfg(test)]
 mod tests;
 
-use std::io;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use rayon::prelude::*;
 
+pub use error::{Error, MAX_COLUMNS, Problem};
 pub use fields::{Fields, text, unquote};
+pub use header::{Header, same_name};
+pub use line::{Line, scientific};
 pub use number::{integer, number};
 pub use rows::{Chunk, Damage, Row};
 
 pub(crate) use input::Input;
 use rows::Splitter;
 
-/// The most columns in a table.
-pub const MAX_COLUMNS: usize = 65_536;
-/// The most bytes in a row, and so in a field.
-pub const MAX_ROW_BYTES: usize = 4 << 20;
 /// How many rows of title may stand above the header.
 const MAX_TITLE_ROWS: usize = 20;
-
-/// Why a table cannot be read at all.
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", path.display())]
-pub struct Error {
-    /// The file.
-    pub path: PathBuf,
-    /// What is wrong with it.
-    pub problem: Problem,
-}
-
-/// What is wrong with a file.
-#[derive(Debug, thiserror::Error)]
-pub enum Problem {
-    /// It cannot be read or unpacked.
-    #[error("{0}")]
-    Io(io::Error),
-    /// It holds no text.
-    #[error("the file is empty: line 1 should be its header")]
-    Empty,
-    /// None of its first rows names the column, given here, that marks its header.
-    #[error("line 1 is not a header with a {0} column; is this the right file?")]
-    NoHeader(String),
-    /// It has more than [`MAX_COLUMNS`].
-    #[error("the header has more than {MAX_COLUMNS} columns, which is the limit")]
-    TooManyColumns,
-    /// The row that starts on this line is over [`MAX_ROW_BYTES`].
-    #[error("line {0} is longer than {limit} MiB, the limit for a row or field", limit = MAX_ROW_BYTES >> 20)]
-    RowTooLong(u64),
-}
-
-/// The names of a table's columns, and how its fields are separated.
-#[derive(Clone, Debug)]
-pub struct Header {
-    /// As written, without quotes and padding. Unnamed columns at the end are left out.
-    pub names: Vec<String>,
-    /// The byte between fields.
-    pub delimiter: u8,
-}
-
-impl Header {
-    /// The column with the first of these names that the table has; see [`same_name`].
-    pub fn find(&self, spellings: &[&str]) -> Option<usize> {
-        let position = |wanted: &&str| self.names.iter().position(|name| same_name(name, wanted));
-        spellings.iter().find_map(position)
-    }
-
-    fn parse(row: &[u8], delimiter: u8) -> Self {
-        let fields = Fields::new(row, delimiter).take(MAX_COLUMNS + 1);
-        let mut names: Vec<_> = fields.map(|field| text(field).trim().to_owned()).collect();
-        while names.pop_if(|name| name.is_empty()).is_some() {}
-        Self { names, delimiter }
-    }
-}
-
-/// Whether two column names are equal but for letter case, spaces, `-` and `_`.
-pub fn same_name(a: &str, b: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = u8> {
-        name.bytes().filter(|byte| !b" -_".contains(byte)).map(|byte| byte.to_ascii_lowercase())
-    }
-    letters(a).eq(letters(b))
-}
 
 /// A file whose header has been read.
 pub struct Table {

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr2};
 
-use super::{Fields, Header, MAX_ROW_BYTES, Problem, unquote};
+use super::error::{MAX_ROW_BYTES, Problem};
+use super::fields::{Fields, unquote};
+use super::header::Header;
 
 /// Small enough to stay in a core's cache between reading and parsing. Tiny in tests, so that
 /// they cross the ends of chunks.

@@ -77,7 +77,7 @@ fn a_file_that_is_no_table_or_past_a_limit_is_refused() {
     assert!(problem(b" \n\n").contains("empty"));
     assert!(problem(b"a,b\n1,2\n").contains("a name column"));
     assert!(problem(format!("name{}", ",a".repeat(MAX_COLUMNS)).as_bytes()).contains("65536"));
-    let long = "x".repeat(MAX_ROW_BYTES + 1);
+    let long = "x".repeat(error::MAX_ROW_BYTES + 1);
     assert!(problem(long.as_bytes()).contains("line 1 is longer than 4 MiB"));
     assert!(problem(format!("name\na\n{long}\n").as_bytes()).contains("line 3 is longer"));
     let packed = gzip(b"name\na\nb\n");

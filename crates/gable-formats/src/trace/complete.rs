@@ -42,7 +42,7 @@ enum Work {
     Transfer(Direction),
 }
 
-struct Launch {
+struct GraphCall {
     call: Event,
     agent: Option<AgentId>,
     /// The executable that the trace itself gives its work.
@@ -97,14 +97,14 @@ fn recover_graph_launches(trace: Ordered) -> Result<Ordered, ScanError> {
 }
 
 /// The calls that launched a graph, in time order, each with its work.
-fn find_launches(trace: &Ordered) -> Result<Vec<Launch>, ScanError> {
+fn find_launches(trace: &Ordered) -> Result<Vec<GraphCall>, ScanError> {
     let is_launch = |name: &str| {
         let ending = LAUNCH_CALLS.iter().find_map(|call| name.strip_prefix(call));
         ending.is_some_and(|ending| ending.is_empty() || ending.starts_with('_'))
     };
     let strings = trace.process.strings.iter();
     let names: Vec<_> = strings.filter(|(_, name)| is_launch(name)).map(|(id, _)| id).collect();
-    let mut launches = IndexMap::<u64, Launch>::new();
+    let mut launches = IndexMap::<u64, GraphCall>::new();
     if names.is_empty() {
         return Ok(Vec::new());
     }
@@ -112,7 +112,7 @@ fn find_launches(trace: &Ordered) -> Result<Vec<Launch>, ScanError> {
         if matches!(event.activity, Activity::Call(call) if names.contains(&call.name))
             && event.correlation != 0
         {
-            let launch = Launch { call: *event, agent: None, stated: None, work: Vec::new() };
+            let launch = GraphCall { call: *event, agent: None, stated: None, work: Vec::new() };
             launches.entry(event.correlation).or_insert(launch);
         }
     })?;
@@ -138,7 +138,7 @@ fn find_launches(trace: &Ordered) -> Result<Vec<Launch>, ScanError> {
     Ok(launches.into_values().collect())
 }
 
-fn recovery_warning(launches: &[Launch]) -> Warning {
+fn recovery_warning(launches: &[GraphCall]) -> Warning {
     let mut message = "the trace has no graph ids, so graph launches were recovered from \
                        correlation ids; launches that ran the same kernels count as one graph"
         .to_owned();

@@ -2,11 +2,12 @@
 
 mod columns;
 mod files;
-mod line;
+mod gather;
 mod read;
 mod statistics;
 mod write;
 
-pub(super) use files::{CsvFile, sources};
+pub(super) use files::CsvFile;
+pub(super) use gather::sources;
 pub(super) use statistics::{statistics_names, write_statistics};
 pub(super) use write::{CsvWriter, trace_names};

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use gable_model::{ScanError, Warning, WarningKind};
 
+use crate::whole_file::WriteError;
+
 pub(super) const WHAT_IS_READ: &str = "gable reads its own recordings, and the CSV, JSON and .db files of rocprofv3 and rocprof, \
      but not Perfetto's";
 
@@ -37,6 +39,12 @@ pub enum TraceError {
     /// An output file is there already.
     #[error("{} exists; pass --overwrite to replace it, or choose another name", .0.display())]
     Exists(PathBuf),
+}
+
+impl From<WriteError> for TraceError {
+    fn from(WriteError { path, cause }: WriteError) -> Self {
+        Self::Write { path, cause: cause.into() }
+    }
 }
 
 impl TraceError {

@@ -14,10 +14,10 @@ use serde_json::{Map, Value};
 
 use super::TraceError;
 use super::error::{LeftOut, checked_times, cut_short};
-use super::rocpd::{json_value, quoted, table_names};
+use super::rocpd::{quoted, table_names};
 use super::vocabulary::Spellings;
 use crate::json_walk::{Walker, each_while, skip, walk};
-use crate::sqlite::open_database;
+use crate::sqlite::{json_value, open_database};
 
 /// The tables that hold events. The kernels of `KERN` are also in `OPS` if that has any.
 const TABLES: [&str; 6] = ["HIP", "HSA", "rocTX", "COPY", "OPS", "KERN"];

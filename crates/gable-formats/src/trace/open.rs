@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use foldhash::HashMap;
-use gable_model::timeline::{Activity, Source};
-use gable_model::{DispatchSource, ScanError, Warning, WarningKind, Workload};
+use gable_model::timeline::Source;
+use gable_model::{ScanError, Warning, WarningKind};
 use rayon::prelude::*;
 
 use super::TraceError;
@@ -16,29 +15,17 @@ use super::csv::{self, CsvFile};
 use super::error::WHAT_IS_READ;
 use super::json::JsonFile;
 use super::legacy::LegacySource;
-use super::profile::{self, CounterRows, LaunchCounters, Profiled, Quantify, Recorded};
+use super::profile::{self, CounterRows, Profiled, Recorded};
 use super::raw::{self, RawProcess, TOOL_DIRECTORY};
 use super::rework::Reworked;
 use super::rocpd::RocpdSource;
+use super::sources::Trace;
 use crate::delimited::Input;
 use crate::sqlite::{self, is_cut};
 use crate::workload::{self, OpenOptions};
 
 /// In a directory, only files with these endings are looked at, packed with gzip or not.
 const EXTENSIONS: [&str; 4] = [".csv", ".json", ".db", ".sqlite"];
-
-/// The processes of one or more traces.
-pub struct Trace {
-    /// One for each process.
-    pub sources: Vec<Box<dyn Source>>,
-    /// What was found wrong while opening. Each source has more to say once it is scanned.
-    pub warnings: Vec<Warning>,
-    /// For each source, the rocpd file that holds exactly its events, if one does.
-    pub(super) databases: Vec<Option<PathBuf>>,
-    /// For each source, where its counters are if it is of a profile.
-    pub(super) counters: Vec<Option<CounterRows>>,
-    pub(super) quantify: Option<Arc<Quantify>>,
-}
 
 impl Trace {
     /// Opens files and searches directories. A run that is there in several formats counts once.
@@ -59,66 +46,7 @@ impl Trace {
         finder.open_profiles(options)?;
         finder.finish()
     }
-
-    /// Whether any process is of a profile, and has counters beside its events.
-    pub fn has_counters(&self) -> bool {
-        self.counters.iter().any(Option::is_some)
-    }
-
-    /// Lets [`Trace::write`] and [`Database`](super::Database) give each launch the quantities that
-    /// mean the same on every device, beside its counters. Pass `gable_metrics::launch_quantities()`.
-    ///
-    /// `quantify` is called for each rank while it is written, and never for a plain trace.
-    pub fn with_quantities(
-        self,
-        quantify: impl Fn(Workload) -> Box<dyn DispatchSource> + Send + Sync + 'static,
-    ) -> Self {
-        Self { quantify: Some(Arc::new(quantify)), ..self }
-    }
-
-    /// Reads the counters of the source at `place`.
-    pub(super) fn counters_of(&self, place: usize) -> Result<Option<LaunchCounters>, ScanError> {
-        let rows = self.counters.get(place).and_then(Option::as_ref);
-        rows.map(|rows| rows.read(self.quantify.as_deref())).transpose()
-    }
-
-    /// The duration of every dispatch and of every region, and all warnings. Calls that were timed
-    /// together share their total evenly, and a time that was lost is 0.
-    pub fn durations(&self) -> Result<([Durations; 2], Vec<Warning>), ScanError> {
-        let mut all = <[Durations; 2]>::default();
-        let mut warnings = self.warnings.clone();
-        // So that the calls of two jobs are in the same order.
-        let mut sources: Vec<_> = self.sources.iter().collect();
-        sources.sort_by_key(|source| source.identity().rank);
-        for source in sources {
-            let mut by_name = HashMap::<_, Vec<u64>>::default();
-            let process = source.scan(&mut |process, event| {
-                let total_ns = event.duration_ns();
-                let (key, calls) = match &event.activity {
-                    Activity::Kernel(kernel) => ((0, process.kernel_name(kernel)), kernel.calls),
-                    Activity::Region(region) if total_ns > 0 => ((1, region.name), 1),
-                    _ => return Ok(()),
-                };
-                by_name.entry(key).or_default().extend(shares(total_ns, calls));
-                Ok(())
-            })?;
-            for ((list, name), durations) in by_name {
-                all[list].entry(process.strings[name].to_owned()).or_default().extend(durations);
-            }
-            warnings.extend(process.warnings);
-        }
-        Ok((all, warnings))
-    }
 }
-
-/// A total as `calls` whole durations that are as nearly equal as can be.
-pub(super) fn shares(total_ns: u64, calls: u32) -> impl Iterator<Item = u64> {
-    let calls = u64::from(calls.max(1));
-    (0..calls).map(move |call| total_ns / calls + u64::from(call < total_ns % calls))
-}
-
-/// Durations in nanoseconds, by name.
-pub type Durations = BTreeMap<String, Vec<u64>>;
 
 /// A format. Of the same run in several, the first is read, as it holds the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -132,7 +60,7 @@ enum Form {
 }
 
 /// The directory and the prefix that the files of one run share.
-type Run = (PathBuf, String);
+type FileGroup = (PathBuf, String);
 
 struct Candidate {
     path: PathBuf,
@@ -145,7 +73,7 @@ struct Candidate {
 struct Finder {
     visited: BTreeSet<PathBuf>,
     candidates: Vec<Candidate>,
-    csv_files: BTreeMap<Run, Vec<CsvFile>>,
+    csv_files: BTreeMap<FileGroup, Vec<CsvFile>>,
     /// The profiles, which are opened together.
     profiles: Vec<PathBuf>,
     /// Why some paths gave nothing.
@@ -278,7 +206,7 @@ impl Finder {
             return Err(TraceError::not_a_trace(path, reason).into());
         } else {
             let files = CsvFile::open(path)?;
-            self.csv_files.entry(run_of(path)).or_default().extend(files);
+            self.csv_files.entry(group_of(path)).or_default().extend(files);
         }
         Ok(())
     }
@@ -380,7 +308,7 @@ impl Finder {
 /// Leaves out what is there in a better format too: files of the same run, or of the same process.
 fn without_repeats(mut candidates: Vec<Candidate>, warnings: &mut Vec<Warning>) -> Vec<Candidate> {
     candidates.sort_by_key(|candidate| candidate.form);
-    let mut runs = HashMap::<Run, (Form, PathBuf)>::default();
+    let mut runs = HashMap::<FileGroup, (Form, PathBuf)>::default();
     let mut processes = HashMap::<(u32, Option<u32>), (Form, PathBuf)>::default();
     candidates.retain(|Candidate { path, form, source, .. }| {
         let pid = source.identity().pid;
@@ -388,7 +316,7 @@ fn without_repeats(mut candidates: Vec<Candidate>, warnings: &mut Vec<Warning>) 
         // Ranks on different machines may have one id. Not every format has the rank.
         let key = (pid, source.identity().rank);
         let without_rank = (pid, None);
-        let (best, namesake) = runs.entry(run_of(path)).or_insert_with(this);
+        let (best, namesake) = runs.entry(group_of(path)).or_insert_with(this);
         let reason = if best != form {
             if pid == 0 || processes.contains_key(&key) {
                 return false;
@@ -417,7 +345,7 @@ fn plain_name(path: &Path) -> String {
     name.trim_end_matches(".gz").to_owned()
 }
 
-fn run_of(path: &Path) -> Run {
+fn group_of(path: &Path) -> FileGroup {
     let name = plain_name(path);
     let others = ["results.db", "results.json", "results.csv", "hip_trace.csv", "rccl_trace.csv"];
     let mut endings = csv::trace_names().into_iter().chain(others.map(String::from));

@@ -14,7 +14,6 @@ mod samples;
 mod schema;
 mod write;
 
-pub(super) use query::json_value;
 pub use query::{Database, Query, QueryError};
 pub(super) use read::RocpdSource;
 pub(super) use schema::{quoted, table_names};

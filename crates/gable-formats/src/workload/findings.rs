@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use gable_model::{Warning, WarningKind};
 
-use super::index::locked;
+use super::lock::locked;
 use crate::delimited;
 
 /// How many places are named for each topic.

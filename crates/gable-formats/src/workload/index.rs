@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use gable_model::without_descriptor;
@@ -13,7 +13,8 @@ use tempfile::SpooledTempFile;
 
 use super::Error;
 use super::findings::Findings;
-use super::launch::{Launch, Shape};
+use super::lock::locked;
+use super::sighted::{DispatchRow, Shape};
 use crate::delimited::MAX_COLUMNS;
 
 /// Values set aside stay in memory up to this size, and then move to a temporary file.
@@ -22,7 +23,7 @@ const SPOOL_MEMORY_BYTES: usize = 32 << 20;
 /// One dispatch as one pass saw it.
 #[derive(Clone, Debug)]
 pub(super) struct Sighting {
-    pub launch: Launch,
+    pub launch: DispatchRow,
     pub piece: Piece,
 }
 
@@ -86,10 +87,6 @@ pub(super) struct Index {
     kernels: Mutex<HashMap<Arc<str>, u32>>,
     shapes: Mutex<HashMap<Shape, Arc<Shape>>>,
     spool: Mutex<SpooledTempFile>,
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no reader panics")
 }
 
 impl Index {

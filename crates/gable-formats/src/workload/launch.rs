@@ -8,34 +8,8 @@ use gable_model::spreadsheet::unguarded;
 use super::columns::{END, GPU, ID, KERNEL, SIZES, START};
 use super::findings::{Topic, unreadable};
 use super::index::Index;
+use super::sighted::{DispatchRow, Time};
 use crate::delimited::{Header, Row, integer, number, text, unquote};
-
-/// What launches of one kernel with the same resources on one GPU share.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
-    pub kernel: Arc<str>,
-    /// Equal for the spellings of one kernel's name.
-    pub function: u32,
-    pub gpu: u64,
-    /// As in [`SIZES`]: the grid comes first.
-    pub sizes: [Option<u64>; 7],
-}
-
-/// When a dispatch ran, in nanoseconds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Time {
-    pub start: f64,
-    /// Above zero. Exact even where the timestamps are too large for a double.
-    pub duration: f64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Launch {
-    /// As recorded.
-    pub id: u64,
-    pub shape: Arc<Shape>,
-    pub time: Option<Time>,
-}
 
 /// The columns read from each row: the launch's, then two of the caller's choice.
 const SLOTS: usize = 14;
@@ -66,7 +40,7 @@ impl<'a> LaunchReader<'a> {
     }
 
     /// The row's launch and its two extra fields. Notes why if there is none.
-    pub fn read<'r>(&self, row: &Row<'r>) -> Option<(Launch, [&'r [u8]; 2])> {
+    pub fn read<'r>(&self, row: &Row<'r>) -> Option<(DispatchRow, [&'r [u8]; 2])> {
         let mut fields: [&[u8]; SLOTS] = [&[]; SLOTS];
         let mut slots = self.order.iter();
         let selected = row.select(self.header, self.order.iter().map(|&(at, _)| at), |field| {
@@ -85,7 +59,7 @@ impl<'a> LaunchReader<'a> {
         }
     }
 
-    fn parse(&self, fields: &[&[u8]; SLOTS], line: u64) -> Result<Option<Launch>, String> {
+    fn parse(&self, fields: &[&[u8]; SLOTS], line: u64) -> Result<Option<DispatchRow>, String> {
         let [kernel, id, gpu, start, end, ..] = *fields;
         let kernel = text(kernel);
         let kernel = unguarded(&kernel).trim();
@@ -116,7 +90,7 @@ impl<'a> LaunchReader<'a> {
             None
         });
         let shape = self.index.shape(kernel, gpu.unwrap_or(0), sizes);
-        Ok(Some(Launch { id: id.unwrap_or(line), shape, time }))
+        Ok(Some(DispatchRow { id: id.unwrap_or(line), shape, time }))
     }
 }
 
@@ -143,18 +117,4 @@ fn is_lost(field: &[u8]) -> bool {
     let field = unquote(field);
     let exponent = field.windows(2).position(|pair| pair.eq_ignore_ascii_case(b"e+"));
     field.is_empty() || exponent.is_some_and(|mantissa| mantissa <= FEWEST_DIGITS)
-}
-
-impl Time {
-    /// Nothing if no time passed, and an error if the end is before the start.
-    pub fn between(start: u64, end: u64) -> Result<Option<Self>, String> {
-        Self::checked(start as f64, (i128::from(end) - i128::from(start)) as f64)
-    }
-
-    fn checked(start: f64, duration: f64) -> Result<Option<Self>, String> {
-        if duration < 0.0 {
-            return Err(format!("ends {} ns before it starts", -duration));
-        }
-        Ok((duration > 0.0).then_some(Self { start, duration }))
-    }
 }

@@ -119,3 +119,9 @@ pub(super) fn not_a_workload(directory: &Path, below: &[PathBuf]) -> Error {
     };
     Error::NotAWorkload { path: directory.to_owned(), advice }
 }
+
+/// Whether a directory itself has the files by which gable and the old tools describe a workload.
+pub fn is_workload(directory: &Path) -> bool {
+    directory.join(manifest::FILE_NAME).exists()
+        || ["sysinfo", "pmc_perf"].iter().any(|stem| table(directory, stem).is_some())
+}

@@ -13,8 +13,10 @@ use foldhash::HashMap;
 use super::Error;
 use super::columns::{COUNTER_NAME, COUNTER_VALUE, ID, counter_name};
 use super::findings::{Topic, excerpt};
-use super::index::{Index, Layout, Pass, Piece, Sighting, locked};
-use super::launch::{Launch, LaunchReader};
+use super::index::{Index, Layout, Pass, Piece, Sighting};
+use super::launch::LaunchReader;
+use super::lock::locked;
+use super::sighted::DispatchRow;
 use crate::delimited::{self, Chunk, Fields, Row, Table};
 
 /// The most passes in one file. A full profile has about 20.
@@ -34,7 +36,7 @@ pub(super) fn read(table: Table, path: Arc<Path>, index: &Index) -> Result<Vec<P
     let file = LongFile::new(path.clone(), index);
 
     let read_chunk = |chunk: &Chunk| {
-        let mut runs = Runs::new(&file);
+        let mut runs = RowGroups::new(&file);
         let (mut frame, mut previous_value): (Option<Frame>, &[u8]) = (None, &[]);
         for row in chunk.rows() {
             let [name, value] = match frame.and_then(|frame| frame.fit(&row, header.delimiter)) {
@@ -102,22 +104,22 @@ pub(super) struct LongFile<'a> {
 }
 
 /// Gathers consecutive rows about one launch into one sighting.
-pub(super) struct Runs<'a> {
+pub(super) struct RowGroups<'a> {
     file: &'a LongFile<'a>,
     sightings: Vec<Sighting>,
     values: Vec<u8>,
     /// The launch being read, its first line and where its values start.
-    current: Option<(Launch, u64, usize)>,
+    current: Option<(DispatchRow, u64, usize)>,
     names: Vec<u8>,
 }
 
-impl<'a> Runs<'a> {
+impl<'a> RowGroups<'a> {
     pub fn new(file: &'a LongFile<'a>) -> Self {
         Self { file, sightings: Vec::new(), values: Vec::new(), current: None, names: Vec::new() }
     }
 
     /// Makes `launch` the subject of the values that follow.
-    pub fn turn_to(&mut self, launch: Launch, line: u64) -> Result<(), Error> {
+    pub fn turn_to(&mut self, launch: DispatchRow, line: u64) -> Result<(), Error> {
         if self.current.as_ref().is_none_or(|(current, ..)| *current != launch) {
             self.close()?;
             self.current = Some((launch, line, self.values.len()));
@@ -196,7 +198,7 @@ impl<'a> LongFile<'a> {
         let mut positions = HashMap::default();
         let mut parted = HashMap::<usize, Vec<Piece>>::default();
         for run in runs {
-            let Launch { id, ref shape, time } = run.launch;
+            let DispatchRow { id, ref shape, time } = run.launch;
             let continues = |last: &Sighting| {
                 let last = &last.launch;
                 last.id == id && last.shape == *shape && (last.time.is_none() || time.is_none())

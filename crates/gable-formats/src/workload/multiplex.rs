@@ -1,4 +1,4 @@
-//! Runs in which successive launches of a kernel took the counter sets in turn.
+//! RowGroups in which successive launches of a kernel took the counter sets in turn.
 
 use std::collections::{HashMap, HashSet};
 

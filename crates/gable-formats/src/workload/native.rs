@@ -4,8 +4,9 @@ use std::path::Path;
 
 use gable_model::{Device, DispatchSource, Vendor, Warning, WarningKind, Workload};
 
+use super::description::ceilings;
 use super::layout::Files;
-use super::{Error, OpenOptions, ceilings, recording, specs};
+use super::{Error, OpenOptions, passes, specs};
 use crate::manifest::{Manifest, TIMELINE_DIRECTORY};
 
 pub(super) fn open(
@@ -24,7 +25,7 @@ pub(super) fn open(
         }
         device.specs.insert(key.clone(), specs::positive(key, value)?);
     }
-    let (mut source, found) = recording::open(directory, files, None, options)?;
+    let (mut source, found) = passes::open(directory, files, None, options)?;
     source.gaps_are_expected = true;
     // The recorder knows better than the reader why times are missing.
     let is_of_times = |warning: &Warning| warning.kind == WarningKind::LostTimestamps;
@@ -70,8 +71,7 @@ pub(super) fn open(
 /// The table of a workload whose description is lost. Nothing is known of its device, except whether
 /// it is a CPU.
 pub(crate) fn open_undescribed(directory: &Path, options: &OpenOptions) -> Result<Workload, Error> {
-    let (mut source, warnings) =
-        recording::open(directory, &Files::find(directory)?, None, options)?;
+    let (mut source, warnings) = passes::open(directory, &Files::find(directory)?, None, options)?;
     source.gaps_are_expected = true;
     let has = |mark: &str| source.columns().iter().any(|name| name.contains(mark));
     let vendor = match (has("cpu__"), has("__")) {

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use gable_model::{Batch, BatchVisitor, Dispatch, DispatchSource, ScanError, Warning};
 use rayon::prelude::*;
 
-use super::job::WarningSum;
+use super::warning_sum::WarningSum;
 use super::{OpenOptions, open_one};
 
 pub(super) struct Part {

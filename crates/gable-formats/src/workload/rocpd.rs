@@ -8,11 +8,11 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 
 use super::Error;
+use super::agent::{Agent, Output};
 use super::findings::{Topic, excerpt};
 use super::index::{Index, Pass};
-use super::launch::{Launch, Time};
-use super::long::{LongFile, Runs};
-use super::rocprofv3::{Agent, Output};
+use super::long::{LongFile, RowGroups};
+use super::sighted::{DispatchRow, Time};
 use crate::sqlite;
 
 /// Values are set aside after this many rows.
@@ -98,13 +98,13 @@ fn passes(database: &Connection, path: &Path, index: &Index) -> Result<Vec<Pass>
     let mut statement = database.prepare(COUNTERS)?;
     let mut rows = statement.query([])?;
     let file = LongFile::new(path.into(), index);
-    let mut processes: Vec<(Option<String>, Runs<'_>, Vec<_>)> = Vec::new();
+    let mut processes: Vec<(Option<String>, RowGroups<'_>, Vec<_>)> = Vec::new();
     for line in 1.. {
         let Some(row) = rows.next()? else { break };
         let guid = row.get_ref(0)?.as_str().ok();
         let known = processes.iter().rposition(|(known, ..)| known.as_deref() == guid);
         let process = known.unwrap_or_else(|| {
-            processes.push((guid.map(str::to_owned), Runs::new(&file), Vec::new()));
+            processes.push((guid.map(str::to_owned), RowGroups::new(&file), Vec::new()));
             processes.len() - 1
         });
         let (_, runs, sightings) = &mut processes[process];
@@ -115,7 +115,7 @@ fn passes(database: &Connection, path: &Path, index: &Index) -> Result<Vec<Pass>
         runs.turn_to(launch(row, line, &file, index)?, line)?;
         runs.push(name.as_bytes(), value.unwrap_or(f64::NAN));
         if line % CHUNK_ROWS == 0 {
-            sightings.extend(std::mem::replace(runs, Runs::new(&file)).finish()?);
+            sightings.extend(std::mem::replace(runs, RowGroups::new(&file)).finish()?);
         }
     }
     let mut passes = Vec::new();
@@ -130,7 +130,7 @@ fn launch(
     line: u64,
     file: &LongFile<'_>,
     index: &Index,
-) -> rusqlite::Result<Launch> {
+) -> rusqlite::Result<DispatchRow> {
     let whole = |column: usize| match row.get_ref(column) {
         Ok(ValueRef::Integer(value)) => u64::try_from(value).ok(),
         _ => None,
@@ -144,7 +144,7 @@ fn launch(
     });
     let sizes = std::array::from_fn(|size| whole(8 + size));
     let shape = index.shape(&row.get::<_, String>(3)?, whole(2).unwrap_or(0), sizes);
-    Ok(Launch { id: row.get::<_, i64>(1)? as u64, shape, time })
+    Ok(DispatchRow { id: row.get::<_, i64>(1)? as u64, shape, time })
 }
 
 fn agents(database: &Connection) -> rusqlite::Result<Vec<Agent>> {

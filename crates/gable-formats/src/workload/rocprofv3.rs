@@ -6,53 +6,16 @@ use std::path::{Path, PathBuf};
 use gable_model::{Warning, WarningKind, Workload};
 use rayon::prelude::*;
 
+use super::agent::{Agent, Output};
+use super::description::describe;
 use super::index::Pass;
 use super::layout::{self, table_stem};
-use super::recording::Recording;
+use super::passes::PassReader;
 use super::wide::Take;
-use super::{Error, OpenOptions, describe, long, rocpd, times};
-use crate::delimited::{self, Table, same_name};
+use super::{Error, OpenOptions, long, rocpd, times};
+use crate::delimited::{self, Table};
 
 const COUNTER_FILE: &str = "counter_collection";
-
-/// Fields of `sysinfo.csv`, and what rocprofv3 calls them.
-const AGENT_FIELDS: [(&str, &str); 11] = [
-    ("gpu_arch", "Name"),
-    ("gpu_chip_id", "Device_Id"),
-    ("cu_per_gpu", "Cu_Count"),
-    ("simd_per_cu", "Simd_Per_Cu"),
-    ("se_per_gpu", "Num_Shader_Banks"),
-    ("sa_per_se", "Simd_Arrays_Per_Engine"),
-    ("wave_size", "Wave_Front_Size"),
-    ("max_waves_per_cu", "Max_Waves_Per_Cu"),
-    ("workgroup_max_size", "Workgroup_Max_Size"),
-    ("max_sclk", "Max_Engine_Clk_Fcompute"),
-    ("num_xcd", "Num_Xcc"),
-];
-
-/// A GPU, by the number that dispatches use, and described as `sysinfo.csv` would.
-pub(super) struct Agent {
-    pub id: Option<u64>,
-    fields: Vec<(String, String)>,
-}
-
-impl Agent {
-    pub fn new(id: Option<u64>, properties: &[(String, String)]) -> Self {
-        let field = |(field, property): (&str, &str)| {
-            let (_, value) = properties.iter().find(|(name, _)| same_name(name, property))?;
-            Some((field.to_owned(), value.clone()))
-        };
-        Self { id, fields: AGENT_FIELDS.into_iter().filter_map(field).collect() }
-    }
-}
-
-/// One counter file, read.
-pub(super) struct Output {
-    pub passes: Vec<Pass>,
-    pub agents: Vec<Agent>,
-    /// Where the agents are described, or should be.
-    pub agents_path: PathBuf,
-}
 
 pub(super) fn is_counter_file(path: &Path) -> bool {
     table_stem(path).is_some_and(|stem| stem.ends_with(COUNTER_FILE)) || rocpd::is_database(path)
@@ -94,10 +57,10 @@ pub(super) fn open(
     files: &[PathBuf],
     options: &OpenOptions,
 ) -> Result<Workload, Error> {
-    let recording = Recording::new(root, options);
+    let reader = PassReader::new(root, options);
     let read = |path: &PathBuf| match table_stem(path) {
-        Some(_) => read_tables(path, &recording),
-        None => rocpd::read(path, &recording.index),
+        Some(_) => read_tables(path, &reader),
+        None => rocpd::read(path, &reader.index),
     };
     let outputs: Vec<_> = files.par_iter().map(read).collect();
     let mut outputs = outputs.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -105,8 +68,8 @@ pub(super) fn open(
 
     let sightings = passes.iter().flat_map(|pass| &pass.sightings);
     let gpus: BTreeSet<_> = sightings.map(|sighting| sighting.launch.shape.gpu).collect();
-    let processes = by_process(passes, &recording);
-    let (source, mut warnings) = recording.join_long(&processes, None)?;
+    let processes = by_process(passes, &reader);
+    let (source, mut warnings) = reader.join_long(&processes, None)?;
 
     let output = outputs.iter().find(|output| !output.agents.is_empty()).unwrap_or(&outputs[0]);
     let mut used =
@@ -120,15 +83,15 @@ pub(super) fn open(
     describe(source, warnings, directory, (fields, &output.agents_path), options)
 }
 
-fn read_tables(path: &Path, recording: &Recording<'_>) -> Result<Output, Error> {
+fn read_tables(path: &Path, reader: &PassReader<'_>) -> Result<Output, Error> {
     let prefix = table_stem(path).unwrap_or_default().trim_end_matches(COUNTER_FILE);
     let sibling = |name: &str| layout::table(&path.with_file_name(""), &format!("{prefix}{name}"));
-    let (mut passes, _) = recording.read_all(&[path.to_owned()], Take::All)?;
+    let (mut passes, _) = reader.read_all(&[path.to_owned()], Take::All)?;
 
     // Early releases give the times only in the kernel trace.
     let mut sightings = passes.iter().flat_map(|pass| &pass.sightings);
     if sightings.all(|sighting| sighting.launch.time.is_none()) {
-        for trace in recording.read_all(sibling("kernel_trace").as_slice(), Take::Nothing)?.0 {
+        for trace in reader.read_all(sibling("kernel_trace").as_slice(), Take::Nothing)?.0 {
             for pass in &mut passes {
                 let times = times::by_id(pass, &trace).unwrap_or_default();
                 pass.sightings.iter_mut().zip(times).for_each(|(row, time)| row.launch.time = time);
@@ -168,12 +131,12 @@ fn read_agents(path: &Path) -> Result<Vec<Agent>, Error> {
 
 /// Files with the same counters are processes of one pass. They are matched across passes by
 /// their GPU, and then by the order in which they started.
-fn by_process(passes: Vec<Pass>, recording: &Recording<'_>) -> Vec<Vec<Pass>> {
+fn by_process(passes: Vec<Pass>, reader: &PassReader<'_>) -> Vec<Vec<Pass>> {
     let mut numbers = HashMap::new();
     let mut numbered = Vec::new();
     for pass in passes {
         let largest = pass.sightings.iter().map(|row| row.piece).max_by_key(|piece| piece.length);
-        let counters = largest.map(|piece| long::counter_set(&recording.index, piece));
+        let counters = largest.map(|piece| long::counter_set(&reader.index, piece));
         let next = numbers.len();
         numbered.push((*numbers.entry(counters).or_insert(next), pass));
     }
@@ -189,4 +152,9 @@ fn by_process(passes: Vec<Pass>, recording: &Recording<'_>) -> Vec<Vec<Pass>> {
         ranks[number] += 1;
     }
     processes
+}
+
+/// `file` is one of rocprofv3's counter files, or a database that may be only a trace.
+pub(super) fn has_counters(file: &Path) -> bool {
+    !rocpd::is_database(file) || rocpd::has_counters(file)
 }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::Error;
 use super::findings::{Findings, excerpt};
 use super::index::{Index, Layout, Piece};
-use super::launch::Shape;
+use super::sighted::Shape;
 use crate::delimited::{self, Fields};
 
 /// About this many values make a batch, so that it stays in a core's cache.

@@ -6,7 +6,7 @@ use gable_model::{Warning, WarningKind};
 
 use super::findings::excerpt;
 use super::index::{Index, Pass, Sighting};
-use super::launch::Time;
+use super::sighted::Time;
 use super::source::Joined;
 
 /// Passes disagree widely when the slowest took this many times as long as the fastest,

@@ -1,6 +1,5 @@
-//! Telling the CSV files apart by their columns, and gathering those of each process.
+//! Telling the CSV files apart by their columns, and the processes within each.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::ops::ControlFlow;
@@ -8,12 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gable_model::ScanError;
-use gable_model::timeline::Identity;
 use indexmap::IndexMap;
 use tempfile::TempDir;
 
 use super::columns::{Column, Columns, MARKS};
-use super::read::CsvSource;
 use crate::delimited::{self, Fields, Problem, Table, text};
 use crate::trace::TraceError;
 
@@ -38,9 +35,9 @@ pub struct CsvFile {
     pub(super) content: Content,
     /// A copy of these rows alone, if the file has those of other processes too.
     pub(super) share: Option<(Arc<TempDir>, PathBuf)>,
-    guid: Option<String>,
-    pid: Option<u32>,
-    first_thread: Option<u32>,
+    pub(super) guid: Option<String>,
+    pub(super) pid: Option<u32>,
+    pub(super) first_thread: Option<u32>,
 }
 
 pub(super) fn open_table(path: &Path) -> Result<(Table, Columns), delimited::Error> {
@@ -119,7 +116,7 @@ impl CsvFile {
     }
 
     /// Whether it only describes what other files hold.
-    fn is_description(&self) -> bool {
+    pub(super) fn is_description(&self) -> bool {
         matches!(self.content, Content::Agents | Content::LostRecords)
     }
 }
@@ -158,36 +155,4 @@ fn share_out(
         Err(error) => ControlFlow::Break(error),
     })?;
     failure.map_or_else(|| output.flush(), Err).map_err(Into::into)
-}
-
-/// Makes a source of each process that the files of one run, with this `prefix`, hold.
-pub fn sources(prefix: &str, files: Vec<CsvFile>) -> Vec<CsvSource> {
-    let mut by_guid = IndexMap::<_, Vec<CsvFile>>::new();
-    files.into_iter().for_each(|file| by_guid.entry(file.guid.clone()).or_default().push(file));
-    let mut sources = Vec::new();
-    for files in by_guid.into_values() {
-        let (descriptions, events): (Vec<_>, Vec<_>) =
-            files.into_iter().partition(CsvFile::is_description);
-        let mut by_pid = BTreeMap::<_, Vec<CsvFile>>::new();
-        events.into_iter().for_each(|file| by_pid.entry(file.pid).or_default().push(file));
-        // Most files name no process. They are of the run's process if it has just one.
-        if by_pid.len() == 2
-            && let Some(unnamed) = by_pid.remove(&None)
-        {
-            by_pid.values_mut().for_each(|files| files.extend(unnamed.iter().cloned()));
-        }
-        if by_pid.is_empty() && !descriptions.iter().all(CsvFile::is_agents) {
-            by_pid.insert(None, Vec::new());
-        }
-        for (pid, mut files) in by_pid {
-            // By default the prefix is the pid, which is also the id of the first thread.
-            let is_thread = |pid: &u32| files.iter().any(|file| file.first_thread == Some(*pid));
-            let pid = pid.or(descriptions.iter().find_map(|file| file.pid));
-            let pid = pid.or(prefix.parse().ok().filter(is_thread)).unwrap_or(0);
-            files.extend(descriptions.iter().cloned());
-            files.sort_by_key(|file| file.content);
-            sources.push(CsvSource { identity: Identity { pid, ..Identity::default() }, files });
-        }
-    }
-    sources
 }

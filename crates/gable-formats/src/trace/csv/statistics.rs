@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use gable_model::timeline::Statistics;
 
-use super::line::{Line, scientific};
-use crate::trace::staged::{Staged, with_prefix};
+use crate::delimited::{Line, scientific};
+use crate::trace::write::with_prefix;
 use crate::trace::{Section, Totals, TraceError};
+use crate::whole_file::Staged;
 
 const BY_DOMAIN: &str = "domain_stats.csv";
 
@@ -47,7 +48,7 @@ fn write_file(
         line.number(row.min_ns).number(row.max_ns).bare(&real(row.deviation_ns()));
         line.emit(|bytes| file.write(bytes))?;
     }
-    file.finish()
+    Ok(file.finish()?)
 }
 
 fn real(value: f64) -> String {

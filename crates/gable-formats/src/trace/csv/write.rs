@@ -11,13 +11,14 @@ use gable_model::timeline::{
     MemoryLevel, Process, Transfer,
 };
 
-use super::line::{Line, scientific};
-use crate::trace::staged::{Staged, with_prefix};
+use crate::delimited::{Line, scientific};
 use crate::trace::vocabulary::{
     AGENT_KINDS, AGENT_PROPERTIES, HOST_MEMORIES, Section, domain, event_name,
 };
+use crate::trace::write::with_prefix;
 use crate::trace::write::{Part, Writer};
 use crate::trace::{AgentNumbering, CsvLayout, TraceError, WriteOptions};
+use crate::whole_file::Staged;
 
 /// A file of a CSV trace.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,7 +123,7 @@ impl CsvWriter {
                 entry.insert(file)
             }
         };
-        line.emit(|bytes| file.write(bytes))
+        Ok(line.emit(|bytes| file.write(bytes))?)
     }
 }
 

@@ -18,10 +18,10 @@ use super::records::{
     AgentRecord, Correlation, CounterDescription, CounterRecord, CounterValue, DispatchInfo,
     Extras, Handle, Id, Metadata, Node, Pair, Record, SymbolRecord,
 };
-use crate::trace::staged::Staged;
 use crate::trace::vocabulary::{DIRECTIONS, HOST_MEMORIES, MARKER_OPERATIONS, domain, event_name};
 use crate::trace::write::{Part, Writer};
 use crate::trace::{Section, Totals, TraceError};
+use crate::whole_file::Staged;
 
 /// The kinds of record of ROCm 7.0 up to the last that scripts know by number.
 const FIRST_KINDS: &str = "NONE,HSA_CORE_API,HSA_AMD_EXT_API,HSA_IMAGE_EXT_API,\
@@ -52,12 +52,12 @@ impl JsonWriter {
     fn open(&mut self, key: Option<&str>, bracket: &str) -> Result<(), TraceError> {
         let comma = if std::mem::take(&mut self.follows_value) { ",\n" } else { "" };
         let key = key.map(|key| format!("\"{key}\":")).unwrap_or_default();
-        self.file.write(format!("{comma}{key}{bracket}").as_bytes())
+        Ok(self.file.write(format!("{comma}{key}{bracket}").as_bytes())?)
     }
 
     fn close(&mut self, bracket: &str) -> Result<(), TraceError> {
         self.follows_value = true;
-        self.file.write(bracket.as_bytes())
+        Ok(self.file.write(bracket.as_bytes())?)
     }
 
     fn element(&mut self, value: &impl Serialize) -> Result<(), ScanError> {

@@ -16,7 +16,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
 use crate::trace::TraceError;
-use crate::trace::staged::Staged;
+use crate::whole_file::Staged;
 
 /// Columns may be added within a version.
 const SCHEMA_VERSION: &str = "1";

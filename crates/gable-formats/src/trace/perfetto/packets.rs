@@ -13,9 +13,9 @@ use super::messages::{
     INSTANT, InternedData, InternedName, NEEDS_STATE, Packet, SLICE_BEGIN, SLICE_END,
     STATE_CLEARED, Trace, TrackDescriptor, TrackEvent,
 };
-use crate::trace::staged::Staged;
 use crate::trace::vocabulary::{ALLOCATIONS, DIRECTIONS, GRAPH_LAUNCH_NAME};
 use crate::trace::{Section, TraceError};
+use crate::whole_file::Staged;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Name {
@@ -107,7 +107,7 @@ impl Packets {
     }
 
     pub fn finish(self) -> Result<PathBuf, TraceError> {
-        self.file.finish()
+        Ok(self.file.finish()?)
     }
 
     /// The number of an event's name, and its definition if this is its first use.

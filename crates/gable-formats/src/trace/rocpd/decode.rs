@@ -12,8 +12,7 @@ use rusqlite::{Connection, Row};
 use serde::Deserialize;
 
 use super::kernel_extras::CALLS_PREFIX;
-use super::schema::table;
-use super::write::{ALLOCATION_TYPES, LEVELS};
+use super::schema::{ALLOCATION_TYPES, LEVELS, table};
 use crate::trace::error::checked_times;
 use crate::trace::json::AgentRecord;
 use crate::trace::vocabulary::{

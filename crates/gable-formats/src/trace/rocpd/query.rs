@@ -7,16 +7,15 @@ use std::path::{Path, PathBuf};
 use gable_model::{ScanError, Warning};
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
-use rusqlite::types::ValueRef;
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::found_regions;
 use super::schema::{self, MARKERS, quoted};
 use super::write::add_process;
-use crate::sqlite::{create_database, open_database};
-use crate::trace::staged::Staged;
+use crate::sqlite::{create_database, json_value, open_database};
 use crate::trace::{Trace, TraceError};
+use crate::whole_file::Staged;
 
 /// A trace as a database. The files of the trace are never changed.
 pub struct Database {
@@ -207,17 +206,4 @@ fn copy_tables(database: &Connection, path: &Path) -> Result<(), ScanError> {
         }
     }
     Ok(transaction.commit()?)
-}
-
-/// A value of SQLite as one of JSON. Binary data becomes hexadecimal text.
-pub fn json_value(value: ValueRef<'_>) -> Value {
-    match value {
-        ValueRef::Null => Value::Null,
-        ValueRef::Integer(number) => number.into(),
-        ValueRef::Real(number) => number.into(),
-        ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
-        ValueRef::Blob(bytes) => {
-            bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
-        }
-    }
 }

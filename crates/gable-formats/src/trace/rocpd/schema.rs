@@ -4,14 +4,30 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use gable_model::column::QUANTITIES;
+use gable_model::timeline::{AllocationKind, MemoryLevel};
 use indexmap::IndexSet;
 use rusqlite::Connection;
 use uuid::Uuid;
+
+use crate::trace::vocabulary::Spellings;
 
 /// The tag, in the metadata of a table set, which says that its kernels have their regions.
 pub const HAS_REGIONS: &str = "gable_launches";
 
 pub const VERSION: [u32; 3] = [3, 0, 2];
+
+pub const ALLOCATION_TYPES: Spellings<AllocationKind> = Spellings(&[
+    (AllocationKind::Allocate, "ALLOC"),
+    (AllocationKind::Allocate, "REALLOC"),
+    (AllocationKind::Free, "FREE"),
+    (AllocationKind::Reclaim, "RECLAIM"),
+]);
+
+pub const LEVELS: Spellings<MemoryLevel> = Spellings(&[
+    (MemoryLevel::Real, "REAL"),
+    (MemoryLevel::Virtual, "VIRTUAL"),
+    (MemoryLevel::Scratch, "SCRATCH"),
+]);
 
 /// Each table and its columns after `id` and `guid`. A column is a name, then its type if that
 /// is not `INTEGER`; `!` forbids NULL, `>TABLE` is a foreign key and `=A|B` lists the texts allowed.

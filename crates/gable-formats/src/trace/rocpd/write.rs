@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::column::QUANTITIES;
 use gable_model::timeline::{
-    Activity, AgentKind, Allocation, AllocationKind, Call, Direction, Event, GraphLaunch,
-    GraphNode, Kernel, MemoryLevel, Ordered, Process, Region, StringId, Transfer,
+    Activity, AgentKind, Allocation, Call, Direction, Event, GraphLaunch, GraphNode, Kernel,
+    Ordered, Process, Region, StringId, Transfer,
 };
 use rusqlite::Connection;
 use serde_json::json;
@@ -16,26 +16,14 @@ use uuid::Uuid;
 use super::descriptions::Descriptions;
 use super::kernel_extras::KernelExtras;
 use super::rows::{Cell, Rows, TableSet, cells};
-use super::{samples, schema};
+use super::samples;
+use super::schema::{self, ALLOCATION_TYPES, LEVELS};
 use crate::sqlite::{PROFILE_TAG, create_database};
 use crate::trace::TraceError;
 use crate::trace::profile::LaunchCounters;
-use crate::trace::staged::Staged;
-use crate::trace::vocabulary::{DIRECTIONS, HOST_MEMORIES, MARKER_OPERATIONS, Spellings, domain};
+use crate::trace::vocabulary::{DIRECTIONS, HOST_MEMORIES, MARKER_OPERATIONS, domain};
 use crate::trace::write::{Part, Writer};
-
-pub const ALLOCATION_TYPES: Spellings<AllocationKind> = Spellings(&[
-    (AllocationKind::Allocate, "ALLOC"),
-    (AllocationKind::Allocate, "REALLOC"),
-    (AllocationKind::Free, "FREE"),
-    (AllocationKind::Reclaim, "RECLAIM"),
-]);
-
-pub const LEVELS: Spellings<MemoryLevel> = Spellings(&[
-    (MemoryLevel::Real, "REAL"),
-    (MemoryLevel::Virtual, "VIRTUAL"),
-    (MemoryLevel::Scratch, "SCRATCH"),
-]);
+use crate::whole_file::Staged;
 
 pub struct RocpdWriter {
     database: Connection,

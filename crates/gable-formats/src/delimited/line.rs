@@ -1,10 +1,13 @@
-//! One row of CSV as rocprofv3 writes it: text quoted, numbers bare.
+//! Writing CSV, a row at a time.
+//!
+//! rocprofv3 quotes all text and no numbers, even a name such as `42`, and leaves an unknown number
+//! bare. So the caller says what each field is, where the `csv` crate would guess from its contents.
 
 use gable_model::spreadsheet::guarded;
 
 /// A row being put together.
 #[derive(Default)]
-pub(super) struct Line(Vec<u8>);
+pub struct Line(Vec<u8>);
 
 impl Line {
     pub fn text(&mut self, text: &str) -> &mut Self {
@@ -54,7 +57,7 @@ impl Line {
 }
 
 /// A number as C++ streams print it in scientific notation: `1.50e-03`.
-pub(super) fn scientific(value: f64, decimals: usize) -> String {
+pub fn scientific(value: f64, decimals: usize) -> String {
     let text = format!("{value:.decimals$e}");
     match text.split_once('e').map(|(digits, power)| (digits, power.parse::<i32>())) {
         Some((digits, Ok(power))) => format!("{digits}e{power:+03}"),

@@ -19,7 +19,7 @@ use super::{Error, OpenOptions, join, long};
 use crate::delimited::{Problem, Table};
 
 /// Reads files into passes, and joins them.
-pub(super) struct Recording<'a> {
+pub(super) struct PassReader<'a> {
     pub index: Index,
     root: &'a Path,
     options: &'a OpenOptions,
@@ -33,21 +33,21 @@ pub(super) fn open(
     multiplexing: Option<Multiplexing>,
     options: &OpenOptions,
 ) -> Result<(Source, Vec<Warning>), Error> {
-    let recording = Recording::new(directory, options);
+    let reader = PassReader::new(directory, options);
     let Some(merged) = &files.merged else {
         let paths = [&files.passes[..], &files.levels].concat();
-        return match recording.read_all(&paths, Take::All)? {
-            (passes, true) => recording.join_long(&[passes], multiplexing),
-            (passes, false) => recording.join_wide(passes, files),
+        return match reader.read_all(&paths, Take::All)? {
+            (passes, true) => reader.join_long(&[passes], multiplexing),
+            (passes, false) => reader.join_wide(passes, files),
         };
     };
-    match recording.read(merged, Take::All)? {
-        (passes, true) => recording.join_long(&[passes], multiplexing),
-        (mut passes, false) => recording.complete_merged(passes.remove(0), files),
+    match reader.read(merged, Take::All)? {
+        (passes, true) => reader.join_long(&[passes], multiplexing),
+        (mut passes, false) => reader.complete_merged(passes.remove(0), files),
     }
 }
 
-impl<'a> Recording<'a> {
+impl<'a> PassReader<'a> {
     pub fn new(root: &'a Path, options: &'a OpenOptions) -> Self {
         Self { index: Index::new(), root, options, warnings: Vec::new() }
     }
