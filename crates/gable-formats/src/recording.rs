@@ -103,7 +103,8 @@ impl Recording {
         };
         let is_profile = has_timeline(path);
         // Parts of a damaged workload could pass for a trace.
-        if !is_profile && workload::holds_counters(path) {
+        let is_trace = matches!(refusal, workload::Error::NoCounters { .. });
+        if !is_profile && !is_trace && workload::holds_counters(path) {
             return Err(refusal.into());
         }
         match self.timeline() {

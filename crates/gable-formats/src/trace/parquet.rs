@@ -142,7 +142,9 @@ fn counter_row<'a>(row: Row<'a>, kernel: &Kernel, counter: &str, value: f64) -> 
 }
 
 fn on_device<'a>(row: Row<'a>, event: &Event, at: Placement) -> Row<'a> {
-    (row.number(Some(at.agent.0.into())).number(Some(at.stream)))
+    // Stream 0 is the default one, except in a table that does not say who launched its kernels.
+    let stream = Some(at.stream).filter(|&stream| stream != 0 || event.thread != 0);
+    (row.number(Some(at.agent.0.into())).number(stream))
         .number(known(event.correlation))
         .number(at.graph.map(|GraphNode { executable, .. }| executable.get()))
         .number(at.graph.map(|GraphNode { ordinal, .. }| ordinal))

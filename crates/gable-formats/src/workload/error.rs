@@ -46,6 +46,14 @@ pub enum Error {
         .0.display()
     )]
     EmptyRun(PathBuf),
+    /// A database is a trace, or the export of a profile.
+    #[error("{}: {problem}", path.display())]
+    NoCounters {
+        /// Which one.
+        path: PathBuf,
+        /// What it is instead, and what to give.
+        problem: String,
+    },
     /// A file is not what it must be.
     #[error("{}: {problem}", path.display())]
     Invalid {

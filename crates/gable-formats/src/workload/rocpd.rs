@@ -70,10 +70,8 @@ pub(super) fn read(path: &Path, index: &Index) -> Result<Output, Error> {
     let database = sqlite::open_database(path);
     let database = database.map_err(|cause| Error::invalid(path, cause.to_string()))?;
     if is_export(&database) {
-        return Err(Error::invalid(
-            path,
-            "it is the export of a profile; give the profile's directory",
-        ));
+        let problem = "it is the export of a profile; give the profile's directory".to_owned();
+        return Err(Error::NoCounters { path: path.into(), problem });
     }
     let read = || {
         let passes = passes(&database, path, index)?;
@@ -82,9 +80,10 @@ pub(super) fn read(path: &Path, index: &Index) -> Result<Output, Error> {
     let advice =
         "`gable profile` and rocprofv3 --pmc record those, and `gable report` shows a trace";
     match read() {
-        Ok(output) if output.passes.is_empty() => {
-            Err(Error::invalid(path, format!("it holds no counters; {advice}")))
-        }
+        Ok(output) if output.passes.is_empty() => Err(Error::NoCounters {
+            path: path.into(),
+            problem: format!("it holds no counters; {advice}"),
+        }),
         Ok(output) => Ok(output),
         Err(Failure::Other(error)) => Err(error),
         Err(Failure::Sqlite(cause)) => Err(Error::invalid(

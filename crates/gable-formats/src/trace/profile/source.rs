@@ -69,7 +69,8 @@ impl Source for ProfiledProcess {
             let event = Event {
                 start_ns: row.start_ns,
                 end_ns: row.start_ns + row.duration_ns,
-                thread: row.thread,
+                // Regions are found by thread and time, and a row without a time is in none.
+                thread: if row.duration_ns > 0 { row.thread } else { 0 },
                 correlation: if is_launched { calls.correlation_of(row) } else { 0 },
                 activity: Activity::Kernel(kernels.of(row, &mut process)),
             };

@@ -18,6 +18,11 @@ const PROBLEMS: &str = "SELECT name FROM stats WHERE value > 0 AND severity != '
 
 /// The rows of the queries on the Perfetto file of a trace.
 pub fn processed(trace: &Path, queries: &[&str]) -> Option<Vec<Value>> {
+    processed_file(&convert(trace, "-f pftrace").path().join("out_results.pftrace"), queries)
+}
+
+/// The rows of the queries on a Perfetto file.
+pub fn processed_file(file: &Path, queries: &[&str]) -> Option<Vec<Value>> {
     let python = program("python3")?;
     let _node = program("node")?;
     let tool = shared("tools/perfetto_query.py")?;
@@ -25,8 +30,6 @@ pub fn processed(trace: &Path, queries: &[&str]) -> Option<Vec<Value>> {
         "import importlib.util as u; assert u.find_spec('perfetto') and u.find_spec('viztracer')";
     let found = Command::new(&python).args(["-c", check]).output().unwrap().status.success();
     prerequisite("Python's perfetto or viztracer", found.then_some(()))?;
-    let output = convert(trace, "-f pftrace");
-    let file = output.path().join("out_results.pftrace");
     let text = stdout_of(Command::new(python).arg(tool).arg(file).args(queries));
     Some(text.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
 }
