@@ -1,7 +1,7 @@
 //! Callbacks: CUPTI calls these on the program's own threads, around its calls to the driver.
 
 use std::ffi::{CStr, c_void};
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
 use crate::driver::{Context, Function, Stream};
@@ -11,7 +11,10 @@ use crate::{Cupti, Error, Result};
 
 /// A call of a driver function, which the handler sees twice: as it begins and as it ends.
 #[derive(Clone, Copy)]
-pub struct DriverCall<'a>(pub(crate) &'a CallbackData);
+pub struct DriverCall<'a> {
+    pub(crate) data: &'a CallbackData,
+    function: &'static str,
+}
 
 /// What a kernel launch asks for.
 #[derive(Clone, Copy)]
@@ -42,40 +45,40 @@ fn stem(name: &CStr) -> &str {
 impl<'a> DriverCall<'a> {
     fn full_name(self) -> &'a CStr {
         // SAFETY: CUPTI's names of functions are static.
-        unsafe { text(self.0.functionName) }.unwrap_or_default()
+        unsafe { text(self.data.functionName) }.unwrap_or_default()
     }
 
     /// The function's name, without suffixes such as `_v2` and `_ptsz`.
-    pub fn function(self) -> &'a str {
-        stem(self.full_name())
+    pub fn function(self) -> &'static str {
+        self.function
     }
 
     /// The number that the activity records of this call's work carry.
     pub fn correlation(self) -> u32 {
-        self.0.correlationId
+        self.data.correlationId
     }
 
     /// The calling thread's context, if it has one.
     pub fn context(self) -> Option<Context> {
-        Context::from_handle(self.0.context)
+        Context::from_handle(self.data.context)
     }
 
     /// Whether the function has yet to run.
     pub fn is_beginning(self) -> bool {
-        self.0.callbackSite == layout::CUPTI_API_ENTER
+        self.data.callbackSite == layout::CUPTI_API_ENTER
     }
 
     /// Whether the call is over and went well.
     pub fn succeeded(self) -> bool {
         // SAFETY: on exit, CUPTI points to the function's result.
-        !self.is_beginning() && unsafe { self.0.functionReturnValue.as_ref() } == Some(&0)
+        !self.is_beginning() && unsafe { self.data.functionReturnValue.as_ref() } == Some(&0)
     }
 
     /// The arguments, if this is one of the [`LAUNCH_FUNCTIONS`].
     pub fn launch(self) -> Option<Launch<'a>> {
         macro_rules! read {
             ($type:ty, |$call:ident| $shape:expr) => {{
-                let $call = self.0.functionParams.cast::<$type>().as_ref()?;
+                let $call = self.data.functionParams.cast::<$type>().as_ref()?;
                 let shape = $shape;
                 let grid = [shape.gridDimX, shape.gridDimY, shape.gridDimZ];
                 let block = [shape.blockDimX, shape.blockDimY, shape.blockDimZ];
@@ -91,7 +94,7 @@ impl<'a> DriverCall<'a> {
                 "cuLaunchKernelEx" => read!(layout::LaunchKernelEx, |call| call.config.as_ref()?),
                 _ => return None,
             };
-            (arguments, text(self.0.symbolName).unwrap_or(c"<unnamed>"))
+            (arguments, text(self.data.symbolName).unwrap_or(c"<unnamed>"))
         };
         let function = Function(function);
         let stream = Stream::from_handle(stream, self.full_name().to_bytes().ends_with(b"_ptsz"));
@@ -99,7 +102,13 @@ impl<'a> DriverCall<'a> {
     }
 }
 
-static HANDLER: OnceLock<fn(DriverCall<'_>)> = OnceLock::new();
+struct Subscription {
+    handler: fn(DriverCall<'_>),
+    /// By callback id, less one. Reading the name anew for each call would slow every launch.
+    stems: Vec<&'static str>,
+}
+
+static SUBSCRIPTION: OnceLock<Subscription> = OnceLock::new();
 
 type Callback = unsafe extern "C" fn(Handle, u32, u32, *const c_void);
 
@@ -107,7 +116,9 @@ impl Cupti {
     /// Has `handler` told of every variant of the named driver functions.
     /// CUPTI allows a process one subscriber, so this fails under another profiler.
     pub fn subscribe(&self, functions: &[&str], handler: fn(DriverCall<'_>)) -> Result<()> {
-        HANDLER.set(handler).map_err(|_| Error::other("callbacks are already subscribed"))?;
+        if SUBSCRIPTION.get().is_some() {
+            return Err(Error::other("callbacks are already subscribed"));
+        }
         let mut subscriber = Handle::default();
         // SAFETY: the signature is CUPTI's, and the callback lives as long as the process.
         unsafe {
@@ -116,8 +127,10 @@ impl Cupti {
         }?;
         // Found by name, because each release adds variants under new ids.
         let domain = layout::CUPTI_CB_DOMAIN_DRIVER_API;
-        for (id, name) in (1..).map_while(|id| Some((id, self.callback_name(domain, id)?))) {
-            if functions.contains(&stem(name)) {
+        let stems = (1..).map_while(|id| self.callback_name(domain, id)).map(stem).collect();
+        let subscription = SUBSCRIPTION.get_or_init(|| Subscription { handler, stems });
+        for (id, stem) in (1..).zip(&subscription.stems) {
+            if functions.contains(stem) {
                 // SAFETY: the signature is CUPTI's, and the subscriber is the one it gave.
                 unsafe {
                     call!(self, cuptiEnableCallback(
@@ -129,9 +142,12 @@ impl Cupti {
     }
 }
 
-unsafe extern "C" fn dispatch(_: Handle, domain: u32, _: u32, data: *const c_void) {
-    if let (layout::CUPTI_CB_DOMAIN_DRIVER_API, Some(handler)) = (domain, HANDLER.get()) {
+unsafe extern "C" fn dispatch(_: Handle, domain: u32, id: u32, data: *const c_void) {
+    if let (layout::CUPTI_CB_DOMAIN_DRIVER_API, Some(subscription)) = (domain, SUBSCRIPTION.get())
+        && let Some(&function) = subscription.stems.get((id as usize).wrapping_sub(1))
+    {
         // SAFETY: this is the data of the driver's domain.
-        let _ = catch_unwind(|| handler(DriverCall(unsafe { &*data.cast() })));
+        let call = DriverCall { data: unsafe { &*data.cast() }, function };
+        let _ = catch_unwind(AssertUnwindSafe(|| (subscription.handler)(call)));
     }
 }

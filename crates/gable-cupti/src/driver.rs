@@ -25,6 +25,13 @@ impl Context {
 #[derive(Clone, Copy, Debug)]
 pub struct Function(pub(crate) Handle);
 
+impl Function {
+    /// What tells it from other loaded kernels.
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// A stream that the program passed to the driver.
 #[derive(Clone, Copy, Debug)]
 pub struct Stream(usize);

@@ -6,6 +6,7 @@
 pub mod activity;
 pub mod callback;
 pub mod driver;
+mod error;
 pub mod layout;
 mod library;
 pub mod metrics;
@@ -13,11 +14,12 @@ pub mod range;
 pub mod timeline;
 
 use std::ffi::{CStr, c_char};
-use std::fmt;
+
 use std::path::{Path, PathBuf};
 use std::ptr::null;
 use std::sync::OnceLock;
 
+pub use error::{Error, Result};
 use layout::{Call, Parameters};
 pub use library::Library;
 use library::call;
@@ -30,32 +32,6 @@ pub const FILE_NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 
 /// What `cuptiGetVersion` gives for CUDA 12.6, the first release with the range profiler.
 const OLDEST_VERSION: u32 = 24;
-
-/// Why CUPTI or the driver did not do what was asked.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
-    /// NVIDIA's result code; 0 when no function was reached.
-    pub code: u32,
-    /// The function or file, and the cause.
-    pub message: String,
-}
-
-impl Error {
-    fn other(message: impl Into<String>) -> Self {
-        Self { code: 0, message: message.into() }
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
-
-/// The result of a call into CUPTI or the driver.
-pub type Result<T> = std::result::Result<T, Error>;
 
 /// A loaded CUPTI library. It is never unloaded.
 #[derive(Debug)]

@@ -156,7 +156,7 @@ impl Cupti {
         if !call.succeeded() || !GRAPH_FUNCTIONS.contains(&call.function()) {
             return None;
         }
-        let arguments = call.0.functionParams;
+        let arguments = call.data.functionParams;
         let mut id = 0;
         // SAFETY: these functions take the executable, or the place for it, first. The call
         // succeeded, so the handle is good.

@@ -55,67 +55,18 @@ impl<W: Write> Writer<W> {
     }
 }
 
-/// One dispatch. What is `None` or NaN is written as an empty field.
-#[derive(Clone, Debug)]
-pub struct Row<'a> {
-    /// The kernel's name.
-    pub kernel: &'a str,
-    /// The device that ran it.
-    pub gpu: u32,
-    /// Work-items in the launch.
-    pub grid_size: u64,
-    /// Work-items in a workgroup.
-    pub workgroup_size: u64,
-    /// Bytes of LDS for each workgroup.
-    pub lds_bytes: Option<u64>,
-    /// Bytes of scratch for each work-item.
-    pub scratch_bytes: Option<u64>,
-    /// Vector registers for each work-item.
-    pub registers: Option<u64>,
-    /// Its start and end.
-    pub span_ns: Option<(u64, u64)>,
-    /// One value for each counter.
-    pub values: Vec<f64>,
-}
-
-/// Writes rows that keep the numbers that they had among all the program's dispatches.
-pub fn write_numbered<'a>(
-    output: impl Write,
-    counters: &[&str],
-    rows: impl Iterator<Item = (usize, Row<'a>)>,
-) -> io::Result<()> {
-    let columns = SHAPE_COLUMNS.into_iter().chain(TIME_COLUMNS).chain(counters.iter().copied());
-    let mut table = Writer::new(output, columns)?;
-    for (id, row) in rows {
-        let (start, end) = row.span_ns.unzip();
-        let sizes = [row.grid_size, row.workgroup_size].map(Some);
-        let others = [row.lds_bytes, row.scratch_bytes, row.registers, start, end];
-        table.row((id, row.kernel, row.gpu), sizes.into_iter().chain(others), &row.values)?;
-    }
-    table.finish().map(drop)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn names_stay_whole_and_unknown_is_not_zero() {
-        let row = Row {
-            kernel: "f<\"a\", 2>",
-            gpu: 1,
-            grid_size: 1 << 33,
-            workgroup_size: 64,
-            lds_bytes: Some(0),
-            scratch_bytes: None,
-            registers: None,
-            span_ns: None,
-            values: vec![4_294_967_296.0, f64::NAN, 0.25],
-        };
-        let mut text = Vec::new();
-        write_numbered(&mut text, &["a", "b", "c"], [(0, row)].into_iter()).unwrap();
-        let text = String::from_utf8(text).unwrap();
-        let expected = r#"0,"f<""a"", 2>",1,8589934592,64,0,,,,,4294967296,,0.25"#;
+        let mut table = Writer::new(Vec::new(), ["a", "b", "c", "d", "e"]).unwrap();
+        table
+            .row((0, "f<\"a\", 2>", 1), [Some(0), None], &[4_294_967_296.0, f64::NAN, 0.25])
+            .unwrap();
+        let text = String::from_utf8(table.finish().unwrap()).unwrap();
+        let expected = r#"0,"f<""a"", 2>",1,0,,4294967296,,0.25"#;
         assert_eq!(text.lines().nth(1), Some(expected));
     }
 }

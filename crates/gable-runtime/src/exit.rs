@@ -11,7 +11,7 @@ const SYS_EXIT_GROUP: c_long = if cfg!(target_arch = "x86_64") { 231 } else { 94
 extern "C" fn _exit(status: c_int) -> ! {
     #[cfg(target_arch = "x86_64")]
     crate::probes::end_process();
-    crate::cupti::trace::finish();
+    crate::cupti::tracer::finish();
     crate::counting::finish();
     loop {
         // SAFETY: this is all that the C library's `_exit` does.

@@ -1,6 +1,7 @@
 //! Whether events are being recorded. The program can pause itself, and the launcher can suspend
 //! every process.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,6 +14,13 @@ const UNKNOWN: i32 = -1;
 
 /// Resumes not yet matched by a pause; at most 1 unless they are counted.
 pub(crate) static RESUMES: AtomicI32 = AtomicI32::new(UNKNOWN);
+
+static FOLLOWER: OnceLock<fn()> = OnceLock::new();
+
+/// Has `follow` called whenever the program has paused or resumed.
+pub(crate) fn on_change(follow: fn()) {
+    FOLLOWER.get_or_init(|| follow);
+}
 
 /// Whether an event that begins now is to be recorded.
 #[inline(always)]
@@ -45,12 +53,13 @@ pub fn resume(function: &str) {
 }
 
 fn change(function: &str, step: i32) {
-    let Some(recording) = recording() else { return };
+    // A profile needs the times of all the launches that its passes count.
+    let Some(recording) = recording().filter(|_| crate::scope::order().is_none()) else { return };
     let start = recording.ticks();
     let most = if recording.setting(COUNT_RESUMES).is_some() { i32::MAX } else { 1 };
     resumes(recording);
     RESUMES.update(Relaxed, Relaxed, |resumes| resumes.saturating_add(step).clamp(0, most));
-    crate::cupti::trace::follow_pause();
+    FOLLOWER.get().inspect(|follow| follow());
     if !recording.is_suspended() {
         with_stream(|stream| {
             let function = stream.intern(function.as_bytes());

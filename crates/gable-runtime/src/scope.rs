@@ -37,6 +37,13 @@ fn started() -> MutexGuard<'static, Vec<u64>> {
     STARTED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Whether the profile is of one range. It is asked for every range of a trace, so it is quick.
+#[inline(always)]
+pub(crate) fn has_range() -> bool {
+    static HAS_RANGE: OnceLock<bool> = OnceLock::new();
+    *HAS_RANGE.get_or_init(|| chosen().is_some())
+}
+
 pub(crate) fn push(nest: Nest, name: &[u8]) {
     INSIDE.with(|inside| {
         let inside = &inside[nest as usize];

@@ -1,7 +1,5 @@
 //! How values become bytes: little-endian, in the order declared, with no padding.
 
-use crate::records::Pace;
-
 /// A value that can be part of a record.
 pub trait Field: Sized {
     /// How many bytes [`Self::encode`] writes.
@@ -89,7 +87,6 @@ stored_as!(u8, u16, u32, u64, i32, i64, f64);
 stored_as!(bool, u8, u8::from, |byte| byte != 0);
 stored_as!(crate::StringId, u32, |id: crate::StringId| id.0, crate::StringId);
 stored_as!(crate::Ticks, u64, |ticks: crate::Ticks| ticks.0, crate::Ticks);
-stored_as!(Pace, u8, |pace| pace as u8, Pace::from_number);
 
 impl<T: Field + Copy + Default, const N: usize> Field for [T; N] {
     fn size(&self) -> usize {

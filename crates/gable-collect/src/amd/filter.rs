@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::run::Launch;
+use crate::profile::run::Launch;
 
 /// Enough of a name to tell most instances of a template apart.
 const NAME_BYTES: usize = 400;
@@ -22,14 +22,14 @@ impl Filter {
     /// `launches` are all those of a run, in order, each with whether it is to be counted.
     pub fn new<'a>(launches: impl Iterator<Item = (&'a Launch, bool)> + Clone) -> Self {
         let wanted = launches.clone().filter(|(_, is_wanted)| *is_wanted);
-        let kernels = BTreeSet::from_iter(wanted.map(|(launch, _)| &*launch.kernel));
+        let kernels = BTreeSet::from_iter(wanted.map(|(launch, _)| &*launch.symbol));
         let mut on_gpu = HashMap::new();
         let mut in_process = HashMap::new();
         let mut iterations = BTreeSet::new();
         let mut last_iteration = 0;
         let mut spares_kernels = false;
         let mut spares_iterations = false;
-        for (Launch { process, gpu, kernel, .. }, is_wanted) in launches {
+        for (Launch { process, gpu, symbol: kernel, .. }, is_wanted) in launches {
             // rocprofv3 numbers the launches of each loaded copy of a kernel, from 1.
             let iteration =
                 *on_gpu.entry((process, gpu, kernel)).and_modify(|n| *n += 1).or_insert(1);
@@ -92,7 +92,7 @@ mod tests {
 
     fn filter(launches: &[(&str, u32, bool)]) -> Filter {
         let launch = |&(name, gpu, is_wanted): &(&str, u32, bool)| {
-            (Launch { kernel: name.into(), gpu, ..Launch::default() }, is_wanted)
+            (Launch { symbol: name.into(), gpu: Some(gpu), ..Launch::default() }, is_wanted)
         };
         let launches = Vec::from_iter(launches.iter().map(launch));
         Filter::new(launches.iter().map(|(launch, is_wanted)| (launch, *is_wanted)))

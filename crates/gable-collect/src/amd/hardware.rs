@@ -3,7 +3,7 @@
 use gable_model::Device;
 use serde_json::{Value, json};
 
-use super::AmdError;
+use super::error::AmdError;
 
 type Slots = &'static [(&'static str, usize)];
 
@@ -62,7 +62,7 @@ pub(super) fn event(counter: &str) -> &str {
 }
 
 /// The counters of one pass, as rocprofv3 is asked for them.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Columns {
     /// With each L2 channel on its own.
     pub names: Vec<String>,
@@ -74,11 +74,12 @@ impl Hardware {
     /// That of an architecture such as `gfx942`.
     pub fn of(arch: &str) -> Result<Self, AmdError> {
         let found = ARCHITECTURES.iter().find(|(name, _)| *name == arch);
-        let &(arch, slots) = found.ok_or_else(|| AmdError::UnknownArchitecture(arch.into()))?;
+        let &(arch, slots) =
+            found.ok_or_else(|| AmdError::UnknownArchitecture(arch.into(), Self::known()))?;
         Ok(Self { arch, slots })
     }
 
-    pub(super) fn known() -> String {
+    fn known() -> String {
         ARCHITECTURES.map(|(name, _)| name).join(", ")
     }
 

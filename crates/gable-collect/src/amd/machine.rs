@@ -9,9 +9,10 @@ use gable_model::Device;
 use gable_model::timeline::Agent;
 use rustix::fs::Access;
 
+use super::error::AmdError;
+use super::hardware::Hardware;
 use super::tool::Tool;
-use super::{AmdError, Hardware};
-use crate::trace::Rocprofv3;
+use crate::rocprofv3::Rocprofv3;
 
 /// Where ROCm's own libraries look for another topology, in their order.
 const TOPOLOGY_VARIABLES: [&str; 3] =

@@ -1,5 +1,6 @@
-//! What rocprofv3 recorded in one run of the program.
+//! The launches of one run, from the files that rocprofv3 wrote.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::ops::RangeInclusive;
@@ -7,58 +8,33 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gable_formats::trace::Trace;
-use gable_model::timeline::{Activity, Agent, Event, Kernel, Process, Source, StringId};
-use gable_model::{ScanError, Warning};
+use gable_model::timeline::{Activity, AgentId, Event, Kernel, Process, Source, StringId};
+use gable_model::{LaunchId, ScanError};
 
+use super::error::AmdError;
+use super::hardware::Columns;
+use super::machine::Gpu;
+use crate::profile::run::{Counts, Launch, Resources, Run, Sizes, fingerprint};
+
+const KERNEL_FILE: &str = "kernel_trace.csv";
+const COUNTER_FILE: &str = "counter_collection.csv";
 /// The ends of the names of the files that are read. What comes before tells the process.
-const FILE_KINDS: [&str; 5] = [
-    "kernel_trace.csv",
-    "counter_collection.csv",
-    "agent_info.csv",
-    "marker_api_trace.csv",
-    "hip_api_trace.csv",
-];
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Launch {
-    /// Among the processes that launched kernels, in the order they were created.
-    pub process: usize,
-    /// Likewise among the threads of its process, and how many those are.
-    pub thread: (usize, usize),
-    /// The number of the agent.
-    pub gpu: u32,
-    pub kernel: Arc<str>,
-    /// Work-items in the grid and in a workgroup.
-    pub sizes: Option<(u64, u64)>,
-    /// Bytes of LDS and of scratch; vector, accumulation and scalar registers.
-    pub resources: [Option<u32>; 5],
-    pub span_ns: (u64, u64),
-    pub in_marker: bool,
-    /// Whether one call launched it together with others, as in a graph.
-    pub in_graph: bool,
-    /// One for each column that was asked for; empty if it was not counted.
-    pub values: Vec<f64>,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Run {
-    /// Process by process, in the order of dispatch.
-    pub launches: Vec<Launch>,
-    pub process_count: usize,
-    pub agents: BTreeMap<u32, Agent>,
-    /// Damage in the files.
-    pub warnings: Vec<Warning>,
-}
+const FILE_KINDS: [&str; 5] =
+    [KERNEL_FILE, COUNTER_FILE, "agent_info.csv", "marker_api_trace.csv", "hip_api_trace.csv"];
 
 /// What to look for.
 #[derive(Clone, Copy)]
 pub(super) struct Wanted<'a> {
-    pub columns: &'a [String],
-    pub marker: Option<&'a str>,
+    /// The passes that the run counted.
+    pub passes: &'a [&'a Columns],
+    pub range: Option<&'a str>,
+    /// Whether launches in different shapes are of different kinds.
+    pub by_shape: bool,
+    pub is_multiplexed: bool,
 }
 
 /// The files of a run, wherever below `directory` the release puts them.
-pub(super) fn files_below(directory: &Path) -> Vec<PathBuf> {
+fn files_below(directory: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let below = |entry: fs::DirEntry| match entry.file_type() {
         Ok(kind) if kind.is_dir() => files_below(&entry.path()),
@@ -72,67 +48,96 @@ fn process_prefix(path: &Path) -> Option<&str> {
     FILE_KINDS.iter().find_map(|kind| name.strip_suffix(kind))
 }
 
-impl Run {
-    /// Reads the output of a run whose first process was `root_pid`.
-    pub fn read(directory: &Path, root_pid: u32, wanted: Wanted<'_>) -> Result<Self, ScanError> {
-        let mut processes = BTreeMap::<_, Vec<_>>::new();
-        for path in files_below(directory) {
-            let prefix = process_prefix(&path).unwrap_or_default().to_owned();
-            let pid: u32 = prefix.trim_end_matches('_').parse().unwrap_or(root_pid);
-            // Ids rise as processes and threads are created, until they wrap around.
-            processes.entry((pid.wrapping_sub(root_pid), prefix)).or_default().push(path);
-        }
-        let mut run = Self::default();
-        let has_kernels = |path: &PathBuf| {
-            FILE_KINDS[..2].iter().any(|kind| path.to_string_lossy().ends_with(kind))
-        };
-        for files in processes.values().filter(|files| files.iter().any(has_kernels)) {
-            let trace = Trace::open(files)?;
-            run.warnings.extend(trace.warnings);
-            for source in trace.sources {
-                run.add_process(&*source, root_pid, wanted)?;
-            }
-        }
-        Ok(run)
+fn is_kind(path: &Path, kind: &str) -> bool {
+    path.to_string_lossy().ends_with(kind)
+}
+
+/// The files of a run that hold counters.
+pub(super) fn counter_files(directory: &Path) -> impl Iterator<Item = PathBuf> {
+    files_below(directory).into_iter().filter(|path| is_kind(path, COUNTER_FILE))
+}
+
+/// Reads the output of a run whose first process was `root_pid`. `gpus`, by agent, gains those that
+/// only rocprofv3 describes.
+pub(super) fn read(
+    directory: &Path,
+    root_pid: u32,
+    wanted: Wanted<'_>,
+    gpus: &mut BTreeMap<u32, Gpu>,
+) -> Result<Run, ScanError> {
+    let mut processes = BTreeMap::<_, Vec<_>>::new();
+    for path in files_below(directory) {
+        let prefix = process_prefix(&path).unwrap_or_default().to_owned();
+        let pid: u32 = prefix.trim_end_matches('_').parse().unwrap_or(root_pid);
+        // Ids rise as processes and threads are created, until they wrap around.
+        processes.entry((pid.wrapping_sub(root_pid), prefix)).or_default().push(path);
     }
-
-    fn add_process(
-        &mut self,
-        source: &dyn Source,
-        root_pid: u32,
-        wanted: Wanted<'_>,
-    ) -> Result<(), ScanError> {
-        let mut records = Records::default();
-        let process = source.scan(&mut |process, event| {
-            records.add(process, event, wanted);
-            Ok(())
-        })?;
-        self.warnings.extend(process.warnings);
-        self.agents.extend(process.agents.into_iter().map(|(id, agent)| (id.0, agent)));
-
-        let Records { launches, calls, mut ranges, .. } = records;
-        let order = |event: &Event| event.thread.wrapping_sub(root_pid);
-        let threads = BTreeSet::from_iter(launches.values().map(|(event, _)| order(event)));
-        let threads = Vec::from_iter(threads);
-        let mut launches_of_call = HashMap::<_, usize>::new();
-        for (event, _) in launches.values() {
-            *launches_of_call.entry(event.correlation).or_default() += 1;
+    let mut run = Run::default();
+    let has_kernels = |path: &PathBuf| is_kind(path, KERNEL_FILE) || is_kind(path, COUNTER_FILE);
+    for files in processes.values().filter(|files| files.iter().any(has_kernels)) {
+        let trace = Trace::open(files)?;
+        run.warnings.extend(trace.warnings);
+        for source in trace.sources {
+            add_process(&mut run, &*source, root_pid, wanted, gpus)?;
         }
-        join_overlapping(&mut ranges);
-        for (event, launch) in launches.into_values() {
-            let called_ns = calls.get(&event.correlation).copied().unwrap_or(event.start_ns);
-            let range = ranges.get(ranges.partition_point(|range| *range.end() < called_ns));
-            self.launches.push(Launch {
-                process: self.process_count,
-                thread: (threads.partition_point(|&other| other < order(&event)), threads.len()),
-                in_marker: range.is_some_and(|range| range.contains(&called_ns)),
-                in_graph: event.correlation != 0 && launches_of_call[&event.correlation] > 1,
-                ..launch
-            });
-        }
-        self.process_count += usize::from(!threads.is_empty());
+    }
+    Ok(run)
+}
+
+fn add_process(
+    run: &mut Run,
+    source: &dyn Source,
+    root_pid: u32,
+    wanted: Wanted<'_>,
+    gpus: &mut BTreeMap<u32, Gpu>,
+) -> Result<(), ScanError> {
+    let mut records = Records::default();
+    let process = source.scan(&mut |process, event| {
+        records.add(process, event, wanted);
         Ok(())
+    })?;
+    let order = |event: &Event| event.thread.wrapping_sub(root_pid);
+    let threads = BTreeSet::from_iter(records.dispatches.values().map(|it| order(&it.event)));
+    let threads = Vec::from_iter(threads);
+    let mut launches_of_call = HashMap::<_, usize>::new();
+    for dispatch in records.dispatches.values() {
+        *launches_of_call.entry(dispatch.event.correlation).or_default() += 1;
     }
+    join_overlapping(&mut records.ranges);
+    for (number, Dispatch { event, agent, mut launch, counted }) in records.dispatches {
+        let gpu = match gpus.entry(agent.0) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let described =
+                    process.agents.get(&agent).and_then(|it| Gpu::from_agent(agent.0, it));
+                new.insert(described.ok_or(AmdError::UnknownAgent(agent.0))?)
+            }
+        };
+        let shared_bytes = launch.resources.shared_bytes.filter(|_| wanted.is_multiplexed);
+        launch.shape = fingerprint(launch.sizes);
+        launch.kind = fingerprint((
+            agent,
+            &launch.symbol,
+            wanted.by_shape.then_some((launch.sizes, shared_bytes)),
+        ));
+        let called_ns = records.calls.get(&event.correlation).copied().unwrap_or(event.start_ns);
+        let range = records.ranges.get(records.ranges.partition_point(|it| *it.end() < called_ns));
+        launch.in_range = range.is_some_and(|range| range.contains(&called_ns));
+        launch.gpu = Some(gpu.ordinal);
+        launch.process = run.threads.len();
+        launch.thread = threads.binary_search(&order(&event)).ok();
+        launch.in_graph = event.correlation != 0 && launches_of_call[&event.correlation] > 1;
+        // Each launch is a round of its own, so the others borrow from the latest before them.
+        launch.counts = counted.map(|(pass, values)| Counts {
+            pass,
+            round: number as u32,
+            values: values.into(),
+        });
+        run.launches.push(launch);
+    }
+    run.threads.extend((!threads.is_empty()).then_some(threads.len()));
+    run.warnings.extend(process.warnings);
+    Ok(())
 }
 
 fn join_overlapping(ranges: &mut Vec<RangeInclusive<u64>>) {
@@ -146,72 +151,81 @@ fn join_overlapping(ranges: &mut Vec<RangeInclusive<u64>>) {
     });
 }
 
+/// What the files say of one launch.
+struct Dispatch {
+    event: Event,
+    agent: AgentId,
+    launch: Launch,
+    /// The pass that it was counted in, and its values.
+    counted: Option<(usize, Vec<f64>)>,
+}
+
 /// The events of one process.
 #[derive(Default)]
 struct Records {
-    /// By dispatch.
-    launches: BTreeMap<u64, (Event, Launch)>,
+    /// By number.
+    dispatches: BTreeMap<u64, Dispatch>,
     /// When each call was made, by its correlation id.
     calls: HashMap<u64, u64>,
-    /// When the wanted marker was open.
+    /// When the wanted range was open, on any thread.
     ranges: Vec<RangeInclusive<u64>>,
     kernels: HashMap<StringId, Arc<str>>,
-    columns: HashMap<StringId, Option<usize>>,
+    /// The pass of each counter, and its place in that.
+    columns: HashMap<StringId, Option<(usize, usize)>>,
 }
 
 impl Records {
     fn add(&mut self, process: &Process, event: &Event, wanted: Wanted<'_>) {
         match &event.activity {
-            Activity::Kernel(kernel) => drop(self.launch(process, event, kernel)),
+            Activity::Kernel(kernel) => drop(self.dispatch(process, event, kernel)),
+            Activity::Call(_) if wanted.range.is_some() => {
+                self.calls.insert(event.correlation, event.start_ns);
+            }
+            Activity::Region(region) if wanted.range == Some(&process.strings[region.name]) => {
+                self.ranges.push(event.start_ns..=event.end_ns);
+            }
             Activity::Counter(counter) => {
                 let name = &process.strings[counter.name];
-                let find = || wanted.columns.iter().position(|column| column == name);
-                if let Some(column) = *self.columns.entry(counter.name).or_insert_with(find) {
-                    let values = &mut self.launch(process, event, &counter.kernel).values;
-                    values.resize(wanted.columns.len(), f64::NAN);
-                    values[column] = counter.value;
+                let place_in = |(pass, columns): (usize, &&Columns)| {
+                    Some((pass, columns.names.iter().position(|column| column == name)?))
+                };
+                let find = || wanted.passes.iter().enumerate().find_map(place_in);
+                if let Some((pass, column)) = *self.columns.entry(counter.name).or_insert_with(find)
+                {
+                    let unknown = || (pass, vec![f64::NAN; wanted.passes[pass].names.len()]);
+                    let dispatch = self.dispatch(process, event, &counter.kernel);
+                    let (own_pass, values) = dispatch.counted.get_or_insert_with(unknown);
+                    if *own_pass == pass {
+                        values[column] = counter.value;
+                    }
                 }
-            }
-            Activity::Call(_) => drop(self.calls.insert(event.correlation, event.start_ns)),
-            Activity::Region(region) if wanted.marker == Some(&process.strings[region.name]) => {
-                self.ranges.push(event.start_ns..=event.end_ns);
             }
             _ => {}
         }
     }
 
-    fn launch(&mut self, process: &Process, event: &Event, kernel: &Kernel) -> &mut Launch {
+    fn dispatch(&mut self, process: &Process, event: &Event, kernel: &Kernel) -> &mut Dispatch {
         let symbol = process.symbol(kernel.symbol);
-        let (_, launch) = self.launches.entry(kernel.dispatch).or_insert_with(|| {
-            let name = || process.strings[symbol.name].into();
+        let dispatch = self.dispatches.entry(kernel.dispatch).or_insert_with(|| {
+            let name = self
+                .kernels
+                .entry(symbol.name)
+                .or_insert_with(|| process.strings[symbol.name].into());
             let launch = Launch {
-                gpu: kernel.placement.agent.0,
-                kernel: self.kernels.entry(symbol.name).or_insert_with(name).clone(),
-                sizes: kernel.shape.map(|shape| (shape.grid_size(), shape.workgroup_size())),
-                span_ns: (event.start_ns, event.end_ns),
+                id: Some(LaunchId { pid: process.identity.pid, dispatch: kernel.dispatch }),
+                tid: Some(event.thread).filter(|&tid| tid != 0),
+                symbol: Arc::clone(name),
+                name: Arc::clone(name),
+                sizes: kernel
+                    .shape
+                    .map(|it| Sizes { grid: it.grid_size(), workgroup: it.workgroup_size() }),
+                span_ns: Some((event.start_ns, event.end_ns)),
                 ..Launch::default()
             };
-            (*event, launch)
+            Dispatch { event: *event, agent: kernel.placement.agent, launch, counted: None }
         });
-        launch.learn([
-            kernel.shared_bytes,
-            kernel.scratch_bytes,
-            symbol.vector_registers,
-            symbol.accumulation_registers,
-            symbol.scalar_registers,
-        ]);
-        launch
-    }
-}
-
-impl Launch {
-    /// Older releases give registers only with counters.
-    pub fn learn(&mut self, resources: [Option<u32>; 5]) {
-        self.resources.iter_mut().zip(resources).for_each(|(ours, other)| *ours = ours.or(other));
-    }
-
-    pub fn duration_ns(&self) -> u64 {
-        self.span_ns.1.saturating_sub(self.span_ns.0)
+        dispatch.launch.resources.learn(Resources::of(kernel, symbol));
+        dispatch
     }
 }
 
@@ -219,33 +233,35 @@ impl Launch {
 mod tests {
     use super::*;
 
-    fn read(case: &str, columns: &[&str], marker: Option<&str>) -> Option<Run> {
-        let directory = gable_testkit::shared(&format!("corpus/traces/{case}"))?;
-        let columns = Vec::from_iter(columns.iter().map(|name| name.to_string()));
-        Some(Run::read(&directory, 1, Wanted { columns: &columns, marker }).unwrap())
-    }
-
     #[test]
     fn counters_that_a_real_rocprofv3_wrote_reach_their_launches() {
-        let Some(run) = read("v3-counters-gfx950", &["absent", "SQ_LDS_BANK_CONFLICT"], None)
-        else {
+        let Some(directory) = gable_testkit::shared("corpus/traces/v3-counters-gfx950") else {
             return;
         };
+        let names = vec!["absent".into(), "SQ_LDS_BANK_CONFLICT".into()];
+        let passes = &[&Columns { names, ..Columns::default() }];
+        let wanted = Wanted { passes, range: None, by_shape: true, is_multiplexed: false };
+        let mut gpus = BTreeMap::new();
+        let run = read(&directory, 1, wanted, &mut gpus).unwrap();
         let launch = &run.launches[10];
-        assert!(launch.values[0].is_nan());
+        let values = &launch.counts.as_ref().unwrap().values;
+        assert!(values[0].is_nan());
         assert_eq!(
-            (run.launches.len(), launch.sizes, launch.values[1]),
-            (362, Some((1024, 256)), 512.0)
+            (run.launches.len(), launch.sizes, values[1]),
+            (362, Some(Sizes { grid: 1024, workgroup: 256 }), 512.0)
         );
-        let gpu = super::super::Gpu::from_agent(launch.gpu, &run.agents[&launch.gpu]).unwrap();
+        let gpu = gpus.values().next().unwrap();
         assert_eq!((&*gpu.device.arch, gpu.device.specs["total_l2_chan"]), ("gfx950", 128.0));
     }
 
     #[test]
-    fn a_real_range_holds_the_kernel_that_ran_inside_it() {
-        for (marker, is_inside) in [("launch", true), ("before launch", false)] {
-            let Some(run) = read("v3-markers", &[], Some(marker)) else { return };
-            assert_eq!(run.launches.iter().any(|launch| launch.in_marker), is_inside, "{marker}");
+    fn a_real_range_holds_the_kernel_that_was_launched_inside_it() {
+        let Some(directory) = gable_testkit::shared("corpus/traces/v3-markers") else { return };
+        for (range, is_inside) in [("launch", true), ("before launch", false)] {
+            let wanted =
+                Wanted { passes: &[], range: Some(range), by_shape: true, is_multiplexed: false };
+            let run = read(&directory, 1, wanted, &mut BTreeMap::new()).unwrap();
+            assert_eq!(run.launches.iter().any(|launch| launch.in_range), is_inside, "{range}");
         }
     }
 }

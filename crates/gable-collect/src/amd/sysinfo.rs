@@ -1,9 +1,33 @@
 //! The facts about the machine that `sysinfo.csv` gives beside those of the GPU.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
-use crate::trace::hostname;
+use gable_formats::manifest::Manifest;
+use gable_formats::whole_file;
+use gable_model::spreadsheet::guarded;
+
+use crate::session::hostname;
+
+/// Writes `sysinfo.csv` for a run on a GPU with these fields.
+pub(super) fn write(
+    directory: &Path,
+    manifest: &Manifest,
+    gpu: &[(String, String)],
+) -> io::Result<()> {
+    let text = |name: &str, value: String| (name.to_owned(), value);
+    let name = directory.file_name().unwrap_or_default().to_string_lossy().into();
+    let run = [text("workload_name", name), text("command", manifest.command.join(" "))];
+    let gpu = gpu.iter().filter(|field| !manifest.details.contains(field));
+    // rocprof-compute reads no file that lacks its major version.
+    let version = [text("version", "3".into())];
+    let fields = run.iter().chain(&manifest.details).chain(gpu).chain(&version);
+    let mut table = csv::Writer::from_writer(Vec::new());
+    table.write_record(fields.clone().map(|(name, _)| name))?;
+    table.write_record(fields.map(|(_, value)| guarded(value).into_owned()))?;
+    table.flush()?;
+    whole_file::write(&directory.join("sysinfo.csv"), table.get_ref())
+}
 
 /// Names and values. `rocprofv3` is the tool's file, which tells the ROCm that is in use.
 pub(super) fn host(rocprofv3: &Path) -> Vec<(String, String)> {

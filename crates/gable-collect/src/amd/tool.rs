@@ -8,12 +8,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::AmdError;
+use super::error::AmdError;
 use super::filter::Filter;
 use super::hardware::Columns;
-use crate::launch::Program;
-use crate::runtime::Runtime;
-use crate::trace::Rocprofv3;
+use crate::rocprofv3::Rocprofv3;
 
 /// An installed rocprofv3, and the flags that it has.
 pub(super) struct Tool<'a> {
@@ -58,14 +56,8 @@ impl<'a> Tool<'a> {
         self.require(self.has_groups(), what)
     }
 
-    /// Files for rocprofv3 go into `scratch`, and its own into `output`.
-    pub fn command(
-        &self,
-        (program, runtime): (&Program, Option<&Runtime>),
-        task: Task<'_>,
-        with_markers: bool,
-        [scratch, output]: [&Path; 2],
-    ) -> io::Result<Command> {
+    /// All that comes before the program. Files for rocprofv3 go into `scratch`, and its own into `output`.
+    pub fn command(&self, task: Task<'_>, scratch: &Path, output: &Path) -> io::Result<Command> {
         let mut command = self.rocprofv3.command();
         let file = |name: &str, contents: Value| {
             fs::write(scratch.join(name), contents.to_string()).map(|()| scratch.join(name))
@@ -98,19 +90,12 @@ impl<'a> Tool<'a> {
             command.arg("--extra-counters");
             command.arg(file("counters.yaml", json!({"rocprofiler-sdk": schema}))?);
         }
-        if with_markers {
-            command.args(["--marker-trace", "--hip-runtime-trace"]);
+        if !matches!(task, Task::Pass(..)) {
+            let timeline = ["--marker-trace", "--hip-runtime-trace", "--memory-copy-trace"];
+            command.args(timeline.into_iter().filter(|flag| self.has(flag)));
         }
-        command.args(["--kernel-trace", "--output-format", "csv", "-d"]).arg(output);
-        // Without the process id in the name, children would write over each other.
-        command.args(["-o", "%pid%", "--"]);
-        let script = r#"export LD_PRELOAD="${LD_PRELOAD:+$LD_PRELOAD:}$1"; shift; exec "$@""#;
-        if let Some(runtime) = runtime {
-            command
-                .args(["/bin/sh", "-c", script, gable_formats::trace::raw::WRAPPER_WORD])
-                .arg(runtime.path());
-        }
-        command.args(program.words());
+        command.args(["--kernel-trace", "--output-format", "csv"]);
+        Rocprofv3::write_into(&mut command, output);
         Ok(command)
     }
 }

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use labels::Labeller;
 pub use labels::{Labels, Spelling};
-pub use rules::{Decision, Patterns, Rules, Size};
+pub use rules::{Candidate, Decision, Patterns, Rules, Size};
 
 /// What to instrument, and how.
 #[derive(Clone, Debug)]
@@ -34,27 +34,6 @@ pub struct Settings {
     pub environment: Vec<String>,
     /// Whether to find every function's source file, which takes time.
     pub needs_sources: bool,
-}
-
-/// A function, and what came of it.
-#[derive(Clone, Debug)]
-pub struct Candidate {
-    /// Its demangled name.
-    pub name: String,
-    /// Its name with the labels that were asked for, if it was chosen.
-    pub label: String,
-    /// Its source file, if that was looked for and found.
-    pub source: Option<String>,
-    /// Its address in the file.
-    pub address: u64,
-    /// How large it is.
-    pub size: Size,
-    /// Whether other code enters it in the middle.
-    pub overlaps: bool,
-    /// Whether it is instrumented, and why.
-    pub decision: Decision,
-    /// The names of its loops that have probes.
-    pub loops: Vec<String>,
 }
 
 /// The probes of one file.

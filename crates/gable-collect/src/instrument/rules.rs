@@ -8,7 +8,26 @@ use gable_binary::Binary;
 use gable_rewrite::Skip;
 use regex::Regex;
 
-use super::Candidate;
+/// A function, and what came of it.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    /// Its demangled name.
+    pub name: String,
+    /// Its name with the labels that were asked for, if it was chosen.
+    pub label: String,
+    /// Its source file, if that was looked for and found.
+    pub source: Option<String>,
+    /// Its address in the file.
+    pub address: u64,
+    /// How large it is.
+    pub size: Size,
+    /// Whether other code enters it in the middle.
+    pub overlaps: bool,
+    /// Whether it is instrumented, and why.
+    pub decision: Decision,
+    /// The names of its loops that have probes.
+    pub loops: Vec<String>,
+}
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")

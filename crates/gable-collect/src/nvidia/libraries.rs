@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gable_cupti::{Cupti, FILE_NAMES, LIBRARY_VARIABLE};
 
-use super::NvidiaError;
+use super::error::NvidiaError;
 use crate::launch::on_path;
 
 /// Loads the CUPTI that [`LIBRARY_VARIABLE`] names, or else the best one for a driver of CUDA

@@ -1,7 +1,6 @@
 //! The NVIDIA GPUs of this machine, and whether their counters can be read.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use gable_cupti::driver::Driver;
 use gable_cupti::metrics::Schedule;
@@ -9,7 +8,7 @@ use gable_cupti::range::RangeProfiler;
 use gable_cupti::{Cupti, Error, layout};
 use gable_model::{Device, Vendor};
 
-use super::NvidiaError;
+use super::error::NvidiaError;
 
 /// Each specification that formulas may read, the driver's attribute for it, and a divisor.
 const SPECIFICATIONS: [(&str, u32, f64); 12] = [
@@ -104,35 +103,4 @@ fn describe(driver: &Driver, ordinal: u32) -> Result<Gpu, Error> {
     let model = driver.name(ordinal)?;
     let device = Device { vendor: Vendor::Nvidia, arch, model, specs };
     Ok(Gpu { ordinal, uuid: driver.uuid(ordinal)?, device })
-}
-
-/// How to get the right to read counters here.
-fn permission_advice() -> &'static str {
-    if ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists()) {
-        "start the container with `--cap-add SYS_ADMIN`, or on its host put `options nvidia \
-         NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d/nvidia-profiling.conf and reboot"
-    } else {
-        "run gable as root, or put `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in \
-         /etc/modprobe.d/nvidia-profiling.conf and reboot"
-    }
-}
-
-/// CUPTI's error as a cause and, where one is known, a fix.
-pub(super) fn explain(error: &Error) -> String {
-    match error.code {
-        layout::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES => {
-            format!("this user may not read the GPU's counters; {}", permission_advice())
-        }
-        layout::CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES => {
-            "this virtual GPU may not be profiled; ask for `enable_profiling=1` on it".into()
-        }
-        layout::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
-            "another profiler, such as torch.profiler or Nsight, holds CUPTI; turn it off".into()
-        }
-        layout::CUPTI_ERROR_HARDWARE_BUSY => format!(
-            "{error}, as a GPU's counters serve one process at a time; pause other profilers and \
-             monitors (`dcgmi profile --pause`)"
-        ),
-        _ => error.message.clone(),
-    }
 }

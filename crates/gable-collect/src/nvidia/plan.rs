@@ -10,8 +10,9 @@ use gable_cupti::metrics::Schedule;
 use gable_cupti::{Cupti, Error};
 use gable_formats::whole_file;
 
+use super::error::NvidiaError;
+use super::libraries::find_cupti;
 use super::packing::{Packer, Packing, PassCount};
-use super::{NvidiaError, find_cupti};
 use crate::profile::{Counters, Plan, modified};
 use crate::runtime::user_cache;
 

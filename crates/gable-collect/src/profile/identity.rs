@@ -6,18 +6,16 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use gable_formats::manifest::{self, Manifest};
+use gable_formats::workload::JoinType;
 use gable_model::Device;
 use serde::{Deserialize, Serialize};
 
-use super::{Feature, JoinType, Multiplexing, Request, Selection};
+use super::request::{Feature, Multiplexing, Request};
+use super::selection::Selection;
 use crate::launch::Program;
 
 /// The detail of a manifest that holds [`Identity::launches`], unless that is empty.
 const LAUNCHES_DETAIL: &str = "launches";
-
-/// The warning for a profile whose program was [`modified`] in between.
-pub(crate) const PROGRAM_CHANGED: &str = "the program's file changed before the profile was \
-    resumed, so its passes may be of different kernels";
 
 pub(crate) fn modified(program: &Path) -> Option<SystemTime> {
     program.metadata().and_then(|about| about.modified()).ok()

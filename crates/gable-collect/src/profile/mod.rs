@@ -1,36 +1,33 @@
-//! Profiling: the times and the counters of a program's kernels.
+//! Profiling: the timeline and the counters of a program's kernels.
+//!
+//! One driver runs the passes on every GPU, through a vendor's `CounterBackend`. It records the run
+//! for times as a trace, chooses the launches from it, and then gives them counters.
 
+pub(crate) mod backend;
+pub(crate) mod driver;
+mod error;
+mod estimate;
+mod files;
+mod first_run;
+mod gaps;
 mod identity;
 mod job;
+mod ledger;
 mod mpi;
+mod multiplex;
+pub(crate) mod pairing;
+mod passes;
 mod request;
+pub(crate) mod run;
 mod selection;
+mod store;
+mod tables;
 
-use gable_formats::manifest::TIMELINE_DIRECTORY;
+pub use error::ProfileError;
+pub use files::{UNFINISHED, is_workload_file};
 pub use gable_formats::workload::JoinType;
-pub(crate) use identity::{Identity, PROGRAM_CHANGED, modified};
+pub(crate) use identity::modified;
 pub use job::{Cause, Collected, CounterSource, Job, Step};
 pub use mpi::mpi_time;
 pub use request::{Counters, Feature, Multiplexing, Plan, Request, Unsupported};
 pub use selection::{Choice, NoMatch, Selection, TimedLaunch, Top};
-
-/// The directory in a workload that holds what `--resume` needs, until the last pass is done.
-pub const UNFINISHED: &str = "unfinished";
-
-/// Whether an entry of this name belongs to the workload in its directory, whichever tool and
-/// device made that. Left beside a new workload, it would be taken for part of it.
-pub fn is_workload_file(name: &str) -> bool {
-    const NAMES: [&str; 4] =
-        ["gable.json", "profiling_config.yaml", UNFINISHED, TIMELINE_DIRECTORY];
-    const TABLES: [&str; 4] = ["pmc_perf", "roofline", "sysinfo", "timestamps"];
-    let is_table = |stem: &str| {
-        TABLES.contains(&stem)
-            || stem.strip_prefix("pmc_perf_").is_some_and(|pass| pass.parse::<u32>().is_ok())
-            || stem.starts_with("results_pmc_perf")
-            || stem.starts_with("SQ") && stem.contains("LEVEL")
-    };
-    let is_plot = |stem: &str| stem.starts_with("empirRoof_gpu-") || stem == "kernelName_legend";
-    NAMES.contains(&name)
-        || name.trim_end_matches(".gz").strip_suffix(".csv").is_some_and(is_table)
-        || name.strip_suffix(".pdf").is_some_and(is_plot)
-}

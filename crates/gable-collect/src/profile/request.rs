@@ -110,6 +110,14 @@ impl Request {
         asked.into_iter().filter_map(|(feature, is_asked)| is_asked.then_some(feature)).collect()
     }
 
+    /// Whether launches of one kernel in different shapes are of different kinds.
+    pub(crate) fn tells_shapes_apart(&self) -> bool {
+        match self.multiplexing {
+            Some(policy) => policy == Multiplexing::LaunchShape,
+            None => self.join == JoinType::Grid,
+        }
+    }
+
     /// Refuses the first part that is not among those that `device` honours.
     pub fn allow_only(
         &self,

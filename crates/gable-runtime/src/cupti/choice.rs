@@ -1,16 +1,18 @@
 //! Decides which launches are counted, and in which pass.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 
 use gable_cupti::callback::Launch;
-use gable_wire::records::{NAMES_SOCKET, ProfileOrder, Rotation};
+use gable_wire::records::{ProfileOrder, Rotation};
 
 use super::rotation::{Rotor, Turn};
-use crate::recorder::{recording, thread_id};
+use crate::recorder::thread_id;
 use crate::scope;
 
 /// A launch, with what surrounds it.
@@ -107,7 +109,8 @@ impl Filter {
     fn kernel(&mut self, candidate: &Candidate<'_>) -> &mut Kernel {
         self.kernels.entry(candidate.kernel).or_insert_with(|| Kernel {
             // Without a launcher, nobody is left to read counters.
-            is_named: !self.rotation.asks_names || ask_launcher(candidate).unwrap_or(false),
+            is_named: (self.rotation.names_socket.as_ref())
+                .is_none_or(|socket| ask_launcher(socket, candidate).unwrap_or(false)),
             launches: 0,
         })
     }
@@ -126,9 +129,8 @@ impl Filter {
 }
 
 /// Only the launcher can demangle a name and match patterns.
-fn ask_launcher(candidate: &Candidate<'_>) -> io::Result<bool> {
-    let recording = recording().ok_or(io::ErrorKind::NotFound)?;
-    let mut socket = UnixStream::connect(recording.directory().join(NAMES_SOCKET))?;
+fn ask_launcher(path: &[u8], candidate: &Candidate<'_>) -> io::Result<bool> {
+    let mut socket = UnixStream::connect(OsStr::from_bytes(path))?;
     socket.write_all(&[&candidate.label[..], candidate.launch.name.to_bytes()].join(&0))?;
     socket.shutdown(Shutdown::Write)?;
     let mut answer = [0];

@@ -11,8 +11,8 @@ use gable_cupti::range::RangeProfiler;
 use gable_cupti::{Cupti, Error, Result, layout};
 use gable_wire::records::{KernelCounters, Pace, ProfileOrder};
 
+use super::failure::report;
 use super::rotation::Turn;
-use super::{profile, report};
 use crate::recorder::with_stream;
 
 /// On an H100, larger batches gain less than their data takes to allocate, clear and decode.
@@ -32,8 +32,10 @@ pub(super) struct Counters {
     cupti: &'static Cupti,
     driver: &'static Driver,
     order: &'static ProfileOrder,
+    /// Called once, when NVIDIA's profiler has registered its exit handlers.
+    on_libraries_started: fn(),
     /// At most one for each device.
-    sessions: Vec<Session>,
+    devices: Vec<DeviceCounters>,
     /// Devices of another kind, and those whose counters could not be had.
     left_out: Vec<u32>,
     /// The kinds of launch that a rotation has seen use the matrix units.
@@ -43,7 +45,7 @@ pub(super) struct Counters {
     over: bool,
 }
 
-struct Session {
+struct DeviceCounters {
     context: Context,
     device: u32,
     pass: usize,
@@ -68,12 +70,14 @@ impl Counters {
         cupti: &'static Cupti,
         driver: &'static Driver,
         order: &'static ProfileOrder,
+        on_libraries_started: fn(),
     ) -> Self {
         Self {
+            on_libraries_started,
             cupti,
             driver,
             order,
-            sessions: Vec::new(),
+            devices: Vec::new(),
             left_out: Vec::new(),
             matrix_users: HashSet::new(),
             last_used: Instant::now(),
@@ -115,7 +119,7 @@ impl Counters {
             self.left_out.push(device);
         }
         report(started);
-        self.release_where(|session| session.device == device);
+        self.release_where(|counters| counters.device == device);
         false
     }
 
@@ -124,7 +128,7 @@ impl Counters {
         // A device's counters serve one context at a time. A profiler keeps its first schedule:
         // it accepts another, and then gives no values.
         self.release_where(|it| it.device == device && (it.context, it.pass) != (context, pass));
-        if self.session(context).is_none() {
+        if self.counters(context).is_none() {
             let chip = CString::new(&*self.order.chip).unwrap_or_default();
             if self.cupti.chip_name(device)? != chip {
                 return Ok(false);
@@ -132,12 +136,12 @@ impl Counters {
             let names = Vec::from_iter(self.order.passes[pass].iter().map(String::as_str));
             let schedule = Schedule::of_all(self.cupti, &chip, &names)?;
             let profiler = RangeProfiler::new(schedule, context, self.batch_size() as u32)?;
-            self.sessions.push(Session { context, device, pass, profiler, batch: None });
+            self.devices.push(DeviceCounters { context, device, pass, profiler, batch: None });
         }
         let driver = self.driver;
-        let started = self.session(context).map_or(Ok(()), |session| session.start(driver));
+        let started = self.counters(context).map_or(Ok(()), |counters| counters.start(driver));
         static LIBRARIES_STARTED: Once = Once::new();
-        LIBRARIES_STARTED.call_once(profile::finish_at_exit);
+        LIBRARIES_STARTED.call_once(self.on_libraries_started);
         started.map(|()| true)
     }
 
@@ -149,29 +153,29 @@ impl Counters {
         }
     }
 
-    fn session(&mut self, context: Context) -> Option<&mut Session> {
-        self.sessions.iter_mut().find(|session| session.context == context)
+    fn counters(&mut self, context: Context) -> Option<&mut DeviceCounters> {
+        self.devices.iter_mut().find(|counters| counters.context == context)
     }
 
     /// Notes a launch that was prepared for, and succeeded.
     pub(super) fn launched(&mut self, context: Context, launch: Counted) {
         self.last_used = Instant::now();
         let batch_size = self.batch_size();
-        let Some(batch) = self.session(context).and_then(|it| it.batch.as_mut()) else { return };
+        let Some(batch) = self.counters(context).and_then(|it| it.batch.as_mut()) else { return };
         batch.push(launch);
         let is_full = batch.len() >= batch_size;
         if self.order.pace == Pace::TakingTurns {
             self.release();
         } else if is_full {
-            self.pause_where(|session| session.context == context);
+            self.pause_where(|counters| counters.context == context);
         }
     }
 
     /// Makes sure that the next launch on `device` is not counted, and runs at full speed.
     pub(super) fn stand_aside(&mut self, device: u32) {
         if self.order.rotation.is_none() {
-            self.pause_where(|session| session.device == device);
-        } else if self.sessions.is_empty() || self.last_used.elapsed() < ROTATION_PATIENCE {
+            self.pause_where(|counters| counters.device == device);
+        } else if self.devices.is_empty() || self.last_used.elapsed() < ROTATION_PATIENCE {
             // Timing is on for all devices or for none.
             self.pause();
         } else {
@@ -194,14 +198,14 @@ impl Counters {
         self.over = true;
     }
 
-    fn pause_where(&mut self, chosen: impl Fn(&Session) -> bool) {
-        for session in self.sessions.iter_mut().filter(|it| it.batch.is_some() && chosen(it)) {
-            let pass = session.pass as u32;
-            let names = &self.order.passes[session.pass];
+    fn pause_where(&mut self, chosen: impl Fn(&DeviceCounters) -> bool) {
+        for counters in self.devices.iter_mut().filter(|it| it.batch.is_some() && chosen(it)) {
+            let pass = counters.pass as u32;
+            let names = &self.order.passes[counters.pass];
             let activity = self.order.rotation.as_ref().and_then(|rotation| {
                 names.iter().position(|name| *name == rotation.matrix_activity)
             });
-            for (Counted { correlation, kind, round }, values) in session.stop(self.driver) {
+            for (Counted { correlation, kind, round }, values) in counters.stop(self.driver) {
                 if activity.is_some_and(|index| values[index] > 0.0) {
                     self.matrix_users.insert(kind);
                 }
@@ -210,18 +214,18 @@ impl Counters {
         }
     }
 
-    fn release_where(&mut self, chosen: impl Fn(&Session) -> bool) {
+    fn release_where(&mut self, chosen: impl Fn(&DeviceCounters) -> bool) {
         self.pause_where(&chosen);
-        for session in self.sessions.extract_if(.., |session| chosen(session)) {
-            let _ = self.driver.within(session.context, || {
-                drop(session);
+        for counters in self.devices.extract_if(.., |counters| chosen(counters)) {
+            let _ = self.driver.within(counters.context, || {
+                drop(counters);
                 Ok(())
             });
         }
     }
 }
 
-impl Session {
+impl DeviceCounters {
     fn start(&mut self, driver: &Driver) -> Result<()> {
         if self.batch.is_none() {
             // Work still running, such as a graph's, would be counted with the first kernel.

@@ -45,7 +45,7 @@ unsafe fn pass_on(name: &CStr, [a, b, c, d]: [Pointer; 4]) -> u32 {
                 function,
             )(a, b, c, d)
         };
-        if result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED && super::trace::is_active() {
+        if result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED && super::tracer::is_active() {
             notice(
                 "another profiler in the process, such as torch.profiler, asked for CUPTI, which \
                  serves one client; gable kept it, so that profiler's results lack GPU work",

@@ -51,7 +51,8 @@ fn push(name: &[u8]) -> i32 {
             let name = stream.intern(name);
             stream.write(&Push { time: stream.ticks(), name, depth: depth as u16 });
         });
-    } else {
+    }
+    if scope::has_range() {
         scope::push(Nest::Markers, name);
     }
     forget();
@@ -71,7 +72,8 @@ fn pop() -> i32 {
     STACK.set(Stack { depth, recorded_depth: recorded_depth.min(depth) });
     if depth < recorded_depth {
         with_stream(|stream| stream.write(&Pop { time: stream.ticks(), depth: depth as u16 }));
-    } else {
+    }
+    if scope::has_range() {
         scope::pop(Nest::Markers);
     }
     depth
@@ -98,9 +100,8 @@ pub(crate) fn start(name: &[u8]) -> u64 {
             let name = stream.intern(name);
             stream.write(&Start { time: stream.ticks(), name, id });
         });
-    } else {
-        scope::start(id, name);
     }
+    scope::start(id, name);
     forget();
     id
 }
@@ -109,9 +110,8 @@ pub(crate) fn stop(id: u64) {
     cross(Edge::Anywhere);
     if id % 2 == 1 {
         with_stream(|stream| stream.write(&Stop { time: stream.ticks(), id }));
-    } else {
-        scope::stop(id);
     }
+    scope::stop(id);
 }
 
 fn name_thread(tid: u32, name: &[u8]) {

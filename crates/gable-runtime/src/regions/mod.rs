@@ -91,10 +91,8 @@ fn enter(subject: Subject, name: &[u8], detail: u64) {
     }
     guard((), || {
         counting::cross(edge(subject, Edge::Fork));
-        // The whole program encloses whatever windows are collected, and a GPU's profile has none.
-        let collecting = is_collecting()
-            || subject == Subject::Program
-            || subject == Subject::Mpi && crate::scope::order().is_some();
+        // The whole program encloses whatever windows are collected.
+        let collecting = is_collecting() || subject == Subject::Program;
         let depth = STACKS.with(|stacks| {
             let Stack { depth, recorded_depth } = stacks[subject as usize].get();
             let deeper = depth.saturating_add(1);

@@ -1,14 +1,13 @@
-//! A run of `gable profile` on an NVIDIA GPU. Correlation ids and ordinals hold within a process.
+//! What a run of `gable profile` on an NVIDIA GPU adds to its timeline.
+//!
+//! Kind 36 is taken: interrupted profiles of the first release have it.
+//! Correlation ids and ordinals hold within a process.
 
 use std::{fs, io};
 
 use crate::{Field, Recording, StringId, record};
 
 const ORDER_FILE: &str = "profile.order";
-
-/// A socket in the recording's directory. Given a kernel's label, a zero byte and its mangled name,
-/// the launcher answers with one byte, which is 1 if the kernel is selected.
-pub const NAMES_SOCKET: &str = "names";
 
 /// When a process saves what it has counted. Each is slower than the one before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,9 +21,19 @@ pub enum Pace {
     TakingTurns,
 }
 
-impl Pace {
-    pub(crate) fn from_number(number: u8) -> Self {
-        [Self::Batches, Self::EachLaunch].get(number as usize).copied().unwrap_or(Self::TakingTurns)
+impl Field for Pace {
+    fn size(&self) -> usize {
+        1
+    }
+
+    fn encode(&self, bytes: &mut &mut [u8]) {
+        (*self as u8).encode(bytes);
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        [Self::Batches, Self::EachLaunch, Self::TakingTurns]
+            .get(usize::from(u8::decode(bytes)?))
+            .copied()
     }
 }
 
@@ -33,8 +42,6 @@ impl ProfileOrder {
     pub fn write(&self, recording: &Recording) -> io::Result<()> {
         let mut bytes = vec![0; self.size()];
         self.encode(&mut &mut bytes[..]);
-        // Markers then only tell where launches are, and leave no records.
-        recording.set_suspended(true);
         fs::write(recording.directory().join(ORDER_FILE), bytes)
     }
 
@@ -80,8 +87,9 @@ record! {
 
     /// Which launches may take passes in turn. An empty list of stretches allows all.
     Rotation = 42 {
-        /// Whether to ask at [`NAMES_SOCKET`] about each kernel.
-        asks_names: bool,
+        /// Where to ask about each kernel, if anywhere. Given its label, a zero byte and its mangled
+        /// name, the launcher answers with one byte, which is 1 if the kernel is selected.
+        names_socket: Option<Vec<u8>>,
         /// First and last places among the launches of the process, from 0.
         dispatches: Vec<[u64; 2]>,
         /// First and last places among the launches of the kernel, from 1.
@@ -150,22 +158,6 @@ record! {
         kind: u64,
         /// Stack and spilled registers of a thread. Only runs that take times ask.
         local_bytes: Option<u32>,
-    }
-
-    /// A kernel ran.
-    KernelTimes = 36 {
-        /// The kernels of a graph share that of the graph's launch.
-        correlation: u32,
-        /// What ran.
-        shape: KernelShape,
-        /// On CUPTI's clock; 0 if it is not known.
-        start_ns: u64,
-        /// Likewise.
-        end_ns: u64,
-        /// For each block.
-        static_shared_bytes: u32,
-        /// As compiled.
-        registers_per_thread: u16,
     }
 
     /// What was counted for one launch.

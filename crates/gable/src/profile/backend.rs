@@ -1,18 +1,19 @@
 //! The kinds of device that can be profiled.
 
 use anyhow::{Context, bail};
+use gable_collect::amd;
 use gable_collect::ceilings::{self, Cache, Measured, Step};
 use gable_collect::launch::Program;
-use gable_collect::nvidia::find_cupti;
+use gable_collect::nvidia::{self, find_cupti};
 use gable_collect::profile::{Collected, Counters, Job, Plan};
 use gable_model::Device;
 use gable_wire::job;
 
-use super::{amd, cpu, nvidia};
+use super::cpu;
 
 pub enum Backend {
-    Nvidia(gable_collect::nvidia::Machine),
-    Amd(gable_collect::amd::Machine),
+    Nvidia(nvidia::Machine),
+    Amd(amd::Machine),
     Cpu(gable_cpu::Machine, Device, gable_cpu::Kernels),
 }
 
@@ -20,17 +21,17 @@ pub enum Backend {
 pub fn plan(arch: &str, counters: &Counters) -> anyhow::Result<Plan> {
     match arch {
         gable_cpu::ARCH | "cpu" => Ok(cpu::plan(counters)),
-        _ if arch.starts_with("gfx") => amd::plan(arch, counters),
-        _ => nvidia::plan(arch, counters),
+        _ if arch.starts_with("gfx") => Ok(amd::Hardware::of(arch)?.plan(counters)),
+        _ => Ok(nvidia::plan_for_architecture(arch, counters)?),
     }
 }
 
 impl Backend {
     /// The GPUs of this machine. Beside an NVIDIA card, AMD's is most often the processor's own.
     pub fn find() -> anyhow::Result<Self> {
-        match gable_collect::nvidia::Machine::find() {
+        match nvidia::Machine::find() {
             Ok(machine) => Ok(Self::Nvidia(machine)),
-            Err(error) => Ok(Self::Amd(gable_collect::amd::Machine::find().ok_or(error)?)),
+            Err(error) => Ok(Self::Amd(amd::Machine::find().ok_or(error)?)),
         }
     }
 
@@ -88,8 +89,8 @@ impl Backend {
 
     pub fn collect(&self, job: &Job<'_>) -> anyhow::Result<Collected> {
         match self {
-            Self::Nvidia(machine) => nvidia::collect(machine, job),
-            Self::Amd(machine) => amd::collect(machine, job),
+            Self::Nvidia(machine) => Ok(nvidia::collect(machine, job)?),
+            Self::Amd(machine) => Ok(amd::collect(machine, job)?),
             Self::Cpu(machine, _, kernels) => cpu::collect(machine, *kernels, job),
         }
     }
@@ -113,7 +114,7 @@ impl Backend {
     pub fn runtime_number(&self, number: u32) -> anyhow::Result<u32> {
         match self {
             Self::Nvidia(_) | Self::Cpu(..) => Ok(number),
-            Self::Amd(_) => gable_collect::amd::hip_ordinal(number).with_context(|| {
+            Self::Amd(_) => amd::hip_ordinal(number).with_context(|| {
                 format!("ROCR_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES hides GPU {number}")
             }),
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use gable_formats::counter_table::{ORIGIN_COLUMNS, TIME_COLUMNS};
 use gable_formats::manifest::Manifest;
 use gable_testkit::{nvidia_packages, prerequisite, project_root};
 use tempfile::TempDir;
@@ -26,9 +27,24 @@ pub fn example() -> PathBuf {
     project_root().join("examples/h100")
 }
 
+/// Without what differs in each run: who made a launch, and when. Each starts at 0.
 pub fn rows(workload: &Path) -> Vec<Row> {
     let table = csv::Reader::from_path(workload.join("pmc_perf.csv")).unwrap();
-    table.into_deserialize().map(Result::unwrap).collect()
+    let mut rows: Vec<Row> = table.into_deserialize().map(Result::unwrap).collect();
+    for row in &mut rows {
+        row.retain(|column, _| !ORIGIN_COLUMNS.contains(&column.as_str()));
+        let times =
+            TIME_COLUMNS.map(|column| row.get(column).and_then(|it| it.parse::<u64>().ok()));
+        if let [Some(start), Some(end)] = times {
+            row.extend(
+                TIME_COLUMNS
+                    .map(String::from)
+                    .into_iter()
+                    .zip([0, end - start].map(|it| it.to_string())),
+            );
+        }
+    }
+    rows
 }
 
 pub fn manifest(workload: &Path) -> Manifest {

@@ -360,6 +360,23 @@ fn each_pass_can_be_kept_in_a_file_that_a_later_profile_replaces() {
 }
 
 #[test]
+fn the_timeline_of_the_first_run_is_kept_without_a_warning() {
+    for flags in ["-b 17.2", &format!("-b 17.2 {MULTIPLEX}")] {
+        let machine = StandIn::new();
+        stdout_of(&mut profile(&machine, flags, "./app 0 push=step 1 1 pop wait"));
+        let report = ["report", "--format", "json", "out/gable-timeline"];
+        let report: Value = serde_json::from_str(&stdout_of(machine.gable().args(report))).unwrap();
+        let calls = |list: &str, name: &str| {
+            let mut entries = report[list].as_array().unwrap().iter();
+            entries.find(|entry| entry["name"] == name).map(|entry| entry["calls"].clone())
+        };
+        assert_eq!(calls("api_calls", "cuLaunchKernel"), Some(3.into()), "{flags}");
+        assert_eq!(calls("regions", "step"), Some(1.into()), "{flags}");
+        assert!(!report["warnings"].to_string().contains("CUPTI"), "{report}");
+    }
+}
+
+#[test]
 fn a_plan_needs_cupti_but_no_gpu() {
     let plan = |cupti: &std::path::Path| {
         let mut command = gable();

@@ -18,10 +18,12 @@
 #include <fcntl.h>
 #include <fstream>
 #include <map>
+#include <mutex>
 #include <set>
 #include <sstream>
 #include <string>
 #include <sys/file.h>
+#include <unistd.h>
 #include <utility>
 #include <vector>
 
@@ -36,7 +38,11 @@ struct Kernel {
 
 struct Execution {
     const Kernel *kernel;
+    // For a call, `graph` is the function.
     uint32_t correlation, graph, device;
+    uint64_t start;
+    // If not 0, this is the call that this thread made, and no kernel.
+    uint32_t caller;
 };
 
 struct Range {
@@ -54,6 +60,9 @@ struct Profiler {
 };
 
 struct State {
+    // gable flushes from a thread of its own.
+    std::recursive_mutex mutex;
+    uint64_t (*clock)() = nullptr;
     std::vector<Kernel> kernels;
     std::map<std::string, size_t> pass_of;
     void (*callback)(void *, uint32_t, uint32_t, const void *) = nullptr;
@@ -62,7 +71,8 @@ struct State {
     void (*receive)(void *, uint32_t, char *, size_t, size_t) = nullptr;
     uint32_t correlation = 0, device = 0;
     std::vector<Execution> unflushed;
-    bool tracing = false, running = false, capturing = false;
+    bool tracing = false, tracing_calls = false;
+    bool running = false, capturing = false;
     std::vector<const Kernel *> graph;
     // A device's context and its profiler object are both the address of its entry.
     Profiler profilers[2];
@@ -122,8 +132,13 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
     at<void *>(data, 40) = &state.profilers[state.device];
     const uint32_t correlation = at<uint32_t>(data, 64) = ++state.correlation;
     for (uint32_t site : {0, 1}) {
-        if (site == 1)
+        if (site == 1) {
+            const std::lock_guard lock(state.mutex);
+            if (state.tracing_calls)
+                state.unflushed.push_back(
+                    {nullptr, correlation, function, 0, state.clock(), uint32_t(gettid())});
             result = body(correlation);
+        }
         at<uint32_t>(data, 0) = site;
         if (state.enabled.count(function))
             state.callback(nullptr, 1, function, data);
@@ -134,7 +149,7 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
 void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
     state.running = true;
     if (state.tracing)
-        state.unflushed.push_back({kernel, correlation, graph, state.device});
+        state.unflushed.push_back({kernel, correlation, graph, state.device, state.clock(), 0});
     Profiler &profiler = state.profilers[state.device];
     if (!profiler.counting)
         return;
@@ -148,17 +163,32 @@ void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
 Profiler &profiler_of(void *parameters) { return *at<Profiler *>(parameters, 16); }
 
 void write_record(char *record, const Execution &execution) {
+    if (execution.caller) {
+        at<uint32_t>(record, 0) = 4;
+        at<uint32_t>(record, 4) = execution.graph;
+        at<uint64_t>(record, 8) = at<uint64_t>(record, 16) = execution.start;
+        at<uint32_t>(record, 28) = execution.caller;
+        at<uint32_t>(record, 32) = execution.correlation;
+        return;
+    }
     const Kernel &kernel = *execution.kernel;
     at<uint32_t>(record, 0) = 10;
     at<uint16_t>(record, 6) = kernel.registers;
-    at<uint64_t>(record, 16) = state.running ? 0 : kernel.start;
-    at<uint64_t>(record, 24) = state.running ? 0 : kernel.end;
+    at<uint64_t>(record, 16) = state.running ? 0 : execution.start;
+    at<uint64_t>(record, 24) = state.running ? 0 : execution.start + kernel.end - kernel.start;
     at<uint32_t>(record, 40) = execution.device;
     const uint32_t shape[] = {kernel.blocks, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes};
     std::memcpy(record + 52, shape, sizeof shape);
     at<uint32_t>(record, 92) = execution.correlation;
     at<const char *>(record, 104) = kernel.name.c_str();
     at<uint32_t>(record, 156) = execution.graph;
+}
+
+int switch_kind(int kind, bool on) {
+    const std::lock_guard lock(state.mutex);
+    if (kind == 10 || kind == 4)
+        (kind == 10 ? state.tracing : state.tracing_calls) = on;
+    return 0;
 }
 
 using Passes = std::set<size_t>;
@@ -181,7 +211,13 @@ int cuInit(unsigned) {
 int cuGetErrorName(int code, const char **name) {
     return *name = code == 100 ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_UNKNOWN", 0;
 }
-int cuDriverGetVersion(int *version) { return *version = 13000, 0; }
+int cuDriverGetVersion(int *version) {
+    // A call that is traced reads the clock.
+    const std::lock_guard lock(state.mutex);
+    if (state.tracing_calls)
+        state.clock();
+    return *version = 13000, 0;
+}
 int cuDeviceGetCount(int *count) { return *count = std::getenv("STAND_IN_GPUS") ? 2 : 1, 0; }
 int cuDeviceGetName(char *name, int, int) { return std::strcpy(name, "NVIDIA H100 80GB HBM3"), 0; }
 int cuDeviceGetUuid_v2(char *uuid, int device) { return std::memset(uuid, 7 + device, 16), 0; }
@@ -240,11 +276,13 @@ int standInCapture(bool begin) {
 }
 
 int standInLaunchGraph() {
-    return traced(GraphLaunch, [](uint32_t correlation) {
+    const auto launch = [](uint32_t correlation) {
         for (const Kernel *kernel : state.graph)
             execute(kernel, correlation, 1);
         return 0;
-    });
+    };
+    void *executable = &state.graph;
+    return traced(GraphLaunch, launch, &executable);
 }
 
 int standInReset() {
@@ -273,8 +311,11 @@ int cuptiActivityRegisterCallbacks(decltype(state.lend) lend, decltype(state.rec
     return state.lend = lend, state.receive = receive, 0;
 }
 
-int cuptiActivityEnable(int kind) { return state.tracing |= kind == 10, 0; }
-int cuptiActivityDisable(int kind) { return state.tracing &= kind != 10, 0; }
+int cuptiActivityEnable(int kind) { return switch_kind(kind, true); }
+int cuptiActivityDisable(int kind) { return switch_kind(kind, false); }
+int cuptiSetThreadIdType(int) { return 0; }
+int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)()) { return state.clock = clock, 0; }
+int cuptiGetGraphExecId(void *, uint32_t *id) { return *id = 1, 0; }
 int cuptiActivityGetNumDroppedRecords(void *, uint32_t, size_t *count) { return *count = 0, 0; }
 
 int cuptiActivityGetNextRecord(char *buffer, size_t used, char **record) {
@@ -283,6 +324,7 @@ int cuptiActivityGetNextRecord(char *buffer, size_t used, char **record) {
 }
 
 int cuptiActivityFlushAll(uint32_t forced) {
+    const std::lock_guard lock(state.mutex);
     while (!state.unflushed.empty() && (forced || !state.running)) {
         char *buffer;
         size_t size, most;

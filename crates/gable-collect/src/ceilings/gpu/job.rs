@@ -7,27 +7,12 @@ use std::process::Command;
 
 use super::api::{Api, Launch};
 use super::benchmark::THREADS;
-use super::{GpuError, amd, hiprtc, nvidia};
+use super::error::GpuError;
+use super::known::{KNOWN_KERNEL, KnownKernel};
+use super::{amd, hiprtc, nvidia};
 
 /// The first argument of such a copy.
 const JOB_FLAG: &str = "--gpu-job";
-
-/// A kernel whose work follows from its source, to check a profiler's counts against.
-#[derive(Clone, Copy, Debug)]
-pub struct KnownKernel {
-    /// Its name.
-    pub name: &'static str,
-    /// Work-items in its one launch.
-    pub work_items: u64,
-    /// Its floating-point operations, exactly. They are FP64, which no compiler packs.
-    pub flops: u64,
-    /// Bytes that it reads and writes. DRAM sees up to an L2 less, as the last writes stay there.
-    pub bytes: u64,
-}
-
-/// Each work-item reads a double, applies eight multiply-adds, and writes it to another array.
-pub const KNOWN_KERNEL: KnownKernel =
-    KnownKernel { name: "gable_known", work_items: 1 << 26, flops: 16 << 26, bytes: 16 << 26 };
 
 impl KnownKernel {
     /// A program and its arguments that launch it once, on device `ordinal`, which is an `arch`.

@@ -4,14 +4,18 @@
 mod amd;
 mod api;
 mod benchmark;
+mod error;
 mod hiprtc;
 mod job;
+mod known;
 mod nvidia;
 #[cfg(test)]
 mod tests;
 
+pub use error::GpuError;
 use gable_model::{Device, Vendor};
-pub use job::{KNOWN_KERNEL, KnownKernel, run_job};
+pub use job::run_job;
+pub use known::{KNOWN_KERNEL, KnownKernel};
 
 use super::{Cache, Ceiling, Key, Measured, Step};
 use api::{Api, Module, Session};
@@ -21,11 +25,6 @@ use benchmark::{Benchmark, Shape};
 const BUFFER_BYTES: u64 = 4 << 30;
 /// With less, caches would serve a noticeable part of the DRAM benchmarks.
 const LEAST_BUFFER_IN_L2S: u64 = 16;
-
-/// Why a GPU could not be measured.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct GpuError(String);
 
 /// The ceilings of `device`, which is number `ordinal` to CUDA or HIP in this process.
 ///

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,11 +16,13 @@ use gable_wire::records::{
 };
 
 use super::launches::Launches;
-use super::{Image, RawProcess, gpu};
+use super::{Image, RawProcess};
 
 /// A call that launched one kernel or a graph.
 #[derive(Clone, Debug, Default)]
 pub struct CountedLaunch {
+    /// The id that its kernels share, in its low 32 bits.
+    pub correlation: u32,
     /// The calling thread.
     pub thread: u32,
     /// That of the Kokkos kernel around it, or empty.
@@ -32,9 +35,11 @@ pub struct CountedLaunch {
     pub counters: Option<KernelCounters>,
 }
 
-/// The notes of one process.
+/// The notes of one program that a process ran.
 #[derive(Debug, Default)]
 pub struct LaunchNotes {
+    /// The numbers of all its launches.
+    pub dispatches: Range<u64>,
     /// By the [dispatch](gable_model::timeline::Kernel::dispatch) of each call's first kernel.
     pub launches: BTreeMap<u64, CountedLaunch>,
     /// The UUID of each GPU, by its number in the process.
@@ -50,16 +55,18 @@ pub struct LaunchNotes {
 }
 
 impl RawProcess {
-    /// What the runtime noted for a profile. In a plain trace there is nothing.
-    pub fn launch_notes(&self) -> Result<LaunchNotes, ScanError> {
-        let mut notes = LaunchNotes::default();
-        let mut earlier = gpu::Counts::default();
-        for image in &self.images {
+    /// What the runtime noted for a profile, for each program in turn. A plain trace has no notes.
+    pub fn launch_notes(&self) -> Result<Vec<LaunchNotes>, ScanError> {
+        let mut earlier = 0;
+        let read = |image| {
             let launches = self.launches_of(image);
-            notes.read(image, launches, earlier.kernels)?;
-            earlier.add(launches);
-        }
-        Ok(notes)
+            let dispatches = earlier + 1..earlier + launches.kernels + 1;
+            let mut notes = LaunchNotes { dispatches, ..LaunchNotes::default() };
+            notes.read(image, launches, earlier)?;
+            earlier += launches.kernels;
+            Ok(notes)
+        };
+        self.images.iter().map(read).collect()
     }
 }
 
@@ -69,6 +76,7 @@ impl LaunchNotes {
         let damage = image.read(|frame| {
             let mut note = |call: &LaunchCall, kernel| {
                 let launch = calls.entry(call.correlation).or_default();
+                launch.correlation = call.correlation;
                 launch.thread = frame.tid;
                 launch.label = Arc::clone(frame.string(call.label)?);
                 launch.in_range = call.in_range;

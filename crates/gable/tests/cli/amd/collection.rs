@@ -50,7 +50,10 @@ fn filters_choose_launches_and_spare_the_others_from_counting() {
     ] {
         let (machine, _) = profiled(flags, script, tags);
         assert_eq!(counted_last(&machine), counted, "{flags}");
-        assert_eq!(manifest(&machine.path("out")).warnings, []);
+        let warnings = manifest(&machine.path("out")).warnings;
+        let of_top =
+            Vec::from_iter(warnings.iter().map(|it| it.message.ends_with("as --top asked")));
+        assert_eq!(of_top, Vec::from_iter(flags.starts_with("--top").then_some(true)), "{flags}");
     }
 }
 
@@ -72,7 +75,7 @@ fn launches_are_paired_only_beyond_doubt() {
     ] {
         let script = format!("if [ $run = 1 ]; then {first}; else {later}; fi");
         let (_, stderr) = profiled(flags, &script, tags);
-        let warning = stderr.lines().find(|line| line.contains("a rerun launched them"));
+        let warning = stderr.lines().find(|line| line.contains("because a rerun launched"));
         assert_eq!(warning.map_or("", |line| &line["warning: ".len()..][..6]), count, "{stderr}");
     }
 }
@@ -201,7 +204,8 @@ fn overwriting_leaves_nothing_of_the_earlier_workload_and_all_else() {
     stdout_of(&mut machine.profile("gable", "--roof-only -V", "k 1 a"));
     fs::write(machine.path("out/notes.csv"), "mine").unwrap();
     stdout_of(&mut machine.profile("gable", "--overwrite --set launch_stats", "k 2 a"));
-    let files = ["gable.json", "notes.csv", MERGED, "sysinfo.csv", "timestamps.csv"];
+    let files =
+        ["gable-timeline", "gable.json", "notes.csv", MERGED, "sysinfo.csv", "timestamps.csv"];
     assert_eq!(Vec::from_iter(machine.files()), files);
     machine.assert_rows(MERGED, &[2]);
 }

@@ -34,7 +34,7 @@ fn run(chip: Chip, flags: &str, script: &str) -> (Machine, String) {
 /// Checks the list of files, and that each table of dispatches has these launches.
 #[track_caller]
 fn assert_workload(machine: &Machine, passes: usize, others: &[&[&str]], tags: &[i64]) {
-    let always = ["gable.json", "pmc_perf.csv", "sysinfo.csv", "timestamps.csv"];
+    let always = ["gable-timeline", "gable.json", "pmc_perf.csv", "sysinfo.csv", "timestamps.csv"];
     let named = always.into_iter().chain(others.concat()).map(String::from);
     let expected =
         BTreeSet::from_iter(named.chain((0..passes).map(|n| format!("pmc_perf_{n}.csv"))));

@@ -1,29 +1,28 @@
-//! One run of `gable profile`: notes every kernel launch, and its times or its counters.
+//! The part of a profile that notes every kernel launch, and counts those that are chosen.
 //!
 //! Launches are noted in the same way in every run, so that the launcher can pair them.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use gable_cupti::activity::{Receiver, Record};
+use gable_cupti::Cupti;
 use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS, Launch};
 use gable_cupti::driver::{Context, Driver};
 use gable_cupti::layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as KERNEL_TIMES;
 use gable_cupti::timeline::GRAPH_LAUNCH;
-use gable_cupti::{Cupti, Result};
 use gable_wire::records::{
-    CudaDevice, CuptiLibrary, KernelLaunch, KernelShape, KernelTimes, LaunchCall, ProfileFinished,
-    ProfileOrder,
+    CudaDevice, CuptiLibrary, KernelLaunch, KernelShape, LaunchCall, ProfileFinished, ProfileOrder,
 };
 
 use super::choice::{Candidate, Chooser};
 use super::counters::{Counted, Counters};
-use super::report;
+use super::failure::report;
 use super::rotation::Turn;
 use crate::host::{atexit, guard};
-use crate::recorder::{fork_generation, recording, with_stream};
+use crate::recorder::{fork_generation, with_stream};
 use crate::scope;
 
 const CAPTURE_BEGINNINGS: [&str; 2] = ["cuStreamBeginCapture", "cuStreamBeginCaptureToGraph"];
@@ -34,7 +33,7 @@ const CONTEXT_ENDS: [&str; 4] =
 const WAITS: [&str; 4] =
     ["cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize", "cuMemcpyDtoH"];
 
-struct Run {
+struct Launches {
     cupti: &'static Cupti,
     driver: &'static Driver,
     order: &'static ProfileOrder,
@@ -50,6 +49,8 @@ struct State {
     captures: u32,
     chooser: Chooser,
     counters: Counters,
+    /// By kernel and its handle, since asking the driver costs as much as noting the launch.
+    local_bytes: BTreeMap<(u64, usize), Option<u32>>,
     /// What the launch under way is counted for.
     turn: Option<Turn>,
     /// Off while counting, because it adds instructions to every kernel.
@@ -63,7 +64,7 @@ struct Place {
     uuid: [u8; 16],
 }
 
-static RUN: OnceLock<Run> = OnceLock::new();
+static LAUNCHES: OnceLock<Launches> = OnceLock::new();
 
 type Lock = MutexGuard<'static, State>;
 
@@ -75,54 +76,59 @@ thread_local! {
     static HELD: ManuallyDrop<Cell<Option<Lock>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
-pub(super) fn start(order: &'static ProfileOrder) -> Result<()> {
-    let cupti = match Cupti::of_process()? {
-        own if own.cuda_major() >= order.cuda_major => own,
-        _ => Box::leak(Box::new(Cupti::named()?)),
-    };
+/// The driver's functions that it needs to hear of.
+pub(super) fn functions(order: &ProfileOrder) -> Vec<&'static str> {
+    let waits: &[&str] = if order.takes_times() { &WAITS } else { &[] };
+    let graphs = [CAPTURE_END, GRAPH_LAUNCH];
+    [&LAUNCH_FUNCTIONS[..], &CAPTURE_BEGINNINGS, &graphs, &CONTEXT_ENDS, waits].concat()
+}
+
+pub(super) fn start(cupti: &'static Cupti, driver: &'static Driver, order: &'static ProfileOrder) {
     let path = cupti.path().as_os_str().as_bytes().to_vec();
     with_stream(|stream| stream.write(&CuptiLibrary { path }));
-    let driver = &*Box::leak(Box::new(Driver::open()?));
+
     let state = Mutex::new(State {
         places: Vec::new(),
         captures: 0,
         chooser: Chooser::new(order),
-        counters: Counters::new(cupti, driver, order),
+        counters: Counters::new(cupti, driver, order, finish_at_exit),
+        local_bytes: BTreeMap::new(),
         turn: None,
         timing: order.takes_times(),
     });
-    RUN.get_or_init(|| Run { cupti, driver, order, generation: fork_generation(), state });
+    LAUNCHES.get_or_init(|| Launches {
+        cupti,
+        driver,
+        order,
+        generation: fork_generation(),
+        state,
+    });
 
-    let waits: &[&str] = if order.takes_times() { &WAITS } else { &[] };
-    let graphs = [CAPTURE_END, GRAPH_LAUNCH];
-    let functions = [&LAUNCH_FUNCTIONS[..], &CAPTURE_BEGINNINGS, &graphs, &CONTEXT_ENDS, waits];
-    cupti.subscribe(&functions.concat(), |call| enter(|run| run.observe(call)))?;
-    if order.takes_times() {
-        let receiver = Receiver { record: write_times, dropped: count_dropped };
-        cupti.start_activity(&[KERNEL_TIMES], receiver)?;
-    }
     finish_at_exit();
-    Ok(())
+}
+
+pub(super) fn on_driver_call(call: DriverCall<'_>) {
+    enter(|launches| launches.observe(call));
 }
 
 /// Handlers run last first, so this is repeated after NVIDIA's libraries have registered theirs.
-pub(super) fn finish_at_exit() {
+fn finish_at_exit() {
     extern "C" fn finish() {
-        enter(Run::finish);
+        enter(Launches::finish);
     }
     atexit(finish);
 }
 
-fn enter(work: impl FnOnce(&'static Run)) {
-    if let Some(run) = RUN.get().filter(|run| run.generation == fork_generation())
+fn enter(work: impl FnOnce(&'static Launches)) {
+    if let Some(launches) = LAUNCHES.get().filter(|it| it.generation == fork_generation())
         && !BUSY.replace(true)
     {
-        guard((), || work(run));
+        guard((), || work(launches));
         BUSY.set(false);
     }
 }
 
-impl Run {
+impl Launches {
     fn lock(&'static self) -> Lock {
         let held = HELD.with(|held| held.take());
         held.unwrap_or_else(|| self.state.lock().unwrap_or_else(PoisonError::into_inner))
@@ -139,6 +145,11 @@ impl Run {
                 self.state.try_lock().into_iter().for_each(|mut state| state.counters.pause());
                 report(self.cupti.flush_finished_activity());
             }
+        } else if call.is_beginning()
+            && !self.counts()
+            && LAUNCH_FUNCTIONS.contains(&call.function())
+        {
+            // Only counting needs to be there before a launch.
         } else if call.is_beginning() {
             let mut state = self.lock();
             self.before(call, &mut state);
@@ -204,7 +215,7 @@ impl Run {
             && let Some(place) = self.locate(call, state)
         {
             let candidate = Candidate::new(launch, place.uuid, self.order);
-            self.write_launch(correlation, place.device, &candidate);
+            self.write_launch(correlation, place.device, &candidate, state);
             state.chooser.launched(&candidate, state.turn);
             if let Some(Turn { round, .. }) = state.turn.take() {
                 let counted = Counted { correlation, kind: candidate.kind, round };
@@ -213,9 +224,18 @@ impl Run {
         }
     }
 
-    fn write_launch(&self, correlation: u32, device: u32, candidate: &Candidate<'_>) {
+    fn write_launch(
+        &self,
+        correlation: u32,
+        device: u32,
+        candidate: &Candidate<'_>,
+        state: &mut State,
+    ) {
         let Launch { function, name, grid, block, dynamic_shared_bytes, .. } = candidate.launch;
-        let asked = self.order.takes_times().then(|| self.driver.local_bytes(function, device));
+        let ask =
+            || self.order.takes_times().then(|| self.driver.local_bytes(function, device).ok())?;
+        let local_bytes =
+            *state.local_bytes.entry((candidate.kind, function.address())).or_insert_with(ask);
         with_stream(|stream| {
             let name = stream.intern(name.to_bytes());
             let label = stream.intern(&candidate.label);
@@ -223,7 +243,7 @@ impl Run {
                 call: LaunchCall { correlation, label, in_range: candidate.in_range },
                 shape: KernelShape { device, name, grid, block, dynamic_shared_bytes },
                 kind: candidate.kind,
-                local_bytes: asked.and_then(Result::ok),
+                local_bytes,
             });
         });
     }
@@ -256,38 +276,13 @@ impl Run {
 
     fn finish(&'static self) {
         let mut state = self.lock();
+        // The calls that follow are gable's own.
+        super::tracer::stop_recording_calls();
         self.leave_contexts(&mut state);
         state.counters.count_no_more();
         if self.order.takes_times() {
             report(self.cupti.flush_all_activity());
         }
         with_stream(|stream| stream.write(&ProfileFinished { pid: std::process::id() }));
-    }
-}
-
-fn write_times(record: Record<'_>) {
-    let Some((kernel, name)) = record.kernel() else { return };
-    with_stream(|stream| {
-        let shape = KernelShape {
-            device: kernel.deviceId,
-            name: stream.intern(name.to_bytes()),
-            grid: [kernel.gridX, kernel.gridY, kernel.gridZ],
-            block: [kernel.blockX, kernel.blockY, kernel.blockZ],
-            dynamic_shared_bytes: kernel.dynamicSharedMemory,
-        };
-        stream.write(&KernelTimes {
-            correlation: kernel.correlationId,
-            shape,
-            start_ns: kernel.start,
-            end_ns: kernel.end,
-            static_shared_bytes: kernel.staticSharedMemory,
-            registers_per_thread: kernel.registersPerThread,
-        });
-    });
-}
-
-fn count_dropped(records: u64) {
-    if let Some(recording) = recording() {
-        recording.count_lost(records);
     }
 }

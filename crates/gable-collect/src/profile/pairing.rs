@@ -3,18 +3,18 @@
 //! A launch is the n-th of its kind on its thread of its process. If the runs disagree on how many
 //! there are of any of these, nothing tells which one is missing, so none is paired.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::hash::Hash;
-
-use gable_wire::records::ListedLaunches;
 
 use super::run::{Launch, Run};
 
 /// What a rerun made of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Partner {
+pub(crate) enum Partner {
     /// Its position in the rerun.
     At(usize),
+    /// The same, but its shape differed.
+    InOtherShape(usize),
     /// The rerun launched the kernel another number of times.
     Missing,
     /// It launched the kernel as often, but not in the same shapes.
@@ -22,7 +22,7 @@ pub(super) enum Partner {
 }
 
 /// The positions of the launches that threads made themselves, by thread and `key`.
-fn positions<'a, K: Hash + Eq>(
+pub(crate) fn positions<'a, K: Hash + Eq>(
     run: &'a Run,
     key: impl Fn(&'a Launch) -> K,
 ) -> HashMap<(usize, usize, K), Vec<usize>> {
@@ -35,17 +35,17 @@ fn positions<'a, K: Hash + Eq>(
     positions
 }
 
-fn kernel(launch: &Launch) -> (&str, &str, [u8; 16]) {
+fn kernel(launch: &Launch) -> (&str, &str, Option<u32>) {
     (&launch.symbol, &launch.name, launch.gpu)
 }
 
 /// The partner of each launch of `timed`.
-pub(super) fn pair(timed: &Run, rerun: &Run) -> Vec<Partner> {
+pub(crate) fn pair(timed: &Run, rerun: &Run) -> Vec<Partner> {
     // A process of graphs alone is seen only by the run for times.
     let [processes, others] = [timed, rerun].map(|run| {
         Vec::from_iter((0..run.threads.len()).filter(|&process| run.threads[process] > 0))
     });
-    let twins: HashMap<_, _> = (processes.iter().zip(&others))
+    let counterparts: HashMap<_, _> = (processes.iter().zip(&others))
         .filter(|&(&our, &their)| {
             processes.len() == others.len() && timed.threads[our] == rerun.threads[their]
         })
@@ -54,20 +54,26 @@ pub(super) fn pair(timed: &Run, rerun: &Run) -> Vec<Partner> {
     let mut partners = vec![Partner::Missing; timed.launches.len()];
     let kernels = positions(rerun, kernel);
     for ((process, thread, kernel), ours) in positions(timed, kernel) {
-        let theirs = twins.get(&process).and_then(|&&twin| kernels.get(&(twin, thread, kernel)));
+        let theirs = counterparts
+            .get(&process)
+            .and_then(|&&counterpart| kernels.get(&(counterpart, thread, kernel)));
         if theirs.is_some_and(|theirs| theirs.len() == ours.len()) {
             ours.iter().for_each(|&our| partners[our] = Partner::Reshaped);
         }
     }
     let kinds = positions(rerun, |launch| launch.kind);
     for ((process, thread, kind), ours) in positions(timed, |launch| launch.kind) {
-        let theirs = twins.get(&process).and_then(|&&twin| kinds.get(&(twin, thread, kind)));
+        let theirs = counterparts
+            .get(&process)
+            .and_then(|&&counterpart| kinds.get(&(counterpart, thread, kind)));
         let theirs = theirs.filter(|theirs| theirs.len() == ours.len());
         for (&our, &their) in ours.iter().zip(theirs.into_iter().flatten()) {
             let first = &timed.launches[our];
             let second = &rerun.launches[their];
-            if (kernel(first), first.shape) == (kernel(second), second.shape) {
-                partners[our] = Partner::At(their);
+            if kernel(first) == kernel(second) {
+                let is_alike = first.shape == second.shape;
+                partners[our] =
+                    if is_alike { Partner::At(their) } else { Partner::InOtherShape(their) };
             }
         }
     }
@@ -75,7 +81,7 @@ pub(super) fn pair(timed: &Run, rerun: &Run) -> Vec<Partner> {
 }
 
 /// How many more launches `rerun` made than `timed`, summed over the kernels that had more.
-pub(super) fn surplus(timed: &Run, rerun: &Run) -> usize {
+pub(crate) fn surplus(timed: &Run, rerun: &Run) -> usize {
     let mut balances: HashMap<_, isize> = HashMap::new();
     for (run, step) in [(timed, -1), (rerun, 1)] {
         for launch in run.launches.iter().filter(|launch| launch.thread.is_some()) {
@@ -85,33 +91,15 @@ pub(super) fn surplus(timed: &Run, rerun: &Run) -> usize {
     balances.into_values().map(|balance| balance.max(0).unsigned_abs()).sum()
 }
 
-/// Tells a rerun where the launches at the `wanted` positions will come. Its threads do not know
-/// which they are, so each counts the places that are wanted of any.
-pub(super) fn list(timed: &Run, wanted: impl Fn(usize) -> bool) -> Vec<ListedLaunches> {
-    let mut kinds: BTreeMap<u64, BTreeSet<u64>> = BTreeMap::new();
-    for ((.., kind), positions) in positions(timed, |launch| launch.kind) {
-        for (place, _) in (0..).zip(positions).filter(|&(_, position)| wanted(position)) {
-            kinds.entry(kind).or_default().insert(place);
-        }
-    }
-    let listed = kinds.into_iter().map(|(kind, places)| {
-        let places = Vec::from_iter(places);
-        let stretches = places.chunk_by(|before, after| before + 1 == *after);
-        ListedLaunches { kind, places: stretches.map(|it| [it[0], it[it.len() - 1]]).collect() }
-    });
-    listed.collect()
-}
-
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use proptest::prelude::*;
 
-    use super::Partner::{At, Missing, Reshaped};
+    use super::Partner::{At, InOtherShape, Missing, Reshaped};
     use super::*;
-    use crate::nvidia::run::Shape;
 
     /// Processes apart by `;` and threads by `,`. Each digit is a launch of one kernel with that grid.
-    fn run(text: &str, by_shape: bool) -> Run {
+    pub(crate) fn run(text: &str, by_shape: bool) -> Run {
         let mut run = Run::default();
         for (process, threads) in text.split(';').enumerate() {
             run.threads.push(threads.split(',').count());
@@ -120,7 +108,7 @@ mod tests {
                     process,
                     thread: Some(thread),
                     kind: if by_shape { grid.into() } else { 0 },
-                    shape: Shape { grid: [grid.into(), 1, 1], ..Shape::default() },
+                    shape: grid.into(),
                     ..Launch::default()
                 }));
             }
@@ -135,9 +123,9 @@ mod tests {
     #[test]
     fn shapes_may_change_their_order_only_if_they_are_part_of_the_kind() {
         assert_eq!(paired("121", "211", true), [At(1), At(0), At(2)]);
-        assert_eq!(paired("121", "211", false), [Reshaped, Reshaped, At(2)]);
+        assert_eq!(paired("121", "211", false), [InOtherShape(0), InOtherShape(1), At(2)]);
         assert_eq!(paired("112", "122", true), [Reshaped; 3]);
-        assert_eq!(paired("112", "122", false), [At(0), Reshaped, At(2)]);
+        assert_eq!(paired("112", "122", false), [At(0), InOtherShape(1), At(2)]);
     }
 
     #[test]
@@ -145,12 +133,6 @@ mod tests {
         assert_eq!(paired("1,1", "1", true), [Missing; 2]);
         assert_eq!(paired("1;1", "1", true), [Missing; 2]);
         assert_eq!(paired("1,1;1", "1;1", true), [Missing, Missing, At(1)]);
-    }
-
-    #[test]
-    fn the_list_has_the_places_that_any_thread_needs() {
-        let listed = list(&run("11211,111", true), |position| [0, 4, 6].contains(&position));
-        assert_eq!(listed, [ListedLaunches { kind: b'1'.into(), places: vec![[0, 1], [3, 3]] }]);
     }
 
     proptest! {

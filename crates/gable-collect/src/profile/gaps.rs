@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 
 use gable_model::{Warning, WarningKind, short_name};
 
-use super::profile::Profile;
-use super::run::Launch;
-use crate::profile::Choice;
+use serde::{Deserialize, Serialize};
+
+use super::run::{Launch, Run};
+use super::selection::Choice;
 
 /// Why a chosen launch lacks something, or has it only roughly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Gap {
     Missing,
     Reshaped,
+    PairedInOtherShape,
     Uncounted,
+    UncountedInGraph,
+    OutOfStep,
     TooFew { needed: usize },
     Unlike,
     Indirect,
@@ -25,7 +29,9 @@ pub(super) enum Gap {
 impl Gap {
     fn kind(self) -> WarningKind {
         match self {
-            Self::Missing | Self::Reshaped => WarningKind::PassesDisagree,
+            Self::Missing | Self::Reshaped | Self::PairedInOtherShape => {
+                WarningKind::PassesDisagree
+            }
             Self::Unlike => WarningKind::Repaired,
             Self::Untimed => WarningKind::LostTimestamps,
             _ => WarningKind::MissingData,
@@ -45,6 +51,20 @@ impl Gap {
                 "lack counters, because a rerun launched their kernel in another shape; {unsteady}"
             ),
             Self::Uncounted => "could not be counted in every pass".into(),
+            Self::PairedInOtherShape => {
+                "had another shape in a rerun, and have its counters because of --join-type kernel"
+                    .into()
+            }
+            Self::UncountedInGraph => {
+                "have times but lack counters, because a HIP graph launched them \
+                and this rocprofv3 did not count them; turn graphs off to count them"
+                    .into()
+            }
+            Self::OutOfStep => {
+                "lack counters, because their kernel did not meet every pass in its \
+                turns; choose fewer blocks with -b, or a longer run"
+                    .into()
+            }
             Self::TooFew { needed } => format!(
                 "lack counters, because their kernel has too few launches: multiplexing needs \
                  {needed} that are alike; choose fewer blocks with -b, or a longer run"
@@ -66,12 +86,10 @@ impl Gap {
     }
 }
 
-pub(super) fn warnings(profile: &Profile) -> Vec<Warning> {
+pub(super) fn warnings(timed: &Run, choices: &[Choice], gaps: &[Option<Gap>]) -> Vec<Warning> {
     let mut found: BTreeMap<Gap, (usize, &Launch)> = BTreeMap::new();
     let mut total = 0;
-    for ((launch, &choice), &gap) in
-        profile.timed.launches.iter().zip(&profile.choices).zip(&profile.gaps)
-    {
+    for ((launch, &choice), &gap) in timed.launches.iter().zip(choices).zip(gaps) {
         let is_kept = choice != Choice::Skip;
         total += usize::from(is_kept || gap.is_some());
         let untimed = (is_kept && launch.span_ns.is_none()).then_some(Gap::Untimed);
@@ -84,12 +102,5 @@ pub(super) fn warnings(profile: &Profile) -> Vec<Warning> {
         let text = gap.text();
         Warning::new(gap.kind(), format!("{count} of {total} launches (first: {first:?}) {text}"))
     });
-    let surplus = (profile.surplus > 0).then(|| {
-        let message = format!(
-            "a rerun made more launches than the run for times, which the workload leaves out: {}",
-            profile.surplus
-        );
-        Warning::new(WarningKind::PassesDisagree, message)
-    });
-    gaps.chain(surplus).collect()
+    gaps.collect()
 }

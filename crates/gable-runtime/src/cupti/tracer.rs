@@ -41,7 +41,7 @@ const SECOND_CLIENT: &str = "another profiler in the process, such as torch.prof
 
 struct Tracer {
     cupti: &'static Cupti,
-    driver: Driver,
+    driver: &'static Driver,
     recording: &'static Recording,
     /// A forked child inherits the tracer, but neither its thread nor a usable CUDA.
     pid: u32,
@@ -68,24 +68,29 @@ pub(super) fn is_active() -> bool {
     tracer().is_some()
 }
 
-pub(super) fn start(recording: &'static Recording) {
-    if let Err(error) = try_start(recording) {
-        let advice = match error.code {
-            layout::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => SECOND_CLIENT,
-            _ => "`gable doctor` says what is missing",
-        };
-        notice(&format!("GPU work is not traced: {error}; {advice}"));
-    }
+/// Says why there is no timeline.
+pub(super) fn give_up(error: Error) {
+    let advice = match error.code {
+        layout::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => SECOND_CLIENT,
+        _ => "`gable doctor` says what is missing",
+    };
+    notice(&format!("GPU work is not traced: {error}; {advice}"));
 }
 
-fn try_start(recording: &'static Recording) -> Result<(), Error> {
-    let cupti = Cupti::of_process()?;
-    let driver = Driver::open()?;
+/// The driver's functions that it needs to hear of.
+pub(super) fn functions(recording: &Recording) -> Vec<&'static str> {
     let mut functions = GRAPH_FUNCTIONS.to_vec();
     if recording.setting(START_PAUSED).is_some() {
         functions.extend([PROFILER_START, PROFILER_STOP]);
     }
-    cupti.subscribe(&functions, on_driver_call)?;
+    functions
+}
+
+pub(super) fn start(
+    cupti: &'static Cupti,
+    driver: &'static Driver,
+    recording: &'static Recording,
+) -> Result<(), Error> {
     cupti.use_system_ids_and_clock(read_clock)?;
     let tracer = TRACER.get_or_init(|| Tracer {
         cupti,
@@ -108,12 +113,13 @@ fn try_start(recording: &'static Recording) -> Result<(), Error> {
     atexit(finish);
     with_stream(|stream| stream.write(&Tracing { time_ns: tracer.start_ns, ended: false }));
     *tracer.switch() = Some(false);
+    pause::on_change(follow_pause);
     follow_pause();
     Ok(())
 }
 
 /// Turns CUPTI off while nothing is being collected, so that the program runs at full speed.
-pub(crate) fn follow_pause() {
+fn follow_pause() {
     let Some(tracer) = tracer() else { return };
     let mut switched_on = tracer.switch();
     let wanted = is_collecting();
@@ -127,6 +133,14 @@ pub(crate) fn follow_pause() {
         if let Some(error) = results.into_iter().find_map(Result::err) {
             notice(&format!("some GPU work may be missing from the trace: {error}"));
         }
+    }
+}
+
+/// Leaves the driver's calls out of the timeline from now on.
+pub(super) fn stop_recording_calls() {
+    if let Some(tracer) = tracer().filter(|tracer| tracer.switch().take().is_some()) {
+        // If this fails, the timeline only holds more.
+        let _ = tracer.cupti.switch_activity(layout::CUPTI_ACTIVITY_KIND_DRIVER, false);
     }
 }
 
@@ -207,12 +221,13 @@ fn count_lost(records: u64) {
     }
 }
 
-fn on_driver_call(call: DriverCall<'_>) {
+pub(super) fn on_driver_call(call: DriverCall<'_>) {
     let Some(tracer) = TRACER.get().filter(|_| call.succeeded()) else { return };
     guard((), || match call.function() {
         PROFILER_START => pause::resume(PROFILER_START),
         PROFILER_STOP => pause::pause(PROFILER_STOP),
         GRAPH_LAUNCH if !is_collecting() => {}
+        function if !GRAPH_FUNCTIONS.contains(&function) => {}
         function => {
             let Some(graph) = tracer.cupti.graph_of(call) else { return };
             let time_ns = now_ns();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::run::{Launch, Sample, Values};
+use super::run::{Counts, Launch, Values};
 
 /// How many timed launches stand in for one that was counted instead.
 const TIMED_NEIGHBOURS: usize = 16;
@@ -22,19 +22,22 @@ pub(super) fn kinds(launches: &[Launch], chosen: impl Fn(usize) -> bool) -> Vec<
     kinds.into_values().collect()
 }
 
-/// Gives each counted launch the mean duration of the next timed ones of its kind, and lets it
-/// begin when the launch before it ended.
+/// Gives each launch that was counted instead of being timed the mean duration of the next timed ones of its kind,
+/// and lets it begin when the launch before it ended.
 pub(super) fn fill_times(launches: &mut [Launch]) {
     let mut durations_ns = HashMap::new();
     for mut kind in kinds(launches, |_| true) {
-        let counted = Vec::from_iter(kind.extract_if(.., |at| launches[*at].sample.is_some()));
+        let counted = Vec::from_iter(kind.extract_if(.., |at| {
+            launches[*at].counts.is_some() && launches[*at].span_ns.is_none()
+        }));
         kind.retain(|&at| launches[at].span_ns.is_some());
         for position in counted.into_iter().filter(|_| !kind.is_empty()) {
             let next = kind.partition_point(|&at| at < position).min(kind.len() - 1);
             let near = &kind[next..kind.len().min(next + TIMED_NEIGHBOURS)];
             let total_ns: u64 = near.iter().filter_map(|&at| launches[at].duration_ns()).sum();
             durations_ns.insert(position, total_ns / near.len() as u64);
-            launches[position].resources = launches[near[0]].resources;
+            let resources = launches[near[0]].resources;
+            launches[position].resources.learn(resources);
         }
     }
     let mut end_ns = 0;
@@ -49,13 +52,13 @@ pub(super) fn fill_times(launches: &mut [Launch]) {
 /// The values of `pass` for each launch of `kind`: its own, or else the mean of the latest round to
 /// have begun. Nothing, if no launch was counted in that pass.
 pub(super) fn values(launches: &[Launch], kind: &[usize], pass: usize) -> Vec<Values> {
-    let sample = |position: usize| launches[position].sample.as_ref();
-    let counted = kind.iter().filter_map(|&position| Some((position, sample(position)?)));
-    let counted = Vec::from_iter(counted.filter(|(_, sample)| sample.pass == pass));
+    let counts = |position: usize| launches[position].counts.as_ref();
+    let counted = kind.iter().filter_map(|&position| Some((position, counts(position)?)));
+    let counted = Vec::from_iter(counted.filter(|(_, counts)| counts.pass == pass));
     let rounds = counted.chunk_by(|(_, first), (_, second)| first.round == second.round);
     let rounds = Vec::from_iter(rounds.map(|round| (round[0].0, mean(round))));
     let estimate = |&position: &usize| {
-        let own = sample(position).filter(|own| own.pass == pass).map(|own| &own.values);
+        let own = counts(position).filter(|own| own.pass == pass).map(|own| &own.values);
         let latest = rounds.partition_point(|&(first, _)| first <= position).saturating_sub(1);
         own.or(rounds.get(latest).map(|(_, mean)| mean)).cloned()
     };
@@ -63,19 +66,19 @@ pub(super) fn values(launches: &[Launch], kind: &[usize], pass: usize) -> Vec<Va
 }
 
 /// Taken over differences, so that equal values keep every digit.
-fn mean(samples: &[(usize, &Sample)]) -> Values {
+fn mean(round: &[(usize, &Counts)]) -> Values {
     let mean = |(index, &first): (usize, &f64)| {
-        let value = |sample: &Sample| sample.values.get(index).copied().unwrap_or(f64::NAN);
-        let excess: f64 = samples.iter().map(|(_, sample)| value(sample) - first).sum();
-        first + excess / samples.len() as f64
+        let value = |counts: &Counts| counts.values.get(index).copied().unwrap_or(f64::NAN);
+        let excess: f64 = round.iter().map(|(_, counts)| value(counts) - first).sum();
+        first + excess / round.len() as f64
     };
-    samples[0].1.values.iter().enumerate().map(mean).collect()
+    round[0].1.values.iter().enumerate().map(mean).collect()
 }
 
 /// Whether the launches of a kind take so different times that a few cannot stand for all.
 pub(super) fn are_unlike(launches: &[Launch], kind: &[usize]) -> bool {
     // The first often finds the caches cold.
-    let timed = kind.iter().skip(1).map(|&at| &launches[at]).filter(|it| it.sample.is_none());
+    let timed = kind.iter().skip(1).map(|&at| &launches[at]).filter(|it| it.counts.is_none());
     let mut durations_ns = Vec::from_iter(timed.filter_map(Launch::duration_ns));
     durations_ns.sort_unstable();
     let tenth = durations_ns.len() / 10;
@@ -92,8 +95,8 @@ mod tests {
     }
 
     fn counted(pass: usize, round: u32, value: f64) -> Launch {
-        let sample = Some(Sample { pass, round, values: [value].into() });
-        Launch { thread: Some(0), sample, ..Launch::default() }
+        let counts = Some(Counts { pass, round, values: [value].into() });
+        Launch { thread: Some(0), counts, ..Launch::default() }
     }
 
     #[test]

@@ -1,0 +1,36 @@
+//! What an AMD machine can lack, and the fix for it.
+
+use std::io;
+use std::path::PathBuf;
+
+/// Why nothing could be collected.
+#[derive(Debug, thiserror::Error)]
+pub enum AmdError {
+    /// There is a GPU but no `rocprofv3`.
+    #[error(
+        "ROCm's rocprofv3 is not on the PATH, under ROCM_PATH or in /opt/rocm; install the package \
+         rocprofiler-sdk"
+    )]
+    NoTool,
+    /// The driver's device file is absent or closed to this user.
+    #[error(
+        "/dev/kfd cannot be opened: {0}; join the groups `render` and `video`, or start the \
+         container with `--device /dev/kfd --device /dev/dri`"
+    )]
+    NoAccess(io::Error),
+    /// rocprofv3 does not start, or is something else.
+    #[error("{} does not work: {}", .0.display(), .1)]
+    BrokenTool(PathBuf, String),
+    /// It is too old.
+    #[error("{} has no {}", .0.display(), .1)]
+    OldTool(PathBuf, &'static str),
+    /// gable has no counter slots for the GPU, but only for those that are listed.
+    #[error("gable cannot plan counters for {0}; it can for {1}")]
+    UnknownArchitecture(String, String),
+    /// Neither the driver nor rocprofv3 describes the GPU that ran the kernels.
+    #[error("the kernels ran on agent {0}, which is no GPU that the driver or rocprofv3 describes")]
+    UnknownAgent(u32),
+    /// The driver describes no GPU.
+    #[error("a profile of one run needs the GPU's kind before the run, and the driver lists none")]
+    NoTopology,
+}

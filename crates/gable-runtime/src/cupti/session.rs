@@ -1,0 +1,68 @@
+//! The process's one client of CUPTI, with the parts that the recording switches on.
+//!
+//! | Part | On in | Hears of |
+//! |---|---|---|
+//! | [`tracer`], the timeline | A trace, and a profile's first run | Graphs |
+//! | [`launches`], which pairs and counts them | Every run of a profile | Each launch |
+//!
+//! CUPTI calls back only for the functions of parts that are on, so a plain trace pays nothing for
+//! counting.
+
+use std::ffi::c_int;
+use std::sync::Once;
+
+use gable_cupti::callback::DriverCall;
+use gable_cupti::driver::Driver;
+use gable_cupti::{Cupti, Result};
+use gable_wire::Recording;
+use gable_wire::records::ProfileOrder;
+use gable_wire::records::timeline::TRACE_SETTING;
+
+use super::failure::report;
+use super::{launches, tracer};
+use crate::host::guard;
+use crate::recorder::recording;
+
+/// Called by the driver from within `cuInit`. It gives 1, so that the program runs whatever happens.
+#[unsafe(no_mangle)]
+pub extern "C" fn InitializeInjection() -> c_int {
+    static ONCE: Once = Once::new();
+    guard((), || ONCE.call_once(start));
+    1
+}
+
+fn start() {
+    let Some(recording) = recording() else { return };
+    let has_timeline = recording.setting(TRACE_SETTING).is_some();
+    match crate::scope::order() {
+        Some(order) => drop(report(start_parts(recording, has_timeline, Some(order)))),
+        None if has_timeline => start_parts(recording, true, None).unwrap_or_else(tracer::give_up),
+        None => {}
+    }
+}
+
+fn start_parts(
+    recording: &'static Recording,
+    has_timeline: bool,
+    order: Option<&'static ProfileOrder>,
+) -> Result<()> {
+    let cupti = match Cupti::of_process()? {
+        own if order.is_none_or(|order| own.cuda_major() >= order.cuda_major) => own,
+        _ => Box::leak(Box::new(Cupti::named()?)),
+    };
+    let driver = &*Box::leak(Box::new(Driver::open()?));
+    let mut functions = if has_timeline { tracer::functions(recording) } else { Vec::new() };
+    functions.extend(order.into_iter().flat_map(launches::functions));
+    cupti.subscribe(&functions, on_driver_call)?;
+    if has_timeline {
+        tracer::start(cupti, driver, recording)?;
+    }
+    // Exit handlers run last first, so the GPU is waited for before the timeline ends.
+    order.inspect(|order| launches::start(cupti, driver, order));
+    Ok(())
+}
+
+fn on_driver_call(call: DriverCall<'_>) {
+    tracer::on_driver_call(call);
+    launches::on_driver_call(call);
+}
