@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::ColumnKind::{Name, Number, Text};
 use crate::cells::{count, cut_title, numbers, share, time, unknown};
+use crate::names::short;
 use crate::numbers::{duration, percent};
-use crate::trace::findings::short;
 use crate::{Block, Cell, Document, Style, Table};
 
 /// More ranks than any job has, so that a damaged size cannot fill the memory.

@@ -22,6 +22,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         .collect()
 }
 
+/// A name that is short enough for a sentence.
+pub(crate) fn short(name: &str) -> String {
+    const WIDTH: usize = 48;
+    shortened(&[name], WIDTH).concat()
+}
+
 /// Text that a spreadsheet does not take for a formula.
 pub fn for_spreadsheet(text: &str) -> Cow<'_, str> {
     match printable(text) {

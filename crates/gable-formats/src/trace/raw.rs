@@ -28,8 +28,8 @@ use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader, jo
 use super::TraceError;
 use super::error::cut_short;
 pub use counted::{CountedLaunch, LaunchNotes};
+pub use driven::TOOL_DIRECTORY;
 pub(super) use driven::join;
-pub use driven::{TOOL_DIRECTORY, WRAPPER_WORD};
 use gpu::GpuEvents;
 use labels::{KokkosLabels, Labeller};
 use launches::Launches;
@@ -51,6 +51,9 @@ pub const JOB_SIZE_SETTING: &str = "job-size";
 pub const EPOCH_SETTING: &str = "epoch-ns";
 /// The setting, with any value, under which kernels are named after their enclosing range.
 pub const RENAME_SETTING: &str = "kernel-rename";
+/// A word on the command line of what runs before the program: rocprofv3's script, and the shell
+/// that preloads gable's runtime.
+pub const WRAPPER_WORD: &str = "gable-preloads-its-runtime";
 
 /// One process of a raw recording.
 pub struct RawProcess {

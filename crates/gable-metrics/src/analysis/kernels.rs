@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Kernel;
 use crate::engine::{Seen, quantile};
 use crate::{Unknown, Value};
 
@@ -65,6 +64,10 @@ pub(super) struct Durations {
 }
 
 impl Durations {
+    pub fn of_single_calls(each_ns: Vec<f64>) -> Self {
+        Self { each_ns, together: Vec::new() }
+    }
+
     pub fn add(&mut self, duration_ns: f64, calls: usize) {
         match calls {
             ..=1 => self.each_ns.push(duration_ns),
@@ -87,18 +90,6 @@ pub(super) fn rank_durations(kernels: Vec<(Arc<str>, Durations)>) -> Vec<RankedK
         group: None,
     };
     ranked(kernels.into_iter().map(timed).collect())
-}
-
-/// Kernels of which only the duration of each call is known, longest total first.
-pub fn timed_kernels(kernels: impl IntoIterator<Item = (Arc<str>, Vec<f64>)>) -> Vec<Kernel> {
-    let durations = |(name, each_ns)| (name, Durations { each_ns, together: Vec::new() });
-    without_results(rank_durations(kernels.into_iter().map(durations).collect()))
-}
-
-pub(super) fn without_results(ranked: Vec<RankedKernel>) -> Vec<Kernel> {
-    let kernel =
-        |(rank, RankedKernel { name, timing, .. })| Kernel { name, rank, timing, results: None };
-    ranked.into_iter().enumerate().map(kernel).collect()
 }
 
 fn ranked(mut kernels: Vec<RankedKernel>) -> Vec<RankedKernel> {
@@ -140,6 +131,7 @@ fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f64) -> Timi
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::Kernel;
     use crate::compare::{Comparison, whole_total_ns};
 
     fn kernel(rows: &[(f64, usize)]) -> Kernel {

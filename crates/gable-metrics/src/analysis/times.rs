@@ -9,7 +9,7 @@ use gable_model::{Dispatch, ScanError, Warning};
 use rayon::prelude::*;
 
 use super::filter::Filter;
-use super::kernels::{self, Durations};
+use super::kernels::{Durations, RankedKernel, rank_durations};
 use super::{AnalysisError, Kernel};
 use crate::timeline::warnings::WarningSum;
 
@@ -50,13 +50,13 @@ pub fn of_times(sources: &[Box<dyn Source>], filter: &Filter) -> Result<Times, A
             pool.add(process, &launches, filter);
         }
     }
-    let ranked = kernels::rank_durations(pool.durations.into_iter().collect());
+    let ranked = rank_durations(pool.durations.into_iter().collect());
     let is_filtered =
         !filter.kernels.is_empty() || !filter.gpus.is_empty() || !filter.dispatches.is_empty();
     if is_filtered {
         filter.check_matches(pool.examples.iter(), &ranked)?;
     }
-    let kernels = kernels::without_results(ranked);
+    let kernels = without_results(ranked);
     let is_selected = |kernel: &&Kernel| {
         filter.kernels.is_empty()
             || filter.kernels.iter().any(|choice| choice.matches(&kernel.name, kernel.rank))
@@ -67,6 +67,18 @@ pub fn of_times(sources: &[Box<dyn Source>], filter: &Filter) -> Result<Times, A
         kernels,
         warnings: pool.warnings.finish(),
     })
+}
+
+/// Kernels of which only the duration of each call is known, longest total first.
+pub fn timed_kernels(kernels: impl IntoIterator<Item = (Arc<str>, Vec<f64>)>) -> Vec<Kernel> {
+    let durations = |(name, each_ns)| (name, Durations::of_single_calls(each_ns));
+    without_results(rank_durations(kernels.into_iter().map(durations).collect()))
+}
+
+fn without_results(ranked: Vec<RankedKernel>) -> Vec<Kernel> {
+    let kernel =
+        |(rank, RankedKernel { name, timing, .. })| Kernel { name, rank, timing, results: None };
+    ranked.into_iter().enumerate().map(kernel).collect()
 }
 
 struct TimedLaunch {

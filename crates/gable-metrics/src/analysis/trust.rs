@@ -1,68 +1,15 @@
 //! Finds results that cannot be true, so that they are shown with a flag instead of believed.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use gable_model::{Warning, WarningKind};
 
-use super::{Kernel, MetricInfo, MetricPanel};
-use crate::Value;
+use super::{Doubt, Kernel, MetricInfo, MetricPanel};
 
-/// Room for rounding in the last digits, and no more.
-const TOLERANCE: f64 = 1e-9;
 /// The share of its reference from which a clamped difference is more than noise.
 const NOTABLE_CLAMP: f64 = 0.01;
 /// How many places one warning names.
 const NAMED: usize = 8;
-
-/// What is impossible about a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
-    /// No count, rate or share is below zero.
-    Negative,
-    /// A share is above 100%.
-    OverWhole,
-    /// A rate is above the hardware's peak.
-    OverPeak,
-}
-
-impl Doubt {
-    /// The unit of shares.
-    pub(crate) const PERCENT: &str = "Percent";
-
-    pub(super) fn about(value: &Value, unit: &str, peak: Option<f64>) -> Option<Self> {
-        let value = *value.as_ref().ok()?;
-        let exceeds = |limit: f64| value > limit * (1.0 + TOLERANCE);
-        if value < -TOLERANCE {
-            Some(Self::Negative)
-        } else if unit == Self::PERCENT && exceeds(peak.unwrap_or(100.0).max(100.0)) {
-            Some(Self::OverWhole)
-        } else {
-            peak.filter(|peak| exceeds(*peak)).map(|_| Self::OverPeak)
-        }
-    }
-
-    fn likely_cause(self) -> &'static str {
-        match self {
-            Self::Negative | Self::OverWhole => {
-                "counters from different passes disagree, as they do for short or irregular kernels"
-            }
-            Self::OverPeak => {
-                "the peak is too low for this device, or the times and counters come from runs that differ"
-            }
-        }
-    }
-}
-
-impl fmt::Display for Doubt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Negative => "negative",
-            Self::OverWhole => "over 100%",
-            Self::OverPeak => "over its peak",
-        })
-    }
-}
 
 /// One warning for each kind of doubt that a table or a verdict has.
 pub(super) fn warnings(panels: &[MetricPanel], kernels: &[Kernel]) -> Vec<Warning> {

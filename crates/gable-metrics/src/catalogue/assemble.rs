@@ -3,17 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::panel::{Attributes, Column, Measure, Panel, Quantity, Row, Table};
 use super::syntax::{self, Kind, Statement, TableHeader};
-use super::{
-    Attributes, Catalogue, CatalogueError, Column, Measure, Panel, Quantity, Row, Table, yaml,
-};
+use super::{Catalogue, CatalogueError, yaml};
 use crate::formula::{Formula, FormulaError, Source};
+
+pub(super) const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));
 
 /// NVIDIA's counter names carry over between chips, so a new one needs no declaration.
 const NVIDIA_PREFIX: &str = "sm_";
 const NVIDIA: &str = "nvidia";
 
-pub(super) fn assemble(
+impl Catalogue {
+    /// gable's own definitions for an architecture.
+    pub fn built_in(arch: &str) -> Result<Self, CatalogueError> {
+        Self::extended(arch, &[], &[])
+    }
+
+    /// gable's definitions, then those of `files`, which may override quantities, rules and
+    /// panels. Panels in rocprof-compute's YAML take the place of all built-in ones, as they do there.
+    pub fn extended(
+        arch: &str,
+        files: &[Arc<Source>],
+        yaml_panels: &[Arc<Source>],
+    ) -> Result<Self, CatalogueError> {
+        let built_in = BUILT_IN.iter().map(|(name, text)| Source::new(*name, *text));
+        assemble(arch, &built_in.collect::<Vec<_>>(), files, yaml_panels)
+    }
+}
+
+fn assemble(
     arch: &str,
     built_in: &[Arc<Source>],
     own: &[Arc<Source>],
@@ -36,6 +55,7 @@ pub(super) fn assemble(
     let mut catalogue = Catalogue {
         arch: arch.to_owned(),
         panels: Vec::new(),
+        charts: Vec::new(),
         quantities: BTreeMap::new(),
         rules: Vec::new(),
     };
@@ -54,6 +74,10 @@ pub(super) fn assemble(
     }
     catalogue.panels.retain(|panel| !panel.tables.is_empty());
     catalogue.panels.sort_by_key(|panel| panel.number);
+    catalogue.charts.retain_mut(|chart| {
+        let panel = catalogue.panels.iter().find(|panel| panel.number == chart.panel);
+        panel.inspect(|panel| chart.bind(panel)).is_some()
+    });
     Ok(catalogue)
 }
 
@@ -130,7 +154,11 @@ fn add_file(
                     new_rules += 1;
                 }
             }
-            Kind::Rule(_) => {}
+            Kind::Chart(chart) if file_applies => {
+                catalogue.charts.retain(|earlier| earlier.panel != chart.panel);
+                catalogue.charts.push(chart);
+            }
+            Kind::Rule(_) | Kind::Chart(_) => {}
             Kind::Panel { number, alias, title, is_optional } => {
                 panel_applies = Some(file_applies && applies);
                 table_applies = None;

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::fs;
 
+use super::assemble::BUILT_IN;
 use super::syntax::{self, Kind};
-use super::{BUILT_IN, Catalogue, Row, Table};
+use super::{Catalogue, Row, Table};
 use crate::{Formula, Source};
 
 const UPDATE: &str = "GABLE_UPDATE_DOCS";
@@ -92,7 +93,7 @@ impl Metric<'_> {
     }
 
     fn formulas(&self) -> String {
-        let titled = |(formula, column): (_, &super::Column)| {
+        let titled = |(formula, column): (_, &super::panel::Column)| {
             format!("{}: {}", prose(&column.title), code(formula))
         };
         let mut parts = match &self.row().formulas[..] {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::chart::{self, Chart};
+use super::panel::{Attributes, Column, Measure};
 use super::rule::{self, Rule};
-use super::{Attributes, Column, Measure};
 use crate::formula::{Formula, FormulaError, Parser, Source, Statistic, Token};
 
 /// The architectures that a statement is meant for.
@@ -40,6 +41,7 @@ pub(super) enum Kind {
     Panel { number: u32, alias: String, title: String, is_optional: bool },
     Table(TableHeader),
     Rule(Rule),
+    Chart(Chart),
     Row { title: String, formula: Formula, attributes: Attributes },
 }
 
@@ -72,13 +74,15 @@ fn statement(parser: &mut Parser<'_>) -> Result<(Condition, Kind), FormulaError>
         let (condition, formula, attributes) = definition(parser)?;
         Ok((condition, Kind::Let { name, formula, attributes }))
     } else if parser.eat("panel")? {
-        let number = number(parser)?;
+        let number = parser.whole_number()?;
         let alias = name(parser)?;
         let title = parser.text()?.to_owned();
         let is_optional = parser.eat("optional")?;
         Ok((condition(parser)?, Kind::Panel { number, alias, title, is_optional }))
     } else if parser.eat("table")? {
         table(parser)
+    } else if parser.eat("chart")? {
+        Ok((Condition::default(), Kind::Chart(chart::parse(parser)?)))
     } else if parser.eat("limiter")? {
         let name = name(parser)?;
         parser.expect("is")?;
@@ -126,7 +130,7 @@ fn definition(parser: &mut Parser<'_>) -> Result<(Condition, Formula, Attributes
 }
 
 fn table(parser: &mut Parser<'_>) -> Result<(Condition, Kind), FormulaError> {
-    let number = number(parser)?;
+    let number = parser.whole_number()?;
     let title = parser.text()?.to_owned();
     let condition = condition(parser)?;
     let mut header =
@@ -184,7 +188,11 @@ fn condition(parser: &mut Parser<'_>) -> Result<Condition, FormulaError> {
 
 fn tags(parser: &mut Parser<'_>) -> Result<Vec<Tag>, FormulaError> {
     let mut tags = Vec::new();
-    while let (span, Some(name)) = (parser.span.clone(), parser.name()?) {
+    // `chart` is no keyword, so that it can still name a quantity.
+    while parser.token != Token::Word("chart")
+        && let span = parser.span.clone()
+        && let Some(name) = parser.name()?
+    {
         tags.push(Tag { name: name.to_owned(), span });
     }
     if tags.is_empty() { Err(parser.expected("an architecture or family")) } else { Ok(tags) }
@@ -192,13 +200,4 @@ fn tags(parser: &mut Parser<'_>) -> Result<Vec<Tag>, FormulaError> {
 
 fn name(parser: &mut Parser<'_>) -> Result<String, FormulaError> {
     parser.name()?.map(str::to_owned).ok_or_else(|| parser.expected("a name"))
-}
-
-fn number(parser: &mut Parser<'_>) -> Result<u32, FormulaError> {
-    match parser.token {
-        Token::Number(number) if f64::from(number as u32) == number => {
-            parser.advance().map(|()| number as u32)
-        }
-        _ => Err(parser.expected("a whole number")),
-    }
 }

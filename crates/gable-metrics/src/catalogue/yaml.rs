@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value as Yaml};
 
-use super::{Attributes, Column, Measure, Panel, Row, Table};
+use super::panel::{Attributes, Column, Measure, Panel, Row, Table};
 use crate::formula::{Formula, FormulaError, Source, Statistic};
 
 /// Stands for the channel's number in a row that is repeated for each.

@@ -23,6 +23,15 @@ pub struct Comparison<'a> {
     pub vanished: Vec<&'a Kernel>,
 }
 
+/// The time of all kernels. It is unknown in a run that lost any time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Totals {
+    /// In the base run.
+    pub base_ns: Value,
+    /// In the new run.
+    pub new_ns: Value,
+}
+
 /// One kernel in two runs.
 #[derive(Debug)]
 pub struct Pair<'a> {
@@ -38,7 +47,8 @@ impl<'a> Comparison<'a> {
     /// Pairs kernels by name.
     pub fn by_name(base: &[&'a Kernel], new: &[&'a Kernel]) -> Self {
         let names = |kernels: &[&'a Kernel]| kernels.iter().map(|kernel| &*kernel.name).collect();
-        let [base_names, new_names]: [Vec<&str>; 2] = [names(base), names(new)];
+        let base_names: Vec<&str> = names(base);
+        let new_names: Vec<&str> = names(new);
         let partners = pairing::partners(&base_names, &new_names);
         let mut unpaired: Vec<_> = new.iter().copied().map(Some).collect();
         let mut pairs = Vec::new();
@@ -59,16 +69,11 @@ impl<'a> Comparison<'a> {
         Self { pairs: vec![Pair::new(base, new)], added: Vec::new(), vanished: Vec::new() }
     }
 
-    fn sides(&self) -> [Vec<&'a Kernel>; 2] {
-        [
-            self.pairs.iter().map(|pair| pair.base).chain(self.vanished.iter().copied()).collect(),
-            self.pairs.iter().map(|pair| pair.new).chain(self.added.iter().copied()).collect(),
-        ]
-    }
-
-    /// The time of all kernels in the base run, and in the new one. Unknown if any time was lost.
-    pub fn totals_ns(&self) -> [Value; 2] {
-        self.sides().map(|kernels| kernels.into_iter().map(whole_total_ns).sum())
+    /// The time of all kernels in each run.
+    pub fn totals(&self) -> Totals {
+        let base = self.pairs.iter().map(|pair| pair.base).chain(self.vanished.iter().copied());
+        let new = self.pairs.iter().map(|pair| pair.new).chain(self.added.iter().copied());
+        Totals { base_ns: base.map(whole_total_ns).sum(), new_ns: new.map(whole_total_ns).sum() }
     }
 }
 

@@ -45,6 +45,18 @@ enum Binding {
     Product,
 }
 
+impl Formula {
+    /// Parses a source that holds one formula and nothing else.
+    pub fn parse(source: &Arc<Source>) -> Result<Self, FormulaError> {
+        let mut parser = Parser::new(source)?;
+        let formula = parser.formula()?;
+        match parser.token {
+            Token::End => Ok(formula),
+            _ => Err(parser.expected("an operator or the end of the formula")),
+        }
+    }
+}
+
 pub(crate) struct Parser<'a> {
     pub source: &'a Arc<Source>,
     /// The next token, not yet consumed.
@@ -95,6 +107,15 @@ impl<'a> Parser<'a> {
         match self.token {
             Token::Text(text) => self.advance().map(|()| text),
             _ => Err(self.expected("text in double quotes")),
+        }
+    }
+
+    pub fn whole_number(&mut self) -> Result<u32, FormulaError> {
+        match self.token {
+            Token::Number(number) if f64::from(number as u32) == number => {
+                self.advance().map(|()| number as u32)
+            }
+            _ => Err(self.expected("a whole number")),
         }
     }
 

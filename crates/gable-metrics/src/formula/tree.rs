@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{FormulaError, Parser, Source, Token};
+use super::source::Source;
 
 /// A parsed formula that remembers where it was written.
 #[derive(Clone, Debug)]
@@ -13,16 +13,6 @@ pub struct Formula {
 }
 
 impl Formula {
-    /// Parses a source that holds one formula and nothing else.
-    pub fn parse(source: &Arc<Source>) -> Result<Self, FormulaError> {
-        let mut parser = Parser::new(source)?;
-        let formula = parser.formula()?;
-        match parser.token {
-            Token::End => Ok(formula),
-            _ => Err(parser.expected("an operator or the end of the formula")),
-        }
-    }
-
     /// The formula as written, on one line.
     pub fn text(&self) -> String {
         let lines = self.source.text[self.root.span.clone()].lines();

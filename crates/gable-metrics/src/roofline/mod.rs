@@ -2,12 +2,14 @@
 
 mod cpu;
 mod kinds;
+mod roofs;
 
 use std::sync::Arc;
 
 use gable_model::{Dispatch, Vendor, Warning, WarningKind};
 
 pub use kinds::{DATA_TYPES, DataType, LEVELS, Level, Terms};
+pub use roofs::{Peak, Roof};
 
 use crate::analysis::{Analysis, Kernel, Quantities};
 use crate::{Unknown, Value};
@@ -25,15 +27,6 @@ pub struct Roofline {
     pub points: Vec<Point>,
 }
 
-/// A limit of the device.
-#[derive(Clone, Copy, Debug)]
-pub struct Roof {
-    /// In GB/s or G(FL)OP/s.
-    pub value: f64,
-    /// Whether a benchmark gave it, and not the data sheet.
-    pub is_measured: bool,
-}
-
 /// A memory level of one device.
 #[derive(Clone, Debug)]
 pub struct MemoryLevel {
@@ -43,17 +36,6 @@ pub struct MemoryLevel {
     pub label: &'static str,
     /// Its bandwidth, if that is known.
     pub roof: Option<Roof>,
-}
-
-/// The rate of one type on one kind of unit.
-#[derive(Clone, Debug)]
-pub struct Peak {
-    /// The type.
-    pub data_type: &'static DataType,
-    /// Such as `Peak MFMA-FP32`.
-    pub label: String,
-    /// The rate.
-    pub roof: Roof,
 }
 
 /// A kernel or a dispatch. The type of the roofs does not move it: all floating-point work counts.

@@ -1,7 +1,7 @@
 //! The numbered tables: kernels (0.1), dispatches (0.2), the system (1.1) and the metrics.
 
 use gable_metrics::Value;
-use gable_metrics::analysis::{Analysis, Kernel, Metric, MetricPanel, MetricTable};
+use gable_metrics::analysis::{Analysis, Chart, Kernel, Metric, MetricPanel, MetricTable};
 
 use super::Display;
 use crate::ColumnKind::{Name, Number, Text};
@@ -30,7 +30,7 @@ pub fn tables(analysis: &Analysis, display: &Display) -> Document {
         .iter()
         .filter(|panel| selected == 1 || display.plain_tables || !has_own(panel.number))
     {
-        add_panel(&mut document, panel, "", display);
+        add_panel(&mut document, panel, &analysis.charts, "", display);
     }
     if selected > 1 {
         let kernels: Vec<_> = analysis.selected().take(display.listed).collect();
@@ -43,6 +43,7 @@ pub fn tables(analysis: &Analysis, display: &Display) -> Document {
                 add_panel(
                     &mut document,
                     panel,
+                    &analysis.charts,
                     &format!(" of kernel {}, {name}", kernel.rank),
                     display,
                 );
@@ -86,10 +87,16 @@ pub(super) fn titled(document: &mut Document, (id, title): (&str, &str), table: 
     document.blocks.push(Block::Table(table));
 }
 
-fn add_panel(document: &mut Document, panel: &MetricPanel, whose: &str, display: &Display) {
+fn add_panel(
+    document: &mut Document,
+    panel: &MetricPanel,
+    charts: &[Chart],
+    whose: &str,
+    display: &Display,
+) {
     document.heading(1, format!("{}. {}{whose}", panel.number, panel.title));
     let needs_tables = display.plain_tables || display.descriptions;
-    if let Some(chart) = MemoryChart::of(panel).filter(|_| !needs_tables) {
+    if let Some(chart) = MemoryChart::of(panel, charts).filter(|_| !needs_tables) {
         return chart.draw(document, display.width);
     }
     for table in &panel.tables {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use gable_metrics::analysis::Kernel;
-use gable_metrics::compare::{Gate, Pair, Shift, percent_change, whole_total_ns};
+use gable_metrics::compare::{Gate, Pair, Shift, Totals, percent_change, whole_total_ns};
 use gable_model::Warning;
 use serde_json::{Map, Value as Json, json};
 
@@ -20,7 +20,7 @@ pub fn write_json(
     let report = tables.report;
     let comparison = |(index, candidate): (usize, &Candidate<'_>)| {
         let Candidate { run: new, comparison, regions, gate } = candidate;
-        let [base_ns, new_ns] = candidate.totals_ns(report.base);
+        let Totals { base_ns, new_ns } = candidate.totals(report.base);
         json!({
             "new": run(*new),
             "base_total_ns": number(&base_ns),

@@ -6,10 +6,10 @@ mod json;
 mod summary;
 mod tables;
 
+use gable_metrics::Unknown;
 use gable_metrics::analysis::Analysis;
-use gable_metrics::compare::{Comparison, Gate};
+use gable_metrics::compare::{Comparison, Gate, Totals};
 use gable_metrics::job::Job;
-use gable_metrics::{Unknown, Value};
 
 pub use gate::{doubts, gate_sentence};
 pub use json::write_json;
@@ -55,12 +55,12 @@ pub struct Report<'a> {
 
 impl Candidate<'_> {
     /// The time of all kernels in the base, and in this run. Regions nest, and so have no total.
-    fn totals_ns(&self, base: Run<'_>) -> [Value; 2] {
-        let [base_ns, new_ns] = self.comparison.totals_ns();
+    fn totals(&self, base: Run<'_>) -> Totals {
+        let Totals { base_ns, new_ns } = self.comparison.totals();
         let of_kernels = |run: Run<'_>, ns| {
             if run.has_kernels { ns } else { Err(Unknown::Stated("it has no kernels".into())) }
         };
-        [of_kernels(base, base_ns), of_kernels(self.run, new_ns)]
+        Totals { base_ns: of_kernels(base, base_ns), new_ns: of_kernels(self.run, new_ns) }
     }
 }
 

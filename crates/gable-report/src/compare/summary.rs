@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gable_metrics::analysis::{Kernel, Measurement};
 use gable_metrics::compare::{
-    Comparison, Outcome, Pair, Shift, percent_change, roof_shifts, whole_total_ns,
+    Comparison, Outcome, Pair, Shift, Totals, percent_change, roof_shifts, whole_total_ns,
 };
 use gable_metrics::{Limiter, Unknown};
 use gable_model::demangled;
@@ -32,7 +32,7 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
             false => ("region", "Region"),
         };
         document.heading(1, headline(comparison, noun));
-        let [base_ns, new_ns] = candidate.totals_ns(report.base);
+        let Totals { base_ns, new_ns } = candidate.totals(report.base);
         let mut fields = vec![
             (Style::Faint.span("Base"), run_text(report.base)),
             (Style::Faint.span(report.heading(index)), run_text(candidate.run)),

@@ -50,7 +50,7 @@ impl MemoryChart<'_> {
     }
 }
 
-/// Every character in the chart is one column wide: none of its text comes from users.
+/// It takes every character to be one column wide, as those of the built-in charts are.
 struct Canvas {
     lane_width: usize,
     lines: Vec<Vec<(char, Style)>>,

@@ -1,20 +1,16 @@
 //! The memory chart: the blocks that a request passes on its way from a wave to memory, and the
 //! flows between them. It lies on a grid, with levels from top to bottom and lanes side by side.
+//! The catalogue has the layout.
 
 mod drawing;
-mod layouts;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use gable_metrics::analysis::{Metric, MetricPanel};
+use gable_metrics::analysis::{Chart, ChartFigure, Metric, MetricPanel};
 
 use crate::Cell;
 use crate::numbers::{percent, scaled, significant, with_unit};
-use layouts::{LAYOUTS, Label, Layout};
-
-/// The number of the panel that holds the chart's figures.
-const PANEL: u32 = 3;
 
 /// The figures of a panel, each in its place.
 #[derive(Debug)]
@@ -29,7 +25,7 @@ pub struct MemoryChart<'a> {
 #[derive(Debug)]
 pub struct Node<'a> {
     /// Its name.
-    pub title: &'static str,
+    pub title: &'a str,
     /// Its row of the grid.
     pub level: usize,
     /// Its columns of the grid.
@@ -55,49 +51,43 @@ pub struct Edge<'a> {
 #[derive(Debug)]
 pub struct Figure<'a> {
     /// A name that is enough in its place.
-    pub label: &'static str,
+    pub label: &'a str,
     /// Its id, meaning and value.
     pub metric: &'a Metric,
 }
 
 impl<'a> MemoryChart<'a> {
-    /// The chart of a panel. There is none unless a layout has a place for every row, so that no
-    /// row is hidden, and most of its places are filled.
-    pub fn of(panel: &'a MetricPanel) -> Option<Self> {
-        if panel.number != PANEL {
-            return None;
-        }
-        let metrics = || panel.tables.iter().flat_map(|table| &table.metrics);
-        let by_title = metrics().map(|metric| (metric.info.title.as_str(), metric)).collect();
-        LAYOUTS.iter().find_map(|layout| {
-            let chart = Self::placed(layout, &by_title);
-            let placed = chart.figures().count();
-            (placed == metrics().count() && 2 * placed > layout.places()).then_some(chart)
-        })
+    /// The chart of a panel, from among `layouts`. There is none unless its layout has a place for
+    /// every row, so that no row is hidden, and most of its places are filled.
+    pub fn of(panel: &'a MetricPanel, layouts: &'a [Chart]) -> Option<Self> {
+        let layout = layouts.iter().find(|layout| layout.panel == panel.number)?;
+        let metrics = panel.tables.iter().flat_map(|table| &table.metrics);
+        let by_id = metrics.map(|metric| (metric.info.id.as_str(), metric)).collect();
+        let chart = Self::placed(layout, &by_id);
+        let shown: HashSet<_> = chart.figures().map(|figure| &figure.metric.info.id).collect();
+        let is_well_filled = 2 * chart.figures().count() > layout.figures().count();
+        (shown.len() == by_id.len() && is_well_filled).then_some(chart)
     }
 
-    fn placed(layout: &Layout, by_title: &HashMap<&str, &'a Metric>) -> Self {
-        let figures = |labels: &[Label]| {
-            labels
-                .iter()
-                .filter_map(|(label, title)| Some(Figure { label, metric: by_title.get(title)? }))
-                .collect()
+    fn placed(layout: &'a Chart, by_id: &HashMap<&str, &'a Metric>) -> Self {
+        let figure = |place: &'a ChartFigure| {
+            Some(Figure { label: &place.label, metric: by_id.get(place.metric.as_deref()?)? })
         };
+        let figures = |places: &'a [ChartFigure]| places.iter().filter_map(figure).collect();
         let mut chart = Self { nodes: Vec::new(), edges: Vec::new() };
         for (to, block) in layout.blocks.iter().enumerate() {
-            for (lane, labels) in block.inflows {
-                let above = chart.nodes.iter().rposition(|node| node.lanes.contains(lane));
-                chart.edges.extend(above.map(|from| Edge {
-                    from,
-                    to,
-                    lane: *lane,
-                    figures: figures(labels),
-                }));
-            }
-            let title = block.title;
-            let level = block.level;
-            let lanes = block.lanes.clone();
-            chart.nodes.push(Node { title, level, lanes, figures: figures(block.labels) });
+            chart.edges.extend(block.inflows.iter().map(|flow| Edge {
+                from: flow.from,
+                to,
+                lane: flow.lane,
+                figures: figures(&flow.figures),
+            }));
+            chart.nodes.push(Node {
+                title: &block.title,
+                level: block.level,
+                lanes: block.lanes.clone(),
+                figures: figures(&block.figures),
+            });
         }
         chart
     }

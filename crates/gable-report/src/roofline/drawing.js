@@ -9,7 +9,7 @@ import { svg } from "gable/html/dom.js";
  * @typedef {{level: number, x: number, y: number, intensity: string}} Marker
  * @typedef {{rank: number, tag: string, name: string, rate: string | null, main_type: string | null,
  *   markers: Marker[], absence: string | null}} Subject
- * @typedef {{titles: string[], x: Pair, y: Pair, levels: {index: number, label: string}[],
+ * @typedef {{titles: {x: string, y: string}, x: Pair, y: Pair, levels: {index: number, label: string}[],
  *   lines: Line[], subjects: Subject[]}} Scene
  * @typedef {Scene & {width: number, height: number, selected: number | undefined}} View
  */
@@ -85,11 +85,11 @@ function axes(view) {
     ...upright,
     ...level,
     svg("rect", { width, height }),
-    svg("text", { ...title, x: width / 2, y: height + 36 }, titles[0]),
+    svg("text", { ...title, x: width / 2, y: height + 36 }, titles.x),
     svg(
       "text",
       { ...title, transform: `translate(${11 - MARGIN.left} ${height / 2}) rotate(-90)` },
-      titles[1],
+      titles.y,
     ),
   );
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, TAU};
 
-use super::scene::{Scene, Subject, ticks};
+use super::scene::{Axis, Scene, Subject, ticks};
 use super::sheet::{Colour, Font, HEIGHT, Pen, Place, Sheet, WIDTH, bind, encoded};
 
 const INK: Colour = 0x1a202b;
@@ -156,7 +156,7 @@ struct Plot<'a> {
 
 impl Plot<'_> {
     fn place(&self, (x, y): (f64, f64)) -> Place {
-        let share = |value: f64, [low, high]: [f64; 2]| (value - low) / (high - low);
+        let share = |value: f64, Axis { low, high }: Axis| (value - low) / (high - low);
         let height = TOP - self.bottom;
         (
             LEFT + (PLOT_RIGHT - LEFT) * share(x, self.scene.x),
@@ -181,19 +181,21 @@ impl Plot<'_> {
     }
 
     fn draw_axes(&self, sheet: &mut Sheet) {
-        let Scene { x: [left, right], y: [bottom, top], titles, .. } = *self.scene;
+        let Scene { x, y, titles, .. } = *self.scene;
+        let Axis { low: left, high: right } = x;
+        let Axis { low: bottom, high: top } = y;
         let upright = |x: f64| [self.place((x, bottom)), self.place((x, top))];
         let level = |y: f64| [self.place((left, y)), self.place((right, y))];
-        let between = |low: f64, high: f64| {
-            let powers = ticks([low, high], 12).map(|(power, _)| power);
+        let between = |axis @ Axis { low, high }| {
+            let powers = ticks(axis, 12).map(|(power, _)| power);
             let steps =
                 powers.flat_map(|power| (2..10).map(move |step| power + f64::from(step).log10()));
             steps.filter(move |step| *step < high && high - low < 12.0)
         };
-        for ends in between(left, right).map(upright).chain(between(bottom, top).map(level)) {
+        for ends in between(x).map(upright).chain(between(y).map(level)) {
             sheet.line(ends, FINE_RULE, 0.4, false);
         }
-        for (power, label) in ticks([left, right], 14) {
+        for (power, label) in ticks(x, 14) {
             sheet.line(upright(power), RULE, 0.5, false);
             sheet.text(
                 (upright(power)[0].0, self.bottom - 12.0),
@@ -201,7 +203,7 @@ impl Plot<'_> {
                 &label,
             );
         }
-        for (power, label) in ticks([bottom, top], 14) {
+        for (power, label) in ticks(y, 14) {
             sheet.line(level(power), RULE, 0.5, false);
             sheet.text((LEFT - 5.0, level(power)[0].1 - 3.0), Pen { anchor: 1.0, ..NOTE }, &label);
         }
@@ -209,9 +211,9 @@ impl Plot<'_> {
         sheet.line(level(bottom), FAINT, 0.6, false);
         sheet.line(upright(left), FAINT, 0.6, false);
         let title = Pen { size: 10.0, anchor: 0.5, ..TEXT };
-        sheet.text(((LEFT + PLOT_RIGHT) / 2.0, self.bottom - 28.0), title, titles[0]);
+        sheet.text(((LEFT + PLOT_RIGHT) / 2.0, self.bottom - 28.0), title, titles.x);
         let middle = (MARGIN + 8.0, (self.bottom + TOP) / 2.0);
-        sheet.text(middle, Pen { angle: FRAC_PI_2, ..title }, titles[1]);
+        sheet.text(middle, Pen { angle: FRAC_PI_2, ..title }, titles.y);
     }
 
     /// A label lies on its roof, and moves along it when the last one is in the way.

@@ -80,7 +80,9 @@ function redraw() {
     markers: subject.markers.filter(({ level }) => shownLevels.has(level)),
   }));
   if (isFitted) fit(lines, subjects);
-  const titles = scene.titles.map((title) => (onlyIntegers ? title.replace("FLOP", "OP") : title));
+  const worded = (/** @type {string} */ title) =>
+    onlyIntegers ? title.replace("FLOP", "OP") : title;
+  const titles = { x: worded(scene.titles.x), y: worded(scene.titles.y) };
   plot.replaceChildren(
     draw({ ...scene, ...area(), x, y, titles, lines, subjects, selected: selected() }),
   );

@@ -15,14 +15,35 @@ const NAME_WIDTH: usize = 64;
 pub(super) const X_TITLE: &str = "Arithmetic Intensity (FLOPs/Byte)";
 pub(super) const Y_TITLE: &str = "Performance (GFLOP/sec)";
 
+/// The powers of ten at the ends of an axis. The page's script reads them as a pair.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[serde(into = "(f64, f64)")]
+pub(super) struct Axis {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl From<Axis> for (f64, f64) {
+    fn from(axis: Axis) -> Self {
+        (axis.low, axis.high)
+    }
+}
+
+/// Those of the axes.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(super) struct Titles {
+    pub x: &'static str,
+    pub y: &'static str,
+}
+
 /// A plot.
 #[derive(Debug, Serialize)]
 pub struct Scene {
     pub(super) device: String,
     pub(super) types: Vec<&'static str>,
-    pub(super) titles: [&'static str; 2],
-    pub(super) x: [f64; 2],
-    pub(super) y: [f64; 2],
+    pub(super) titles: Titles,
+    pub(super) x: Axis,
+    pub(super) y: Axis,
     pub(super) levels: Vec<Level>,
     /// The diagonals, then the flat roofs from the highest down.
     pub(super) lines: Vec<Line>,
@@ -97,11 +118,11 @@ impl Scene {
             device: roofline.device.clone(),
             types: available.iter().map(|one| one.name).collect(),
             titles: match only_integers {
-                true => ["Arithmetic Intensity (OPs/Byte)", "Performance (GOP/sec)"],
-                false => [X_TITLE, Y_TITLE],
+                true => Titles { x: "Arithmetic Intensity (OPs/Byte)", y: "Performance (GOP/sec)" },
+                false => Titles { x: X_TITLE, y: Y_TITLE },
             },
-            x: [0.0; 2],
-            y: [0.0; 2],
+            x: Axis::default(),
+            y: Axis::default(),
             levels: levels.map(|level| Level { index: level.index, label: level.label }).collect(),
             lines: lines(roofline, types),
             subjects: subjects(roofline, &roofline.points[..count], name_level),
@@ -120,8 +141,8 @@ impl Scene {
         let left = markers().map(|one| one.x - 0.1).fold(LEFT, f64::min).floor();
         let right = markers().map(|one| one.x + 0.3).fold(top - slowest + 1.5, f64::max).ceil();
         let bottom = markers().map(|one| one.y - 0.1).fold(slowest + LEFT, f64::min).min(top - 1.0);
-        self.x = [left, right.max(left + 1.0)];
-        self.y = [bottom.floor(), top + HEADROOM];
+        self.x = Axis { low: left, high: right.max(left + 1.0) };
+        self.y = Axis { low: bottom.floor(), high: top + HEADROOM };
     }
 
     fn heights(&self, of_diagonals: bool) -> impl Iterator<Item = f64> {
@@ -131,8 +152,8 @@ impl Scene {
 
     /// A diagonal rises to the highest flat roof, and a flat roof starts at the highest diagonal.
     pub(super) fn ends(&self, line: &Line) -> [(f64, f64); 2] {
-        let [left, right] = self.x;
-        let [bottom, top] = self.y;
+        let Axis { low: left, high: right } = self.x;
+        let Axis { low: bottom, high: top } = self.y;
         if line.level.is_some() {
             let top = self.heights(false).reduce(f64::max).unwrap_or(top);
             let on_line = |x: f64| (x, x + line.height);
@@ -209,7 +230,7 @@ impl Subject {
 }
 
 /// The whole powers of ten on an axis, thinned out to at most `most`, and their labels.
-pub(super) fn ticks([low, high]: [f64; 2], most: usize) -> impl Iterator<Item = (f64, String)> {
+pub(super) fn ticks(Axis { low, high }: Axis, most: usize) -> impl Iterator<Item = (f64, String)> {
     let step = ((high - low + 1.0) / most.max(1) as f64).ceil().max(1.0) as usize;
     (low.ceil() as i32..=high.floor() as i32).step_by(step).map(|power| {
         let label = if (-3..=6).contains(&power) {

@@ -1,6 +1,6 @@
 //! The scene in Braille dots, with its legend and a table of its points.
 
-use super::scene::{Scene, Subject, ticks};
+use super::scene::{Axis, Scene, Subject, ticks};
 use crate::ColumnKind::{Name, Number};
 use crate::{Block, Cell, Document, Span, Style};
 
@@ -108,8 +108,8 @@ impl<'a> Canvas<'a> {
         let scaled = |value: f64, from: f64, to: f64, dots: usize| {
             (((value - from) / (to - from)).clamp(0.0, 1.0) * (dots - 1) as f64).round() as usize
         };
-        let [left, right] = self.scene.x;
-        let [bottom, top] = self.scene.y;
+        let Axis { low: left, high: right } = self.scene.x;
+        let Axis { low: bottom, high: top } = self.scene.y;
         (scaled(x, left, right, 2 * self.columns), scaled(y, top, bottom, 4 * ROWS))
     }
 
@@ -141,7 +141,7 @@ impl<'a> Canvas<'a> {
         for (power, label) in ticks(*y, ROWS / 2) {
             margins[self.dot((0.0, power)).1 / 4] = format!("{label:>MARGIN$} ┤");
         }
-        let mut lines = vec![vec![Style::Faint.span(titles[1])]];
+        let mut lines = vec![vec![Style::Faint.span(titles.y)]];
         lines.extend(margins.into_iter().zip(&self.cells).map(|(margin, row)| {
             let runs = row.chunk_by(|a, b| a.1 == b.1);
             let runs =
@@ -157,7 +157,7 @@ impl<'a> Canvas<'a> {
             labels = format!("{labels:0$}{label}", MARGIN + 2 + column - label.len() / 2);
         }
         let axis = format!("{:MARGIN$} └{}", "", String::from_iter(axis));
-        let title = format!("{:>1$}", titles[0], MARGIN + 2 + self.columns);
+        let title = format!("{:>1$}", titles.x, MARGIN + 2 + self.columns);
         lines.extend([axis, labels, title].map(|text| vec![Style::Faint.span(text)]));
         lines
     }

@@ -2,11 +2,8 @@
 
 use gable_metrics::timeline::{DeviceSummary, Finding, Named, Problem, ProcessSummary, Summary};
 
-use crate::names::shortened;
+use crate::names::short;
 use crate::numbers::{counted, duration, percent, scaled};
-
-/// The most columns that a name takes in a sentence.
-const NAME_WIDTH: usize = 48;
 
 /// A finding, ready to show.
 pub(super) struct Described {
@@ -69,10 +66,6 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
         text += &format!(" {others} this too.");
     }
     Described { kind, title, text }
-}
-
-pub(crate) fn short(name: &str) -> String {
-    shortened(&[name], NAME_WIDTH).concat()
 }
 
 fn calls_of(calls: &[Named]) -> String {

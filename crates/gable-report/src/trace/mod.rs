@@ -1,6 +1,6 @@
 //! Views of a trace.
 
-pub(crate) mod findings;
+mod findings;
 mod flame;
 mod json;
 mod page;

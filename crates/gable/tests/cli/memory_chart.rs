@@ -2,7 +2,7 @@
 
 use gable_testkit::shared;
 
-use crate::{gable, stdout_of};
+use crate::{gable, stderr_of, stdout_of};
 
 /// What `analyze` prints from panel 3 on.
 fn printed(workload: &str, flags: &[&str]) -> Option<String> {
@@ -59,5 +59,38 @@ fn tables_stand_in_when_asked_for_or_for_a_few_rows() {
     ] {
         let Some(table) = printed("vcopy-mi200", flags) else { return };
         assert!(table.contains("3.1.24") && !table.contains('▼'), "{table}");
+    }
+}
+
+/// `analyze -b 40` with the panel and the chart of the formula language's page, after a change.
+fn with_own_chart(from: &str, to: &str) -> Option<(std::process::Command, tempfile::TempDir)> {
+    let workload = shared("corpus/workloads/vcopy-mi200")?;
+    let page = include_str!("../../../../docs/formulas.md");
+    let examples: String = page.split("```").skip(1).step_by(2).collect();
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("mine.gable"), examples.replace(from, to)).unwrap();
+    let mut command = gable();
+    command.arg("analyze").arg(workload).args(["-b", "40", "--config-dir"]).arg(directory.path());
+    Some((command, directory))
+}
+
+#[test]
+fn a_users_panel_is_drawn_by_the_users_chart() {
+    let Some((mut command, _files)) = with_own_chart("chart", "for gfx9 chart") else { return };
+    let chart = stdout_of(&mut command);
+    assert!(chart.contains("┌ Memory ─") && chart.contains("▼ Read"), "{chart}");
+}
+
+#[test]
+fn a_chart_that_cannot_be_drawn_is_refused_with_its_line() {
+    for (from, to, cause) in [
+        ("flow lane 0", "flow lane 1", "a lane of this block that has a block above it"),
+        ("level 1", "level 0", "a lane of this block that has a block above it"),
+        ("0 to 1", "3 to 1", "a number from 3 to 15"),
+        ("level 1", "level 4000000000", "a number from 0 to 15"),
+    ] {
+        let Some((mut command, _files)) = with_own_chart(from, to) else { return };
+        let said = stderr_of(&mut command, 1);
+        assert!(said.contains(cause) && said.contains("mine.gable"), "{said}");
     }
 }

@@ -9,9 +9,6 @@ use super::RawProcess;
 
 /// The directory, inside the recording, that the tool writes to.
 pub const TOOL_DIRECTORY: &str = "rocprofv3";
-/// A word on the command line of what runs before the program: the tool's script, and the shell
-/// that preloads gable's runtime.
-pub const WRAPPER_WORD: &str = "gable-preloads-its-runtime";
 
 /// Gives each process what the tool recorded of it. `processes` is not empty.
 pub fn join(mut processes: Vec<RawProcess>, driven: Vec<Box<dyn Source>>) -> Vec<Box<dyn Source>> {

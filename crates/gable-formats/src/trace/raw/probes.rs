@@ -143,9 +143,14 @@ impl ProbeFile {
         output: &mut Output<'_>,
         open: &mut Vec<Event>,
     ) -> Result<u64, Halt> {
-        let (regions, stack, ended) = Default::default();
-        let mut thread =
-            Thread { context: &self.context, regions, stack, ended, tid: self.header.pid, now: 0 };
+        let mut thread = Thread {
+            context: &self.context,
+            regions: Default::default(),
+            stack: Vec::new(),
+            ended: Default::default(),
+            tid: self.header.pid,
+            now: 0,
+        };
         let mut packing = Packing::default();
         let mut bytes = [0; MOST_PACKED_BYTES];
         let mut read = || {

@@ -41,8 +41,8 @@ impl Samples {
             }
             SensorValue::KIND => {
                 let SensorValue { time_ns, name, unit, thousandths } = frame.decode()?;
-                let [name, unit] = [frame.string(name)?, frame.string(unit)?]
-                    .map(|text| output.process.strings.intern(text));
+                let name = output.process.strings.intern(frame.string(name)?);
+                let unit = output.process.strings.intern(frame.string(unit)?);
                 let kind = GaugeKind::Sensor { name, unit };
                 let value = thousandths as f64 / 1e3;
                 let start_ns = time_ns;
@@ -64,8 +64,9 @@ impl Samples {
         let caller = (caller != 0).then(|| self.stack(caller)).transpose()?;
         let strings = &mut output.process.strings;
         let function = strings.intern(frame.string(function)?);
-        let [module, file] = [frame.string(module)?, frame.string(file)?]
-            .map(|text| (!text.is_empty()).then(|| strings.intern(text)));
+        let mut if_known = |text: &str| (!text.is_empty()).then(|| strings.intern(text));
+        let module = if_known(frame.string(module)?);
+        let file = if_known(frame.string(file)?);
         let line = (line != 0).then_some(line);
         let innermost = timeline::Frame {
             kind: timeline::FrameKind::Native,

@@ -16,8 +16,9 @@ use crate::trace::write::{Part, Writer};
 pub struct FirefoxWriter {
     path: PathBuf,
     profile: Profile,
-    /// Code, and code at which a thread waits.
-    categories: [CategoryHandle; 2],
+    running: CategoryHandle,
+    /// For code at which a thread waits.
+    waiting: CategoryHandle,
     has_samples: bool,
 }
 
@@ -29,10 +30,9 @@ impl FirefoxWriter {
         let mut profile =
             Profile::new("gable", SystemTime::now().into(), SamplingInterval::from_millis(1));
         profile.set_symbolicated(true);
-        let categories =
-            [("Running", CategoryColor::Yellow), ("Waiting", CategoryColor::LightBlue)]
-                .map(|(name, color)| profile.add_category(name, color));
-        Self { path, profile, categories, has_samples: false }
+        let running = profile.add_category("Running", CategoryColor::Yellow);
+        let waiting = profile.add_category("Waiting", CategoryColor::LightBlue);
+        Self { path, profile, running, waiting, has_samples: false }
     }
 
     fn stack(
@@ -50,7 +50,7 @@ impl FirefoxWriter {
             let name = &process.strings[process.contexts.frame(stack).function];
             let frame = FrameInfo {
                 frame: Frame::Label(self.profile.intern_string(name)),
-                category_pair: self.categories[usize::from(waiting)].into(),
+                category_pair: if waiting { self.waiting } else { self.running }.into(),
                 flags: FrameFlags::empty(),
             };
             let frame = self.profile.intern_frame(*thread, frame);

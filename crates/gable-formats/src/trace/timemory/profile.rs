@@ -63,7 +63,16 @@ struct Amount {
 }
 
 /// Keys are a thread, a name and, where each call has a row, its number from 1.
-type Tree = CallTree<(u32, StringId, u32), Amount>;
+type Tree = CallTree<RowKey, Amount>;
+
+/// What tells a row from the others under its parent.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct RowKey {
+    thread: u32,
+    name: StringId,
+    /// 0, unless each call has a row of its own.
+    call: u32,
+}
 
 /// The regions and the samples of some processes, summed by thread and call path.
 pub struct Profile<'a> {
@@ -101,16 +110,23 @@ impl Reading<'_> {
 impl<'a> Profile<'a> {
     /// One of no process yet.
     pub fn new(layout: &'a Layout) -> Self {
-        let (processes, strings, regions, samples) = Default::default();
-        Self { layout, processes, strings, regions, samples, thread_count: 1, too_deep: 0 }
+        Self {
+            layout,
+            processes: Vec::new(),
+            strings: Strings::default(),
+            regions: Default::default(),
+            samples: Tree::default(),
+            thread_count: 1,
+            too_deep: 0,
+        }
     }
 
     /// Adds a process. Each of its threads shares the rows of the others' that has its number.
     pub fn add(&mut self, trace: &Ordered) -> Result<(), ScanError> {
         let process = &trace.process;
         let threads = HashMap::from_iter([(process.identity.pid, 0)]);
-        let (nestings, names) = Default::default();
-        let mut reading = Reading { process, threads, nestings, names };
+        let mut reading =
+            Reading { process, threads, nestings: BTreeMap::new(), names: HashMap::default() };
         let mut stacks = BTreeMap::<(u32, ContextId), Statistics>::new();
         trace.try_for_all(|event| {
             match (event.activity, Nesting::name_of(event)) {
@@ -160,8 +176,11 @@ impl<'a> Profile<'a> {
         let tree = self.regions.entry(of).or_default();
         let call = tree.nodes().len() as u32 + 1;
         let call = if timeline && call <= MAX_SEPARATE_CALLS { call } else { 0 };
-        let key =
-            (reading.thread(event, self.layout), reading.name_in(&mut self.strings, name), call);
+        let key = RowKey {
+            thread: reading.thread(event, self.layout),
+            name: reading.name_in(&mut self.strings, name),
+            call,
+        };
         let new = || Nesting::new(if flat { usize::MAX } else { max_depth });
         let nesting = reading.nestings.entry(of).or_insert_with(new);
         let nested = nesting.place(event, |parent| tree.child(parent.filter(|_| !flat), key));
@@ -195,7 +214,7 @@ impl<'a> Profile<'a> {
         }
         let mut parent = None;
         for (from_innermost, &name) in names.iter().enumerate().rev() {
-            let node = self.samples.child(parent, (thread, name, 0));
+            let node = self.samples.child(parent, RowKey { thread, name, call: 0 });
             let time = &mut self.samples[node];
             time.all.merge(periods);
             if from_innermost > 0 {
@@ -211,13 +230,13 @@ impl<'a> Profile<'a> {
         let regions = self.regions.get(&component.resource());
         let mut sampled_ns = HashMap::<u32, u64>::default();
         for node in self.samples.nodes() {
-            let total_ns = sampled_ns.entry(self.samples.key(node).0).or_default();
+            let total_ns = sampled_ns.entry(self.samples.key(node).thread).or_default();
             *total_ns = total_ns.saturating_add(self.samples[node].own());
         }
         let mut rows = Vec::new();
         if let Some(tree) = if is_sampled { Some(&self.samples) } else { regions } {
-            for (depth, node) in tree.depth_first(|node| tree.key(node).0) {
-                let &(thread, name, _) = tree.key(node);
+            for (depth, node) in tree.depth_first(|node| tree.key(node).thread) {
+                let &RowKey { thread, name, .. } = tree.key(node);
                 let whole_ns = sampled_ns.get(&thread).copied().unwrap_or(0);
                 let values = Values::of(&tree[node], component.measure, whole_ns);
                 rows.push(Row { thread, depth, name: &self.strings[name], values });

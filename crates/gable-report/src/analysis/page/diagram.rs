@@ -9,7 +9,7 @@ use gable_metrics::roofline::{LEVELS, Terms};
 use gable_model::{Device, Vendor};
 use maud::{Markup, html};
 
-use super::Choice;
+use super::choice::Choice;
 use crate::Cell;
 use crate::html::{self, Page, script};
 use crate::memory_chart::{self, MemoryChart};
@@ -48,14 +48,14 @@ const LOAD: &str = "In use";
 
 /// A block or, without a title, the arrow that leads into the block on its level.
 struct Part {
-    title: Option<&'static str>,
+    title: Option<String>,
     level: usize,
     lanes: Range<usize>,
     figures: Vec<Figure>,
 }
 
 struct Figure {
-    label: &'static str,
+    label: String,
     meaning: String,
     cell: Cell,
 }
@@ -69,7 +69,7 @@ pub(super) fn embed(page: &mut Page, analysis: &Analysis, choices: &[Choice<'_>]
     };
     let figures = BTreeMap::from([
         ("traffic", of_choices(&|one| Some(traffic(device, one.quantities)))),
-        ("chart", of_choices(&|one| Some(detailed(&chart_of(one.panels?)?)))),
+        ("chart", of_choices(&|one| Some(detailed(&chart_of(analysis, one.panels?)?)))),
     ]);
     page.data.push(html::data("figures", &figures));
     page.scripts.push(script!("analysis/page/diagram.js"));
@@ -78,7 +78,7 @@ pub(super) fn embed(page: &mut Page, analysis: &Analysis, choices: &[Choice<'_>]
             h3 { "Traffic" span .faint { " · the thicker an arrow, the nearer its roof" } }
             div .diagram.across { (layout(&traffic(device, &analysis.quantities))) }
         }
-        @if let Some(chart) = chart_of(&analysis.panels) {
+        @if let Some(chart) = chart_of(analysis, &analysis.panels) {
             div #chart .card {
                 h3 { "Memory chart" @if let Some(unit) = chart.normalisation() { span .faint { " · counts are " (unit) } } }
                 div .wide { div .diagram { (layout(&detailed(&chart))) } }
@@ -87,8 +87,8 @@ pub(super) fn embed(page: &mut Page, analysis: &Analysis, choices: &[Choice<'_>]
     }
 }
 
-fn chart_of(panels: &[MetricPanel]) -> Option<MemoryChart<'_>> {
-    panels.iter().find_map(MemoryChart::of)
+fn chart_of<'a>(analysis: &'a Analysis, panels: &'a [MetricPanel]) -> Option<MemoryChart<'a>> {
+    panels.iter().find_map(|panel| MemoryChart::of(panel, &analysis.charts))
 }
 
 /// The hierarchy that every device has, from the shared quantities.
@@ -98,11 +98,15 @@ fn traffic(device: &Device, quantities: &Quantities) -> Vec<Part> {
     let figure = |label: &'static str, name: &str| {
         let one = quantities.measurement(name).filter(|_| !(is_cpu && name == "coalescing"))?;
         let cell = Cell::value(&one.value, |number| with_unit(number, &one.info.unit));
-        Some(Figure { label, meaning: one.info.description.clone(), cell: cell.doubted(one.doubt) })
+        Some(Figure {
+            label: label.to_owned(),
+            meaning: one.info.description.clone(),
+            cell: cell.doubted(one.doubt),
+        })
     };
-    let block = |title, level, lanes, figures: &[(&'static str, &str)]| {
+    let block = |title: &str, level, lanes, figures: &[(&'static str, &str)]| {
         let figures = figures.iter().filter_map(|(label, name)| figure(label, name)).collect();
-        Part { title: Some(title), level, lanes, figures }
+        Part { title: Some(title.to_owned()), level, lanes, figures }
     };
     let mut parts = vec![match is_cpu {
         true => block(terms.processors, 0, 0..1, &CORE_FIGURES),
@@ -127,7 +131,7 @@ fn detailed(chart: &MemoryChart<'_>) -> Vec<Part> {
         let figure = |one: &memory_chart::Figure<'_>| {
             let info = &one.metric.info;
             Figure {
-                label: one.label,
+                label: one.label.to_owned(),
                 meaning: format!("{}: {}", info.id, info.description),
                 cell: one.cell(),
             }
@@ -143,7 +147,7 @@ fn detailed(chart: &MemoryChart<'_>) -> Vec<Part> {
             lanes: edge.lane..edge.lane + 1,
             figures: figures(&edge.figures),
         }));
-        let title = Some(node.title);
+        let title = Some(node.title.to_owned());
         let lanes = node.lanes.clone();
         parts.push(Part { title, level, lanes, figures: figures(&node.figures) });
     }
@@ -157,7 +161,7 @@ fn layout(parts: &[Part]) -> Markup {
             @let track = 2 * part.level + usize::from(part.title.is_some());
             @let place = format!("--level:{track};--lanes:{}/{}", part.lanes.start + 1, part.lanes.end + 1);
             div .block[part.title.is_some()] .flow[part.title.is_none()] style=(place) {
-                @if let Some(title) = part.title { h4 { (title) } }
+                @if let Some(title) = &part.title { h4 { (title) } }
                 dl { @for figure in &part.figures {
                     div title=(figure.meaning) { dt { (figure.label) } dd data-load[figure.label == LOAD] {} }
                 } }

@@ -9,7 +9,8 @@ use maud::{Markup, html};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Choice, Display};
+use super::choice::Choice;
+use crate::analysis::Display;
 use crate::html::{self, Page, script};
 
 /// Keeps the tables of a page near 3 MB.

@@ -1,9 +1,10 @@
 //! An analysis as one page, in which selecting a kernel selects it everywhere.
 
+mod choice;
 mod diagram;
 mod metrics;
 
-use gable_metrics::analysis::{Analysis, Kernel, KernelResults, MetricPanel, Quantities};
+use gable_metrics::analysis::{Analysis, Kernel, KernelResults};
 use gable_metrics::roofline::{DataType, Roofline};
 use maud::{Markup, html};
 
@@ -14,6 +15,7 @@ use crate::numbers::{counted, percent};
 use crate::roofline::{Scene, web};
 use crate::{Block, Cell, ColumnKind, Document, Style};
 
+use choice::Choice;
 pub use metrics::detailed_kernels;
 
 const NAME_WIDTH: usize = 64;
@@ -31,14 +33,6 @@ pub struct PageContents<'a> {
     pub roofline: &'a Roofline,
     /// The types that the roofline starts with; if empty, that of the selected kernel.
     pub types: &'a [&'static DataType],
-}
-
-/// What can be selected: a kernel or, without a rank, all kernels together.
-struct Choice<'a> {
-    rank: Option<usize>,
-    quantities: &'a Quantities,
-    /// `None` if the page has no room for them.
-    panels: Option<&'a [MetricPanel]>,
 }
 
 /// The whole file.
@@ -116,13 +110,6 @@ fn choices<'a>(contents: &PageContents<'a>) -> Vec<Choice<'a>> {
         }
     }));
     choices
-}
-
-impl Choice<'_> {
-    /// What scripts find its data by.
-    fn key(&self) -> String {
-        self.rank.map_or_else(|| "all".to_owned(), |rank| rank.to_string())
-    }
 }
 
 fn overview(

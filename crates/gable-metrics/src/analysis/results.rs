@@ -1,0 +1,68 @@
+//! What an analysis concludes.
+
+use std::sync::Arc;
+
+use gable_model::{Ceilings, Device, Dispatch, Warning};
+
+use super::kernels::Timing;
+use super::quantities::Quantities;
+use super::tables::MetricPanel;
+use super::verdict::Verdict;
+use crate::catalogue::Chart;
+use crate::job::Job;
+
+/// All that was concluded from one workload.
+#[derive(Debug)]
+pub struct Analysis {
+    /// What it ran on.
+    pub device: Device,
+    /// Peaks measured on that device.
+    pub ceilings: Ceilings,
+    /// Facts about the run and its machine.
+    pub details: Vec<(String, String)>,
+    /// Every kernel that passed the GPU and dispatch filters, longest total first.
+    pub kernels: Vec<Kernel>,
+    /// Their dispatches in the recording's order, with durations in ns where they are known.
+    pub dispatches: Vec<(Dispatch, Option<f64>)>,
+    /// The shared quantities of the selected dispatches, pooled.
+    pub quantities: Quantities,
+    /// The chosen metrics of the selected dispatches, pooled.
+    pub panels: Vec<MetricPanel>,
+    /// The drawings of the panels that have one.
+    pub charts: Vec<Chart>,
+    /// How the ranks differ, if the workload is a whole job.
+    pub job: Option<Job>,
+    /// Reasons to trust the results less.
+    pub warnings: Vec<Warning>,
+}
+
+/// All dispatches of one name.
+#[derive(Debug)]
+pub struct Kernel {
+    /// Its full name, as recorded.
+    pub name: Arc<str>,
+    /// Its place in [`Analysis::kernels`], by which `-k` selects it.
+    pub rank: usize,
+    /// How long it ran.
+    pub timing: Timing,
+    /// What its counters say; `None` if the kernel filter left it out.
+    pub results: Option<KernelResults>,
+}
+
+/// What the counters say of one kernel.
+#[derive(Debug)]
+pub struct KernelResults {
+    /// The quantities that mean the same on every device; counts are means per dispatch.
+    pub quantities: Quantities,
+    /// What limits it.
+    pub verdict: Verdict,
+    /// Its own tables.
+    pub panels: Vec<MetricPanel>,
+}
+
+impl Analysis {
+    /// The kernels that the filter selected, longest total first.
+    pub fn selected(&self) -> impl Iterator<Item = (&Kernel, &KernelResults)> {
+        self.kernels.iter().filter_map(|kernel| Some((kernel, kernel.results.as_ref()?)))
+    }
+}
