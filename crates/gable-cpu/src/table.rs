@@ -117,6 +117,8 @@ pub fn write(output: impl Write, rows: &[TableRow]) -> io::Result<()> {
         let Origin { pid, thread, start_ns } = row.origin;
         let launch = pid.map(|pid| *launches.entry(pid).and_modify(|last| *last += 1).or_insert(1));
         let start = start_ns.filter(|_| row.duration_ns.is_some());
+        // Without a start, a reader could only guess which of the thread's regions it is in.
+        let thread = thread.filter(|_| start.is_some());
         let end = start.zip(row.duration_ns).map(|(start_ns, ns)| start_ns + ns);
         let values =
             row.values().zip(&is_used).filter_map(|(value, is_used)| is_used.then_some(value));
