@@ -9,9 +9,8 @@ use gimli::{
     FrameDescriptionEntry, LittleEndian, Register, RegisterRule, UnwindContext, UnwindExpression,
     UnwindSection, Vendor,
 };
+use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection};
-
-use crate::binary::Elf;
 
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -62,7 +61,7 @@ pub struct FrameTable {
 }
 
 impl FrameTable {
-    pub fn new(elf: &Elf<'_>) -> Self {
+    pub fn new(elf: &ElfFile64<'_, object::LittleEndian>) -> Self {
         let address = |name| elf.section_by_name(name).map_or(0, |section| section.address());
         let in_file = |name| {
             let (offset, size) = elf.section_by_name(name)?.file_range()?;

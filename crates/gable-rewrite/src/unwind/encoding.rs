@@ -1,5 +1,9 @@
 //! The encodings of pointers in unwind tables.
 
+use gimli::{EndianSlice, LittleEndian};
+
+pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
 /// A pointer of four bytes that is relative to itself.
 pub const RELATIVE: u8 = 0x1b;
 /// Marks a pointer to the pointer that is meant.

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian, Reader};
 
-use super::encoding::{INDIRECT, OMITTED, RELATIVE, is_relative, pointer_size};
-use super::frames::Bytes;
+use super::encoding::{Bytes, INDIRECT, OMITTED, RELATIVE, is_relative, pointer_size};
 use crate::buffer::{Buffer, Target};
 use crate::image::Image;
 

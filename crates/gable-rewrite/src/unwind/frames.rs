@@ -4,17 +4,15 @@ use std::ops::Range;
 
 use gable_binary::Binary;
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EndianSlice, FrameDescriptionEntry, LittleEndian,
-    Pointer, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, X86_64,
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, FrameDescriptionEntry, LittleEndian, Pointer,
+    Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, X86_64,
 };
 use object::{Object, ObjectSection};
 
-use super::encoding::is_relative;
+use super::encoding::{Bytes, is_relative};
 use super::exceptions::ExceptionTable;
 use crate::error::{Refusal, Skip};
 use crate::image::Image;
-
-pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// Where the frame is at a function's first instruction.
 pub const AS_CALLED: CfaRule<usize> =

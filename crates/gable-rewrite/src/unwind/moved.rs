@@ -4,9 +4,8 @@
 use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 
-use super::encoding::{OMITTED, RELATIVE, is_relative, pointer_size};
-use super::frames::Frames;
-use super::frames::{Bytes, DAMAGED};
+use super::encoding::{Bytes, OMITTED, RELATIVE, is_relative, pointer_size};
+use super::frames::{DAMAGED, Frames};
 use crate::error::Refusal;
 
 /// For each entry, the address of its code and its own.
