@@ -141,8 +141,8 @@ impl Shares {
     /// is scaled by itself, because the bursts meet more of those that the heavy copy slows least.
     fn estimate(&self) -> Option<(Lines, u64)> {
         let mut lines = Lines::default();
-        let mut met = 0;
-        let mut modelled = 0;
+        let mut met = 0_u64;
+        let mut modelled = 0_u64;
         for stretch in self.stretches.values() {
             let [kept, seen] = [ACCESSES_KEPT, ACCESSES_SEEN].map(|counter| stretch.lines[counter]);
             let kept_bytes =
@@ -150,8 +150,8 @@ impl Shares {
             if kept_bytes > 0.0 {
                 let scale = stretch.bytes as f64 / kept_bytes;
                 lines.iter_mut().zip(stretch.lines).for_each(|(sum, found)| *sum += scale * found);
-                met = met + stretch.bytes;
-                modelled = modelled + kept_bytes as u64;
+                met += stretch.bytes;
+                modelled += kept_bytes as u64;
             }
         }
         let all: u64 = self.stretches.values().map(|stretch| stretch.bytes).sum();

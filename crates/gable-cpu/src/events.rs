@@ -7,6 +7,8 @@ use gable_collect::sampling::Ring;
 use gable_wire::Field;
 use perf_event_open_sys::bindings as sys;
 
+use crate::enclosure::Moment;
+
 pub const DRAIN_INTERVAL: Duration = Duration::from_millis(10);
 /// Room for a thousand samples. Locked memory is scarce, and the stacks need it more.
 const RING_BYTES: usize = 32 << 10;
@@ -30,14 +32,11 @@ pub const EVENTS: [Event; 4] = [
     Event { column: "pmu__page_faults", kind: sys::PERF_TYPE_SOFTWARE, config: sys::PERF_COUNT_SW_PAGE_FAULTS, period: 61 },
 ];
 
-/// A thread and a time.
-pub type Occurrence = (u32, u64);
-
 /// The samples of each of the [`EVENTS`]; `None` if it could not be had, or not all the time.
-pub type Occurrences = [Option<Vec<Occurrence>>; EVENTS.len()];
+pub type Occurrences = [Option<Vec<Moment>>; EVENTS.len()];
 
 /// The events of the calling thread's next child, from its `exec` on.
-pub struct Events([Option<(Vec<Ring>, Vec<Occurrence>)>; EVENTS.len()]);
+pub struct Events([Option<(Vec<Ring>, Vec<Moment>)>; EVENTS.len()]);
 
 impl Events {
     pub fn open(processors: &[usize]) -> Self {
@@ -96,7 +95,7 @@ impl Event {
     }
 }
 
-fn occurrence(mut record: &[u8]) -> Option<Occurrence> {
+fn occurrence(mut record: &[u8]) -> Option<Moment> {
     let [kind, _flags_and_size, _process, thread] = <[u32; 4]>::decode(&mut record)?;
-    (kind == sys::PERF_RECORD_SAMPLE).then_some((thread, u64::decode(&mut record)?))
+    (kind == sys::PERF_RECORD_SAMPLE).then_some(Moment { thread, ns: u64::decode(&mut record)? })
 }

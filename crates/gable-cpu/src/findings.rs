@@ -9,6 +9,7 @@ use gable_model::timeline::{StringId, Strings};
 use gable_model::{MOST_TIME, Places, Warning, WarningKind};
 
 use crate::bursts::{Pace, Shares};
+use crate::enclosure::Moment;
 use crate::error::CpuError;
 use crate::events::{CACHE_MISSES, CYCLES, EVENTS};
 use crate::machine::Machine;
@@ -157,7 +158,7 @@ impl Findings<'_> {
         let mut rows =
             vec![occurrences.each_ref().map(|all| all.as_ref().map(|_| 0)); self.rows.all.len()];
         for (event, all) in occurrences.iter().enumerate() {
-            let places = all.iter().flatten().filter_map(|&(thread, ns)| {
+            let places = all.iter().flatten().filter_map(|&Moment { thread, ns }| {
                 self.rows.of(&attribution.invocations[attribution.at(thread, ns)?])
             });
             places.for_each(|row| *rows[row][event].get_or_insert(0) += EVENTS[event].period);
@@ -286,9 +287,8 @@ impl Findings<'_> {
             );
             self.warn(WarningKind::LostTimestamps, message);
         }
-        let sum = |rows: &KernelRows, value: fn(&TableRow) -> u64| {
-            rows.iter().map(|row| value(row)).sum::<u64>()
-        };
+        let sum =
+            |rows: &KernelRows, value: fn(&TableRow) -> u64| rows.iter().map(value).sum::<u64>();
         let (short_ns, many, cost) = match self.bursts {
             Some(_) => (
                 SHORT_COUNTED_KERNEL_NS,

@@ -45,6 +45,29 @@ pub struct TimeShares {
     pub uncounted: f64,
 }
 
+/// The bytes that a level gives to the one before it, and takes back.
+#[derive(Clone, Copy)]
+struct LevelTraffic {
+    read: u64,
+    written: u64,
+}
+
+/// What the model of the caches found at each level.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    l2: Option<LevelTraffic>,
+    l3: Option<LevelTraffic>,
+    dram: Option<LevelTraffic>,
+}
+
+impl Traffic {
+    /// As [`MODEL_COLUMNS`].
+    fn values(self) -> impl Iterator<Item = Option<u64>> {
+        let levels = [self.l2, self.l3, self.dram].into_iter();
+        levels.flat_map(|level| [level.map(|at| at.read), level.map(|at| at.written)])
+    }
+}
+
 /// One row. What is `None` is written as an empty field.
 #[derive(Default)]
 pub struct TableRow {
@@ -55,8 +78,7 @@ pub struct TableRow {
     pub duration_ns: Option<u64>,
     pub calls: u64,
     pub counts: Option<Totals>,
-    /// As [`MODEL_COLUMNS`].
-    pub traffic: [Option<u64>; 6],
+    pub traffic: Traffic,
     /// How many calls of its kernel were under way at once, those of other ranks included.
     pub calls_at_once: f64,
     /// The counts of the run for traffic.
@@ -67,12 +89,13 @@ pub struct TableRow {
 }
 
 /// The traffic that the model of `levels` caches found.
-pub fn traffic(totals: &Totals, levels: usize) -> [Option<u64>; 6] {
+pub fn traffic(totals: &Totals, levels: usize) -> Traffic {
     let bytes = totals.lines.map(|lines| lines * SAMPLE_BYTES);
-    let read = bytes[2 * levels - 2];
-    let written = bytes[2 * levels - 1] + totals.work[Count::StreamedBytes];
-    let l3 = |at: usize| (levels > 2).then_some(bytes[at]);
-    [Some(bytes[0]), Some(bytes[1]), l3(2), l3(3), Some(read), Some(written)]
+    let beyond =
+        |cache: usize| LevelTraffic { read: bytes[2 * cache], written: bytes[2 * cache + 1] };
+    let mut dram = beyond(levels - 1);
+    dram.written += totals.work[Count::StreamedBytes];
+    Traffic { l2: Some(beyond(0)), l3: (levels > 2).then(|| beyond(1)), dram: Some(dram) }
 }
 
 impl TableRow {
@@ -92,7 +115,7 @@ impl TableRow {
             part(self.shares.map(|shares| shares.uncounted)),
         ];
         let work = (0..COUNT_COLUMNS.len()).map(move |at| counts.map(|counts| counts.work.0[at]));
-        work.chain(threads).chain(self.traffic).chain(self.events).chain([self.dram_reads])
+        work.chain(threads).chain(self.traffic.values()).chain(self.events).chain([self.dram_reads])
     }
 }
 

@@ -122,7 +122,7 @@ impl File {
                 call(Call::WriteAt, [self.0, bytes.as_ptr() as usize, bytes.len(), offset])?
             };
             bytes = &bytes[written..];
-            offset = offset + written;
+            offset += written;
         }
         Ok(())
     }
