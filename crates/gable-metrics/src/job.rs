@@ -239,8 +239,8 @@ impl Totals {
         if let Some((rank, ns)) = self.open.take() {
             self.min_ns = if self.ranks == 0 { ns } else { self.min_ns.min(ns) };
             self.max = self.max.max((ns, Reverse(rank)));
-            self.ranks = self.ranks + 1;
-            self.sum_ns = self.sum_ns + ns as f64;
+            self.ranks += 1;
+            self.sum_ns += ns as f64;
         }
     }
 }

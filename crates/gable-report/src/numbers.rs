@@ -19,8 +19,8 @@ pub fn scaled(number: f64, unit: &str) -> String {
     let mut number = number;
     let mut prefix = 0;
     while number.abs() >= 999.5 && prefix + 1 < PREFIXES.len() {
-        number = number / 1000.0;
-        prefix = prefix + 1;
+        number /= 1000.0;
+        prefix += 1;
     }
     let digits =
         if prefix == 0 && number.fract() == 0.0 { number.to_string() } else { significant(number) };
