@@ -8,7 +8,7 @@ use gable_formats::RecordingError;
 use gable_formats::trace::{KernelNames, Window};
 use gable_formats::workload::{self, JoinType};
 use gable_metrics::analysis::{Filter, Kernel, Timing, Verdict};
-use gable_model::{Ranges, Warning};
+use gable_model::{Ranges, Warning, WarningKind};
 
 use crate::analysis::{Analyzer, Settings, load_catalogue};
 use crate::error::{Error, Result, invalid};
@@ -50,8 +50,13 @@ pub struct Recording {
 pub enum Counters {
     /// They are there.
     Present(Box<Analyzer>),
-    /// It is a plain trace or, if the warning is of damaged input, a profile that has lost them.
-    Absent(Warning),
+    /// It has only a timeline.
+    Absent {
+        /// That it is a plain trace or, if this is of damaged input, a profile that has lost them.
+        why: Warning,
+        /// What there is to show instead.
+        timeline: Timeline,
+    },
 }
 
 /// Every kernel of a recording.
@@ -120,8 +125,8 @@ impl Recording {
                 let analysis = analyzer.analyze(&Settings::default())?;
                 Ok(KernelTable { kernels: analysis.kernels, warnings: analysis.warnings })
             }
-            Counters::Absent(why) => {
-                let mut times = self.timeline()?.times(&Filter::default())?;
+            Counters::Absent { why, timeline } => {
+                let mut times = timeline.times(&Filter::default())?;
                 times.warnings.insert(0, why);
                 Ok(KernelTable { kernels: times.kernels, warnings: times.warnings })
             }
@@ -165,7 +170,7 @@ impl Recording {
         let opened = self.progress.during("Opening the recording", || self.parts.counters());
         let workload = match opened.map_err(refusal)? {
             gable_formats::Counters::Present(workload) => *workload,
-            gable_formats::Counters::Absent(why) => return Ok(Counters::Absent(why)),
+            gable_formats::Counters::Absent(why) => return self.without_counters(why),
         };
         let path = self.parts.paths().first().cloned().unwrap_or_default();
         let catalogue = load_catalogue(&workload.device.arch, self.options.config_dir.as_deref())
@@ -175,11 +180,24 @@ impl Recording {
         Ok(Counters::Present(Box::new(Analyzer { path, workload, catalogue, parts, progress })))
     }
 
+    fn without_counters(&self, why: Warning) -> Result<Counters> {
+        let timeline = self.timeline()?;
+        // A directory with profiles somewhere below it reads as one timeline, but is no trace. Opening
+        // it as a workload says which of them to name.
+        if let [path] = self.parts.paths()
+            && why.kind == WarningKind::MissingData
+            && timeline.has_counters()
+        {
+            workload::open(path, &workload::OpenOptions::default())?;
+        }
+        Ok(Counters::Absent { why, timeline })
+    }
+
     /// Its counters. It is an error if it has none.
     pub fn analyzer(&self) -> Result<Analyzer> {
         match self.counters()? {
             Counters::Present(analyzer) => Ok(*analyzer),
-            Counters::Absent(why) => bail!("{why}"),
+            Counters::Absent { why, .. } => bail!("{why}"),
         }
     }
 }

@@ -86,11 +86,13 @@ impl Side {
         let recording = Recording::open_with(&[&input.path], options, progress)?;
         match recording.counters()? {
             Counters::Present(analyzer) => Self::counted(input, &recording, *analyzer, base),
-            Counters::Absent(why) if input.chooses_launches() || !options.ranks.is_empty() => {
+            Counters::Absent { why, .. }
+                if input.chooses_launches() || !options.ranks.is_empty() =>
+            {
                 Err(invalid(format!("{why}; -d, --gpu-id and --ranks apply to counters")))
             }
-            Counters::Absent(why) => {
-                let mut side = Self::timed(input, &recording.timeline()?)?;
+            Counters::Absent { why, timeline } => {
+                let mut side = Self::timed(input, &timeline)?;
                 side.warnings.extend(Some(why).filter(|why| why.kind == WarningKind::DamagedInput));
                 Ok(side)
             }

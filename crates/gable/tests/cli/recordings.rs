@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::traces::example;
 use crate::usage::Desk;
 
 fn json(desk: &Desk, line: &str) -> Value {
@@ -67,11 +69,7 @@ fn a_profile_is_compared_with_its_own_trace() {
 #[test]
 fn a_later_format_is_refused_by_its_version() {
     let desk = Desk::new();
-    let later = desk.0.path().join("later");
-    fs::create_dir(&later).unwrap();
-    for file in fs::read_dir(desk.0.path().join("h100")).unwrap().map(Result::unwrap) {
-        fs::copy(file.path(), later.join(file.file_name())).unwrap();
-    }
+    let later = desk.copy_profile("later");
     let mut manifest: Value =
         serde_json::from_slice(&fs::read(later.join("gable.json")).unwrap()).unwrap();
     manifest["format_version"] = 99.into();
@@ -85,5 +83,56 @@ fn a_later_format_is_refused_by_its_version() {
     ] {
         let refusal = desk.stderr(line, 1);
         assert!(refusal.contains("99"), "{line}\n{refusal}");
+    }
+}
+
+/// A profile whose timeline is that of [`example`], with counters for the kernel `plain`.
+fn profile(desk: &Desk, name: &str) -> PathBuf {
+    let directory = desk.0.path().join(name);
+    let timeline = directory.join("gable-timeline");
+    gable_wire::Recording::create(&timeline, &[]).unwrap();
+    example(&timeline.join("rocprofv3"), 7);
+    let device = json!({"vendor": "nvidia", "arch": "sm_90", "model": "H100", "specs": {}});
+    let manifest = json!({"format_version": 1, "gable_version": "0", "device": device,
+        "command": ["./app"], "passes": [], "has_timeline": true});
+    fs::write(directory.join("gable.json"), manifest.to_string()).unwrap();
+    let table = "Dispatch_ID,Kernel_Name,GPU_ID,PID,TID,Launch_ID,Start_Timestamp,End_Timestamp,\
+                 dram__bytes_read.sum,dram__bytes_write.sum\n0,plain,0,7,7,10,5400,5500,64,32\n";
+    fs::write(directory.join("pmc_perf.csv"), table).unwrap();
+    directory
+}
+
+#[test]
+fn a_profile_shows_its_regions_and_the_bytes_of_its_launches() {
+    let desk = Desk::new();
+    profile(&desk, "both");
+    assert_eq!(json(&desk, "report both")["regions"][0]["name"], "loop");
+    let sql = "'SELECT name, dram_bytes FROM launches WHERE dram_bytes IS NOT NULL'";
+    let rows = json(&desk, &format!("query both {sql}"));
+    assert_eq!(rows[0]["name"], "plain");
+    assert_eq!(rows[0]["dram_bytes"].as_f64(), Some(96.0));
+    for other in ["both", "run"] {
+        assert!(desk.stdout(&format!("compare both {other}")).contains("loop"), "{other}");
+    }
+    assert!(!desk.stdout("compare both both -k plain").contains("loop"));
+}
+
+#[test]
+fn a_missing_part_is_named_and_the_other_is_shown() {
+    let desk = Desk::new();
+    fs::remove_file(profile(&desk, "timed").join("pmc_perf.csv")).unwrap();
+    fs::remove_dir_all(profile(&desk, "counted").join("gable-timeline")).unwrap();
+    for (path, named) in [("timed", "pmc_perf.csv"), ("counted", "timeline")] {
+        for line in [
+            format!("analyze {path}"),
+            format!("report {path}"),
+            format!("compare {path} {path}"),
+            format!("query {path} 'SELECT name FROM kernels'"),
+        ] {
+            assert!(desk.stdout(&line).contains("plain"), "{line}");
+            let told = desk.stderr(&line, 0);
+            assert!(told.contains(named), "{line}\n{told}");
+        }
+        assert!(desk.stderr(&format!("convert {path} -f rocpd -d {path}.out"), 0).contains(named));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 use std::process::Command;
 
 use gable_testkit::project_root;
@@ -46,6 +47,16 @@ impl Desk {
         example(&directory.path().join("run"), 7);
         symlink(project_root().join("examples/h100"), directory.path().join("h100")).unwrap();
         Self(directory)
+    }
+
+    /// A copy of `h100` that may be changed.
+    pub fn copy_profile(&self, name: &str) -> PathBuf {
+        let copy = self.0.path().join(name);
+        fs::create_dir(&copy).unwrap();
+        for file in fs::read_dir(self.0.path().join("h100")).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+        }
+        copy
     }
 
     /// gable with the words that a shell makes of `line`.
@@ -210,17 +221,15 @@ fn a_closed_stderr_changes_no_exit_status() {
 }
 
 #[test]
-fn a_trace_below_a_directory_is_not_offered_as_a_workload() {
+fn traces_below_a_directory_are_analyzed_and_a_profile_there_is_offered() {
     let desk = Desk::new();
     for directory in ["all/one", "all/two"] {
         desk.stdout(&format!("convert run -f rocpd -d {directory}"));
     }
-    let refusal = desk.stderr("analyze all", 1);
-    assert!(refusal.contains("gable report") && !refusal.contains("all/one"), "{refusal}");
+    assert!(desk.stdout("analyze all").contains("no verdicts"));
 
     desk.stdout("convert run -f rocpd -d all");
-    fs::create_dir(desk.0.path().join("all/counted")).unwrap();
-    fs::write(desk.0.path().join("all/counted/pmc_perf.csv"), "").unwrap();
+    desk.copy_profile("all/counted");
     assert!(desk.stderr("analyze all", 1).contains("did you mean all/counted?"));
 }
 

@@ -44,10 +44,9 @@ pub fn run(mut flags: Flags, layout: Layout) -> anyhow::Result<ExitCode> {
             [] => return Err(usage_error("name a recording: gable analyze DIR")),
             [path] => {
                 flags.limits.refuse_gate()?;
-                let recording = flags.input.open(path)?;
-                match recording.counters()? {
+                match flags.input.open(path)?.counters()? {
                     Counters::Present(analyzer) => analyze_one(&flags, layout, &analyzer)?,
-                    Counters::Absent(why) => times::run(&flags, &recording, why)?,
+                    Counters::Absent { why, timeline } => times::run(&flags, &timeline, why)?,
                 }
             }
             _ => return several::run(&flags, layout, &paths),

@@ -69,8 +69,8 @@ fn list_each(flags: &Flags, paths: &[PathBuf]) -> anyhow::Result<ExitCode> {
                 let analysis = analyzer.analyze(&input.settings(Tables::None))?;
                 (views::statistics(&analysis, &display), analysis.warnings)
             }
-            Counters::Absent(why) => {
-                let times = times::read(&recording, &input, why)?;
+            Counters::Absent { why, timeline } => {
+                let times = times::read(&timeline, &input, why)?;
                 (views::times_list(&times, &display), times.warnings)
             }
         };

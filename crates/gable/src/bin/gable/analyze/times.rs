@@ -3,7 +3,8 @@
 use anyhow::bail;
 use gable::analysis::{Tables, Times, views};
 use gable::document::to_markdown;
-use gable::{Recording, Warning, WarningKind};
+use gable::timeline::Timeline;
+use gable::{Warning, WarningKind};
 
 use super::flags::{Flags, Format};
 use super::input::InputFlags;
@@ -11,7 +12,7 @@ use crate::errors::usage_error;
 use crate::output;
 
 /// `why` says why there are no counters.
-pub fn run(flags: &Flags, recording: &Recording, why: Warning) -> anyhow::Result<()> {
+pub fn run(flags: &Flags, timeline: &Timeline, why: Warning) -> anyhow::Result<()> {
     let needing_counters = [
         (flags.explain.is_some(), "--explain"),
         (flags.pictures.html.is_some(), "--html; `gable report --html` draws the timeline"),
@@ -21,7 +22,7 @@ pub fn run(flags: &Flags, recording: &Recording, why: Warning) -> anyhow::Result
     if let Some((_, what)) = needing_counters.iter().find(|(is_asked, _)| *is_asked) {
         bail!("{why}\nWithout counters there is nothing for {what}");
     }
-    let mut times = read(recording, &flags.input, why)?;
+    let mut times = read(timeline, &flags.input, why)?;
     let asks_tables = flags.all || flags.per_kernel || !flags.input.blocks.is_empty();
     if asks_tables || flags.pictures.roofline.shapes_plot() {
         let message = "without counters there are no metric tables and no roofline";
@@ -45,12 +46,12 @@ pub fn run(flags: &Flags, recording: &Recording, why: Warning) -> anyhow::Result
 }
 
 /// The views say that a trace has no counters, so `why` is a warning only if they were lost.
-pub fn read(recording: &Recording, input: &InputFlags, why: Warning) -> anyhow::Result<Times> {
+pub fn read(timeline: &Timeline, input: &InputFlags, why: Warning) -> anyhow::Result<Times> {
     let is_lost = why.kind == WarningKind::DamagedInput;
     if input.ranks.is_some() && !is_lost {
         return Err(usage_error(format!("--ranks chooses among profiles, and {why}")));
     }
-    let mut times = recording.timeline()?.times(&input.settings(Tables::None).filter)?;
+    let mut times = timeline.times(&input.settings(Tables::None).filter)?;
     if is_lost && !times.warnings.contains(&why) {
         times.warnings.insert(0, why);
     }
