@@ -41,8 +41,7 @@ pub fn record(program: &Program, settings: &Settings, progress: &Progress) -> Re
 /// let settings = gable::trace::Settings { directory: Some(directory), ..Default::default() };
 /// let program = gable::program(["sh", "-c", "i=0; while [ $i -lt 99999 ]; do i=$((i+1)); done"])?;
 /// let recording = gable::sample(&program, &settings, &gable::Progress::default())?.open()?;
-/// let samples = gable::query::Database::open(&recording.timeline()?)?.table("SELECT * FROM samples", 10)?;
-/// assert!(!samples.rows.is_empty());
+/// assert!(recording.timeline()?.summary()?.sampled.total.samples > 0);
 /// # Ok::<(), gable::Error>(())
 /// ```
 pub fn sample(program: &Program, settings: &Settings, progress: &Progress) -> Result<Traced> {

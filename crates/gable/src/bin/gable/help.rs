@@ -21,7 +21,7 @@ struct Guide {
 const GUIDES: &[Guide] = &[
     Guide {
         verb: "profile",
-        main_flags: "output-directory overwrite html resume kernel range top device block \
+        main_flags: "output-directory overwrite html resume kernel dispatch range top device block \
                      iteration-multiplexing",
         examples: &[
             ("profile -- ./app --size 4096", "Verdicts, and a recording in workloads/app"),
