@@ -108,6 +108,8 @@ impl Recording {
             return Err(refusal.into());
         }
         match self.timeline() {
+            // Links lead to workloads that are no job.
+            Ok(trace) if trace.has_counters() && !is_profile => return Err(refusal.into()),
             Ok(trace) => *self.opened.lock().unwrap_or_else(PoisonError::into_inner) = Some(trace),
             Err(error) if is_profile => return Err(error),
             Err(error) => {

@@ -1,7 +1,6 @@
 //! Events as Parquet tables, for DuckDB and Spark. `docs/parquet.md` gives the schema.
 
 mod table;
-mod workload;
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +12,6 @@ use super::launch_regions::LaunchRegions;
 use super::vocabulary::{domain, event_name};
 use super::write::{Part, Writer};
 use table::{Row, Table};
-pub use workload::{workload_paths, write_workload};
 
 /// What every table begins with. `?` allows null; a column is a whole number unless it has a type.
 const COMMON: &str = "rank? name:text pid? tid? start_ns? duration_ns?";

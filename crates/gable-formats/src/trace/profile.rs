@@ -3,6 +3,7 @@
 //! Either may be missing. Workloads of other tools and of earlier releases have only the table.
 
 mod counters;
+mod launch_calls;
 mod rows;
 mod source;
 mod table;

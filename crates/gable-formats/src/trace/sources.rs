@@ -46,39 +46,81 @@ impl Trace {
         rows.map(|rows| rows.read(self.quantify.as_deref())).transpose()
     }
 
-    /// The duration of every dispatch and of every region, and all warnings. Calls that were timed
-    /// together share their total evenly, and a time that was lost is 0.
-    pub fn durations(&self) -> Result<([Durations; 2], Vec<Warning>), ScanError> {
-        let mut all = <[Durations; 2]>::default();
-        let mut warnings = self.warnings.clone();
+    /// The time of every kernel and of every region.
+    pub fn timings(&self) -> Result<Timings, ScanError> {
+        let mut all = Timings { warnings: self.warnings.clone(), ..Timings::default() };
         // So that the calls of two jobs are in the same order.
         let mut sources: Vec<_> = self.sources.iter().collect();
         sources.sort_by_key(|source| source.identity().rank);
         for source in sources {
-            let mut by_name = HashMap::<_, Vec<u64>>::default();
+            let mut kernels = HashMap::<_, Vec<_>>::default();
+            let mut regions = HashMap::<_, Vec<_>>::default();
             let process = source.scan(&mut |process, event| {
                 let total_ns = event.duration_ns();
-                let (key, calls) = match &event.activity {
-                    Activity::Kernel(kernel) => ((0, process.kernel_name(kernel)), kernel.calls),
-                    Activity::Region(region) if total_ns > 0 => ((1, region.name), 1),
-                    _ => return Ok(()),
-                };
-                by_name.entry(key).or_default().extend(shares(total_ns, calls));
+                match &event.activity {
+                    Activity::Kernel(kernel) => {
+                        let timed = TimedCalls { total_ns, calls: kernel.calls };
+                        kernels.entry(process.kernel_name(kernel)).or_default().push(timed);
+                    }
+                    Activity::Region(region) if total_ns > 0 => {
+                        regions
+                            .entry(region.name)
+                            .or_default()
+                            .push(TimedCalls { total_ns, calls: 1 });
+                    }
+                    _ => {}
+                }
                 Ok(())
             })?;
-            for ((list, name), durations) in by_name {
-                all[list].entry(process.strings[name].to_owned()).or_default().extend(durations);
+            for (list, by_name) in [(&mut all.kernels, kernels), (&mut all.regions, regions)] {
+                for (name, times) in by_name {
+                    list.entry(process.strings[name].to_owned()).or_default().extend(times);
+                }
             }
-            warnings.extend(process.warnings);
+            all.warnings.extend(process.warnings);
         }
-        Ok((all, warnings))
+        Ok(all)
+    }
+
+    /// The [`Trace::timings`] of the kernels and of the regions as a duration for each call, and all
+    /// warnings. Calls that were timed together share their total evenly, among 65,536 at the most.
+    pub fn durations(&self) -> Result<([Durations; 2], Vec<Warning>), ScanError> {
+        let Timings { kernels, regions, warnings } = self.timings()?;
+        let each = |(name, times): (String, Vec<TimedCalls>)| {
+            (name, times.into_iter().flat_map(TimedCalls::shares).collect())
+        };
+        Ok(([kernels, regions].map(|list| list.into_iter().map(each).collect()), warnings))
     }
 }
 
-/// A total as `calls` whole durations that are as nearly equal as can be.
-fn shares(total_ns: u64, calls: u32) -> impl Iterator<Item = u64> {
-    let calls = u64::from(calls.max(1));
-    (0..calls).map(move |call| total_ns / calls + u64::from(call < total_ns % calls))
+/// The times of a trace, by name.
+#[derive(Clone, Debug, Default)]
+pub struct Timings {
+    /// Those of the kernels.
+    pub kernels: BTreeMap<String, Vec<TimedCalls>>,
+    /// Those of the regions, without the marks.
+    pub regions: BTreeMap<String, Vec<TimedCalls>>,
+    /// What was found wrong while opening and reading.
+    pub warnings: Vec<Warning>,
+}
+
+/// One call, or several that were timed together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimedCalls {
+    /// How long they took; 0 if that was lost.
+    pub total_ns: u64,
+    /// How many they are.
+    pub calls: u32,
+}
+
+impl TimedCalls {
+    /// Whole durations that are as nearly equal as can be, and add up to the total.
+    fn shares(self) -> impl Iterator<Item = u64> {
+        // A small function is called billions of times.
+        const MOST_SHARES: u32 = 1 << 16;
+        let shares = u64::from(self.calls.clamp(1, MOST_SHARES));
+        (0..shares).map(move |at| self.total_ns / shares + u64::from(at < self.total_ns % shares))
+    }
 }
 
 /// Durations in nanoseconds, by name.

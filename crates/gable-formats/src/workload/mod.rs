@@ -50,14 +50,11 @@ pub use join::pair_by_occurrence;
 pub use layout::is_workload;
 pub(crate) use native::{check_timeline, lost_timeline, open_undescribed};
 pub use options::{JoinType, OpenOptions};
-pub(crate) use pc_sampling::read_samples;
-pub use pc_sampling::{PcSamples, pc_sample_file};
+pub(crate) use pc_sampling::{pc_sample_file, read_samples};
 pub use ranks::{RankDirectory, rank_directories};
-pub use recognise::holds_workload;
 pub(crate) use recognise::{holds_counters, is_profile, is_table};
 pub(crate) use single::open_one;
 pub use specs::describe_amd_gpu;
-pub use warning_sum::WarningSum;
 
 /// Opens a workload directory, the directory of a job's ranks, or a counter file. Nothing is written
 /// into it.

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use gable_model::{
-    Batch, BatchVisitor, Dispatch, DispatchSource, LaunchId, PcSample, ScanError, Warning, column,
+    Batch, BatchVisitor, Dispatch, DispatchSource, LaunchId, PcSample, PcSamples, ScanError,
+    Warning, column,
 };
 use serde::Deserialize;
 use serde::de::MapAccess;
@@ -22,22 +23,12 @@ const GPU_AGENT: u32 = 2;
 const BATCH_ROWS: usize = 4096;
 
 /// The file of samples in a workload's directory, if it has one.
-pub fn pc_sample_file(directory: &Path) -> Option<PathBuf> {
+pub(crate) fn pc_sample_file(directory: &Path) -> Option<PathBuf> {
     Some(directory.join(FILE_NAME)).filter(|path| path.is_file())
 }
 
-/// Reads a file of samples. [`crate::Recording::pc_samples`] replaces it.
-pub struct PcSamples;
-
-impl PcSamples {
-    /// Reads the file an element at a time.
-    pub fn read(path: &Path) -> Result<gable_model::PcSamples, Error> {
-        read_samples(path)
-    }
-}
-
 /// The samples in a file, counted by launch and instruction.
-pub(crate) fn read_samples(path: &Path) -> Result<gable_model::PcSamples, Error> {
+pub(crate) fn read_samples(path: &Path) -> Result<PcSamples, Error> {
     let mut file = Contents::read(path)?;
     let pid = file.pid;
     let launch = |dispatch| LaunchId { pid, dispatch };
@@ -56,7 +47,7 @@ pub(crate) fn read_samples(path: &Path) -> Result<gable_model::PcSamples, Error>
             count,
         }
     });
-    Ok(gable_model::PcSamples { launches, samples: samples.collect() })
+    Ok(PcSamples { launches, samples: samples.collect() })
 }
 
 impl Contents {

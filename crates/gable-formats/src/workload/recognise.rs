@@ -8,7 +8,7 @@ use super::rocprofv3::{self, has_counters};
 use crate::manifest;
 
 /// Whether a directory is a workload or has one below it, readable or not.
-pub fn holds_workload(directory: &Path) -> bool {
+fn holds_workload(directory: &Path) -> bool {
     is_workload(directory)
         || !rank_directories(directory).is_empty()
         || Files::find(directory).is_ok_and(|files| !files.is_empty())

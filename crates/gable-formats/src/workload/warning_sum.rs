@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 /// The warnings of many ranks. Of those that differ only in their numbers, the first rank's are kept.
 #[derive(Default)]
-pub struct WarningSum(IndexMap<String, Alike>);
+pub(super) struct WarningSum(IndexMap<String, Alike>);
 
 #[derive(Default)]
 struct Alike {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use gable_formats::trace::{Database, Format, Trace, WriteOptions, Written};
+use gable_formats::trace::TimedCalls;
 use gable_formats::workload::OpenOptions;
 use gable_formats::{Counters, Recording};
 use gable_testkit::{prerequisite, program, shared};
@@ -12,12 +12,14 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::traces::perfetto::processed_file;
-use crate::{gable, stdout_of};
+use crate::{gable, stderr_of, stdout_of};
 
 const BY_REGION: &str = "SELECT region, region_path, sum(calls), sum(duration), sum(dram_bytes)
                          FROM launches GROUP BY 1, 2 ORDER BY 2";
 const CALLS_HEADER: &str =
     "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp";
+const KERNELS_HEADER: &str =
+    "Agent_Id,Thread_Id,Dispatch_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp";
 
 /// A profile of process 500, in whose timeline the range `step` holds the range `solve`.
 fn profile(directory: &Path, device: Value, table: &str) -> PathBuf {
@@ -49,18 +51,16 @@ fn gpu_profile(directory: &Path) -> PathBuf {
     let table = "Dispatch_ID,Kernel_Name,GPU_ID,PID,TID,Launch_ID,Start_Timestamp,End_Timestamp,\
                      dram__bytes_read.sum,dram__bytes_write.sum
                  0,axpy,0,500,500,1,10000,10100,64,32
-                 1,axpy,0,500,500,2,3050,3170,128,0
+                 1,axpy,0,500,500,2,10100,10220,128,0
                  2,dot,0,500,500,3,11000,11300,256,";
     profile(directory, device, table);
     let calls = [2000, 3000, 5000, 9500].into_iter().zip(1..).map(|(start, id)| {
         format!("HIP_RUNTIME_API,hipLaunchKernel,500,500,{id},{start},{}\n", start + 100)
     });
     add_trace(directory, "hip_api", CALLS_HEADER, &calls.collect::<String>());
-    let header =
-        "Agent_Id,Thread_Id,Dispatch_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp";
     let kernels =
         "1,500,1,axpy,1,10000,10100\n1,500,3,dot,3,11000,11300\n1,500,4,fill,4,12000,12050";
-    add_trace(directory, "kernel", header, kernels);
+    add_trace(directory, "kernel", KERNELS_HEADER, kernels);
     directory.to_owned()
 }
 
@@ -90,23 +90,28 @@ fn recording(path: &Path) -> Recording {
     Recording::open(&[path], &OpenOptions::default()).unwrap()
 }
 
-fn timeline(path: &Path) -> Trace {
-    recording(path).timeline().unwrap().with_quantities(gable_metrics::launch_quantities())
-}
-
-/// The rows of a query, and the warnings.
+/// The rows of a query, each an array, and the warnings.
 fn queried(path: &Path, sql: &str) -> (Value, String) {
-    let trace = timeline(path);
-    let database = Database::open(&trace).unwrap();
-    let rows: Vec<_> = database.prepare(sql).unwrap().rows().map(Result::unwrap).collect();
-    let warnings = trace.warnings.iter().chain(&database.warnings);
-    (json!(rows), warnings.map(|warning| format!("{warning}\n")).collect())
+    let output = gable().args(["query", "-f", "csv"]).arg(path).arg(sql).output().unwrap();
+    let warnings = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{warnings}");
+    let value = |field: &str| match field {
+        "" => Value::Null,
+        _ => field.parse().unwrap_or_else(|_| field.into()),
+    };
+    let rows = csv::Reader::from_reader(&output.stdout[..]).into_records();
+    (rows.map(|row| Value::from_iter(row.unwrap().iter().map(value))).collect(), warnings)
 }
 
-fn export(path: &Path, format: Format, directory: &Path) -> Written {
-    let trace = timeline(path);
-    let options = WriteOptions { formats: vec![format], ..WriteOptions::default() };
-    trace.write(&Vec::from_iter(0..trace.sources.len()), &directory.join("out"), &options).unwrap()
+fn converting(path: &Path, format: &str, directory: &Path) -> Command {
+    let mut command = gable();
+    command.arg("convert").arg(path).arg("-d").arg(directory).args(["-f", format]);
+    command
+}
+
+/// Converts, and gives the first file.
+fn export(path: &Path, format: &str, directory: &Path) -> PathBuf {
+    stdout_of(&mut converting(path, format, directory)).lines().next().unwrap().into()
 }
 
 fn gpu_regions() -> Value {
@@ -127,10 +132,30 @@ fn sql_gives_the_bytes_of_each_region_and_the_counters_of_each_launch() {
     let expected = json!([[500, 500, "dot", "dram__bytes_read.sum", 256.0]]);
     assert_eq!(queried(&profile, counters).0, expected);
 
-    let file = &export(&profile, Format::Rocpd, scratch.path()).files[0];
+    let file = &export(&profile, "rocpd", scratch.path());
     assert_eq!(queried(file, BY_REGION).0, gpu_regions());
     assert_eq!(queried(file, counters).0, expected);
     assert!(matches!(recording(file).counters().unwrap(), Counters::Absent(_)));
+}
+
+#[test]
+fn a_launch_without_a_kernel_finds_its_call_by_number_and_not_by_its_estimated_time() {
+    let scratch = TempDir::new().unwrap();
+    let profile = gpu_profile(scratch.path());
+    let region = "SELECT region FROM launches WHERE dispatch_id = 2";
+    assert_eq!(queried(&profile, region).0, json!([["solve"]]));
+    // With two calls for one number, either could be its own.
+    let calls = [(1, 2000), (2, 3000), (3, 4500), (4, 5000)].map(|(id, start)| {
+        format!("HIP_RUNTIME_API,hipLaunchKernel,500,500,{id},{start},{}\n", start + 100)
+    });
+    add_trace(&profile, "hip_api", CALLS_HEADER, &calls.concat());
+    add_trace(
+        &profile,
+        "kernel",
+        KERNELS_HEADER,
+        "1,500,1,axpy,1,10000,10100\n1,500,3,dot,4,11000,11300",
+    );
+    assert_eq!(queried(&profile, &region.replace("region", "count(region)")).0, json!([[0]]));
 }
 
 #[test]
@@ -147,7 +172,7 @@ fn a_plain_trace_has_regions_whoever_wrote_its_database() {
     assert!(why.message.contains("no counters"), "{why}");
 
     // Without what gable adds, it is as rocprofv3 writes it.
-    let file = &export(&trace, Format::Rocpd, &scratch.path().join("out")).files[0];
+    let file = &export(&trace, "rocpd", &scratch.path().join("out"));
     let database = rusqlite::Connection::open(file).unwrap();
     let suffix = "SELECT value FROM rocpd_metadata WHERE tag = 'uuid'";
     let suffix: String = database.query_row(suffix, [], |row| row.get(0)).unwrap();
@@ -172,16 +197,21 @@ fn a_row_of_several_calls_counts_as_those_calls_everywhere() {
 
     let top = "SELECT name, total_calls, total_duration, average FROM top_kernels";
     let expected = json!([["triad", 4, 1.5, 0.375], ["norm", 2, null, null]]);
-    let once = export(&profile, Format::Rocpd, &scratch.path().join("once")).files.remove(0);
-    let twice = export(&once, Format::Rocpd, &scratch.path().join("twice")).files.remove(0);
+    let once = export(&profile, "rocpd", &scratch.path().join("once"));
+    let twice = export(&once, "rocpd", &scratch.path().join("twice"));
     for path in [&profile, &once, &twice] {
         assert_eq!(queried(path, top).0, expected);
-        assert_eq!(timeline(path).durations().unwrap().0[0]["triad"].iter().sum::<u64>(), 1500);
+        let trace = recording(path).timeline().unwrap();
+        assert_eq!(
+            trace.timings().unwrap().kernels["triad"][0],
+            TimedCalls { total_ns: 1000, calls: 3 }
+        );
+        assert_eq!(trace.durations().unwrap().0[0]["triad"], [334, 333, 333, 500]);
     }
     let agents = "SELECT type, product_name FROM rocpd_info_agent";
     assert_eq!(queried(&profile, agents).0, json!([["CPU", "Toy"]]));
 
-    let warnings = format!("{:?}", export(&profile, Format::Csv, scratch.path()).warnings);
+    let warnings = stderr_of(&mut converting(&profile, "csv", scratch.path()), 0);
     assert!(warnings.contains("a profile's counters") && warnings.contains("several calls"));
 }
 
@@ -192,7 +222,7 @@ fn parquet_joins_kernels_to_their_counters_in_a_job() {
     let by_rank = "SELECT rank, sum(dram_bytes) FROM launches GROUP BY 1";
     assert_eq!(queried(&job, by_rank).0, json!([[0, 224], [1, 224]]));
 
-    export(&job, Format::Parquet, scratch.path());
+    export(&job, "parquet", scratch.path());
     let Some(python) = program("python3") else { return };
     let has_duckdb = Command::new(&python).args(["-c", "import duckdb"]).output().unwrap();
     let Some(()) = prerequisite("duckdb", has_duckdb.status.success().then_some(())) else {
@@ -211,7 +241,7 @@ fn parquet_joins_kernels_to_their_counters_in_a_job() {
 fn perfetto_shows_regions_and_counters_beside_each_kernel() {
     let scratch = TempDir::new().unwrap();
     let profile = gpu_profile(&scratch.path().join("profile"));
-    let file = &export(&profile, Format::Perfetto, scratch.path()).files[0];
+    let file = &export(&profile, "pftrace", scratch.path());
     let problems = "SELECT name FROM stats WHERE value > 0 AND severity != 'info'";
     let kernels = "SELECT extract_arg(arg_set_id, 'debug.region') AS region,
                        extract_arg(arg_set_id, 'debug.region_path') AS path,

@@ -7,8 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use gable_model::{Batch, DispatchSource, ScanError, Warning, Workload, column};
 use tempfile::SpooledTempFile;
 
-use super::rows::TableRow;
-use super::source::find;
+use super::rows::{TableRow, find};
 use super::table::{CounterTable, concerns_times};
 use crate::workload::Error;
 

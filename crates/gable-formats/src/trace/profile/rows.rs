@@ -34,6 +34,11 @@ pub struct Sizes {
     pub scalar_registers: Option<u32>,
 }
 
+/// The place among `rows`, which are in order, of the launch with this number.
+pub fn find(rows: &[TableRow], dispatch: u64) -> Option<usize> {
+    rows.binary_search_by_key(&dispatch, |row| row.launch.dispatch).ok()
+}
+
 /// A row before it is set among the others.
 struct Unplaced {
     row: TableRow,

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use gable_model::timeline::{
     Activity, Agent, AgentId, AgentKind, Event, EventVisitor, Identity, Kernel, Placement, Process,
-    Shape, Source, StringId, Symbol, SymbolId,
+    Shape, Source, Symbol, SymbolId,
 };
-use gable_model::{Device, ScanError, Vendor, Warning};
+use gable_model::{Device, ScanError, Vendor, Warning, WarningKind};
 
-use super::rows::TableRow;
+use super::launch_calls::LaunchCalls;
+use super::rows::{TableRow, find};
 
 /// One process of a profile.
 pub struct ProfiledProcess {
@@ -22,11 +23,6 @@ pub struct ProfiledProcess {
     /// What the manifest says went wrong with the program.
     pub failure: Option<String>,
     pub warnings: Vec<Warning>,
-}
-
-/// The place among `rows`, which are in order, of the launch with this number.
-pub fn find(rows: &[TableRow], dispatch: u64) -> Option<usize> {
-    rows.binary_search_by_key(&dispatch, |row| row.launch.dispatch).ok()
 }
 
 impl Source for ProfiledProcess {
@@ -61,69 +57,31 @@ impl Source for ProfiledProcess {
         process.warnings.extend_from_slice(&self.warnings);
         let Some(device) = &self.device else { return Ok(process) };
 
-        calls.keep_those_without_kernels();
+        if self.rows.iter().any(|row| row.calls == u32::MAX) {
+            let message = format!(
+                "a row of counters stands for more calls than the {} that a kernel of a timeline can; \
+                 `gable analyze` gives them all",
+                u32::MAX
+            );
+            process.warnings.push(Warning::new(WarningKind::ImplausibleValue, message));
+        }
+        let is_cpu = device.vendor == Vendor::Cpu;
+        let calls = calls.untimed();
         let mut kernels =
             Kernels { device, symbols: HashMap::default(), agents: HashMap::default() };
         for (row, _) in self.rows.iter().zip(is_recorded).filter(|(_, is_recorded)| !is_recorded) {
-            let is_launched = device.vendor != Vendor::Cpu && row.duration_ns > 0;
             let event = Event {
                 start_ns: row.start_ns,
                 end_ns: row.start_ns + row.duration_ns,
-                // Regions are found by thread and time, and a row without a time is in none.
-                thread: if row.duration_ns > 0 { row.thread } else { 0 },
-                correlation: if is_launched { calls.correlation_of(row) } else { 0 },
+                // A CPU's regions are found by thread and time, and a row without a time is in none.
+                thread: if is_cpu && row.duration_ns == 0 { 0 } else { row.thread },
+                correlation: if is_cpu { 0 } else { calls.correlation_of(row) },
                 activity: Activity::Kernel(kernels.of(row, &mut process)),
             };
             process.end_ns = process.end_ns.map(|end_ns| end_ns.max(event.end_ns));
             visit(&process, &event)?;
         }
         Ok(process)
-    }
-}
-
-/// The calls that launched kernels. A launch that was counted in place of being timed has its call
-/// in the timeline, and takes its place among the regions from that.
-#[derive(Default)]
-struct LaunchCalls {
-    calls: Vec<LaunchCall>,
-    is_launch: HashMap<StringId, bool>,
-    with_kernels: HashSet<u64>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct LaunchCall {
-    thread: u32,
-    start_ns: u64,
-    correlation: u64,
-}
-
-impl LaunchCalls {
-    fn note(&mut self, process: &Process, event: &Event) {
-        let Event { thread, start_ns, correlation, .. } = *event;
-        match event.activity {
-            _ if correlation == 0 => {}
-            Activity::Kernel(_) => _ = self.with_kernels.insert(correlation),
-            Activity::Call(call) => {
-                let is_launch = || process.strings[call.name].contains("Launch");
-                if *self.is_launch.entry(call.name).or_insert_with(is_launch) {
-                    self.calls.push(LaunchCall { thread, start_ns, correlation });
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn keep_those_without_kernels(&mut self) {
-        self.calls.retain(|call| !self.with_kernels.contains(&call.correlation));
-        self.calls.sort_unstable();
-    }
-
-    /// That of the last call which the row's thread began before it; 0 if there is none.
-    fn correlation_of(&self, row: &TableRow) -> u64 {
-        let is_earlier =
-            |call: &LaunchCall| (call.thread, call.start_ns) <= (row.thread, row.start_ns);
-        let last = self.calls[..self.calls.partition_point(is_earlier)].last();
-        last.filter(|call| call.thread == row.thread).map_or(0, |call| call.correlation)
     }
 }
 

@@ -142,7 +142,7 @@ fn counter_workloads_give_the_totals_of_analyze() {
     {
         assert_eq!(found, [json!([[bytes]]), json!([[0, 0, rows.len()]])]);
     }
-    for (flags, code, cause) in [("parquet", 1, "--overwrite"), ("csv", 2, "only with -f parquet")]
+    for (flags, code, cause) in [("parquet", 1, "--overwrite"), ("csv", 0, "a profile's counters")]
     {
         let mut again = scratch.gable(&format!("convert -d tables --format={flags} --"));
         assert!(said(again.arg(crate::nvidia::example()), Some(code)).err.contains(cause));
