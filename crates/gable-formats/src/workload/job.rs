@@ -133,9 +133,9 @@ fn kernel_times(
         for (row, dispatch) in batch.dispatches.iter().enumerate() {
             let ns = wanted.first().map_or(0, |_| batch.column(0)[row].round() as u64);
             let sum = sums.entry(Arc::clone(&dispatch.kernel)).or_default();
-            sum.ns = sum.ns + u128::from(ns);
-            sum.timed = sum.timed + u64::from(ns > 0);
-            sum.all = sum.all + 1;
+            sum.ns += u128::from(ns);
+            sum.timed += u64::from(ns > 0);
+            sum.all += 1;
         }
     })?;
     let (sums, batches) = std::mem::take(&mut *locked(&found));

@@ -83,6 +83,9 @@ impl Database {
                 }
             }
         }
+        // The ranks of a job say the same.
+        let mut said = BTreeSet::new();
+        warnings.retain(|warning| said.insert(warning.message.clone()));
         schema::create_views(&connection)?;
         Ok(Self { connection, without_regions: RefCell::default(), warnings })
     }
