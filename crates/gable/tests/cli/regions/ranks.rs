@@ -113,8 +113,8 @@ fn no_file_is_ever_locked() {
     let without_locks =
         |line: &str, code| said(scratch.gable(line).env("LD_PRELOAD", &library), Some(code));
     let database = scratch.names_in("out").into_iter().find(|name| name.ends_with(".db")).unwrap();
-    let refusal = without_locks(&format!("analyze out/{database}"), 1).err;
-    assert!(refusal.contains("holds no counters"), "{refusal}");
+    let shown = without_locks(&format!("analyze out/{database}"), 0).out;
+    assert!(shown.contains("has no kernels"), "{shown}");
     let example = gable_testkit::project_root().join("examples/h100");
     std::os::unix::fs::symlink(example, scratch.path("h100")).unwrap();
     without_locks("analyze h100 --output-format db --output-name run", 0);
