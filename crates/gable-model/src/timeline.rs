@@ -7,6 +7,7 @@
 //! Correlation, stream, graph and string ids all mean something within one process only.
 
 mod agent;
+mod autograd;
 mod call_tree;
 mod contexts;
 mod enclosure;

@@ -29,7 +29,7 @@ impl Script {
     }
 
     fn call(&mut self, correlation: u64, ns: Range<u64>) {
-        let name = self.trace.process.strings.intern("launch");
+        let name = self.trace.process.strings.intern("hipLaunchKernel");
         self.add(ns, correlation, Activity::Call(Call { api: Api::HipRuntime, name, bytes: None }));
     }
 
@@ -90,6 +90,22 @@ fn paths(trace: &Ordered) -> Vec<String> {
     };
     trace.for_each(note).unwrap();
     paths
+}
+
+#[test]
+fn a_backward_pass_of_pytorch_is_in_the_ranges_of_the_thread_that_asked_for_it() {
+    let mut script = Script::default();
+    script.trace.process.thread_names.insert(2, "pt_autograd_0".into());
+    for (thread, name, ns) in [(1, "backward", 0..100), (2, "sort", 40..60), (3, "load", 0..100)] {
+        script.thread = thread;
+        script.region(NestedRange, name, ns);
+    }
+    for (id, thread) in [(1, 1), (3, 2), (5, 2), (7, 4), (20, 2)] {
+        script.thread = thread;
+        script.call(id, 10 * id..10 * id + 2);
+        script.kernel("k", GPU, id, 1000 + id..1001 + id);
+    }
+    assert_eq!(script.paths(), ["backward", "backward", "backward/sort", "", ""]);
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub(super) struct Extent {
     duration_ns: u64,
     /// A region of this name that starts with the event is the event itself, and does not count.
     pub own_name: Option<StringId>,
+/// The thread that the work is done for, whose regions lie around those of its own thread.
+pub on_behalf_of: Option<u32>,
 }
 
 impl Extent {
@@ -28,7 +30,7 @@ impl Extent {
     }
 
     pub fn instant(middle_ns: u64) -> Self {
-        Self { middle_ns, duration_ns: 0, own_name: None }
+        Self { middle_ns, duration_ns: 0, own_name: None, on_behalf_of: None }
     }
 }
 
@@ -41,7 +43,7 @@ struct Question<Token> {
 
 impl<Token> Question<Token> {
     fn is_inside(&self, open: &Open<Region>) -> bool {
-        let Extent { middle_ns, duration_ns, own_name } = self.extent;
+        let Extent { middle_ns, duration_ns, own_name, .. } = self.extent;
         let is_itself = own_name == Some(open.node.name)
             && open.start_ns == self.start_ns
             && (duration_ns == 0 || open.end_ns - open.start_ns == duration_ns);
@@ -117,7 +119,9 @@ impl<Token> Enclosure<Token> {
         while self.waiting.peek().is_some_and(is_due)
             && let Some(Reverse(question)) = self.waiting.pop()
         {
-            let around = self.nesting.open(question.thread).filter(|open| question.is_inside(open));
+            let threads = question.extent.on_behalf_of.into_iter().chain([question.thread]);
+let open = threads.flat_map(|thread| self.nesting.open(thread));
+let around = open.filter(|open| question.is_inside(open));
             self.regions.clear();
             self.regions.extend(around.map(|open| open.node));
             answer(question.token, &self.regions);

@@ -3,6 +3,7 @@
 //! A GPU runs its kernels long after their calls, so only the correlation id leads from a kernel
 //! to its regions. A CPU's kernel has no call: it runs on the thread that reached it.
 
+use super::autograd::Autograd;
 use super::contexts::{ContextId, Contexts};
 use super::enclosure::{Enclosure, Extent};
 use super::event::{Activity, Counter, Event};
@@ -127,12 +128,14 @@ pub(super) struct ContextFinder<'a> {
     enclosure: Enclosure<Entry>,
     answers: Answers,
     uncorrelated_kernels: u64,
+autograd: Autograd,
 }
 
 impl<'a> ContextFinder<'a> {
     pub fn new(process: &'a mut Process) -> Self {
         let enclosure = Enclosure::default();
-        Self { process, enclosure, answers: Answers::default(), uncorrelated_kernels: 0 }
+        let autograd = Autograd::of(process);
+Self { process, autograd, enclosure, answers: Answers::default(), uncorrelated_kernels: 0 }
     }
 
     pub fn add(&mut self, event: &Event) {
@@ -148,7 +151,9 @@ impl<'a> ContextFinder<'a> {
     fn question(&mut self, event: &Event) -> Option<(Extent, Entry)> {
         match (&event.activity, event.correlation) {
             (Activity::Call(_) | Activity::GraphLaunch(_), id @ 1..) => {
-                Some((Extent::of(event), Entry::Correlation(id)))
+                let mut extent = Extent::of(event);
+extent.on_behalf_of = self.autograd.caller(self.process, event);
+Some((extent, Entry::Correlation(id)))
             }
             (Activity::Kernel(kernel), 0) => {
                 let entry = Entry::Place(self.uncorrelated_kernels);
