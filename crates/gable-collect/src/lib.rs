@@ -13,6 +13,6 @@ mod rocprofv3;
 pub mod runtime;
 pub mod sampling;
 pub mod session;
-pub use session::console as rerun;
+
 mod signals;
 pub mod trace;

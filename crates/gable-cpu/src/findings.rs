@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use gable_collect::launch::{Outcome, Program};
 use gable_formats::manifest::Pass;
 use gable_model::timeline::{StringId, Strings};
-use gable_model::{MOST_TIME, Places, Warning, WarningKind};
+use gable_model::{MOST_TIME, Places, Warning, WarningCode, WarningKind};
 
 use crate::bursts::{Pace, Shares};
 use crate::enclosure::Moment;
@@ -85,8 +85,8 @@ impl Findings<'_> {
         Ok((rows, places))
     }
 
-    fn warn(&mut self, kind: WarningKind, message: String) {
-        self.warnings.push(Warning::new(kind, message));
+    fn warn(&mut self, code: WarningCode, message: String) {
+        self.warnings.push(Warning::of(code, message));
     }
 
     /// Such as `"a", "b" and 3 more`.
@@ -207,7 +207,7 @@ impl Findings<'_> {
                  that; fix the program's seeds, and let no loop run until a time is up",
                 self.list(&differing)
             );
-            self.warn(WarningKind::PassesDisagree, message);
+            self.warn(WarningCode::UnsteadyWork, message);
         }
     }
 
@@ -243,7 +243,7 @@ impl Findings<'_> {
         }
         let method = "times are estimates: the program ran once, so it was timed with probes that count, \
                       and its traffic was modelled for a fifth of the time";
-        self.warn(WarningKind::Repaired, method.to_owned());
+        self.warnings.push(Warning::new(WarningKind::Repaired, method));
         let doubts = [
             (
                 slowed,
@@ -262,10 +262,8 @@ impl Findings<'_> {
             ),
         ];
         for (kernels, doubt, advice) in doubts.into_iter().filter(|doubt| !doubt.0.is_empty()) {
-            self.warn(
-                WarningKind::ImplausibleValue,
-                format!("{doubt} {}; {advice}", self.list(&kernels)),
-            );
+            let message = format!("{doubt} {}; {advice}", self.list(&kernels));
+            self.warnings.push(Warning::of(WarningCode::DistortedKernels, message).about(doubt));
         }
     }
 
@@ -285,7 +283,7 @@ impl Findings<'_> {
                     ", or mark its kernels with ROCTx or NVTX ranges"
                 }
             );
-            self.warn(WarningKind::LostTimestamps, message);
+            self.warn(WarningCode::UntimedLaunches, message);
         }
         let sum =
             |rows: &KernelRows, value: fn(&TableRow) -> u64| rows.iter().map(value).sum::<u64>();
@@ -308,7 +306,7 @@ impl Findings<'_> {
         });
         if !short.is_empty() {
             let message = format!("calls of {} last under {cost}", self.list(&short));
-            self.warn(WarningKind::ImplausibleValue, message);
+            self.warn(WarningCode::DistortedKernels, message);
         }
         let message = match (self.first.outcome.early_end(), &self.bursts) {
             (Some(end), Some(_)) => {
@@ -320,7 +318,7 @@ impl Findings<'_> {
             }
             _ => return,
         };
-        self.warn(WarningKind::MissingData, message);
+        self.warnings.push(Warning::new(WarningKind::MissingData, message));
     }
 
     /// A row has at least one call, even that of a function which only samples have seen.
@@ -335,7 +333,7 @@ impl Findings<'_> {
                 "the calls of {} were not counted, so each is shown as one call that has all its time",
                 self.list(&uncounted)
             );
-            self.warn(WarningKind::MissingData, message);
+            self.warn(WarningCode::UncountedLaunches, message);
         }
     }
 
@@ -426,7 +424,7 @@ impl Findings<'_> {
                 "{}% of the kernels' running time is in code that could not be counted, such as generated code{reasons}",
                 100 * uncounted_samples / running_samples
             );
-            self.warn(WarningKind::MissingData, message);
+            self.warn(WarningCode::UncountedCode, message);
         }
         places
     }

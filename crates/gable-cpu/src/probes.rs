@@ -6,8 +6,8 @@ use gable_rewrite::iced_x86::{
 };
 use gable_rewrite::{Live, Snippet};
 use gable_wire::records::counting::{
-    CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, LINE_ROUTINE, MARKS, MUTED, SAMPLE_BIAS, SAMPLE_MASK,
-    STRING_ROUTINE, TURN, WRITES,
+    BURST, CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, LINE_ROUTINE, MARKS, MUTED, SAMPLE_BIAS,
+    SAMPLE_MASK, STRING_ROUTINE, WRITES,
 };
 
 use crate::work::{self, Extent};
@@ -97,7 +97,7 @@ pub fn count_from(code: &mut Snippet, slot: u32, register: Register, more: i32, 
 
 /// Clears the zero flag during a burst of the cache model.
 pub fn test_switch(code: &mut Snippet) {
-    in_area(code, &[0x80], 7, TURN); // cmp byte
+    in_area(code, &[0x80], 7, BURST); // cmp byte
     code.bytes(&[0]);
 }
 

@@ -7,7 +7,7 @@ use gable_collect::launch::Program;
 use gable_collect::profile::Selection;
 use gable_formats::manifest::Pass;
 use gable_model::timeline::{StringId, Strings};
-use gable_model::{Warning, WarningKind};
+use gable_model::{Warning, WarningCode, WarningKind};
 
 use crate::attribution::Attribution;
 use crate::bursts::{self, Pace};
@@ -355,10 +355,12 @@ impl Profiler<'_> {
             evidence.entry(kernel).or_default().add(sample, is_caller);
         }
         if all >= 100 && 2 * outside > all {
-            self.warn(format!(
-                "{}% of the program's running time is outside its kernels; `--cpu-kernels functions` shows where",
-                100 * outside / all
-            ));
+            let share = 100 * outside / all;
+            let message = format!(
+                "{share}% of the program's running time is outside its kernels; `--cpu-kernels \
+                 functions` shows where"
+            );
+            self.warnings.push(Warning::of(WarningCode::OutsideKernels, message));
         }
         evidence
     }

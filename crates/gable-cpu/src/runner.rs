@@ -8,11 +8,11 @@ use gable_collect::launch::Program;
 use gable_collect::output_directory::OutputError;
 use gable_collect::patching::Service;
 use gable_collect::sampling;
-use gable_collect::session::{Console, Hooks, Invocation, Observers, RawDirectory, Session, Watch};
+use gable_collect::session::{Console, Hooks, Observers, RawDirectory, Session, Startup, Watch};
 use gable_model::timeline::{StringId, Strings};
 use gable_wire::Recording;
 use gable_wire::records::counting::{
-    CACHES_SETTING, MAX_SLOTS, PASS_SETTING, PROBES, TIMES, TURN_SETTING,
+    BURST_SETTING, CACHES_SETTING, MAX_SLOTS, PASS_SETTING, PROBES, TIMES,
 };
 
 use crate::error::CpuError;
@@ -61,7 +61,7 @@ impl PassRunner<'_> {
         let planner = Arc::new(Planner::new(probes));
         let service = serve(&planner, directory.path().into())?;
         let session = self.session(directory, self.probe_settings(&service))?;
-        let target = Invocation { console: Console::Hidden, ..Invocation::new(self.program) };
+        let target = Startup { console: Console::Hidden, ..Startup::new(self.program) };
         let observers = Observers { sampling: None, watch: Some(&mut |_| drain(&mut events)) };
         let mut pass = RecordedPass::new(session.run(target, observers)?, session);
         drop(service);
@@ -81,7 +81,7 @@ impl PassRunner<'_> {
         let path = add_ons.join("switch");
         let mut switch = Switch::create(&path, self.machine.share_of_last_cache())?;
         let mut settings = self.probe_settings(&service);
-        settings.push((TURN_SETTING, path.display().to_string()));
+        settings.push((BURST_SETTING, path.display().to_string()));
         let mut watch =
             |_| if models_caches { switch.update(planner.idle_time()) } else { Duration::MAX };
         let mut pass = self.run_for_times(self.session(directory, settings)?, &mut watch)?;
@@ -114,7 +114,7 @@ impl PassRunner<'_> {
     fn run_for_times(&self, session: Session, watch: Watch<'_>) -> Result<RecordedPass, CpuError> {
         let frequency = 1e9 / PERIOD_NS as f64;
         let sampling = sampling::Settings { frequency, usage_interval: None, ..Default::default() };
-        let target = Invocation { console: Console::Shown, ..Invocation::new(self.program) };
+        let target = Startup { console: Console::Shown, ..Startup::new(self.program) };
         let observers = Observers { sampling: Some(&sampling), watch: Some(watch) };
         Ok(RecordedPass::new(session.run(target, observers)?, session))
     }

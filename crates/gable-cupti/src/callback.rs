@@ -18,7 +18,7 @@ pub struct DriverCall<'a> {
 
 /// What a kernel launch asks for.
 #[derive(Clone, Copy)]
-pub struct Launch<'a> {
+pub struct LaunchArguments<'a> {
     /// The kernel.
     pub function: Function,
     /// Its mangled name.
@@ -75,7 +75,7 @@ impl<'a> DriverCall<'a> {
     }
 
     /// The arguments, if this is one of the [`LAUNCH_FUNCTIONS`].
-    pub fn launch(self) -> Option<Launch<'a>> {
+    pub fn launch(self) -> Option<LaunchArguments<'a>> {
         macro_rules! read {
             ($type:ty, |$call:ident| $shape:expr) => {{
                 let $call = self.data.functionParams.cast::<$type>().as_ref()?;
@@ -98,7 +98,7 @@ impl<'a> DriverCall<'a> {
         };
         let function = Function(function);
         let stream = Stream::from_handle(stream, self.full_name().to_bytes().ends_with(b"_ptsz"));
-        Some(Launch { function, name, grid, block, dynamic_shared_bytes, stream })
+        Some(LaunchArguments { function, name, grid, block, dynamic_shared_bytes, stream })
     }
 }
 

@@ -13,6 +13,7 @@ pub mod host;
 #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "patching uses the rest"))]
 mod loader;
 mod markers;
+mod mpi_state;
 #[cfg(target_arch = "x86_64")]
 mod patching;
 mod pause;

@@ -35,7 +35,7 @@ unsafe extern "C" {
 }
 
 /// What lasts over a fork.
-struct Session {
+struct Recorder {
     recording: Option<Recording>,
     /// Its destructor runs when a thread ends. Unlike Rust's own it does not run in `exit`, so
     /// exit handlers can still record.
@@ -58,7 +58,7 @@ enum Slot {
     Failed,
 }
 
-static SESSION: AtomicPtr<Session> = AtomicPtr::new(null_mut());
+static SESSION: AtomicPtr<Recorder> = AtomicPtr::new(null_mut());
 static IMAGE: AtomicPtr<Image> = AtomicPtr::new(null_mut());
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
@@ -136,12 +136,12 @@ fn get_or_leak<T: Sync>(cell: &'static AtomicPtr<T>, make: fn() -> T) -> &'stati
 }
 
 #[inline(always)]
-fn session() -> &'static Session {
+fn session() -> &'static Recorder {
     get_or_leak(&SESSION, start_session)
 }
 
 #[cold]
-fn start_session() -> Session {
+fn start_session() -> Recorder {
     let directory = std::env::var_os(RECORDING_VARIABLE);
     let join = |directory| without_cancellation(|| Recording::join(Path::new(&directory)).ok());
     let recording = directory.and_then(join);
@@ -154,10 +154,10 @@ pub(crate) fn adopt(recording: Recording) {
     SESSION.store(Box::into_raw(Box::new(session_of(Some(recording)))), Release);
 }
 
-fn session_of(recording: Option<Recording>) -> Session {
+fn session_of(recording: Option<Recording>) -> Recorder {
     let mut key = 0;
     let has_key = recording.is_some() && pthread_key_create(&mut key, release_stream) == 0;
-    Session { recording, thread_key: has_key.then_some(key) }
+    Recorder { recording, thread_key: has_key.then_some(key) }
 }
 
 fn image() -> &'static Image {

@@ -23,7 +23,7 @@ use crate::profile::backend::{
 use crate::profile::pairing::{self, Partner};
 use crate::profile::run::Run;
 use crate::profile::{Collected, Counters, Feature, Job, ProfileError, Unsupported, driver};
-use crate::session::{Console, Hooks, Invocation, Output, Session, SessionError};
+use crate::session::{Console, Hooks, Output, Session, SessionError, Startup};
 
 /// What a level's own file calls its running sum.
 const ACCUMULATOR: &str = "SQ_ACCUM_PREV_HIRES";
@@ -77,15 +77,15 @@ impl AmdBackend<'_> {
     }
 
     /// rocprofv3 writes into `files`. The directory holds what it is given.
-    fn invocation(
+    fn startup(
         &self,
         task: Task<'_>,
         files: &Path,
         console: Console,
-    ) -> Result<(Invocation<'_>, tempfile::TempDir), ProfileError> {
+    ) -> Result<(Startup<'_>, tempfile::TempDir), ProfileError> {
         let inputs = tempfile::tempdir().map_err(SessionError::Scratch)?;
         let tool = self.tool.command(task, inputs.path(), files).map_err(SessionError::Scratch)?;
-        Ok((Invocation { tool: Some(tool), console, ..Invocation::new(self.job.program) }, inputs))
+        Ok((Startup { tool: Some(tool), console, ..Startup::new(self.job.program) }, inputs))
     }
 
     fn read(
@@ -126,8 +126,8 @@ impl AmdBackend<'_> {
         passes: &[&Columns],
     ) -> Result<Finished, ProfileError> {
         let files = session.recording().directory().join(TOOL_DIRECTORY);
-        let (invocation, _inputs) = self.invocation(task, &files, console)?;
-        let outcome = record_timeline(session, invocation)?.outcome;
+        let (startup, _inputs) = self.startup(task, &files, console)?;
+        let outcome = record_timeline(session, startup)?.outcome;
         let run = self.read_after(&files, outcome, passes)?;
         Ok(Finished { run, outcome, failed_output: None })
     }
@@ -217,9 +217,9 @@ impl CounterBackend for AmdBackend<'_> {
         let finished = loop {
             let scratch = tempfile::tempdir().map_err(SessionError::Scratch)?;
             let files = scratch.path().join("out");
-            let (invocation, _inputs) =
-                self.invocation(Task::Pass(&columns, &filter), &files, Console::Hidden)?;
-            let ended = invocation.run_unrecorded(None)?;
+            let (startup, _inputs) =
+                self.startup(Task::Pass(&columns, &filter), &files, Console::Hidden)?;
+            let ended = startup.run_unrecorded(None)?;
             let outcome = ended.outcome;
             let mut run = self.read_after(&files, outcome, &[&columns])?;
             let partners = pairing::pair(timed, &run);

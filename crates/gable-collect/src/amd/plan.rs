@@ -135,7 +135,7 @@ impl Packing {
             if place(pass_b, pass_a) > before {
                 slots[a].1 = unit_b;
                 slots[b].1 = unit_a;
-                exchanges = exchanges + 1;
+                exchanges += 1;
             } else {
                 place(pass_a, pass_b);
             }

@@ -20,7 +20,7 @@ use crate::profile::backend::{
 use crate::profile::run::Run;
 use crate::profile::{Collected, Counters, Job, ProfileError, Step, driver, pairing};
 use crate::session::{
-    Console, Cuda, Ended, Hooks, Invocation, Observers, RawDirectory, Session, SessionError,
+    Console, Cuda, Ended, Hooks, Observers, RawDirectory, Session, SessionError, Startup,
 };
 
 /// Profiles a program on NVIDIA GPUs.
@@ -50,9 +50,9 @@ struct NvidiaBackend<'a> {
 }
 
 impl NvidiaBackend<'_> {
-    fn invocation(&self, console: Console) -> Invocation<'_> {
+    fn startup(&self, console: Console) -> Startup<'_> {
         let cuda = Cuda::Followed(Some(self.cupti.path().into()));
-        Invocation { cuda, console, ..Invocation::new(self.job.program) }
+        Startup { cuda, console, ..Startup::new(self.job.program) }
     }
 
     fn read(&self, directory: &Path, root_pid: u32) -> Result<(Run, CudaUse), ProfileError> {
@@ -68,7 +68,7 @@ impl NvidiaBackend<'_> {
     ) -> Result<Finished, ProfileError> {
         let directory = session.recording().directory();
         order.write(session.recording()).map_err(ProfileError::writing(directory))?;
-        let ended = record_timeline(session, self.invocation(console))?;
+        let ended = record_timeline(session, self.startup(console))?;
         let run = self.read_timed(directory, ended.outcome.pid)?;
         Ok(finished(run, ended))
     }
@@ -79,7 +79,7 @@ impl NvidiaBackend<'_> {
         // Markers then only tell where launches are, and leave no records.
         session.recording().set_suspended(true);
         order.write(session.recording()).map_err(SessionError::Scratch)?;
-        let ended = session.run(self.invocation(Console::Hidden), Observers::default())?;
+        let ended = session.run(self.startup(Console::Hidden), Observers::default())?;
         let (run, _) = self.read(session.recording().directory(), ended.outcome.pid)?;
         Ok(finished(run, ended))
     }

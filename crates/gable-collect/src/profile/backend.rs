@@ -10,7 +10,7 @@ use super::error::ProfileError;
 use super::request::{Counters, Plan};
 use super::run::Run;
 use crate::launch::Outcome;
-use crate::session::{Console, Ended, Hooks, Invocation, Observers, Session};
+use crate::session::{Console, Ended, Hooks, Observers, Session, Startup};
 
 /// Samples of each thread in a second, in the run for times. More would slow the launches.
 const SAMPLING_HZ: f64 = 200.0;
@@ -127,8 +127,8 @@ pub(crate) trait CounterBackend {
 /// Runs the program for the timeline that a profile keeps, which has its call stacks too.
 pub(crate) fn record_timeline(
     session: &Session,
-    invocation: Invocation<'_>,
+    startup: Startup<'_>,
 ) -> Result<Ended, ProfileError> {
     let sampling = crate::sampling::Settings { frequency: SAMPLING_HZ, ..Default::default() };
-    Ok(session.run(invocation, Observers { sampling: Some(&sampling), watch: None })?)
+    Ok(session.run(startup, Observers { sampling: Some(&sampling), watch: None })?)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gable_model::{Warning, WarningKind, short_name};
+use gable_model::{Warning, WarningCode, short_name};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,14 +27,14 @@ pub(super) enum Gap {
 }
 
 impl Gap {
-    fn kind(self) -> WarningKind {
+    fn code(self) -> WarningCode {
         match self {
             Self::Missing | Self::Reshaped | Self::PairedInOtherShape => {
-                WarningKind::PassesDisagree
+                WarningCode::UnpairedLaunches
             }
-            Self::Unlike => WarningKind::Repaired,
-            Self::Untimed => WarningKind::LostTimestamps,
-            _ => WarningKind::MissingData,
+            Self::Unlike => WarningCode::RoughEstimates,
+            Self::Untimed => WarningCode::UntimedLaunches,
+            _ => WarningCode::UncountedLaunches,
         }
     }
 
@@ -100,7 +100,8 @@ pub(super) fn warnings(timed: &Run, choices: &[Choice], gaps: &[Option<Gap>]) ->
     let gaps = found.into_iter().map(|(gap, (count, first))| {
         let first = short_name(&first.name);
         let text = gap.text();
-        Warning::new(gap.kind(), format!("{count} of {total} launches (first: {first:?}) {text}"))
+        let message = format!("{count} of {total} launches (first: {first:?}) {text}");
+        Warning::of(gap.code(), message).about(format!("{gap:?}"))
     });
     gaps.collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gable_formats::manifest::{Manifest, Pass};
-use gable_model::{Warning, WarningKind};
+use gable_model::{Warning, WarningCode, WarningKind};
 use serde::{Deserialize, Serialize};
 
 use super::backend::{Capabilities, CounterBackend, NumberedGpu};
@@ -204,7 +204,7 @@ impl Ledger {
         warnings.extend(gaps::warnings(&self.timed, &self.choices, gaps));
         warnings.extend((*surplus > 0).then(|| {
             let message = format!("a rerun made more launches than the run for times, which the workload leaves out: {surplus}");
-            Warning::new(WarningKind::PassesDisagree, message)
+            Warning::of(WarningCode::UnpairedLaunches, message).about("Surplus")
         }));
         Manifest { passes: runs.clone(), warnings, has_timeline: true, ..self.manifest.clone() }
     }

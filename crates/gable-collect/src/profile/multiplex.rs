@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use gable_model::{Warning, WarningKind};
+use gable_model::{Warning, WarningCode};
 
 use super::backend::{CounterBackend, NameTest, Planned};
 use super::error::ProfileError;
@@ -156,6 +156,6 @@ fn label_as_estimates(ledger: &mut Ledger, kinds: &[Vec<usize>], counters: Vec<S
             "counters are estimates: in one run, {counted} of {total} launches were counted for \
              one pass each {times}, and what a launch lacks comes from others of its kernel"
         );
-        ledger.add_warnings([Warning::new(WarningKind::Repaired, message)]);
+        ledger.add_warnings([Warning::of(WarningCode::EstimatedCounters, message)]);
     }
 }

@@ -78,8 +78,8 @@ impl Selection {
                 self.marker.is_none() || launch.in_marker,
                 self.filter.gpus.allows(launch.gpu.into()),
             ];
-            *dispatch = *dispatch + 1;
-            *iteration = *iteration + 1;
+            *dispatch += 1;
+            *iteration += 1;
             passed.iter_mut().zip(tests).for_each(|(ever, now)| *ever |= now);
             if tests.contains(&false) { Choice::Skip } else { Choice::Count }
         };

@@ -16,7 +16,7 @@ use super::polling::{Poller, Search};
 use super::proc;
 use super::processes::{Process, Shared};
 use super::settings::{Clock, Root, Settings};
-use super::streams::{Message, Step};
+use super::streams::{Message, StackStep};
 use crate::launch::Program;
 
 /// The longest that records wait in a ring. A new process should still be there to be asked.
@@ -202,9 +202,9 @@ impl<'a> Collector<'a> {
         let own = state.and_then(|(registers, stack)| process.unwind(registers, stack, shared));
         process.threads.entry(tid).or_default().ran_at = own;
         let stack = match own {
-            _ if in_kernel => process.extend(own, Step::Kernel, shared),
+            _ if in_kernel => process.extend(own, StackStep::Kernel, shared),
             Some(stack) => stack,
-            None => process.extend(None, Step::Unknown, shared),
+            None => process.extend(None, StackStep::Unknown, shared),
         };
         process.sample(tid, time_ns, stack, false, shared);
     }

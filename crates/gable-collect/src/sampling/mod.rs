@@ -37,20 +37,9 @@ pub use sensors::{GpuSensor, Sensors};
 pub(crate) use settings::Root;
 pub use settings::{Clock, MAX_FREQUENCY, MIN_FREQUENCY, Method, Settings};
 
-/// Samples the program that `launch` runs, and all that it starts, into `recording`. `launch` must
-/// start the program from the calling thread, and no other child may start meanwhile.
-pub fn during(
-    settings: &Settings,
-    program: &Program,
-    recording: &Recording,
-    launch: impl FnOnce() -> Result<Outcome, LaunchError>,
-) -> Result<Outcome, LaunchError> {
-    of_root(settings, program, Root::Child, recording, launch)
-}
-
 /// Samples `root` and its descendants into `recording` while `launch` runs. That must start a
 /// [`Root::Child`] from the calling thread, and no other child may start meanwhile.
-pub(crate) fn of_root(
+pub(crate) fn during(
     settings: &Settings,
     program: &Program,
     root: Root,

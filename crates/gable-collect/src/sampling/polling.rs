@@ -14,7 +14,7 @@ use super::proc::{self, Schedule, Status};
 use super::processes::{Process, Shared, Thread};
 use super::settings::Root;
 use super::stop::{self, Stopped};
-use super::streams::Step;
+use super::streams::StackStep;
 
 /// After a longer gap, as when the launcher was suspended, one stack is no evidence for the rest.
 const MAX_OWED_NS: i64 = 1_000_000_000;
@@ -75,7 +75,7 @@ impl Poller {
             let ran_at = thread.ran_at;
             let queued = periods(&mut thread.owed_queued_ns, shared);
             if queued > 0 {
-                debts.push((process.extend(ran_at, Step::Queued, shared), true, queued));
+                debts.push((process.extend(ran_at, StackStep::Queued, shared), true, queued));
             }
             if sleeping.is_some()
                 && let Some(stack) = sleeping_stack(process, tid, schedule, shared)

@@ -12,7 +12,7 @@ use gable_wire::records::sampling::{StackSample, Usage};
 use super::proc::{self, Schedule, Status};
 use super::settings::Settings;
 use super::stop;
-use super::streams::{Description, Message, Step};
+use super::streams::{Description, Message, StackStep};
 
 /// How much of another process's stack is read: enough for most, and then for nearly all.
 const STACK_READS: [usize; 2] = [16 << 10, 1 << 20];
@@ -83,7 +83,7 @@ pub struct Process {
     pub is_recorded: bool,
     /// Its time in its own code and in the kernel, as last read.
     pub ticks: (u64, u64),
-    stacks: CallTree<Step, ()>,
+    stacks: CallTree<StackStep, ()>,
     /// When its maps were last read.
     pub mapped_ns: u64,
     /// When its processor time was last read, and what it was.
@@ -175,7 +175,12 @@ impl Process {
     }
 
     /// The stack that is `caller` and then `step`.
-    pub fn extend(&mut self, caller: Option<NodeId>, step: Step, shared: &mut Shared) -> NodeId {
+    pub fn extend(
+        &mut self,
+        caller: Option<NodeId>,
+        step: StackStep,
+        shared: &mut Shared,
+    ) -> NodeId {
         let known = self.stacks.nodes().len();
         let stack = self.stacks.child(caller, step);
         if stack.index() == known {
@@ -229,10 +234,10 @@ impl Process {
         let frames = std::mem::take(&mut shared.frames);
         let mark = match ending {
             Ending::Outermost => None,
-            Ending::TooDeep | Ending::OutOfStack => Some(Step::Cut),
-            Ending::Lost => (!frames.is_empty()).then_some(Step::Unknown),
+            Ending::TooDeep | Ending::OutOfStack => Some(StackStep::Cut),
+            Ending::Lost => (!frames.is_empty()).then_some(StackStep::Unknown),
         };
-        let steps = mark.into_iter().chain(frames.iter().rev().map(|&at| Step::At(at)));
+        let steps = mark.into_iter().chain(frames.iter().rev().map(|&at| StackStep::At(at)));
         let stack = steps.fold(None, |caller, step| Some(self.extend(caller, step, shared)));
         shared.frames = frames;
         stack

@@ -24,7 +24,7 @@ const NOTABLE_SAMPLES: u64 = 20;
 
 /// One step of a call stack: an instruction, or a remark in its place.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum StackStep {
     At(Location),
     Cut,
     Unknown,
@@ -32,7 +32,7 @@ pub enum Step {
     Queued,
 }
 
-impl Step {
+impl StackStep {
     pub fn module(self) -> Option<ModuleId> {
         if let Self::At(location) = self { location.module } else { None }
     }
@@ -63,7 +63,7 @@ pub enum Message {
     Stack {
         pid: u32,
         caller: Option<NodeId>,
-        step: Step,
+        step: StackStep,
         module: Option<Arc<Module>>,
     },
     /// Its `stack` is in the numbers of [`Message::Stack`].
@@ -234,15 +234,19 @@ struct Lack {
 #[derive(Default)]
 struct Names {
     modules: HashMap<ModuleId, (Option<Symbolizer>, Option<Rc<Lack>>)>,
-    frames: HashMap<Step, Vec<SourceFrame>>,
+    frames: HashMap<StackStep, Vec<SourceFrame>>,
 }
 
 impl Names {
     /// The frames at a step, and what its module lacks.
-    fn of(&mut self, step: Step, module: Option<&Module>) -> (&[SourceFrame], Option<Rc<Lack>>) {
+    fn of(
+        &mut self,
+        step: StackStep,
+        module: Option<&Module>,
+    ) -> (&[SourceFrame], Option<Rc<Lack>>) {
         let named = |function| vec![SourceFrame { function, ..SourceFrame::default() }];
         let frames = self.frames.entry(step);
-        let (Step::At(Location { module: Some(id), address }), Some(module)) = (step, module)
+        let (StackStep::At(Location { module: Some(id), address }), Some(module)) = (step, module)
         else {
             return (frames.or_insert_with(|| named(step.remark().to_owned())), None);
         };

@@ -60,7 +60,7 @@ impl Console {
 pub struct Output(File);
 
 /// Gives a run whose output is shown its input. Drop `command` once it has run.
-pub fn connect(command: &mut Command) -> io::Result<()> {
+fn connect(command: &mut Command) -> io::Result<()> {
     let mut input = input();
     let Input::Untouched = *input else {
         command.stdin(input.replay()?);
@@ -86,7 +86,7 @@ pub fn connect(command: &mut Command) -> io::Result<()> {
 }
 
 /// Gives a later run the same input, and sets its output aside.
-pub fn redirect(command: &mut Command) -> io::Result<Output> {
+fn redirect(command: &mut Command) -> io::Result<Output> {
     let output = tempfile::tempfile()?;
     connect(command)?;
     command.stdout(output.try_clone()?).stderr(output.try_clone()?);

@@ -1,11 +1,10 @@
 //! Which of Kokkos, OpenMP, MPI and the threads library the runtime follows.
 
-use std::io;
 use std::path::Path;
 use std::process::Command;
 
 use gable_model::timeline::Resource;
-use gable_wire::Recording;
+
 use gable_wire::records::regions::{
     KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KOKKOS_VARIABLES, LOAD_IN_KOKKOS_SETTING,
     RESOURCES_SETTING, SUBJECTS_SETTING, Subject,
@@ -49,13 +48,6 @@ impl Hooks {
         settings.extend(self.kokkos_prefix.clone().map(|prefix| (KOKKOS_PREFIX_SETTING, prefix)));
         settings.extend(self.more.clone());
         settings
-    }
-
-    /// Creates a recording that has them, and nothing else.
-    pub fn record_in(&self, directory: &Path) -> io::Result<Recording> {
-        let settings = self.settings();
-        let settings = Vec::from_iter(settings.iter().map(|(key, value)| (*key, value.as_str())));
-        Recording::create(directory, &settings)
     }
 
     /// Names the runtime as Kokkos's tool. It adds the old variable itself where that is needed.

@@ -1,6 +1,6 @@
 //! The one way to record a program: a [`Session`] on a [`Target`].
 
-pub mod console;
+mod console;
 mod directory;
 mod hooks;
 mod machine;
@@ -12,4 +12,4 @@ pub use directory::RawDirectory;
 pub use hooks::Hooks;
 pub use machine::{hostname, machine_settings};
 pub use run::{Observers, Session, Watch};
-pub use target::{Cuda, Ended, Invocation, SessionError, Target};
+pub use target::{Cuda, Ended, SessionError, Startup, Target};

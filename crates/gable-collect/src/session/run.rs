@@ -9,7 +9,7 @@ use gable_wire::{RECORDING_VARIABLE, Recording, job, now_ns};
 use super::directory::RawDirectory;
 use super::hooks::Hooks;
 use super::machine::machine_settings;
-use super::target::{Ended, Invocation, SessionError, Target};
+use super::target::{Ended, SessionError, Startup, Target};
 use crate::launch::{self, LaunchError, Outcome, Program};
 use crate::output_directory::OutputError;
 use crate::runtime::Runtime;
@@ -72,9 +72,9 @@ impl Session {
         };
         watch(Duration::ZERO);
         let ended = match target.into() {
-            Target::Launched(invocation) => {
-                let program = invocation.program;
-                let (mut command, output) = self.command(*invocation)?;
+            Target::Launched(startup) => {
+                let program = startup.program;
+                let (mut command, output) = self.command(*startup)?;
                 let launch = || launch::run_watched(&mut command, watch);
                 Ended { outcome: self.sampled(sampling, program, Root::Child, launch)?, output }
             }
@@ -98,9 +98,9 @@ impl Session {
 
     fn command(
         &self,
-        invocation: Invocation<'_>,
+        startup: Startup<'_>,
     ) -> Result<(Command, Option<super::console::Output>), SessionError> {
-        let (mut command, output) = invocation.command(Some(&self.runtime))?;
+        let (mut command, output) = startup.command(Some(&self.runtime))?;
         command.env(RECORDING_VARIABLE, self.recording.directory());
         self.hooks.offer_to_kokkos(&mut command, self.runtime.path());
         Ok((command, output))
@@ -114,7 +114,7 @@ impl Session {
         run: impl FnOnce() -> Result<Outcome, LaunchError>,
     ) -> Result<Outcome, LaunchError> {
         match sampling {
-            Some(settings) => sampling::of_root(settings, program, root, &self.recording, run),
+            Some(settings) => sampling::during(settings, program, root, &self.recording, run),
             None => run(),
         }
     }

@@ -43,7 +43,7 @@ pub enum SessionError {
 /// What a session records.
 pub enum Target<'a> {
     /// A program that it starts, with the runtime inside.
-    Launched(Box<Invocation<'a>>),
+    Launched(Box<Startup<'a>>),
     /// A running process and its descendants. Nothing is put into them, so they can only be
     /// sampled.
     Attached {
@@ -54,9 +54,9 @@ pub enum Target<'a> {
     },
 }
 
-impl<'a> From<Invocation<'a>> for Target<'a> {
-    fn from(invocation: Invocation<'a>) -> Self {
-        Self::Launched(Box::new(invocation))
+impl<'a> From<Startup<'a>> for Target<'a> {
+    fn from(startup: Startup<'a>) -> Self {
+        Self::Launched(Box::new(startup))
     }
 }
 
@@ -71,7 +71,7 @@ pub enum Cuda {
 }
 
 /// How a program is started.
-pub struct Invocation<'a> {
+pub struct Startup<'a> {
     /// The program.
     pub program: &'a Program,
     /// A vendor's tool that starts it, with all the words that come before the program.
@@ -100,7 +100,7 @@ impl Ended {
     }
 }
 
-impl<'a> Invocation<'a> {
+impl<'a> Startup<'a> {
     /// The program as the user would start it.
     pub fn new(program: &'a Program) -> Self {
         Self { program, tool: None, preload: &[], cuda: Cuda::Ignored, console: Console::Inherited }

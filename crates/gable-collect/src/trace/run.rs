@@ -14,23 +14,23 @@ use super::{periods, tool};
 use crate::launch::{Outcome, Program};
 use crate::nvidia::find_cupti;
 use crate::runtime::Runtime;
-use crate::session::{Cuda, Hooks, Invocation, Observers, RawDirectory, Session, SessionError};
+use crate::session::{Cuda, Hooks, Observers, RawDirectory, Session, SessionError, Startup};
 
 pub(super) fn record(
     program: &Program,
     settings: &Settings,
     raw: &Path,
 ) -> Result<Outcome, RecordError> {
-    let mut invocation = Invocation { preload: &settings.preload, ..Invocation::new(program) };
+    let mut startup = Startup { preload: &settings.preload, ..Startup::new(program) };
     match &settings.backend {
-        Backend::Builtin if settings.selection.needs_gpu() => invocation.cuda = cuda(program),
+        Backend::Builtin if settings.selection.needs_gpu() => startup.cuda = cuda(program),
         Backend::Builtin => {}
         Backend::Rocprofv3(rocprofv3) => {
-            invocation.tool = Some(tool::command(rocprofv3, settings, raw)?)
+            startup.tool = Some(tool::command(rocprofv3, settings, raw)?)
         }
     }
     if !settings.uses_runtime() {
-        return Ok(invocation.run_unrecorded(None)?.outcome);
+        return Ok(startup.run_unrecorded(None)?.outcome);
     }
     let session = Session::new(RawDirectory::lasting(raw), hooks(settings))?;
     let mut follow_periods = |elapsed| {
@@ -40,7 +40,7 @@ pub(super) fn record(
     };
     let observers =
         Observers { sampling: settings.sampling.as_ref(), watch: Some(&mut follow_periods) };
-    Ok(session.run(invocation, observers)?.outcome)
+    Ok(session.run(startup, observers)?.outcome)
 }
 
 /// Runs `program` without recording it, as a rank that was left out. It has ROCTx at hand, as it
@@ -48,8 +48,8 @@ pub(super) fn record(
 pub fn run_untraced(program: &Program, settings: &Settings) -> Result<Outcome, RecordError> {
     let runtime = matches!(settings.backend, Backend::Builtin).then(Runtime::unpack);
     let runtime = runtime.transpose().map_err(SessionError::Unpack)?;
-    let invocation = Invocation { preload: &settings.preload, ..Invocation::new(program) };
-    Ok(invocation.run_unrecorded(runtime.as_ref())?.outcome)
+    let startup = Startup { preload: &settings.preload, ..Startup::new(program) };
+    Ok(startup.run_unrecorded(runtime.as_ref())?.outcome)
 }
 
 /// A program may bring its own CUPTI. If it does not either, the runtime says so.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gable_formats::trace::TraceError;
 use gable_formats::trace::raw::RawProcess;
 use gable_model::timeline::Source;
-use gable_model::{Warning, WarningKind};
+use gable_model::{Warning, WarningCode};
 use gable_wire::RECORDING_VARIABLE;
 
 /// How long a process that outlives the program may record nothing before gable stops waiting.
@@ -34,7 +34,7 @@ pub(super) fn settle(raw: &Path, patient: bool) -> Result<Vec<Warning>, TraceErr
             let unfinished = titles.chain(unseen).map(|title| {
                 let message =
                     format!("{title} is still running; only --raw keeps what it does from now on");
-                Warning::new(WarningKind::MissingData, message)
+                Warning::of(WarningCode::StillRunning, message)
             });
             let lost = processes.iter().flat_map(RawProcess::warnings).cloned();
             return Ok(lost.chain(unfinished).collect());

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use gable_model::timeline::{
     Activity, AgentId, Direction, Event, GraphLaunch, GraphNode, Ordered, Sorter, StringId,
 };
-use gable_model::{ScanError, Warning, WarningKind};
+use gable_model::{WarningCode, ScanError, Warning};
 use indexmap::IndexMap;
 
 /// The calls that launch a graph, with any ending such as `_spt` or `_v10000`.
@@ -147,5 +147,5 @@ fn recovery_warning(launches: &[GraphCall]) -> Warning {
         let all = launches.len();
         message += &format!(", and {idle} of the {all} failed or have no work in the trace");
     }
-    Warning::new(WarningKind::Repaired, message)
+    Warning::of(WarningCode::RecoveredGraphs, message)
 }

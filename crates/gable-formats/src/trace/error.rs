@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gable_model::{ScanError, Warning, WarningKind};
+use gable_model::{WarningCode, ScanError, Warning};
 
 use crate::whole_file::WriteError;
 
@@ -71,7 +71,7 @@ pub(super) fn cut_short(path: &Path, cause: impl std::fmt::Display) -> Warning {
         "{} is cut short or damaged ({cause}); only the records before that point were read",
         path.display()
     );
-    Warning::new(WarningKind::DamagedInput, message)
+    Warning::of(WarningCode::CutFile, message)
 }
 
 /// Counts the records of a file that had to be left out, and keeps the first reason.
@@ -97,7 +97,7 @@ impl LeftOut {
             1 => format!("{path}: 1 record was left out ({first})"),
             count => format!("{path}: {count} records were left out (the first: {first})"),
         };
-        Some(Warning::new(WarningKind::DamagedInput, message))
+        Some(Warning::of(WarningCode::SkippedRecords, message))
     }
 }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use gable_model::job::RankRecord;
 use gable_model::timeline::{Identity, Source};
-use gable_model::{ScanError, Vendor, Warning, WarningKind};
+use gable_model::{WarningCode, ScanError, Vendor, Warning};
 
 pub use counters::{CounterRows, LaunchCounters, Quantify};
 use rows::TableRow;
@@ -170,7 +170,7 @@ pub fn lost_counters(path: &Path, cause: &Error) -> Warning {
         ),
         _ => format!("the counters of {} are left out: {cause}", path.display()),
     };
-    Warning::new(WarningKind::DamagedInput, message)
+    Warning::of(WarningCode::LostCounters, message)
 }
 
 fn unjoined(path: &Path, rows: usize) -> Warning {
@@ -179,5 +179,5 @@ fn unjoined(path: &Path, rows: usize) -> Warning {
          timeline",
         path.display()
     );
-    Warning::new(WarningKind::MissingData, message)
+    Warning::of(WarningCode::UnjoinedRows, message)
 }

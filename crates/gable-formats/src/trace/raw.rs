@@ -21,7 +21,7 @@ use std::sync::{Arc, OnceLock};
 use gable_model::timeline::{
     Activity, Counter, Event, EventVisitor, Identity, Process, Sorter, Source,
 };
-use gable_model::{ScanError, Warning, WarningKind};
+use gable_model::{WarningCode, ScanError, Warning};
 use gable_wire::records::{self, Notice, Rank, Thread};
 use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader, job};
 
@@ -211,7 +211,7 @@ impl RawProcess {
             let title = self.identity.title();
             let count = self.lost_records;
             let message = format!("{title}: lost {count} of its records, because {cause}");
-            self.warnings.push(Warning::new(WarningKind::MissingData, message));
+            self.warnings.push(Warning::of(WarningCode::LostRecords, message));
         }
     }
 
@@ -274,10 +274,8 @@ impl RawProcess {
         let damage = image.read(|frame| {
             match frame.kind {
                 Notice::KIND => {
-                    output.warn(
-                        WarningKind::MissingData,
-                        frame.string(frame.decode::<Notice>()?.message)?,
-                    );
+                    let note = &**frame.string(frame.decode::<Notice>()?.message)?;
+                    output.warn(Warning::of(WarningCode::RecorderNote, note).about(note));
                 }
                 Thread::KIND => {
                     let name = frame.string(frame.decode::<Thread>()?.name)?;

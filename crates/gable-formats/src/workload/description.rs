@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gable_model::{Ceilings, Device, DispatchSource, Warning, WarningKind, Workload};
+use gable_model::{Ceilings, Device, DispatchSource, WarningCode, Warning, WarningKind, Workload};
 
 use super::error::Error;
 use super::options::OpenOptions;
@@ -48,7 +48,7 @@ pub(super) fn optional<T: Default>(
     warnings: &mut Vec<Warning>,
 ) -> T {
     read.unwrap_or_else(|error| {
-        warnings.push(Warning::new(WarningKind::DamagedInput, format!("{error}; {loss}")));
+        warnings.push(Warning::of(WarningCode::DamagedDescription, format!("{error}; {loss}")));
         T::default()
     })
 }

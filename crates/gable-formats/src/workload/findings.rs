@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use gable_model::{Warning, WarningKind};
+use gable_model::{WarningCode, Warning};
 
 use super::lock::locked;
 use crate::delimited;
@@ -27,17 +27,17 @@ pub(super) enum Topic {
 }
 
 impl Topic {
-    fn describe(self) -> (WarningKind, &'static str) {
+    fn describe(self) -> (WarningCode, &'static str) {
         match self {
-            Self::Blank => (WarningKind::DamagedInput, "empty files"),
-            Self::File => (WarningKind::DamagedInput, "faults in files"),
-            Self::Row => (WarningKind::DamagedInput, "damaged rows"),
-            Self::Value => (WarningKind::DamagedInput, "values that are not numbers"),
-            Self::Time => (WarningKind::DamagedInput, "rows with impossible times"),
-            Self::Early => (WarningKind::LostTimestamps, "files whose times are too long"),
-            Self::Negative => (WarningKind::ImplausibleValue, "negative counters"),
-            Self::Gap => (WarningKind::MissingData, "missing values"),
-            Self::Unpaired => (WarningKind::PassesDisagree, "differences between passes"),
+            Self::Blank => (WarningCode::DamagedTable, "empty files"),
+            Self::File => (WarningCode::DamagedTable, "faults in files"),
+            Self::Row => (WarningCode::DamagedTable, "damaged rows"),
+            Self::Value => (WarningCode::DamagedTable, "values that are not numbers"),
+            Self::Time => (WarningCode::DamagedTable, "rows with impossible times"),
+            Self::Early => (WarningCode::TimesTooLong, "files whose times are too long"),
+            Self::Negative => (WarningCode::NegativeCounters, "negative counters"),
+            Self::Gap => (WarningCode::MissingValues, "missing values"),
+            Self::Unpaired => (WarningCode::UnpairedLaunches, "differences between passes"),
         }
     }
 }
@@ -121,11 +121,14 @@ impl Findings {
     pub fn take(&self) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for (topic, tally) in std::mem::take(&mut *locked(&self.0)) {
-            let (kind, plural) = topic.describe();
+            let (code, plural) = topic.describe();
             let more = tally.count - tally.first.len() as u64;
-            warnings.extend(tally.first.iter().map(|fault| Warning::new(kind, sentence(fault))));
+            warnings.extend(
+                tally.first.iter().map(|fault| Warning::of(code, sentence(fault)).about(plural)),
+            );
             if more > 0 {
-                warnings.push(Warning::new(kind, format!("and {more} more {plural}")));
+                warnings
+                    .push(Warning::of(code, format!("and {more} more {plural}")).about(plural));
             }
         }
         warnings

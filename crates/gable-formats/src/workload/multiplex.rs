@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gable_model::{Warning, WarningKind};
+use gable_model::{WarningCode, Warning, WarningKind};
 
 use super::findings::excerpt;
 use super::source::Joined;
@@ -44,7 +44,7 @@ pub(super) fn impute(dispatches: &mut [Joined], sets: &[usize], how: Multiplexin
             excerpt(&dispatches[first].shape.kernel),
             how.planned_sets
         );
-        Warning::new(WarningKind::MissingData, message)
+        Warning::of(WarningCode::UncountedLaunches, message).about("TooFew")
     }));
     warnings
 }

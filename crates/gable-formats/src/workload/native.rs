@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gable_model::{Device, DispatchSource, Vendor, Warning, WarningKind, Workload};
+use gable_model::{Device, DispatchSource, WarningCode, Vendor, Warning, WarningKind, Workload};
 
 use super::description::ceilings;
 use super::layout::Files;
@@ -109,5 +109,5 @@ pub(crate) fn lost_timeline(cause: &dyn std::fmt::Display) -> Warning {
         "the timeline is missing, so regions, calls and stacks are unknown: {cause}; restore it, or \
          profile again"
     );
-    Warning::new(WarningKind::DamagedInput, message)
+    Warning::of(WarningCode::LostTimeline, message)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gable_model::{Warning, WarningKind};
+use gable_model::{WarningCode, Warning, WarningKind};
 use rayon::prelude::*;
 
 use super::columns::{COUNTER_NAME, KERNEL};
@@ -113,13 +113,13 @@ impl<'a> PassReader<'a> {
 
     fn repair_times(&mut self, pass: &mut Pass, timestamps: &Pass) {
         let file = pass.path.display();
-        let mut warn = |kind, message| self.warnings.push(Warning::new(kind, message));
+        let mut warn = |code, message| self.warnings.push(Warning::of(code, message));
         let times = if pass.sightings.iter().all(|sighting| sighting.launch.time.is_none()) {
             let paired = join::pair(pass, timestamps, self.options.join, &self.index.findings);
             let times: Vec<_> = paired.into_iter().map(|found| found?.launch.time).collect();
             if times.iter().any(Option::is_some) {
                 warn(
-                    WarningKind::Repaired,
+                    WarningCode::RepairedTimes,
                     format!("{file} has no times; timestamps.csv gave them"),
                 );
             }
@@ -131,11 +131,11 @@ impl<'a> PassReader<'a> {
             );
             if self.options.upstream_times {
                 return warn(
-                    WarningKind::DamagedInput,
+                    WarningCode::DamagedTable,
                     format!("{defect}; --upstream-times keeps them"),
                 );
             }
-            warn(WarningKind::Repaired, format!("{defect}; timestamps.csv gave the right ones"));
+            warn(WarningCode::RepairedTimes, format!("{defect}; timestamps.csv gave the right ones"));
             times
         };
         pass.sightings.iter_mut().zip(times).for_each(|(row, time)| row.launch.time = time);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gable_model::{Device, Vendor, Warning, WarningKind};
+use gable_model::{Device, WarningCode, Vendor, Warning};
 
 use super::chips::Chip;
 use super::findings::excerpt;
@@ -30,9 +30,9 @@ pub(super) fn resolve(
     let text = |name| fields.iter().find(|(key, value)| key == name && !value.is_empty());
     let text = |name| text(name).map(|(_, value)| value.as_str());
     let arch = text("gpu_arch").map(str::to_ascii_lowercase).ok_or_else(|| {
-        let problem = "it is missing or names no GPU. Restore it, or name the GPU as in \
+        let code = "it is missing or names no GPU. Restore it, or name the GPU as in \
                        --specs-correction gpu_arch:gfx942,gpu_model:MI300X";
-        Error::invalid(origin, problem)
+        Error::invalid(origin, code)
     })?;
     let chip = Chip::find(&arch, text("gpu_chip_id"), text("gpu_model"));
 
@@ -43,8 +43,8 @@ pub(super) fn resolve(
         match value.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0) {
             Some(0.0) => {}
             Some(value) => drop(specs.values.insert(name.clone(), value)),
-            None => warnings.push(Warning::new(
-                WarningKind::DamagedInput,
+            None => warnings.push(Warning::of(
+                WarningCode::DamagedDescription,
                 format!("{file} gives {name} as {}, which is not used", excerpt(value)),
             )),
         }
@@ -65,7 +65,7 @@ pub(super) fn resolve(
         let basis = chip.text("gpu_model").unwrap_or(&arch);
         let message =
             format!("{file} {defect}; taken from the {basis}: {}", specs.derived.join(", "));
-        warnings.push(Warning::new(WarningKind::Repaired, message));
+        warnings.push(Warning::of(WarningCode::RepairedSpecifications, message));
     }
 
     let recorded = text("gpu_model").filter(|_| !miscounted);
@@ -179,7 +179,7 @@ impl Specs {
              give it with --specs-correction",
             origin.display()
         );
-        Warning::new(WarningKind::MissingData, message)
+        Warning::of(WarningCode::UnknownClock, message).about(clock)
     }
 
     /// How many dies hold the recorded compute units: fewer than the chip's if it is partitioned.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gable_model::{Warning, WarningKind};
+use gable_model::{WarningCode, Warning};
 
 use super::findings::excerpt;
 use super::index::{Index, Pass, Sighting};
@@ -61,7 +61,7 @@ pub(super) fn warnings(dispatches: &[Joined], index: &Index, rule: Rule) -> Vec<
             index.layout(first.origin.layout).path.display(),
             first.origin.line
         );
-        warnings.push(Warning::new(WarningKind::LostTimestamps, message));
+        warnings.push(Warning::of(WarningCode::UntimedLaunches, message));
     }
     let spreads = dispatches.iter().filter_map(|dispatch| Some((dispatch, dispatch.spread?)));
     let worst = spreads.clone().max_by(|(_, a), (_, b)| (a.1 / a.0).total_cmp(&(b.1 / b.0)));
@@ -78,7 +78,7 @@ pub(super) fn warnings(dispatches: &[Joined], index: &Index, rule: Rule) -> Vec<
             dispatch.id,
             excerpt(&dispatch.shape.kernel)
         );
-        warnings.push(Warning::new(WarningKind::PassesDisagree, message));
+        warnings.push(Warning::of(WarningCode::UnsteadyWork, message));
     }
     warnings
 }

@@ -1,12 +1,12 @@
 //! The warnings of many ranks, said once.
 
-use gable_model::Warning;
 use gable_model::job::{listed, ranges};
+use gable_model::{Likeness, Warning};
 use indexmap::IndexMap;
 
-/// The warnings of many ranks. Of those that differ only in their numbers, the first rank's are kept.
+/// The warnings of many ranks. Of those that are alike, the first rank's are kept.
 #[derive(Default)]
-pub(super) struct WarningSum(IndexMap<String, Alike>);
+pub(super) struct WarningSum(IndexMap<Likeness, Alike>);
 
 #[derive(Default)]
 struct Alike {
@@ -19,10 +19,7 @@ impl WarningSum {
     /// Ranks must rise.
     pub fn add(&mut self, rank: u32, warnings: Vec<Warning>) {
         for warning in warnings {
-            let alike = self
-                .0
-                .entry(warning.message.replace(|c: char| c.is_ascii_digit(), ""))
-                .or_default();
+            let alike = self.0.entry(warning.likeness("")).or_default();
             if alike.ranks.last() != Some(&rank) {
                 alike.ranks.push(rank);
             }
@@ -43,9 +40,7 @@ impl WarningSum {
                 _ if ranks.len() == all => String::new(),
                 _ => format!("{}: ", listed(&ranges(&ranks))),
             };
-            first
-                .into_iter()
-                .map(move |warning| Warning::new(warning.kind, format!("{prefix}{warning}")))
+            first.into_iter().map(move |warning| warning.prefixed(&prefix))
         });
         warnings.collect()
     }

@@ -28,7 +28,8 @@ impl Autograd {
         } else if self.workers.contains(&event.thread) {
             return self.last_launcher;
         }
-        if matches!(event.activity, Activity::Call(call) if process.strings[call.name].contains("Launch")) {
+        if matches!(event.activity, Activity::Call(call) if process.strings[call.name].contains("Launch"))
+        {
             self.last_launcher = Some(event.thread);
         }
         None

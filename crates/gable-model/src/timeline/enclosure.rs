@@ -19,8 +19,8 @@ pub(super) struct Extent {
     duration_ns: u64,
     /// A region of this name that starts with the event is the event itself, and does not count.
     pub own_name: Option<StringId>,
-/// The thread that the work is done for, whose regions lie around those of its own thread.
-pub on_behalf_of: Option<u32>,
+    /// The thread that the work is done for, whose regions lie around those of its own thread.
+    pub on_behalf_of: Option<u32>,
 }
 
 impl Extent {
@@ -120,8 +120,8 @@ impl<Token> Enclosure<Token> {
             && let Some(Reverse(question)) = self.waiting.pop()
         {
             let threads = question.extent.on_behalf_of.into_iter().chain([question.thread]);
-let open = threads.flat_map(|thread| self.nesting.open(thread));
-let around = open.filter(|open| question.is_inside(open));
+            let open = threads.flat_map(|thread| self.nesting.open(thread));
+            let around = open.filter(|open| question.is_inside(open));
             self.regions.clear();
             self.regions.extend(around.map(|open| open.node));
             answer(question.token, &self.regions);

@@ -128,14 +128,14 @@ pub(super) struct ContextFinder<'a> {
     enclosure: Enclosure<Entry>,
     answers: Answers,
     uncorrelated_kernels: u64,
-autograd: Autograd,
+    autograd: Autograd,
 }
 
 impl<'a> ContextFinder<'a> {
     pub fn new(process: &'a mut Process) -> Self {
         let enclosure = Enclosure::default();
         let autograd = Autograd::of(process);
-Self { process, autograd, enclosure, answers: Answers::default(), uncorrelated_kernels: 0 }
+        Self { process, autograd, enclosure, answers: Answers::default(), uncorrelated_kernels: 0 }
     }
 
     pub fn add(&mut self, event: &Event) {
@@ -152,8 +152,8 @@ Self { process, autograd, enclosure, answers: Answers::default(), uncorrelated_k
         match (&event.activity, event.correlation) {
             (Activity::Call(_) | Activity::GraphLaunch(_), id @ 1..) => {
                 let mut extent = Extent::of(event);
-extent.on_behalf_of = self.autograd.caller(self.process, event);
-Some((extent, Entry::Correlation(id)))
+                extent.on_behalf_of = self.autograd.caller(self.process, event);
+                Some((extent, Entry::Correlation(id)))
             }
             (Activity::Kernel(kernel), 0) => {
                 let entry = Entry::Place(self.uncorrelated_kernels);

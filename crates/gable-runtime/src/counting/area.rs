@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use gable_wire::records::counting::{
-    CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, DROPPED, Harvest, LINE_ROUTINE, MARKS, MAX_SLOTS,
-    MAX_TIMED_FUNCTIONS, MUTED, STRING_ROUTINE, TURN, TURN_SETTING,
+    BURST, BURST_SETTING, CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, DROPPED, Harvest, LINE_ROUTINE,
+    MARKS, MAX_SLOTS, MAX_TIMED_FUNCTIONS, MUTED, STRING_ROUTINE,
 };
 
 use super::levels::Levels;
@@ -99,11 +99,11 @@ impl Area {
             std::process::abort();
         }
         let switch =
-            recording().and_then(|recording| File::open(recording.setting(TURN_SETTING)?).ok());
+            recording().and_then(|recording| File::open(recording.setting(BURST_SETTING)?).ok());
         if let Some(file) = switch {
             // SAFETY: it replaces a page of the new mapping, which only probes read.
             unsafe {
-                mmap(start + TURN as usize, 1, PROT_READ, MAP_SHARED_FIXED, file.as_raw_fd(), 0)
+                mmap(start + BURST as usize, 1, PROT_READ, MAP_SHARED_FIXED, file.as_raw_fd(), 0)
             };
         }
         let gains = Vec::with_capacity(2 * RECORD_BYTES);

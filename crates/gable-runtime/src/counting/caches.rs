@@ -11,7 +11,7 @@ use std::arch::naked_asm;
 use std::mem::offset_of;
 
 use gable_wire::records::counting::{
-    ACCESSES_KEPT, ACCESSES_SEEN, CHUNK_SLOTS, COUNTERS, DROPPED, MARKS, SAMPLE_BIAS, TURN,
+    ACCESSES_KEPT, ACCESSES_SEEN, BURST, CHUNK_SLOTS, COUNTERS, DROPPED, MARKS, SAMPLE_BIAS,
     WARMING, WRITES,
 };
 
@@ -113,7 +113,7 @@ unsafe extern "C" fn touch() {
         "lea rcx, [r9 + {dropped}]",
         "lea r9, [r9 + rax * 8 + {counters}]",
         "inc qword ptr [r9 + 8 * {seen}]",
-        "cmp byte ptr gs:[{turn}], {warming}",
+        "cmp byte ptr gs:[{burst}], {warming}",
         "cmove r9, rcx",
         "inc qword ptr [r9 + 8 * {kept}]",
         // Pages lie anywhere in physical memory, which chooses the set.
@@ -180,7 +180,7 @@ unsafe extern "C" fn touch() {
         dropped = const DROPPED,
         seen = const ACCESSES_SEEN,
         kept = const ACCESSES_KEPT,
-        turn = const TURN,
+        burst = const BURST,
         warming = const WARMING,
         writes = const WRITES,
         replaces = const REPLACES,

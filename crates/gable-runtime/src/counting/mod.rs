@@ -73,7 +73,7 @@ pub(crate) fn start() {
 /// Whether a file that is being loaded is MPI's own in a profile, which counts nothing of MPI. Its
 /// plug-ins bring many large libraries.
 pub(crate) fn spares_new_file() -> bool {
-    IS_PROFILE.load(Relaxed) && crate::regions::mpi_call::is_in_mpi()
+    IS_PROFILE.load(Relaxed) && crate::mpi_state::is_in_mpi()
 }
 
 fn take_area() {

@@ -8,7 +8,7 @@ use std::net::Shutdown;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 
-use gable_cupti::callback::Launch;
+use gable_cupti::callback::LaunchArguments;
 use gable_wire::records::{ProfileOrder, Rotation};
 
 use super::rotation::{Rotor, Turn};
@@ -17,7 +17,7 @@ use crate::scope;
 
 /// A launch, with what surrounds it.
 pub(super) struct Candidate<'a> {
-    pub launch: Launch<'a>,
+    pub launch: LaunchArguments<'a>,
     pub label: Vec<u8>,
     pub in_range: bool,
     gpu: [u8; 16],
@@ -27,7 +27,7 @@ pub(super) struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    pub(super) fn new(launch: Launch<'a>, gpu: [u8; 16], order: &ProfileOrder) -> Self {
+    pub(super) fn new(launch: LaunchArguments<'a>, gpu: [u8; 16], order: &ProfileOrder) -> Self {
         // This hasher has no seed, so every process of every run agrees.
         let hasher = BuildHasherDefault::<DefaultHasher>::new();
         let label = scope::label();

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use gable_cupti::Cupti;
-use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS, Launch};
+use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS, LaunchArguments};
 use gable_cupti::driver::{Context, Driver};
 use gable_cupti::layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as KERNEL_TIMES;
 use gable_cupti::timeline::GRAPH_LAUNCH;
@@ -188,7 +188,12 @@ impl Launches {
     }
 
     /// Turns the counters on or off for a launch.
-    fn prepare(&self, place: Place, launch: Launch<'_>, state: &mut State) -> Option<Turn> {
+    fn prepare(
+        &self,
+        place: Place,
+        launch: LaunchArguments<'_>,
+        state: &mut State,
+    ) -> Option<Turn> {
         let State { chooser, counters, .. } = state;
         let candidate = Candidate::new(launch, place.uuid, self.order);
         let turn = chooser.turn(&candidate, counters.uses_matrix(candidate.kind));
@@ -231,7 +236,8 @@ impl Launches {
         candidate: &Candidate<'_>,
         state: &mut State,
     ) {
-        let Launch { function, name, grid, block, dynamic_shared_bytes, .. } = candidate.launch;
+        let LaunchArguments { function, name, grid, block, dynamic_shared_bytes, .. } =
+            candidate.launch;
         let ask =
             || self.order.takes_times().then(|| self.driver.local_bytes(function, device).ok())?;
         let local_bytes =

@@ -11,7 +11,7 @@ mod kmp;
 mod kokkos;
 mod kokkos_variables;
 mod mpi;
-pub(crate) mod mpi_call;
+mod mpi_call;
 mod ompt;
 mod resources;
 mod threads;

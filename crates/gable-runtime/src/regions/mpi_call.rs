@@ -9,6 +9,7 @@ use gable_wire::Ticks;
 use gable_wire::records::regions::{POLLING_NAME, Subject};
 
 use super::{enter, is_wanted, leave_with};
+use crate::mpi_state::OPEN_AT;
 use crate::recorder::recording;
 
 /// How many polls of a loop have slices of their own.
@@ -17,16 +18,8 @@ const SEPARATE_POLLS: u32 = 100;
 const LOOP_GAP_TICKS: u64 = 5000;
 
 thread_local! {
-    /// Where on the stack the open call is; 0 for none. An exception may leave it behind.
-    static OPEN_AT: Cell<usize> = const { Cell::new(0) };
     /// How many polls in a row have found nothing, and when the last one ended.
     static LOOP: Cell<(u32, Ticks)> = const { Cell::new((0, Ticks(0))) };
-}
-
-/// Whether this thread is in a call that is recorded.
-#[cfg(target_arch = "x86_64")]
-pub(crate) fn is_in_mpi() -> bool {
-    OPEN_AT.get() != 0
 }
 
 /// A call that is recorded.

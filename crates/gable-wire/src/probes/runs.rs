@@ -24,7 +24,7 @@ impl Packing {
             if let Some(short) = before.and_then(|events| unsafe { all_short(events) }) {
                 output[size..][..4 * RUN].copy_from_slice(short.as_flattened());
                 self.0 = run[RUN - 1];
-                size = size + 4 * RUN;
+                size += 4 * RUN;
                 continue;
             }
             for event in run.iter().filter(|event| event.word != 0) {

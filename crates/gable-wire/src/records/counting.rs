@@ -15,8 +15,8 @@ pub const PROBES: &str = "probes";
 /// The setting that gives the caches to model: how many there are of the last, and then the sets and
 /// ways of each, from L1 outwards. Only the sets that a sampled line can fall in count.
 pub const CACHES_SETTING: &str = "cpu-caches";
-/// The setting that names a file of one page, which each area then has at [`TURN`].
-pub const TURN_SETTING: &str = "cpu-turn";
+/// The setting that names a file of one page, which each area then has at [`BURST`].
+pub const BURST_SETTING: &str = "cpu-turn";
 
 /// Where an area has the address of the routine that records a [`Call`]. The word above its return
 /// address is twice the function's number, plus 1 on the way out.
@@ -32,10 +32,10 @@ pub const MUTED: u32 = 64;
 /// A byte for each chunk, which a probe sets.
 pub const MARKS: u32 = 4096;
 /// Room for the counts that the model of the caches drops.
-pub const DROPPED: u32 = TURN - 4096;
+pub const DROPPED: u32 = BURST - 4096;
 /// In a profile of one run, a byte that the launcher sets while it is the turn of that model: to
 /// [`WARMING`], and then to another value.
-pub const TURN: u32 = COUNTERS - 4096;
+pub const BURST: u32 = COUNTERS - 4096;
 /// Eight bytes for each slot.
 pub const COUNTERS: u32 = 1 << 20;
 

@@ -43,7 +43,7 @@ pub(super) struct Api {
 }
 
 /// The device while this thread has the use of it.
-pub(super) struct Session<'a> {
+pub(super) struct DeviceContext<'a> {
     api: &'a Api,
     buffer: u64,
     modules: Vec<Handle>,
@@ -51,12 +51,12 @@ pub(super) struct Session<'a> {
     events: Vec<Handle>,
 }
 
-/// Code that a [`Session`] has loaded.
+/// Code that a [`DeviceContext`] has loaded.
 #[derive(Clone, Copy)]
 pub(super) struct Module(Handle);
 
 /// How a kernel is run. Every kernel takes the buffer, `extent` and `repeats`.
-pub(super) struct Launch<'a> {
+pub(super) struct LaunchArguments<'a> {
     pub kernel: &'a str,
     pub blocks: u32,
     pub threads: u32,
@@ -111,7 +111,7 @@ impl Api {
         Ok(version)
     }
 
-    pub fn session(&self) -> Result<Session<'_>, GpuError> {
+    pub fn context(&self) -> Result<DeviceContext<'_>, GpuError> {
         let mut context = null_mut();
         // SAFETY: the signatures are the vendors', and the pointer is to a local.
         unsafe {
@@ -123,7 +123,7 @@ impl Api {
                 call!(self, c"cuCtxPushCurrent_v2" | c"", context => Handle)?;
             }
         }
-        Ok(Session {
+        Ok(DeviceContext {
             api: self,
             buffer: 0,
             modules: Vec::new(),
@@ -133,7 +133,7 @@ impl Api {
     }
 }
 
-impl Session<'_> {
+impl DeviceContext<'_> {
     pub fn free_bytes(&self) -> Result<u64, GpuError> {
         let mut free = 0;
         let mut total = 0;
@@ -145,7 +145,7 @@ impl Session<'_> {
         Ok(free as u64)
     }
 
-    /// Makes the session's one buffer.
+    /// Makes the context's one buffer.
     pub fn allocate(&mut self, bytes: u64) -> Result<(), GpuError> {
         // SAFETY: the signature is the vendors', and the pointer is to a field.
         unsafe {
@@ -174,7 +174,7 @@ impl Session<'_> {
     pub fn time(
         &mut self,
         Module(module): Module,
-        launch: &Launch<'_>,
+        launch: &LaunchArguments<'_>,
         count: usize,
     ) -> Result<Vec<f64>, GpuError> {
         let api = self.api;
@@ -189,7 +189,7 @@ impl Session<'_> {
         ];
         let mut kernel = null_mut();
         let stream = null_mut();
-        // SAFETY: the signatures are the vendors', the handles are this session's, and the
+        // SAFETY: the signatures are the vendors', the handles are this context's, and the
         // arguments are those that every kernel of ours declares.
         unsafe {
             call!(api, c"cuModuleGetFunction" | c"hipModuleGetFunction",
@@ -216,7 +216,7 @@ impl Session<'_> {
 
     fn elapsed_ns(&self, start: Handle, end: Handle) -> Result<f64, GpuError> {
         let mut milliseconds = 0.0;
-        // SAFETY: the signature is the vendors', and the events are this session's.
+        // SAFETY: the signature is the vendors', and the events are this context's.
         unsafe {
             call!(self.api, c"cuEventElapsedTime" | c"hipEventElapsedTime",
                 &mut milliseconds => *mut f32, start => Handle, end => Handle)
@@ -226,10 +226,10 @@ impl Session<'_> {
 }
 
 /// The profiled program needs the memory back and, in exclusive mode, the device.
-impl Drop for Session<'_> {
+impl Drop for DeviceContext<'_> {
     fn drop(&mut self) {
         let api = self.api;
-        // SAFETY: the signatures are the vendors', and each call undoes one of this session's.
+        // SAFETY: the signatures are the vendors', and each call undoes one of this context's.
         unsafe {
             for &event in &self.events {
                 let _ = call!(api, c"cuEventDestroy_v2" | c"hipEventDestroy", event => Handle);

@@ -1,7 +1,7 @@
 //! What a benchmark is, and how it is sized and sampled on either vendor's GPU.
 
 use super::GpuError;
-use super::api::{Launch, Module, Session};
+use super::api::{DeviceContext, LaunchArguments, Module};
 
 /// Threads in a block, unless a kernel needs another number.
 pub(super) const THREADS: u32 = 256;
@@ -54,7 +54,7 @@ impl Benchmark {
     /// The rate of each sample, in G/s.
     pub fn sample(
         &self,
-        session: &mut Session<'_>,
+        context: &mut DeviceContext<'_>,
         module: Module,
         compute_units: u32,
         buffer_bytes: u64,
@@ -68,10 +68,15 @@ impl Benchmark {
                 (blocks as u32, blocks * block_bytes)
             }
         };
-        let mut launch =
-            Launch { kernel: &self.kernel, blocks, threads: self.threads, extent, repeats: 1 };
+        let mut launch = LaunchArguments {
+            kernel: &self.kernel,
+            blocks,
+            threads: self.threads,
+            extent,
+            repeats: 1,
+        };
         while !matches!(self.shape, Shape::Stream { .. }) && launch.repeats < MOST_REPEATS {
-            let ns = session.time(module, &launch, 3)?.into_iter().fold(f64::INFINITY, f64::min);
+            let ns = context.time(module, &launch, 3)?.into_iter().fold(f64::INFINITY, f64::min);
             let wanted = f64::from(launch.repeats) * (SAMPLE_NS / ns).min(100.0);
             launch.repeats = (wanted.ceil() as u32).clamp(1, MOST_REPEATS);
             if ns > SAMPLE_NS / 2.0 {
@@ -80,6 +85,6 @@ impl Benchmark {
         }
         let threads = f64::from(blocks) * f64::from(self.threads);
         let work = self.work as f64 * threads * f64::from(launch.repeats);
-        Ok(session.time(module, &launch, SAMPLES)?.into_iter().map(|ns| work / ns).collect())
+        Ok(context.time(module, &launch, SAMPLES)?.into_iter().map(|ns| work / ns).collect())
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::Command;
 
-use super::api::{Api, Launch};
+use super::api::{Api, LaunchArguments};
 use super::benchmark::THREADS;
 use super::error::GpuError;
 use super::known::{KNOWN_KERNEL, KnownKernel};
@@ -59,15 +59,15 @@ fn launch_known(arch: &str, ordinal: u32) -> Result<(), GpuError> {
     let is_hip = arch.starts_with("gfx");
     let code = if is_hip { compile(arch)? } else { nvidia::known_kernel().into_bytes() };
     let api = Api::open(is_hip, ordinal)?;
-    let mut session = api.session()?;
-    session.allocate(KNOWN_KERNEL.bytes)?;
-    let module = session.load(&code)?;
-    let launch = Launch {
+    let mut context = api.context()?;
+    context.allocate(KNOWN_KERNEL.bytes)?;
+    let module = context.load(&code)?;
+    let launch = LaunchArguments {
         kernel: KNOWN_KERNEL.name,
         blocks: (KNOWN_KERNEL.work_items / u64::from(THREADS)) as u32,
         threads: THREADS,
         extent: KNOWN_KERNEL.bytes / 2,
         repeats: 1,
     };
-    session.time(module, &launch, 1).map(drop)
+    context.time(module, &launch, 1).map(drop)
 }

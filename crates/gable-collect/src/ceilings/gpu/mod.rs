@@ -18,7 +18,7 @@ pub use job::run_job;
 pub use known::{KNOWN_KERNEL, KnownKernel};
 
 use super::{Cache, Ceiling, Key, Measured, Step};
-use api::{Api, Module, Session};
+use api::{Api, DeviceContext, Module};
 use benchmark::{Benchmark, Shape};
 
 /// Far more than any cache holds, and a millisecond's traffic on the fastest memory.
@@ -43,13 +43,13 @@ pub fn of_gpu(
     let conditions = (format!("{device:?}"), api.version()?, &benchmarks, amd::KERNELS);
     cache.get_or_measure(&Key::new(&api.identity()?, conditions), progress, || {
         let code = is_hip.then(|| job::compile_in_child(&device.arch)).transpose()?;
-        let mut session = api.session()?;
+        let mut context = api.context()?;
         // Half is left, for a display or whatever else shares the device.
-        let buffer_bytes = BUFFER_BYTES.min(session.free_bytes()? / 2).max(l2_bytes);
-        session.allocate(buffer_bytes)?;
-        let module = code.map(|code| session.load(&code)).transpose()?;
+        let buffer_bytes = BUFFER_BYTES.min(context.free_bytes()? / 2).max(l2_bytes);
+        context.allocate(buffer_bytes)?;
+        let module = code.map(|code| context.load(&code)).transpose()?;
         let compute_units = spec(device, "cu_per_gpu")? as u32;
-        Ok(Bench { session, module, compute_units, l2_bytes, buffer_bytes }
+        Ok(Bench { context, module, compute_units, l2_bytes, buffer_bytes }
             .run(&benchmarks, progress))
     })
 }
@@ -61,7 +61,7 @@ fn spec(device: &Device, name: &str) -> Result<f64, GpuError> {
 
 /// A device that is ready for benchmarks.
 struct Bench<'a> {
-    session: Session<'a>,
+    context: DeviceContext<'a>,
     /// All of AMD's kernels. NVIDIA's load one by one, so a driver can refuse one and run the rest.
     module: Option<Module>,
     compute_units: u32,
@@ -99,10 +99,10 @@ impl Bench<'_> {
         }
         let module = match self.module {
             Some(module) => module,
-            None => self.session.load(benchmark.source.as_bytes())?,
+            None => self.context.load(benchmark.source.as_bytes())?,
         };
         let rates =
-            benchmark.sample(&mut self.session, module, self.compute_units, self.buffer_bytes)?;
+            benchmark.sample(&mut self.context, module, self.compute_units, self.buffer_bytes)?;
         Ceiling::of_samples(benchmark.ceiling, rates)
             .ok_or_else(|| GpuError("the device's clock did not advance".into()))
     }

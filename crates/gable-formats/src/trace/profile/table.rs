@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gable_model::{Warning, WarningKind, Workload};
+use gable_model::{WarningCode, Warning, WarningKind, Workload};
 
 use crate::workload::{self, Error, OpenOptions};
 
@@ -31,7 +31,7 @@ impl CounterTable {
         self.is_described = false;
         let Ok(mut workload) = self.open() else { return Err(refusal) };
         let message = format!("the device is unknown, so there are no metrics: {refusal}");
-        workload.warnings.push(Warning::new(WarningKind::DamagedInput, message));
+        workload.warnings.push(Warning::of(WarningCode::DamagedDescription, message));
         Ok(workload)
     }
 }

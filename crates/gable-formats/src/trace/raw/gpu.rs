@@ -9,7 +9,7 @@ use gable_model::timeline::{
     GraphLaunch, GraphNode, HostMemory, Kernel, MemoryLevel, Placement, Shape, Symbol, SymbolId,
     Transfer,
 };
-use gable_model::{WarningKind, demangled};
+use gable_model::{WarningCode, Warning, WarningKind, demangled};
 use gable_wire::records::timeline::{
     ApiCall, Gpu, HOST, KernelRun, MemoryChange, MemoryCopy, MemoryFill, Tracing, Work,
 };
@@ -133,12 +133,12 @@ impl<'a> GpuEvents<'a> {
             let message = format!(
                 "{without_work} of its graph launches are left out, since their work was not recorded"
             );
-            output.warn(WarningKind::MissingData, &message);
+            output.warn(Warning::of(WarningCode::UndeliveredGraphs, message));
         }
         if self.unfinished > 0 {
             let message = "it did not exit normally or is still running, so the GPU work and CUDA \
                            calls of its last moments may be missing";
-            output.warn(WarningKind::MissingData, message);
+            output.warn(Warning::new(WarningKind::MissingData, message));
         }
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gable_model::WarningKind;
 use gable_model::timeline::{Activity, Api, Call, Event, Region, RegionKind, StringId};
+use gable_model::{WarningCode, Warning};
 use gable_wire::records::Thread;
 use gable_wire::records::markers::{Control, Mark, Pop, Push, Start, Stop, ThreadName};
 use gable_wire::{Clock, Frame, Record, Ticks};
@@ -98,10 +98,8 @@ impl<'a> Markers<'a> {
                 1 => format!("the range {name:?} was never closed, and is"),
                 _ => format!("{count} ranges, such as {name:?}, were never closed, and are"),
             };
-            output.warn(
-                WarningKind::Repaired,
-                &format!("{which} cut off at the last recorded event"),
-            );
+            let message = format!("{which} cut off at the last recorded event");
+            output.warn(Warning::of(WarningCode::UnclosedRegion, message).about(name));
         }
         let end_ns = output.last_ns;
         self.abandoned.into_iter().try_for_each(|range| output.emit(Event { end_ns, ..range }))

@@ -2,8 +2,8 @@
 
 use std::io;
 
+use gable_model::Warning;
 use gable_model::timeline::{Event, EventVisitor, Process};
-use gable_model::{Warning, WarningKind};
 
 use super::labels::KokkosLabels;
 use super::streams::Halt;
@@ -28,8 +28,8 @@ impl Output<'_> {
         (self.visit)(&self.process, &event).map_err(Halt::Visitor)
     }
 
-    pub fn warn(&mut self, kind: WarningKind, message: &str) {
-        let warning = Warning::new(kind, format!("{}: {message}", self.process.identity.title()));
+    pub fn warn(&mut self, warning: Warning) {
+        let warning = warning.prefixed(&format!("{}: ", self.process.identity.title()));
         if !self.process.warnings.contains(&warning) {
             self.process.warnings.push(warning);
         }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gable_model::WarningKind;
 use gable_model::timeline::{Activity, Event, Region, RegionKind, RegionTotal, Statistics};
+use gable_model::{Warning, WarningKind};
 use gable_wire::probes::{
     self, HEADER_SIZE, Header, Kind, MAGIC, MAPPED_SIZE, MOST_PACKED_BYTES, Names, Open, Packing,
     Row, Stack, TOTALS_SETTING, Tally, Total,
@@ -132,7 +132,7 @@ impl ProbeFile {
             let message = "probes took over a tenth of a thread's time, so short functions and their \
                            callers look slower than they are; leave out the most called with -E \
                            or --min-instructions";
-            output.warn(WarningKind::ImplausibleValue, message);
+            output.warn(Warning::new(WarningKind::ImplausibleValue, message));
         }
         Ok(())
     }
@@ -180,7 +180,7 @@ impl ProbeFile {
         } else if self.header.is_draining {
             let message =
                 "a thread was stopped while it added to its totals, so they lack up to 4,000 calls";
-            output.warn(WarningKind::MissingData, message);
+            output.warn(Warning::new(WarningKind::MissingData, message));
         }
         let highest =
             self.buffered.iter().filter(is_named).map(|event| event.probe() as usize).max();

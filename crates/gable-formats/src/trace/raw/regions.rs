@@ -7,10 +7,10 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use gable_binary::{Binary, Symbolizer, function_name};
-use gable_model::WarningKind;
 use gable_model::timeline::{
     Activity, Api, Call, Event, Gauge, GaugeKind, Nesting, Region, RegionKind, Resource, StringId,
 };
+use gable_model::{WarningCode, Warning};
 use gable_wire::records::Thread;
 use gable_wire::records::regions::{
     self, Enter, KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KokkosMemory, Leave, Metadata,
@@ -279,7 +279,8 @@ impl<'a> Regions<'a> {
                 1 => format!("1 region, {name:?}, was never closed, and is"),
                 count => format!("{count} regions, such as {name:?}, were never closed, and are"),
             };
-            output.warn(WarningKind::Repaired, &format!("{which} cut off at the last event"));
+            let message = format!("{which} cut off at the last event");
+            output.warn(Warning::of(WarningCode::UnclosedRegion, message).about(name));
         }
         if self.surplus_ends > 0 {
             let count = self.surplus_ends;
@@ -287,7 +288,7 @@ impl<'a> Regions<'a> {
                 "{count} of the ends of regions had no beginning on their thread, so regions may \
                  end early"
             );
-            output.warn(WarningKind::Repaired, &message);
+            output.warn(Warning::of(WarningCode::SurplusEnds, message));
         }
         let last_ns = output.last_ns;
         self.abandoned.into_iter().filter_map(|open| open.event).try_for_each(|event| {
