@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::delimited::Line;
+use gable_model::CsvRow;
 
 use serde::{Deserialize, Serialize};
 
@@ -35,8 +35,8 @@ impl Ceiling {
 
 /// Writes one row. `Low` and `High` are the slowest and the fastest sample.
 pub fn write(mut output: impl Write, device: u32, ceilings: &[Ceiling]) -> io::Result<()> {
-    let mut header = Line::default();
-    let mut row = Line::default();
+    let mut header = CsvRow::default();
+    let mut row = CsvRow::default();
     header.bare("device");
     row.number(device);
     for Ceiling { name, best, worst, .. } in ceilings {

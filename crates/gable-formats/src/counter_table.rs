@@ -1,8 +1,8 @@
 //! Writes `pmc_perf.csv`: one row for each dispatch, one column for each counter.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, IntoInnerError, Write};
 
-use gable_model::spreadsheet::guarded;
+use gable_model::CsvRow;
 
 /// The file's name in a workload directory.
 pub const FILE_NAME: &str = "pmc_perf.csv";
@@ -24,14 +24,19 @@ pub fn pass_file_name(pass: usize) -> String {
 }
 
 /// Writes a table with any columns.
-pub struct Writer<W: Write>(csv::Writer<W>);
+pub struct Writer<W: Write> {
+    output: BufWriter<W>,
+    row: CsvRow,
+}
 
 impl<W: Write> Writer<W> {
     /// Writes the header: [`IDENTITY_COLUMNS`], and then `columns`.
     pub fn new<'a>(output: W, columns: impl IntoIterator<Item = &'a str>) -> io::Result<Self> {
-        let mut table = csv::Writer::from_writer(output);
-        table.write_record(IDENTITY_COLUMNS.into_iter().chain(columns))?;
-        Ok(Self(table))
+        let mut table = Self { output: BufWriter::new(output), row: CsvRow::default() };
+        let header =
+            IDENTITY_COLUMNS.into_iter().chain(columns).fold(&mut table.row, CsvRow::field);
+        header.emit(|bytes| table.output.write_all(bytes))?;
+        Ok(table)
     }
 
     /// Writes a dispatch's identity, then its whole `numbers` and then its `values`. What is `None`
@@ -42,16 +47,17 @@ impl<W: Write> Writer<W> {
         numbers: impl IntoIterator<Item = Option<u64>>,
         values: &[f64],
     ) -> io::Result<()> {
-        let identity = [id.to_string(), guarded(kernel).into_owned(), gpu.to_string()];
-        let numbers = numbers.into_iter().map(|number| number.map(|number| number.to_string()));
-        let values = values.iter().map(|value| value.is_finite().then(|| value.to_string()));
-        let fields = numbers.chain(values).map(Option::unwrap_or_default);
-        Ok(self.0.write_record(identity.into_iter().chain(fields))?)
+        let row = self.row.number(id as u64).field(kernel).number(gpu);
+        let row = numbers.into_iter().fold(row, CsvRow::maybe);
+        for value in values {
+            row.bare(&if value.is_finite() { value.to_string() } else { String::new() });
+        }
+        row.emit(|bytes| self.output.write_all(bytes))
     }
 
     /// Writes what is buffered, and gives the output back.
     pub fn finish(self) -> io::Result<W> {
-        self.0.into_inner().map_err(csv::IntoInnerError::into_error)
+        self.output.into_inner().map_err(IntoInnerError::into_error)
     }
 }
 

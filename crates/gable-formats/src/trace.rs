@@ -36,10 +36,7 @@ use names::base_name;
 pub(crate) use profile::{lost_counters, timeline_of};
 pub use rocpd::{Database, Query, QueryError};
 pub use select::{KernelNames, Moment, Window};
-pub use sources::{Durations, TimedCalls, Timings, Trace};
+pub use sources::{Timings, Trace};
 pub use totals::Totals;
 pub use vocabulary::Section;
 pub use write::{AgentNumbering, CsvLayout, Format, WriteOptions, Written};
-
-// The name by which `stacks` imports it.
-use crate::whole_file as staged;

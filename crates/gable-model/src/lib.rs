@@ -4,6 +4,7 @@
 
 mod batch;
 pub mod column;
+mod csv_row;
 mod device;
 pub mod job;
 mod launch;
@@ -16,6 +17,7 @@ mod warning;
 mod workload;
 
 pub use batch::{Batch, Dispatch};
+pub use csv_row::CsvRow;
 pub use device::{Ceilings, Device, Vendor};
 pub use launch::LaunchId;
 pub use pc_samples::{InstructionSamples, PcSample, PcSamples};

@@ -47,7 +47,7 @@ pub use resource::Resource;
 pub use sample::{Gauge, GaugeKind, Sample};
 pub use sampled::{Cost, Function, HotFunction, Sampled, Weight};
 pub use source::{EventVisitor, Loaded, Source};
-pub use statistics::Statistics;
+pub use statistics::{Statistics, TimedCalls};
 pub use strings::{StringId, Strings};
 pub use symbol::{Symbol, SymbolId};
 pub use waiting::{MpiTime, WaitWatch};

@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use crate::names::{for_spreadsheet, printable};
+use gable_model::CsvRow;
+
+use crate::names::printable;
 
 /// One field of a record.
 pub(crate) enum Field<'a> {
@@ -23,26 +25,34 @@ impl Field<'_> {
     }
 }
 
+/// Writes a record on one line.
 pub(crate) fn write_record<'a>(
     out: &mut impl Write,
     fields: impl IntoIterator<Item = Field<'a>>,
 ) -> io::Result<()> {
-    let fields: Vec<_> = fields.into_iter().map(|field| field.written(escaped)).collect();
-    writeln!(out, "{}", fields.join(","))
+    write(out, fields, |text| printable(text).into_owned())
 }
 
-fn escaped(text: &str) -> String {
-    // Line breaks are safe inside quotes, and a name must come back as it was.
-    let mut lines = text.split('\n');
-    let mut text = for_spreadsheet(lines.next().unwrap_or_default()).into_owned();
-    for line in lines {
-        text.push('\n');
-        text.push_str(&printable(line));
+/// The same, but line breaks stay. They are safe inside quotes, and a query's text must come back
+/// as it was.
+pub(crate) fn write_record_with_breaks<'a>(
+    out: &mut impl Write,
+    fields: impl IntoIterator<Item = Field<'a>>,
+) -> io::Result<()> {
+    write(out, fields, |text| Vec::from_iter(text.split('\n').map(printable)).join("\n"))
+}
+
+fn write<'a>(
+    out: &mut impl Write,
+    fields: impl IntoIterator<Item = Field<'a>>,
+    escape: fn(&str) -> String,
+) -> io::Result<()> {
+    let mut row = CsvRow::default();
+    for field in fields {
+        match field {
+            Field::Text(text) => row.field(&escape(text)),
+            other => row.bare(&other.written(escape)),
+        };
     }
-    // Some spreadsheets split at semicolons.
-    if text.contains([',', '"', '\n', ';']) {
-        format!("\"{}\"", text.replace('"', "\"\""))
-    } else {
-        text
-    }
+    row.emit(|bytes| out.write_all(bytes))
 }

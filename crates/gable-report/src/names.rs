@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use gable_model::spreadsheet::guarded;
 use gable_model::{demangled, without_signature};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -26,14 +25,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub(crate) fn short(name: &str) -> String {
     const WIDTH: usize = 48;
     shortened(&[name], WIDTH).concat()
-}
-
-/// Text that a spreadsheet does not take for a formula.
-pub fn for_spreadsheet(text: &str) -> Cow<'_, str> {
-    match printable(text) {
-        Cow::Borrowed(text) => guarded(text),
-        Cow::Owned(text) => guarded(&text).into_owned().into(),
-    }
 }
 
 /// The name at a `--kernel-verbose` level: 5 as recorded; 4 to 1 without namespaces and with 3 to 0
@@ -225,7 +216,10 @@ mod tests {
     #[test]
     fn escape_codes_and_formulas_stay_text() {
         assert_eq!(printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\\n");
-        assert_eq!(for_spreadsheet("=cmd|' /C calc'!A0"), "'=cmd|' /C calc'!A0");
+        let mut record = Vec::new();
+        let formula = crate::csv_writer::Field::Text("=cmd|' /C calc'!A0");
+        crate::csv_writer::write_record(&mut record, [formula]).unwrap();
+        assert_eq!(record, b"'=cmd|' /C calc'!A0\n");
     }
 
     proptest! {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::csv_writer::{Field, write_record};
+use crate::csv_writer::{Field, write_record_with_breaks};
 use crate::numbers::significant;
 use crate::{Cell, ColumnKind, Document, Style, markdown};
 
@@ -53,7 +53,7 @@ impl<W: Write> RowWriter<W> {
         });
         self.rows += 1;
         match self.format {
-            RowFormat::Csv => write_record(&mut self.out, fields),
+            RowFormat::Csv => write_record_with_breaks(&mut self.out, fields),
             RowFormat::Markdown => {
                 let cells: Vec<_> = fields.map(|field| field.written(markdown::escaped)).collect();
                 writeln!(self.out, "| {} |", cells.join(" | "))

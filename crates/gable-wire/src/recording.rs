@@ -72,7 +72,7 @@ impl Recording {
         Ok(Self { shared: Some(Mapping::new(&file, SETTINGS)?), ..recording })
     }
 
-    /// Opens a recording in order to read it.
+    /// Opens a recording in order to read it. One of a later version is [`ErrorKind::Unsupported`].
     pub fn open(directory: &Path) -> io::Result<Self> {
         let control = fs::read(directory.join(CONTROL_FILE))?;
         check_signature(&mut &control[..], MAGIC)?;
@@ -236,10 +236,13 @@ impl Recording {
 pub(crate) fn check_signature(bytes: &mut &[u8], magic: [u8; 8]) -> io::Result<()> {
     match (Field::decode(bytes) == Some(magic), u32::decode(bytes)) {
         (true, Some(VERSION)) => Ok(()),
-        (true, Some(version @ VERSION..)) => Err(invalid(&format!(
-            "it is a raw recording of version {version}, and this gable reads up to {VERSION}; \
+        (true, Some(version @ VERSION..)) => Err(io::Error::new(
+            ErrorKind::Unsupported,
+            format!(
+                "it is a raw recording of version {version}, and this gable reads up to {VERSION}; \
              upgrade gable"
-        ))),
+            ),
+        )),
         _ => Err(invalid("it is not part of a gable recording")),
     }
 }

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use gable_formats::manifest::Manifest;
 use gable_formats::whole_file;
-use gable_model::spreadsheet::guarded;
+use gable_model::CsvRow;
 
 use crate::session::hostname;
 
@@ -22,11 +22,11 @@ pub(super) fn write(
     // rocprof-compute reads no file that lacks its major version.
     let version = [text("version", "3".into())];
     let fields = run.iter().chain(&manifest.details).chain(gpu).chain(&version);
-    let mut table = csv::Writer::from_writer(Vec::new());
-    table.write_record(fields.clone().map(|(name, _)| name))?;
-    table.write_record(fields.map(|(_, value)| guarded(value).into_owned()))?;
-    table.flush()?;
-    whole_file::write(&directory.join("sysinfo.csv"), table.get_ref())
+    let mut table = Vec::new();
+    let mut row = CsvRow::default();
+    fields.clone().fold(&mut row, |row, (name, _)| row.field(name)).emit(|it| table.extend(it));
+    fields.fold(&mut row, |row, (_, value)| row.field(value)).emit(|it| table.extend(it));
+    whole_file::write(&directory.join("sysinfo.csv"), &table)
 }
 
 /// Names and values. `rocprofv3` is the tool's file, which tells the ROCm that is in use.

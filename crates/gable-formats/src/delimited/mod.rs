@@ -8,7 +8,7 @@ mod fields;
 mod header;
 mod input;
 mod leading_digits;
-mod line;
+
 mod number;
 mod rows;
 #[cfg(test)]
@@ -23,7 +23,7 @@ use rayon::prelude::*;
 pub use error::{Error, MAX_COLUMNS, Problem};
 pub use fields::{Fields, text, unquote};
 pub use header::{Header, same_name};
-pub use line::{Line, scientific};
+
 pub use number::{integer, number};
 pub use rows::{Chunk, Damage, Row};
 

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use gable_model::timeline::{
     Activity, AgentId, Direction, Event, GraphLaunch, GraphNode, Ordered, Sorter, StringId,
 };
-use gable_model::{WarningCode, ScanError, Warning};
+use gable_model::{ScanError, Warning, WarningCode};
 use indexmap::IndexMap;
 
 /// The calls that launch a graph, with any ending such as `_spt` or `_v10000`.

@@ -4,6 +4,7 @@ mod columns;
 mod files;
 mod gather;
 mod read;
+mod scientific;
 mod statistics;
 mod write;
 

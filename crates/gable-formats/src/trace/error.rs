@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gable_model::{WarningCode, ScanError, Warning};
+use gable_model::{ScanError, Warning, WarningCode};
 
 use crate::whole_file::WriteError;
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use gable_model::job::RankRecord;
 use gable_model::timeline::{Identity, Source};
-use gable_model::{WarningCode, ScanError, Vendor, Warning};
+use gable_model::{ScanError, Vendor, Warning, WarningCode};
 
 pub use counters::{CounterRows, LaunchCounters, Quantify};
 use rows::TableRow;

@@ -21,7 +21,7 @@ use std::sync::{Arc, OnceLock};
 use gable_model::timeline::{
     Activity, Counter, Event, EventVisitor, Identity, Process, Sorter, Source,
 };
-use gable_model::{WarningCode, ScanError, Warning};
+use gable_model::{ScanError, Warning, WarningCode};
 use gable_wire::records::{self, Notice, Rank, Thread};
 use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader, job};
 

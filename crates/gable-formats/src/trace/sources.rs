@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gable_model::timeline::{Activity, Source};
+use gable_model::timeline::{Activity, Source, TimedCalls};
 use gable_model::{DispatchSource, ScanError, Warning, Workload};
 
 use super::profile::{CounterRows, LaunchCounters, Quantify};
@@ -81,16 +81,6 @@ impl Trace {
         }
         Ok(all)
     }
-
-    /// The [`Trace::timings`] of the kernels and of the regions as a duration for each call, and all
-    /// warnings. Calls that were timed together share their total evenly, among 65,536 at the most.
-    pub fn durations(&self) -> Result<([Durations; 2], Vec<Warning>), ScanError> {
-        let Timings { kernels, regions, warnings } = self.timings()?;
-        let each = |(name, times): (String, Vec<TimedCalls>)| {
-            (name, times.into_iter().flat_map(TimedCalls::shares).collect())
-        };
-        Ok(([kernels, regions].map(|list| list.into_iter().map(each).collect()), warnings))
-    }
 }
 
 /// The times of a trace, by name.
@@ -103,25 +93,3 @@ pub struct Timings {
     /// What was found wrong while opening and reading.
     pub warnings: Vec<Warning>,
 }
-
-/// One call, or several that were timed together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TimedCalls {
-    /// How long they took; 0 if that was lost.
-    pub total_ns: u64,
-    /// How many they are.
-    pub calls: u32,
-}
-
-impl TimedCalls {
-    /// Whole durations that are as nearly equal as can be, and add up to the total.
-    fn shares(self) -> impl Iterator<Item = u64> {
-        // A small function is called billions of times.
-        const MOST_SHARES: u32 = 1 << 16;
-        let shares = u64::from(self.calls.clamp(1, MOST_SHARES));
-        (0..shares).map(move |at| self.total_ns / shares + u64::from(at < self.total_ns % shares))
-    }
-}
-
-/// Durations in nanoseconds, by name.
-pub type Durations = BTreeMap<String, Vec<u64>>;

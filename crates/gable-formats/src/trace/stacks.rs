@@ -15,7 +15,7 @@ pub(super) use self::firefox::FirefoxWriter;
 pub(super) use self::folded::FoldedWriter;
 pub(super) use self::pprof::PprofWriter;
 use super::TraceError;
-use super::staged::Staged;
+use crate::whole_file::Staged;
 
 fn no_samples(path: &Path) -> ScanError {
     TraceError::write(path, "the trace has no call stacks; record one with `gable sample`").into()

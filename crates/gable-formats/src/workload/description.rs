@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gable_model::{Ceilings, Device, DispatchSource, WarningCode, Warning, WarningKind, Workload};
+use gable_model::{Ceilings, Device, DispatchSource, Warning, WarningCode, WarningKind, Workload};
 
 use super::error::Error;
 use super::options::OpenOptions;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use gable_model::{WarningCode, Warning};
+use gable_model::{Warning, WarningCode};
 
 use super::lock::locked;
 use crate::delimited;
@@ -127,8 +127,7 @@ impl Findings {
                 tally.first.iter().map(|fault| Warning::of(code, sentence(fault)).about(plural)),
             );
             if more > 0 {
-                warnings
-                    .push(Warning::of(code, format!("and {more} more {plural}")).about(plural));
+                warnings.push(Warning::of(code, format!("and {more} more {plural}")).about(plural));
             }
         }
         warnings

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gable_model::{WarningCode, Warning, WarningKind};
+use gable_model::{Warning, WarningCode, WarningKind};
 
 use super::findings::excerpt;
 use super::source::Joined;

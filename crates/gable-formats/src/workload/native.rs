@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gable_model::{Device, DispatchSource, WarningCode, Vendor, Warning, WarningKind, Workload};
+use gable_model::{Device, DispatchSource, Vendor, Warning, WarningCode, WarningKind, Workload};
 
 use super::description::ceilings;
 use super::layout::Files;
@@ -96,7 +96,7 @@ pub(crate) fn check_timeline(directory: &Path) -> Result<Option<Warning>, Error>
     let path = directory.join(TIMELINE_DIRECTORY);
     match gable_wire::Recording::open(&path) {
         Ok(_) => Ok(None),
-        Err(cause) if cause.to_string().ends_with("upgrade gable") => {
+        Err(cause) if cause.kind() == std::io::ErrorKind::Unsupported => {
             Err(Error::NewerTimeline { path, cause })
         }
         Err(cause) => Ok(Some(lost_timeline(&Error::Io { path, cause }))),

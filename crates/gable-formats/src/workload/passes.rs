@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gable_model::{WarningCode, Warning, WarningKind};
+use gable_model::{Warning, WarningCode, WarningKind};
 use rayon::prelude::*;
 
 use super::columns::{COUNTER_NAME, KERNEL};
@@ -135,7 +135,10 @@ impl<'a> PassReader<'a> {
                     format!("{defect}; --upstream-times keeps them"),
                 );
             }
-            warn(WarningCode::RepairedTimes, format!("{defect}; timestamps.csv gave the right ones"));
+            warn(
+                WarningCode::RepairedTimes,
+                format!("{defect}; timestamps.csv gave the right ones"),
+            );
             times
         };
         pass.sightings.iter_mut().zip(times).for_each(|(row, time)| row.launch.time = time);

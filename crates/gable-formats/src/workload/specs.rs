@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gable_model::{Device, WarningCode, Vendor, Warning};
+use gable_model::{Device, Vendor, Warning, WarningCode};
 
 use super::chips::Chip;
 use super::findings::excerpt;
@@ -30,9 +30,9 @@ pub(super) fn resolve(
     let text = |name| fields.iter().find(|(key, value)| key == name && !value.is_empty());
     let text = |name| text(name).map(|(_, value)| value.as_str());
     let arch = text("gpu_arch").map(str::to_ascii_lowercase).ok_or_else(|| {
-        let code = "it is missing or names no GPU. Restore it, or name the GPU as in \
+        let problem = "it is missing or names no GPU. Restore it, or name the GPU as in \
                        --specs-correction gpu_arch:gfx942,gpu_model:MI300X";
-        Error::invalid(origin, code)
+        Error::invalid(origin, problem)
     })?;
     let chip = Chip::find(&arch, text("gpu_chip_id"), text("gpu_model"));
 

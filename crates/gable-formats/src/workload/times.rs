@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gable_model::{WarningCode, Warning};
+use gable_model::{Warning, WarningCode};
 
 use super::findings::excerpt;
 use super::index::{Index, Pass, Sighting};

@@ -64,10 +64,6 @@ pub(super) struct Durations {
 }
 
 impl Durations {
-    pub fn of_single_calls(each_ns: Vec<f64>) -> Self {
-        Self { each_ns, together: Vec::new() }
-    }
-
     pub fn add(&mut self, duration_ns: f64, calls: usize) {
         match calls {
             ..=1 => self.each_ns.push(duration_ns),

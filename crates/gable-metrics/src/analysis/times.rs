@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gable_model::timeline::{Activity, AgentId, Process, Source, StringId};
+use gable_model::timeline::{Activity, AgentId, Process, Source, StringId, TimedCalls};
 use gable_model::{Dispatch, ScanError, Warning};
 use rayon::prelude::*;
 
@@ -70,8 +70,14 @@ pub fn of_times(sources: &[Box<dyn Source>], filter: &Filter) -> Result<Times, A
 }
 
 /// Kernels of which only the duration of each call is known, longest total first.
-pub fn timed_kernels(kernels: impl IntoIterator<Item = (Arc<str>, Vec<f64>)>) -> Vec<Kernel> {
-    let durations = |(name, each_ns)| (name, Durations::of_single_calls(each_ns));
+pub fn timed_kernels(
+    kernels: impl IntoIterator<Item = (Arc<str>, Vec<TimedCalls>)>,
+) -> Vec<Kernel> {
+    let durations = |(name, timed): (_, Vec<TimedCalls>)| {
+        let mut durations = Durations::default();
+        timed.iter().for_each(|it| durations.add(it.total_ns as f64, it.calls as usize));
+        (name, durations)
+    };
     without_results(rank_durations(kernels.into_iter().map(durations).collect()))
 }
 
@@ -86,7 +92,7 @@ struct TimedLaunch {
     agent: AgentId,
     id: u64,
     duration_ns: u64,
-    calls: u32,
+    calls: u64,
 }
 
 /// The launches are held to the end of the scan, since only then are the GPUs' numbers known.

@@ -8,7 +8,8 @@ use crate::analysis::timed_kernels;
 const LOST: f64 = f64::NAN;
 
 fn kernel(durations_ns: &[f64]) -> Kernel {
-    timed_kernels([("k".into(), durations_ns.to_vec())]).remove(0)
+    let call = |&ns: &f64| gable_model::timeline::TimedCalls { total_ns: ns as u64, calls: 1 };
+    timed_kernels([("k".into(), durations_ns.iter().map(call).collect())]).remove(0)
 }
 
 fn change(base: &[f64], new: &[f64]) -> Change {

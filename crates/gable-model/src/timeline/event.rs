@@ -121,7 +121,7 @@ pub struct Kernel {
     /// [in order](super::Ordered) have it; those of a plain scan may not.
     pub context: Option<ContextId>,
     /// How many runs it stands for: 1, unless the recording has only their total time.
-    pub calls: u32,
+    pub calls: u64,
     /// Its size.
     pub shape: Option<Shape>,
     /// Shared memory (LDS) of each workgroup.

@@ -10,7 +10,7 @@ use super::spill::{Merge, Spill, key};
 use crate::ScanError;
 
 /// How many events are sorted in memory at once: about 45 MB.
-const RUN_EVENTS: usize = 1 << 18;
+const RUN_EVENTS: usize = (42 << 20) / size_of::<Event>();
 /// How many events of each sort a process has, and their extent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs)]

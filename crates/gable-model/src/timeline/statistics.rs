@@ -1,5 +1,14 @@
 //! Running statistics of durations.
 
+/// One call, or several that were timed together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimedCalls {
+    /// How long they took; 0 if that was lost.
+    pub total_ns: u64,
+    /// How many they are.
+    pub calls: u64,
+}
+
 /// The count, total, extremes and spread of some durations.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Statistics {
@@ -33,11 +42,11 @@ impl Statistics {
 
     /// Adds `calls` durations that are known by their sum, as those of a
     /// [kernel](super::Kernel::calls) are.
-    pub fn add_calls(&mut self, calls: u32, total_ns: u64) {
+    pub fn add_calls(&mut self, calls: u64, total_ns: u64) {
         if calls <= 1 {
             return self.add(total_ns);
         }
-        let calls = u64::from(calls);
+
         self.merge(&Self {
             calls,
             total_ns,

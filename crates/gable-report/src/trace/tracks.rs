@@ -106,7 +106,7 @@ struct Facts {
     node: Option<GraphNode>,
     launch: Option<GraphFacts>,
     /// How many runs of a kernel it stands for, if several.
-    calls: Option<u32>,
+    calls: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

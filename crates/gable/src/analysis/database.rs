@@ -8,7 +8,7 @@ use gable_formats::analysis_database::{AnalysisDatabase, Field, ToSql, VIEWS};
 use gable_formats::workload;
 use gable_metrics::analysis::{Analysis, MetricPanel};
 use gable_model::{InstructionSamples, demangled};
-use gable_report::names::for_spreadsheet;
+use gable_report::names::printable;
 use serde_json::{Map, Value as Json};
 
 use super::analyzer::Analyzer;
@@ -209,15 +209,18 @@ fn write_view(
     view: &'static str,
     out: impl Write,
 ) -> anyhow::Result<()> {
-    let mut writer = csv::Writer::from_writer(out);
+    let mut writer = std::io::BufWriter::new(out);
+    let mut row = gable_model::CsvRow::default();
     database.read_view(view, |fields| {
-        let texts = fields.iter().map(|field| match field {
-            Field::Null => String::new(),
-            Field::Integer(number) => number.to_string(),
-            Field::Real(number) => format!("{number:?}"),
-            Field::Text(text) => for_spreadsheet(text).into_owned(),
-        });
-        anyhow::Ok(writer.write_record(texts)?)
+        for field in fields {
+            match field {
+                Field::Null => row.bare(""),
+                Field::Integer(number) => row.bare(&number.to_string()),
+                Field::Real(number) => row.bare(&format!("{number:?}")),
+                Field::Text(text) => row.field(&printable(text)),
+            };
+        }
+        anyhow::Ok(row.emit(|bytes| writer.write_all(bytes))?)
     })?;
     Ok(writer.flush()?)
 }

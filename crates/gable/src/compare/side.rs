@@ -1,16 +1,17 @@
 //! One of the recordings in a comparison, with the kernels that were chosen of it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::ensure;
 use gable_formats::manifest::TIMELINE_DIRECTORY;
-use gable_formats::trace::Durations;
+use gable_formats::trace::Timings;
 use gable_formats::workload::rank_directories;
 use gable_metrics::analysis::{Analysis, Kernel, KernelChoice, timed_kernels};
 use gable_metrics::job::Job;
 use gable_metrics::timeline::Summary;
+use gable_model::timeline::TimedCalls;
 use gable_model::{Warning, WarningKind};
 use gable_report::compare as views;
 
@@ -124,7 +125,7 @@ impl Side {
         let mut warnings = Vec::new();
         let mut regions = None;
         if takes_all && !input.chooses_launches() && has_timeline(&input.path) {
-            match recording.timeline().and_then(|timeline| Lists::read(&timeline)) {
+            match recording.timeline().and_then(|timeline| timings(&timeline)) {
                 Ok(mut lists) => {
                     // On the CPU, regions are what was counted as kernels.
                     let is_kernel =
@@ -151,7 +152,7 @@ impl Side {
 
     fn timed(input: &Input, timeline: &Timeline) -> Result<Self> {
         let path = input.path.display().to_string();
-        let Lists { kernels, regions, mut warnings } = Lists::read(timeline)?;
+        let Timings { kernels, regions, mut warnings } = timings(timeline)?;
         ensure!(
             !kernels.is_empty() || !regions.is_empty(),
             "{path} holds no GPU kernels and no regions; trace it again with --kernel-trace or, for work \
@@ -252,24 +253,13 @@ impl Side {
     }
 }
 
-/// The duration of every call in a timeline.
-struct Lists {
-    kernels: Durations,
-    regions: Durations,
-    warnings: Vec<Warning>,
+fn timings(timeline: &Timeline) -> Result<Timings> {
+    let read = timeline.progress.during("Reading the trace", || timeline.trace.timings());
+    read.map_err(Error::from_boxed)
 }
 
-impl Lists {
-    fn read(timeline: &Timeline) -> Result<Self> {
-        let read = timeline.progress.during("Reading the trace", || timeline.trace.durations());
-        let ([kernels, regions], warnings) = read.map_err(Error::from_boxed)?;
-        Ok(Self { kernels, regions, warnings })
-    }
-}
-
-fn timed(durations: Durations) -> Vec<Kernel> {
-    let as_numbers = |all: Vec<u64>| all.into_iter().map(|ns| ns as f64).collect();
-    timed_kernels(durations.into_iter().map(|(name, all)| (name.into(), as_numbers(all))))
+fn timed(by_name: BTreeMap<String, Vec<TimedCalls>>) -> Vec<Kernel> {
+    timed_kernels(by_name.into_iter().map(|(name, calls)| (name.into(), calls)))
 }
 
 /// Without one, the timeline of a profile is only its table of counters read again.

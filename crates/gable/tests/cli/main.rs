@@ -6,8 +6,8 @@ mod analyze;
 mod ceilings;
 mod cells;
 mod compare;
-#[cfg(target_arch = "x86_64")]
 mod contexts;
+#[cfg(target_arch = "x86_64")]
 mod cpu;
 mod differences;
 mod exports;

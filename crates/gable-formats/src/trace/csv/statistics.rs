@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use gable_model::timeline::Statistics;
 
-use crate::delimited::{Line, scientific};
+use super::scientific::scientific;
 use crate::trace::write::with_prefix;
 use crate::trace::{Section, Totals, TraceError};
 use crate::whole_file::Staged;
+use gable_model::CsvRow;
 
 const BY_DOMAIN: &str = "domain_stats.csv";
 
@@ -38,7 +39,7 @@ fn write_file(
     rows: &[(impl AsRef<str>, Statistics)],
 ) -> Result<PathBuf, TraceError> {
     let mut file = Staged::create(path)?;
-    let mut line = Line::default();
+    let mut line = CsvRow::default();
     line.header("Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev");
     line.emit(|bytes| file.write(bytes))?;
     let whole_ns: f64 = rows.iter().map(|(_, row)| row.total_ns as f64).sum();

@@ -11,7 +11,7 @@ use gable_model::timeline::{
     MemoryLevel, Process, Transfer,
 };
 
-use crate::delimited::{Line, scientific};
+use super::scientific::scientific;
 use crate::trace::vocabulary::{
     AGENT_KINDS, AGENT_PROPERTIES, HOST_MEMORIES, Section, domain, event_name,
 };
@@ -19,6 +19,7 @@ use crate::trace::write::with_prefix;
 use crate::trace::write::{Part, Writer};
 use crate::trace::{AgentNumbering, CsvLayout, TraceError, WriteOptions};
 use crate::whole_file::Staged;
+use gable_model::CsvRow;
 
 /// A file of a CSV trace.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,13 +114,13 @@ impl CsvWriter {
         }
     }
 
-    fn emit(&mut self, table: Table, line: &mut Line) -> Result<(), TraceError> {
+    fn emit(&mut self, table: Table, line: &mut CsvRow) -> Result<(), TraceError> {
         let file = match self.files.entry(table) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let mut file = Staged::create(with_prefix(&self.prefix, &table.file_name()))?;
                 let header = table.header(self.converted);
-                Line::default().header(&header).emit(|bytes| file.write(bytes))?;
+                CsvRow::default().header(&header).emit(|bytes| file.write(bytes))?;
                 entry.insert(file)
             }
         };
@@ -135,7 +136,7 @@ impl Writer for CsvWriter {
             guid: self.converted.then(|| part.guid.to_string()),
             numbering: self.numbering,
             agent_names: HashMap::default(),
-            line: Line::default(),
+            line: CsvRow::default(),
         };
         for (id, agent) in &process.agents {
             let line = rows.begin().number(agent.node).number(id.0);
@@ -174,11 +175,11 @@ struct Rows<'a> {
     guid: Option<String>,
     numbering: AgentNumbering,
     agent_names: HashMap<AgentId, String>,
-    line: Line,
+    line: CsvRow,
 }
 
 impl Rows<'_> {
-    fn begin(&mut self) -> &mut Line {
+    fn begin(&mut self) -> &mut CsvRow {
         if let Some(guid) = &self.guid {
             self.line.text(guid);
         }
@@ -289,13 +290,13 @@ impl Rows<'_> {
         self.line.number(launch.executable.map_or(0, u64::from)).number(launch.kernels);
     }
 
-    fn agent(&mut self, id: Option<AgentId>) -> &mut Line {
+    fn agent(&mut self, id: Option<AgentId>) -> &mut CsvRow {
         let Some(id) = id else { return self.line.text("") };
         let name = || self.numbering.name(self.process, id);
         self.line.text(self.agent_names.entry(id).or_insert_with(name))
     }
 
-    fn graph(&mut self, node: Option<GraphNode>) -> &mut Line {
+    fn graph(&mut self, node: Option<GraphNode>) -> &mut CsvRow {
         if self.guid.is_some() {
             let (executable, ordinal) = GraphNode::numbers(node);
             self.line.number(executable).number(ordinal);
@@ -303,7 +304,7 @@ impl Rows<'_> {
         &mut self.line
     }
 
-    fn times(&mut self, event: &Event) -> &mut Line {
+    fn times(&mut self, event: &Event) -> &mut CsvRow {
         self.line.number(event.start_ns).number(event.end_ns)
     }
 }

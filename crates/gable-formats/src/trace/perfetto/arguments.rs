@@ -115,7 +115,7 @@ fn numbers(event: &Event, mut add: impl FnMut(Argument, u64)) {
     match &event.activity {
         Activity::Kernel(kernel) => {
             add(Argument::Dispatch, Some(kernel.dispatch));
-            add(Argument::Calls, Some(kernel.calls.into()).filter(|&calls| calls > 1));
+            add(Argument::Calls, Some(kernel.calls).filter(|&calls| calls > 1));
             add(Argument::GridSize, kernel.shape.map(|shape| shape.grid_size()));
             add(Argument::WorkgroupSize, kernel.shape.map(|shape| shape.workgroup_size()));
         }

@@ -19,7 +19,7 @@ pub struct TableRow {
     pub start_ns: u64,
     /// 0 if the time was lost. The row then starts where its neighbour ends.
     pub duration_ns: u64,
-    pub calls: u32,
+    pub calls: u64,
     pub sizes: Sizes,
 }
 
@@ -94,7 +94,7 @@ fn unplaced(batch: &Batch, names: &[&str], row: usize, start_ns: Option<u64>) ->
         gpu: dispatch.gpu,
         start_ns: 0,
         duration_ns: 0,
-        calls: small(column::CALLS).unwrap_or(1).max(1),
+        calls: value(column::CALLS).map_or(1, |calls| calls as u64).max(1),
         sizes,
     };
     Unplaced { row, start_ns, duration_ns: value(column::DURATION_NS).filter(|&ns| ns > 0.0) }

@@ -7,7 +7,7 @@ use gable_model::timeline::{
     Activity, Agent, AgentId, AgentKind, Event, EventVisitor, Identity, Kernel, Placement, Process,
     Shape, Source, Symbol, SymbolId,
 };
-use gable_model::{Device, ScanError, Vendor, Warning, WarningKind};
+use gable_model::{Device, ScanError, Vendor, Warning};
 
 use super::launch_calls::LaunchCalls;
 use super::rows::{TableRow, find};
@@ -57,14 +57,6 @@ impl Source for ProfiledProcess {
         process.warnings.extend_from_slice(&self.warnings);
         let Some(device) = &self.device else { return Ok(process) };
 
-        if self.rows.iter().any(|row| row.calls == u32::MAX) {
-            let message = format!(
-                "a row of counters stands for more calls than the {} that a kernel of a timeline can; \
-                 `gable analyze` gives them all",
-                u32::MAX
-            );
-            process.warnings.push(Warning::new(WarningKind::ImplausibleValue, message));
-        }
         let is_cpu = device.vendor == Vendor::Cpu;
         let calls = calls.untimed();
         let mut kernels =

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gable_model::{WarningCode, Warning, WarningKind, Workload};
+use gable_model::{Warning, WarningCode, WarningKind, Workload};
 
 use crate::workload::{self, Error, OpenOptions};
 

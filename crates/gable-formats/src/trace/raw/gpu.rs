@@ -9,7 +9,7 @@ use gable_model::timeline::{
     GraphLaunch, GraphNode, HostMemory, Kernel, MemoryLevel, Placement, Shape, Symbol, SymbolId,
     Transfer,
 };
-use gable_model::{WarningCode, Warning, WarningKind, demangled};
+use gable_model::{Warning, WarningCode, WarningKind, demangled};
 use gable_wire::records::timeline::{
     ApiCall, Gpu, HOST, KernelRun, MemoryChange, MemoryCopy, MemoryFill, Tracing, Work,
 };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gable_model::timeline::{Activity, Api, Call, Event, Region, RegionKind, StringId};
-use gable_model::{WarningCode, Warning};
+use gable_model::{Warning, WarningCode};
 use gable_wire::records::Thread;
 use gable_wire::records::markers::{Control, Mark, Pop, Push, Start, Stop, ThreadName};
 use gable_wire::{Clock, Frame, Record, Ticks};

@@ -10,7 +10,7 @@ use gable_binary::{Binary, Symbolizer, function_name};
 use gable_model::timeline::{
     Activity, Api, Call, Event, Gauge, GaugeKind, Nesting, Region, RegionKind, Resource, StringId,
 };
-use gable_model::{WarningCode, Warning};
+use gable_model::{Warning, WarningCode};
 use gable_wire::records::Thread;
 use gable_wire::records::regions::{
     self, Enter, KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KokkosMemory, Leave, Metadata,

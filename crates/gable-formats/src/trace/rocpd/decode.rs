@@ -30,7 +30,7 @@ struct ExtraData<'a> {
     message: Option<Message<'a>>,
     size_unknown: bool,
     bytes: Option<u64>,
-    calls: u32,
+    calls: u64,
     host_memory: &'a str,
 }
 
@@ -56,7 +56,7 @@ fn extra_data<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<ExtraData
     Ok(serde_json::from_slice(json).unwrap_or_default())
 }
 
-fn calls(row: &Row<'_>, column: usize) -> rusqlite::Result<u32> {
+fn calls(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
     let json = row.get_ref(column)?.as_bytes().unwrap_or_default();
     let is_stated = json.starts_with(CALLS_PREFIX.as_bytes());
     Ok(if is_stated { extra_data(row, column)?.calls.max(1) } else { 1 })

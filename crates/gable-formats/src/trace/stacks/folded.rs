@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use gable_model::ScanError;
 use gable_model::timeline::Sampled;
 
-use crate::trace::staged::Staged;
 use crate::trace::write::{Part, Writer};
+use crate::whole_file::Staged;
 
 pub struct FoldedWriter {
     path: PathBuf,

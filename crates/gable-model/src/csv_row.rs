@@ -1,15 +1,25 @@
 //! Writing CSV, a row at a time.
-//!
-//! rocprofv3 quotes all text and no numbers, even a name such as `42`, and leaves an unknown number
-//! bare. So the caller says what each field is, where the `csv` crate would guess from its contents.
 
-use gable_model::spreadsheet::guarded;
+use crate::spreadsheet::guarded;
 
-/// A row being put together.
+/// A row of CSV being put together. All of gable's CSV is written with it.
+///
+/// rocprofv3 quotes all text and no numbers, even a name such as `42`, and leaves an unknown number
+/// bare. So the caller says what each field is, where the `csv` crate would guess from its contents.
 #[derive(Default)]
-pub struct Line(Vec<u8>);
+pub struct CsvRow(Vec<u8>);
 
-impl Line {
+impl CsvRow {
+    /// Text, in quotes only where it needs them. Some spreadsheets split at semicolons.
+    pub fn field(&mut self, text: &str) -> &mut Self {
+        if text.contains([',', ';', '"', '\n', '\r']) {
+            self.text(text)
+        } else {
+            self.bare(&guarded(text))
+        }
+    }
+
+    /// Text in quotes.
     pub fn text(&mut self, text: &str) -> &mut Self {
         self.0.push(b'"');
         let text = guarded(text);
@@ -28,6 +38,7 @@ impl Line {
         names.split(',').fold(self, Self::text)
     }
 
+    /// A whole number.
     pub fn number(&mut self, number: impl Into<u64>) -> &mut Self {
         self.bare(itoa::Buffer::new().format(number.into()))
     }
@@ -40,6 +51,7 @@ impl Line {
         }
     }
 
+    /// What needs neither quotes nor a guard, such as a number that is already formatted.
     pub fn bare(&mut self, text: &str) -> &mut Self {
         self.0.extend(text.as_bytes());
         self.0.push(b',');
@@ -53,14 +65,5 @@ impl Line {
         let result = write(&self.0);
         self.0.clear();
         result
-    }
-}
-
-/// A number as C++ streams print it in scientific notation: `1.50e-03`.
-pub fn scientific(value: f64, decimals: usize) -> String {
-    let text = format!("{value:.decimals$e}");
-    match text.split_once('e').map(|(digits, power)| (digits, power.parse::<i32>())) {
-        Some((digits, Ok(power))) => format!("{digits}e{power:+03}"),
-        _ => text,
     }
 }
