@@ -1,4 +1,5 @@
 -- The tables and views of rocprof-compute's analysis database, schema 1.4.0.
+-- `duration_ns` is an addition, for a dispatch whose start is unknown.
 
 CREATE TABLE compute_metadata (
   id INTEGER PRIMARY KEY, compute_version VARCHAR, git_version VARCHAR, schema_version VARCHAR);
@@ -13,7 +14,8 @@ CREATE TABLE compute_kernel (
 
 CREATE TABLE compute_dispatch (
   dispatch_uuid INTEGER PRIMARY KEY, kernel_uuid INTEGER NOT NULL REFERENCES compute_kernel,
-  dispatch_id INTEGER, gpu_id INTEGER, start_timestamp INTEGER, end_timestamp INTEGER);
+  dispatch_id INTEGER, gpu_id INTEGER, start_timestamp INTEGER, end_timestamp INTEGER,
+  duration_ns INTEGER);
 
 CREATE TABLE compute_metric_definition (
   metric_uuid INTEGER PRIMARY KEY, workload_id INTEGER NOT NULL REFERENCES compute_workload,
@@ -46,7 +48,7 @@ CREATE TABLE compute_pcsampling (
 -- A dispatch whose time was lost is counted, but has no place among the durations.
 CREATE VIEW compute_kernel_view AS
 WITH durations AS (
-  SELECT kernel_uuid, end_timestamp - start_timestamp AS ns FROM compute_dispatch
+  SELECT kernel_uuid, duration_ns AS ns FROM compute_dispatch
 ), placed AS (
   SELECT *, row_number() OVER (PARTITION BY kernel_uuid ORDER BY ns NULLS LAST) AS place,
          count(ns) OVER (PARTITION BY kernel_uuid) AS timed

@@ -11,7 +11,7 @@ pub use gable_formats::trace::{AgentNumbering, CsvLayout, Format, WriteOptions};
 use gable_model::{Warning, WarningKind};
 use rayon::prelude::*;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid};
 use crate::timeline::Timeline;
 
 /// With fewer parts than this, the share that is done says little.
@@ -43,7 +43,10 @@ pub struct Converted {
 pub fn convert(timeline: &Timeline, prefix: &Path, options: &WriteOptions) -> Result<Converted> {
     let Timeline { trace, progress } = timeline;
     let parts = parts(trace, prefix, options);
-    parts.iter().try_for_each(|part| trace::check_free(&part.prefix, &part.options))?;
+    for part in &parts {
+        check_one_workload(trace, part)?;
+        trace::check_free(&part.prefix, &part.options)?;
+    }
     let done = AtomicUsize::new(0);
     let count = parts.len();
     let fraction = || (count >= MANY_PARTS).then(|| done.load(Relaxed) as f64 / count as f64);
@@ -83,6 +86,20 @@ struct Part {
     processes: Vec<usize>,
     prefix: PathBuf,
     options: WriteOptions,
+}
+
+/// Parquet's tables are joined by rank, process and dispatch, which two workloads may have in common.
+fn check_one_workload(trace: &Trace, part: &Part) -> Result<()> {
+    let mut workloads = part.processes.iter().filter_map(|&place| trace.workload_of(place));
+    let first = workloads.next().filter(|_| part.options.formats.contains(&Format::Parquet));
+    match first.zip(workloads.find(|&other| Some(other) != first)) {
+        Some((first, other)) => Err(invalid(format!(
+            "the Parquet tables of {} would replace those of {}; convert it with another -d or -o",
+            other.display(),
+            first.display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Processes share a file, except in the formats that cannot tell them apart.

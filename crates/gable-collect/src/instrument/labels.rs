@@ -7,13 +7,13 @@ use gable_rewrite::Function;
 
 use super::{Candidate, Decision, Size};
 
-/// Whose way of writing names to follow.
+/// How names are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spelling {
-    /// As `gable sample` names functions: C++ with its parameters.
-    Gable,
-    /// As rocprofiler-systems does: parameters only when they are asked for.
-    RocprofSys,
+    /// As `gable sample` names functions: C++ with its parameters. A loop has its file and lines.
+    Plain,
+    /// Parameters only when they are asked for, and a loop as `{line,column}-{line,column}`.
+    Terse,
 }
 
 /// What a name says besides the function.
@@ -111,7 +111,7 @@ impl<'a> Labeller<'a> {
             Some(types) if parameters && bare == name => {
                 format!("{name}({})", types.parameters.join(", "))
             }
-            _ if parameters || spelling == Spelling::Gable => name.to_owned(),
+            _ if parameters || spelling == Spelling::Plain => name.to_owned(),
             _ => bare,
         };
         types.filter(|_| result).map_or_else(|| name.clone(), |at| format!("{} {name}", at.result))
@@ -133,7 +133,7 @@ impl<'a> Labeller<'a> {
         let own: Vec<_> = own.map(|at| (at.line, at.column)).collect();
         match (own.iter().min().zip(own.iter().max()).zip(start), self.labels.spelling) {
             (None, _) => format!("loop#{index}"),
-            (Some(((first, last), _)), Spelling::RocprofSys) => {
+            (Some(((first, last), _)), Spelling::Terse) => {
                 format!("{{{},{}}}-{{{},{}}}", first.0, first.1, last.0, last.1)
             }
             (Some(((first, last), start)), _) if first.0 == last.0 => {

@@ -1,7 +1,7 @@
 //! An opened trace: a source of events for each process.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -27,6 +27,11 @@ impl Trace {
     /// Whether any process is of a profile, and has counters beside its events.
     pub fn has_counters(&self) -> bool {
         self.counters.iter().any(Option::is_some)
+    }
+
+    /// The workload that has the counters of the source at `place`.
+    pub fn workload_of(&self, place: usize) -> Option<&Path> {
+        Some(&self.counters.get(place)?.as_ref()?.table.path)
     }
 
     /// Lets [`Trace::write`] and [`Database`](super::Database) give each launch the quantities that

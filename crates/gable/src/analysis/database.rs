@@ -105,11 +105,13 @@ fn add_dispatches(
     let starts = export.analyzer.workload.source.starts_ns();
     for (dispatch, duration_ns) in &export.analysis.dispatches {
         let Some(kernel) = kernels.get(&*dispatch.kernel) else { continue };
-        let start = starts.get(&(dispatch.id, dispatch.gpu)).map_or(0, |start| *start as i64);
-        let (start, end) =
-            duration_ns.map(|ns| (start, start.saturating_add(ns.round() as i64))).unzip();
-        let [id, gpu] = [dispatch.id, dispatch.gpu].map(u64::cast_signed);
-        database.insert("dispatch", &[kernel, &id, &gpu, &start, &end])?;
+        let duration_ns = duration_ns.map(|ns| ns.round() as i64);
+        let start = starts.get(&(dispatch.id, dispatch.gpu)).map(|start| start.cast_signed());
+        let times = start.zip(duration_ns).map(|(start, ns)| (start, start.saturating_add(ns)));
+        let (start, end) = times.unzip();
+        let id = dispatch.id.cast_signed();
+        let gpu = dispatch.gpu.cast_signed();
+        database.insert("dispatch", &[kernel, &id, &gpu, &start, &end, &duration_ns])?;
     }
     Ok(())
 }

@@ -42,7 +42,7 @@ impl Default for Settings {
             traps: false,
             libraries: true,
             labels: Labels {
-                spelling: Spelling::Gable,
+                spelling: Spelling::Plain,
                 file: false,
                 line: false,
                 result: false,

@@ -1,13 +1,11 @@
 //! Counting what each kernel of a program does, on its GPU or on the CPU.
 
-mod amd;
 mod backend;
 mod ceilings;
 mod counters;
 mod cpu;
 mod device;
 mod directory;
-mod nvidia;
 mod rank;
 mod record;
 mod sets;

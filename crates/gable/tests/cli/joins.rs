@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use gable_formats::trace::TimedCalls;
 use gable_formats::workload::OpenOptions;
 use gable_formats::{Counters, Recording};
+use gable_model::timeline::TimedCalls;
 use gable_testkit::{prerequisite, program, shared};
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -1,41 +1,81 @@
 //! Every reading verb opens every recording, and shows what it holds.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::nvidia::StandIn;
 use crate::traces::example;
 use crate::usage::Desk;
+use crate::{gable, stdout_of};
 
 fn json(desk: &Desk, line: &str) -> Value {
     serde_json::from_str(&desk.stdout(&format!("{line} -f json"))).unwrap()
 }
 
 /// The calls and the nanoseconds of each name.
-fn times(rows: &Value) -> BTreeMap<String, (u64, u64)> {
+fn times(rows: &Value) -> BTreeMap<String, (u64, Option<u64>)> {
     let row = |row: &Value| {
-        let total_ns = row["total_ns"].as_f64().unwrap().round() as u64;
+        let total_ns = row["total_ns"].as_f64().map(|ns| ns.round() as u64);
         (row["name"].as_str().unwrap().to_owned(), (row["calls"].as_u64().unwrap(), total_ns))
     };
     rows.as_array().unwrap().iter().map(row).collect()
 }
 
+fn said(verb: &str, arguments: &[&OsStr]) -> Value {
+    serde_json::from_str(&stdout_of(gable().args([verb, "-f", "json"]).args(arguments))).unwrap()
+}
+
+/// Checks that the five reading verbs give each kernel the same calls and time.
+#[track_caller]
+pub fn assert_verbs_agree(recording: &Path) {
+    let path = recording.as_os_str();
+    let analyzed = times(&said("analyze", &[path])["kernels"]);
+    assert!(!analyzed.is_empty());
+    assert_eq!(times(&said("report", &[path])["kernels"]), analyzed, "report");
+    let sql =
+        "SELECT name, sum(calls) AS calls, sum(duration) AS total_ns FROM launches GROUP BY 1";
+    assert_eq!(times(&said("query", &[path, sql.as_ref()])), analyzed, "query");
+    let compared = said("compare", &[path, path]);
+    let changes = compared["comparisons"][0]["kernels"].as_array().unwrap();
+    let bases = Value::from_iter(changes.iter().map(|change| change["base"].clone()));
+    assert_eq!(times(&bases), analyzed, "compare");
+    let out = tempfile::tempdir().unwrap();
+    let formats = ["-f", "rocpd", "pftrace", "csv", "parquet"];
+    stdout_of(gable().arg("convert").arg(path).arg("-d").arg(out.path()).args(formats));
+    let converted = said("analyze", &[out.path().join("out_results.db").as_ref()]);
+    assert_eq!(times(&converted["kernels"]), analyzed, "convert");
+}
+
 #[test]
 fn the_verbs_agree_on_the_calls_and_times_of_a_trace_and_of_a_profile() {
     let desk = Desk::new();
-    let sql =
-        "'SELECT name, count(*) AS calls, sum(duration) AS total_ns FROM kernels GROUP BY name'";
-    for path in ["run", "h100"] {
-        let analyzed = times(&json(&desk, &format!("analyze {path}"))["kernels"]);
-        assert!(analyzed.len() >= 3);
-        assert_eq!(times(&json(&desk, &format!("report {path}"))["kernels"]), analyzed);
-        assert_eq!(times(&json(&desk, &format!("query {path} {sql}"))), analyzed);
-        desk.stdout(&format!("convert {path} -f rocpd pftrace csv parquet -d {path}.out"));
-        let converted = json(&desk, &format!("analyze {path}.out/out_results.db"));
-        assert_eq!(times(&converted["kernels"]), analyzed);
+    for name in ["run", "h100"] {
+        assert_verbs_agree(&desk.0.path().join(name));
     }
+}
+
+#[test]
+fn the_verbs_agree_on_a_new_profile_of_several_runs_and_of_one() {
+    for flags in [&[][..], &["--iteration-multiplexing"]] {
+        let machine = StandIn::new();
+        let mut profile = machine.gable();
+        profile.args(["profile", "-p", "out", "--no-roof"]).args(flags);
+        stdout_of(profile.args(["--", "sh", "-c", "./app all all; ./app all all"]));
+        assert_verbs_agree(&machine.path("out"));
+    }
+}
+
+#[test]
+fn two_profiles_do_not_share_parquet_tables() {
+    let desk = Desk::new();
+    desk.copy_profile("other");
+    let refusal = desk.stderr("convert h100 other -f parquet -d tables", 2);
+    assert!(refusal.contains("other would replace those of h100"), "{refusal}");
+    assert!(!desk.0.path().join("tables").exists());
 }
 
 #[test]
@@ -47,7 +87,7 @@ fn a_trace_is_analyzed_for_its_times_and_says_how_to_get_verdicts() {
         assert!(shown.contains("gable profile"), "{shown}");
     }
     let kernels = &json(&desk, "analyze run -k plain")["kernels"];
-    assert_eq!(times(kernels), [("plain".to_owned(), (1, 100))].into());
+    assert_eq!(times(kernels), [("plain".to_owned(), (1, Some(100)))].into());
     assert!(kernels[0]["verdict"]["limiter"].is_null());
     assert!(desk.stdout("analyze run -f csv").contains("0.1.0,first"));
     assert!(desk.stdout("analyze -p run -p h100 --list-stats").contains("plain"));

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+use crate::recordings::assert_verbs_agree;
 use crate::{gable, stdout_of};
 
 static VERSION_1: LazyLock<PathBuf> = LazyLock::new(|| unpack("version-1"));
@@ -94,6 +95,7 @@ fn the_first_releases_profiles_open_whole() {
         let analysis = assert_says_the_same(&RELEASE, &["analyze", name], name);
         let kernel = named(&analysis["kernels"], kernel);
         assert_eq!([&kernel["calls"], &kernel["flops"]], [calls, flops], "{name}");
+        assert_verbs_agree(&RELEASE.join(name));
     }
 }
 
@@ -112,6 +114,21 @@ fn the_first_releases_traces_open_whole() {
         check(&format!("trace-ranks{form}"), "api_calls", "MPI_Barrier", Some(6));
     }
     check("killed", "regions", "hang", Some(1));
+}
+
+#[test]
+fn the_first_releases_recordings_of_an_h100_open_whole() {
+    let archive = unpack("version-1-h100");
+    for (verb, name) in [
+        ("analyze", "profile"),
+        ("analyze", "multiplexed"),
+        ("analyze", "interrupted"),
+        ("report", "trace"),
+    ] {
+        let said = assert_says_the_same(&archive, &[verb, name], name);
+        assert!(named(&said["kernels"], "stream_triad")["calls"].as_u64() > Some(0), "{name}");
+        assert_verbs_agree(&archive.join(name));
+    }
 }
 
 #[test]

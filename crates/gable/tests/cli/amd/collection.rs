@@ -5,6 +5,7 @@ use std::fs;
 use super::{MI100, MI210, MI355, Machine, counters};
 use crate::jobs::{analysis, as_task};
 use crate::nvidia::manifest;
+use crate::recordings::assert_verbs_agree;
 use crate::{stderr_of, stdout_of};
 
 const MERGED: &str = "pmc_perf.csv";
@@ -17,6 +18,7 @@ fn profiled(flags: &str, script: &str, tags: &[i64]) -> (Machine, String) {
     let machine = Machine::with(&[MI210; 2]);
     let stderr = stderr_of(&mut machine.profile("gable", &format!("{FEW} {flags}"), script), 0);
     machine.assert_rows(MERGED, tags);
+    assert_verbs_agree(&machine.path("out"));
     (machine, stderr)
 }
 
@@ -162,6 +164,7 @@ fn one_run_gives_each_kernel_of_a_loop_every_pass() {
     let stderr = stderr_of(&mut machine.profile("gable", &flags, script), 0);
     assert!(stderr.contains("1 of 15 launches (first: \"once\") lack counters"), "{stderr}");
     assert_eq!(machine.lines("runs").len(), 1);
+    assert_verbs_agree(&machine.path("out"));
     let rows = machine.rows(MERGED);
     for (row, tag) in rows[..14].iter().zip([1, 2].into_iter().cycle()) {
         assert_eq!(counters(row).len(), 10);

@@ -12,6 +12,7 @@ use gable_wire::{Record, Recording, StreamReader};
 use serde_json::Value;
 
 use super::{CASES, COUNTS, Scratch};
+use crate::recordings::assert_verbs_agree;
 use crate::{gable, stderr_of, stdout_of};
 
 /// Without the model of the caches, in whose bursts a brief kernel has no time.
@@ -39,6 +40,7 @@ impl Kept {
         stderr_of(&mut scratch.command(flags, &CASES, arguments), 0);
         let out = scratch.0.path().join("out");
         assert!(Manifest::read(&out).unwrap().unwrap().has_timeline);
+        assert_verbs_agree(&out);
         let mut table = csv::Reader::from_path(out.join("pmc_perf.csv")).unwrap();
         let header = table.headers().unwrap().clone();
         let rows = table.records().map(|row| {

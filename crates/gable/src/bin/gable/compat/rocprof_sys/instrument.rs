@@ -71,7 +71,7 @@ pub fn run(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     usual.rules.least = least()?;
     usual.rules.least_with_loop = usual.rules.least;
     usual.rules.weak = linkage.contains(&Linkage::Weak);
-    usual.labels.spelling = Spelling::RocprofSys;
+    usual.labels.spelling = Spelling::Terse;
     let mut settings = probes.settings(usual);
     settings.rules.standard_library = false;
     if probes.output.is_some() {

@@ -1,1 +1,0 @@
-//! Its backend is in `gable_collect`.
