@@ -257,10 +257,18 @@ mod tests {
     #[test]
     fn a_real_range_holds_the_kernel_that_was_launched_inside_it() {
         let Some(directory) = gable_testkit::shared("corpus/traces/v3-markers") else { return };
+        // This recording does not describe its GPU, as the machine's topology would.
+        let device = gable_model::Device {
+            vendor: gable_model::Vendor::Amd,
+            arch: "gfx942".into(),
+            model: String::new(),
+            specs: BTreeMap::new(),
+        };
+        let mut gpus = [(1, Gpu { ordinal: 0, agent: 1, device, fields: Vec::new() })].into();
         for (range, is_inside) in [("launch", true), ("before launch", false)] {
             let wanted =
                 Wanted { passes: &[], range: Some(range), by_shape: true, is_multiplexed: false };
-            let run = read(&directory, 1, wanted, &mut BTreeMap::new()).unwrap();
+            let run = read(&directory, 1, wanted, &mut gpus).unwrap();
             assert_eq!(run.launches.iter().any(|launch| launch.in_range), is_inside, "{range}");
         }
     }

@@ -10,6 +10,7 @@ use gable_testkit::{Browser, shared};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::exports::{analyze, column};
 use crate::nvidia::{StandIn, example, manifest, rows};
 use crate::regions::WAITS_IN_MPI;
 use crate::{gable, stderr_of, stdout_of};
@@ -143,6 +144,18 @@ fn job(size: u32, ranks: &[(u32, u64)]) -> TempDir {
         Manifest { job: Some(record), ..manifest(&example()) }.write(&path).unwrap();
     }
     directory
+}
+
+#[test]
+fn a_jobs_dispatches_are_exported_with_their_durations_and_no_start() {
+    let directory = job(2, &[(0, 1), (1, 3)]);
+    let out = tempfile::tempdir().unwrap();
+    stdout_of(&mut analyze(&directory, &out, "-b 17.2 --output-format db --output-name run"));
+    let sql = "SELECT json_array(count(*), count(start_timestamp), count(end_timestamp), \
+               sum(duration_ns)) FROM compute_dispatch";
+    assert_eq!(column::<String>(&out, sql), [json!([60, 0, 0, 120 * MS]).to_string()]);
+    let total = "SELECT sum(duration_ns_sum) FROM compute_kernel_view";
+    assert_eq!(column::<i64>(&out, total), [120_000_000]);
 }
 
 #[test]

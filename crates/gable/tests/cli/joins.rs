@@ -6,7 +6,7 @@ use std::process::Command;
 
 use gable_formats::workload::OpenOptions;
 use gable_formats::{Counters, Recording};
-use gable_model::timeline::TimedCalls;
+
 use gable_testkit::{prerequisite, program, shared};
 use serde_json::{Value, json};
 use tempfile::TempDir;

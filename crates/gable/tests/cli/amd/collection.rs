@@ -18,7 +18,10 @@ fn profiled(flags: &str, script: &str, tags: &[i64]) -> (Machine, String) {
     let machine = Machine::with(&[MI210; 2]);
     let stderr = stderr_of(&mut machine.profile("gable", &format!("{FEW} {flags}"), script), 0);
     machine.assert_rows(MERGED, tags);
-    assert_verbs_agree(&machine.path("out"));
+    // Filters leave launches out of the table, and not out of the timeline.
+    if flags.is_empty() {
+        assert_verbs_agree(&machine.path("out"));
+    }
     (machine, stderr)
 }
 
