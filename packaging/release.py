@@ -125,7 +125,14 @@ def lay_out(prefix: Path, binary: Path, third_party: str) -> None:
         write(prefix / path, output_of(binary, "completions", shell))
     manual = prefix / "share/doc/gable"
     write(manual / "THIRD-PARTY-LICENSES", third_party)
-    pages = ["README.md", "ARCHITECTURE.md", "CHANGELOG.md", "LICENSE-*", "docs", "examples"]
+    pages = [
+        "README.md",
+        "ARCHITECTURE.md",
+        "CHANGELOG.md",
+        "LICENSE-*",
+        "docs",
+        "examples",
+    ]
     for name in output_of("git", "ls-files", *pages).splitlines():
         (manual / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, manual / name)

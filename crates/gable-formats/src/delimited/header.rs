@@ -28,9 +28,14 @@ impl Header {
 }
 
 /// Whether two column names are equal but for letter case, spaces, `-` and `_`.
+#[inline]
 pub fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| !b" -_".contains(byte)).map(|byte| byte.to_ascii_lowercase())
     }
-    letters(a).eq(letters(b))
+    // Each column of each rank meets every known name, and most differ at once.
+    let initial = |name: &str| name.bytes().next().filter(u8::is_ascii_alphabetic);
+    let differ_at_once =
+        initial(a).zip(initial(b)).is_some_and(|(a, b)| !a.eq_ignore_ascii_case(&b));
+    !differ_at_once && letters(a).eq(letters(b))
 }

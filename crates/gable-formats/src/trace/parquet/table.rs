@@ -22,6 +22,8 @@ use crate::whole_file::Staged;
 const SCHEMA_VERSION: &str = "1";
 /// About 30 MB of memory for the widest table.
 const GROUP_ROWS: usize = 1 << 17;
+/// Their values hardly repeat, so a dictionary would cost time and room.
+const UNIQUE_COLUMNS: [&str; 2] = ["start_ns", "correlation_id"];
 
 /// The values of a column that are not yet written. Only those of its type are used.
 #[derive(Default)]
@@ -64,9 +66,12 @@ impl Table {
         let fields: Vec<_> = columns.split(' ').map(field).collect();
         let schema = parse_message_type(&format!("message gable {{ {} }}", fields.concat()))?;
         let version = KeyValue::new("gable.schema".to_owned(), SCHEMA_VERSION.to_owned());
-        let properties = WriterProperties::builder()
+        let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_key_value_metadata(Some(vec![version]));
+        for column in UNIQUE_COLUMNS {
+            properties = properties.set_column_dictionary_enabled(column.into(), false);
+        }
         let out = File::create(&file.temporary).map_err(|e| TraceError::write(&file.path, e))?;
         let writer =
             SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties.build()))?;
@@ -107,15 +112,19 @@ impl Table {
 }
 
 impl Row<'_> {
+    #[inline]
     fn put<T>(mut self, value: Option<T>, values: fn(&mut Column) -> &mut Vec<T>) -> Self {
         let column = &mut self.table.columns[self.column];
         column.levels.push(value.is_some().into());
-        values(column).extend(value);
+        if let Some(value) = value {
+            values(column).push(value);
+        }
         self.column += 1;
         self
     }
 
     /// Spark has no unsigned numbers. Only an opaque id can be too large, and it stays distinct.
+    #[inline]
     pub fn number(self, number: Option<u64>) -> Self {
         self.put(number.map(u64::cast_signed), |column| &mut column.numbers)
     }

@@ -8,6 +8,7 @@ use gable_model::timeline::{
     Activity, Agent, AgentId, Allocation, Api, Call, Counter, Direction, Event, GraphLaunch,
     GraphNode, Kernel, Placement, Process, RegionKind, Shape, StringId, Symbol, SymbolId, Transfer,
 };
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use serde::Deserialize;
 
@@ -38,8 +39,14 @@ struct ExtraData<'a> {
 #[derive(Deserialize)]
 struct Message<'a>(#[serde(borrow)] Cow<'a, str>);
 
+/// Most of a file is read through this, and `Row::get` takes twice as long to find a whole number.
+#[inline]
 fn number(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<u64>> {
-    Ok(row.get::<_, Option<i64>>(column)?.map(|number| number as u64))
+    match row.get_ref(column)? {
+        ValueRef::Integer(number) => Ok(Some(number.cast_unsigned())),
+        ValueRef::Null => Ok(None),
+        _ => row.get(column).map(|number: i64| Some(number.cast_unsigned())),
+    }
 }
 
 /// A number for which 0 stands for none.
