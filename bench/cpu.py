@@ -95,7 +95,8 @@ def verdicts(gable: str, scratch: Path) -> None:
         output_of("cc", "-g", *flags.split(), KERNELS, "-o", program)
         # The triad's three arrays are 480 MB.
         arguments = ["marked", "20000000", "768", "5"]
-        kernels = profile(gable, scratch / "verdicts", "--", program, *arguments)
+        words: list[str | Path] = ["--rerun", "--", program, *arguments]
+        kernels = profile(gable, scratch / "verdicts", *words)
         for name, expected in [("triad", "memory"), ("product", "compute")]:
             verdict = kernels[name]["verdict"]
             figure = f"{verdict['limiter']}: {verdict['cause']['title']}"
@@ -113,7 +114,7 @@ def counting_cost(gable: str, scratch: Path, lulesh: str) -> None:
     ratios: list[list[float]] = []
     for _ in range(3):
         alone = seconds_of(*command)
-        profile(gable, scratch / "lulesh", "--no-roof", "--", *command)
+        profile(gable, scratch / "lulesh", "--rerun", "--no-roof", "--", *command)
         passes = json.loads((scratch / "lulesh/gable.json").read_text())["passes"]
         ratios.append([passes[at]["seconds"] / alone for at in (0, -2, -1)])
     times, counts, traffic = map(statistics.median, zip(*ratios, strict=True))
@@ -122,11 +123,11 @@ def counting_cost(gable: str, scratch: Path, lulesh: str) -> None:
 
 
 def one_run(gable: str, scratch: Path, lulesh: str) -> None:
-    """The profile that a rank gets, beside that of several runs."""
+    """The profile of one run, beside that of several runs."""
     command = ["--", lulesh, "-q", "-s", "30", "-i", "100"]
-    several = profile(gable, scratch / "several", *command)
+    several = profile(gable, scratch / "several", "--rerun", *command)
     alone = seconds_of(*command[1:])
-    once = profile(gable, scratch / "once", "--iteration-multiplexing", *command)
+    once = profile(gable, scratch / "once", *command)
     (run,) = json.loads((scratch / "once/gable.json").read_text())["passes"]
     print(f"One run of {Path(lulesh).name}: {run['seconds'] / alone:.2f} times its own")
     whole = sum(kernel["total_ns"] for kernel in several.values())
@@ -145,7 +146,7 @@ def one_run(gable: str, scratch: Path, lulesh: str) -> None:
 def instructions(gable: str, scratch: Path, lulesh: str) -> None:
     """A kernel is a function alone or with all that it calls; the nearer is taken."""
     command = [lulesh, "-q", "-s", "12", "-i", "400"]
-    flags = ["--no-roof", "-b", "flops", "--cpu-kernels", "functions"]
+    flags = ["--rerun", "--no-roof", "-b", "flops", "--cpu-kernels", "functions"]
     ours = profile(gable, scratch / "lulesh", *flags, "--", *command)
     counts = scratch / "callgrind"
     output_of(

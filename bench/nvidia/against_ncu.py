@@ -173,11 +173,11 @@ def compare_speed(ours: dict[str, Result], peer: dict[str, float], top: float) -
 def compare_example(gable: str, binary: str, launches: int, ncu_launches: int) -> bool:
     program = [binary, str(launches)]
     _, alone = timed(program)
-    every, passes = run_gable(gable, program)
-    top_flags = ["--top", "1", "--top-launches", str(TOP_LAUNCHES)]
+    every, passes = run_gable(gable, program, "--rerun")
+    top_flags = ["--rerun", "--top", "1", "--top-launches", str(TOP_LAUNCHES)]
     ours = {
         "every launch": every,
-        "multiplexed": run_gable(gable, program, "--iteration-multiplexing")[0],
+        "multiplexed": run_gable(gable, program)[0],
         "top": run_gable(gable, program, *top_flags)[0],
     }
     counters = [counter for one in passes for counter in one]
@@ -216,7 +216,7 @@ def compare_example(gable: str, binary: str, launches: int, ncu_launches: int) -
 
 def compare_torch(gable: str) -> bool:
     script = [sys.executable, str(HERE / "torch_and_triton.py")]
-    ours, _ = run_gable(gable, script)
+    ours, _ = run_gable(gable, script, "--rerun")
     checked = [counter for _, counter, _ in TORCH_CHECKS]
     within = compare_medians(TORCH_CHECKS, ours, run_ncu(checked, script))
     print("\n| Tensor operations | gable | 2·M·N·K | Difference |\n|---|--:|--:|--:|")
@@ -238,8 +238,8 @@ def report_unselected(gable: str, binary: str) -> None:
     log = Path(f"{binary}.log")
     program = ["sh", "-c", '"$0" timed >> "$1"', binary, str(log)]
     timed(program)
-    run_gable(gable, program, "--block", "17.2", "--dispatch", "0")
-    run_gable(gable, program, "--dispatch", "0:10", "--iteration-multiplexing")
+    run_gable(gable, program, "--rerun", "--block", "17.2", "--dispatch", "0")
+    run_gable(gable, program, "--dispatch", "0:10")
     lines = log.read_text().splitlines()
     alone, times, *passes, multiplexed = (float(line.split()[-1]) for line in lines)
     print("\n| A launch that is not selected | ns |\n|---|--:|")

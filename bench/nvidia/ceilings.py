@@ -173,9 +173,10 @@ def main(gable: str, directory: Path) -> bool:
         return False
     bench = Bench(gable, directory)
     seconds = bench.profile("ceilings", "--bench-only")
-    bench.profile("example", "--", "./three_limits")
-    bench.profile("cublas", "--", "./peers", "1", str(COUNT_SIDE))
-    bench.profile("known_answers", "-b", ALL_PANELS, "--", "./known_answers.out")
+    bench.profile("example", "--rerun", "--", "./three_limits")
+    bench.profile("cublas", "--rerun", "--", "./peers", "1", str(COUNT_SIDE))
+    flags = ["--rerun", "-b", ALL_PANELS]
+    bench.profile("known_answers", *flags, "--", "./known_answers.out")
     bench.compare_ceilings(seconds)
     bench.compare_roofs()
     bench.compare_products()

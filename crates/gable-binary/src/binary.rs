@@ -1,12 +1,14 @@
 //! An ELF file in memory.
 
+use std::ffi::OsStr;
 use std::io;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use object::elf::{PT_INTERP, ProgramHeader64};
-use object::read::elf::ElfFile64;
-use object::{Architecture, LittleEndian, Object, ObjectSegment};
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Architecture, LittleEndian, Object, ObjectSegment, ObjectSymbol};
 
 use crate::contents::{self, Contents, FileVersion};
 use crate::frame_table::FrameTable;
@@ -125,6 +127,25 @@ impl Binary {
     pub fn is_static(&self) -> bool {
         let is_loader = |header: &ProgramHeader64<_>| header.p_type.get(LittleEndian) == PT_INTERP;
         !self.elf().elf_program_headers().iter().any(is_loader)
+    }
+
+    /// The dynamic loader that it names.
+    pub fn loader(&self) -> Option<PathBuf> {
+        let named = |header: &ProgramHeader64<_>| header.interpreter(LittleEndian, self.bytes());
+        let name = self.elf().elf_program_headers().iter().find_map(|it| named(it).ok()?)?;
+        Some(OsStr::from_bytes(name).into())
+    }
+
+    /// The symbols that it takes from other files.
+    pub fn imports(&self) -> Vec<&str> {
+        let elf = self.elf();
+        let imported = elf.dynamic_symbols().filter(ObjectSymbol::is_undefined);
+        imported.filter_map(|symbol| symbol.name().ok()).collect()
+    }
+
+    /// Whether it has a section of this name.
+    pub fn has_section(&self, name: &str) -> bool {
+        self.elf().section_by_name(name).is_some()
     }
 
     /// What its linker has put in it to tell it from other builds.

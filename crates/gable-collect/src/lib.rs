@@ -4,6 +4,7 @@ pub mod amd;
 pub mod ceilings;
 pub mod instrument;
 pub mod launch;
+pub mod linkage;
 pub mod nvidia;
 pub mod output_directory;
 pub mod patching;

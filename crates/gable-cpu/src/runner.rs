@@ -42,7 +42,7 @@ impl PassRunner<'_> {
         let settings = vec![(PASS_SETTING, TIMES.to_owned())];
         let session = self.session(self.timeline_directory()?, settings)?;
         let mut events = Events::open(&self.machine.processors);
-        let mut pass = self.run_for_times(session, &mut |_| drain(&mut events))?;
+        let mut pass = self.run_for_times(session, Console::Shown, &mut |_| drain(&mut events))?;
         pass.events = events.finish();
         pass.read(self.kernels, &[], names)?;
         Ok(pass)
@@ -84,7 +84,8 @@ impl PassRunner<'_> {
         settings.push((BURST_SETTING, path.display().to_string()));
         let mut watch =
             |_| if models_caches { switch.update(planner.idle_time()) } else { Duration::MAX };
-        let mut pass = self.run_for_times(self.session(directory, settings)?, &mut watch)?;
+        let session = self.session(directory, settings)?;
+        let mut pass = self.run_for_times(session, Console::Inherited, &mut watch)?;
         drop(service);
         pass.bursts = switch.finish();
         pass.add_ons = Some(add_ons);
@@ -111,10 +112,10 @@ impl PassRunner<'_> {
         vec![(PASS_SETTING, PROBES.to_owned()), caches, service.setting()]
     }
 
-    fn run_for_times(&self, session: Session, watch: Watch<'_>) -> Result<RecordedPass, CpuError> {
+    fn run_for_times(&self, session: Session, console: Console, watch: Watch<'_>) -> Result<RecordedPass, CpuError> {
         let frequency = 1e9 / PERIOD_NS as f64;
         let sampling = sampling::Settings { frequency, usage_interval: None, ..Default::default() };
-        let target = Startup { console: Console::Shown, ..Startup::new(self.program) };
+        let target = Startup { console, ..Startup::new(self.program) };
         let observers = Observers { sampling: Some(&sampling), watch: Some(watch) };
         Ok(RecordedPass::new(session.run(target, observers)?, session))
     }

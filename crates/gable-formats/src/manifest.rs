@@ -16,6 +16,9 @@ pub const FILE_NAME: &str = "gable.json";
 /// The directory beside it that holds the raw recording of the run for times.
 pub const TIMELINE_DIRECTORY: &str = "gable-timeline";
 
+/// What the name of that directory begins with until the run has ended.
+pub const UNDER_WAY: &str = "gable-raw-profile-";
+
 /// The version that this gable writes, and the newest that it reads. New fields do not raise it.
 pub const FORMAT_VERSION: u32 = 1;
 

@@ -50,6 +50,8 @@ pub enum WarningCode {
     LostTimeline,
     /// A profile's counters are missing or cannot be read.
     LostCounters,
+    /// A profile's one run gave only its timeline.
+    TimelineOnly,
     /// Rows of counters match no launch of the timeline.
     UnjoinedRows,
     /// A file that describes the run or its device cannot be used.
@@ -98,6 +100,7 @@ impl WarningCode {
             | Self::StillRunning
             | Self::RecorderNote
             | Self::UndeliveredGraphs
+            | Self::TimelineOnly
             | Self::UnjoinedRows
             | Self::MissingValues
             | Self::UnknownClock

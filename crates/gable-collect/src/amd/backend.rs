@@ -22,12 +22,13 @@ use crate::profile::backend::{
 };
 use crate::profile::pairing::{self, Partner};
 use crate::profile::run::Run;
-use crate::profile::{Collected, Counters, Feature, Job, ProfileError, Unsupported, driver};
+use crate::profile::{Collected, Counters, Job, ProfileError, Step, driver};
 use crate::session::{Console, Hooks, Output, Session, SessionError, Startup};
 
 /// What a level's own file calls its running sum.
 const ACCUMULATOR: &str = "SQ_ACCUM_PREV_HIRES";
-const COUNTED_NOTHING: &str = "rocprofv3 counted nothing; see its messages above";
+const COUNTED_NOTHING: &str = "rocprofv3 counted nothing; see its messages above. Counting may need \
+    the capability CAP_PERFMON, and `gable doctor --self-test` tries it on a kernel of its own";
 
 /// Profiles a program on AMD GPUs.
 pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileError> {
@@ -37,9 +38,6 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileErr
         let tool = Tool::new(rocprofv3)?;
         let likely = machine.likely_gpu(request.selection.gpu());
         likely.map(|gpu| Hardware::of(&gpu.device.arch)).transpose()?;
-        if request.multiplexing.is_some() && !request.is_rank {
-            tool.require_groups()?;
-        }
         Ok::<_, AmdError>(AmdBackend {
             machine,
             job,
@@ -51,10 +49,6 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileErr
         })
     };
     let mut backend = backend().map_err(ProfileError::backend)?;
-    if request.multiplexing.is_some() && request.selection.top.is_some() {
-        let device = "AMD GPUs together with --iteration-multiplexing";
-        return Err(Unsupported { feature: Feature::Top, device }.into());
-    }
     driver::collect(&mut backend, job)
 }
 
@@ -229,6 +223,9 @@ impl CounterBackend for AmdBackend<'_> {
             };
             let mut chosen = (0..wanted.len()).filter(|&position| wanted[position]);
             if outcome.early_end().is_none() && chosen.clone().any(is_uncounted) && filter.widen() {
+                (self.job.progress)(Step::Note(
+                    "two kernels have one name, so this pass runs again with a wider filter",
+                ));
                 continue;
             }
             // Later, this only means that this ROCm knows none of one pass's counters.

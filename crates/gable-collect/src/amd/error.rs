@@ -22,8 +22,8 @@ pub enum AmdError {
     #[error("{} does not work: {}", .0.display(), .1)]
     BrokenTool(PathBuf, String),
     /// It is too old.
-    #[error("{} has no {}", .0.display(), .1)]
-    OldTool(PathBuf, &'static str),
+    #[error("{} has no --pmc; counters need ROCm 6.3 or later", .0.display())]
+    OldTool(PathBuf),
     /// gable has no counter slots for the GPU, but only for those that are listed.
     #[error("gable cannot plan counters for {0}; it can for {1}")]
     UnknownArchitecture(String, String),
@@ -31,6 +31,8 @@ pub enum AmdError {
     #[error("the kernels ran on agent {0}, which is no GPU that the driver or rocprofv3 describes")]
     UnknownAgent(u32),
     /// The driver describes no GPU.
-    #[error("a profile of one run needs the GPU's kind before the run, and the driver lists none")]
+    #[error(
+        "one run needs the GPU's kind beforehand, and the driver lists none; add --rerun for counters"
+    )]
     NoTopology,
 }

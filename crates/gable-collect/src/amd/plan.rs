@@ -209,7 +209,7 @@ mod tests {
 
     fn plan(arch: &str, groups: &[&str]) -> Vec<String> {
         let groups = groups.iter().map(|group| group.split(' ').map(String::from).collect());
-        let plan = Hardware::of(arch).unwrap().plan(&Counters { groups: groups.collect() });
+        let plan = Hardware::of(arch).unwrap().plan(&Counters { groups: groups.collect(), ..Counters::default() });
         plan.passes.iter().map(|pass| pass.join(" ")).collect()
     }
 
@@ -235,7 +235,7 @@ mod tests {
         fn no_counter_is_lost_no_block_overflows_and_no_pass_is_spare(
             groups in prop::collection::vec(prop::collection::btree_set(COUNTER, 1..5), 0..24)
         ) {
-            let counters = Counters { groups };
+            let counters = Counters { groups, ..Counters::default() };
             let plan = Hardware::of("gfx942").unwrap().plan(&counters);
             let mut placed = [plan.passes.concat(), plan.unavailable.clone()].concat();
             placed.sort();

@@ -34,26 +34,16 @@ impl<'a> Tool<'a> {
         let known =
             known.map_err(|reason| AmdError::BrokenTool(rocprofv3.path().into(), reason))?;
         let tool = Self { rocprofv3, known };
-        tool.require(tool.has("--pmc"), "--pmc; counters need ROCm 6.3 or later")?;
-        Ok(tool)
+        if tool.has("--pmc") { Ok(tool) } else { Err(AmdError::OldTool(rocprofv3.path().into())) }
     }
 
     fn has(&self, flag: &str) -> bool {
         self.known.contains(flag)
     }
 
-    fn require(&self, is_there: bool, what: &'static str) -> Result<(), AmdError> {
-        if is_there { Ok(()) } else { Err(AmdError::OldTool(self.rocprofv3.path().into(), what)) }
-    }
-
     /// Counter groups are a key of the input file and not in the help. `--version` came with them.
     pub fn has_groups(&self) -> bool {
         self.has("--version")
-    }
-
-    pub fn require_groups(&self) -> Result<(), AmdError> {
-        let what = "counter groups, which came with ROCm 7.0; leave out --iteration-multiplexing";
-        self.require(self.has_groups(), what)
     }
 
     /// All that comes before the program. Files for rocprofv3 go into `scratch`, and its own into `output`.

@@ -154,7 +154,8 @@ impl CounterBackend for NvidiaBackend<'_> {
     }
 
     fn time(&mut self, session: &Session, console: Console) -> Result<Finished, ProfileError> {
-        self.first_run(session, console, &self.order.clone())
+        // Any CUPTI that the program brings can take times, whichever one the plan was made with.
+        self.first_run(session, console, &ProfileOrder { cuda_major: 0, ..self.order.clone() })
     }
 
     fn read_timed(&mut self, timeline: &Path, root_pid: u32) -> Result<Run, ProfileError> {
@@ -180,7 +181,7 @@ impl CounterBackend for NvidiaBackend<'_> {
             return Ok(finished);
         }
         (self.job.progress)(Step::Note(
-            "processes share a GPU, so they take turns at its counters",
+            "processes share a GPU, so they take turns at its counters; this pass runs again",
         ));
         self.order.pace = Pace::TakingTurns;
         order.pace = Pace::TakingTurns;

@@ -157,7 +157,7 @@ mod tests {
 
     fn planned(groups: &[&str]) -> Vec<String> {
         let groups = groups.iter().map(|group| group.split(' ').map(String::from).collect());
-        let plan = plan(&Counters { groups: groups.collect() }, &passes).unwrap();
+        let plan = plan(&Counters { groups: groups.collect(), ..Counters::default() }, &passes).unwrap();
         plan.passes.iter().map(|pass| pass.join(" ")).collect()
     }
 
@@ -179,13 +179,13 @@ mod tests {
         fn no_counter_is_lost_no_pass_overflows_and_ratios_cost_nothing(
             groups in prop::collection::vec(prop::collection::btree_set("[a-d][1-4][a-e]", 1..4), 0..15)
         ) {
-            let counters = Counters { groups };
+            let counters = Counters { groups, ..Counters::default() };
             let all = counters.all();
             let found = plan(&counters, &passes).unwrap();
             for pass in &found.passes {
                 prop_assert_eq!(passes(&pass.iter().map(String::as_str).collect::<Vec<_>>()), Ok(Some(1)));
             }
-            let alone = Counters { groups: all.iter().map(|name| [name.clone()].into()).collect() };
+            let alone = Counters { groups: all.iter().map(|name| [name.clone()].into()).collect(), ..Counters::default() };
             prop_assert!(found.passes.len() <= plan(&alone, &passes).unwrap().passes.len());
             let impossible = |name: &&String| name.starts_with('d') || name.contains('4');
             prop_assert!(found.unavailable.iter().eq(all.iter().filter(impossible)));

@@ -19,6 +19,7 @@ pub(crate) fn collect(
             Ok(Collected::ProgramFailed(outcome, error.into()))
         }
         ProfileError::NoKernel(_) => Ok(Collected::NoGpuWork(error.into())),
+        ProfileError::TimelineOnly(run) => Ok(Collected::TimelineOnly(run)),
         error => Err(error),
     })
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::job::Cause;
 use super::request::Unsupported;
 use super::selection::NoMatch;
+use super::timeline_only::TimelineOnly;
 use crate::launch::Outcome;
 use crate::output_directory::OutputError;
 use crate::session::SessionError;
@@ -17,14 +18,17 @@ pub enum ProfileError {
     #[error("{0}")]
     NoKernel(&'static str),
     /// The program failed before its first kernel.
-    #[error("the program {} before it launched a kernel", .0.failure().unwrap_or_default())]
+    #[error("the program {} before a kernel was recorded", .0.early_end().unwrap_or_default())]
     ProgramFailed(Outcome),
     /// The program ended early, before any launch was chosen.
     #[error(
-        "the program {} before a launch was selected, so nothing was recorded",
+        "the program {} before a launch was selected",
         .0.early_end().unwrap_or_default()
     )]
     FailedEarly(Outcome),
+    /// One of those, in the program's one run.
+    #[error(transparent)]
+    TimelineOnly(Box<TimelineOnly>),
     /// The vendor's tool could not follow the program.
     #[error("no kernel was recorded: {0}")]
     NothingRecorded(String),
@@ -41,6 +45,13 @@ pub enum ProfileError {
         .0.display(), .1
     )]
     CannotResume(PathBuf, String),
+    /// One run is asked for, and the directory has some of the passes of several.
+    #[error(
+        "cannot resume {} in one run: it holds an unfinished profile of passes; add --rerun to go \
+         on with them, or pass --overwrite instead to begin again",
+        .0.display()
+    )]
+    UnfinishedPasses(PathBuf),
     /// The selection leaves no launch.
     #[error(transparent)]
     NoMatch(#[from] NoMatch),

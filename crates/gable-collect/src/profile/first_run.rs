@@ -7,6 +7,7 @@ use super::error::ProfileError;
 use super::job::{Job, Step};
 use super::mpi::mpi_time;
 use super::run::Run;
+use super::timeline_only::TimelineOnly;
 use crate::launch::Outcome;
 use crate::session::{RawDirectory, Session};
 
@@ -30,13 +31,17 @@ pub(super) fn record(
     let Finished { run, outcome, failed_output } = run(backend, &session)?;
     failed_output.inspect(|output| (job.progress)(Step::FailedOutput(output)));
     if run.launches.is_empty() {
-        return Err(match (run.refusals.first(), outcome.failure()) {
+        let cause = match (run.refusals.first(), outcome.early_end()) {
             (Some(refusal), _) => ProfileError::NothingRecorded(refusal.clone()),
             (_, Some(_)) => ProfileError::ProgramFailed(outcome),
             (None, None) => match run.warnings.first() {
                 Some(loss) => ProfileError::NothingRecorded(loss.message.clone()),
                 None => ProfileError::NoKernel(backend.why_no_kernel()),
             },
+        };
+        return Err(match job.request.multiplexing {
+            Some(_) => TimelineOnly::attach(cause, outcome, session.finish()),
+            None => cause,
         });
     }
     let mpi = job.request.is_rank.then(|| mpi_time(session.recording())).flatten();

@@ -41,7 +41,7 @@ impl Gap {
     /// To follow "these launches".
     fn text(self) -> String {
         let unsteady = "fix the program's seeds, autotuning and timed loops, or use \
-            --iteration-multiplexing, which needs no rerun";
+            --iteration-multiplexing in place of --rerun";
         match self {
             Self::Missing => format!(
                 "lack counters, because a rerun launched their kernel another number of times; \
@@ -62,15 +62,16 @@ impl Gap {
             }
             Self::OutOfStep => {
                 "lack counters, because their kernel did not meet every pass in its \
-                turns; choose fewer blocks with -b, or a longer run"
+                turns; choose fewer blocks with -b, or add --rerun, which counts every launch"
                     .into()
             }
             Self::TooFew { needed } => format!(
                 "lack counters, because their kernel has too few launches: multiplexing needs \
-                 {needed} that are alike; choose fewer blocks with -b, or a longer run"
+                 {needed} that are alike; choose fewer blocks with -b, or add --rerun, which counts \
+                 every launch"
             ),
             Self::Unlike => "have rough estimates, because launches of their kernel differ more \
-                than twofold in time; only a profile of several runs counts each"
+                than twofold in time; --rerun counts each"
                 .into(),
             Self::Indirect => "have times but no counters, because a CUDA graph or another kernel \
                 launched them, and CUPTI counts neither; turn graphs off to count them"

@@ -52,10 +52,15 @@ impl Identity {
         found.difference(self).map_or(Ok(manifest), Err)
     }
 
+    /// What a manifest's details say of its launches.
+    pub(crate) fn launches_detail(&self) -> Option<(String, String)> {
+        (!self.launches.is_empty()).then(|| (LAUNCHES_DETAIL.into(), self.launches.clone()))
+    }
+
     /// The manifest of this profile before its first pass.
     pub(crate) fn manifest(self, device: &Device, mut details: Vec<(String, String)>) -> Manifest {
-        let Self { gable_version, command, blocks, launches } = self;
-        details.extend((!launches.is_empty()).then(|| (LAUNCHES_DETAIL.into(), launches)));
+        details.extend(self.launches_detail());
+        let Self { gable_version, command, blocks, .. } = self;
         Manifest {
             format_version: manifest::FORMAT_VERSION,
             gable_version,
@@ -107,13 +112,13 @@ fn launch_flags(request: &Request) -> String {
     add(Feature::Iterations, filter.iterations.0.iter().map(with_end).collect());
     add(Feature::Marker, marker.iter().map(|name| format!("{name:?}")).collect());
     add(Feature::Gpu, request.selection.gpu().iter().map(u32::to_string).collect());
-    let top = top.iter().map(|top| format!("{} --top-launches {}", top.kernels, top.launches));
-    add(Feature::Top, top.collect());
-    let policy = request.multiplexing.iter().map(|policy| match policy {
-        Multiplexing::Kernel => "kernel".into(),
-        Multiplexing::LaunchShape => "kernel_launch_params".into(),
+    let top = top.iter().map(|top| match top.launches {
+        Some(launches) => format!("{} --top-launches {launches}", top.kernels),
+        None => top.kernels.to_string(),
     });
-    add(Feature::Multiplexing, policy.collect());
+    add(Feature::Top, top.collect());
+    let by_kernel = request.multiplexing.filter(|&policy| policy == Multiplexing::Kernel);
+    add(Feature::Multiplexing, Vec::from_iter(by_kernel.map(|_| "kernel".into())));
     words.extend((request.join == JoinType::Kernel).then(|| Feature::JoinByKernel.flag().into()));
     words.join(" ")
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use gable_model::timeline::MpiTime;
 
 use super::request::{Counters, Request};
+use super::timeline_only::TimelineOnly;
 use crate::launch::{Outcome, Program};
 
 /// An error of any type. Its message names the cause and the fix.
@@ -42,9 +43,11 @@ pub enum Collected {
         /// Its time as a rank.
         mpi: Option<MpiTime>,
     },
-    /// The program failed before its first kernel.
+    /// The program's one run gave no kernel, and it is for the caller to keep the rest.
+    TimelineOnly(Box<TimelineOnly>),
+    /// The program failed before its first kernel, and nothing is kept.
     ProgramFailed(Outcome, Cause),
-    /// The program succeeded without using a GPU.
+    /// The program succeeded without using a GPU, and may run again.
     NoGpuWork(Cause),
 }
 
@@ -82,6 +85,7 @@ impl fmt::Display for Step<'_> {
             Self::Pass { number, of, counters } => {
                 write!(f, "pass {number} of {of}: {counters} counters")
             }
+            Self::Multiplexing(0) => f.write_str("one run: kernel times"),
             Self::Multiplexing(1) => f.write_str("one run: kernel times and 1 pass, in turn"),
             Self::Multiplexing(passes) => {
                 write!(f, "one run: kernel times and {passes} passes, in turn")

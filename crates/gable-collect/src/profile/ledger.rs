@@ -67,7 +67,7 @@ pub(super) fn choose(
         in_marker: launch.in_range,
     });
     // A filter may match nothing because the program ended before it came to those launches.
-    selection.choose(&Vec::from_iter(launches)).map_err(|error| match outcome.failure() {
+    selection.choose(&Vec::from_iter(launches)).map_err(|error| match outcome.early_end() {
         Some(_) => ProfileError::FailedEarly(outcome),
         None => error.into(),
     })

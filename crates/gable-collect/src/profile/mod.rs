@@ -18,10 +18,12 @@ mod multiplex;
 pub(crate) mod pairing;
 mod passes;
 mod request;
+pub mod resume;
 pub(crate) mod run;
 mod selection;
 mod store;
 mod tables;
+mod timeline_only;
 
 pub use error::ProfileError;
 pub use files::{UNFINISHED, is_workload_file};
@@ -31,3 +33,4 @@ pub use job::{Cause, Collected, CounterSource, Job, Step};
 pub use mpi::mpi_time;
 pub use request::{Counters, Feature, Multiplexing, Plan, Request, Unsupported};
 pub use selection::{Choice, NoMatch, Selection, TimedLaunch, Top};
+pub use timeline_only::TimelineOnly;

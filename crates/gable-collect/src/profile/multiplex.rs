@@ -1,8 +1,5 @@
 //! Runs the program once, with the passes spread over the repeated launches of each kernel.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-
 use gable_model::{Warning, WarningCode};
 
 use super::backend::{CounterBackend, NameTest, Planned};
@@ -11,7 +8,8 @@ use super::first_run::{self, FirstRun};
 use super::gaps::Gap;
 use super::job::{Collected, Job, Step};
 use super::ledger::{Ledger, choose};
-use super::selection::{Choice, Selection};
+use super::selection::Choice;
+use super::timeline_only::TimelineOnly;
 use super::{estimate, store, tables};
 use crate::session::Console;
 
@@ -21,44 +19,38 @@ pub(super) fn run(
 ) -> Result<Collected, ProfileError> {
     let selection = &job.request.selection;
     // The plan is needed before the program has shown which GPU it uses.
-    let expected = backend.likely_gpu()?;
-    let counters = (job.counters)(&expected.device.arch).map_err(ProfileError::Backend);
-    let planned = counters.and_then(|counters| backend.plan(&expected, &counters));
+    let expected = backend.likely_gpu().and_then(|gpu| {
+        let counters = (job.counters)(&gpu.device.arch).map_err(ProfileError::Backend)?;
+        Ok((backend.plan(&gpu, &counters)?, gpu))
+    });
+    let planned = expected.as_ref().ok().map(|(planned, _)| planned);
 
-    let costliest = selection.top.map(|_| costliest(backend, job)).transpose()?;
-    let is_named = |name: &str| match &costliest {
-        Some(names) => names.contains(name),
-        None => selection.filter.names(name),
-    };
-    let names = (costliest.is_some() || !selection.filter.kernels.is_empty())
-        .then_some(&is_named as NameTest);
-    let console = if costliest.is_some() { Console::Hidden } else { Console::Inherited };
-    (job.progress)(Step::Multiplexing(planned.as_ref().map_or(0, |it| it.plan.passes.len())));
+    let is_named = |name: &str| selection.filter.names(name);
+    let names = (!selection.filter.kernels.is_empty()).then_some(&is_named as NameTest);
+    (job.progress)(Step::Multiplexing(planned.map_or(0, |it| it.plan.passes.len())));
     let FirstRun { mut run, outcome, mpi, timeline } =
-        first_run::record(backend, job, |backend, session| match &planned {
-            Ok(planned) => backend.multiplex(session, console, planned, names),
-            Err(_) => backend.time(session, console),
+        first_run::record(backend, job, |backend, session| match planned {
+            Some(planned) => backend.multiplex(session, Console::Inherited, planned, names),
+            None => backend.time(session, Console::Inherited),
         })?;
 
     estimate::fill_times(&mut run.launches);
-    let mut choices = choose(&Selection { top: None, ..selection.clone() }, &run, outcome)?;
-    for (choice, launch) in choices.iter_mut().zip(&run.launches) {
-        if *choice == Choice::Count && costliest.is_some() && !is_named(&launch.name) {
-            *choice = Choice::Time;
-        }
-    }
+    let choices = match choose(selection, &run, outcome) {
+        Ok(choices) => choices,
+        Err(cause) => return Err(TimelineOnly::attach(cause, outcome, timeline)),
+    };
     let refusal = (!run.counted_any()).then(|| run.refusals.pop_first()).flatten();
     // Counters that were in use are asked for again, so that matters only if launches went without.
     let busy = run.busy.take().filter(|busy| run.refusals.remove(busy));
     let mut ledger = Ledger::new(backend, job, run, outcome, choices)?;
     store::begin(job, backend, &ledger, timeline)?;
-    match (planned, refusal) {
+    match (expected, refusal) {
         (Err(error), _) => ledger.warn(format!("only times were recorded: {error}")),
         (_, Some(refusal)) => ledger.warn(format!("only times were recorded: {refusal}")),
-        (Ok(planned), None) if ledger.gpu.device.arch == expected.device.arch => {
+        (Ok((planned, expected)), None) if ledger.gpu.device.arch == expected.device.arch => {
             add_estimates(backend, job, &mut ledger, planned)?;
         }
-        _ => ledger.warn(format!(
+        (Ok((_, expected)), None) => ledger.warn(format!(
             "only times were recorded: the passes were planned for GPU {}; pass --device {}",
             expected.number, ledger.gpu.number
         )),
@@ -72,22 +64,6 @@ pub(super) fn run(
     Ok(Collected::Workload { outcome, gpu: ledger.gpu.number, mpi })
 }
 
-/// Only times tell which kernels these are, so they take a run of their own.
-fn costliest(
-    backend: &mut dyn CounterBackend,
-    job: &Job<'_>,
-) -> Result<HashSet<Arc<str>>, ProfileError> {
-    (job.progress)(Step::Times);
-    let FirstRun { run, outcome, .. } =
-        first_run::record(backend, job, |backend, session| backend.time(session, Console::Shown))?;
-    if outcome.early_end().is_some() {
-        return Err(ProfileError::FailedEarly(outcome));
-    }
-    let choices = choose(&job.request.selection, &run, outcome)?;
-    let counted = run.launches.into_iter().zip(choices).filter(|(_, it)| *it == Choice::Count);
-    Ok(counted.map(|(launch, _)| launch.name).collect())
-}
-
 /// Spreads the counters that the run took over the launches of their kinds.
 fn add_estimates(
     backend: &dyn CounterBackend,
@@ -98,7 +74,9 @@ fn add_estimates(
     let Planned { plan, matrix_activity, caveats } = planned;
     caveats.into_iter().for_each(|caveat| ledger.warn(caveat));
     let wanted = ledger.wanted();
-    let kinds = estimate::kinds(&ledger.timed.launches, |position| wanted[position]);
+    // Launches beyond `--top-launches` took their turns too.
+    let mut kinds = estimate::kinds(&ledger.timed.launches, |at| ledger.choices[at] != Choice::Skip);
+    kinds.retain(|kind| kind.iter().any(|&position| wanted[position]));
     let all = [&plan.passes[..], &plan.matrix_passes].concat();
     let mut is_whole = wanted.clone();
     for (pass, counters) in all.iter().enumerate() {
@@ -108,7 +86,7 @@ fn add_estimates(
             for (&position, estimate) in
                 kind.iter().zip(estimate::values(&ledger.timed.launches, kind, pass))
             {
-                values[position] = Some(estimate);
+                values[position] = wanted[position].then_some(estimate);
             }
         }
         if pass < plan.passes.len() {
@@ -126,7 +104,7 @@ fn add_estimates(
         // One more launch may pass before matrix activity is known.
         let needed = timed_first + if needs_all { all.len() + 1 } else { plan.passes.len() };
         let are_unlike = estimate::are_unlike(&ledger.timed.launches, kind);
-        for &position in kind {
+        for &position in kind.iter().filter(|&&position| wanted[position]) {
             ledger.progress.gaps[position] = if is_whole[position] {
                 are_unlike.then_some(Gap::Unlike)
             } else if kind.len() < needed {

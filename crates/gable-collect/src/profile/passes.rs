@@ -12,6 +12,7 @@ use super::first_run::{self, FirstRun};
 use super::identity::{Identity, modified};
 use super::job::{Collected, Job, Step};
 use super::ledger::{Ledger, Progress, choose};
+use super::request::Plan;
 use super::store::{self, State};
 use super::tables;
 use crate::launch::Outcome;
@@ -71,6 +72,8 @@ pub(super) fn run(
 }
 
 fn begin(backend: &mut dyn CounterBackend, job: &Job<'_>) -> Result<Ledger, ProfileError> {
+    let expected = backend.likely_gpu().and_then(|gpu| plan(backend, job, &gpu));
+    (job.progress)(Step::Note(&runs_to_come(expected.ok().map(|planned| planned.plan))));
     (job.progress)(Step::Times);
     let FirstRun { run, outcome, timeline, .. } =
         first_run::record(backend, job, |backend, session| backend.time(session, Console::Shown))?;
@@ -79,6 +82,20 @@ fn begin(backend: &mut dyn CounterBackend, job: &Job<'_>) -> Result<Ledger, Prof
     store::begin(job, backend, &ledger, timeline)?;
     store::save_state(job, &ledger, outcome.early_end().is_none().then_some(outcome.pid))?;
     Ok(ledger)
+}
+
+/// How often the program will run, by the plan for the GPU that it is likely to use.
+fn runs_to_come(plan: Option<Plan>) -> String {
+    let each = "once for times, and once for each pass of counters";
+    let Some(Plan { passes, matrix_passes, .. }) = plan else {
+        return format!("the program will run {each} that its GPU can give");
+    };
+    let runs = 1 + passes.len();
+    let more = match matrix_passes.len() {
+        0 => String::new(),
+        more => format!(", or {} if it uses tensor cores", runs + more),
+    };
+    format!("the program will run {runs} times{more}: {each}")
 }
 
 fn cannot_resume(job: &Job<'_>, reason: impl Into<String>) -> ProfileError {
@@ -134,6 +151,9 @@ fn already_complete(
 ) -> Result<Collected, ProfileError> {
     let saved = Identity::new(job.program, job.request).recognise(job.directory);
     let saved = saved.map_err(|reason| cannot_resume(job, reason))?;
+    if saved.passes.first().is_some_and(|first| !first.counters.is_empty()) {
+        return Err(cannot_resume(job, "it is a profile of one run"));
+    }
     let gpus = backend.gpus();
     let gpu = match gpus.iter().find(|gpu| gpu.device == saved.device) {
         Some(gpu) => gpu.clone(),

@@ -15,7 +15,8 @@ pub struct Request {
     pub selection: Selection,
     /// What must be equal for launches in two runs to be the same.
     pub join: JoinType,
-    /// Count in one run, in which the launches of each kernel take the passes in turn.
+    /// Count in one run, in which the launches of each kernel take the passes in turn. Without
+    /// it, the program runs again for each pass.
     pub multiplexing: Option<Multiplexing>,
     /// The program may be an MPI rank, so it cannot run again. Its waiting in MPI is recorded.
     pub is_rank: bool,
@@ -28,11 +29,12 @@ pub struct Request {
 }
 
 /// Which launches take the passes in turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Multiplexing {
     /// Those of one kernel.
     Kernel,
     /// Those of one kernel with the same grid, workgroup and LDS size.
+    #[default]
     LaunchShape,
 }
 
@@ -135,6 +137,9 @@ pub struct Counters {
     /// Those of each metric, the metrics of the verdict first. Groups overlap. A ratio is more
     /// exact if its counters share a pass, but that is never worth a further pass.
     pub groups: Vec<BTreeSet<String>>,
+    /// Those of each quantity that a verdict rests on, the most telling first. They may name
+    /// counters that are in no group, and so not wanted.
+    pub telling: Vec<BTreeSet<String>>,
 }
 
 impl Counters {

@@ -13,8 +13,9 @@ const EXAMPLES: usize = 5;
 pub struct Top {
     /// How many kernels, by the total time of their selected launches.
     pub kernels: usize,
-    /// How many launches of each, in each process: the first ones.
-    pub launches: usize,
+    /// How many launches of each, in each process: the first ones. `None` is all of them in one
+    /// run, and a few in reruns, where each one costs time.
+    pub launches: Option<usize>,
 }
 
 /// A launch is selected if it passes every test that is given. The default selects all.
@@ -141,7 +142,7 @@ impl Top {
             if *choice == Choice::Count {
                 let count: &mut usize = counted.entry((launch.process, launch.kernel)).or_default();
                 *count += 1;
-                if *count > self.launches || !kernels.contains(&launch.kernel) {
+                if self.launches.is_some_and(|most| *count > most) || !kernels.contains(&launch.kernel) {
                     *choice = Choice::Time;
                 }
             }
@@ -192,7 +193,7 @@ mod tests {
     fn each_filter_selects_its_launches() {
         let all = Selection::default;
         let kernels = vec![KernelPattern::text("a(int) [clone .kd]")];
-        let top = Some(Top { kernels: 2, launches: 1 });
+        let top = Some(Top { kernels: 2, launches: Some(1) });
         assert_eq!(chosen(all()), "ccccc");
         assert_eq!(chosen(only(|it| it.kernels = kernels)), "c-c--");
         assert_eq!(chosen(only(|it| it.dispatches = Ranges(vec![0..=0, 2..=3]))), "c-ccc");

@@ -3,11 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use gable_formats::manifest::TIMELINE_DIRECTORY;
+use gable_formats::manifest::{TIMELINE_DIRECTORY, UNDER_WAY};
 use gable_wire::Recording;
-
-/// What the recording of a profile's first run is called until that run has ended.
-const UNDER_WAY: &str = "gable-raw-profile-";
 
 /// The directory of a raw recording. Unless it is to last, it is removed when it is dropped.
 #[derive(Debug)]
@@ -36,6 +33,12 @@ impl RawDirectory {
     /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Leaves it where it is, and gives that place.
+    pub fn keep_in_place(mut self) -> PathBuf {
+        self.lasts = true;
+        self.path.clone()
     }
 
     /// Makes one from [`Self::inside`] the timeline of that profile, which must have none. What

@@ -21,7 +21,7 @@ use rows::TableRow;
 use source::ProfiledProcess;
 use table::{CounterTable, concerns_times};
 
-use crate::manifest::{ManifestError, RankNote, TIMELINE_DIRECTORY};
+use crate::manifest::{Manifest, ManifestError, RankNote, TIMELINE_DIRECTORY};
 use crate::workload::{self, Error, OpenOptions};
 
 /// What the name of a raw recording begins with until its run has ended.
@@ -162,6 +162,9 @@ fn in_job(mut identity: Identity, rank: Option<&RankRecord>) -> Identity {
 
 /// Says that a profile has only its timeline.
 pub fn lost_counters(path: &Path, cause: &Error) -> Warning {
+    if let Some(reason) = why_never_counted(path) {
+        return reason;
+    }
     let message = match cause {
         Error::EmptyRun(_) | Error::NotAWorkload { .. } => format!(
             "{} has no counters: {} is missing or has no rows. Restore it, or profile again",
@@ -171,6 +174,21 @@ pub fn lost_counters(path: &Path, cause: &Error) -> Warning {
         _ => format!("the counters of {} are left out: {cause}", path.display()),
     };
     Warning::of(WarningCode::LostCounters, message)
+}
+
+/// Why a profile never had a table of counters, if it tells.
+fn why_never_counted(directory: &Path) -> Option<Warning> {
+    if let Ok(Some(manifest)) = Manifest::read(directory) {
+        return manifest.warnings.into_iter().find(|it| it.code == WarningCode::TimelineOnly);
+    }
+    let is_under_way = !timeline_of(directory)?.ends_with(TIMELINE_DIRECTORY);
+    let reason = match RankNote::read(directory).ok()? {
+        Some(note) => format!("the rank {}", note.job?.failure?),
+        None if is_under_way => "its gable was killed, or is still running".to_owned(),
+        None => return None,
+    };
+    let message = format!("{} has only a timeline: {reason}", directory.display());
+    Some(Warning::of(WarningCode::TimelineOnly, message))
 }
 
 fn unjoined(path: &Path, rows: usize) -> Warning {

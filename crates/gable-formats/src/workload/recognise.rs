@@ -26,7 +26,7 @@ pub(crate) fn is_profile(entries: &[PathBuf]) -> bool {
         Some(manifest::FILE_NAME | manifest::TIMELINE_DIRECTORY) => true,
         Some("sysinfo.csv" | "pmc_perf.csv" | "pmc_perf.csv.gz") => true,
         Some("pass_2" | "pmc_2") => is_counted(entry),
-        _ => false,
+        name => name.is_some_and(|name| name.starts_with(manifest::UNDER_WAY)),
     })
 }
 

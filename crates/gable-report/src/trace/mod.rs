@@ -11,5 +11,5 @@ mod tracks;
 
 pub use json::write_json;
 pub use page::page;
-pub use summary::summary;
+pub use summary::{overview, summary};
 pub use tracks::Tracks;

@@ -19,7 +19,7 @@ pub fn summary(summary: &Summary, top: usize) -> Document {
 }
 
 /// What the trace is of, and what stands out in it.
-pub(super) fn overview(summary: &Summary) -> Document {
+pub fn overview(summary: &Summary) -> Document {
     let mut document = Document::default();
     let longest_ns = summary.processes.iter().map(|process| process.duration_ns).max();
     let longest = duration(longest_ns.unwrap_or(0) as f64);

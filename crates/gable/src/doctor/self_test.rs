@@ -32,7 +32,8 @@ pub fn self_test(
     named.map_or(Ok(()), |number| backend.check_number(number))?;
     let (gpu, device) = backend.likely(named).context("the driver lists no GPU to test")?;
     let command = KNOWN_KERNEL.command(&device.arch, backend.runtime_number(gpu)?)?;
-    let mut request = Request::default();
+    // The kernel is launched once, so each pass takes a run.
+    let mut request = Request { multiplexing: None, ..Request::default() };
     request.selection.filter.kernels = vec![KernelPattern::text(KNOWN_KERNEL.name)];
     let program = Program::find(&command)?;
     let directory = tempfile::tempdir()?;

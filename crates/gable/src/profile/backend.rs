@@ -45,10 +45,10 @@ impl Backend {
     }
 
     /// Itself, if its vendor's tools are installed. A laptop often has a GPU and none of those.
-    pub fn with_tools(self, program: Option<&Program>) -> anyhow::Result<Self> {
+    pub fn with_tools(self, program: &Program) -> anyhow::Result<Self> {
         match &self {
             Self::Nvidia(machine) => {
-                drop(find_cupti(machine.cuda_version.0, program.map(Program::path))?)
+                drop(find_cupti(machine.cuda_version.0, Some(program.path()))?)
             }
             Self::Amd(machine) => drop(machine.check_tool()?),
             Self::Cpu(..) => {}

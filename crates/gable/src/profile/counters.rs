@@ -16,6 +16,9 @@ pub const HARDWARE_BLOCKS: [&str; 9] = ["SQ", "SQC", "TA", "TD", "TCP", "TCC", "
 /// What the metrics of every hardware block are divided by.
 const DIVISORS: [&str; 3] = ["GRBM_GUI_ACTIVE", "GRBM_COUNT", "SQ_WAVES"];
 const UNREAD_LEVELS: [&str; 2] = ["SQ_INST_LEVEL_SMEM_ACCUM", "SQ_INST_LEVEL_VMEM_ACCUM"];
+/// The quantities that verdicts rest on, in the order of how often each is a kernel's limit.
+const TELLING: [&str; 6] =
+    ["dram_bytes", "vector_busy", "matrix_busy", "lds_bytes", "l2_bytes", "l1_bytes"];
 const ROOFLINE_PANEL: u32 = 4;
 
 /// Which counters to collect. The default is those of every metric.
@@ -119,7 +122,7 @@ impl CounterChoice {
             let inside = |group: BTreeSet<_>| group.into_iter().filter(is_inside).collect();
             groups.extend(self.all_groups(&catalogue)?.into_iter().map(inside));
         }
-        Ok(Counters { groups })
+        Ok(Counters { groups, telling: TELLING.map(|name| catalogue.counters_of(name)).into() })
     }
 
     fn all_groups(&self, catalogue: &Catalogue) -> anyhow::Result<Vec<BTreeSet<String>>> {

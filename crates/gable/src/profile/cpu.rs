@@ -22,6 +22,11 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
     )?;
     let counters = &(job.counters)(gable_cpu::ARCH).map_err(anyhow::Error::from_boxed)?.all();
     let runs_once = request.multiplexing.is_some();
+    if !runs_once {
+        // Besides the passes with counters, one for times and perhaps one for the times of calls.
+        let most = gable_cpu::passes(counters).len() + 2;
+        (job.progress)(profile::Step::Note(&format!("the program will run up to {most} times")));
+    }
     let settings = Settings {
         directory,
         kernels,

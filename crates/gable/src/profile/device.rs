@@ -1,6 +1,7 @@
 //! Choosing the device to profile on.
 
 use gable_collect::launch::Program;
+use gable_collect::linkage;
 use gable_collect::nvidia::NvidiaError;
 use gable_cpu::Kernels;
 
@@ -11,7 +12,8 @@ use crate::progress::Progress;
 /// What to profile on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
-    /// The GPUs or, if there is none or the program uses none, the CPU.
+    /// The GPUs or, if there is none or the program's files show that it uses none, the CPU. If only
+    /// its run shows that, the recording has just the timeline, unless the program may run again.
     #[default]
     Automatic,
     /// The GPUs. It is an error if the program uses none.
@@ -42,9 +44,9 @@ impl DeviceChoice {
                 Ok(backend)
             }
             Self::Automatic => {
-                let found = Backend::find().and_then(|backend| match program {
-                    Some(_) => backend.with_tools(program),
-                    None => Ok(backend),
+                let found = Backend::find().and_then(|gpus| match program {
+                    Some(program) => for_program(gpus, program, progress),
+                    None => Ok(gpus),
                 });
                 found.or_else(|error| {
                     // A machine with a driver was most likely meant to have a GPU.
@@ -58,6 +60,18 @@ impl DeviceChoice {
             }
         }
     }
+}
+
+/// The GPUs, unless the program cannot use them. That must be known now, since it runs only once.
+fn for_program(gpus: Backend, program: &Program, progress: &Progress) -> Result<Backend> {
+    // A processor that cannot be profiled still gets its timeline from the GPUs' backend.
+    if linkage::stays_on_cpu(program)
+        && let Ok(cpu) = Backend::cpu(Kernels::Regions)
+    {
+        progress.status("note: the program has no code for a GPU, so the CPU is profiled");
+        return Ok(cpu);
+    }
+    gpus.with_tools(program)
 }
 
 /// The architecture of the device that a program would be profiled on here, such as `sm_90`.

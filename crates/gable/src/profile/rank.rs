@@ -146,6 +146,11 @@ impl Rank {
         self.note("is still running, or its gable was killed".to_owned())
     }
 
+    /// Gives warnings in its name.
+    pub fn warn(&self, warnings: impl IntoIterator<Item = Warning>, progress: &Progress) {
+        warn(self.record.rank, warnings, progress);
+    }
+
     /// Says why it has no workload, if it has none.
     pub fn give_up(&self, error: &str) {
         if !matches!(Manifest::read(&self.directory), Ok(Some(_))) {
@@ -171,7 +176,7 @@ impl Rank {
         if !is_first_rank() {
             let own =
                 manifest.warnings.iter().filter(|warning| warning.kind != WarningKind::Repaired);
-            warn(self.record.rank, own.cloned(), progress);
+            self.warn(own.cloned(), progress);
         }
         let elapsed_ns = manifest.passes.first().map(|pass| (pass.seconds * 1e9) as u64);
         manifest.job = Some(RankRecord {

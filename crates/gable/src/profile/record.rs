@@ -1,13 +1,15 @@
 //! One profile from start to end: its directory, its runs, its ceilings and its pictures.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, bail};
 use gable_collect::launch::{self, Outcome, Program};
 use gable_collect::output_directory;
-use gable_collect::profile::{Cause, Collected, Job, Plan, Request, Step};
-use gable_formats::workload::rank_directories;
-use gable_model::Device;
+use gable_collect::profile::{Cause, Collected, Job, Plan, Request, Step, TimelineOnly, resume};
+use gable_formats::manifest::UNDER_WAY;
+use gable_formats::workload::{is_workload, rank_directories};
+use gable_model::{Device, Warning, WarningCode};
 use gable_wire::job;
 
 use super::backend::{self, Backend};
@@ -19,15 +21,15 @@ use super::settings::Settings;
 use crate::analysis::{self, RooflineSettings};
 use crate::error::{Error, ProgramFailed, Result};
 use crate::progress::{Progress, Update};
-use crate::recording::{OpenOptions, Recording};
+use crate::recording::{Counters, OpenOptions, Recording};
 
 /// What came of a profile.
 #[derive(Clone, Debug)]
 pub struct Profiled {
     /// How the program's last run ended.
     pub outcome: Outcome,
-    /// The recording. Only an MPI rank may have none: if gable fails there, it warns and lets the
-    /// program run, since other ranks may wait for it.
+    /// The recording, which has only a timeline if the program gave no kernel. Only an MPI rank may
+    /// have none: if gable fails there, it warns and lets the program run, since others may wait for it.
     pub directory: Option<PathBuf>,
     /// What holds the recordings of all ranks, if this is one of several.
     pub job_directory: Option<PathBuf>,
@@ -45,7 +47,7 @@ pub fn plan(arch: &str, counters: &CounterChoice) -> Result<Plan> {
     backend::plan(arch, &counters.on(arch)?)
 }
 
-/// Runs a program, once for its timeline and again for counters, and saves the recording.
+/// Runs a program and saves the recording. It runs once, unless the settings say `rerun`.
 ///
 /// ```
 /// use gable::profile::{CeilingChoice, CpuKernels, Destination, DeviceChoice, Settings};
@@ -88,6 +90,18 @@ pub(crate) fn forward(step: Step<'_>, progress: &Progress) {
     }
 }
 
+/// Said before the run, since a gable that is killed can say nothing.
+fn where_it_goes(directory: &Path, rank: Option<&Rank>, goes_on: bool) -> String {
+    match rank {
+        Some(rank) => format!("recording into {}", rank.home.display()),
+        None if is_workload(directory) && !goes_on => format!(
+            "recording into {}*, which then replaces the profile around it",
+            directory.join(UNDER_WAY).display()
+        ),
+        None => format!("recording into {}", directory.display()),
+    }
+}
+
 struct Profiler<'a> {
     program: &'a Program,
     settings: &'a Settings,
@@ -116,21 +130,31 @@ impl Profiler<'_> {
         let early = rank.as_ref().and_then(|_| benchmarks.measure_early());
         let counters = &|arch: &str| Ok(settings.counters.on(arch)?);
         let tell = &|step: Step<'_>| forward(step, progress);
-        let collected = backend.collect(&Job {
-            program,
-            directory,
-            request: &request,
-            counters,
-            progress: tell,
-        });
+        let job = &Job { program, directory, request: &request, counters, progress: tell };
+        if settings.resume && !settings.rerun && resume::is_complete(job)? {
+            tell(Step::AlreadyComplete);
+            self.draw(directory, settings.device.gpu().unwrap_or(0), true)?;
+            let outcome = Outcome::success(0, Duration::ZERO);
+            return Ok(Profiled { outcome, directory: Some(directory.clone()), job_directory: None });
+        }
+        progress.status(where_it_goes(directory, rank.as_ref(), request.resume));
 
         let clean_up = |cause: &str| match rank.as_ref().filter(|_| request.is_rank) {
             Some(rank) => rank.give_up(cause),
             None => new_directories.iter().for_each(|empty| drop(std::fs::remove_dir(empty))),
         };
         let (outcome, gpu, mpi) =
-            match collected.inspect_err(|error| clean_up(&format!("{error:#}")))? {
+            match backend.collect(job).inspect_err(|error| clean_up(&format!("{error:#}")))? {
                 Collected::Workload { outcome, gpu, mpi } => (outcome, gpu, mpi),
+                Collected::TimelineOnly(run) if self.keeps_timeline(run.outcome) => {
+                    return self.keep_timeline(*run, job, device, rank);
+                }
+                Collected::TimelineOnly(run) => {
+                    let cause = run.to_string();
+                    drop(run);
+                    clean_up(&cause);
+                    bail!("{cause}; `--device cpu` profiles its work on the CPU");
+                }
                 Collected::ProgramFailed(outcome, cause) => {
                     clean_up(&cause.to_string());
                     let whose = job::rank_among_peers().map(|rank| format!("rank {rank}: "));
@@ -139,9 +163,12 @@ impl Profiler<'_> {
                 }
                 Collected::NoGpuWork(cause) => {
                     clean_up(&cause.to_string());
-                    return self.without_gpu_work(cause);
+                    return self.rerun_on_cpu(cause);
                 }
             };
+        if !settings.rerun {
+            resume::note_ending(job, outcome)?;
+        }
         rank::remove_workloads(
             earlier_ranks.iter().filter(|it| it.path.parent() == Some(directory)),
         )?;
@@ -181,26 +208,59 @@ impl Profiler<'_> {
         // A job script may always say --resume.
         request.resume &= directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
         // An earlier workload stays until there is one to replace it.
-        output_directory::prepare(directory, overwrite || request.resume, |_| false)?;
+        output_directory::prepare(directory, overwrite || self.settings.resume, |_| false)?;
         if request.is_rank {
             rank.iter().try_for_each(Rank::begin)?;
-            self.progress.status(
-                "note: an MPI rank cannot run twice, so this is the only run; if the program does not use MPI, --rerun measures better",
-            );
         }
         Ok(rank)
     }
 
-    /// Profiles the CPU instead if it may stand in, and otherwise says why there is no recording.
-    fn without_gpu_work(&self, cause: Cause) -> Result<Profiled> {
-        if self.settings.runs_as_rank() {
-            Err(anyhow!("{cause}; `--device cpu` profiles its work on the CPU"))
-        } else if self.settings.device == DeviceChoice::Automatic {
-            self.progress.status(format!("note: {cause}; `--device cpu` saves this run"));
-            Profiler { backend: Backend::cpu(gable_cpu::Kernels::Regions)?, ..*self }.run()
-        } else {
-            Err(Error::from_boxed(cause))
+    /// Whether a run without kernels is worth its directory. A GPU that was named should have had some.
+    fn keeps_timeline(&self, outcome: Outcome) -> bool {
+        outcome.early_end().is_some() || self.settings.device == DeviceChoice::Automatic
+    }
+
+    /// Saves the one run of a program that gave no kernel, and says what would give verdicts.
+    fn keep_timeline(
+        &self,
+        run: TimelineOnly,
+        job: &Job<'_>,
+        device: Option<&Device>,
+        rank: Option<Rank>,
+    ) -> Result<Profiled> {
+        let outcome = run.outcome;
+        let advice = match outcome.early_end() {
+            Some(_) => "",
+            None => ", and `gable profile --device cpu --overwrite` gives verdicts on the CPU",
+        };
+        let cause = run.to_string();
+        let message = format!("{cause}; `gable report` shows its timeline{advice}");
+        let why = Warning::of(WarningCode::TimelineOnly, message);
+        // A rank has its note in place of a manifest.
+        let directory = run.keep(job, device.filter(|_| rank.is_none()), &why)?;
+        match &rank {
+            Some(rank) => {
+                rank.give_up(&cause);
+                rank.warn([why], self.progress);
+            }
+            None => self.progress.warn(&[why]),
         }
+        if rank.is_none() && directory == job.directory {
+            resume::note_ending(job, outcome)?;
+        }
+        self.draw(&directory, 0, false)?;
+        let job_directory = rank.map(|rank| rank.home);
+        Ok(Profiled { outcome, directory: Some(directory), job_directory })
+    }
+
+    /// For a program that may run again: profiles the CPU if that may stand in, and otherwise says
+    /// why there is no recording.
+    fn rerun_on_cpu(&self, cause: Cause) -> Result<Profiled> {
+        if self.settings.device != DeviceChoice::Automatic {
+            return Err(Error::from_boxed(cause));
+        }
+        self.progress.status(format!("note: {cause}; `--device cpu` saves this run"));
+        Profiler { backend: Backend::cpu(gable_cpu::Kernels::Regions)?, ..*self }.run()
     }
 
     /// Writes the PDFs and the page, if they are wanted. `gpu` is where the kernels ran.
@@ -211,7 +271,11 @@ impl Profiler<'_> {
             return Ok(());
         }
         let recording = Recording::open_with(&[directory], &OpenOptions::default(), self.progress)?;
-        let analyzer = recording.analyzer()?;
+        let Counters::Present(analyzer) = recording.counters()? else {
+            let lack = "nothing is drawn without counters; `gable report --html` draws the timeline";
+            self.progress.warn_that(lack);
+            return Ok(());
+        };
         if let Some(pdfs) = pdfs {
             let named = device.gpu().or(pdfs.always_names_gpu.then_some(gpu));
             let warnings = analysis::write_pdfs(&analyzer, &pdfs.roofline, named, pdfs.name_level)?;

@@ -13,6 +13,9 @@ use crate::analysis::RooflineSettings;
 use crate::error::{Result, invalid};
 use crate::files;
 
+/// How many launches of each of the costliest kernels a rerun counts, unless the settings say.
+const TOP_LAUNCHES: usize = 10;
+
 /// How to profile a program. The default is what `gable profile` does with no flags.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -20,7 +23,7 @@ pub struct Settings {
     pub destination: Destination,
     /// Whether to replace a recording that is there.
     pub overwrite: bool,
-    /// Whether to go on from the passes that an interrupted profile left there.
+    /// Whether to do only what the profile that is there lacks, which may be nothing.
     pub resume: bool,
     /// Whether each pass is also kept in a file of its own.
     pub keep_passes: bool,
@@ -33,12 +36,13 @@ pub struct Settings {
     pub selection: Selection,
     /// Which counters.
     pub counters: CounterChoice,
-    /// What must match, besides their order, for launches in two runs to be the same.
-    pub join: JoinType,
-    /// Count in one run, in which launches take the passes in turn.
-    pub multiplexing: Option<Multiplexing>,
-    /// Whether a rank of a job may run several times, which only one without MPI survives.
+    /// Whether the program runs again for each pass, which counts every launch exactly. It must then
+    /// do the same each time, and cannot use MPI.
     pub rerun: bool,
+    /// With `rerun`, what must match besides their order for launches in two runs to be the same.
+    pub join: JoinType,
+    /// Without `rerun`, which launches take the passes in turn.
+    pub multiplexing: Multiplexing,
     /// When to measure the device's ceilings.
     pub ceilings: CeilingChoice,
     /// The roofline to draw in PDFs, in the recording.
@@ -89,20 +93,20 @@ impl Settings {
 
     /// Every rank finds the same here, so none is left waiting for one that has refused.
     pub(super) fn check(&self) -> Result<()> {
-        let needs_reruns = |what: &str| {
-            Err(invalid(format!(
-                "{what}, and under mpirun or srun the program runs once; if it does not use MPI, add --rerun"
-            )))
-        };
-        let is_on_cpu = matches!(self.device, DeviceChoice::Cpu(_));
         if self.page.is_some() && job::rank_among_peers().is_some() {
             Err(invalid(
                 "no rank can write the page of a whole job; run `gable analyze DIR --html FILE` afterwards",
             ))
         } else if self.runs_as_rank() && self.resume {
-            needs_reruns("--resume goes on with further runs")
-        } else if self.runs_as_rank() && self.selection.top.is_some() && !is_on_cpu {
-            needs_reruns("--top takes a run to find the kernels that -k can name")
+            Err(invalid(
+                "under mpirun or srun, --resume could run some ranks without the others; leave it \
+                 out or, if the program does not use MPI, add --rerun",
+            ))
+        } else if self.join == JoinType::Kernel && !self.rerun {
+            Err(invalid(
+                "--join-type kernel pairs the launches of several runs, and the program runs once; \
+                 leave it out, or add --rerun",
+            ))
         } else {
             self.page.iter().try_for_each(|page| files::check_free(page, self.overwrite))
         }
@@ -113,13 +117,15 @@ impl Settings {
         if let Some(gpu) = self.device.gpu().filter(|_| !self.counts_every_gpu) {
             selection.filter.gpus = [u64::from(gpu)].into_iter().collect();
         }
-        let is_rank = self.runs_as_rank();
+        if let Some(top) = selection.top.as_mut().filter(|_| self.rerun) {
+            top.launches.get_or_insert(TOP_LAUNCHES);
+        }
         Request {
             selection,
             join: self.join,
-            multiplexing: self.multiplexing.or(is_rank.then_some(Multiplexing::LaunchShape)),
-            is_rank,
-            resume: self.resume,
+            multiplexing: (!self.rerun).then_some(self.multiplexing),
+            is_rank: self.runs_as_rank(),
+            resume: self.resume && self.rerun,
             keep_passes: self.keep_passes,
             blocks: self.counters.recorded_blocks(None),
         }

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -234,18 +235,38 @@ int main(int, char **words) {
     mkdir(flags["-d"][0].c_str(), 0700);
     setenv("STAND_IN_LOG", log.c_str(), 1);
     setenv("STAND_IN_PARENT", std::to_string(getppid()).c_str(), 1);
-    if (fork() == 0)
+    // The real one becomes the program, so this one takes its signals and ends as it does.
+    static pid_t program;
+    sigset_t ending, before;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    sigprocmask(SIG_BLOCK, &ending, &before);
+    if ((program = fork()) != 0)
+        signal(SIGTERM, [](int number) { kill(program, number); });
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    if (program == 0)
         _exit(execvp(words[1], words + 1));
     int status = 0;
     wait(&status);
+    const int fatal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    const bool is_lost = !std::set{0, SIGINT, SIGQUIT, SIGABRT, SIGTERM}.count(fatal);
 
     std::map<string, Process> processes;
     std::ifstream lines(log);
-    for (string pid, kind; lines >> pid >> kind;)
-        processes.try_emplace(pid, pid).first->second.read(kind, lines);
+    for (string pid, kind; lines >> pid >> kind;) {
+        if (is_lost && stol(pid) == program)
+            getline(lines, kind);
+        else
+            processes.try_emplace(pid, pid).first->second.read(kind, lines);
+    }
     for (const auto &[pid, process] : processes)
         if (getenv("STAND_IN_AGENTS"))
             std::ofstream(flags["-d"][0] + "/" + pid + "_agent_info.csv")
                 << setting("STAND_IN_AGENTS");
+    processes.clear();
+    if (fatal) {
+        signal(fatal, SIG_DFL);
+        raise(fatal);
+    }
     return WEXITSTATUS(status);
 }

@@ -47,7 +47,7 @@ fn ranks_on_a_gpu_run_once_and_measure_it_once() {
     let machine = StandIn::new();
     let script = |launches| format!("./app {}; {}", "0 ".repeat(launches), WAITS_IN_MPI.display());
     let first = stderr_of(&mut task(&machine, [0, 3, 0], "", &script(20)), 0);
-    assert!(first.contains("the only run") && first.contains("gable analyze out"), "{first}");
+    assert!(first.contains("gable analyze out"), "{first}");
     assert!(first.find("measuring 16 ceilings") < first.find("one run:"), "{first}");
     let second = task(&machine, [1, 3, 0], "", &script(60)).output().unwrap();
     assert_eq!(
@@ -87,7 +87,7 @@ fn all_ranks_refuse_alike_or_else_run_their_programs() {
             code,
         )
     };
-    for flags in ["--top 1", "--resume", "--html page.html"] {
+    for flags in ["--join-type kernel", "--resume", "--html page.html"] {
         run([1, 2, 0], flags, 2);
     }
     assert_eq!(runs(&machine), 0);

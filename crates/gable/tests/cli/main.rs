@@ -20,6 +20,7 @@ mod nvidia;
 mod nvidia_catalogue;
 mod nvidia_requests;
 mod omniperf1;
+mod one_run;
 mod page;
 mod pc_sampling;
 mod profile;
@@ -43,6 +44,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 /// The binary under test.
 fn gable() -> Command {
     Command::new(env!("CARGO_BIN_EXE_gable"))
+}
+
+/// The flags for a test of passes, which has `--rerun` unless it asks for one run.
+fn with_rerun(flags: &str) -> impl Iterator<Item = &str> {
+    let rerun = (!flags.contains("--iteration-multiplexing")).then_some("--rerun");
+    rerun.into_iter().chain(flags.split_whitespace())
 }
 
 /// A compiler that allows no warning, given a source file under `tests/`.

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::nvidia::{Row, StandIn, example, manifest, nvtx_headers, rows};
 use crate::profile::{assert_rows, changing};
-use crate::{gable, stderr_of, stdout_of};
+use crate::{gable, stderr_of, stdout_of, with_rerun};
 
 const INSTRUCTIONS: &str = "sm__sass_inst_executed.sum";
 const BF16: &str = "sm__ops_path_tensor_src_bf16_dst_fp32.sum";
@@ -20,7 +20,7 @@ const MULTIPLEX: &str = "--iteration-multiplexing=kernel_launch_params";
 /// Profiles a shell script into `out`, and notes each run of it.
 fn profile(machine: &StandIn, flags: &str, script: &str) -> Command {
     let mut command = machine.gable();
-    command.args(["profile", "-p", "out", "--no-roof"]).args(flags.split_whitespace());
+    command.args(["profile", "-p", "out", "--no-roof"]).args(with_rerun(flags));
     command.args(["--", "sh", "-c", &format!("echo >> runs; {script}")]);
     command.env("STAND_IN_LOG", machine.path("counted")).env("STAND_IN_GPUS", "2");
     command
@@ -238,20 +238,33 @@ fn multiplexing_counts_only_what_is_selected() {
     let many = |row: i32| format!("{row} ").repeat(20);
     let [a, b, c] = [0, 3, 1].map(many);
     let script = format!("./app {a} push=late {b} pop gpu=1 {c} 1");
-    for (flags, row, launches, program_runs) in [
-        ("-k ^iter", 1, 21, 1),
-        ("-d 20:40", 3, 20, 1),
-        ("-k triad --kernel-iteration-range 21-40", 3, 20, 1),
-        ("--range late", 3, 20, 1),
-        ("--device 1", 1, 21, 1),
-        ("-d 20:60 --top 1", 1, 40, 2),
+    for (flags, row, launches) in [
+        ("-k ^iter", 1, 21),
+        ("-d 20:40", 3, 20),
+        ("-k triad --kernel-iteration-range 21-40", 3, 20),
+        ("--range late", 3, 20),
+        ("--device 1", 1, 21),
     ] {
         let machine = StandIn::new();
         stdout_of(&mut profile(&machine, &format!("{flags} {MULTIPLEX}"), &script));
         assert_eq!(counted(&machine), vec![row; passes()], "{flags}");
         let found = rows(&machine.path("out"));
-        assert_eq!((found.len(), runs(&machine)), (launches, program_runs), "{flags}");
+        assert_eq!((found.len(), runs(&machine)), (launches, 1), "{flags}");
         assert_eq!(counters(&found[launches - 1]), counters(&rows(&example())[row as usize]));
+    }
+}
+
+#[test]
+fn top_in_one_run_keeps_the_counters_of_the_costliest_kernel() {
+    let script = format!("./app {}", "3 1 ".repeat(20));
+    for (flags, launches) in [("--top 1", 20), ("--top 1 --top-launches 2", 2)] {
+        let machine = StandIn::new();
+        stdout_of(&mut profile(&machine, &format!("{flags} {MULTIPLEX}"), &script));
+        let mut found = rows(&machine.path("out"));
+        assert_eq!((found.len(), runs(&machine)), (40, 1));
+        found.retain(|row| !row[INSTRUCTIONS].is_empty());
+        let costliest = counters(&rows(&example())[1]);
+        assert_eq!(Vec::from_iter(found.iter().map(counters)), vec![costliest; launches]);
     }
 }
 

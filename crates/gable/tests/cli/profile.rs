@@ -14,10 +14,10 @@ use crate::{gable, stderr_of, stdout_of};
 
 const DRAM_READS: &str = "dram__bytes_read.sum";
 
-/// Profiles a shell script into `out`, for the DRAM table alone.
+/// Profiles a shell script into `out` in passes, for the DRAM table alone.
 fn profile(machine: &StandIn, script: &str) -> Command {
     let mut command = machine.gable();
-    command.args(["profile", "-p", "out", "-b", "17.2", "--", "sh", "-c", script]);
+    command.args(["profile", "--rerun", "-p", "out", "-b", "17.2", "--", "sh", "-c", script]);
     command
 }
 
@@ -42,7 +42,7 @@ pub fn assert_rows(machine: &StandIn, expected: &[i32]) {
 #[test]
 fn a_replay_of_the_h100_gives_its_recording_back() {
     let machine = StandIn::new();
-    let analysis = stdout_of(machine.gable().args(["profile", "--", "./app", "all"]));
+    let analysis = stdout_of(machine.gable().args(["profile", "--rerun", "--", "./app", "all"]));
     assert!(analysis.contains("stream_triad"), "{analysis}");
     let workload = machine.path("workloads/app");
     assert_eq!(rows(&workload), rows(&example()));
@@ -121,7 +121,7 @@ fn tensor_operations_and_local_memory_are_recorded_when_kernels_have_them() {
     }
     recorded[2].insert("Scratch_Per_Workitem".into(), "1024".into());
     let machine = StandIn::replaying(&recorded);
-    stdout_of(machine.gable().args(["profile", "-p", "out", "--", "./app", "all"]));
+    stdout_of(machine.gable().args(["profile", "--rerun", "-p", "out", "--", "./app", "all"]));
     assert_eq!(rows(&machine.path("out")), recorded);
 }
 
@@ -166,7 +166,7 @@ fn with_nothing_to_record_there_is_one_message_and_no_directory() {
     ] {
         let machine = StandIn::new();
         let mut command = machine.gable();
-        command.args(["profile", "-p", "out", "--device", "0", "--", "sh", "-c", script]);
+        command.args(["profile", "--rerun", "-p", "out", "--device", "0", "--", "sh", "-c", script]);
         if fault == "old-cupti" {
             command.env("GABLE_CUPTI", "libcupti.so.13");
         }
@@ -183,7 +183,7 @@ fn without_a_gpu_or_any_work_for_it_the_cpu_is_profiled() {
         [("no-device", "so the CPU is: no NVIDIA GPU"), ("", "note: the program launched no")]
     {
         let machine = StandIn::new();
-        let flags = "profile -p out --no-roof -b 11 -- sh -c :";
+        let flags = "profile --rerun -p out --no-roof -b 11 -- sh -c :";
         let stderr =
             stderr_of(machine.gable().args(flags.split(' ')).env("STAND_IN_FAULT", fault), 0);
         assert!(stderr.contains(note), "{stderr}");
@@ -213,7 +213,8 @@ fn overwriting_spares_other_files_and_waits_for_a_result() {
     fs::write(machine.path("out/notes.txt"), "mine").unwrap();
     let overwrite = |words: &[&str]| {
         let mut command = machine.gable();
-        command.args(["profile", "-p", "out", "-b", "17.2", "--overwrite", "--"]).args(words);
+        command.args(["profile", "--rerun", "-p", "out", "-b", "17.2", "--overwrite"]);
+        command.arg("--").args(words);
         command
     };
     stderr_of(&mut overwrite(&["./app"]), 1);

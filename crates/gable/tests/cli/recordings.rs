@@ -60,7 +60,7 @@ fn the_verbs_agree_on_the_calls_and_times_of_a_trace_and_of_a_profile() {
 
 #[test]
 fn the_verbs_agree_on_a_new_profile_of_several_runs_and_of_one() {
-    for flags in [&[][..], &["--iteration-multiplexing"]] {
+    for flags in [&["--rerun"][..], &[]] {
         let machine = StandIn::new();
         let mut profile = machine.gable();
         profile.args(["profile", "-p", "out", "--no-roof"]).args(flags);

@@ -21,14 +21,14 @@ struct Guide {
 const GUIDES: &[Guide] = &[
     Guide {
         verb: "profile",
-        main_flags: "output-directory overwrite html resume kernel dispatch range top device block \
-                     iteration-multiplexing",
+        main_flags: "output-directory overwrite html kernel dispatch range top device block rerun",
         examples: &[
             ("profile -- ./app --size 4096", "Verdicts, and a recording in workloads/app"),
             (
                 "profile --output-directory out --top 3 -- ./app",
                 "Count the three costliest kernels",
             ),
+            ("profile --rerun -- ./app", "Exact counters for every launch, in several runs"),
             ("profile --device cpu -- ./app", "The CPU's side of a GPU program"),
         ],
     },

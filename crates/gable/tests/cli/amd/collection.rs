@@ -173,8 +173,6 @@ fn one_run_gives_each_kernel_of_a_loop_every_pass() {
         assert_eq!(counters(row).len(), 10);
         assert!(counters(row).into_iter().all(|name| row[name] == machine.value(name, tag)));
     }
-    let mut old = machine.profile("gable", &format!("{flags} --overwrite"), script);
-    assert!(stderr_of(old.env("STAND_IN_FAULT", "old"), 1).contains("ROCm 7.0"));
 }
 
 #[test]
@@ -193,7 +191,6 @@ fn a_mistake_is_named_and_leaves_the_earlier_workload() {
         ("--set sol", "k 2 a", 2, "launch_stats", 0),
         ("-b 21", "k 2 a", 1, "PC samples", 0),
         ("--attach-pid 1", "k 2 a", 2, "has no --attach-pid", 0),
-        ("--top 1 --iteration-multiplexing", "k 2 a", 1, "--top is not available", 0),
     ] {
         let before = machine.lines("runs").len();
         let stderr =
@@ -234,7 +231,8 @@ fn ranks_run_once_and_their_waiting_is_recorded() {
     for (rank, tag) in [(0, 1000), (1, 5000)] {
         let launches = format!("k {tag} a; ").repeat(8);
         let script = format!("{launches}{}", crate::regions::WAITS_IN_MPI.display());
-        stdout_of(as_task(&mut machine.profile("gable", FEW, &script), [rank, 2, 0]));
+        let mut command = machine.tool("gable", &format!("profile -p out {FEW} -- sh app"));
+        stdout_of(as_task(command.arg(script), [rank, 2, 0]));
         let last = &machine.rows(&format!("{rank}/{MERGED}"))[7];
         assert_eq!(last["SQ_WAVES"], machine.value("SQ_WAVES", tag));
     }

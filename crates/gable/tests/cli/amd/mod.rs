@@ -14,11 +14,11 @@ use std::sync::LazyLock;
 use tempfile::TempDir;
 
 use crate::nvidia::Row;
-use crate::stdout_of;
+use crate::{stdout_of, with_rerun};
 
 /// What the driver says of a GPU, besides what all have in common.
 #[derive(Clone, Copy)]
-struct Chip {
+pub struct Chip {
     properties: &'static str,
     /// L2 channels in a die.
     banks: usize,
@@ -28,7 +28,7 @@ const MI100: Chip = Chip {
     properties: "gfx_target_version 90008\ndevice_id 29580\nsimd_count 480\narray_count 8\nnum_xcc 1",
     banks: 32,
 };
-const MI210: Chip = Chip {
+pub const MI210: Chip = Chip {
     properties: "gfx_target_version 90010\ndevice_id 29711\nsimd_count 416\narray_count 8\nnum_xcc 1",
     banks: 32,
 };
@@ -66,13 +66,13 @@ static ROCM: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// A working directory, and the topology of a machine.
-struct Machine {
+pub struct Machine {
     directory: TempDir,
     banks: usize,
 }
 
 impl Machine {
-    fn with(gpus: &[Chip]) -> Self {
+    pub fn with(gpus: &[Chip]) -> Self {
         let banks = gpus.last().map_or(0, |chip| chip.banks);
         let machine = Self { directory: tempfile::tempdir().unwrap(), banks };
         let gpus = gpus.iter().map(|chip| format!("{}\n{ANY_GPU}\n", chip.properties));
@@ -87,12 +87,12 @@ impl Machine {
         machine
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
 
     /// gable, or an old tool, with these words. gable's own `rocprofv3` is first on the `PATH`.
-    fn tool(&self, name: &str, words: &str) -> Command {
+    pub fn tool(&self, name: &str, words: &str) -> Command {
         let old = ROCM.join("old/bin");
         let mut command =
             if name == "gable" { crate::gable() } else { Command::new(old.join(name)) };
@@ -103,10 +103,14 @@ impl Machine {
         command
     }
 
-    /// Profiles a script into `out`.
+    /// Profiles a script into `out`, in passes unless the flags ask for one run.
     fn profile(&self, tool: &str, flags: &str, script: &str) -> Command {
-        let mut command = self.tool(tool, &format!("profile -p out {flags} -- sh app"));
-        command.arg(script);
+        let mut command = self.tool(tool, "profile -p out");
+        match tool {
+            "gable" => command.args(with_rerun(flags)),
+            _ => command.args(flags.split_whitespace()),
+        };
+        command.args(["--", "sh", "app", script]);
         command
     }
 

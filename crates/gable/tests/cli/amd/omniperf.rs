@@ -219,7 +219,7 @@ fn each_name_has_its_own_directory_and_its_own_dispatches() {
         ("rocprof-compute", "b/MI210", &[1, 2]),
         ("gable", "c", &[2]),
     ] {
-        let words = format!("profile -n {} -b 7.1 -d 1 -- sh app", &directory[..1]);
+        let words = format!("profile -n {} --rerun -b 7.1 -d 1 -- sh app", &directory[..1]);
         stdout_of(machine.tool(tool, &words).arg("k 1 a; k 2 b; k 3 a"));
         fs::rename(machine.path("workloads").join(directory), machine.path("out")).unwrap();
         machine.assert_rows("pmc_perf.csv", tags);

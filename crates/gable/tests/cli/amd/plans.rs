@@ -73,7 +73,7 @@ proptest! {
         let catalogue = Catalogue::built_in(arch).unwrap();
         let panels = catalogue.panels.iter().filter(|panel| chosen >> panel.number & 1 == 1);
         let ids = Vec::from_iter(panels.map(|panel| panel.number.to_string()));
-        let counters = Counters { groups: catalogue.counter_groups(&ids).unwrap() };
+        let counters = Counters { groups: catalogue.counter_groups(&ids).unwrap(), ..Counters::default() };
         let passes = Hardware::of(arch).unwrap().plan(&counters).passes;
 
         let mut planned = Vec::from_iter(passes.concat().iter().map(|name| plain(name)));

@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{gable, stderr_of, stdout_of};
+use crate::{gable, stderr_of, stdout_of, with_rerun};
 
 static CASES: LazyLock<PathBuf> =
     LazyLock::new(|| compile("gcc", "cpu_programs/cases.c", "cases", "-O1 -fopenmp -lm"));
@@ -40,7 +40,7 @@ impl Scratch {
         command.current_dir(self.0.path()).env("OMP_NUM_THREADS", "3");
         command
             .args(["profile", "--device", "cpu", "--no-roof", "-p", "out"])
-            .args(flags.split_whitespace());
+            .args(with_rerun(flags));
         command.arg("--").arg(program).args(arguments.split_whitespace());
         command
     }

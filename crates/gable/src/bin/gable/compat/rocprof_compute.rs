@@ -148,6 +148,8 @@ impl ProfileFlags {
         }
         let mut settings = self.flags.settings()?;
         settings.destination.by_device = true;
+        // They run the program for each pass, which an MPI rank would not survive.
+        settings.rerun |= !self.flags.asks_for_one_run() && !settings.runs_as_rank();
         // Their `--device` chooses where to measure ceilings, and filters nothing.
         settings.counts_every_gpu = true;
         if settings.device == DeviceChoice::Automatic {

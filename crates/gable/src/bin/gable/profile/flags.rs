@@ -35,7 +35,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
 
-    /// Go on from the passes that an interrupted profile left in the directory
+    /// Run nothing if the directory holds this profile; with --rerun, go on from the passes it has
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
 
@@ -56,7 +56,7 @@ pub struct Flags {
     #[arg(long, alias = "kernelVerbose", default_value_t = AS_RECORDED, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=5))]
     pub kernel_verbose: u8,
 
-    /// The program and its arguments. It runs several times or, under mpirun or srun, once
+    /// The program and its arguments. It runs once, unless --rerun is given
     #[arg(last = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
 
@@ -66,14 +66,14 @@ pub struct Flags {
     #[command(flatten)]
     pub counters: CounterFlags,
 
-    /// Count in one run, in which the launches of each kernel take the passes in turn
-    #[arg(long, value_name = "POLICY", num_args = 0..=1, default_missing_value = "kernel_launch_params", conflicts_with = "resume", help_heading = "Counters")]
-    iteration_multiplexing: Option<Policy>,
-
-    /// Under mpirun or srun, run the program several times all the same. Only for tasks that do not
-    /// use MPI
+    /// Run the program again for each pass, and count every launch exactly. It must do the same each
+    /// time, and cannot use MPI
     #[arg(long, conflicts_with = "iteration_multiplexing", help_heading = "Counters")]
     rerun: bool,
+
+    /// Count in one run, and choose which launches take the passes in turn
+    #[arg(long, value_name = "POLICY", num_args = 0..=1, default_missing_value = "kernel_launch_params", help_heading = "Counters")]
+    iteration_multiplexing: Option<Policy>,
 
     /// What must match, besides their order, for launches in two runs to be one dispatch
     #[arg(long, value_enum, default_value_t, value_name = "KEY", help_heading = "Counters")]
@@ -160,12 +160,12 @@ pub struct LaunchFlags {
     #[arg(long, value_name = "N", value_parser = positive)]
     top: Option<usize>,
 
-    /// How many launches of each of those kernels to count
-    #[arg(long, value_name = "N", default_value = "10", value_parser = positive, requires = "top")]
-    top_launches: usize,
+    /// How many launches of each of those kernels get counters [default: all, or 10 with --rerun]
+    #[arg(long, value_name = "N", value_parser = positive, requires = "top")]
+    top_launches: Option<usize>,
 
-    /// Only this GPU, for counters and for ceilings; or `cpu`, which is what a program that uses no
-    /// GPU gets
+    /// Only this GPU, for counters and for ceilings; or `cpu`, which is what a program that cannot
+    /// use a GPU gets
     #[arg(long, value_name = "N|cpu", allow_negative_numbers = true, value_parser = device)]
     device: Option<DeviceChoice>,
 
@@ -219,6 +219,11 @@ fn positive(text: &str) -> Result<usize, &'static str> {
 }
 
 impl Flags {
+    /// Whether the flags say that the program is to run once, besides that being the default.
+    pub fn asks_for_one_run(&self) -> bool {
+        self.iteration_multiplexing.is_some()
+    }
+
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let mut selection = self.launches.selection();
         selection.filter.dispatches = parse_dispatches(&self.launches.dispatches, dispatch_range)?;
@@ -240,10 +245,10 @@ impl Flags {
             selection,
             counters: self.counters.choice(),
             join: self.join_type.into(),
-            multiplexing: self.iteration_multiplexing.map(|policy| match policy {
-                Policy::Kernel => Multiplexing::Kernel,
-                Policy::KernelLaunchParams => Multiplexing::LaunchShape,
-            }),
+            multiplexing: match self.iteration_multiplexing {
+                Some(Policy::Kernel) => Multiplexing::Kernel,
+                Some(Policy::KernelLaunchParams) | None => Multiplexing::LaunchShape,
+            },
             rerun: self.rerun,
             ceilings: if self.no_roof { CeilingChoice::Never } else { CeilingChoice::AnyDevice },
             drawing: draws.then_some(drawing),

@@ -3,20 +3,19 @@
 mod counters;
 mod flags;
 mod plan;
+mod results;
 
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use gable::analysis::{self, views};
+use gable::analysis::views;
 use gable::document::ColumnKind::{Number, Text};
 use gable::document::{Cell, Document, significant};
 use gable::profile::{self, DeviceChoice, Settings};
-use gable::{OpenOptions, Recording, job};
+use gable::job;
 
 pub use flags::{Flags, parse_dispatches};
 
-use crate::analyze::one_screen;
 use crate::errors::usage_error;
 use crate::output;
 
@@ -40,7 +39,7 @@ fn record(flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
     let profiled = gable::profile(&gable::program(&flags.command)?, settings, &output::progress())?;
     if let Some(directory) = profiled.directory.filter(|_| job::is_first_rank()) {
-        if let Some(page) = &settings.page {
+        if let Some(page) = settings.page.as_ref().filter(|page| page.exists()) {
             eprintln!("saved {}", page.display());
         }
         let seconds = started.elapsed().as_secs_f64();
@@ -51,7 +50,7 @@ fn record(flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
             )
         });
         eprintln!("saved {} in {seconds:.1} s{}\n", directory.display(), whole.unwrap_or_default());
-        match print_verdicts(flags, &directory) {
+        match results::print(flags, &directory) {
             // A launcher would end the other ranks if this one failed.
             Err(error) if settings.runs_as_rank() && job::rank_among_peers().is_some() => {
                 output::warn_that(&format!("rank 0: {error:#}"));
@@ -60,21 +59,6 @@ fn record(flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(profiled.outcome.exit_code())
-}
-
-fn print_verdicts(flags: &Flags, directory: &Path) -> anyhow::Result<()> {
-    let recording =
-        Recording::open_with(&[directory], &OpenOptions::default(), &output::progress())?;
-    let analysis = recording.analyzer()?.analyze(&analysis::Settings::default())?;
-    output::warn(&analysis.warnings);
-    let name_level = flags.kernel_verbose;
-    let display = views::Display { width: output::width(), name_level, ..Default::default() };
-    let mut document =
-        if flags.quiet { Document::default() } else { one_screen(&analysis, &display) };
-    if flags.kernel_summaries {
-        document.blocks.extend(views::kernel_list(&analysis, &display).blocks);
-    }
-    Ok(output::print(&document)?)
 }
 
 /// The listing that the flags ask for, if any.
