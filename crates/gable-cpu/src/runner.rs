@@ -112,7 +112,12 @@ impl PassRunner<'_> {
         vec![(PASS_SETTING, PROBES.to_owned()), caches, service.setting()]
     }
 
-    fn run_for_times(&self, session: Session, console: Console, watch: Watch<'_>) -> Result<RecordedPass, CpuError> {
+    fn run_for_times(
+        &self,
+        session: Session,
+        console: Console,
+        watch: Watch<'_>,
+    ) -> Result<RecordedPass, CpuError> {
         let frequency = 1e9 / PERIOD_NS as f64;
         let sampling = sampling::Settings { frequency, usage_interval: None, ..Default::default() };
         let target = Startup { console, ..Startup::new(self.program) };

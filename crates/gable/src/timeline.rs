@@ -10,7 +10,9 @@ pub use gable_metrics::timeline::Summary;
 use gable_model::Warning;
 pub use gable_model::timeline::{Activity, Event, Identity, Process, Statistics};
 use gable_report::trace::Tracks;
-pub use gable_report::trace::{overview as overview_document, summary as summary_document, write_json as write_summary_json};
+pub use gable_report::trace::{
+    overview as overview_document, summary as summary_document, write_json as write_summary_json,
+};
 
 use crate::error::{Error, Result};
 use crate::progress::Progress;

@@ -209,7 +209,9 @@ mod tests {
 
     fn plan(arch: &str, groups: &[&str]) -> Vec<String> {
         let groups = groups.iter().map(|group| group.split(' ').map(String::from).collect());
-        let plan = Hardware::of(arch).unwrap().plan(&Counters { groups: groups.collect(), ..Counters::default() });
+        let plan = Hardware::of(arch)
+            .unwrap()
+            .plan(&Counters { groups: groups.collect(), ..Counters::default() });
         plan.passes.iter().map(|pass| pass.join(" ")).collect()
     }
 

@@ -157,7 +157,8 @@ mod tests {
 
     fn planned(groups: &[&str]) -> Vec<String> {
         let groups = groups.iter().map(|group| group.split(' ').map(String::from).collect());
-        let plan = plan(&Counters { groups: groups.collect(), ..Counters::default() }, &passes).unwrap();
+        let plan =
+            plan(&Counters { groups: groups.collect(), ..Counters::default() }, &passes).unwrap();
         plan.passes.iter().map(|pass| pass.join(" ")).collect()
     }
 

@@ -75,7 +75,8 @@ fn add_estimates(
     caveats.into_iter().for_each(|caveat| ledger.warn(caveat));
     let wanted = ledger.wanted();
     // Launches beyond `--top-launches` took their turns too.
-    let mut kinds = estimate::kinds(&ledger.timed.launches, |at| ledger.choices[at] != Choice::Skip);
+    let mut kinds =
+        estimate::kinds(&ledger.timed.launches, |at| ledger.choices[at] != Choice::Skip);
     kinds.retain(|kind| kind.iter().any(|&position| wanted[position]));
     let all = [&plan.passes[..], &plan.matrix_passes].concat();
     let mut is_whole = wanted.clone();

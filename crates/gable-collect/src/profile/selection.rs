@@ -142,7 +142,9 @@ impl Top {
             if *choice == Choice::Count {
                 let count: &mut usize = counted.entry((launch.process, launch.kernel)).or_default();
                 *count += 1;
-                if self.launches.is_some_and(|most| *count > most) || !kernels.contains(&launch.kernel) {
+                if self.launches.is_some_and(|most| *count > most)
+                    || !kernels.contains(&launch.kernel)
+                {
                     *choice = Choice::Time;
                 }
             }

@@ -48,8 +48,8 @@ impl TimelineOnly {
         why: &Warning,
     ) -> Result<PathBuf, ProfileError> {
         let directory = job.directory;
-        // A timeline is no replacement for an earlier profile's counters.
-        if directory.join(counter_table::FILE_NAME).exists() {
+        // After a success, the earlier profile would be taken for this one.
+        if self.outcome.early_end().is_some() && directory.join(counter_table::FILE_NAME).exists() {
             return Ok(self.timeline.keep_in_place());
         }
         output_directory::prepare(directory, true, is_workload_file)?;

@@ -135,7 +135,11 @@ impl Profiler<'_> {
             tell(Step::AlreadyComplete);
             self.draw(directory, settings.device.gpu().unwrap_or(0), true)?;
             let outcome = Outcome::success(0, Duration::ZERO);
-            return Ok(Profiled { outcome, directory: Some(directory.clone()), job_directory: None });
+            return Ok(Profiled {
+                outcome,
+                directory: Some(directory.clone()),
+                job_directory: None,
+            });
         }
         progress.status(where_it_goes(directory, rank.as_ref(), request.resume));
 
@@ -272,7 +276,8 @@ impl Profiler<'_> {
         }
         let recording = Recording::open_with(&[directory], &OpenOptions::default(), self.progress)?;
         let Counters::Present(analyzer) = recording.counters()? else {
-            let lack = "nothing is drawn without counters; `gable report --html` draws the timeline";
+            let lack =
+                "nothing is drawn without counters; `gable report --html` draws the timeline";
             self.progress.warn_that(lack);
             return Ok(());
         };

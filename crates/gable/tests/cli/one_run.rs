@@ -126,7 +126,8 @@ fn the_program_has_gables_own_input_and_output() {
     for machine in Machine::all() {
         let files = "readlink /proc/$$/fd/0 /proc/$$/fd/1";
         let command = machine.script("-q -b 2", &format!("{files}; work"));
-        let shown = stdout_of(in_bash(&format!(r#"{files}; "$@""#), &command).stdin(Stdio::piped()));
+        let shown =
+            stdout_of(in_bash(&format!(r#"{files}; "$@""#), &command).stdin(Stdio::piped()));
         let lines = Vec::from_iter(shown.lines());
         assert_eq!(lines[..2], lines[2..]);
     }
@@ -173,15 +174,16 @@ fn a_run_without_kernels_keeps_its_timeline_and_its_status() {
         for (script, code, cause) in
             [(":", 0, "--device cpu"), ("exit 5", 5, "exited with status 5 before")]
         {
-            let said = stderr_of(&mut machine.script("--overwrite", script), code);
+            let script = format!("i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; {script}");
+            let said = stderr_of(&mut machine.script("--overwrite", &script), code);
             assert!(said.contains(cause) && said.contains("saved out"), "{said}");
             let report = read("report", &machine.path("out"));
-            assert!(report["processes"].to_string().contains("sh"), "{report}");
+            assert!(report["sampling"]["samples"].as_u64() > Some(0), "{report}");
             assert!(read("analyze", &machine.path("out"))["warnings"].to_string().contains(cause));
         }
         assert_eq!(machine.runs(), 2);
 
-        // It does not replace counters.
+        // A failure does not cost the counters that are there.
         stdout_of(&mut machine.script("--overwrite -b 2", "work"));
         let said = stderr_of(&mut machine.script("--overwrite", "exit 5"), 5);
         let saved = said.split("saved ").nth(1).unwrap().split(' ').next().unwrap();
@@ -231,7 +233,10 @@ fn a_signal_to_the_program_or_to_gable_leaves_a_recording_where_gable_said() {
                 let shown = read(verb, &machine.path("out"));
                 assert!(shown["kernels"][0]["calls"].as_u64() > Some(0), "{end}\n{shown}");
                 let cause = if code.is_some() { "what it ran is kept" } else { "was killed" };
-                assert!(verb == "report" || shown["warnings"].to_string().contains(cause), "{shown}");
+                assert!(
+                    verb == "report" || shown["warnings"].to_string().contains(cause),
+                    "{shown}"
+                );
             }
             fs::remove_dir_all(machine.path("out")).unwrap();
         }

@@ -166,7 +166,8 @@ fn with_nothing_to_record_there_is_one_message_and_no_directory() {
     ] {
         let machine = StandIn::new();
         let mut command = machine.gable();
-        command.args(["profile", "--rerun", "-p", "out", "--device", "0", "--", "sh", "-c", script]);
+        command
+            .args(["profile", "--rerun", "-p", "out", "--device", "0", "--", "sh", "-c", script]);
         if fault == "old-cupti" {
             command.env("GABLE_CUPTI", "libcupti.so.13");
         }

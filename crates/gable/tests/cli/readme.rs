@@ -80,7 +80,7 @@ impl Checkout {
 #[cfg(target_arch = "x86_64")]
 fn every_command_of_the_readme_runs() {
     let checkout = Checkout::new();
-    let app = "sed 's/N 512/N 128/' examples/multiply.c | cc -O2 -g -x c - -o app";
+    let app = "sed 's/N 512/N 320/' examples/multiply.c | cc -O2 -g -x c - -o app";
     stdout_of(&mut checkout.shell(app));
     let scripts = scripts("README.md");
     let is_setup = |line: &&str| {

@@ -28,7 +28,7 @@ const GUIDES: &[Guide] = &[
                 "profile --output-directory out --top 3 -- ./app",
                 "Count the three costliest kernels",
             ),
-            ("profile --rerun -- ./app", "Exact counters for every launch, in several runs"),
+            ("profile --rerun -- ./app", "Exact counters, in several runs"),
             ("profile --device cpu -- ./app", "The CPU's side of a GPU program"),
         ],
     },

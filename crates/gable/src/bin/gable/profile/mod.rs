@@ -11,8 +11,8 @@ use std::time::Instant;
 use gable::analysis::views;
 use gable::document::ColumnKind::{Number, Text};
 use gable::document::{Cell, Document, significant};
-use gable::profile::{self, DeviceChoice, Settings};
 use gable::job;
+use gable::profile::{self, DeviceChoice, Settings};
 
 pub use flags::{Flags, parse_dispatches};
 

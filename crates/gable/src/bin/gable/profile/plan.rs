@@ -31,7 +31,10 @@ fn write_text(out: &mut dyn Write, arch: &str, plan: &Plan) -> io::Result<()> {
     let passes = plan.passes.len();
     let s = if counters == 1 { "" } else { "s" };
     let es = if passes == 1 { "" } else { "es" };
-    writeln!(out, "{arch}: {counters} counter{s} in {passes} pass{es}; --rerun takes a run for each, and one for times")?;
+    writeln!(
+        out,
+        "{arch}: {counters} counter{s} in {passes} pass{es}; --rerun takes a run for each, and one for times"
+    )?;
     for (index, counters) in plan.passes.iter().chain(&plan.matrix_passes).enumerate() {
         let condition = if index < passes { "" } else { ", if a kernel uses the matrix units" };
         writeln!(out, "\npass {}{condition}", index + 1)?;
