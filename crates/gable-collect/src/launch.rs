@@ -179,21 +179,32 @@ pub fn run_watched(
     command: &mut Command,
     mut watch: impl FnMut(Duration) -> Duration + Send,
 ) -> Result<Outcome, LaunchError> {
+    run_supervised(command, |_, elapsed| watch(elapsed))
+}
+
+/// Like [`run_watched`], for a `watch` that also takes the program's process id.
+pub(crate) fn run_supervised(
+    command: &mut Command,
+    mut watch: impl FnMut(u32, Duration) -> Duration + Send,
+) -> Result<Outcome, LaunchError> {
     let relay = Relay::install();
     let start = Instant::now();
     let mut child = command.spawn().map_err(|error| spawn_error(command, &error))?;
-    relay.deliver_to(child.id());
+    let pid = child.id();
+    relay.deliver_to(pid);
     let status = std::thread::scope(|scope| {
         let (_running, ended) = mpsc::channel::<()>();
         scope.spawn(move || {
-            while ended.recv_timeout(watch(start.elapsed())) == Err(RecvTimeoutError::Timeout) {}
+            while ended.recv_timeout(watch(pid, start.elapsed())) == Err(RecvTimeoutError::Timeout)
+            {
+            }
         });
         wait_for_exit(&mut child)
     });
     let status = status.map_err(|error| spawn_error(command, &error))?;
     let interrupted = relay.interrupted();
     let elapsed = start.elapsed();
-    let outcome = Outcome { pid: child.id(), status, interrupted, elapsed };
+    let outcome = Outcome { pid, status, interrupted, elapsed };
     *LATEST.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
     Ok(outcome)
 }

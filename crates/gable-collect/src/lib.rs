@@ -2,6 +2,7 @@
 
 pub mod amd;
 pub mod ceilings;
+mod installations;
 pub mod instrument;
 pub mod launch;
 pub mod linkage;

@@ -1,20 +1,25 @@
 //! Runs a program under the installed rocprofv3.
 
 use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
 
 use gable_formats::manifest::Manifest;
 use gable_formats::trace::raw::TOOL_DIRECTORY;
+use gable_model::{Warning, WarningKind};
 use gable_wire::records::regions::Subject;
 
+use super::communication::Sign;
 use super::error::AmdError;
 use super::filter::Filter;
 use super::hardware::{Columns, Hardware, is_per_channel, level};
 use super::machine::{Gpu, Machine};
 use super::run::{self, Wanted};
+use super::telling::Ranked;
 use super::tool::{Task, Tool};
-use super::{rotation, sysinfo};
+use super::{patience, rotation, sysinfo};
 use crate::launch::Outcome;
 use crate::profile::backend::{
     Capabilities, CounterBackend, Finished, NameTest, NumberedGpu, Planned, SideTable,
@@ -22,13 +27,15 @@ use crate::profile::backend::{
 };
 use crate::profile::pairing::{self, Partner};
 use crate::profile::run::Run;
-use crate::profile::{Collected, Counters, Job, ProfileError, Step, driver};
+use crate::profile::{Collected, Counters, Job, Plan, ProfileError, Step, driver};
 use crate::session::{Console, Hooks, Output, Session, SessionError, Startup};
 
 /// What a level's own file calls its running sum.
 const ACCUMULATOR: &str = "SQ_ACCUM_PREV_HIRES";
 const COUNTED_NOTHING: &str = "rocprofv3 counted nothing; see its messages above. Counting may need \
     the capability CAP_PERFMON, and `gable doctor --self-test` tries it on a kernel of its own";
+/// The signals on which rocprofv3 still writes its files.
+const SURVIVED_SIGNALS: [i32; 4] = [libc::SIGINT, libc::SIGQUIT, libc::SIGABRT, libc::SIGTERM];
 
 /// Profiles a program on AMD GPUs.
 pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileError> {
@@ -45,10 +52,21 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileErr
             host: sysinfo::host(rocprofv3.path()),
             gpus: machine.gpus.iter().map(|gpu| (gpu.agent, gpu.clone())).collect(),
             planned: None,
+            telling: 0,
             filter: None,
+            communication: None,
+            pass_limit: patience::chosen()?,
         })
     };
     let mut backend = backend().map_err(ProfileError::backend)?;
+    if !request.may_serialize {
+        // Before any rerun, the run for times shows what the kernels are.
+        let is_decisive = |sign: &Sign| request.multiplexing.is_some() || !sign.is_guess();
+        backend.communication = Sign::before_run(job.program, machine).filter(is_decisive);
+    }
+    if let Err(reason) = backend.check_may_count() {
+        (job.progress)(Step::Note(&format!("note: nothing will be counted: {reason}")));
+    }
     driver::collect(&mut backend, job)
 }
 
@@ -61,11 +79,59 @@ struct AmdBackend<'a> {
     gpus: BTreeMap<u32, Gpu>,
     /// The columns of each pass, by its counters.
     planned: Option<BTreeMap<Vec<String>, Columns>>,
+    /// How many of the passes of one run are for verdicts. They come first.
+    telling: usize,
     /// Made for the first pass, and widened if that lets too few launches through.
     filter: Option<Filter>,
+    /// Why counting could hang the program.
+    communication: Option<Sign>,
+    /// How long the user lets a pass take.
+    pass_limit: Option<Duration>,
 }
 
 impl AmdBackend<'_> {
+    fn check_may_count(&self) -> Result<(), AmdError> {
+        match self.communication.as_ref().filter(|_| !self.job.request.may_serialize) {
+            Some(sign) => Err(AmdError::Communicates(sign.to_string())),
+            None => Ok(()),
+        }
+    }
+
+    /// The passes that take turns in one run. It adds what they lack to `caveats`.
+    fn plan_one_run(
+        &mut self,
+        hardware: Hardware,
+        counters: &Counters,
+        caveats: &mut Vec<String>,
+    ) -> Plan {
+        let mut counters = counters.clone();
+        // The definitions of all channels at once would not fit in rocprofv3's environment.
+        if counters.all().iter().any(|name| is_per_channel(name)) {
+            counters.groups.iter_mut().for_each(|group| group.retain(|it| !is_per_channel(it)));
+            caveats.push("one run has no counters for each L2 channel; --rerun has".to_owned());
+        }
+        let Ranked { mut plan, telling } = hardware.ranked_plan(&counters);
+        self.telling = telling;
+        if !self.tool.has_groups() && plan.passes.len() > 1 {
+            plan.passes = vec![hardware.most_telling_pass(&counters)];
+            plan.passes.retain(|pass| !pass.is_empty());
+            let caveat = "this rocprofv3 counts one pass in a run, so only the most telling counters \
+                are known; for the others, add --rerun or use ROCm 7.0 or later";
+            caveats.push(caveat.to_owned());
+        }
+        plan
+    }
+
+    /// How long a rerun of the program that made `timed` may take.
+    fn pass_limit(&self, timed: &Run) -> Duration {
+        // The profile is saved before each pass, and may have been begun by an earlier gable.
+        let saved = Manifest::read(self.job.directory).ok().flatten();
+        let seconds = saved.and_then(|saved| Some(saved.passes.first()?.seconds));
+        let uncounted = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let usual = patience::usual(timed.launches.len(), uncounted.unwrap_or(Duration::MAX));
+        self.pass_limit.unwrap_or(usual)
+    }
+
     fn pass_columns(&self, counters: &[String]) -> Columns {
         self.planned.as_ref().and_then(|planned| planned.get(counters)).cloned().unwrap_or_default()
     }
@@ -95,8 +161,10 @@ impl AmdBackend<'_> {
             by_shape: request.tells_shapes_apart(),
             is_multiplexed: request.multiplexing.is_some(),
         };
-        run::read(files, root_pid, wanted, &mut self.gpus)
-            .map_err(|cause| ProfileError::Unreadable("rocprofv3", cause))
+        let run = run::read(files, root_pid, wanted, &mut self.gpus)
+            .map_err(|cause| ProfileError::Unreadable("rocprofv3", cause))?;
+        self.communication = Sign::in_run(&run).or(self.communication.take());
+        Ok(run)
     }
 
     /// The files of a run that ended early may be cut anywhere.
@@ -122,7 +190,11 @@ impl AmdBackend<'_> {
         let files = session.recording().directory().join(TOOL_DIRECTORY);
         let (startup, _inputs) = self.startup(task, &files, console)?;
         let outcome = record_timeline(session, startup)?.outcome;
-        let run = self.read_after(&files, outcome, passes)?;
+        let mut run = self.read_after(&files, outcome, passes)?;
+        if outcome.status.signal().is_some_and(|signal| !SURVIVED_SIGNALS.contains(&signal)) {
+            let loss = "rocprofv3 could not save the kernels of the process that the signal ended";
+            run.warnings.push(Warning::new(WarningKind::MissingData, loss));
+        }
         Ok(Finished { run, outcome, failed_output: None })
     }
 }
@@ -158,21 +230,12 @@ impl CounterBackend for AmdBackend<'_> {
 
     fn plan(&mut self, gpu: &NumberedGpu, counters: &Counters) -> Result<Planned, ProfileError> {
         let hardware = Hardware::of(&gpu.device.arch).map_err(ProfileError::backend)?;
-        let is_one_run = self.job.request.multiplexing.is_some();
-        let mut counters = counters.clone();
+        self.check_may_count().map_err(ProfileError::backend)?;
         let mut caveats = Vec::new();
-        // The definitions of all channels at once would not fit in rocprofv3's environment.
-        if is_one_run && counters.all().iter().any(|name| is_per_channel(name)) {
-            counters.groups.iter_mut().for_each(|group| group.retain(|it| !is_per_channel(it)));
-            caveats.push("a multiplexed run has no counters for each L2 channel".to_owned());
-        }
-        let mut plan = hardware.plan(&counters);
-        if is_one_run && !self.tool.has_groups() && plan.passes.len() > 1 {
-            plan.passes.truncate(1);
-            let caveat = "this rocprofv3 counts only one pass in a run, so most counters are \
-                missing; use ROCm 7.0 or later, or choose fewer blocks with -b";
-            caveats.push(caveat.to_owned());
-        }
+        let plan = match self.job.request.multiplexing {
+            Some(_) => self.plan_one_run(hardware, counters, &mut caveats),
+            None => hardware.plan(counters),
+        };
         let columns = |pass: &Vec<String>| (pass.clone(), hardware.columns(pass, &gpu.device));
         self.planned = Some(plan.passes.iter().map(columns).collect());
         Ok(Planned { plan, matrix_activity: None, caveats })
@@ -203,6 +266,7 @@ impl CounterBackend for AmdBackend<'_> {
         counters: &[String],
     ) -> Result<Finished, ProfileError> {
         let columns = self.pass_columns(counters);
+        let limit = self.pass_limit(timed);
         let is_first = self.filter.is_none();
         let mut filter = self
             .filter
@@ -213,7 +277,9 @@ impl CounterBackend for AmdBackend<'_> {
             let files = scratch.path().join("out");
             let (startup, _inputs) =
                 self.startup(Task::Pass(&columns, &filter), &files, Console::Hidden)?;
-            let ended = startup.run_unrecorded(None)?;
+            let stalled = || AmdError::Stalled(limit, patience::VARIABLE).into();
+            let ended =
+                startup.rerun_within(limit)?.ok_or_else(|| ProfileError::Stalled(stalled()))?;
             let outcome = ended.outcome;
             let mut run = self.read_after(&files, outcome, &[&columns])?;
             let partners = pairing::pair(timed, &run);
@@ -249,11 +315,21 @@ impl CounterBackend for AmdBackend<'_> {
         _: Option<NameTest<'_>>,
     ) -> Result<Finished, ProfileError> {
         let groups = Vec::from_iter(planned.plan.passes.iter().map(|pass| self.pass_columns(pass)));
-        let turns = Vec::from_iter(rotation::of(groups.len()).into_iter().map(|at| &groups[at]));
-        let mut finished =
-            self.first_run(session, console, Task::Rotation(&turns), &Vec::from_iter(&groups))?;
-        if !finished.run.launches.is_empty() && !finished.run.counted_any() {
-            finished.run.refusals.insert(COUNTED_NOTHING.into());
+        let turns = rotation::of(groups.len(), self.telling);
+        let turns = Vec::from_iter(turns.into_iter().map(|at| &groups[at]));
+        let filter = Filter::of_patterns(&self.job.request.selection.filter.kernels);
+        let mut finished = self.first_run(
+            session,
+            console,
+            Task::Rotation(&turns, &filter),
+            &Vec::from_iter(&groups),
+        )?;
+        let run = &mut finished.run;
+        if !run.launches.is_empty() && !groups.is_empty() && !run.counted_any() {
+            run.refusals.insert(COUNTED_NOTHING.into());
+        } else if let Some(sign) = &self.communication {
+            let doubt = format!("{sign}, and ran one at a time, which changes how long it waits");
+            run.warnings.push(Warning::new(WarningKind::ImplausibleValue, doubt));
         }
         // The profile's table has the counters, so its timeline must not have them as events too.
         let directory = session.recording().directory();

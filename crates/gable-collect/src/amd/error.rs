@@ -1,7 +1,9 @@
 //! What an AMD machine can lack, and the fix for it.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// Why nothing could be collected.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +32,22 @@ pub enum AmdError {
     /// Neither the driver nor rocprofv3 describes the GPU that ran the kernels.
     #[error("the kernels ran on agent {0}, which is no GPU that the driver or rocprofv3 describes")]
     UnknownAgent(u32),
+    /// Counting could hang the program, for this reason.
+    #[error(
+        "{0}; counting runs one kernel at a time, which can hang kernels that wait for each other. \
+         Add --serialize to count all the same"
+    )]
+    Communicates(String),
+    /// A counted rerun took longer than this, which the variable would change.
+    #[error(
+        "a pass had not ended after {:.0} s and was killed, since kernels that wait for each other \
+         hang while they are counted; if it is only slow, set {} to more seconds",
+        .0.as_secs_f64(), .1
+    )]
+    Stalled(Duration, &'static str),
+    /// That variable has another value.
+    #[error("{0} is {1:?}; give it a number of seconds above 0, or unset it")]
+    BadTimeout(&'static str, OsString),
     /// The driver describes no GPU.
     #[error(
         "one run needs the GPU's kind beforehand, and the driver lists none; add --rerun for counters"

@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use gable_model::KernelPattern;
+
 use crate::profile::run::Launch;
 
 /// Enough of a name to tell most instances of a template apart.
@@ -54,6 +56,17 @@ impl Filter {
             filter.widen();
         }
         filter
+    }
+
+    /// For one run, from the user's patterns. Only plain words mean the same to every release.
+    pub fn of_patterns(patterns: &[KernelPattern]) -> Self {
+        let words = Vec::from_iter(patterns.iter().map(KernelPattern::to_string));
+        let is_plain = |word: &String| {
+            !word.is_empty()
+                && word.bytes().all(|it| it.is_ascii_alphanumeric() || b"_:".contains(&it))
+        };
+        let kernels = (!words.is_empty() && words.iter().all(is_plain)).then(|| words.join("|"));
+        Self { kernels: kernels.filter(|text| text.len() <= MAX_BYTES), ..Self::default() }
     }
 
     /// Lets every launch through up to the last that can be needed, for programs that load two

@@ -1,14 +1,17 @@
 //! Counters from AMD GPUs, through the `rocprofv3` that ROCm installed.
 
 mod backend;
+mod communication;
 mod error;
 mod filter;
 mod hardware;
 mod machine;
+mod patience;
 mod plan;
 mod rotation;
 mod run;
 mod sysinfo;
+mod telling;
 mod tool;
 
 pub use backend::collect;

@@ -38,6 +38,17 @@ impl Hardware {
         packing.improve();
         Plan { passes: packing.passes(), unavailable, ..Plan::default() }
     }
+
+    /// How many passes these counters need, all of which it can count.
+    pub(super) fn fewest_passes<'a>(&self, counters: impl Iterator<Item = &'a String>) -> usize {
+        let events = BTreeSet::from_iter(counters.map(|counter| self.spelling(event(counter))));
+        let mut needs = BTreeMap::<&str, usize>::new();
+        for event in &events {
+            *needs.entry(block(event)).or_default() += 1 + usize::from(level(event).is_some());
+        }
+        let levels = events.iter().filter_map(|event| level(event)).count();
+        needs.iter().map(|(block, need)| need.div_ceil(self.slots(block))).fold(levels, usize::max)
+    }
 }
 
 struct Packing {
@@ -53,16 +64,12 @@ struct Packing {
 impl Packing {
     fn new(hardware: &Hardware, wanted: &[String], counters: &Counters) -> Self {
         let (units, metrics) = units_and_metrics(hardware, wanted, counters);
-        let mut needs = BTreeMap::<&str, usize>::new();
-        for unit in &units {
-            *needs.entry(&unit.block).or_default() += 1 + usize::from(unit.is_level);
-        }
+        let blocks = BTreeSet::from_iter(units.iter().map(|unit| &*unit.block));
         let levels = Vec::from_iter((0..units.len()).filter(|&unit| units[unit].is_level));
-        let fullest = needs.iter().map(|(block, need)| need.div_ceil(hardware.slots(block))).max();
-        let pass_count = fullest.unwrap_or(0).max(levels.len());
+        let pass_count = hardware.fewest_passes(wanted.iter());
 
         let mut slots = BTreeMap::<_, Vec<_>>::new();
-        for &block in needs.keys() {
+        for block in blocks {
             let in_pass = |pass: usize| {
                 let has_level = levels.get(pass).is_some_and(|&unit| units[unit].block == block);
                 vec![(pass, None); hardware.slots(block) - 2 * usize::from(has_level)]

@@ -24,8 +24,8 @@ pub(super) struct Tool<'a> {
 pub(super) enum Task<'a> {
     Times,
     Pass(&'a Columns, &'a Filter),
-    /// Successive launches on a GPU take these groups in turn.
-    Rotation(&'a [&'a Columns]),
+    /// Successive launches on a GPU that pass the filter take these groups in turn.
+    Rotation(&'a [&'a Columns], &'a Filter),
 }
 
 impl<'a> Tool<'a> {
@@ -54,17 +54,16 @@ impl<'a> Tool<'a> {
         };
         let mut definitions = Vec::new();
         match task {
-            Task::Times => {}
-            Task::Pass(columns, filter) => {
-                command.arg("--pmc").args(&columns.names);
-                command.args(filter.flags().filter(|[flag, _]| self.has(flag)).flatten());
-                definitions.extend(&columns.definitions);
-            }
-            Task::Rotation([columns]) if !self.has_groups() => {
+            Task::Times | Task::Rotation([], _) => {}
+            Task::Pass(columns, _) => {
                 command.arg("--pmc").args(&columns.names);
                 definitions.extend(&columns.definitions);
             }
-            Task::Rotation(groups) => {
+            // Such a release may abort on definitions in today's form, and this is the only run.
+            Task::Rotation([columns], _) if !self.has_groups() => {
+                command.arg("--pmc").args(&columns.names);
+            }
+            Task::Rotation(groups, _) => {
                 let names = Vec::from_iter(groups.iter().map(|columns| &columns.names));
                 let job = json!({"jobs": [{"pmc_groups": names, "pmc_group_interval": 1}]});
                 command.arg("-i").arg(file("groups.json", job)?);
@@ -72,6 +71,9 @@ impl<'a> Tool<'a> {
                     definitions.extend(Some(definition).filter(|it| !definitions.contains(it)));
                 }
             }
+        }
+        if let Task::Pass(_, filter) | Task::Rotation(_, filter) = task {
+            command.args(filter.flags().filter(|[flag, _]| self.has(flag)).flatten());
         }
         // One that cannot be told of them leaves those counters out, which is then reported.
         if !definitions.is_empty() && self.has("--extra-counters") {

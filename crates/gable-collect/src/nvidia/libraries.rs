@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use gable_cupti::{Cupti, FILE_NAMES, LIBRARY_VARIABLE};
 
 use super::error::NvidiaError;
+use crate::installations::{children, python_packages};
 use crate::launch::on_path;
 
 /// Loads the CUPTI that [`LIBRARY_VARIABLE`] names, or else the best one for a driver of CUDA
@@ -54,19 +55,8 @@ fn library_directories(prefix: &Path) -> Vec<PathBuf> {
     let debian = format!("lib/{}-linux-gnu", env::consts::ARCH);
     let plain = ["lib64", "lib", "extras/CUPTI/lib64", &debian].map(|child| prefix.join(child));
     let targets = children(&prefix.join("targets"), "").into_iter().map(|path| path.join("lib"));
-    let pythons = children(&prefix.join("lib"), "python3").into_iter();
-    let sites =
-        pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|s| python.join(s)));
+    let sites = python_packages(prefix).into_iter();
     let packages =
         sites.flat_map(|site| ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"].map(|p| site.join(p)));
     plain.into_iter().chain(targets).chain(packages).collect()
-}
-
-/// The entries of `directory` whose names begin with `start`, last name first.
-fn children(directory: &Path, start: &str) -> Vec<PathBuf> {
-    let entries = directory.read_dir().into_iter().flatten().flatten();
-    let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
-    let mut paths: Vec<_> = named.map(|entry| entry.path()).collect();
-    paths.sort_by(|a, b| b.cmp(a));
-    paths
 }

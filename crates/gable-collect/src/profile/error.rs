@@ -35,6 +35,9 @@ pub enum ProfileError {
     /// What a run recorded cannot be read.
     #[error("cannot read what {0} recorded: {1}")]
     Unreadable(&'static str, Cause),
+    /// A rerun was ended, and the text says why.
+    #[error(transparent)]
+    Stalled(Cause),
     /// The program chose a device that gable cannot describe.
     #[error("the program used a GPU that gable cannot see; give both one CUDA_VISIBLE_DEVICES")]
     HiddenDevice,

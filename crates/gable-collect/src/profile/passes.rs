@@ -245,7 +245,7 @@ impl Passes<'_> {
             self.publish_so_far(&place)?;
             (self.job.progress)(Step::Pass { number, of: self.runs, counters: counters.len() });
             let finished = match self.backend.count(&self.ledger.timed, wanted, &counters) {
-                Err(error @ ProfileError::Unreadable(..)) => {
+                Err(error @ (ProfileError::Unreadable(..) | ProfileError::Stalled(_))) => {
                     return Ok(Some(self.stopped(&error.to_string())));
                 }
                 finished => finished?,

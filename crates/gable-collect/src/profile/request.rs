@@ -20,6 +20,8 @@ pub struct Request {
     pub multiplexing: Option<Multiplexing>,
     /// The program may be an MPI rank, so it cannot run again. Its waiting in MPI is recorded.
     pub is_rank: bool,
+    /// On AMD, count even a program whose kernels may wait for each other, and then hang.
+    pub may_serialize: bool,
     /// Go on from the passes that the directory holds, after checking that they are of this request.
     pub resume: bool,
     /// Also leave each pass in a file of its own, `pmc_perf_N.csv`.
@@ -94,8 +96,16 @@ pub struct Unsupported {
 impl Request {
     /// The parts that are not the default.
     pub fn features(&self) -> Vec<Feature> {
-        let Self { selection, join, multiplexing, resume, keep_passes, is_rank: _, blocks: _ } =
-            self;
+        let Self {
+            selection,
+            join,
+            multiplexing,
+            resume,
+            keep_passes,
+            is_rank: _,
+            may_serialize: _,
+            blocks: _,
+        } = self;
         let Selection { filter, marker, top } = selection;
         let asked = [
             (Feature::Kernels, !filter.kernels.is_empty()),

@@ -31,6 +31,7 @@ use crate::launch::{LaunchError, Outcome, Program};
 use collector::Collector;
 use perf::Events;
 pub use perf::{OVERFLOW_EVENTS, Overflow};
+pub(crate) use proc::descendants;
 pub use ring::Ring;
 pub use sensors::{GpuSensor, Sensors};
 

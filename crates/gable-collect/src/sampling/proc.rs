@@ -37,6 +37,17 @@ pub fn processes() -> Vec<u32> {
     numbered_entries("/proc")
 }
 
+/// A process, and all that are below it now.
+pub fn descendants(root: u32) -> Vec<u32> {
+    let with_parent = |pid| Some((pid, Status::of(pid)?.parent_pid));
+    let mut others = Vec::from_iter(processes().into_iter().filter_map(with_parent));
+    let mut found = vec![root];
+    while let Some(at) = others.iter().position(|(_, parent)| found.contains(parent)) {
+        found.push(others.swap_remove(at).0);
+    }
+    found
+}
+
 pub fn threads(pid: u32) -> Vec<u32> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }

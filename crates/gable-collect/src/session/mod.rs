@@ -1,6 +1,7 @@
 //! The one way to record a program: a [`Session`] on a [`Target`].
 
 mod console;
+mod deadline;
 mod directory;
 mod hooks;
 mod machine;

@@ -11,6 +11,7 @@ use gable_formats::trace::raw::WRAPPER_WORD;
 use gable_wire::RECORDING_VARIABLE;
 
 use super::console::{Console, Output};
+use super::deadline;
 use crate::launch::{self, LaunchError, Outcome, Program};
 use crate::output_directory::OutputError;
 use crate::runtime::{Runtime, UnpackError};
@@ -113,6 +114,12 @@ impl<'a> Startup<'a> {
             command.env_remove(RECORDING_VARIABLE);
         }
         Ok(Ended { outcome: launch::run(&mut command)?, output })
+    }
+
+    /// Reruns it with no recording of gable's. `None` if it was killed for taking over `limit`.
+    pub(crate) fn rerun_within(self, limit: Duration) -> Result<Option<Ended>, SessionError> {
+        let (mut command, output) = self.command(None)?;
+        Ok(deadline::run_within(&mut command, limit)?.map(|outcome| Ended { outcome, output }))
     }
 
     pub(super) fn command(

@@ -43,6 +43,9 @@ pub struct Settings {
     pub join: JoinType,
     /// Without `rerun`, which launches take the passes in turn.
     pub multiplexing: Multiplexing,
+    /// Whether an AMD GPU counts a program that may use RCCL. Its kernels then run one at a time,
+    /// which can make it hang.
+    pub may_serialize: bool,
     /// When to measure the device's ceilings.
     pub ceilings: CeilingChoice,
     /// The roofline to draw in PDFs, in the recording.
@@ -125,6 +128,7 @@ impl Settings {
             join: self.join,
             multiplexing: (!self.rerun).then_some(self.multiplexing),
             is_rank: self.runs_as_rank(),
+            may_serialize: self.may_serialize,
             resume: self.resume && self.rerun,
             keep_passes: self.keep_passes,
             blocks: self.counters.recorded_blocks(None),

@@ -202,6 +202,8 @@ void read_counters() {
     if (flags.count("--pmc"))
         groups.push_back(flags["--pmc"]);
     for (const string &path : flags["-i"]) {
+        if (setting("STAND_IN_FAULT") == "old")
+            refuse("this release has no counter groups");
         const string job = contents(path);
         const size_t first = job.find("\"pmc_groups\":[[") + 14;
         for (const string &group : split(job.substr(first, job.find("]]") - first), "[]"))

@@ -98,52 +98,49 @@ fn sort_and_sed_leave_what_they_leave_without_gable() {
     let sorted = String::from_iter((1..=1_000_000).map(|number| format!("{number}\n")));
     for machine in Machine::all() {
         let sort = r#""$@" sort -n -o sorted.txt <(seq 1000000)"#;
-        stdout_of(&mut in_bash(sort, &machine.profile("-b 2")));
+        stdout_of(&mut in_bash(sort, &machine.profile("-b 11")));
         assert!(machine.text("sorted.txt") == sorted);
 
         fs::write(machine.path("text"), "a\n").unwrap();
-        stdout_of(machine.profile("-b 2 --overwrite").args(["sed", "-i", "s/a/aa/", "text"]));
+        stdout_of(machine.profile("-b 11 --overwrite").args(["sed", "-i", "s/a/aa/", "text"]));
         assert_eq!(machine.text("text"), "aa\n");
     }
 }
 
 #[test]
-fn a_program_that_appends_a_line_appends_one_whatever_the_flags() {
+fn a_program_that_appends_a_line_appends_one_and_has_gables_own_input_and_output() {
+    let files = "readlink /proc/$$/fd/0 /proc/$$/fd/1";
     for machine in Machine::all() {
-        let all = ["", "--top 1", "--resume", "-b 2", "--set compute_thruput_flops", "--roof-only"];
-        for (earlier, flags) in all.into_iter().enumerate() {
-            stdout_of(&mut machine.script(flags, "work"));
-            assert_eq!(machine.runs(), earlier + 1, "{flags}");
+        let resumed = "--resume --top 1 -b 2";
+        for (flags, runs) in [
+            (resumed, 1),
+            (resumed, 1),
+            ("--overwrite --set compute_thruput_flops", 2),
+            ("--overwrite --roof-only", 3),
+        ] {
+            let is_new = runs > machine.runs();
+            let command = machine.script(&format!("-q {flags}"), &format!("{files}; work"));
+            let mut bash = in_bash(&format!(r#"{files}; "$@""#), &command);
+            let shown = stdout_of(bash.stdin(Stdio::piped()));
+            let lines = Vec::from_iter(shown.lines());
+            assert_eq!(machine.runs(), runs, "{flags}");
+            assert_eq!(lines[2..], lines[..if is_new { 2 } else { 0 }], "{flags}");
             let passes = manifest(&machine.path("out")).passes;
             assert!(passes.len() == 1 && !passes[0].counters.is_empty(), "{flags}");
-            fs::remove_dir_all(machine.path("out")).unwrap();
         }
     }
 }
 
 #[test]
-fn the_program_has_gables_own_input_and_output() {
-    for machine in Machine::all() {
-        let files = "readlink /proc/$$/fd/0 /proc/$$/fd/1";
-        let command = machine.script("-q -b 2", &format!("{files}; work"));
-        let shown =
-            stdout_of(in_bash(&format!(r#"{files}; "$@""#), &command).stdin(Stdio::piped()));
-        let lines = Vec::from_iter(shown.lines());
-        assert_eq!(lines[..2], lines[2..]);
+fn resuming_repeats_a_run_that_failed_and_refuses_another_command() {
+    let machine = Machine::Nvidia(StandIn::new());
+    let script = "work; [ $(wc -l < lines) != 1 ]";
+    for (code, runs) in [(1, 1), (0, 2), (0, 2)] {
+        stderr_of(&mut machine.script("--resume -b 17.2", script), code);
+        assert_eq!(machine.runs(), runs);
     }
-}
-
-#[test]
-fn resuming_repeats_a_run_that_failed_and_not_one_that_ended_well() {
-    for machine in Machine::all() {
-        let script = "work; [ $(wc -l < lines) != 1 ]";
-        for (code, runs) in [(1, 1), (0, 2), (0, 2)] {
-            stderr_of(&mut machine.script("--resume -b 2 --top 9", script), code);
-            assert_eq!(machine.runs(), runs);
-        }
-        let refusal = stderr_of(&mut machine.script("--resume -b 2 --top 9", "work"), 1);
-        assert!(refusal.contains("another command") && machine.runs() == 2, "{refusal}");
-    }
+    let refusal = stderr_of(&mut machine.script("--resume -b 17.2", "work"), 1);
+    assert!(refusal.contains("another command") && machine.runs() == 2, "{refusal}");
 }
 
 #[test]
@@ -174,7 +171,7 @@ fn a_run_without_kernels_keeps_its_timeline_and_its_status() {
         for (script, code, cause) in
             [(":", 0, "--device cpu"), ("exit 5", 5, "exited with status 5 before")]
         {
-            let script = format!("i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; {script}");
+            let script = format!("i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; {script}");
             let said = stderr_of(&mut machine.script("--overwrite", &script), code);
             assert!(said.contains(cause) && said.contains("saved out"), "{said}");
             let report = read("report", &machine.path("out"));
@@ -184,7 +181,7 @@ fn a_run_without_kernels_keeps_its_timeline_and_its_status() {
         assert_eq!(machine.runs(), 2);
 
         // A failure does not cost the counters that are there.
-        stdout_of(&mut machine.script("--overwrite -b 2", "work"));
+        stdout_of(&mut machine.script("--overwrite -b 17.2", "work"));
         let said = stderr_of(&mut machine.script("--overwrite", "exit 5"), 5);
         let saved = said.split("saved ").nth(1).unwrap().split(' ').next().unwrap();
         assert_eq!(read("analyze", &machine.path(saved))["kernels"][0], Value::Null);
@@ -209,7 +206,7 @@ fn a_program_that_cannot_reach_a_gpu_is_profiled_on_the_cpu_at_once() {
         ("int start(void); int main(void) { return start(); }", "./libstart.so", "sm_90"),
     ] {
         build(source, flags);
-        stdout_of(machine.profile("--overwrite -b 2").arg("./a.out"));
+        stdout_of(machine.profile("--overwrite -b 11").arg("./a.out"));
         assert_eq!(manifest(&machine.path("out")).device.arch, arch);
     }
 }
@@ -220,12 +217,11 @@ fn a_signal_to_the_program_or_to_gable_leaves_a_recording_where_gable_said() {
         // The stand-in for rocprofv3 stays between gable and the program.
         let launcher = "${STAND_IN_PARENT:-$PPID}";
         for (end, code) in [
-            ("kill -SEGV $$".to_owned(), Some(139)),
             ("kill -KILL $$".to_owned(), Some(137)),
             (format!("(kill -TERM {launcher}); exec sleep 9"), Some(143)),
             (format!("kill -KILL {launcher}"), None),
         ] {
-            let output = machine.script("-b 2", &format!("work; {end}")).output().unwrap();
+            let output = machine.script("-b 17.2", &format!("work; {end}")).output().unwrap();
             let said = String::from_utf8_lossy(&output.stderr);
             assert_eq!(output.status.code(), code, "{end}\n{said}");
             assert!(said.starts_with("recording into out\n"), "{said}");

@@ -12,6 +12,10 @@ const MERGED: &str = "pmc_perf.csv";
 /// Four passes.
 const FEW: &str = "--ipblocks CPF --no-roof";
 
+/// How rocprofv3 describes a machine with an MI300X.
+pub const AGENTS: &str = "Node_Id,Logical_Node_Id,Agent_Type,Simd_Count,Simd_Per_Cu,Gfx_Target_Version,Device_Id\n\
+                          0,0,CPU,0,0,0,0\n5,1,GPU,1216,4,90402,29857\n";
+
 /// Profiles a script on an MI210, checks its rows, and returns the machine and the messages.
 #[track_caller]
 fn profiled(flags: &str, script: &str, tags: &[i64]) -> (Machine, String) {
@@ -244,9 +248,7 @@ fn ranks_run_once_and_their_waiting_is_recorded() {
 #[test]
 fn without_a_topology_rocprofv3_describes_the_gpu() {
     let machine = Machine::with(&[]);
-    let agents = "Node_Id,Logical_Node_Id,Agent_Type,Simd_Count,Simd_Per_Cu,Gfx_Target_Version,Device_Id\n\
-                  0,0,CPU,0,0,0,0\n5,1,GPU,1216,4,90402,29857\n";
-    stdout_of(machine.profile("gable", FEW, "k 1 a").env("STAND_IN_AGENTS", agents));
+    stdout_of(machine.profile("gable", FEW, "k 1 a").env("STAND_IN_AGENTS", AGENTS));
     machine.assert_rows(MERGED, &[1]);
     let device = manifest(&machine.path("out")).device;
     assert_eq!((&*device.model, device.specs["num_xcd"]), ("MI300X", 8.0));

@@ -2,6 +2,7 @@
 
 mod collection;
 mod omniperf;
+mod one_run;
 mod plans;
 
 use std::collections::BTreeSet;

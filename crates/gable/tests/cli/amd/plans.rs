@@ -12,7 +12,7 @@ use crate::{gable, stderr_of, stdout_of};
 
 const CDNA: [&str; 4] = ["gfx908", "gfx90a", "gfx942", "gfx950"];
 
-fn plan(arch: &str, flags: &str) -> Vec<Vec<String>> {
+pub fn plan(arch: &str, flags: &str) -> Vec<Vec<String>> {
     let mut command = gable();
     command.args(["profile", "--format", "json", "--plan", arch]).args(flags.split_whitespace());
     let plan: Value = serde_json::from_str(&stdout_of(&mut command)).unwrap();

@@ -75,6 +75,10 @@ pub struct Flags {
     #[arg(long, value_name = "POLICY", num_args = 0..=1, default_missing_value = "kernel_launch_params", help_heading = "Counters")]
     iteration_multiplexing: Option<Policy>,
 
+    /// On AMD, count a program that may use RCCL too. Kernels then run one at a time, and can hang
+    #[arg(long, alias = "serialise", help_heading = "Counters")]
+    serialize: bool,
+
     /// What must match, besides their order, for launches in two runs to be one dispatch
     #[arg(long, value_enum, default_value_t, value_name = "KEY", help_heading = "Counters")]
     join_type: Join,
@@ -250,6 +254,7 @@ impl Flags {
                 Some(Policy::KernelLaunchParams) | None => Multiplexing::LaunchShape,
             },
             rerun: self.rerun,
+            may_serialize: self.serialize,
             ceilings: if self.no_roof { CeilingChoice::Never } else { CeilingChoice::AnyDevice },
             drawing: draws.then_some(drawing),
             page: self.html.clone(),
