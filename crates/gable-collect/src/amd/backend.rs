@@ -116,7 +116,8 @@ impl AmdBackend<'_> {
             plan.passes = vec![hardware.most_telling_pass(&counters)];
             plan.passes.retain(|pass| !pass.is_empty());
             let caveat = "this rocprofv3 counts one pass in a run, so only the most telling counters \
-                are known; for the others, add --rerun or use ROCm 7.0 or later";
+                are known, and a kernel that seems to wait may be limited by a unit that they leave \
+                out; for the others, add --rerun or use ROCm 7.0 or later";
             caveats.push(caveat.to_owned());
         }
         plan

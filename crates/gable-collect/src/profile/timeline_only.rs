@@ -33,10 +33,17 @@ impl TimelineOnly {
         outcome: Outcome,
         timeline: RawDirectory,
     ) -> ProfileError {
-        match matches!(cause, ProfileError::NoKernel(_)) || outcome.early_end().is_some() {
+        let is_empty =
+            matches!(cause, ProfileError::NoKernel(_) | ProfileError::NothingRecorded(_));
+        match is_empty || outcome.early_end().is_some() {
             true => ProfileError::TimelineOnly(Box::new(Self { outcome, cause, timeline })),
             false => cause,
         }
+    }
+
+    /// Removes the timeline, and gives the cause.
+    pub fn discard(self) -> ProfileError {
+        self.cause
     }
 
     /// Saves the timeline, and gives the directory that opens as it. With a `device`, that also

@@ -105,6 +105,7 @@ pub fn open(
     let recorded = recorded.into_iter().map(|source| (source.identity().clone(), Some(source)));
     let table = Arc::new(table);
     let mut failure = rank.and_then(|rank| rank.failure.clone()).filter(|_| known.is_empty());
+    let was_serialised = was_serialised(path);
     let profiled = recorded.chain(others).map(|(identity, recorded)| {
         let mut rows = by_pid.remove(&identity.pid).unwrap_or_default();
         rows.sort_unstable_by_key(|row| row.launch.dispatch);
@@ -116,6 +117,7 @@ pub fn open(
             rows,
             device: device.clone(),
             failure: failure.take(),
+            was_serialised,
             warnings: std::mem::take(&mut warnings),
         };
         let counters = (!process.rows.is_empty()).then_some(counters);
@@ -147,6 +149,12 @@ fn recorded(
             Ok(Vec::new())
         }
     }
+}
+
+/// Whether the timeline is of a run in which AMD's tool counted, which stops the GPU at each kernel.
+fn was_serialised(directory: &Path) -> bool {
+    let Ok(Some(Manifest { device, passes, .. })) = Manifest::read(directory) else { return false };
+    device.vendor == Vendor::Amd && passes.first().is_some_and(|first| !first.counters.is_empty())
 }
 
 fn in_job(mut identity: Identity, rank: Option<&RankRecord>) -> Identity {

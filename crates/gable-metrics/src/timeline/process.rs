@@ -101,7 +101,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         graphs,
     };
     summary.warnings.clone_from(&process.warnings);
-    if trace.census.counters == 0 {
+    if trace.census.counters == 0 && !process.was_serialised {
         summary.findings = findings::find(&whole, &summary.calls, &blocks, pageable);
     } else {
         let message = "the run collected counters, which stops the GPU around each kernel; its idle \

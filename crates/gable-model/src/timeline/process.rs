@@ -78,6 +78,8 @@ pub struct Process {
     pub failure: Option<String>,
     /// The regions of which only totals were kept, once for each thread.
     pub totals: Vec<RegionTotal>,
+    /// Whether counting made its kernels run one at a time, though no event has the counters.
+    pub was_serialised: bool,
     /// How many records the recorder had to drop.
     pub lost_records: u64,
     /// What was found wrong while recording or reading.

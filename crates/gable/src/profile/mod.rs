@@ -6,10 +6,12 @@ mod counters;
 mod cpu;
 mod device;
 mod directory;
+mod pictures;
 mod rank;
 mod record;
 mod sets;
 mod settings;
+mod timeline_only;
 
 pub use gable_collect::ceilings::Ceiling;
 pub use gable_collect::profile::{JoinType, Multiplexing, Plan, Selection, Top};

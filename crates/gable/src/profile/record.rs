@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use gable_collect::launch::{self, Outcome, Program};
 use gable_collect::output_directory;
-use gable_collect::profile::{Cause, Collected, Job, Plan, Request, Step, TimelineOnly, resume};
+use gable_collect::profile::{Cause, Collected, Job, Plan, Request, Step, resume};
 use gable_formats::manifest::UNDER_WAY;
 use gable_formats::workload::{is_workload, rank_directories};
-use gable_model::{Device, Warning, WarningCode};
+use gable_model::Device;
 use gable_wire::job;
 
 use super::backend::{self, Backend};
@@ -18,10 +18,10 @@ use super::counters::CounterChoice;
 use super::device::DeviceChoice;
 use super::rank::{self, Rank};
 use super::settings::Settings;
-use crate::analysis::{self, RooflineSettings};
+use super::{pictures, timeline_only};
 use crate::error::{Error, ProgramFailed, Result};
 use crate::progress::{Progress, Update};
-use crate::recording::{Counters, OpenOptions, Recording};
+use crate::recording::Recording;
 
 /// What came of a profile.
 #[derive(Clone, Debug)]
@@ -131,15 +131,14 @@ impl Profiler<'_> {
         let counters = &|arch: &str| Ok(settings.counters.on(arch)?);
         let tell = &|step: Step<'_>| forward(step, progress);
         let job = &Job { program, directory, request: &request, counters, progress: tell };
+        let saved = |outcome, directory: &Path, gpu| {
+            pictures::draw(settings, directory, gpu, progress)?;
+            let job_directory = rank.as_ref().map(|rank| rank.home.clone());
+            Ok(Profiled { outcome, directory: Some(directory.into()), job_directory })
+        };
         if settings.resume && !settings.rerun && resume::is_complete(job)? {
             tell(Step::AlreadyComplete);
-            self.draw(directory, settings.device.gpu().unwrap_or(0), true)?;
-            let outcome = Outcome::success(0, Duration::ZERO);
-            return Ok(Profiled {
-                outcome,
-                directory: Some(directory.clone()),
-                job_directory: None,
-            });
+            return saved(Outcome::success(0, Duration::ZERO), directory, None);
         }
         progress.status(where_it_goes(directory, rank.as_ref(), request.resume));
 
@@ -150,14 +149,15 @@ impl Profiler<'_> {
         let (outcome, gpu, mpi) =
             match backend.collect(job).inspect_err(|error| clean_up(&format!("{error:#}")))? {
                 Collected::Workload { outcome, gpu, mpi } => (outcome, gpu, mpi),
-                Collected::TimelineOnly(run) if self.keeps_timeline(run.outcome) => {
-                    return self.keep_timeline(*run, job, device, rank);
+                Collected::TimelineOnly(run) if timeline_only::is_kept(&run, settings.device) => {
+                    let outcome = run.outcome;
+                    let kept = timeline_only::keep(*run, job, device, rank.as_ref(), progress)?;
+                    return saved(outcome, &kept, None);
                 }
                 Collected::TimelineOnly(run) => {
-                    let cause = run.to_string();
-                    drop(run);
-                    clean_up(&cause);
-                    bail!("{cause}; `--device cpu` profiles its work on the CPU");
+                    let cause = run.discard();
+                    clean_up(&cause.to_string());
+                    return Err(cause.into());
                 }
                 Collected::ProgramFailed(outcome, cause) => {
                     clean_up(&cause.to_string());
@@ -185,9 +185,7 @@ impl Profiler<'_> {
             Some(rank) => rank.finish(outcome, mpi, doubts, progress)?,
             None => progress.warn(&doubts),
         }
-        self.draw(directory, gpu, is_whole)?;
-        let job_directory = rank.map(|rank| rank.home);
-        Ok(Profiled { outcome, directory: Some(directory.clone()), job_directory })
+        saved(outcome, directory, is_whole.then_some(gpu))
     }
 
     fn directory(&self, device: Option<&Device>, rank: Option<u32>) -> PathBuf {
@@ -219,44 +217,6 @@ impl Profiler<'_> {
         Ok(rank)
     }
 
-    /// Whether a run without kernels is worth its directory. A GPU that was named should have had some.
-    fn keeps_timeline(&self, outcome: Outcome) -> bool {
-        outcome.early_end().is_some() || self.settings.device == DeviceChoice::Automatic
-    }
-
-    /// Saves the one run of a program that gave no kernel, and says what would give verdicts.
-    fn keep_timeline(
-        &self,
-        run: TimelineOnly,
-        job: &Job<'_>,
-        device: Option<&Device>,
-        rank: Option<Rank>,
-    ) -> Result<Profiled> {
-        let outcome = run.outcome;
-        let advice = match outcome.early_end() {
-            Some(_) => "",
-            None => ", and `gable profile --device cpu --overwrite` gives verdicts on the CPU",
-        };
-        let cause = run.to_string();
-        let message = format!("{cause}; `gable report` shows its timeline{advice}");
-        let why = Warning::of(WarningCode::TimelineOnly, message);
-        // A rank has its note in place of a manifest.
-        let directory = run.keep(job, device.filter(|_| rank.is_none()), &why)?;
-        match &rank {
-            Some(rank) => {
-                rank.give_up(&cause);
-                rank.warn([why], self.progress);
-            }
-            None => self.progress.warn(&[why]),
-        }
-        if rank.is_none() && directory == job.directory {
-            resume::note_ending(job, outcome)?;
-        }
-        self.draw(&directory, 0, false)?;
-        let job_directory = rank.map(|rank| rank.home);
-        Ok(Profiled { outcome, directory: Some(directory), job_directory })
-    }
-
     /// For a program that may run again: profiles the CPU if that may stand in, and otherwise says
     /// why there is no recording.
     fn rerun_on_cpu(&self, cause: Cause) -> Result<Profiled> {
@@ -265,35 +225,5 @@ impl Profiler<'_> {
         }
         self.progress.status(format!("note: {cause}; `--device cpu` saves this run"));
         Profiler { backend: Backend::cpu(gable_cpu::Kernels::Regions)?, ..*self }.run()
-    }
-
-    /// Writes the PDFs and the page, if they are wanted. `gpu` is where the kernels ran.
-    fn draw(&self, directory: &Path, gpu: u32, is_whole: bool) -> Result<()> {
-        let Settings { drawing, page, device, .. } = self.settings;
-        let pdfs = drawing.as_ref().filter(|_| is_whole);
-        if pdfs.is_none() && page.is_none() {
-            return Ok(());
-        }
-        let recording = Recording::open_with(&[directory], &OpenOptions::default(), self.progress)?;
-        let Counters::Present(analyzer) = recording.counters()? else {
-            let lack =
-                "nothing is drawn without counters; `gable report --html` draws the timeline";
-            self.progress.warn_that(lack);
-            return Ok(());
-        };
-        if let Some(pdfs) = pdfs {
-            let named = device.gpu().or(pdfs.always_names_gpu.then_some(gpu));
-            let warnings = analysis::write_pdfs(&analyzer, &pdfs.roofline, named, pdfs.name_level)?;
-            self.progress.warn(&warnings);
-        }
-        if let Some(page) = page {
-            let usual = RooflineSettings::default();
-            analysis::write_page(
-                &analyzer,
-                drawing.as_ref().map_or(&usual, |it| &it.roofline),
-                page,
-            )?;
-        }
-        Ok(())
     }
 }

@@ -60,6 +60,12 @@ fn compiler(name: &str, source: &str) -> Command {
     command
 }
 
+/// Compiles a few lines of C in a directory.
+fn compile_in(directory: &Path, source: &str, flags: &str) {
+    std::fs::write(directory.join("source.c"), source).unwrap();
+    stdout_of(Command::new("cc").current_dir(directory).arg("source.c").args(flags.split(' ')));
+}
+
 /// Runs a compiler, unless another test has made its `output` and may be using it.
 fn build_once(compiler: &mut Command, output: PathBuf) -> PathBuf {
     static BUILT: Mutex<BTreeMap<PathBuf, Arc<OnceLock<String>>>> = Mutex::new(BTreeMap::new());

@@ -190,14 +190,21 @@ fn a_run_without_kernels_keeps_its_timeline_and_its_status() {
 }
 
 #[test]
+fn a_run_whose_kernels_another_profiler_took_is_kept_unless_a_gpu_was_named() {
+    for (flags, code) in [("", 0), ("--device 0", 1)] {
+        let machine = Machine::Nvidia(StandIn::new());
+        let mut command = machine.script(&format!("-b 17.2 {flags}"), "work");
+        let said = stderr_of(command.env("STAND_IN_FAULT", "another-profiler"), code);
+        assert!(said.contains("another profiler") && !said.contains("--device cpu"), "{said}");
+        assert_eq!(machine.path("out").exists(), code == 0);
+    }
+}
+
+#[test]
 #[cfg(target_arch = "x86_64")]
 fn a_program_that_cannot_reach_a_gpu_is_profiled_on_the_cpu_at_once() {
     let machine = Machine::Nvidia(StandIn::new());
-    let build = |source: &str, flags: &str| {
-        fs::write(machine.path("source.c"), source).unwrap();
-        let mut compiler = Command::new("cc");
-        stdout_of(compiler.current_dir(machine.path("")).arg("source.c").args(flags.split(' ')));
-    };
+    let build = |source, flags| crate::compile_in(&machine.path(""), source, flags);
     let starts_others = "int system(const char *); int start(void) { return system(\":\"); }";
     build(starts_others, "-shared -fPIC -o libstart.so");
     let parallel = "int main(void) {\n#pragma omp parallel\nfor (volatile int i = 9; i; i--);\n}";

@@ -22,6 +22,7 @@ pub struct ProfiledProcess {
     pub device: Option<Arc<Device>>,
     /// What the manifest says went wrong with the program.
     pub failure: Option<String>,
+    pub was_serialised: bool,
     pub warnings: Vec<Warning>,
 }
 
@@ -54,6 +55,7 @@ impl Source for ProfiledProcess {
         let mut process = recorded.transpose()?.unwrap_or_default();
         process.identity = self.identity.clone();
         process.failure = process.failure.or_else(|| self.failure.clone());
+        process.was_serialised |= self.was_serialised;
         process.warnings.extend_from_slice(&self.warnings);
         let Some(device) = &self.device else { return Ok(process) };
 

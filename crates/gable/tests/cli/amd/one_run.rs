@@ -62,6 +62,17 @@ fn a_long_loop_gets_every_counter_but_those_of_channels() {
 }
 
 #[test]
+fn gaps_that_counting_may_have_made_are_no_finding() {
+    let machine = Machine::with(&[MI210]);
+    // The stand-in leaves a second between kernels.
+    for (flags, has_findings) in [("", false), ("--rerun", true)] {
+        stdout_of(&mut script(&machine, &format!("-b 7.1.2 {flags}"), "k 1 a; k 1 b"));
+        let report = stdout_of(&mut machine.tool("gable", "report out"));
+        assert_eq!(report.contains("Long gaps"), has_findings, "{report}");
+    }
+}
+
+#[test]
 fn a_rocprofv3_without_groups_counts_the_most_telling_pass() {
     let machine = Machine::with(&[MI210]);
     let mut command = script(&machine, "", "k 1000 a; k 1000 b");
@@ -78,11 +89,7 @@ fn a_rocprofv3_without_groups_counts_the_most_telling_pass() {
 #[test]
 fn a_program_that_loads_rccl_is_only_timed_unless_it_is_asked_for() {
     let machine = Machine::with(&[MI210]);
-    let build = |source: &str, flags: &str| {
-        fs::write(machine.path("source.c"), source).unwrap();
-        let mut compiler = Command::new("cc");
-        stdout_of(compiler.current_dir(machine.path("")).arg("source.c").args(flags.split(' ')));
-    };
+    let build = |source, flags| crate::compile_in(&machine.path(""), source, flags);
     let launches = "#include <stdlib.h>\nint work(void) { return system(\"sh app 'k 1 a'\"); }";
     build(launches, "-shared -fPIC -o librccl.so");
     build(
