@@ -65,8 +65,10 @@ macro_rules! stored_as {
 
             #[inline]
             fn encode(&self, bytes: &mut &mut [u8]) {
-                let (front, rest) = std::mem::take(bytes).split_at_mut(size_of::<$number>());
-                front.copy_from_slice(&<$number>::to_le_bytes($to_number(*self)));
+                let room = std::mem::take(bytes).split_first_chunk_mut();
+                let (front, rest) = room.expect("the writer makes room for `size`");
+                // Without optimisation a slice's copy calls the C library, whose probes would count it.
+                *front = <$number>::to_le_bytes($to_number(*self));
                 *bytes = rest;
             }
 
