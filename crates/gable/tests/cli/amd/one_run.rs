@@ -166,7 +166,9 @@ fn a_pass_that_stalls_is_ended_with_its_children_and_the_times_are_kept() {
 #[test]
 fn a_crash_that_rocprofv3_does_not_survive_keeps_the_timeline() {
     let machine = Machine::with(&[MI210]);
-    let said = stderr_of(&mut script(&machine, "", "k 1 a; kill -KILL $$"), 137);
+    // The loop gives the timeline some samples.
+    let dies = "k 1 a; i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; kill -KILL $$";
+    let said = stderr_of(&mut script(&machine, "", dies), 137);
     assert!(said.contains("before a kernel was recorded"), "{said}");
     assert!(stdout_of(&mut machine.tool("gable", "report out")).contains("Trace of"));
 
