@@ -151,11 +151,12 @@ impl Symbolizer {
         found.extend(stubs.map(|stubs| (stubs.address(), stubs.size(), "[PLT]", true)));
         // Of several names for one function, the one that programmers call: `malloc`, and not
         // `__libc_malloc`.
-        found.sort_unstable_by_key(|&(address, size, name, is_local)| {
+        fn rank<'a>(&(_, size, name, is_local): &(u64, u64, &'a str, bool)) -> impl Ord + use<'a> {
             let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
             let is_old_version = name.contains('@') && !name.contains("@@");
-            (address, Reverse(size), is_local, underscores, is_old_version, name.len(), name)
-        });
+            (Reverse(size), is_local, underscores, is_old_version, name.len(), name)
+        }
+        found.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| rank(a).cmp(&rank(b))));
         found.dedup_by_key(|&mut (address, ..)| address);
         for (address, size, name, _) in found {
             let addresses = address..address.saturating_add(size);

@@ -77,32 +77,74 @@ pub struct CodeFile<'a> {
 }
 
 /// The parts of a file, in order, before they are joined into functions.
-struct Pieces {
-    parts: Vec<Part>,
-    surveys: Vec<Survey>,
+pub(crate) struct Pieces {
+    pub parts: Vec<Part>,
+    pub surveys: Vec<Survey>,
     symbols: Vec<Option<String>>,
+    /// Whether most of the file's code has unwind entries.
+    expects_frames: bool,
 }
+
+/// Where the parts of a file are, in order.
+pub(crate) struct Parts(pub Vec<Part>);
 
 impl<'a> CodeFile<'a> {
     /// Finds the functions.
     pub fn new(binary: &'a Binary, applier: Applier) -> Result<Self, Refusal> {
+        let symbolizer = Symbolizer::new(binary);
+        let (mut file, parts) = Self::without_functions(binary, &symbolizer, applier)?;
+        let pieces = parts.survey(0..parts.0.len(), &file.image, &symbolizer);
+        let (padding, unknown) = pieces.gaps(&file.image);
+        file.padding = padding;
+        let named = symbolizer.functions().map(|(at, _)| at.start);
+        let pointed_at = file.image.pointers.values().filter_map(|pointer| pointer.address);
+        let starts = named.chain(pointed_at).collect();
+        file.find_functions(&pieces, &unknown, starts, &weak_symbols(binary), applier);
+        Ok(file)
+    }
+
+    /// This decodes no instruction.
+    pub(crate) fn without_functions(
+        binary: &'a Binary,
+        symbolizer: &Symbolizer,
+        applier: Applier,
+    ) -> Result<(Self, Parts), Refusal> {
         let image = Image::new(binary)?;
         let frames = Frames::new(binary)?;
-        let symbolizer = Symbolizer::new(binary);
-        let pieces = Pieces::new(&image, &frames, &symbolizer)?;
-        let (padding, unknown) = pieces.gaps(&image);
-        let surveys = || pieces.surveys.iter().chain(&unknown);
+        let parts = Parts::new(&image, &frames, symbolizer)?;
+        let file = Self {
+            own_return: parts.spare_return(&image).filter(|_| applier == Applier::Launch),
+            image,
+            frames,
+            functions: Vec::new(),
+            referred_to: Vec::new(),
+            read: Vec::new(),
+            padding: Vec::new(),
+            called: HashSet::default(),
+            flag_results: HashSet::default(),
+        };
+        Ok((file, parts))
+    }
+
+    /// `starts` is the code that symbols and data refer to.
+    pub(crate) fn find_functions(
+        &mut self,
+        pieces: &Pieces,
+        unknown: &[Survey],
+        mut starts: Vec<u64>,
+        weak: &HashSet<u64>,
+        applier: Applier,
+    ) {
+        let surveys = || pieces.surveys.iter().chain(unknown);
         let called: HashSet<u64> = surveys().flat_map(|survey| &survey.calls).copied().collect();
         let owners = pieces.owners(&called);
-        let own_return = pieces.spare_return(&image).filter(|_| applier == Applier::Launch);
         let hides_caller = |survey: &Survey, wrappers: &HashSet<u64>| {
             let calls_wrapper = survey.calls.iter().any(|callee| wrappers.contains(callee));
             applier == Applier::Launch
-                && (calls_wrapper || (survey.calls_loader && own_return.is_none()))
+                && (calls_wrapper || (survey.calls_loader && self.own_return.is_none()))
         };
-        let mut functions = pieces.join(&owners, &weak_symbols(binary), hides_caller);
+        let mut functions = pieces.join(&owners, weak, hides_caller);
 
-        let mut starts: Vec<_> = symbolizer.functions().map(|(at, _)| at.start).collect();
         starts.extend(&called);
         let own_jumps = pieces.surveys.iter().zip(&owners).flat_map(|(survey, &owner)| {
             survey.jumps.iter().map(move |&target| (Some(owner), target))
@@ -118,21 +160,11 @@ impl<'a> CodeFile<'a> {
             }
         }
         starts.extend(surveys().flat_map(|survey| survey.jumps.iter().chain(&survey.labels)));
-        starts.extend(image.pointers.values().filter_map(|pointer| pointer.address));
-        let flag_results = surveys().flat_map(|survey| &survey.flag_results).copied().collect();
-        let read = sorted(surveys().flat_map(|survey| &survey.reads).copied().collect());
-        let functions = functions.into_iter().flatten().collect();
-        Ok(Self {
-            image,
-            frames,
-            functions,
-            referred_to: sorted(starts),
-            read,
-            padding,
-            called,
-            flag_results,
-            own_return,
-        })
+        self.flag_results = surveys().flat_map(|survey| &survey.flag_results).copied().collect();
+        self.read = sorted(surveys().flat_map(|survey| &survey.reads).copied().collect());
+        self.functions = functions.into_iter().flatten().collect();
+        self.referred_to = sorted(starts);
+        self.called = called;
     }
 
     /// The file.
@@ -174,7 +206,12 @@ pub(crate) fn within(sorted: &[u64], range: Range<u64>) -> &[u64] {
     &rest[..rest.partition_point(|&address| address < range.end)]
 }
 
-impl Pieces {
+fn part_at(parts: &[Part], address: u64) -> Option<usize> {
+    let index = parts.partition_point(|part| part.addresses.end <= address);
+    parts.get(index)?.addresses.contains(&address).then_some(index)
+}
+
+impl Parts {
     fn new(image: &Image<'_>, frames: &Frames<'_>, names: &Symbolizer) -> Result<Self, Refusal> {
         let is_code = |part: &Part| {
             let Range { start, end } = part.addresses;
@@ -199,17 +236,41 @@ impl Pieces {
             }
         }
         parts.sort_unstable_by_key(|part| part.addresses.start);
+        Ok(Self(parts))
+    }
+
+    pub fn at(&self, address: u64) -> Option<usize> {
+        part_at(&self.0, address)
+    }
+
+    /// The end of `.init` or `.fini`, which is in no function and so is never edited.
+    fn spare_return(&self, image: &Image<'_>) -> Option<u64> {
+        let mut ends = image.code.iter().map(|section| section.end - 1);
+        ends.find(|&last| image.bytes(last..last + 1) == [0xc3] && self.at(last).is_none())
+    }
+
+    /// Decodes those at these places, which are in order.
+    pub fn survey(
+        &self,
+        places: impl IntoIterator<Item = usize>,
+        image: &Image<'_>,
+        names: &Symbolizer,
+    ) -> Pieces {
+        let parts = Vec::from_iter(places.into_iter().map(|place| self.0[place].clone()));
         let surveys = parts.par_iter().map(|part| Survey::new(image, &part.addresses)).collect();
         let symbols = parts.iter().map(|part| {
             let (symbol, extent) = names.symbol(image.binary, part.addresses.start)?;
             (extent.start == part.addresses.start).then(|| symbol.to_owned())
         });
-        Ok(Self { symbols: symbols.collect(), parts, surveys })
+        let framed = self.0.iter().filter(|part| part.frame.is_some()).count();
+        let expects_frames = framed * 2 > self.0.len() && framed > 16;
+        Pieces { symbols: symbols.collect(), parts, surveys, expects_frames }
     }
+}
 
+impl Pieces {
     fn at(&self, address: u64) -> Option<usize> {
-        let index = self.parts.partition_point(|part| part.addresses.end <= address);
-        self.parts.get(index)?.addresses.contains(&address).then_some(index)
+        part_at(&self.parts, address)
     }
 
     /// What lies between the parts: padding, and code that nothing describes.
@@ -234,12 +295,6 @@ impl Pieces {
             }
         }
         (padding, unknown)
-    }
-
-    /// The end of `.init` or `.fini`, which is in no function and so is never edited.
-    fn spare_return(&self, image: &Image<'_>) -> Option<u64> {
-        let mut ends = image.code.iter().map(|section| section.end - 1);
-        ends.find(|&last| image.bytes(last..last + 1) == [0xc3] && self.at(last).is_none())
     }
 
     /// Whether it begins in the middle of some function's work.
@@ -293,8 +348,6 @@ impl Pieces {
         weak: &HashSet<u64>,
         hides_caller: impl Fn(&Survey, &HashSet<u64>) -> bool,
     ) -> Vec<Option<Function>> {
-        let framed = self.parts.iter().filter(|part| part.frame.is_some()).count();
-        let expects_frames = framed * 2 > self.parts.len() && framed > 16;
         let wrappers = self.parts.iter().zip(&self.surveys).filter(|at| at.1.jumps_to_loader);
         let wrappers: HashSet<u64> = wrappers.map(|(part, _)| part.addresses.start).collect();
         let obstacle = |index: usize| {
@@ -304,7 +357,7 @@ impl Pieces {
                 || (owners[index] == index && self.is_fragment(index))
             {
                 Some(Skip::NotCalled)
-            } else if frame.is_none() && expects_frames && survey.makes_calls {
+            } else if frame.is_none() && self.expects_frames && survey.makes_calls {
                 // Such as a virtual machine's own routines, which it finds by return address.
                 Some(Skip::NoUnwindTable)
             } else {

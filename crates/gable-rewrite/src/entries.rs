@@ -21,6 +21,7 @@ pub enum Entry {
         long: u64,
     },
     Trap(u64),
+    Doors,
 }
 
 /// What may lead from an original to its copy.
@@ -30,6 +31,8 @@ pub enum Entries {
     Jumps,
     /// Where no jump fits, the runtime may set a breakpoint and catch its signal.
     JumpsOrTraps,
+    /// Each copy's own [doors](crate::doors), which may be made while threads run the original.
+    Doors,
 }
 
 struct Room<'a> {
@@ -40,6 +43,9 @@ struct Room<'a> {
 
 /// The entry of each copy; `None` where there is no room.
 pub fn place(file: &CodeFile<'_>, copies: &[Relocated], ways: Entries) -> Vec<Option<Entry>> {
+    if ways == Entries::Doors {
+        return vec![Some(Entry::Doors); copies.len()];
+    }
     let free = file.padding.iter().map(|padding| (padding.start, padding.end)).collect();
     let mut room = Room { file, free };
     let mut entries: Vec<_> = copies.iter().map(|copy| room.long(copy, false)).collect();

@@ -14,6 +14,9 @@
 //! Steps 2 and 3 take one function each, and may run on every core. A function that cannot be
 //! moved safely gives a [`Skip`], and a file that cannot be changed at all a [`Refusal`].
 //!
+//! To patch a few functions of a large file while it runs, take step 1 with an [`Outline`], and
+//! enter the copies by [`doors`].
+//!
 //! ```no_run
 //! # use gable_rewrite::*;
 //! # let binary = gable_binary::Binary::open("a.out".as_ref()).unwrap();
@@ -38,21 +41,25 @@
 
 mod buffer;
 mod discovery;
+mod doors;
 mod entries;
 mod error;
 mod graph;
 mod image;
 mod link;
+mod outline;
 mod output;
 mod relocate;
 mod survey;
 mod unwind;
 
 pub use discovery::{Applier, CodeFile, Function};
+pub use doors::doors;
 pub use entries::Entries;
 pub use error::{Refusal, Skip};
 pub use graph::{Block, BlockId, Ending, Graph, Live, Liveness, Loops};
 pub use iced_x86;
 pub use image::{check, patch_data};
 pub use link::{Patch, link};
+pub use outline::Outline;
 pub use relocate::{Relocated, Site, Snippet, relocate};

@@ -100,6 +100,11 @@ pub fn link(
         patch.add(copy, places, &moved)?;
         match *entry {
             Entry::Jump { short, long } => patch.add_edits(file, short, long, places.code)?,
+            Entry::Doors => {
+                for &(address, offset) in &copy.doors {
+                    patch.add_edits(file, None, address, places.code + u64::from(offset))?;
+                }
+            }
             Entry::Trap(address) => {
                 traps.push(Trap { address, copy_before: patch.tables.address - places.code });
             }

@@ -102,6 +102,13 @@ impl<'a> Graph<'a> {
         self.blocks.binary_search_by_key(&key, |block| (block.part, block.addresses.start)).ok()
     }
 
+    /// Whether other code or an indirect jump may come to a block.
+    pub fn has_hidden_entry(&self, block: BlockId) -> bool {
+        let start = self.blocks[block].addresses.start;
+        self.function.side_entries.contains(&start)
+            || self.indirect_targets.binary_search(&start).is_ok()
+    }
+
     /// The symbol that a block ends by calling or jumping to, if the loader binds it. Unless
     /// the call reads the address itself, it passes through a stub that is not relocated.
     pub fn import(&self, block: BlockId) -> Option<&'a str> {

@@ -57,6 +57,7 @@ pub fn relocate(
         frames,
         frame_index,
         labels: copy.labels,
+        doors: Vec::new(),
     })
 }
 

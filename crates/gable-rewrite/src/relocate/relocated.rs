@@ -21,11 +21,20 @@ pub struct Relocated {
     pub(crate) arrivals: Vec<u64>,
     /// Whether nothing is known that could lead into the original, other than its entry.
     pub(crate) is_closed: bool,
+    /// The address of each door, and the offset that it leads to.
+    pub(crate) doors: Vec<(u64, u32)>,
     /// The offset of each label.
     pub(super) labels: HashMap<u32, u32>,
 }
 
 impl Relocated {
+    /// Has the [door](crate::doors) at each address lead to a label.
+    pub fn with_doors(mut self, doors: impl Iterator<Item = (u64, u32)>) -> Self {
+        let doors = doors.filter_map(|(address, label)| Some((address, *self.labels.get(&label)?)));
+        self.doors = doors.collect();
+        self
+    }
+
     /// Adds a second copy of the same function, which is entered only by jumps to its labels.
     ///
     /// # Panics
