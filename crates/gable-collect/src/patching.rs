@@ -2,7 +2,7 @@
 //!
 //! Start a [`Service`], and give the recording its [`Service::setting`]. Each process then asks
 //! about the program and every library but the loader: those linked, after their constructors, and
-//! those opened later, before theirs.
+//! those opened later, before theirs. A file whose plan is put off gets its add-ons through [`LateList`].
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -13,11 +13,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use gable_binary::Binary;
-use gable_wire::patch::SOCKET_SETTING;
+use gable_wire::patch::{LATE_LIST, SOCKET_SETTING};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::runtime::cache_directory;
@@ -26,6 +28,42 @@ use crate::runtime::cache_directory;
 const CACHE_BYTES: u64 = 512 << 20;
 /// A stopped process must not keep the others waiting.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What becomes of a file.
+pub enum Plan {
+    /// It is left alone.
+    Nothing,
+    /// It gets this `gable_rewrite::Patch::add_on` before it runs.
+    AddOn(Vec<u8>),
+    /// It runs as it is, until add-ons are published for it.
+    Later,
+}
+
+impl From<Option<Vec<u8>>> for Plan {
+    fn from(add_on: Option<Vec<u8>>) -> Self {
+        add_on.map_or(Self::Nothing, Self::AddOn)
+    }
+}
+
+/// The add-ons of the files that are patched [`Plan::Later`].
+pub struct LateList {
+    directory: PathBuf,
+    published: AtomicUsize,
+}
+
+impl LateList {
+    /// Has every process that loads `original` apply an add-on, whose edits must be doors.
+    pub fn publish(&self, original: &Path, add_on: &[u8]) -> io::Result<()> {
+        // The others' numbers have no zero before them.
+        let number = self.published.fetch_add(1, Relaxed);
+        let name = original.file_name().unwrap_or_default().display();
+        let path = self.directory.join(format!("00{number}-{name}"));
+        fs::write(&path, add_on)?;
+        let entry = [original.as_os_str().as_bytes(), b"\0", path.as_os_str().as_bytes(), b"\0"];
+        let list = self.directory.join(LATE_LIST);
+        fs::File::options().append(true).create(true).open(list)?.write_all(&entry.concat())
+    }
+}
 
 /// Answers the runtime until it is dropped.
 pub struct Service {
@@ -49,16 +87,16 @@ fn stamp(path: &Path) -> Option<Stamp> {
 }
 
 impl Service {
-    /// `planner` gives a file's `gable_rewrite::Patch::add_on`, or `None` to leave it alone. It is
-    /// asked once about each file. With a `cache_key`, which must say all that its add-ons depend
-    /// on, it is not asked about the files that it has patched in earlier runs.
-    pub fn start(
+    /// `planner` is asked once about each file. With a `cache_key`, which must say all that its
+    /// add-ons depend on, it is not asked about the files that it has patched in earlier runs.
+    pub fn start<P: Into<Plan>>(
         cache_key: Option<String>,
-        planner: impl FnMut(&Binary) -> Option<Vec<u8>> + Send + 'static,
+        mut planner: impl FnMut(&Binary) -> P + Send + 'static,
     ) -> io::Result<Self> {
         let directory = TempDir::with_prefix("gable-")?;
         let listener = UnixListener::bind(directory.path().join("socket"))?;
         let cache = cache_directory().map(|cache| cache.with_file_name("add-ons")).zip(cache_key);
+        let planner = move |binary: &Binary| planner(binary).into();
         let mut plans =
             Plans { planner, scratch: directory.path().into(), cache, known: HashMap::new() };
         let thread = std::thread::spawn(move || {
@@ -69,6 +107,11 @@ impl Service {
                 .find(|asker| matches!(plans.answer(asker), Ok(false)));
         });
         Ok(Self { directory, thread: Some(thread) })
+    }
+
+    /// Where to publish late add-ons. There must be only one such list.
+    pub fn late_list(&self) -> LateList {
+        LateList { directory: self.directory.path().into(), published: AtomicUsize::new(0) }
     }
 
     /// The setting that makes a recording's processes ask.
@@ -86,7 +129,7 @@ impl Drop for Service {
     }
 }
 
-impl<P: FnMut(&Binary) -> Option<Vec<u8>>> Plans<P> {
+impl<P: FnMut(&Binary) -> Plan> Plans<P> {
     /// Gives whether to go on: a zero byte, which no path has, says to stop.
     fn answer(&mut self, mut asker: &UnixStream) -> io::Result<bool> {
         let mut question = Vec::new();
@@ -111,7 +154,11 @@ impl<P: FnMut(&Binary) -> Option<Vec<u8>>> Plans<P> {
         if cached.as_ref().is_some_and(|cached| cached.is_file()) {
             return cached;
         }
-        let add_on = (self.planner)(&binary)?;
+        let add_on = match (self.planner)(&binary) {
+            Plan::Nothing => return None,
+            Plan::AddOn(add_on) => add_on,
+            Plan::Later => return Some(self.scratch.join(LATE_LIST)),
+        };
         cached.filter(|cached| keep(cached, &add_on).is_ok()).or_else(|| {
             let own =
                 self.scratch.join(format!("{}-{}", self.known.len(), path.file_name()?.display()));

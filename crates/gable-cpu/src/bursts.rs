@@ -4,12 +4,15 @@
 //! nothing of traffic, so each is scaled up by the work that the counts show.
 
 use std::io;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use gable_model::timeline::{StringId, Strings};
-use gable_wire::records::counting::{ACCESSES_KEPT, ACCESSES_SEEN, MODEL_SLOTS, SAMPLE_BYTES};
+use gable_wire::records::counting::{
+    ACCESSES_KEPT, ACCESSES_SEEN, FIRST_MEETINGS, MODEL_SLOTS, SAMPLE_BYTES,
+};
 
+use crate::enclosure::Moment;
+use crate::machine::Machine;
 use crate::meanings::{Effect, Meanings};
 use crate::pass::RecordedPass;
 use crate::work::{Count, Work};
@@ -25,9 +28,10 @@ const NOTABLE_SHARE: f64 = 0.01;
 /// this many bytes in all, which is a few hundred sampled lines.
 const LEAST_MET_SHARE: f64 = 0.8;
 const FEWEST_MODELLED_BYTES: u64 = 1 << 20;
-/// The most that an instruction of a probe tends to add, and the share of a time that then matters.
-const PROBE_NS: f64 = 0.5;
-const MUCH_SLOWER: f64 = 0.2;
+/// What an instruction of a probe tends to add.
+const PROBE_NS: f64 = 0.1;
+/// A loop streams through memory if this share of the lines that it brings into L1 come from there.
+const STREAMING_SHARE: f64 = 0.1;
 /// From this many bytes in a nanosecond, a verdict may turn on which level they come from.
 const BUSY_RATE: f64 = 2.0;
 
@@ -41,9 +45,45 @@ struct Stretch {
     lines: Lines,
 }
 
+impl Stretch {
+    /// The model cannot know whether a line that it meets for the first time was in the cache. If the
+    /// kernel's data `may_fit` there and the loop seldom goes to memory, it most likely was, so such
+    /// lines are not scaled up.
+    fn scaled_lines(&self, scale: f64, levels: usize, may_fit: bool) -> Lines {
+        let mut lines = self.lines.map(|found| scale * found);
+        let memory = 2 * (levels - 1);
+        if may_fit && self.lines[memory] < STREAMING_SHARE * self.lines[0] {
+            for way in 0..2 {
+                lines[memory + way] -= (scale - 1.0) * self.lines[FIRST_MEETINGS + way];
+            }
+        }
+        lines
+    }
+}
+
+/// What one function did in one kernel.
+#[derive(Default)]
+pub struct FunctionShare {
+    pub work: Work,
+    pub calls: u64,
+    modelled_instructions: u64,
+}
+
+impl FunctionShare {
+    /// The share of its instructions that the light copy did.
+    pub fn light_share(&self) -> f64 {
+        1.0 - self.modelled_instructions as f64 / self.work[Count::Instructions].max(1) as f64
+    }
+}
+
 /// How one kernel's work fell into the bursts.
 #[derive(Default)]
 pub struct Shares {
+    pub functions: HashMap<StringId, FunctionShare>,
+    /// How many levels the model has.
+    levels: usize,
+    /// The size of its last.
+    cache_bytes: usize,
     instructions: u64,
     modelled_instructions: u64,
     /// The instructions of the light copy's probes.
@@ -67,21 +107,35 @@ fn bytes(work: &Work) -> u64 {
     work[Count::LoadBytes] + work[Count::StoreBytes]
 }
 
-/// The shares of each kernel or, in a run without invocations, of each function.
-pub fn shares(run: &RecordedPass, names: &mut Strings) -> io::Result<HashMap<StringId, Shares>> {
-    let mut meanings = Meanings::new(Arc::clone(&run.slots));
+/// The shares of each kernel or, in a run without invocations, of each function. With them comes the
+/// time of each thread's last harvest.
+pub fn shares(
+    run: &RecordedPass,
+    machine: &Machine,
+    meanings: &mut Meanings,
+    names: &mut Strings,
+) -> io::Result<(HashMap<StringId, Shares>, HashMap<u32, u64>)> {
+    let levels = machine.caches.len();
+    let cache_bytes = machine.share_of_last_cache();
     let attribution = &run.attribution;
     let mut all = HashMap::<_, Shares>::default();
-    run.for_each_harvest(|harvest, ns| {
-        let kernel =
-            attribution.at(harvest.thread, ns).map(|at| attribution.invocations[at].span.kernel);
+    let mut last_harvests_ns = HashMap::<_, u64>::default();
+    run.for_each_harvest(|Moment { thread, ns }, harvest| {
+        let last_ns = last_harvests_ns.entry(thread).or_default();
+        *last_ns = ns.max(*last_ns);
+        let kernel = attribution.at(thread, ns).map(|at| attribution.invocations[at].span.kernel);
         if kernel.is_none() && !attribution.invocations.is_empty() {
             return;
         }
-        for (number, gain) in harvest.iter() {
+        for &(number, gain) in harvest {
             let Some(decoded) = meanings.of(number, names) else { continue };
             let slot = run.slots.slots[number as usize];
-            let shares = all.entry(kernel.unwrap_or(decoded.function)).or_default();
+            let shares = all.entry(kernel.unwrap_or(decoded.function)).or_insert_with(|| Shares {
+                levels,
+                cache_bytes,
+                ..Shares::default()
+            });
+            let function = shares.functions.entry(decoded.function).or_default();
             let stretch =
                 shares.stretches.entry((slot.file, slot.function, slot.stretch)).or_default();
             let heavy = if slot.is_modelled { gain } else { 0 };
@@ -91,15 +145,18 @@ pub fn shares(run: &RecordedPass, names: &mut Strings) -> io::Result<HashMap<Str
                 Effect::Work(work) => {
                     shares.instructions += gain * work[Count::Instructions];
                     shares.modelled_instructions += heavy * work[Count::Instructions];
+                    function.work.add(work, gain);
+                    function.modelled_instructions += heavy * work[Count::Instructions];
                     stretch.bytes += gain * bytes(work);
                     stretch.modelled_bytes += heavy * bytes(work);
                 }
                 Effect::Line(counter) => stretch.lines[usize::from(*counter)] += gain as f64,
-                Effect::Call | Effect::CallOfPart => {}
+                Effect::Call => function.calls += gain,
+                Effect::CallOfPart => {}
             }
         }
     })?;
-    Ok(all)
+    Ok((all, last_harvests_ns))
 }
 
 impl Shares {
@@ -116,18 +173,22 @@ impl Shares {
         }
     }
 
-    /// Whether the light copy's probes may be a fifth of `ns`, its time.
-    pub fn is_slowed_by_probes(&self, ns: u64) -> bool {
-        self.probes as f64 * PROBE_NS >= MUCH_SLOWER * ns as f64
+    /// The share of `ns`, the time that threads took for some of its `work`, that probes may have taken.
+    pub fn probes_share(&self, work: &Work, ns: f64) -> f64 {
+        let for_each =
+            self.probes as f64 / (self.instructions - self.modelled_instructions).max(1) as f64;
+        (for_each * work[Count::Instructions] as f64 * PROBE_NS / ns.max(1.0)).min(1.0)
     }
 
     /// Whether much came from beyond L2 in `ns`, its time, and the model saw too little of that to
     /// tell a first touch from a miss of its last cache.
-    pub fn confuses_far_levels(&self, ns: u64, cache_bytes: usize) -> bool {
+    pub fn confuses_far_levels(&self, ns: u64) -> bool {
         let bytes = |lines: f64| lines * SAMPLE_BYTES as f64;
         let seen = self.stretches.values().map(|stretch| stretch.lines[BEYOND_L2]).sum();
         let all = self.estimate().map_or(0.0, |(lines, _)| lines[BEYOND_L2]);
-        bytes(all) >= BUSY_RATE * ns as f64 && bytes(seen) < 2.0 * cache_bytes as f64
+        self.levels > 2
+            && bytes(all) >= BUSY_RATE * ns as f64
+            && bytes(seen) < 2.0 * self.cache_bytes as f64
     }
 
     /// The lines that the model would have found in `work`, which is some of the kernel's.
@@ -143,13 +204,17 @@ impl Shares {
         let mut lines = Lines::default();
         let mut met = 0_u64;
         let mut modelled = 0_u64;
+        // As many again were met while the model warmed.
+        let new_lines: f64 = self.stretches.values().map(|at| at.lines[FIRST_MEETINGS]).sum();
+        let may_fit = 2.0 * new_lines * (SAMPLE_BYTES as f64) < self.cache_bytes as f64;
         for stretch in self.stretches.values() {
             let [kept, seen] = [ACCESSES_KEPT, ACCESSES_SEEN].map(|counter| stretch.lines[counter]);
             let kept_bytes =
                 stretch.modelled_bytes as f64 * if seen > 0.0 { kept / seen } else { 1.0 };
             if kept_bytes > 0.0 {
                 let scale = stretch.bytes as f64 / kept_bytes;
-                lines.iter_mut().zip(stretch.lines).for_each(|(sum, found)| *sum += scale * found);
+                let scaled = stretch.scaled_lines(scale, self.levels, may_fit);
+                lines.iter_mut().zip(scaled).for_each(|(sum, found)| *sum += found);
                 met += stretch.bytes;
                 modelled += kept_bytes as u64;
             }

@@ -1,5 +1,6 @@
 //! Joining what the runs found into the rows of a workload, and saying what cannot be trusted.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
@@ -8,9 +9,9 @@ use gable_formats::manifest::Pass;
 use gable_model::timeline::{StringId, Strings};
 use gable_model::{MOST_TIME, Places, Warning, WarningCode, WarningKind};
 
-use crate::bursts::{Pace, Shares};
 use crate::enclosure::Moment;
 use crate::error::CpuError;
+use crate::estimates::Estimates;
 use crate::events::{CACHE_MISSES, CYCLES, EVENTS};
 use crate::machine::Machine;
 use crate::origin::Locator;
@@ -40,14 +41,6 @@ const SHORT_COUNTED_KERNEL_NS: u64 = 100_000;
 const NOTABLE_SHARE: u64 = 50;
 const NAMED: usize = 5;
 
-/// How the work of a profile's only run fell into its bursts.
-pub(crate) struct Bursts {
-    pub shares: HashMap<StringId, Shares>,
-    pub paces: HashMap<StringId, Pace>,
-    /// Whether the model of the caches had any.
-    pub has_traffic: bool,
-}
-
 /// All that the runs gave.
 pub(crate) struct Findings<'a> {
     pub program: &'a Program,
@@ -58,7 +51,8 @@ pub(crate) struct Findings<'a> {
     pub evidence: HashMap<StringId, Evidence>,
     pub counts: Option<Tally>,
     pub traffic: Option<Tally>,
-    pub bursts: Option<Bursts>,
+    /// Those of a profile's only run.
+    pub estimates: Option<Estimates>,
     pub names: Strings,
     pub passes: Vec<Pass>,
     pub warnings: Vec<Warning>,
@@ -76,7 +70,7 @@ impl Findings<'_> {
             return Err(CpuError::NoKernel(ending));
         }
         self.compare_runs(&mut kernels);
-        self.apply_bursts(&mut kernels);
+        self.apply_estimates(&mut kernels);
         self.explain_times(&kernels);
         self.explain_calls(&kernels);
         let places = self.add_samples(&mut kernels);
@@ -109,7 +103,8 @@ impl Findings<'_> {
             let calls = if row.calls > 0 {
                 row.calls
             } else {
-                counts.as_ref().map_or(0, Totals::calls).max(1)
+                let gap = self.estimates.as_ref().and_then(|estimates| estimates.gaps.get(&kernel));
+                counts.as_ref().map_or(0, Totals::calls).max(1) + gap.map_or(0, |gap| gap.calls)
             };
             let row = TableRow {
                 kernel: self.names[kernel].to_owned(),
@@ -138,12 +133,12 @@ impl Findings<'_> {
             let evidence = self
                 .evidence
                 .get(&function)
-                .filter(|evidence| evidence.samples >= FEWEST_TIME_SAMPLES);
+                .filter(|evidence| evidence.samples() >= FEWEST_TIME_SAMPLES);
             let origin = locator.function(function, self.counts.as_ref());
             let row = TableRow {
                 origin,
                 order_ns: evidence.and(origin.start_ns).unwrap_or(u64::MAX),
-                duration_ns: evidence.map(|evidence| evidence.ns(evidence.samples)),
+                duration_ns: evidence.map(|evidence| evidence.ns(evidence.samples())),
                 ..TableRow::default()
             };
             add(function, row, is_counted, &|tally| tally.outside.get(&function).cloned());
@@ -211,59 +206,27 @@ impl Findings<'_> {
         }
     }
 
-    /// Gives the kernels of one run their traffic, and says how far their times can be trusted.
-    fn apply_bursts(&mut self, kernels: &mut BTreeMap<StringId, KernelRows>) {
-        let Some(Bursts { shares, paces, has_traffic }) = &self.bursts else { return };
+    /// Completes the kernels of one run, and says how far the notable ones can be trusted.
+    fn apply_estimates(&mut self, kernels: &mut BTreeMap<StringId, KernelRows>) {
+        let Some(estimates) = &self.estimates else { return };
         let time = |rows: &KernelRows| rows.iter().filter_map(|row| row.duration_ns).sum::<u64>();
         let least_ns = kernels.values().map(time).sum::<u64>() / NOTABLE_SHARE;
-        let levels = self.machine.caches.len();
-        let cache_bytes = self.machine.share_of_last_cache();
-        let mut slowed = Vec::new();
-        let mut unmodelled = Vec::new();
-        let mut confused = Vec::new();
-        for (&kernel, rows) in kernels {
-            let Some(shares) = shares.get(&kernel) else { continue };
-            let estimate = shares.lines().filter(|_| *has_traffic);
-            let ns = time(rows);
-            if ns > least_ns {
-                slowed.extend(shares.is_slowed_by_probes(ns).then_some(kernel));
-                unmodelled.extend((*has_traffic && estimate.is_none()).then_some(kernel));
-                confused.extend(
-                    (levels > 2 && shares.confuses_far_levels(ns, cache_bytes)).then_some(kernel),
-                );
-            }
-            for row in rows {
-                row.duration_ns =
-                    row.duration_ns.filter(|_| paces.get(&kernel) != Some(&Pace::Unknown));
-                if let Some((counts, estimate)) = row.counts.as_mut().zip(estimate.as_ref()) {
-                    counts.lines = estimate(&counts.work);
-                    row.traffic = table::traffic(counts, levels);
-                }
+        let mut doubted = BTreeMap::<_, Vec<_>>::new();
+        let mut longest_first = Vec::from_iter(kernels);
+        longest_first.sort_by_cached_key(|(_, rows)| Reverse(time(rows)));
+        for (&kernel, rows) in longest_first {
+            let is_notable = time(rows) > least_ns;
+            let sampled = self.evidence.get(&kernel).filter(|_| self.rows.all.is_empty());
+            let doubts =
+                estimates.apply(kernel, rows, sampled.map_or(0.0, Evidence::error), self.machine);
+            for doubt in doubts.into_iter().filter(|_| is_notable) {
+                doubted.entry(doubt).or_default().push(kernel);
             }
         }
-        let method = "times are estimates: the program ran once, so it was timed with probes that count, \
-                      and its traffic was modelled for a fifth of the time";
-        self.warnings.push(Warning::new(WarningKind::Repaired, method));
-        let doubts = [
-            (
-                slowed,
-                "probes may be a fifth or more of the time of",
-                "`gable sample` takes times without them",
-            ),
-            (
-                unmodelled,
-                "the run was too short to estimate the traffic of",
-                "give the program more work",
-            ),
-            (
-                confused,
-                "the run was too short to tell L3 from DRAM in",
-                "give the program more work",
-            ),
-        ];
-        for (kernels, doubt, advice) in doubts.into_iter().filter(|doubt| !doubt.0.is_empty()) {
-            let message = format!("{doubt} {}; {advice}", self.list(&kernels));
-            self.warnings.push(Warning::of(WarningCode::DistortedKernels, message).about(doubt));
+        for (doubt, kernels) in doubted {
+            let (code, trouble, advice) = doubt.words();
+            let message = format!("{trouble} {}; {advice}", self.list(&kernels));
+            self.warnings.push(Warning::of(code, message).about(trouble));
         }
     }
 
@@ -287,7 +250,7 @@ impl Findings<'_> {
         }
         let sum =
             |rows: &KernelRows, value: fn(&TableRow) -> u64| rows.iter().map(value).sum::<u64>();
-        let (short_ns, many, cost) = match self.bursts {
+        let (short_ns, many, cost) = match self.estimates {
             Some(_) => (
                 SHORT_COUNTED_KERNEL_NS,
                 100,
@@ -308,7 +271,7 @@ impl Findings<'_> {
             let message = format!("calls of {} last under {cost}", self.list(&short));
             self.warn(WarningCode::DistortedKernels, message);
         }
-        let message = match (self.first.outcome.early_end(), &self.bursts) {
+        let message = match (self.first.outcome.early_end(), &self.estimates) {
             (Some(end), Some(_)) => {
                 format!("the program {end}, so its last dispatches may lack counts")
             }
@@ -406,7 +369,8 @@ impl Findings<'_> {
                     .map(|counts| counts.places(kernel, &mut self.names))
                     .unwrap_or_default(),
             );
-            if let Some(place) = own.remove(MOST_INSTRUCTIONS).filter(|_| self.bursts.is_some()) {
+            if let Some(place) = own.remove(MOST_INSTRUCTIONS).filter(|_| self.estimates.is_some())
+            {
                 own.insert(MOST_TIME.to_owned(), place);
             }
             places.insert(self.names[kernel].to_owned(), own);

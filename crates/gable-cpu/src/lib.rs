@@ -1,23 +1,29 @@
 //! Profiles a program on the CPU, with or without hardware counters.
 //!
-//! The program runs as it is for its times, and then with probes woven into every function, for
-//! exact counts and for an estimate of its traffic. One that can run only once has light probes, and
-//! heavy ones in bursts. [`profile`] does all that, and [`ceilings`]
-//! measures the roofs.
+//! The program runs once, with light probes that count and heavy ones that estimate its traffic in
+//! bursts. Or it runs as it is for its times, and then again with probes in every function.
+//! [`profile`] does all that, and [`ceilings`] measures the roofs.
 
 mod attribution;
+mod borrowing;
 mod bursts;
 mod calls;
 mod ceilings;
 mod counter;
+mod coverage;
+mod derivation;
 mod duplication;
 mod enclosure;
 mod error;
+mod estimates;
 mod events;
 mod findings;
+mod flow;
 mod intervals;
 mod kernels;
+mod late;
 mod libraries;
+mod load;
 mod machine;
 mod meanings;
 mod origin;

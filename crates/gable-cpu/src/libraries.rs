@@ -29,9 +29,13 @@ const MPI: [&str; 16] = [
 pub const WATCHED_BY_MPI: [&str; 8] =
     ["mmap", "munmap", "mremap", "madvise", "brk", "sbrk", "shmat", "shmdt"];
 
+pub fn is_library(path: &Path) -> bool {
+    path.file_name().unwrap_or_default().to_string_lossy().contains(".so")
+}
+
 fn is_among(path: &Path, libraries: &[&str]) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.contains(".so") && libraries.iter().any(|library| name.starts_with(library))
+    is_library(path) && libraries.iter().any(|library| name.starts_with(library))
 }
 
 pub fn is_openmp(path: &Path) -> bool {
@@ -40,6 +44,11 @@ pub fn is_openmp(path: &Path) -> bool {
 
 pub fn is_mpi(path: &Path) -> bool {
     is_among(path, &MPI)
+}
+
+/// Whether it is that of C or of C++, which are large and do next to no arithmetic. `libm` is apart.
+pub fn is_standard(path: &Path) -> bool {
+    is_among(path, &["libc.so", "libc-", "libstdc++", "libc++", "libgcc_s"])
 }
 
 /// Whether this is the C library or its add-on, whose name begins with a number.

@@ -89,7 +89,7 @@ impl Meanings {
         Self { slots, files, functions, decoded, factory: InstructionInfoFactory::new() }
     }
 
-    /// `None` if its file has gone or changed since.
+    /// `None` if it stands for no work, or if its file has gone or changed since.
     pub fn of(&mut self, slot: u32, names: &mut Strings) -> Option<&Decoded> {
         let decode = || {
             let Slot { file: number, function, address, meaning, .. } =
@@ -104,6 +104,7 @@ impl Meanings {
             let effect = match meaning {
                 Meaning::Entry if is_part() => Effect::CallOfPart,
                 Meaning::Entry => Effect::Call,
+                Meaning::Crossing => return None,
                 Meaning::Line(counter) => Effect::Line(counter),
                 Meaning::Extent => Effect::Work(
                     Work::of_unit(&file.instructions(address).next()?, &mut self.factory).into(),

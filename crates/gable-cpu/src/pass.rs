@@ -1,6 +1,7 @@
 //! What one run of the program recorded.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,12 +13,13 @@ use gable_collect::session::{Ended, RawDirectory, Session};
 use gable_formats::trace::raw::RawProcess;
 use gable_model::Warning;
 use gable_model::timeline::{Activity, Api, Event, MpiTime, RegionKind, Source, StringId, Strings};
-use gable_wire::records::counting::{Call, Harvest, Helper};
-use gable_wire::{Frame, Record, StreamReader};
+use gable_wire::records::counting::{Call, Checkpoint, Harvest, Helper};
+use gable_wire::{Frame, ProcessImage, Record, StreamReader};
 
 use crate::attribution::{Attribution, Span, SpanKind};
 use crate::calls::Calls;
-use crate::enclosure::{Enclosures, Region};
+use crate::derivation::Derivation;
+use crate::enclosure::{Enclosures, Moment, Region};
 use crate::error::CpuError;
 use crate::events::Occurrences;
 use crate::intervals::Intervals;
@@ -44,6 +46,14 @@ pub struct RecordedPass {
     /// The directory of its add-ons, if it was sampled with probes.
     pub add_ons: Option<PathBuf>,
     session: Session,
+}
+
+/// What tells whether a thread was killed with counts that only a checkpoint has.
+#[derive(Default)]
+struct ThreadEnd {
+    harvests: u32,
+    /// The records of its last.
+    checkpoint: Vec<Checkpoint>,
 }
 
 impl RecordedPass {
@@ -90,7 +100,7 @@ impl RecordedPass {
         let mut helpers = HashMap::default();
         let mut calls = Calls::default();
         let clock = self.session.recording().clock()?;
-        self.for_each_frame(|frame| {
+        self.for_each_frame(|_, frame| {
             match frame.kind {
                 Helper::KIND => drop(helpers.insert(frame.tid, frame.decode()?)),
                 Call::KIND => {
@@ -190,29 +200,69 @@ impl RecordedPass {
         Ok(())
     }
 
-    /// Gives each harvest but those of MPI's calls, and its time.
-    pub fn for_each_harvest(&self, mut visit: impl FnMut(&Harvest, u64)) -> io::Result<()> {
+    /// The kernel that a sample is of or, in a run without invocations, its function.
+    pub fn kernel_of(&self, sample: &Sample) -> Option<StringId> {
+        let Attribution { invocations, .. } = &self.attribution;
+        match self.attribution.at(sample.thread, sample.ns) {
+            Some(at) => Some(invocations[at].span.kernel),
+            None => invocations.is_empty().then(|| self.samples.sites[sample.site].functions[0]),
+        }
+    }
+
+    /// Gives each harvest but those of MPI's calls: whose and when it is, and its slots and gains.
+    pub fn for_each_harvest(&self, mut visit: impl FnMut(Moment, &[(u32, u64)])) -> io::Result<()> {
         let clock = self.session.recording().clock()?;
-        self.for_each_frame(|frame| {
+        let mut derivation = Derivation::new(&self.slots.slots);
+        let mut finish = |(thread, time), gains: &mut Vec<_>| {
+            let ns = clock.ns(time);
+            derivation.complete(thread, gains);
+            if !self.attribution.is_in_mpi(thread, ns) {
+                visit(Moment { thread, ns }, gains);
+            }
+            gains.clear();
+        };
+        // A large harvest is several records.
+        let mut current = None;
+        let mut gains = Vec::new();
+        let mut add = |harvest: &Harvest| {
+            let key = (harvest.thread, harvest.time);
+            if let Some(earlier) = current.replace(key).filter(|&earlier| earlier != key) {
+                finish(earlier, &mut gains);
+            }
+            gains.extend(harvest.iter());
+        };
+        let mut ends = BTreeMap::<_, ThreadEnd>::new();
+        self.for_each_frame(|image, frame| {
             if frame.kind == Harvest::KIND {
                 let harvest: Harvest = frame.decode()?;
-                let ns = clock.ns(harvest.time);
-                if !self.attribution.is_in_mpi(harvest.thread, ns) {
-                    visit(&harvest, ns);
-                }
+                let end = ends.entry((image, harvest.thread)).or_default();
+                end.harvests = end.harvests.wrapping_add(1);
+                add(&harvest);
+            } else if frame.kind == Checkpoint::KIND {
+                let part: Checkpoint = frame.decode()?;
+                let parts = &mut ends.entry((image, part.harvest.thread)).or_default().checkpoint;
+                parts.retain(|earlier| earlier.harvest.time == part.harvest.time);
+                parts.push(part);
             }
             Ok(())
-        })
+        })?;
+        for ThreadEnd { harvests, checkpoint } in ends.values() {
+            let unharvested = checkpoint.iter().filter(|part| part.earlier == *harvests);
+            unharvested.for_each(|part| add(&part.harvest));
+        }
+        current.into_iter().for_each(|last| finish(last, &mut gains));
+        Ok(())
     }
 
     fn for_each_frame(
         &self,
-        mut visit: impl FnMut(&Frame<'_>) -> io::Result<()>,
+        mut visit: impl FnMut(ProcessImage, &Frame<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
         for path in self.session.recording().stream_paths()? {
             let mut stream = StreamReader::open(&path)?;
+            let image = stream.image();
             while let Some(frame) = stream.next_frame()? {
-                visit(&frame)?;
+                visit(image, &frame)?;
             }
         }
         Ok(())

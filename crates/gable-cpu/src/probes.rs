@@ -89,6 +89,12 @@ pub fn count(code: &mut Snippet, slot: u32, live: Live) {
     });
 }
 
+/// Adds one to a register, and sets the flags.
+pub fn increment(code: &mut Snippet, register: Register) {
+    let number = register.number() as u8;
+    code.bytes(&[0x48 | number >> 3, 0xff, 0xc0 | number & 7]);
+}
+
 /// Adds a register and a number to a slot, and spoils that register.
 pub fn count_from(code: &mut Snippet, slot: u32, register: Register, more: i32, live: Live) {
     lea(code, register, MemoryOperand::with_base_displ(register, more.into()));

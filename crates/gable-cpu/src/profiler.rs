@@ -1,6 +1,7 @@
 //! The runs of a profile, in order.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use gable_collect::launch::Program;
@@ -10,11 +11,14 @@ use gable_model::timeline::{StringId, Strings};
 use gable_model::{Warning, WarningCode, WarningKind};
 
 use crate::attribution::Attribution;
-use crate::bursts::{self, Pace};
+use crate::bursts;
+use crate::coverage::Coverage;
 use crate::error::CpuError;
-use crate::findings::{Bursts, FEWEST_TIME_SAMPLES, Findings};
+use crate::estimates::Estimates;
+use crate::findings::{FEWEST_TIME_SAMPLES, Findings};
 use crate::kernels::Kernels;
 use crate::machine::Machine;
+use crate::meanings::Meanings;
 use crate::pass::RecordedPass;
 use crate::plan::Probes;
 use crate::rows::Rows;
@@ -117,7 +121,9 @@ pub fn profile(
     let mut profiler =
         Profiler { runner, settings, names, timed: Vec::new(), passes, warnings, outcome };
     if first.attribution.invocations.is_empty() {
-        if !profiler.may_go_on() {
+        // The only run has found its functions' times, however it ended.
+        let has_functions = settings.runs_once && !first.samples.hot_functions().is_empty();
+        if !profiler.may_go_on() && !has_functions {
             return Err(CpuError::ProgramFailed(outcome));
         } else if settings.kernels == Kernels::OpenMp {
             return Err(CpuError::NoOpenMp);
@@ -128,7 +134,7 @@ pub fn profile(
         false => profiler.count_in_reruns(&mut first, wants_traffic)?,
     };
     let Profiler { names, passes, warnings, outcome, .. } = profiler;
-    let Counted { rows, evidence, counts, traffic, bursts } = counted;
+    let Counted { rows, evidence, counts, traffic, estimates } = counted;
     let findings = Findings {
         program,
         machine,
@@ -137,7 +143,7 @@ pub fn profile(
         evidence,
         counts,
         traffic,
-        bursts,
+        estimates,
         names,
         passes,
         warnings,
@@ -160,7 +166,7 @@ struct Counted {
     evidence: HashMap<StringId, Evidence>,
     counts: Option<Tally>,
     traffic: Option<Tally>,
-    bursts: Option<Bursts>,
+    estimates: Option<Estimates>,
 }
 
 impl Profiler<'_> {
@@ -194,7 +200,7 @@ impl Profiler<'_> {
                 self.rerun("estimates of traffic", Probes { models_caches: true, ..counting })?;
             traffic = self.tally(run.as_ref(), &rows)?;
         }
-        Ok(Counted { rows, evidence, counts, traffic, bursts: None })
+        Ok(Counted { rows, evidence, counts, traffic, estimates: None })
     }
 
     fn count_in_bursts(
@@ -204,33 +210,25 @@ impl Profiler<'_> {
     ) -> Result<Counted, CpuError> {
         let has_regions = !run.attribution.invocations.is_empty();
         let selection = self.settings.selection;
-        let shares = bursts::shares(run, &mut self.names)?;
+        let mut meanings = Meanings::new(Arc::clone(&run.slots));
+        let (shares, last_harvests_ns) =
+            bursts::shares(run, self.runner.machine, &mut meanings, &mut self.names)?;
         let paces = match has_regions {
             true => bursts::correct_times(run, &shares),
             false => {
                 shares.iter().map(|(function, shares)| (*function, shares.pace(None))).collect()
             }
         };
-        let RecordedPass { samples, attribution, bursts, .. } = run;
-        samples.all.retain(|sample| {
-            let invocation = attribution
-                .at(sample.thread, sample.ns)
-                .map(|at| attribution.invocations[at].span.kernel);
-            let site = &samples.sites[sample.site];
-            let pace = paces.get(&invocation.unwrap_or(site.functions[0]));
-            let is_unslowed =
-                site.state != State::InRuntime && pace.is_none_or(|pace| *pace == Pace::AsMeasured);
-            is_unslowed || !bursts.contains(sample.ns)
-        });
-        let mut evidence = self.evidence(run, has_regions);
-        for (kernel, evidence) in &mut evidence {
-            if let Some(&Pace::Scaled(weight)) = paces.get(kernel) {
-                evidence.weight = Some(weight);
-            }
-        }
         let so_far = if has_regions { selection } else { &Selection::default() };
         let mut rows = Rows::new(&run.attribution, &[], so_far, &self.names)?;
-        let mut counts = self.tally(Some(run), &rows)?;
+        let coverage = Coverage::new(run, last_harvests_ns);
+        let gaps = coverage.gaps(run, &rows, &shares);
+        let weights = coverage.drop_slowed_samples(run, &paces);
+        let mut evidence = self.evidence(run, has_regions);
+        for (kernel, evidence) in &mut evidence {
+            evidence.weight = weights.get(kernel).copied();
+        }
+        let mut counts = Some(Tally::new(run, &rows, meanings, &mut self.names)?);
         if !has_regions {
             let sampled =
                 self.sampled_kernels(&run.samples.hot_functions(), counts.as_ref(), &evidence);
@@ -240,13 +238,8 @@ impl Profiler<'_> {
             counts = None;
             self.warn("the run could not record everything, so its counts are missing; profile into a directory with room".into());
         }
-        Ok(Counted {
-            rows,
-            evidence,
-            counts,
-            traffic: None,
-            bursts: Some(Bursts { shares, paces, has_traffic }),
-        })
+        let estimates = Some(Estimates { shares, paces, gaps, has_traffic });
+        Ok(Counted { rows, evidence, counts, traffic: None, estimates })
     }
 
     fn may_go_on(&self) -> bool {
@@ -258,7 +251,8 @@ impl Profiler<'_> {
     }
 
     fn tally(&mut self, run: Option<&RecordedPass>, rows: &Rows) -> std::io::Result<Option<Tally>> {
-        run.map(|run| Tally::new(run, rows, &mut self.names)).transpose()
+        let meanings = |run: &RecordedPass| Meanings::new(Arc::clone(&run.slots));
+        run.map(|run| Tally::new(run, rows, meanings(run), &mut self.names)).transpose()
     }
 
     /// `None` if it failed, or an earlier run did.
@@ -290,6 +284,9 @@ impl Profiler<'_> {
                  again, without what it read from a terminal, and with its code moved"
             ));
         } else if run.lost_records > 0 {
+            self.warnings.extend(
+                run.warnings.iter().filter(|at| at.code == WarningCode::RecorderNote).cloned(),
+            );
             self.warn(format!("pass {number} could not record everything, so its {purpose} are missing; set TMPDIR to a directory with room"));
         }
         if !self.may_go_on() || run.lost_records > 0 {
@@ -388,7 +385,7 @@ impl Profiler<'_> {
                     && selection.filter.names(&self.names[**function])
         });
         let has_time = |function: &&StringId| {
-            evidence.get(function).is_some_and(|at| at.samples >= FEWEST_TIME_SAMPLES)
+            evidence.get(function).is_some_and(|at| at.samples() >= FEWEST_TIME_SAMPLES)
         };
         let functions = hot.iter().filter(has_time).chain(notable.map(|(function, _)| *function));
         let mut functions: Vec<_> = functions.copied().collect();
@@ -399,8 +396,9 @@ impl Profiler<'_> {
         functions.retain(|function| self.timed.iter().all(|(timed, _)| timed != function));
         functions.sort_unstable();
         functions.dedup();
-        let time =
-            |function| evidence.get(&function).map_or(0, |evidence| evidence.ns(evidence.samples));
+        let time = |function| {
+            evidence.get(&function).map_or(0, |evidence| evidence.ns(evidence.samples()))
+        };
         functions.into_iter().map(|function| (function, time(function))).collect()
     }
 }

@@ -34,6 +34,8 @@ pub struct Site {
     /// From the innermost, without those that were inlined. Never empty.
     pub functions: Vec<StringId>,
     pub file: Option<PathBuf>,
+    /// Whether it is in a copy with probes.
+    pub is_copy: bool,
     pub place: StringId,
 }
 
@@ -95,7 +97,7 @@ impl Site {
         let called =
             own.iter().filter(|frame| !frame.inlined).chain(own.last().filter(|last| last.inlined));
         let functions = called.map(|frame| names.intern(text(frame.function))).collect();
-        Self { state, functions, file, place: names.intern(&place) }
+        Self { state, functions, file, is_copy, place: names.intern(&place) }
     }
 
     /// The function that a sample here counts towards: the innermost that `is_timed`, or else the
@@ -150,11 +152,30 @@ fn allocates(file: &Path) -> Option<bool> {
     )
 }
 
+/// Samples, and the unbroken stretches that they make up. It is only at the ends of those that
+/// sampling errs, so their number stands for the variance of that of the samples.
+#[derive(Default)]
+pub struct Stints {
+    pub samples: u64,
+    pub count: u64,
+    /// By thread.
+    latest_ns: HashMap<u32, u64>,
+}
+
+impl Stints {
+    pub fn add(&mut self, sample: &Sample) {
+        let latest_ns = self.latest_ns.insert(sample.thread, sample.ns);
+        self.samples += 1;
+        self.count +=
+            u64::from(latest_ns.is_none_or(|ns| 2 * sample.ns.abs_diff(ns) > 3 * PERIOD_NS));
+    }
+}
+
 /// The samples of one kernel.
 #[derive(Default)]
 pub struct Evidence {
     /// Those in the system included.
-    pub samples: u64,
+    all: Stints,
     /// How many times its period a sample stands for, where some were left out.
     pub weight: Option<f64>,
     by_site: HashMap<usize, u64>,
@@ -164,11 +185,20 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn add(&mut self, sample: &Sample, is_caller: bool) {
-        self.samples += 1;
+        self.all.add(sample);
         *self.by_site.entry(sample.site).or_default() += 1;
         if is_caller {
             self.callers.insert((sample.ns / PERIOD_NS, sample.thread));
         }
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.all.samples
+    }
+
+    /// The standard uncertainty of their number, as a share of it.
+    pub fn error(&self) -> f64 {
+        (self.all.count as f64).sqrt() / self.all.samples.max(1) as f64
     }
 
     /// The time that so many of its samples stand for.

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+use foldhash::HashSet;
 use gable_binary::FileVersion;
-use gable_wire::records::counting::MAX_SLOTS;
+
+use crate::libraries;
 
 /// What one count in a slot stands for.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +19,8 @@ pub enum Meaning {
     Extent,
     /// One of the [`MODEL_SLOTS`](gable_wire::records::counting::MODEL_SLOTS).
     Line(u8),
+    /// A thread leaves the light copy for the heavy one, or comes back.
+    Crossing,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,10 +36,19 @@ pub struct Slot {
     pub stretch: u32,
     /// How many instructions of probes run for each count, in a copy that only counts.
     pub cost: u8,
+    /// How many slots on from this one are those of its [`Arc::upwards`](crate::flow::Arc::upwards).
+    pub upwards: [Option<i32>; 2],
+}
+
+impl Slot {
+    /// The slot that leads upwards from its tail, 0, or its head, 1. `number` is its own.
+    pub fn upwards_from(&self, number: u32, end: usize) -> Option<u32> {
+        number.checked_add_signed(self.upwards[end]?)
+    }
 }
 
 /// A file as it was when it got its probes.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct ProbedFile {
     pub path: PathBuf,
     pub version: Option<FileVersion>,
@@ -48,6 +61,17 @@ pub struct Slots {
     pub slots: Vec<Slot>,
     /// The files that have no probes, or too few, and why.
     pub refusals: Vec<(PathBuf, String)>,
+    /// The files whose functions get probes only [once they are hot](crate::late).
+    pub deferred: HashSet<PathBuf>,
+    /// Whether a function found no slots left.
+    pub have_run_out: bool,
+}
+
+impl Slots {
+    /// Whether a deferred file may do arithmetic.
+    pub fn defers_arithmetic(&self) -> bool {
+        self.deferred.iter().any(|file| !libraries::is_standard(file))
+    }
 }
 
 /// Hands out slots to the functions of one file, which are copied on many threads.
@@ -56,18 +80,20 @@ pub struct SlotAllocator<'a> {
     pub slots: &'a Mutex<Slots>,
     /// A place in [`Slots::files`].
     pub file: u32,
+    /// How many a thread has room for.
+    pub capacity: u32,
 }
 
 impl SlotAllocator<'_> {
-    /// Gives the first of these slots, a multiple of `alignment`, unless they have run out.
-    pub fn reserve(self, new: &[Slot], alignment: u32) -> Option<u32> {
-        let slots = &mut self.slots.lock().unwrap_or_else(PoisonError::into_inner).slots;
-        let first = slots.len().next_multiple_of(alignment as usize);
-        if first > MAX_SLOTS as usize {
+    /// Gives the first of these slots, unless they have run out.
+    pub fn reserve(self, new: &[Slot]) -> Option<u32> {
+        let mut all = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let first = all.slots.len();
+        if first + new.len() > self.capacity as usize {
+            all.have_run_out = true;
             return None;
         }
-        slots.resize(first, new[0]);
-        slots.extend(new);
-        (slots.len() <= MAX_SLOTS as usize).then_some(first as u32)
+        all.slots.extend(new);
+        Some(first as u32)
     }
 }

@@ -22,6 +22,8 @@ const MOST_GROWTH: u32 = 16;
 /// What a kernel that streams brings into a cache while the shortest burst warms it. A larger cache
 /// would keep lines from the burst before, which the program has long since pushed out.
 const WARMED_BYTES: usize = 30 << 20;
+/// A program that is over this soon would have no time left in the light copy.
+const QUIET_START: Duration = Duration::from_millis(15);
 const COUNTING: u8 = WARMING + 1;
 
 /// The byte that probes test. The bursts go by the date, so that all ranks are slowed at once.
@@ -50,6 +52,9 @@ impl Switch {
         let into_round =
             Duration::from_nanos((date.as_nanos() % (growth * ROUND).as_nanos()) as u64);
         let (value, until) = match growth * MODELS_PART {
+            _ if elapsed < QUIET_START && self.value == 0 => {
+                (0, into_round + QUIET_START - elapsed)
+            }
             burst if into_round < burst / 2 => (WARMING, burst / 2),
             burst if into_round < burst => (COUNTING, burst),
             _ => (0, growth * ROUND),

@@ -28,6 +28,8 @@ const THREAD_COLUMNS: [&str; 5] = [
     "sample__running_ns",
     "sample__uncounted_ns",
 ];
+/// The standard uncertainties of a run's estimates. The first is for all the counts, in proportion.
+const ERROR_COLUMNS: [&str; 2] = ["sample__uncertain_instructions", "sample__uncertain_ns"];
 const DRAM_READS: &str = "pmu__dram_read_bytes";
 
 /// Where a row lies in the timeline.
@@ -86,6 +88,9 @@ pub struct TableRow {
     pub shares: Option<TimeShares>,
     pub events: [Option<u64>; EVENTS.len()],
     pub dram_reads: Option<u64>,
+    /// The standard uncertainties of its counts and of its time, as shares, if they are estimates.
+    pub count_error: Option<f64>,
+    pub time_error: Option<f64>,
 }
 
 /// The traffic that the model of `levels` caches found.
@@ -115,15 +120,22 @@ impl TableRow {
             part(self.shares.map(|shares| shares.uncounted)),
         ];
         let work = (0..COUNT_COLUMNS.len()).map(move |at| counts.map(|counts| counts.work.0[at]));
-        work.chain(threads).chain(self.traffic.values()).chain(self.events).chain([self.dram_reads])
+        let instructions = counts.map(|counts| counts.work[Count::Instructions]);
+        let errors = [instructions.zip(self.count_error), self.duration_ns.zip(self.time_error)];
+        let errors = errors.map(|of| of.map(|(value, error)| (value as f64 * error).ceil() as u64));
+        let sampled = self.events.into_iter().chain([self.dram_reads]).chain(errors);
+        work.chain(threads).chain(self.traffic.values()).chain(sampled)
     }
 }
 
 /// Writes the rows, and numbers them from 0. A column that no row has a value for is left out.
 pub fn write(output: impl Write, rows: &[TableRow]) -> io::Result<()> {
     let columns = COUNT_COLUMNS.into_iter().chain(THREAD_COLUMNS).chain(MODEL_COLUMNS);
-    let columns: Vec<_> =
-        columns.chain(EVENTS.map(|event| event.column)).chain([DRAM_READS]).collect();
+    let columns: Vec<_> = columns
+        .chain(EVENTS.map(|event| event.column))
+        .chain([DRAM_READS])
+        .chain(ERROR_COLUMNS)
+        .collect();
     let mut is_used = vec![false; columns.len()];
     for row in rows {
         is_used

@@ -2,14 +2,13 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use gable_model::timeline::{StringId, Strings};
 use gable_wire::records::counting::MODEL_SLOTS;
 
 use crate::attribution::Attribution;
-use crate::enclosure::{Enclosure, Moment};
+use crate::enclosure::Enclosure;
 use crate::meanings::{Decoded, Effect, Meanings};
 use crate::pass::RecordedPass;
 use crate::rows::Rows;
@@ -50,6 +49,25 @@ impl Totals {
         (self.thread_instructions / self.work[Count::Instructions] as f64).max(1.0)
     }
 
+    /// Other work, that is spread over threads as this is.
+    pub fn with_work(&self, work: Work) -> Self {
+        let factor =
+            work[Count::Instructions] as f64 / self.work[Count::Instructions].max(1) as f64;
+        Self {
+            work,
+            balanced_instructions: (factor * self.balanced_instructions as f64) as u64,
+            thread_instructions: factor * self.thread_instructions,
+            ..Self::default()
+        }
+    }
+
+    /// Adds a share of the work of `other`.
+    pub fn add_share(&mut self, other: &Self, share: f64) {
+        self.work.add(&other.work.scaled(share), 1);
+        self.balanced_instructions += (share * other.balanced_instructions as f64) as u64;
+        self.thread_instructions += share * other.thread_instructions;
+    }
+
     fn add(&mut self, effect: &Effect, gain: u64) {
         match effect {
             Effect::Call => self.calls += gain,
@@ -78,8 +96,12 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(run: &RecordedPass, rows: &Rows, names: &mut Strings) -> io::Result<Self> {
-        let mut meanings = Meanings::new(Arc::clone(&run.slots));
+    pub fn new(
+        run: &RecordedPass,
+        rows: &Rows,
+        mut meanings: Meanings,
+        names: &mut Strings,
+    ) -> io::Result<Self> {
         let attribution = &run.attribution;
         let differing: HashSet<_> = rows
             .all
@@ -95,15 +117,13 @@ impl Tally {
         let mut counted = HashSet::default();
         let mut gains = HashMap::<_, HashMap<_, _>>::default();
         let mut shares = Vec::new();
-        run.for_each_harvest(|harvest, ns| {
-            let invocation = attribution.at(harvest.thread, ns);
+        run.for_each_harvest(|moment, harvest| {
+            let invocation = attribution.at(moment.thread, moment.ns);
             let kernel = invocation.map(|at| attribution.invocations[at].span.kernel);
-            let enclosure = invocation
-                .is_none()
-                .then(|| run.enclosures.at(Moment { thread: harvest.thread, ns }));
+            let enclosure = invocation.is_none().then(|| run.enclosures.at(moment));
             let mut last_function = None;
             let mut in_invocation = Totals::default();
-            for (slot, gain) in harvest.iter() {
+            for &(slot, gain) in harvest {
                 let Some(Decoded { function, effect }) = meanings.of(slot, names) else { continue };
                 // A function's slots follow one another.
                 if last_function.replace(*function) != Some(*function) {
@@ -135,7 +155,7 @@ impl Tally {
                     .for_each(|(sum, lines)| *sum += lines);
                 shares.push(Share {
                     invocation,
-                    thread: harvest.thread,
+                    thread: moment.thread,
                     instructions: in_invocation.work[Count::Instructions],
                 });
             }

@@ -74,6 +74,10 @@ impl Work {
         }
     }
 
+    pub fn scaled(&self, factor: f64) -> Self {
+        Self(self.0.map(|count| (count as f64 * factor).round() as u64))
+    }
+
     pub fn flops(&self) -> u64 {
         self.0[Count::X87 as usize..].iter().sum()
     }

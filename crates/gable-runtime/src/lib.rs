@@ -9,6 +9,8 @@
 mod counting;
 pub mod cupti;
 mod exit;
+#[cfg(target_arch = "x86_64")]
+mod helper;
 pub mod host;
 #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "patching uses the rest"))]
 mod loader;

@@ -68,6 +68,7 @@ unsafe extern "C" {
 static AT_STARTUP: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 /// The program or one of its libraries.
+#[derive(Clone)]
 pub(crate) struct Object {
     /// Empty for the program.
     pub path: CString,

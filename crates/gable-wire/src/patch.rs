@@ -3,11 +3,17 @@
 //! The runtime sends the file's path to the socket in [`SOCKET_SETTING`], and reads back the path
 //! of an add-on, or nothing. An add-on is an ELF file whose offsets follow its addresses. The
 //! runtime maps it within reach of the loaded file, and then applies its [`Edits`].
+//!
+//! The answer may instead be the path of the [`LATE_LIST`]. The file's add-ons then come while it runs.
 
 use crate::record;
 
 /// The setting that holds the path of the launcher's socket.
 pub const SOCKET_SETTING: &str = "patch-socket";
+
+/// The name of a file to which the launcher appends the path of an original and then that of an
+/// add-on for it, each with a zero byte after it.
+pub const LATE_LIST: &str = "late";
 
 /// The type of the program header that gives a patch's writable data, in an add-on and in a
 /// rewritten file alike.

@@ -36,7 +36,7 @@ pub use ring::Ring;
 pub use sensors::{GpuSensor, Sensors};
 
 pub(crate) use settings::Root;
-pub use settings::{Clock, MAX_FREQUENCY, MIN_FREQUENCY, Method, Settings};
+pub use settings::{Clock, Hit, MAX_FREQUENCY, MIN_FREQUENCY, Method, Settings};
 
 /// Samples `root` and its descendants into `recording` while `launch` runs. That must start a
 /// [`Root::Child`] from the calling thread, and no other child may start meanwhile.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
 use gable_binary::{AddressSpace, Ending, Location, Mapping, Modules, Registers, Unwinder};
 use gable_model::timeline::{CallTree, NodeId};
@@ -10,7 +12,7 @@ use gable_wire::ProcessImage;
 use gable_wire::records::sampling::{StackSample, Usage};
 
 use super::proc::{self, Schedule, Status};
-use super::settings::Settings;
+use super::settings::{Hit, Settings};
 use super::stop;
 use super::streams::{Description, Message, StackStep};
 
@@ -27,6 +29,7 @@ pub struct Shared {
     pub period_ns: u32,
     max_depth: usize,
     threads: Vec<RangeInclusive<u64>>,
+    hits: Option<Sender<Hit>>,
     unwinder: Unwinder,
     frames: Vec<Location>,
     stack: Vec<u8>,
@@ -37,8 +40,9 @@ impl Shared {
         let period_ns = settings.period_ns();
         let max_depth = settings.max_depth;
         let threads = settings.threads.clone();
+        let hits = settings.hits.clone();
         let (modules, outbox, unwinder, frames, stack) = Default::default();
-        Self { modules, outbox, period_ns, max_depth, threads, unwinder, frames, stack }
+        Self { modules, outbox, period_ns, max_depth, threads, hits, unwinder, frames, stack }
     }
 }
 
@@ -232,6 +236,12 @@ impl Process {
 
     fn intern_frames(&mut self, ending: Ending, shared: &mut Shared) -> Option<NodeId> {
         let frames = std::mem::take(&mut shared.frames);
+        if let Some(hits) = &shared.hits
+            && let Some(&Location { module: Some(module), address }) = frames.first()
+        {
+            // Nobody may be listening any more.
+            let _ = hits.send(Hit { module: Arc::clone(shared.modules.get(module)), address });
+        }
         let mark = match ending {
             Ending::Outermost => None,
             Ending::TooDeep | Ending::OutOfStack => Some(StackStep::Cut),

@@ -1,7 +1,11 @@
 //! What to sample, and how.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::Duration;
+
+use gable_binary::Module;
 
 use super::perf::Overflow;
 use super::sensors::Sensors;
@@ -11,8 +15,16 @@ pub const MAX_FREQUENCY: f64 = 10_000.0;
 /// The lowest [`Settings::frequency`].
 pub const MIN_FREQUENCY: f64 = 0.25;
 
+/// Where a running thread was sampled.
+pub struct Hit {
+    /// The file.
+    pub module: Arc<Module>,
+    /// As that numbers its addresses.
+    pub address: u64,
+}
+
 /// How to sample.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     /// Samples of each thread for each second of its [`Clock`].
     pub frequency: f64,
@@ -38,6 +50,8 @@ pub struct Settings {
     pub threads: Vec<RangeInclusive<u64>>,
     /// The event at which running threads are sampled, if not at their clock's ticks.
     pub overflow: Option<Overflow>,
+    /// Is told of each sample while the program runs.
+    pub hits: Option<Sender<Hit>>,
 }
 
 impl Default for Settings {
@@ -55,6 +69,7 @@ impl Default for Settings {
             sensors: Sensors::default(),
             threads: Vec::new(),
             overflow: None,
+            hits: None,
         }
     }
 }

@@ -12,7 +12,9 @@ pub(crate) fn start() {}
 
 pub(crate) fn forget() {}
 
-pub(crate) fn cross(_: Edge) {}
+pub(crate) fn cross(_: Edge) -> Option<gable_wire::Ticks> {
+    None
+}
 
 pub(crate) fn join_team(_leader: u32) {}
 

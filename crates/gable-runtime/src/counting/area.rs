@@ -6,13 +6,14 @@ use std::fs::File;
 use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::{LazyLock, OnceLock};
 
+use gable_wire::Ticks;
 use gable_wire::records::counting::{
-    BURST, BURST_SETTING, CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, DROPPED, Harvest, LINE_ROUTINE,
-    MARKS, MAX_SLOTS, MAX_TIMED_FUNCTIONS, MUTED, STRING_ROUTINE,
+    BURST, BURST_SETTING, CALL_ROUTINE, CHUNK_SLOTS, COUNTERS, Checkpoint, DROPPED, LINE_ROUTINE,
+    MARKS, MAX_SLOTS, MAX_TIMED_FUNCTIONS, MUTED, SLOTS_SETTING, STRING_ROUTINE,
 };
 
 use super::levels::Levels;
@@ -26,9 +27,6 @@ const MAP_PRIVATE_ANONYMOUS_NORESERVE: c_int = 0x2 | 0x20 | 0x4000;
 const MAP_SHARED_FIXED: c_int = 0x1 | 0x10;
 const MADV_NOHUGEPAGE: c_int = 15;
 
-/// After the counters come their values at the last harvest.
-const HARVESTED: usize = COUNTERS as usize + 8 * MAX_SLOTS as usize;
-const SIZE: usize = HARVESTED + 8 * MAX_SLOTS as usize;
 /// A harvest is cut into records that fit the stream's buffer.
 const RECORD_BYTES: usize = 8 << 10;
 
@@ -44,6 +42,17 @@ pub(super) struct Routines {
     pub call: usize,
     pub line: usize,
     pub string: usize,
+}
+
+/// Who reads the counters.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reader {
+    /// Their own thread, which alone can clear marks: a loop sets its mark only once.
+    Owner,
+    Other,
+    /// One that leaves the gains for the next harvest. It meets the thread at no edge of a kernel,
+    /// so its time cannot tell whose they are.
+    Checkpoint,
 }
 
 /// The beginning of an area. The rest is address space that takes memory only where it is touched.
@@ -63,7 +72,7 @@ pub(super) struct Area {
     pub timed_calls: [AtomicU32; MAX_TIMED_FUNCTIONS],
     pub levels: Levels,
     /// Kept, so that a harvest allocates nothing. Whoever harvests may use it.
-    record: *mut Harvest,
+    record: *mut Checkpoint,
 }
 
 const _: () = assert!(offset_of!(Area, routines.call) == CALL_ROUTINE as usize);
@@ -78,8 +87,13 @@ unsafe impl Sync for Area {}
 
 /// The newest of a list that only grows.
 static AREAS: AtomicPtr<Area> = AtomicPtr::new(null_mut());
-/// For threads that are starting or ending. Nothing harvests it.
-static DISCARD: OnceLock<&'static Area> = OnceLock::new();
+/// For threads that are starting or ending, or that have no other. Nothing harvests it.
+static DISCARD: OnceLock<Option<&'static Area>> = OnceLock::new();
+/// How many counters each has. After them come their values at the last harvest.
+static SLOTS: LazyLock<u32> = LazyLock::new(|| {
+    let slots = recording().and_then(|recording| recording.setting(SLOTS_SETTING)?.parse().ok());
+    slots.unwrap_or(MAX_SLOTS).min(MAX_SLOTS).next_multiple_of(8 * CHUNK_SLOTS)
+});
 
 thread_local! {
     /// The one that this thread has taken.
@@ -87,16 +101,18 @@ thread_local! {
 }
 
 impl Area {
-    fn new(routines: Routines) -> &'static Self {
+    /// The address space that each takes.
+    pub fn size() -> usize {
+        COUNTERS as usize + 16 * *SLOTS as usize
+    }
+
+    fn new(routines: Routines) -> Option<&'static Self> {
+        let size = Self::size();
         // SAFETY: a new mapping at an address of the kernel's choice affects no other memory.
         let start =
-            unsafe { mmap(0, SIZE, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS_NORESERVE, -1, 0) };
+            unsafe { mmap(0, size, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS_NORESERVE, -1, 0) };
         if start as isize == -1 {
-            eprintln!(
-                "error: gable needs {} MiB of address space for each thread's counters; raise `ulimit -v`",
-                SIZE >> 20
-            );
-            std::process::abort();
+            return None;
         }
         let switch =
             recording().and_then(|recording| File::open(recording.setting(BURST_SETTING)?).ok());
@@ -106,17 +122,18 @@ impl Area {
                 mmap(start + BURST as usize, 1, PROT_READ, MAP_SHARED_FIXED, file.as_raw_fd(), 0)
             };
         }
-        let gains = Vec::with_capacity(2 * RECORD_BYTES);
+        let mut record = Box::<Checkpoint>::default();
+        record.harvest.gains.reserve(2 * RECORD_BYTES);
         // SAFETY: the mapping is large enough, aligned and zero, and all fields may be zero.
         let area = unsafe {
-            madvise(start, SIZE, MADV_NOHUGEPAGE);
+            madvise(start, size, MADV_NOHUGEPAGE);
             &mut *(start as *mut Self)
         };
         area.routines = routines;
         area.own_address = start as *mut u8;
         area.levels = Levels::new();
-        area.record = Box::into_raw(Box::new(Harvest { gains, ..Harvest::default() }));
-        area
+        area.record = Box::into_raw(record);
+        Some(area)
     }
 
     fn all() -> impl Iterator<Item = &'static Self> {
@@ -129,25 +146,25 @@ impl Area {
         Self::all().filter(|area| area.thread.load(Relaxed) != 0)
     }
 
-    /// An area in which the calling thread's probes count from now on.
-    pub fn take(thread: u32, routines: Routines) -> &'static Self {
-        DISCARD.get_or_init(|| Self::new(routines));
+    /// An area in which the calling thread's probes count from now on, unless there is no room.
+    pub fn take(thread: u32, routines: Routines) -> Option<&'static Self> {
+        DISCARD.get_or_init(|| Self::new(routines)).as_ref()?;
         let claim = |area: &&Self| area.thread.compare_exchange(0, thread, AcqRel, Relaxed).is_ok();
-        let area = Self::all().find(claim).unwrap_or_else(|| {
-            let area = Self::new(routines);
+        let area = Self::all().find(claim).or_else(|| {
+            let area = Self::new(routines)?;
             area.thread.store(thread, Relaxed);
             let _ = AREAS.fetch_update(AcqRel, Acquire, |newest| {
                 area.next.store(newest, Relaxed);
                 Some(area.own_address.cast())
             });
-            area
-        });
+            Some(area)
+        })?;
         area.count_here();
-        area
+        Some(area)
     }
 
     pub fn discard_from_now() {
-        DISCARD.get().inspect(|area| area.count_here());
+        DISCARD.get().copied().flatten().inspect(|area| area.count_here());
     }
 
     fn count_here(&self) {
@@ -179,7 +196,7 @@ impl Area {
     /// Drops what has been counted since the last harvest.
     pub fn forget(&self) {
         self.lock();
-        self.for_each_gain(true, |_, _| ());
+        self.for_each_gain(Reader::Owner, |_, _| ());
         self.is_being_harvested.store(false, Release);
     }
 
@@ -189,34 +206,36 @@ impl Area {
         }
     }
 
-    /// Records what its thread has counted, from any thread.
-    pub fn harvest(&self, stream: &mut Stream) {
-        self.record_gains(false, stream);
-    }
-
-    /// The same from its own thread, which alone can clear marks: a loop sets its mark only once.
-    pub fn harvest_own(&self, stream: &mut Stream) {
-        self.record_gains(true, stream);
-    }
-
-    fn record_gains(&self, clears_marks: bool, stream: &mut Stream) {
+    /// Records what its thread has counted. The record has this time.
+    pub fn harvest(&self, reader: Reader, time: Ticks, stream: &mut Stream) {
         self.lock();
         // SAFETY: the lock is held.
         let record = unsafe { &mut *self.record };
-        record.time = stream.ticks();
-        record.thread = self.thread.load(Relaxed);
-        record.gains.clear();
-        let mut last = 0;
-        self.for_each_gain(clears_marks, |slot, gain| {
-            if record.gains.len() > RECORD_BYTES {
+        let thread = self.thread.load(Relaxed);
+        if std::mem::replace(&mut record.harvest.thread, thread) != thread {
+            record.earlier = 0;
+        }
+        record.harvest.time = time;
+        record.harvest.gains.clear();
+        let mut write = |record: &mut Checkpoint| {
+            if reader == Reader::Checkpoint {
                 stream.write(record);
-                record.gains.clear();
+            } else {
+                stream.write(&record.harvest);
+                record.earlier = record.earlier.wrapping_add(1);
+            }
+            record.harvest.gains.clear();
+        };
+        let mut last = 0;
+        self.for_each_gain(reader, |slot, gain| {
+            if record.harvest.gains.len() > RECORD_BYTES {
+                write(record);
                 last = 0;
             }
-            record.push(slot - std::mem::replace(&mut last, slot), gain);
+            record.harvest.push(slot - std::mem::replace(&mut last, slot), gain);
         });
-        if !record.gains.is_empty() {
-            stream.write(record);
+        if !record.harvest.gains.is_empty() {
+            write(record);
         }
         self.is_being_harvested.store(false, Release);
     }
@@ -226,15 +245,15 @@ impl Area {
         unsafe { std::slice::from_raw_parts(self.own_address.add(offset).cast(), count as usize) }
     }
 
-    fn for_each_gain(&self, clears_marks: bool, mut visit: impl FnMut(u32, u64)) {
+    fn for_each_gain(&self, reader: Reader, mut visit: impl FnMut(u32, u64)) {
         const WORD_SLOTS: u32 = 8 * CHUNK_SLOTS;
-        let slots = recording().map_or(0, |recording| recording.slots_in_use()).min(MAX_SLOTS);
-        let counters = self.words(COUNTERS as usize, MAX_SLOTS);
-        let harvested = self.words(HARVESTED, MAX_SLOTS);
+        let slots = recording().map_or(0, |recording| recording.slots_in_use()).min(*SLOTS);
+        let (counters, harvested) =
+            self.words(COUNTERS as usize, 2 * *SLOTS).split_at(*SLOTS as usize);
         let words = self.words(MARKS as usize, slots.div_ceil(WORD_SLOTS));
         for (index, word) in words.iter().enumerate() {
             let mut marks = word.load(Relaxed);
-            if marks != 0 && clears_marks {
+            if marks != 0 && reader == Reader::Owner {
                 marks = word.swap(0, Relaxed);
             }
             while marks != 0 {
@@ -246,7 +265,9 @@ impl Area {
                     let now = counter.load(Relaxed);
                     let before = harvested.load(Relaxed);
                     if now > before {
-                        harvested.store(now, Relaxed);
+                        if reader != Reader::Checkpoint {
+                            harvested.store(now, Relaxed);
+                        }
                         visit(slot, now - before);
                     }
                 }

@@ -11,11 +11,12 @@ use std::arch::naked_asm;
 use std::mem::offset_of;
 
 use gable_wire::records::counting::{
-    ACCESSES_KEPT, ACCESSES_SEEN, BURST, CHUNK_SLOTS, COUNTERS, DROPPED, MARKS, SAMPLE_BIAS,
-    WARMING, WRITES,
+    ACCESSES_KEPT, ACCESSES_SEEN, BURST, CHUNK_SLOTS, COUNTERS, DROPPED, FIRST_MEETINGS, MARKS,
+    MODEL_SLOTS, SAMPLE_BIAS, WARMING, WRITES,
 };
 
 use super::area::Area;
+use super::levels::{KNOWN_PAGES, Levels};
 
 /// An access that replaces the whole line, which therefore is not fetched.
 const REPLACES: u32 = 2;
@@ -110,12 +111,16 @@ unsafe extern "C" fn touch() {
         "mov ecx, eax",
         "shr ecx, {chunk_bits}",
         "mov byte ptr [r9 + rcx + {marks}], 1",
+        "lea ecx, [rax + {model_slots} - 1]",
+        "shr ecx, {chunk_bits}",
+        "mov byte ptr [r9 + rcx + {marks}], 1",
         "lea rcx, [r9 + {dropped}]",
         "lea r9, [r9 + rax * 8 + {counters}]",
         "inc qword ptr [r9 + 8 * {seen}]",
         "cmp byte ptr gs:[{burst}], {warming}",
         "cmove r9, rcx",
         "inc qword ptr [r9 + 8 * {kept}]",
+        "push r9",
         // Pages lie anywhere in physical memory, which chooses the set.
         "movabs r11, 0x9e3779b97f4a7c15",
         "imul r11, rdi",
@@ -126,7 +131,7 @@ unsafe extern "C" fn touch() {
         // Each level: r10 is the level, r9 its two counters, rbx the set.
         "2:",
         "cmp qword ptr [r10], 0",
-        "je 7f",
+        "je 6f",
         "mov eax, [r10 + 8]",
         "mov ecx, [r10 + 12]",
         "imul rax, r11",
@@ -167,13 +172,33 @@ unsafe extern "C" fn touch() {
         "add r9, 16",
         "add r10, 16",
         "jmp 2b",
+        // It has gone past the last level. Bit 2 * page says that it was fetched, and the next written.
+        "6:",
+        "mov r9, [rsp]",
+        "mov r10, gs:[{met}]",
+        "and edi, {known_bits} - 2",
+        "test esi, {replaces}",
+        "jnz 8f",
+        "bts [r10], rdi",
+        "sbb qword ptr [r9 + 8 * {first}], -1",
+        "8:",
+        "test esi, {writes}",
+        "jz 7f",
+        "inc edi",
+        "bts [r10], rdi",
+        "sbb qword ptr [r9 + 8 * {first} + 8], -1",
         "7:",
+        "pop r9",
         ".irp r, rbx, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
         "pop \\r",
         ".endr",
         "ret",
         own_address = const offset_of!(Area, own_address),
         levels = const offset_of!(Area, levels),
+        met = const offset_of!(Area, levels) + offset_of!(Levels, met),
+        known_bits = const 2 * KNOWN_PAGES,
+        first = const FIRST_MEETINGS,
+        model_slots = const MODEL_SLOTS,
         chunk_bits = const CHUNK_SLOTS.ilog2(),
         marks = const MARKS,
         counters = const COUNTERS,

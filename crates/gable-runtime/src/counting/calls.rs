@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gable_wire::records::counting::{Call, MAX_TIMED_CALLS};
 
-use super::area::AREA;
+use super::area::{AREA, Reader};
 use crate::host::guard;
 use crate::recorder::with_stream;
 use crate::vector_registers;
@@ -49,7 +49,7 @@ extern "C" fn record(event: u32) {
             area.muted[usize::from(function)].store(true, Relaxed);
         }
         with_stream(|stream| {
-            area.harvest_own(stream);
+            area.harvest(Reader::Owner, stream.ticks(), stream);
             stream.write(&Call { time: stream.ticks(), function, is_return });
         })
     });

@@ -24,14 +24,24 @@ impl Level {
     }
 }
 
-/// One thread's caches, from L1 outwards.
+/// How many pages the model can tell apart, when it asks whether it has met one before.
+pub(super) const KNOWN_PAGES: usize = 1 << 24;
+
+/// One thread's caches.
 #[repr(C)]
-pub(super) struct Levels([Level; 4]);
+pub(super) struct Levels {
+    /// From L1 outwards.
+    levels: [Level; 4],
+    /// Two bits for each page, shared by all threads: whether the last level has fetched its line,
+    /// and whether it has written that.
+    pub met: &'static AtomicU64,
+}
 
 impl Levels {
     /// Threads take the instances of the last level in turn, and share them.
     pub fn new() -> Self {
         static LAST_LEVELS: OnceLock<Vec<Level>> = OnceLock::new();
+        static MET: [AtomicU64; KNOWN_PAGES / 32] = [const { AtomicU64::new(0) }; _];
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         let setting = recording().and_then(|recording| recording.setting(CACHES_SETTING));
         let numbers = setting.unwrap_or_default().split(' ').flat_map(str::parse);
@@ -46,6 +56,6 @@ impl Levels {
             levels.iter_mut().zip(inner).for_each(|(level, shape)| *level = Level::new(shape));
             levels[inner.len()] = shared[THREADS.fetch_add(1, Relaxed) % shared.len()];
         }
-        Self(levels)
+        Self { levels, met: &MET[0] }
     }
 }

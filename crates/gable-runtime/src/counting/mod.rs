@@ -10,17 +10,23 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Once;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, fence};
 
+use gable_wire::Ticks;
 use gable_wire::records::counting::{Helper, PASS_SETTING, PROBES};
 use gable_wire::records::regions::{Leave, NO_BYTES, SURPLUS, Subject};
 
+use crate::helper;
 use crate::host::{atexit, guard};
 use crate::recorder::{
-    pthread_atfork, pthread_key_create, pthread_setspecific, recording, thread_id, with_stream,
+    notice, pthread_atfork, pthread_key_create, pthread_setspecific, recording, thread_id,
+    with_stream,
 };
-use area::{AREA, Area, Routines};
+use area::{AREA, Area, Reader, Routines};
+
+/// More than a nanosecond, and less than any harvest takes.
+const TICKS_APART: u64 = 16;
 
 static IS_PROFILE: AtomicBool = AtomicBool::new(false);
 static HAS_PROBES: AtomicBool = AtomicBool::new(false);
@@ -64,19 +70,19 @@ pub(crate) fn start() {
             let mut key = 0;
             pthread_key_create(&mut key, end_thread);
             THREAD_KEY.store(key, Relaxed);
-            HAS_PROBES.store(true, Relaxed);
-            take_area();
+            HAS_PROBES.store(take_area(), Relaxed);
         }
     });
 }
 
-/// Whether a file that is being loaded is MPI's own in a profile, which counts nothing of MPI. Its
-/// plug-ins bring many large libraries.
+/// Whether a file that is being loaded is to get no probes in a profile: they have nowhere to count,
+/// or it is MPI's own. Nothing of MPI is counted, and its plug-ins bring many large libraries.
 pub(crate) fn spares_new_file() -> bool {
-    IS_PROFILE.load(Relaxed) && crate::mpi_state::is_in_mpi()
+    IS_PROFILE.load(Relaxed) && (crate::mpi_state::is_in_mpi() || !HAS_PROBES.load(Relaxed))
 }
 
-fn take_area() {
+/// Gives whether there was room for one.
+fn take_area() -> bool {
     // Opened now, so that the work is not taken for a kernel's.
     with_stream(|_| ());
     let routines = Routines {
@@ -84,8 +90,32 @@ fn take_area() {
         line: caches::line_routine(),
         string: caches::string_routine(),
     };
-    AREA.set(Some(Area::take(thread_id(), routines)));
+    AREA.set(Area::take(thread_id(), routines));
     pthread_setspecific(THREAD_KEY.load(Relaxed), NonNull::dangling().as_ptr());
+    if AREA.get().is_none() {
+        recording().inspect(|recording| recording.count_lost(1));
+        notice(&format!(
+            "some threads were not counted, since each needs {} MiB of address space for that; raise `ulimit -v`",
+            Area::size() >> 20
+        ));
+    }
+    AREA.get().is_some()
+}
+
+/// Has the probes that the runtime's own thread meets count for nobody.
+pub(crate) fn leave_out() {
+    Area::discard_from_now();
+}
+
+/// Records what every thread has counted since its last harvest, in case the process is killed.
+pub(crate) fn checkpoint() {
+    harvest_all(Reader::Checkpoint);
+}
+
+fn harvest_all(reader: Reader) {
+    with_stream(|stream| {
+        Area::in_use().for_each(|area| area.harvest(reader, stream.ticks(), stream));
+    });
 }
 
 /// Drops what this thread has counted, as the runtime's own work.
@@ -97,30 +127,33 @@ pub(crate) fn forget() {
     }
 }
 
-/// Call it before the edge itself is recorded.
+/// Call it before the edge itself is recorded. If it harvests, it gives the time at which a kernel
+/// that ends here did so, which leaves the harvest out.
 #[inline(always)]
-pub(crate) fn cross(edge: Edge) {
-    if HAS_PROBES.load(Relaxed) {
-        harvest_at(edge);
-    }
+pub(crate) fn cross(edge: Edge) -> Option<Ticks> {
+    if HAS_PROBES.load(Relaxed) { harvest_at(edge) } else { None }
 }
 
 #[cold]
-fn harvest_at(edge: Edge) {
-    let Some(own) = AREA.get() else { return };
+fn harvest_at(edge: Edge) -> Option<Ticks> {
+    let own = AREA.get()?;
     let is_members_part = TEAM.get() != 0 && matches!(edge, Edge::Fork | Edge::Join);
     with_stream(|stream| {
-        own.harvest_own(stream);
+        let time = stream.ticks();
+        // A harvest belongs to a kernel only if it comes before its end, in nanoseconds too.
+        let end = Ticks(time.0 + TICKS_APART);
+        own.harvest(Reader::Owner, time, stream);
         if is_members_part || edge == Edge::Call {
-            return;
+            return end;
         }
         own.has_kernels.store(true, Relaxed);
         // Members may run tasks after their parts have ended.
         let others = Area::in_use().filter(|area| edge != Edge::Fork && !std::ptr::eq(*area, own));
         others
             .filter(|area| edge == Edge::Anywhere || !area.has_kernels.load(Relaxed))
-            .for_each(|area| area.harvest(stream));
-    });
+            .for_each(|area| area.harvest(Reader::Other, time, stream));
+        end
+    })
 }
 
 /// Says that this thread is about to work in the OpenMP team of `leader`.
@@ -173,8 +206,13 @@ extern "C" fn end_thread(_: *mut c_void) {
     guard((), || {
         if let Some(area) = AREA.take() {
             Area::discard_from_now();
-            with_stream(|stream| area.harvest_own(stream));
+            with_stream(|stream| area.harvest(Reader::Owner, stream.ticks(), stream));
             area.give_back();
+        }
+        // Of two threads that end together, one at least must see that none is left.
+        fence(SeqCst);
+        if Area::in_use().next().is_none() {
+            helper::stop();
         }
     });
 }
@@ -184,8 +222,8 @@ pub(crate) extern "C" fn finish() {
     // The child of `vfork` shares its parent's memory.
     if IS_PROFILE.load(Relaxed) && PROCESS.load(Relaxed) == std::process::id() {
         guard((), || {
+            harvest_all(Reader::Other);
             with_stream(|stream| {
-                Area::in_use().for_each(|area| area.harvest(stream));
                 // Ranges that were never closed end at the last record, which must follow the harvest.
                 let subject = Subject::Program as u8;
                 stream.write(&Leave {

@@ -62,7 +62,7 @@ fn push(name: &[u8]) -> i32 {
 /// Gives the depth of the range that ended, or -1 if there was none.
 #[inline(always)]
 fn pop() -> i32 {
-    cross(Edge::Named);
+    let end = cross(Edge::Named);
     let Stack { depth, recorded_depth } = STACK.get();
     let depth = depth - 1;
     if depth < 0 {
@@ -71,7 +71,10 @@ fn pop() -> i32 {
     }
     STACK.set(Stack { depth, recorded_depth: recorded_depth.min(depth) });
     if depth < recorded_depth {
-        with_stream(|stream| stream.write(&Pop { time: stream.ticks(), depth: depth as u16 }));
+        with_stream(|stream| {
+            let time = end.unwrap_or_else(|| stream.ticks());
+            stream.write(&Pop { time, depth: depth as u16 });
+        });
     }
     if scope::has_range() {
         scope::pop(Nest::Markers);
@@ -107,9 +110,11 @@ pub(crate) fn start(name: &[u8]) -> u64 {
 }
 
 pub(crate) fn stop(id: u64) {
-    cross(Edge::Anywhere);
+    let end = cross(Edge::Anywhere);
     if id % 2 == 1 {
-        with_stream(|stream| stream.write(&Stop { time: stream.ticks(), id }));
+        with_stream(|stream| {
+            stream.write(&Stop { time: end.unwrap_or_else(|| stream.ticks()), id })
+        });
     }
     scope::stop(id);
 }

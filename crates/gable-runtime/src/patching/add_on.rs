@@ -21,7 +21,7 @@ const SEGMENT_COUNT: usize = 56;
 /// One that has been applied. It is never freed, since unwinders read the list without a lock.
 pub struct AddOn {
     /// What the loader added to the addresses of the original.
-    pub bias: usize,
+    bias: usize,
     /// An address in the original.
     pub original: usize,
     pub addresses: Range<usize>,
@@ -55,6 +55,11 @@ impl AddOn {
             .filter(|at| at.is_loaded.load(Acquire))
     }
 
+    /// Those of the original that has this bias, the latest first.
+    pub fn of(bias: usize) -> impl Iterator<Item = &'static Self> {
+        Self::all().filter(move |add_on| add_on.bias == bias)
+    }
+
     /// One thread at a time may call it.
     pub fn apply(path: &Path, original: &Object) -> io::Result<&'static Self> {
         let mut file = File::open(path)?;
@@ -70,7 +75,8 @@ impl AddOn {
         } else if !edits.iter().all(|edit| is_expected(edit, original)) {
             return Err(io::Error::other("its code in memory differs from its file"));
         }
-        let image = memory::map_near(&file, &bytes[..size], original.span())?;
+        let neighbour = Self::of(original.bias).next().map(|add_on| add_on.addresses.start);
+        let image = memory::map_near(&file, &bytes[..size], original.span(), neighbour)?;
         let addresses = image.as_ptr().addr()..image.as_ptr().addr() + size;
         let shift = addresses.start.wrapping_sub(original.bias.wrapping_add(segments[0].address));
         for field in outward {

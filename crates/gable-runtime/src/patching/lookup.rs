@@ -60,16 +60,17 @@ unsafe extern "C-unwind" fn dl_iterate_phdr(visit: Visitor, data: *mut c_void) -
         // SAFETY: it points at the pair below, and the visitor expects such descriptions.
         unsafe {
             let (visit, data) = *call.cast::<(Visitor, *mut c_void)>();
-            let result = visit(object, size, data);
-            let add_on = || AddOn::all().find(|add_on| add_on.bias == object.bias);
-            let Some(add_on) = (result == 0).then(add_on).flatten() else { return result };
-            let segments = add_on.segments.as_ptr();
-            let segment_count = add_on.segments.len() as u16;
-            visit(
-                &Description { segments, segment_count, tls: [0; 2], ..*object },
-                size_of::<Description>(),
-                data,
-            )
+            let mut result = visit(object, size, data);
+            let mut add_ons = AddOn::of(object.bias);
+            while result == 0
+                && let Some(add_on) = add_ons.next()
+            {
+                let segments = add_on.segments.as_ptr();
+                let segment_count = add_on.segments.len() as u16;
+                let description = Description { segments, segment_count, tls: [0; 2], ..*object };
+                result = visit(&description, size_of::<Description>(), data);
+            }
+            result
         }
     }
     type Real = unsafe extern "C-unwind" fn(Visitor, *mut c_void) -> c_int;

@@ -29,8 +29,14 @@ unsafe extern "C" {
     fn munmap(at: usize, size: usize) -> c_int;
 }
 
-/// Maps the start of a file, which holds `contents`, within a jump's reach of all of `near`.
-pub fn map_near(file: &File, contents: &[u8], near: Range<usize>) -> io::Result<&'static mut [u8]> {
+/// Maps the start of a file, which holds `contents`, within a jump's reach of all of `near`. It is
+/// put just below `neighbour` if that will do, since there are only so many other places to try.
+pub fn map_near(
+    file: &File,
+    contents: &[u8],
+    near: Range<usize>,
+    neighbour: Option<usize>,
+) -> io::Result<&'static mut [u8]> {
     let size = contents.len();
     let steps = || (0..REACH / STEP).map(|step| step * STEP);
     // The program's heap grows from its end, so what is above is tried from far away.
@@ -50,7 +56,8 @@ pub fn map_near(file: &File, contents: &[u8], near: Range<usize>) -> io::Result<
         }
         reaches.then_some(start)
     };
-    let start = [0].into_iter().chain(below).chain(above).find_map(reserve);
+    let beside = neighbour.and_then(|start| start.checked_sub(size));
+    let start = beside.into_iter().chain([0]).chain(below).chain(above).find_map(reserve);
     let start =
         start.ok_or_else(|| io::Error::other("no memory near it is free and may hold code"))?;
     // SAFETY: this replaces or fills the memory that was reserved above.
@@ -97,7 +104,10 @@ pub unsafe fn edit_code(object: &Object, edits: &[(usize, Vec<u8>)]) -> io::Resu
         protect(addresses.start, &Segment { flags: PF_R | PF_W | PF_X, ..*segment })?;
         for (address, bytes) in edits.iter().filter(|edit| addresses.contains(&edit.0)) {
             // One store, so that neither another thread nor a patched `memcpy` meets half a jump.
-            let start = (*address).min(addresses.end.next_multiple_of(PAGE) - 8);
+            let start = match address % 8 + bytes.len() {
+                ..=8 => address / 8 * 8,
+                _ => (*address).min(addresses.end.next_multiple_of(PAGE) - 8),
+            };
             // SAFETY: the word is in the pages that were just made writable.
             unsafe {
                 let mut word = (start as *const [u8; 8]).read();

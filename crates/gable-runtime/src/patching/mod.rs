@@ -2,6 +2,7 @@
 
 mod add_on;
 mod debuggers;
+mod late;
 mod lookup;
 mod memory;
 mod trap_list;
@@ -15,8 +16,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
-use gable_wire::patch::{DATA_SEGMENT, SOCKET_SETTING, TRAPS_SEGMENT, TRAPS_SETTING};
+use gable_wire::patch::{DATA_SEGMENT, LATE_LIST, SOCKET_SETTING, TRAPS_SEGMENT, TRAPS_SETTING};
 use gable_wire::records::timeline::TRACE_SETTING;
 use gable_wire::without_cancellation;
 
@@ -36,16 +39,18 @@ struct Rendezvous {
     _objects: usize,
     /// An empty function that the loader calls, for debuggers, when its list changes.
     notify: usize,
+    /// 0 unless the list is about to change.
+    state: i32,
 }
 
 /// A loaded file that has been dealt with.
 struct Known {
     bias: usize,
     path: CString,
-    add_on: Option<&'static AddOn>,
     traps: Option<&'static Traps>,
 }
 
+static RENDEZVOUS: AtomicPtr<Rendezvous> = AtomicPtr::new(std::ptr::null_mut());
 static KNOWN: Mutex<Vec<Known>> = Mutex::new(Vec::new());
 
 /// Patches what is loaded, and from now on what is opened, before its constructors run.
@@ -55,6 +60,7 @@ pub fn start() {
         return;
     }
     lookup::prepare();
+    crate::helper::prepare();
     if recording().is_some_and(|recording| recording.setting(TRAPS_SETTING).is_some()) {
         trap_signal::take();
     }
@@ -75,9 +81,11 @@ fn socket() -> Option<&'static str> {
 
 /// Wrapping `dlopen` would change whose search path it uses, and come after the constructors.
 fn follow_loader() -> Option<()> {
+    let rendezvous = loader::next(c"_r_debug")? as *mut Rendezvous;
+    RENDEZVOUS.store(rendezvous, Relaxed);
     // SAFETY: the loader's structure, and then its code, which is readable.
     let (start, code) = unsafe {
-        let start = (*(loader::next(c"_r_debug")? as *const Rendezvous)).notify;
+        let start = (*rendezvous).notify;
         (start, std::slice::from_raw_parts(start as *const u8, 16 - start % 16))
     };
     let rest = code.strip_prefix(&ENDBR64).unwrap_or(code);
@@ -95,11 +103,15 @@ extern "C" fn catch_up() {
     guard((), || {
         // The loader lets one thread in at a time, so only a fork or our own call finds it locked.
         let Ok(mut known) = KNOWN.try_lock() else { return };
+        // SAFETY: it is null or the loader's structure, which only the caller changes.
+        let state = unsafe { RENDEZVOUS.load(Relaxed).as_ref() }.map_or(0, |at| at.state);
+        late::hold_off();
         let objects = loader::objects();
         let is =
             |known: &Known, object: &Object| known.bias == object.bias && known.path == object.path;
         for gone in known.extract_if(.., |known| !objects.iter().any(|object| is(known, object))) {
-            gone.add_on.into_iter().for_each(AddOn::unload);
+            late::forget(gone.bias);
+            AddOn::of(gone.bias).for_each(AddOn::unload);
             gone.traps.into_iter().for_each(Traps::forget);
         }
         for object in &objects {
@@ -107,19 +119,19 @@ extern "C" fn catch_up() {
                 known.push(without_cancellation(|| take_on(object)));
             }
         }
+        if state == 0 {
+            late::allow();
+        }
     });
 }
 
 fn take_on(object: &Object) -> Known {
-    let (add_on, traps) = match object.segment(DATA_SEGMENT) {
-        Some(data) => (None, crate::probes::arm(data).then(|| object.segment(TRAPS_SEGMENT))),
-        None => {
-            let add_on = patch(object);
-            (add_on, add_on.map(|add_on| add_on.segment(TRAPS_SEGMENT)))
-        }
+    let traps = match object.segment(DATA_SEGMENT) {
+        Some(data) => crate::probes::arm(data).then(|| object.segment(TRAPS_SEGMENT)),
+        None => patch(object).map(|add_on| add_on.segment(TRAPS_SEGMENT)),
     };
     let traps = traps.flatten().and_then(|table| traps::set(object, table));
-    Known { bias: object.bias, path: object.path.clone(), add_on, traps }
+    Known { bias: object.bias, path: object.path.clone(), traps }
 }
 
 fn patch(object: &Object) -> Option<&'static AddOn> {
@@ -130,8 +142,10 @@ fn patch(object: &Object) -> Option<&'static AddOn> {
         path => Path::new(OsStr::from_bytes(path)),
     };
     let path = path.canonicalize().ok()?;
-    let apply = |add_on: PathBuf| AddOn::apply(&add_on, object);
-    let applied = ask(socket, &path).and_then(|add_on| add_on.map(apply).transpose());
+    let applied = ask(socket, &path).and_then(|answer| match answer {
+        Some(list) if list.ends_with(LATE_LIST) => late::follow(list, object, &path).map(|()| None),
+        add_on => add_on.map(|add_on| AddOn::apply(&add_on, object)).transpose(),
+    });
     applied
         .inspect_err(|error| notice(&format!("{} is not instrumented: {error}", path.display())))
         .ok()?

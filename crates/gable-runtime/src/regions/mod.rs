@@ -124,7 +124,8 @@ fn leave_with(subject: Subject, time: Option<Ticks>, bytes: impl FnOnce() -> Opt
         return;
     }
     guard((), || {
-        counting::cross(edge(subject, Edge::Join));
+        let time =
+            time.or(counting::cross(edge(subject, Edge::Join)).filter(|_| subject != Subject::Mpi));
         let depth = STACKS.with(|stacks| {
             let Stack { depth, recorded_depth } = stacks[subject as usize].get();
             let Some(depth) = depth.checked_sub(1) else { return Some(SURPLUS) };

@@ -15,6 +15,8 @@ pub const PROBES: &str = "probes";
 /// The setting that gives the caches to model: how many there are of the last, and then the sets and
 /// ways of each, from L1 outwards. Only the sets that a sampled line can fall in count.
 pub const CACHES_SETTING: &str = "cpu-caches";
+/// The setting that gives how many slots each area has room for: at most [`MAX_SLOTS`].
+pub const SLOTS_SETTING: &str = "cpu-slots";
 /// The setting that names a file of one page, which each area then has at [`BURST`].
 pub const BURST_SETTING: &str = "cpu-turn";
 
@@ -43,7 +45,7 @@ pub const COUNTERS: u32 = 1 << 20;
 pub const MAX_TIMED_FUNCTIONS: usize = 64;
 /// How many calls of one function a thread times.
 pub const MAX_TIMED_CALLS: u32 = 100_000;
-/// How many slots a run can have.
+/// How many slots any run can have.
 pub const MAX_SLOTS: u32 = 1 << 24;
 /// How many slots share a mark.
 pub const CHUNK_SLOTS: u32 = 32;
@@ -59,11 +61,14 @@ pub const SAMPLE_BYTES: u64 = 4096;
 pub const WRITES: u32 = 1;
 /// The model counts into this many slots from the one it is given: for each level, the lines that
 /// it fetches and then those that it will write back.
-pub const MODEL_SLOTS: u32 = 8;
+pub const MODEL_SLOTS: u32 = 10;
 /// The one of them with the sampled accesses that it has counted the lines of.
 pub const ACCESSES_KEPT: usize = 6;
 /// The one with all sampled accesses.
 pub const ACCESSES_SEEN: usize = 7;
+/// The one with those of the last level's fetches that were of lines which the model had never
+/// fetched before. The next has the same for its writes.
+pub const FIRST_MEETINGS: usize = 8;
 /// The model catches up with the program, and counts no lines.
 pub const WARMING: u8 = 1;
 
@@ -94,6 +99,15 @@ record! {
         function: u8,
         /// Whether it is left.
         is_return: bool,
+    }
+
+    /// What a harvest would give now, in case the process is killed before its next. Any later
+    /// harvest or checkpoint of the thread has these gains again.
+    Checkpoint = 147 {
+        /// How many records of [`Harvest`] the thread has had.
+        earlier: u32,
+        /// The gains since.
+        harvest: Harvest,
     }
 }
 

@@ -10,7 +10,7 @@ const ORDER: u64 = 61;
 const CALLS: u64 = 3;
 
 /// A build that vectorises, with FMA if the processor has it.
-const VECTORS: &str = "-O3 -march=native";
+pub const VECTORS: &str = "-O3 -march=native";
 const SCALAR: &str = "-O2 -fno-tree-vectorize -ffp-contract=off";
 
 #[track_caller]
@@ -185,44 +185,5 @@ fn traffic_is_estimated_at_the_level_that_feeds_it() {
     // The one event that the system counts on any processor.
     if let Some(faults) = prerequisite("perf events", report.metric("write", "Page Faults")) {
         assert_near(faults, size / 4096.0, 0.02);
-    }
-}
-
-#[test]
-fn one_run_has_the_counts_of_several() {
-    let program = compile("gcc", "cpu_programs/kernels.c", "one-run", VECTORS);
-    // Long enough for many turns, and for loops to outlast their registers.
-    let [once, several] = ["--iteration-multiplexing", COUNTS]
-        .map(|flags| profile(flags, &program, "marked 1000003 301 40"));
-    for kernel in ["triad", "stencil", "product"] {
-        assert_eq!(once.calls_and_flops(kernel), several.calls_and_flops(kernel));
-        // The recorder's calls of the C library differ a little.
-        assert_near(
-            once.quantity(kernel, "instructions"),
-            several.quantity(kernel, "instructions"),
-            0.005,
-        );
-    }
-    assert_eq!(once.calls_and_flops("triad"), (40, Some(40 * 2 * 1_000_003)));
-    // L1 holds next to none of a triad's arrays, and a store fetches its line first. On a processor with
-    // a large cache the turns are long, and may all miss this kernel.
-    match once.metric("triad", "L2 Read") {
-        Some(bytes) => assert_near(bytes, 24e6, 0.05),
-        None => assert!(once.warnings().contains("too short to estimate"), "{}", once.warnings()),
-    }
-    assert!(once.warnings().contains("times are estimates"));
-}
-
-#[test]
-fn one_run_follows_threads_jumps_and_functions() {
-    const ONCE: &str = "--iteration-multiplexing";
-    let report = profile(ONCE, &CASES, "short-calls");
-    assert_eq!(report.calls_and_flops("add"), (3_000_000, Some(60_000_000)));
-    assert_eq!(report.calls_and_flops("jump_out"), (4, Some(80_000_000)));
-    let is_gables = |name: &&str| *name == "read" || name.contains("libgable");
-    assert!(!report.names().iter().any(is_gables), "{:?}", report.names());
-    let report = profile(ONCE, &CASES, "threads");
-    for (kernel, flops) in [("pool", 400_000), ("fresh", 900_000), ("tasks", 500_000)] {
-        assert_eq!(report.calls_and_flops(kernel), (2, Some(2 * flops)), "{kernel}");
     }
 }

@@ -2,6 +2,7 @@
 //! recording.
 
 mod counts;
+mod one_run;
 mod peers;
 mod timeline;
 mod trouble;
@@ -58,6 +59,18 @@ fn profile(flags: &str, program: &Path, arguments: &str) -> Report {
     let scratch = Scratch::new();
     stderr_of(&mut scratch.command(flags, program, arguments), 0);
     scratch.report()
+}
+
+/// The instructions that callgrind counts in the calls of a function.
+fn callgrind(valgrind: &Path, function: &str, program: &Path, arguments: &str) -> f64 {
+    let scratch = Scratch::new();
+    let mut callgrind = Command::new(valgrind);
+    callgrind
+        .args(["-q", "--tool=callgrind", "--callgrind-out-file=counts"])
+        .arg(format!("--toggle-collect={function}"));
+    stdout_of(callgrind.arg(program).args(arguments.split(' ')).current_dir(scratch.0.path()));
+    let counts = std::fs::read_to_string(scratch.0.path().join("counts")).unwrap();
+    counts.lines().find_map(|line| line.strip_prefix("totals: ")).unwrap().parse().unwrap()
 }
 
 /// What `analyze --format json` says, with every table for each kernel.

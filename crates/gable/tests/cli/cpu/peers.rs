@@ -5,26 +5,19 @@ use std::process::Command;
 
 use gable_testkit::{prerequisite, program};
 
-use super::{COUNTS, Scratch, assert_near, compile, profile};
-use crate::{stderr_of, stdout_of};
+use super::{COUNTS, Scratch, assert_near, callgrind, compile, profile};
+use crate::stderr_of;
 
 #[test]
 fn instructions_are_those_that_callgrind_counts() {
     let Some(valgrind) = program("valgrind") else { return };
     // Valgrind has no AVX-512, and reads no newer debug information.
     let program = compile("gcc", "cpu_programs/kernels.c", "callgrind", "-O3 -gdwarf-4");
-    let scratch = Scratch::new();
     let arguments = "marked 100003 201 2";
     let report = profile(COUNTS, &program, arguments);
     for kernel in ["triad", "stencil", "product"] {
-        let mut callgrind = Command::new(&valgrind);
-        callgrind
-            .args(["-q", "--tool=callgrind", "--callgrind-out-file=counts"])
-            .arg(format!("--toggle-collect={kernel}"));
-        stdout_of(callgrind.arg(&program).args(arguments.split(' ')).current_dir(scratch.0.path()));
-        let counts = std::fs::read_to_string(scratch.0.path().join("counts")).unwrap();
-        let total = counts.lines().find_map(|line| line.strip_prefix("totals: ")).unwrap();
-        assert_near(2.0 * report.quantity(kernel, "instructions"), total.parse().unwrap(), 0.001);
+        let total = callgrind(&valgrind, kernel, &program, arguments);
+        assert_near(2.0 * report.quantity(kernel, "instructions"), total, 0.001);
     }
 }
 

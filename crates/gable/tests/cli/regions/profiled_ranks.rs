@@ -21,7 +21,7 @@ fn four_real_ranks_have_exact_counts_and_their_straggler_is_named() {
     let Some(job) = Job::build(OPEN_MPI, "uneven.c", "-O2 -g -fPIE -pie") else { return };
     let scratch = &job.scratch;
     let run = said(&mut job.mpirun(4, PROFILE, ""), Some(0));
-    for once in ["one run, on the CPU", "gable analyze out", "times are estimates"] {
+    for once in ["one run, on the CPU", "gable analyze out"] {
         assert_eq!(run.err.matches(once).count(), 1, "{}", run.err);
     }
     assert_eq!(run.out.matches("Verdict").count(), 1, "{}", run.out);
