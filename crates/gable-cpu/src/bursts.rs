@@ -25,9 +25,10 @@ const LEAST_LIGHT_SHARE: f64 = 0.25;
 /// instructions or of its time is too little to correct.
 const NOTABLE_SHARE: f64 = 0.01;
 /// Traffic is known if the model has met the loops that move this share of a kernel's bytes, and
-/// this many bytes in all, which is a few hundred sampled lines.
+/// this many bytes in all, which is a few hundred sampled lines, or so many sampled accesses.
 const LEAST_MET_SHARE: f64 = 0.8;
 const FEWEST_MODELLED_BYTES: u64 = 1 << 20;
+const FEWEST_ACCESSES: f64 = 100.0;
 /// What an instruction of a probe tends to add.
 const PROBE_NS: f64 = 0.1;
 /// A loop streams through memory if this share of the lines that it brings into L1 come from there.
@@ -220,8 +221,9 @@ impl Shares {
             }
         }
         let all: u64 = self.stretches.values().map(|stretch| stretch.bytes).sum();
+        let accesses: f64 = self.stretches.values().map(|at| at.lines[ACCESSES_KEPT]).sum();
         let is_met = met as f64 >= LEAST_MET_SHARE * all as f64
-            && modelled >= FEWEST_MODELLED_BYTES.min(all / 50);
+            && (modelled >= FEWEST_MODELLED_BYTES.min(all / 50) || accesses >= FEWEST_ACCESSES);
         // No traffic could limit a kernel that hardly loads or stores.
         let is_known = is_met || all as f64 <= NOTABLE_SHARE * self.instructions as f64;
         is_known.then_some((lines, met))

@@ -14,7 +14,8 @@ use crate::samples::{Sample, State, Stints};
 use crate::work::{Count, Measure, Work};
 
 /// How much a function's pace is taken to differ between the original, early in a run, and its copy.
-const DRIFT: f64 = 0.25;
+/// A simulation that starts from a regular state can be twice as fast there.
+const DRIFT: f64 = 0.5;
 /// A thread that ends runs on in the C library for less than this after its last harvest.
 const WINDING_UP_NS: u64 = 2_000_000;
 const FEWEST_SAMPLES: f64 = 4.0;

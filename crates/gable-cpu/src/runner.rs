@@ -97,13 +97,11 @@ impl PassRunner<'_> {
             // Without it the function is not counted, which the samples then show.
             let _ = list.publish(module.path(), add_on);
         };
-        let load = Load::now(self.machine);
         let mut pass = std::thread::scope(|scope| {
             let (send, hits) = mpsc::channel();
             scope.spawn(|| late::follow(&planner, hits, &publish));
             self.run_for_times(session, Console::Inherited, Some(send), &mut watch)
         })?;
-        pass.warnings.extend(load.and_then(|load| load.warning(self.machine)));
         drop(service);
         pass.bursts = switch.finish();
         pass.add_ons = Some(add_ons);
@@ -143,7 +141,10 @@ impl PassRunner<'_> {
             sampling::Settings { frequency, usage_interval: None, hits, ..Default::default() };
         let target = Startup { console, ..Startup::new(self.program) };
         let observers = Observers { sampling: Some(&sampling), watch: Some(watch) };
-        Ok(RecordedPass::new(session.run(target, observers)?, session))
+        let load = Load::now(self.machine);
+        let mut pass = RecordedPass::new(session.run(target, observers)?, session);
+        pass.warnings.extend(load.and_then(|load| load.warning(self.machine)));
+        Ok(pass)
     }
 }
 

@@ -1,27 +1,28 @@
 //! Switching the program between the [two copies](crate::duplication) of its functions.
 
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use foldhash::quality::FixedState;
 use gable_wire::now_ns;
 use gable_wire::records::counting::WARMING;
 
 use crate::intervals::Intervals;
 
-/// The model's burst is the first part of each round, which is of a length that few programs' steps
-/// have. For half of its burst it only fills its caches.
+/// The model has a burst in each round. For half of that it only fills its caches.
 const ROUND: Duration = Duration::from_micros(53_300);
 const MODELS_PART: Duration = Duration::from_millis(10);
 /// Short bursts meet every kernel of a brief program, and long ones fill large caches. So they double
 /// while a run has had so many rounds, up to so many times their first length.
-const FEWEST_ROUNDS: u32 = 10;
+const FEWEST_ROUNDS: u32 = 20;
 const MOST_GROWTH: u32 = 16;
 /// What a kernel that streams brings into a cache while the shortest burst warms it. A larger cache
 /// would keep lines from the burst before, which the program has long since pushed out.
-const WARMED_BYTES: usize = 30 << 20;
+const WARMED_BYTES: usize = 32 << 20;
 /// A program that is over this soon would have no time left in the light copy.
 const QUIET_START: Duration = Duration::from_millis(15);
 const COUNTING: u8 = WARMING + 1;
@@ -49,18 +50,12 @@ impl Switch {
         let rounds = elapsed.div_duration_f64(FEWEST_ROUNDS * ROUND) as u32;
         let growth = self.least_growth.max(1 << rounds.clamp(1, MOST_GROWTH).ilog2());
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let into_round =
-            Duration::from_nanos((date.as_nanos() % (growth * ROUND).as_nanos()) as u64);
-        let (value, until) = match growth * MODELS_PART {
-            _ if elapsed < QUIET_START && self.value == 0 => {
-                (0, into_round + QUIET_START - elapsed)
-            }
-            burst if into_round < burst / 2 => (WARMING, burst / 2),
-            burst if into_round < burst => (COUNTING, burst),
-            _ => (0, growth * ROUND),
+        let (value, left) = match elapsed < QUIET_START && self.value == 0 {
+            true => (0, QUIET_START - elapsed),
+            false => schedule(date, growth),
         };
         self.set(value);
-        until - into_round
+        left
     }
 
     fn set(&mut self, value: u8) {
@@ -77,5 +72,42 @@ impl Switch {
     pub fn finish(mut self) -> Intervals {
         self.set(0);
         self.bursts
+    }
+}
+
+/// The switch's value at a date, and for how long at least it keeps that. Each burst has another
+/// place in its round, or a program whose steps last a round would show only one of its kernels.
+fn schedule(date: Duration, growth: u32) -> (u8, Duration) {
+    let round = growth * ROUND;
+    let burst = growth * MODELS_PART;
+    let number = (date.as_nanos() / round.as_nanos()) as u64;
+    let now = Duration::from_nanos((date.as_nanos() % round.as_nanos()) as u64);
+    let place = FixedState::default().hash_one(number) as f64 / u64::MAX as f64;
+    let start = (round - burst).mul_f64(place);
+    let parts = [(0, start), (WARMING, start + burst / 2), (COUNTING, start + burst)];
+    let (value, end) = parts.into_iter().find(|(_, end)| now < *end).unwrap_or((0, round));
+    (value, end - now)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bursts_meet_every_part_of_a_step_that_lasts_a_round() {
+        let first = 1_000_000_000 * ROUND;
+        let mut date = first;
+        let mut counted = Duration::ZERO;
+        let mut met = [false; 5];
+        while date < first + 40 * ROUND {
+            let (value, left) = schedule(date, 1);
+            if value == COUNTING {
+                counted += left;
+                let steps = (date - first + left).div_duration_f64(ROUND);
+                met[(5.0 * steps.fract()) as usize] = true;
+            }
+            date += left;
+        }
+        assert_eq!((counted, met), (20 * MODELS_PART, [true; 5]));
     }
 }
