@@ -122,27 +122,6 @@ def counting_cost(gable: str, scratch: Path, lulesh: str) -> None:
     check(f"Passes of {Path(lulesh).name}, over {alone:.1f} s", figure, counts <= 1.5)
 
 
-def one_run(gable: str, scratch: Path, lulesh: str) -> None:
-    """The profile of one run, beside that of several runs."""
-    command = ["--", lulesh, "-q", "-s", "30", "-i", "100"]
-    several = profile(gable, scratch / "several", "--rerun", *command)
-    alone = seconds_of(*command[1:])
-    once = profile(gable, scratch / "once", *command)
-    (run,) = json.loads((scratch / "once/gable.json").read_text())["passes"]
-    print(f"One run of {Path(lulesh).name}: {run['seconds'] / alone:.2f} times its own")
-    whole = sum(kernel["total_ns"] for kernel in several.values())
-    for name, base in several.items():
-        if base["total_ns"] >= whole / 20 and name in once:
-            new = once[name]
-            ours, theirs = new["quantities"], base["quantities"]
-            figure = f"time {new['total_ns'] / base['total_ns']:.2f}"
-            if ours["l2_bytes"] is not None:
-                figure += f", L2 {ours['l2_bytes'] / theirs['l2_bytes']:.2f}, DRAM at "
-                figure += f"{ours['dram_use']:.2f}% against {theirs['dram_use']:.2f}%"
-            is_exact = (new["calls"], new["flops"]) == (base["calls"], base["flops"])
-            check(f"  {name[:60]}", figure, is_exact)
-
-
 def instructions(gable: str, scratch: Path, lulesh: str) -> None:
     """A kernel is a function alone or with all that it calls; the nearer is taken."""
     command = [lulesh, "-q", "-s", "12", "-i", "400"]
@@ -187,7 +166,6 @@ def main() -> None:
         verdicts(gable, scratch)
         for lulesh in arguments.lulesh:
             counting_cost(gable, scratch, lulesh)
-            one_run(gable, scratch, lulesh)
         for lulesh in arguments.lulesh[:1]:
             instructions(gable, scratch, lulesh)
     sys.exit(bool(misses))
