@@ -11,7 +11,7 @@ use parquet::column::writer::ColumnWriter;
 use parquet::data_type::ByteArray;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
@@ -71,6 +71,11 @@ impl Table {
             .set_key_value_metadata(Some(vec![version]));
         for column in UNIQUE_COLUMNS {
             properties = properties.set_column_dictionary_enabled(column.into(), false);
+        }
+        // Every page holds nearly every name, so its least and greatest would let no reader skip it.
+        for text in columns.split(' ').filter_map(|column| column.strip_suffix(":text")) {
+            let path = text.trim_end_matches('?').into();
+            properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
         }
         let out = File::create(&file.temporary).map_err(|e| TraceError::write(&file.path, e))?;
         let writer =
