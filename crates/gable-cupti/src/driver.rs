@@ -32,12 +32,21 @@ impl Function {
     }
 }
 
-/// A stream that the program passed to the driver.
+/// A graph that the program has just instantiated.
 #[derive(Clone, Copy, Debug)]
+pub struct Graph(pub(crate) Handle);
+
+/// A stream that the program passed to the driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stream(usize);
 
 impl Stream {
     const PER_THREAD: Self = Self(2);
+
+    /// Whether it is the default stream of the calling thread alone.
+    pub fn is_per_thread(self) -> bool {
+        self == Self::PER_THREAD
+    }
 
     /// Functions that end in `_ptsz` take null for the thread's own default stream.
     pub(crate) fn from_handle(handle: Handle, per_thread_default: bool) -> Self {
@@ -122,6 +131,17 @@ impl Driver {
                     &mut bytes => *mut u32, attribute => u32, handle => Handle, device => u32)))
         }
         .map(|()| bytes)
+    }
+
+    /// How many nodes a graph has. A child graph is one.
+    pub fn count_nodes(&self, Graph(handle): Graph) -> Result<usize> {
+        let mut count = 0;
+        let nodes = std::ptr::null_mut();
+        // SAFETY: the signature is the driver's, and without a list it gives only the count.
+        unsafe {
+            call!(self, cuGraphGetNodes(handle => Handle, nodes => *mut Handle, &mut count => *mut usize))
+        }
+        .map(|()| count)
     }
 
     /// The device of the calling thread's context.

@@ -161,6 +161,42 @@ calls! {
     GetCounterDataInfo = c"cuptiRangeProfilerGetCounterDataInfo"("CUpti_RangeProfiler_GetCounterDataInfo_Params") {
         pCounterDataImage: *const u8, counterDataImageSize: usize, numTotalRanges: usize,
     }
+
+    SamplerEnable = c"cuptiPmSamplingEnable"("CUpti_PmSampling_Enable_Params") {
+        deviceIndex: usize, pPmSamplingObject: Handle,
+    }
+    SamplerDisable = c"cuptiPmSamplingDisable"("CUpti_PmSampling_Disable_Params") {
+        pPmSamplingObject: Handle,
+    }
+    SamplerSetConfig = c"cuptiPmSamplingSetConfig"("CUpti_PmSampling_SetConfig_Params") {
+        pPmSamplingObject: Handle, configSize: usize, pConfig: *const u8, hardwareBufferSize: usize,
+        samplingInterval: u64, triggerMode: u32,
+    }
+    SamplerStart = c"cuptiPmSamplingStart"("CUpti_PmSampling_Start_Params") {
+        pPmSamplingObject: Handle,
+    }
+    SamplerStop = c"cuptiPmSamplingStop"("CUpti_PmSampling_Stop_Params") {
+        pPmSamplingObject: Handle,
+    }
+    SamplerGetDataSize = c"cuptiPmSamplingGetCounterDataSize"("CUpti_PmSampling_GetCounterDataSize_Params") {
+        pPmSamplingObject: Handle, pMetricNames: *const *const c_char, numMetrics: usize,
+        maxSamples: u32, counterDataSize: usize,
+    }
+    SamplerInitializeData = c"cuptiPmSamplingCounterDataImageInitialize"("CUpti_PmSampling_CounterDataImage_Initialize_Params") {
+        pPmSamplingObject: Handle, counterDataSize: usize, pCounterData: *mut u8,
+    }
+    SamplerDecodeData = c"cuptiPmSamplingDecodeData"("CUpti_PmSampling_DecodeData_Params") {
+        pPmSamplingObject: Handle, pCounterDataImage: *mut u8, counterDataImageSize: usize,
+        decodeStopReason: u32, overflow: u8,
+    }
+    SamplerGetDataInfo = c"cuptiPmSamplingGetCounterDataInfo"("CUpti_PmSampling_GetCounterDataInfo_Params") {
+        pCounterDataImage: *const u8, counterDataImageSize: usize, numTotalSamples: usize,
+        numPopulatedSamples: usize, numCompletedSamples: usize,
+    }
+    SamplerGetSampleInfo = c"cuptiPmSamplingCounterDataGetSampleInfo"("CUpti_PmSampling_CounterData_GetSampleInfo_Params") {
+        pPmSamplingObject: Handle, pCounterDataImage: *const u8, counterDataImageSize: usize,
+        sampleIndex: usize, startTimestamp: u64, endTimestamp: u64,
+    }
 }
 
 records! {
@@ -215,7 +251,7 @@ records! {
         kind: u32, contextId: u32, deviceId: u32, computeApiKind: u16, nullStreamId: u16,
     }
     GraphLaunch = "cuGraphLaunch_params" { hGraph: Handle }
-    GraphInstantiate = "cuGraphInstantiateWithFlags_params" { phGraphExec: *const Handle }
+    GraphInstantiate = "cuGraphInstantiateWithFlags_params" { phGraphExec: *const Handle, hGraph: Handle }
     CallbackData = "CUpti_CallbackData" {
         callbackSite: u32, functionName: *const c_char, functionParams: *const c_void,
         functionReturnValue: *const u32, symbolName: *const c_char, context: Handle,
@@ -237,6 +273,7 @@ records! {
 }
 
 constants! {
+    CUPTI_ERROR_OUT_OF_MEMORY = 8,
     CUPTI_ERROR_HARDWARE_BUSY = 26,
     CUPTI_ERROR_INSUFFICIENT_PRIVILEGES = 35,
     CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39,
@@ -264,6 +301,9 @@ constants! {
     CUPTI_CB_DOMAIN_DRIVER_API = 1,
     CUPTI_CB_DOMAIN_RUNTIME_API = 2,
     CUPTI_PROFILER_TYPE_RANGE_PROFILER = 0,
+    CUPTI_PROFILER_TYPE_PM_SAMPLING = 1,
+    CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL = 0,
+    CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL = 1,
     CU_STREAM_CAPTURE_STATUS_NONE = 0,
     CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3,
     CU_DEVICE_ATTRIBUTE_WARP_SIZE = 10,

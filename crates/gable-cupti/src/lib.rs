@@ -1,6 +1,7 @@
 //! NVIDIA's driver and profiling library (CUPTI 12.6 and later), loaded at run time.
 //!
-//! The runtime records through these wrappers; the launcher describes devices and plans passes.
+//! The runtime records through these wrappers; the launcher describes devices, plans passes and
+//! samples counters.
 #![allow(unsafe_code)]
 
 pub mod activity;
@@ -10,7 +11,9 @@ mod error;
 pub mod layout;
 mod library;
 pub mod metrics;
+pub mod nvml;
 pub mod range;
+pub mod sampler;
 pub mod timeline;
 
 use std::ffi::{CStr, c_char};
@@ -39,6 +42,11 @@ pub struct Cupti {
     library: Library,
     version: u32,
     path: PathBuf,
+}
+
+/// Whether the process has a library of this name.
+pub fn is_loaded(name: &str) -> bool {
+    Library::already_loaded(name).is_some()
 }
 
 impl Cupti {

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use crate::activity::Record;
 use crate::callback::DriverCall;
+use crate::driver::Graph;
 use crate::layout::{self, Handle};
 use crate::library::{call, text};
 use crate::{Cupti, Result};
@@ -115,26 +116,29 @@ impl Cupti {
         }
     }
 
-    /// Stops the records of the [`TRIVIAL_CALLS`], until their kind is next turned on.
-    pub fn skip_trivial_calls(&self) -> Result<()> {
-        static IDS: OnceLock<[Vec<u32>; 2]> = OnceLock::new();
-        let find = |domain| {
+    /// Turns the records of the `chosen` functions on or off, until their kind is next turned on.
+    pub fn switch_calls(&self, chosen: impl Fn(&str) -> bool, on: bool) -> Result<()> {
+        static FUNCTIONS: OnceLock<[Vec<(u32, &str)>; 2]> = OnceLock::new();
+        let list = |domain| {
             let name_of = |id| self.callback_name(domain, id)?.to_str().ok();
-            let named = (1..).map_while(|id| Some((id, without_version(name_of(id)?))));
-            named.filter(|(_, name)| TRIVIAL_CALLS.contains(name)).map(|(id, _)| id).collect()
+            (1..).map_while(|id| Some((id, without_version(name_of(id)?)))).collect()
         };
         let domains = [layout::CUPTI_CB_DOMAIN_RUNTIME_API, layout::CUPTI_CB_DOMAIN_DRIVER_API];
-        let [runtime, driver] = IDS.get_or_init(|| domains.map(find));
+        let [runtime, driver] = FUNCTIONS.get_or_init(|| domains.map(list));
+        let on = u8::from(on);
+        let mut outcome = Ok(());
         // SAFETY: the signatures are CUPTI's.
         unsafe {
-            for &id in runtime {
-                call!(self, cuptiActivityEnableRuntimeApi(id => u32, 0 => u8))?;
+            for &(id, _) in runtime.iter().filter(|(_, name)| chosen(name)) {
+                outcome =
+                    outcome.and(call!(self, cuptiActivityEnableRuntimeApi(id => u32, on => u8)));
             }
-            for &id in driver {
-                call!(self, cuptiActivityEnableDriverApi(id => u32, 0 => u8))?;
+            for &(id, _) in driver.iter().filter(|(_, name)| chosen(name)) {
+                outcome =
+                    outcome.and(call!(self, cuptiActivityEnableDriverApi(id => u32, on => u8)));
             }
         }
-        Ok(())
+        outcome
     }
 
     /// The name of the function that an API record is of.
@@ -153,21 +157,48 @@ impl Cupti {
     /// The id of the executable graph that a call has launched or made, if it is one of the
     /// [`GRAPH_FUNCTIONS`] and has succeeded.
     pub fn graph_of(&self, call: DriverCall<'_>) -> Option<u32> {
-        if !call.succeeded() || !GRAPH_FUNCTIONS.contains(&call.function()) {
-            return None;
-        }
-        let arguments = call.data.functionParams;
+        let Executable(handle) = call.executable().filter(|_| call.succeeded())?;
         let mut id = 0;
-        // SAFETY: these functions take the executable, or the place for it, first. The call
-        // succeeded, so the handle is good.
-        unsafe {
-            let executable = if call.function() == GRAPH_LAUNCH {
-                arguments.cast::<layout::GraphLaunch>().as_ref()?.hGraph
-            } else {
-                *arguments.cast::<layout::GraphInstantiate>().as_ref()?.phGraphExec.as_ref()?
-            };
-            call!(self, cuptiGetGraphExecId(executable => Handle, &mut id => *mut u32)).ok()?;
-        }
+        // SAFETY: the signature is CUPTI's. The call succeeded, so the handle is good.
+        unsafe { call!(self, cuptiGetGraphExecId(handle => Handle, &mut id => *mut u32)) }.ok()?;
         Some(id)
+    }
+}
+
+/// A graph that can be launched.
+#[derive(Clone, Copy)]
+pub struct Executable(Handle);
+
+impl Executable {
+    /// What tells it from the others that there are now.
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl DriverCall<'_> {
+    /// What a call of one of the [`GRAPH_FUNCTIONS`] launches, or has made.
+    pub fn executable(self) -> Option<Executable> {
+        // SAFETY: a launch takes the executable first, and the others have filled in its place.
+        Some(Executable(unsafe {
+            match self.function() {
+                GRAPH_LAUNCH => {
+                    self.data.functionParams.cast::<layout::GraphLaunch>().as_ref()?.hGraph
+                }
+                _ => *self.instantiation()?.phGraphExec.as_ref()?,
+            }
+        }))
+    }
+
+    /// The graph that such a call has made an executable of.
+    pub fn instantiated(self) -> Option<Graph> {
+        self.instantiation().map(|arguments| Graph(arguments.hGraph))
+    }
+
+    fn instantiation(&self) -> Option<&layout::GraphInstantiate> {
+        let is_one = self.function() != GRAPH_LAUNCH && GRAPH_FUNCTIONS.contains(&self.function());
+        let arguments = (is_one && self.succeeded()).then_some(self.data.functionParams)?;
+        // SAFETY: these functions all begin with the same two arguments.
+        unsafe { arguments.cast::<layout::GraphInstantiate>().as_ref() }
     }
 }

@@ -28,7 +28,8 @@ fn find(installation: &Path, child: &str, names: &[&str]) -> PathBuf {
 /// C++ that compiles only if the headers agree with every declaration.
 fn assertions(activity_header: &str) -> String {
     let mut source = "#include <cstddef>\n#include <cupti.h>\n#include <cupti_target.h>\n\
-        #include <cupti_profiler_host.h>\n#include <cupti_range_profiler.h>\n"
+        #include <cupti_profiler_host.h>\n#include <cupti_range_profiler.h>\n\
+        #include <cupti_pmsampling.h>\n"
         .to_owned();
     for structure in layout::PARAMETERS.iter().chain(layout::RECORDS) {
         // Older versions of a record move to another header, so this is the one that is delivered.

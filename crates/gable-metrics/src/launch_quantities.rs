@@ -43,6 +43,8 @@ pub fn with_quantities(workload: Workload, catalogue: &Catalogue) -> Box<dyn Dis
     let mut binder = Binder::new(catalogue, &workload, NormalUnit::PerKernel);
     // The catalogue gives each quantity for one call.
     let calls = binder.name(NormalUnit::PerKernel.quantity(), None);
+    let weight = workload.source.columns().iter().position(|name| name == column::WEIGHT);
+    let calls = weight.map_or(calls, |position| binder.graph.column(position));
     let nodes = column::QUANTITIES.map(|name| {
         let of_one_call = binder.name(name, None);
         binder.graph.apply(Operator::Multiply, &[of_one_call, calls])

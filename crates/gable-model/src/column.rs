@@ -33,6 +33,18 @@ pub const LAUNCH: [&str; 8] = [
 /// How many calls a row stands for, if not one. Its other values are then their totals.
 pub const CALLS: &str = "Calls";
 
+/// How many launches a row is an example of, if not one. Its other values are those of one.
+pub const WEIGHT: &str = "launch__weight";
+/// 1 for a launch that was part of a graph. A table without any has no such column.
+pub const IN_GRAPH: &str = "launch__in_graph";
+/// How the columns begin that hold a launch's share of sampled counters.
+pub const SAMPLED: &str = "sampled__";
+
+/// Whether gable fills a column in by itself, so that no pass can be asked for it.
+pub fn is_worked_out(name: &str) -> bool {
+    [WEIGHT, IN_GRAPH].contains(&name) || name.starts_with(SAMPLED)
+}
+
 /// The process that made the launch: [`crate::LaunchId::pid`].
 pub const PID: &str = "PID";
 /// The thread that made it.

@@ -51,3 +51,9 @@ pub use statistics::{Statistics, TimedCalls};
 pub use strings::{StringId, Strings};
 pub use symbol::{Symbol, SymbolId};
 pub use waiting::{MpiTime, WaitWatch};
+
+/// The name of a call, or of a function in a stack, that stands for gable's own time.
+pub const OWN_NAME: &str = "[gable]";
+/// The name of the sensor that is 0 between the windows in which a profile records kernels, and
+/// else 1.
+pub const RECORDING_SENSOR: &str = "kernels recorded";

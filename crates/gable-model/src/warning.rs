@@ -80,6 +80,12 @@ pub enum WarningCode {
     UncountedLaunches,
     /// A multiplexed run counted only some launches.
     EstimatedCounters,
+    /// Launches have their share of sampled counters, and were not counted.
+    SampledCounters,
+    /// Launches between the windows of a long profile have no records, and others stand for them.
+    EstimatedLaunches,
+    /// Another process used the GPU while it was sampled.
+    SharedGpu,
     /// The launches that estimates come from are not alike.
     RoughEstimates,
     /// Measuring distorts some kernels' values, in the way that the subject names.
@@ -114,6 +120,8 @@ impl WarningCode {
             | Self::RepairedTimes
             | Self::RepairedSpecifications
             | Self::EstimatedCounters
+            | Self::SampledCounters
+            | Self::EstimatedLaunches
             | Self::RoughEstimates => WarningKind::Repaired,
             Self::CutFile
             | Self::SkippedRecords
@@ -122,7 +130,9 @@ impl WarningCode {
             | Self::DamagedDescription
             | Self::DamagedTable => WarningKind::DamagedInput,
             Self::TimesTooLong | Self::UntimedLaunches => WarningKind::LostTimestamps,
-            Self::NegativeCounters | Self::DistortedKernels => WarningKind::ImplausibleValue,
+            Self::NegativeCounters | Self::DistortedKernels | Self::SharedGpu => {
+                WarningKind::ImplausibleValue
+            }
             Self::UnpairedLaunches | Self::UnsteadyWork => WarningKind::PassesDisagree,
         }
     }

@@ -57,6 +57,11 @@ pub unsafe fn c_text<'a>(text: *const c_char) -> &'a [u8] {
     if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
 }
 
+/// Starts a thread of gable's own, which takes none of the program's signals.
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<std::thread::JoinHandle<()>> {
+    with_signals_blocked(|| std::thread::Builder::new().name("gable".into()).spawn(work))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -96,6 +96,11 @@ pub fn with_stream<T>(write: impl FnOnce(&mut Stream) -> T) -> Option<T> {
     None
 }
 
+/// What the streams of this process are named after.
+pub fn process_image() -> ProcessImage {
+    image().id
+}
+
 /// Leaves a message, a whole sentence, for the launcher to show.
 pub fn notice(message: &str) {
     with_stream(|stream| {

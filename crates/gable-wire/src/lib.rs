@@ -25,7 +25,7 @@ pub use layout::ProcessImage;
 pub use reader::{Frame, StreamReader};
 pub use record::{Field, Record};
 pub use recording::{RECORDING_VARIABLE, Recording};
-pub use strings::StringId;
+pub use strings::{StringId, hash};
 pub use system::{now_ns, process_birth, without_cancellation};
 pub use writer::StreamWriter;
 

@@ -85,7 +85,7 @@ macro_rules! stored_as {
     )+};
 }
 
-stored_as!(u8, u16, u32, u64, i32, i64, f64);
+stored_as!(u8, u16, u32, u64, i32, i64, f32, f64);
 stored_as!(bool, u8, u8::from, |byte| byte != 0);
 stored_as!(crate::StringId, u32, |id: crate::StringId| id.0, crate::StringId);
 stored_as!(crate::Ticks, u64, |ticks: crate::Ticks| ticks.0, crate::Ticks);

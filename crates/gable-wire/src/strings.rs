@@ -74,8 +74,9 @@ fn last_word(text: &[u8]) -> u64 {
     }
 }
 
+/// A quick hash, which is the same in every process.
 #[inline(always)]
-fn hash(text: &[u8]) -> u64 {
+pub fn hash(text: &[u8]) -> u64 {
     let mix = |state: u64, word: u64| {
         let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
         product as u64 ^ (product >> 64) as u64

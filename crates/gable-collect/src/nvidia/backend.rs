@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::mpsc;
 
 use gable_cupti::Cupti;
 use gable_model::Ranges;
 use gable_wire::records::timeline::TRACE_SETTING;
-use gable_wire::records::{ListedLaunches, Pace, ProfileOrder, Rotation};
+use gable_wire::records::{ListedLaunches, Pace, ProfileOrder, Rotation, Wish};
 
-use super::error::NvidiaError;
+use super::error::{NvidiaError, explain};
 use super::libraries::find_cupti;
 use super::machine::Machine;
-use super::run::{self, CudaUse};
-use super::{names, plan};
+use super::questions::{self, Asked};
+use super::run::{self, CudaUse, shown_name};
+use super::sampling::Station;
+use super::{plan, waiting};
 use crate::profile::backend::{
     Capabilities, CounterBackend, Finished, NameTest, NumberedGpu, Planned, record_timeline,
 };
@@ -23,19 +26,31 @@ use crate::session::{
     Console, Cuda, Ended, Hooks, Observers, RawDirectory, Session, SessionError, Startup,
 };
 
+/// How long gable may hold the program up in its one run, unless the request lifts that.
+const BUDGET_MS: u64 = 1500;
+/// How long that run waits for a kernel to end alone. Samples settle any longer one.
+const ROTATION_PATIENCE_MS: u64 = 250;
+
 /// Profiles a program on NVIDIA GPUs.
 pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileError> {
     let cupti = find_cupti(machine.cuda_version.0, Some(job.program.path()));
     let order = ProfileOrder {
         range: job.request.selection.marker.clone(),
         by_shape: job.request.tells_shapes_apart(),
+        full_launches: job.request.full_launches,
         ..ProfileOrder::default()
     };
     let cupti = cupti.map_err(ProfileError::backend)?;
+    // Samples must be on the timeline's clock, which CUPTI takes only before its other work.
+    cupti.use_system_ids_and_clock(read_clock).map_err(ProfileError::backend)?;
     driver::collect(
-        &mut NvidiaBackend { machine, job, cupti, cuda: CudaUse::default(), order },
+        &mut NvidiaBackend { machine, job, cupti, cuda: CudaUse::default(), order, waiting: None },
         job,
     )
+}
+
+extern "C" fn read_clock() -> u64 {
+    gable_wire::now_ns()
 }
 
 struct NvidiaBackend<'a> {
@@ -47,6 +62,8 @@ struct NvidiaBackend<'a> {
     cuda: CudaUse,
     /// What the orders of all runs have in common.
     order: ProfileOrder,
+    /// The kinds of launch that reruns have found to wait; `None` before the first.
+    waiting: Option<BTreeSet<u64>>,
 }
 
 impl NvidiaBackend<'_> {
@@ -60,17 +77,112 @@ impl NvidiaBackend<'_> {
             .map_err(|cause| ProfileError::Unreadable("the run", cause))
     }
 
+    /// Records the timeline, and meanwhile samples the GPUs and answers the runtime.
     fn first_run(
         &mut self,
         session: &Session,
         console: Console,
-        order: &ProfileOrder,
+        order: ProfileOrder,
+        names: Option<NameTest<'_>>,
     ) -> Result<Finished, ProfileError> {
-        let directory = session.recording().directory();
-        order.write(session.recording()).map_err(ProfileError::writing(directory))?;
-        let ended = record_timeline(session, self.startup(console))?;
-        let run = self.read_timed(directory, ended.outcome.pid)?;
+        let recording = session.recording();
+        let directory = recording.directory();
+        let is_sampled = self.machine.check_can_count(&self.cupti).is_ok();
+        let record = |socket: &Path| {
+            let socket = Some(socket.as_os_str().as_bytes().into());
+            let order = ProfileOrder { socket, is_sampled, ..order };
+            order.write(recording).map_err(ProfileError::writing(directory))?;
+            record_timeline(session, self.startup(console))
+        };
+        let cupti = &self.cupti;
+        let (ended, losses) = std::thread::scope(|scope| {
+            let start = |gpu| {
+                let (questions, asked) = mpsc::channel();
+                let station = scope.spawn(move || Station::serve(cupti, gpu, recording, asked));
+                ((gpu.uuid, questions), station)
+            };
+            let gpus = self.machine.gpus.iter().filter(|_| is_sampled);
+            let (desks, stations): (BTreeMap<_, _>, Vec<_>) = gpus.map(start).unzip();
+            let take = move |asked: Asked| match asked.question.wish {
+                Wish::Count => asked.answer(may_count(&asked, names)),
+                _ => drop(desks.get(&asked.question.gpu).map(|desk| desk.send(asked))),
+            };
+            let ended = questions::taking(take, record);
+            (ended, Vec::from_iter(stations.into_iter().flat_map(|station| station.join())))
+        });
+        let ended = ended.map_err(SessionError::Scratch)??;
+        let mut run = self.read_timed(directory, ended.outcome.pid)?;
+        for losses in losses {
+            let (overflow, refusal) =
+                losses.map_or_else(|it| (None, Some(it)), |it| (it.overflow, it.refusal));
+            run.warnings.extend(overflow);
+            run.unsampled = run.unsampled.or(refusal.as_ref().map(explain));
+        }
         Ok(finished(run, ended))
+    }
+
+    /// Finds the kinds that wait, among the `wanted` launches that ran beside others.
+    fn try_alone(
+        &self,
+        timed: &Run,
+        wanted: &[bool],
+        order: &ProfileOrder,
+    ) -> Result<Option<Finished>, ProfileError> {
+        let overlapping = waiting::overlapping(timed).into_iter().zip(wanted);
+        let suspects =
+            Vec::from_iter(overlapping.map(|(overlaps, &is_wanted)| overlaps && is_wanted));
+        if !suspects.contains(&true) {
+            return Ok(None);
+        }
+        (self.job.progress)(Step::Note(
+            "kernels ran side by side, so one more run finds those that wait for each other",
+        ));
+        self.rerun(&ProfileOrder {
+            is_trial: true,
+            listed: list(timed, &suspects),
+            ..order.clone()
+        })
+        .map(Some)
+    }
+
+    /// Runs one pass, and again for as long as that finds another way to get through it.
+    fn count_what_can_be(
+        &mut self,
+        timed: &Run,
+        wanted: &[bool],
+        mut order: ProfileOrder,
+    ) -> Result<Finished, ProfileError> {
+        loop {
+            let waiting = self.waiting.get_or_insert_default();
+            let wanted = timed.launches.iter().zip(wanted);
+            let wanted =
+                wanted.map(|(launch, &is_wanted)| is_wanted && !waiting.contains(&launch.kind));
+            order.listed = list(timed, &Vec::from_iter(wanted));
+            let known = waiting.clone();
+            let mut finished = self.rerun(&order)?;
+            let run = &mut finished.run;
+            self.waiting = Some(&known | &run.waiting);
+            let news = match run.busy.is_some() && run.threads.len() > 1 {
+                _ if finished.outcome.interrupted => None,
+                _ if run.has_stalled && !run.waiting.is_subset(&known) => Some(
+                    "a counted kernel waited for other work, so that run was ended; this pass runs \
+                     again, and leaves the kernel alone",
+                ),
+                true if order.pace != Pace::TakingTurns => {
+                    self.order.pace = Pace::TakingTurns;
+                    order.pace = Pace::TakingTurns;
+                    Some(
+                        "processes share a GPU, so they take turns at its counters; this pass runs again",
+                    )
+                }
+                _ => None,
+            };
+            let Some(news) = news else {
+                run.launches.iter_mut().for_each(|it| it.waits |= known.contains(&it.kind));
+                return Ok(finished);
+            };
+            (self.job.progress)(Step::Note(news));
+        }
     }
 
     fn rerun(&self, order: &ProfileOrder) -> Result<Finished, ProfileError> {
@@ -83,6 +195,12 @@ impl NvidiaBackend<'_> {
         let (run, _) = self.read(session.recording().directory(), ended.outcome.pid)?;
         Ok(finished(run, ended))
     }
+}
+
+fn may_count(Asked { question, .. }: &Asked, names: Option<NameTest<'_>>) -> bool {
+    let [label, symbol] = [&question.label, &question.symbol].map(|it| String::from_utf8_lossy(it));
+    !waiting::is_communication(&symbol)
+        && names.is_none_or(|names| names(&shown_name(&label, &symbol)))
 }
 
 fn finished(run: Run, ended: Ended) -> Finished {
@@ -136,7 +254,9 @@ impl CounterBackend for NvidiaBackend<'_> {
             let chip = self.cupti.chip_name(gpu.number)?;
             Ok::<_, NvidiaError>((plan::cached(&self.cupti, &chip, counters)?, chip))
         };
-        let (plan, chip) = planned().map_err(ProfileError::backend)?;
+        let (mut plan, chip) = planned().map_err(ProfileError::backend)?;
+        // CUPTI puts that pass last in a schedule of several, and a stall is found soonest before it.
+        plan.passes.sort_by_key(|pass| plan::is_instrumented(pass));
         self.order.chip = chip.to_string_lossy().into_owned();
         self.order.cuda_major = self.cupti.cuda_major();
         if self.cuda.ended_abruptly {
@@ -155,7 +275,7 @@ impl CounterBackend for NvidiaBackend<'_> {
 
     fn time(&mut self, session: &Session, console: Console) -> Result<Finished, ProfileError> {
         // Any CUPTI that the program brings can take times, whichever one the plan was made with.
-        self.first_run(session, console, &ProfileOrder { cuda_major: 0, ..self.order.clone() })
+        self.first_run(session, console, ProfileOrder { cuda_major: 0, ..self.order.clone() }, None)
     }
 
     fn read_timed(&mut self, timeline: &Path, root_pid: u32) -> Result<Run, ProfileError> {
@@ -170,22 +290,23 @@ impl CounterBackend for NvidiaBackend<'_> {
         wanted: &[bool],
         counters: &[String],
     ) -> Result<Finished, ProfileError> {
-        let passes = vec![counters.to_vec()];
-        let mut order = ProfileOrder { passes, listed: list(timed, wanted), ..self.order.clone() };
-        let finished = self.rerun(&order)?;
-        let were_in_each_others_way = finished.run.busy.is_some() && finished.run.threads.len() > 1;
-        if !were_in_each_others_way
-            || finished.outcome.interrupted
-            || order.pace == Pace::TakingTurns
+        let counted = timed.launches.iter().zip(wanted).filter(|(_, is_wanted)| **is_wanted);
+        let longest_ns = counted.filter_map(|(launch, _)| launch.duration_ns()).max().unwrap_or(0);
+        let order = ProfileOrder {
+            passes: vec![counters.to_vec()],
+            patience_ms: waiting::patience_ms(timed),
+            stall_ms: waiting::stall_ms(longest_ns, plan::is_instrumented(counters)),
+            ..self.order.clone()
+        };
+        if self.waiting.is_none()
+            && let Some(trial) = self.try_alone(timed, wanted, &order)?
         {
-            return Ok(finished);
+            if trial.outcome.early_end().is_some() {
+                return Ok(trial);
+            }
+            self.waiting = Some(trial.run.waiting);
         }
-        (self.job.progress)(Step::Note(
-            "processes share a GPU, so they take turns at its counters; this pass runs again",
-        ));
-        self.order.pace = Pace::TakingTurns;
-        order.pace = Pace::TakingTurns;
-        self.rerun(&order)
+        self.count_what_can_be(timed, wanted, order)
     }
 
     fn multiplex(
@@ -198,26 +319,22 @@ impl CounterBackend for NvidiaBackend<'_> {
         let selection = &self.job.request.selection;
         let ends = |ranges: &Ranges| ranges.0.iter().map(|it| [*it.start(), *it.end()]).collect();
         let chosen_gpu = self.machine.gpus.iter().find(|gpu| Some(gpu.ordinal) == selection.gpu());
-        let mut run = |names_socket| {
-            let rotation = Rotation {
-                names_socket,
-                dispatches: ends(&selection.filter.dispatches),
-                iterations: ends(&selection.filter.iterations),
-                gpu: chosen_gpu.map(|gpu| gpu.uuid),
-                common_passes: planned.plan.passes.len() as u32,
-                matrix_activity: planned.matrix_activity.clone().unwrap_or_default(),
-            };
-            let passes = [&planned.plan.passes[..], &planned.plan.matrix_passes].concat();
-            let order = ProfileOrder { passes, rotation: Some(rotation), ..self.order.clone() };
-            self.first_run(session, console, &order)
+        let rotation = Rotation {
+            budget_ms: (!self.job.request.is_thorough).then_some(BUDGET_MS),
+            dispatches: ends(&selection.filter.dispatches),
+            iterations: ends(&selection.filter.iterations),
+            gpu: chosen_gpu.map(|gpu| gpu.uuid),
+            common_passes: planned.plan.passes.len() as u32,
+            matrix_activity: planned.matrix_activity.clone().unwrap_or_default(),
         };
-        match names {
-            Some(names) => {
-                names::answering(names, |socket| run(Some(socket.as_os_str().as_bytes().into())))
-                    .map_err(SessionError::Scratch)?
-            }
-            None => run(None),
-        }
+        let order = ProfileOrder {
+            passes: [&planned.plan.passes[..], &planned.plan.matrix_passes].concat(),
+            rotation: Some(rotation),
+            patience_ms: ROTATION_PATIENCE_MS,
+            stall_ms: waiting::stall_ms(0, true),
+            ..self.order.clone()
+        };
+        self.first_run(session, console, order, names)
     }
 }
 

@@ -79,10 +79,10 @@ impl Machine {
     pub fn try_counters(&self, cupti: &Cupti, gpu: &Gpu) -> Result<(), NvidiaError> {
         self.check_can_count(cupti)?;
         let chip = cupti.chip_name(gpu.ordinal)?;
-        let schedule = Schedule::of_all(cupti, &chip, &["sm__cycles_elapsed.avg"])?;
+        let schedule = Schedule::of_passes(cupti, &chip, &[&["sm__cycles_elapsed.avg"]])?;
         Ok(self.driver.with_primary_context(gpu.ordinal, |context| {
             let mut profiler = RangeProfiler::new(schedule, context, 1)?;
-            profiler.start()?;
+            profiler.start(0)?;
             profiler.stop(0).map(drop)
         })?)
     }

@@ -1,13 +1,16 @@
-//! Counters from NVIDIA GPUs, through the CUPTI that gable's runtime loads inside the program.
+//! Counters from NVIDIA GPUs, sampled by the launcher, and counted by the runtime inside the program.
 
 mod backend;
 mod error;
 mod libraries;
 mod machine;
-mod names;
+
 mod packing;
 mod plan;
+mod questions;
 mod run;
+mod sampling;
+mod waiting;
 
 pub use backend::collect;
 pub use error::NvidiaError;

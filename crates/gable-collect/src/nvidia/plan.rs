@@ -29,6 +29,11 @@ pub(super) fn is_tensor_activity(counter: &str) -> bool {
     TENSOR_ACTIVITY.contains(&counter)
 }
 
+/// Whether a pass adds code to the kernels.
+pub(super) fn is_instrumented(pass: &[String]) -> bool {
+    pass.iter().any(|counter| counter.contains("_sass_"))
+}
+
 /// A chip of each architecture, to plan for when there is no GPU to ask.
 const CHIPS: [(&str, &CStr); 11] = [
     ("sm_75", c"TU104"),

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use gable_cupti::layout::CUPTI_ERROR_HARDWARE_BUSY;
 use gable_formats::trace::raw::{CountedLaunch, LaunchNotes, RawProcess};
-use gable_model::timeline::{Activity, Event, Kernel, Process, Source};
-use gable_model::{LaunchId, ScanError, demangled};
-use gable_wire::records::{KernelCounters, KernelShape};
+use gable_model::timeline::{Activity, Event, Kernel, Placement, Process, Source};
+use gable_model::{LaunchId, ScanError, Warning, WarningCode, demangled};
+use gable_wire::records::{CounterWindow, KernelCounters, KernelShape};
 
 use super::error::explain;
 use super::machine::Gpu;
+use super::sampling::{self, Transfer};
+use super::waiting::is_communication;
 use crate::profile::run::{Counts, Launch, Resources, Run, Sizes, fingerprint};
 
 /// What a run shows of the program's CUDA.
@@ -34,8 +36,15 @@ pub(super) fn read(
     root_pid: u32,
     gpus: &[Gpu],
 ) -> Result<(Run, CudaUse), ScanError> {
-    let mut reader =
-        Reader { gpus, run: Run::default(), cuda: CudaUse::default(), names: HashMap::new() };
+    let mut reader = Reader {
+        gpus,
+        run: Run::default(),
+        cuda: CudaUse::default(),
+        names: HashMap::new(),
+        transfers: Vec::new(),
+        windows: Vec::new(),
+        pauses: Vec::new(),
+    };
     let mut processes = RawProcess::open_all(directory)?;
     // Ids rise as processes and threads are created, and then start again from low.
     processes.sort_by_key(|it| (it.identity().rank, it.identity().pid.wrapping_sub(root_pid)));
@@ -47,31 +56,72 @@ pub(super) fn read(
             continue;
         }
         let mut kernels = BTreeMap::new();
-        let process = source.scan(&mut |_, event| {
-            if let Activity::Kernel(kernel) = event.activity {
-                kernels.insert(kernel.dispatch, (*event, kernel));
+        let mut switches = Vec::new();
+        let process = source.scan(&mut |process, event| {
+            switches.extend(process.recording_switch(event).map(|is_on| (event.start_ns, is_on)));
+            match event.activity {
+                Activity::Kernel(kernel) => drop(kernels.insert(kernel.dispatch, (*event, kernel))),
+                Activity::Transfer(transfer) => reader.transfers.push(Transfer {
+                    gpu: programs
+                        .iter()
+                        .find_map(|it| ordinal(gpus, it, device_of(transfer.placement))),
+                    direction: transfer.direction,
+                    span_ns: (event.start_ns, event.end_ns),
+                }),
+                _ => {}
             }
             Ok(())
         })?;
+        let is_estimate = |it: &&Warning| it.code == WarningCode::EstimatedLaunches;
+        reader.run.warnings.extend(process.warnings.iter().filter(is_estimate).cloned());
+        let used = programs.iter().flat_map(|notes| notes.devices.values());
+        reader.pauses.extend(used.map(|&gpu| (gpu, switches.clone())));
         for notes in programs.into_iter().filter(|notes| !notes.dispatches.is_empty()) {
             reader.add_program(&process, &notes, &kernels);
         }
     }
-    Ok((reader.run, reader.cuda))
+    let Reader { mut run, cuda, transfers, mut windows, pauses, .. } = reader;
+    for (gpu, switches) in pauses {
+        windows.retain_mut(|it| it.gpu != gpu || sampling::cut_to_recorded(it, &switches));
+    }
+    sampling::attribute(&mut run, &transfers, &windows, gpus);
+    Ok((run, cuda))
 }
+
+/// The number of a device in its process. The CPU is agent 0.
+fn device_of(placement: Placement) -> u32 {
+    placement.agent.0.wrapping_sub(1)
+}
+
+/// The launcher's number for that device.
+fn ordinal(gpus: &[Gpu], notes: &LaunchNotes, device: u32) -> Option<u32> {
+    let uuid = notes.devices.get(&device)?;
+    gpus.iter().find(|gpu| gpu.uuid == *uuid).map(|gpu| gpu.ordinal)
+}
+
+type NameKey = (Arc<str>, Arc<str>);
+/// When a process stopped and began to record kernels, in order.
+type Switches = Vec<(u64, bool)>;
 
 struct Reader<'a> {
     gpus: &'a [Gpu],
     run: Run,
     cuda: CudaUse,
-    /// By label and symbol.
-    names: HashMap<(Arc<str>, Arc<str>), Arc<str>>,
+    /// The name of each label and symbol, and whether it is that of a communication kernel.
+    names: HashMap<NameKey, (Arc<str>, bool)>,
+    transfers: Vec<Transfer>,
+    windows: Vec<CounterWindow>,
+    /// For each GPU of each process.
+    pauses: Vec<([u8; 16], Switches)>,
 }
 
 impl Reader<'_> {
     fn add_troubles(&mut self, notes: &mut LaunchNotes) {
         self.cuda.cupti = notes.cupti.take().or(self.cuda.cupti.take());
         self.run.warnings.append(&mut notes.damage);
+        self.windows.append(&mut notes.windows);
+        self.run.waiting.extend(notes.waiting.iter().map(|it| it.kind));
+        self.run.has_stalled |= notes.waiting.iter().any(|it| it.has_stalled);
         for (code, message) in notes.failures.drain(..) {
             let refusal = explain(&gable_cupti::Error { code, message });
             if code == CUPTI_ERROR_HARDWARE_BUSY {
@@ -108,6 +158,7 @@ impl Reader<'_> {
                 id: Some(LaunchId { pid, dispatch }),
                 process: self.run.threads.len(),
                 in_range: call.in_range,
+                unrecorded: call.unrecorded,
                 ..Launch::default()
             };
             let device = match (own_call.and_then(|call| call.kernel.as_ref()), timed) {
@@ -132,21 +183,22 @@ impl Reader<'_> {
                     launch.sizes = kernel
                         .shape
                         .map(|it| Sizes { grid: it.grid_size(), workgroup: it.workgroup_size() });
-                    // The CPU is agent 0.
-                    kernel.placement.agent.0.wrapping_sub(1)
+                    launch.in_graph = kernel.placement.graph.is_some();
+                    device_of(kernel.placement)
                 }
                 (None, None) => continue,
             };
             if let Some((event, kernel)) = timed {
                 launch.span_ns = Some((event.start_ns, event.end_ns));
+                launch.stream = kernel.placement.stream;
                 launch.resources.learn(Resources::of(kernel, process.symbol(kernel.symbol)));
             }
-            let uuid = notes.devices.get(&device);
-            launch.gpu =
-                self.gpus.iter().find(|gpu| Some(&gpu.uuid) == uuid).map(|gpu| gpu.ordinal);
+            launch.gpu = ordinal(self.gpus, notes, device);
             let name = self.names.entry((Arc::clone(&call.label), Arc::clone(&launch.symbol)));
-            launch.name =
-                name.or_insert_with_key(|(label, symbol)| shown_name(label, symbol)).clone();
+            let describe =
+                |(label, symbol): &NameKey| (shown_name(label, symbol), is_communication(symbol));
+            (launch.name, launch.waits) = name.or_insert_with_key(describe).clone();
+            launch.waits |= launch.thread.is_some() && self.run.waiting.contains(&launch.kind);
             self.run.launches.push(launch);
         }
         self.run.threads.push(threads.len());
@@ -162,4 +214,60 @@ fn volume(sides: [u32; 3]) -> u64 {
 fn counts(KernelCounters { pass, round, values, .. }: &KernelCounters) -> Option<Counts> {
     let is_counted = values.iter().any(|value| value.is_finite());
     is_counted.then(|| Counts { pass: *pass as usize, round: *round, values: values[..].into() })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use gable_model::{Device, Vendor};
+
+    use super::*;
+
+    const GIB: f64 = (1 << 30) as f64;
+
+    fn read_h100(timeline: &Path) -> Run {
+        let processes = RawProcess::open_all(timeline).unwrap();
+        let notes = processes.iter().flat_map(|process| process.launch_notes().unwrap());
+        let uuid = notes.flat_map(|notes| notes.devices.into_values()).next().unwrap();
+        let specs = [
+            ("cu_per_gpu", 132.0),
+            ("max_sclk", 1980.0),
+            ("max_mclk", 2619.0),
+            ("memory_bus_bits", 5120.0),
+        ];
+        let device = Device {
+            vendor: Vendor::Nvidia,
+            arch: "sm_90".into(),
+            model: String::new(),
+            specs: specs.map(|(name, value)| (name.into(), value)).into(),
+        };
+        read(timeline, 0, &[Gpu { ordinal: 0, uuid, device }]).unwrap().0
+    }
+
+    /// The timeline is an H100's, of `bench/nvidia/known_answers.cu`, which launches each kernel once.
+    #[test]
+    fn real_samples_give_what_the_source_says() {
+        let directory = tempfile::tempdir().unwrap();
+        let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/known_answers_sampled.tar.gz");
+        let unpacked =
+            Command::new("tar").args(["-xzf", archive, "-C"]).arg(directory.path()).status();
+        assert!(unpacked.unwrap().success());
+        let run = read_h100(directory.path());
+        assert!(run.launches.iter().all(|launch| launch.sampled.is_some()));
+        for (kernel, signal, expected) in [
+            ("plain_copy", "dram_read_rate", GIB),
+            ("plain_copy", "dram_write_rate", GIB),
+            ("plain_copy", "l2_sector_rate", 2.0 * GIB / 32.0),
+            ("eight_in_a_bank", "shared_wavefront_rate", GIB / 2.0),
+            ("eight_in_a_bank", "conflict_rate", GIB / 2.0 * 7.0 / 8.0),
+            ("banks_apart", "shared_wavefront_rate", GIB / 16.0),
+        ] {
+            let launch = run.launches.iter().find(|launch| &*launch.name == kernel).unwrap();
+            let column = run.sampled_columns.iter().position(|name| name.ends_with(signal));
+            let rate = launch.sampled.as_ref().unwrap()[column.unwrap()];
+            let amount = rate * launch.duration_ns().unwrap() as f64;
+            assert!((amount / expected - 1.0).abs() < 0.015, "{kernel} {signal}: {amount}");
+        }
+    }
 }

@@ -11,6 +11,10 @@ const UNLIKE_RATIO: u64 = 2;
 /// and the difference is more than short kernels vary by themselves.
 const UNLIKE_NS: u64 = 10_000;
 
+/// A launch is like the counted ones if its time is within this part of theirs, or within this.
+const TYPICAL_DIVISOR: u64 = 5;
+const TYPICAL_NS: u64 = 2000;
+
 /// The positions of the launches that take turns with each other, among the `chosen`.
 pub(super) fn kinds(launches: &[Launch], chosen: impl Fn(usize) -> bool) -> Vec<Vec<usize>> {
     let mut kinds: HashMap<_, Vec<_>> = HashMap::new();
@@ -38,6 +42,7 @@ pub(super) fn fill_times(launches: &mut [Launch]) {
             durations_ns.insert(position, total_ns / near.len() as u64);
             let resources = launches[near[0]].resources;
             launches[position].resources.learn(resources);
+            launches[position].sampled = launches[near[0]].sampled.clone();
         }
     }
     let mut end_ns = 0;
@@ -84,6 +89,23 @@ pub(super) fn are_unlike(launches: &[Launch], kind: &[usize]) -> bool {
     let tenth = durations_ns.len() / 10;
     let ends = durations_ns.get(tenth).zip(durations_ns.iter().nth_back(tenth));
     ends.is_some_and(|(&quick, &slow)| slow > UNLIKE_RATIO * quick && slow > quick + UNLIKE_NS)
+}
+
+/// Whether samples tell more of a kind than its counted launches do, since those are not typical.
+pub(super) fn is_better_sampled(launches: &[Launch], kind: &[usize]) -> bool {
+    let all = || kind.iter().map(|&position| &launches[position]);
+    let durations_ns = |chosen: fn(&Launch) -> bool| {
+        Vec::from_iter(all().filter(|it| chosen(it)).filter_map(Launch::duration_ns))
+    };
+    // A counted launch has the time of those that followed it.
+    let mut counted_ns = durations_ns(|it| it.counts.is_some());
+    counted_ns.sort_unstable();
+    let Some(&usual_ns) = counted_ns.get(counted_ns.len() / 2) else { return false };
+    let total_ns: u64 = durations_ns(|_| true).iter().sum();
+    let sampled_ns: u64 = durations_ns(|it| it.sampled.is_some()).iter().sum();
+    let is_like = |ns: &u64| ns.abs_diff(usual_ns) <= (usual_ns / TYPICAL_DIVISOR).max(TYPICAL_NS);
+    let like_ns: u64 = durations_ns(|_| true).into_iter().filter(is_like).sum();
+    sampled_ns > like_ns && 4 * like_ns < 3 * total_ns
 }
 
 #[cfg(test)]

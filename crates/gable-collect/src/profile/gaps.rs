@@ -20,6 +20,9 @@ pub(super) enum Gap {
     OutOfStep,
     TooFew { needed: usize },
     Unlike,
+    Sampled,
+    Unsettled,
+    Waits,
     Indirect,
     BeyondTop,
     Untimed,
@@ -33,6 +36,7 @@ impl Gap {
                 WarningCode::UnpairedLaunches
             }
             Self::Unlike => WarningCode::RoughEstimates,
+            Self::Sampled => WarningCode::SampledCounters,
             Self::Untimed => WarningCode::UntimedLaunches,
             _ => WarningCode::UncountedLaunches,
         }
@@ -73,8 +77,18 @@ impl Gap {
             Self::Unlike => "have rough estimates, because launches of their kernel differ more \
                 than twofold in time; --rerun counts each"
                 .into(),
+            Self::Sampled => "have sampled counters, which give verdicts but no FLOPs; --rerun counts \
+                every launch outside graphs"
+                .into(),
+            Self::Unsettled => "lack counters, because they were too few or too short to sample, \
+                and to count them in this run was not safe or not quick; --rerun counts every launch"
+                .into(),
+            Self::Waits => "have times but no counters, because they wait for other work or run \
+                beside a kernel that does, and a counted kernel must run alone"
+                .into(),
             Self::Indirect => "have times but no counters, because a CUDA graph or another kernel \
-                launched them, and CUPTI counts neither; turn graphs off to count them"
+                launched them, which CUPTI cannot count, and samples did not settle them; let the \
+                program run longer, or turn graphs off"
                 .into(),
             Self::BeyondTop => "have times but no counters, as --top asked".into(),
             Self::Untimed => "have no times, because their process ended without waiting for them \
@@ -88,20 +102,33 @@ impl Gap {
 }
 
 pub(super) fn warnings(timed: &Run, choices: &[Choice], gaps: &[Option<Gap>]) -> Vec<Warning> {
-    let mut found: BTreeMap<Gap, (usize, &Launch)> = BTreeMap::new();
+    let mut found: BTreeMap<Gap, (u64, u64, &Launch)> = BTreeMap::new();
     let mut total = 0;
+    let mut total_ns = 0;
     for ((launch, &choice), &gap) in timed.launches.iter().zip(choices).zip(gaps) {
         let is_kept = choice != Choice::Skip;
-        total += usize::from(is_kept || gap.is_some());
+        let duration_ns = launch.total_ns().unwrap_or(0);
+        let launches = launch.unrecorded.saturating_add(1);
+        if is_kept || gap.is_some() {
+            total += launches;
+            total_ns += duration_ns;
+        }
         let untimed = (is_kept && launch.span_ns.is_none()).then_some(Gap::Untimed);
-        for gap in gap.into_iter().chain(untimed) {
-            found.entry(gap).or_insert((0, launch)).0 += 1;
+        for gap in launch.sampled.as_ref().map(|_| Gap::Sampled).or(gap).into_iter().chain(untimed)
+        {
+            let (count, ns, _) = found.entry(gap).or_insert((0, 0, launch));
+            *count += launches;
+            *ns += duration_ns;
         }
     }
-    let gaps = found.into_iter().map(|(gap, (count, first))| {
-        let first = short_name(&first.name);
-        let text = gap.text();
-        let message = format!("{count} of {total} launches (first: {first:?}) {text}");
+    let gaps = found.into_iter().map(|(gap, (count, ns, first))| {
+        let which = match gap {
+            Gap::Sampled | Gap::Unsettled if total_ns > 0 => {
+                format!("{:.1}% of kernel time", 100.0 * ns as f64 / total_ns as f64)
+            }
+            _ => format!("first: {:?}", short_name(&first.name)),
+        };
+        let message = format!("{count} of {total} launches ({which}) {}", gap.text());
         Warning::of(gap.code(), message).about(format!("{gap:?}"))
     });
     gaps.collect()

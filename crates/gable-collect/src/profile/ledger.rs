@@ -63,7 +63,7 @@ pub(super) fn choose(
         process: launch.process,
         kernel: &launch.name,
         gpu: launch.gpu.unwrap_or(u32::MAX),
-        duration_ns: launch.duration_ns().unwrap_or(0),
+        duration_ns: launch.total_ns().unwrap_or(0),
         in_marker: launch.in_range,
     });
     // A filter may match nothing because the program ended before it came to those launches.
@@ -77,7 +77,7 @@ impl Ledger {
     pub fn new(
         backend: &dyn CounterBackend,
         job: &Job<'_>,
-        timed: Run,
+        mut timed: Run,
         outcome: Outcome,
         mut choices: Vec<Choice>,
     ) -> Result<Self, ProfileError> {
@@ -95,6 +95,10 @@ impl Ledger {
                 *choice = Choice::Time;
                 Some(Gap::Indirect)
             }
+            Choice::Count if launch.waits => {
+                *choice = Choice::Time;
+                Some(Gap::Waits)
+            }
             Choice::Time => Some(Gap::BeyondTop),
             Choice::Count => None,
         });
@@ -104,6 +108,13 @@ impl Ledger {
             runs: vec![Pass { counters: Vec::new(), seconds: outcome.elapsed.as_secs_f64() }],
             ..Progress::default()
         };
+        let is_only_run = job.request.multiplexing.is_some();
+        for ((launch, &choice), gap) in timed.launches.iter_mut().zip(&choices).zip(&progress.gaps)
+        {
+            // Samples stand in only where counts are wanted, and may not come.
+            let is_uncountable = matches!(gap, Some(Gap::Indirect | Gap::Waits));
+            launch.sampled.take_if(|_| !(is_uncountable || is_only_run && choice == Choice::Count));
+        }
         let manifest =
             Identity::new(job.program, job.request).manifest(&gpu.device, backend.details());
         let capabilities = backend.capabilities();
@@ -150,8 +161,11 @@ impl Ledger {
                 launch.resources.learn(other.resources);
                 values[position] = other.counts.as_ref().map(|counts| counts.values.clone());
                 if values[position].is_none() {
-                    gap =
-                        Some(if launch.in_graph { Gap::UncountedInGraph } else { Gap::Uncounted });
+                    gap = Some(match launch.in_graph {
+                        _ if other.waits => Gap::Waits,
+                        true => Gap::UncountedInGraph,
+                        false => Gap::Uncounted,
+                    });
                 }
             }
             self.progress.gaps[position] = self.progress.gaps[position].or(gap);
@@ -202,6 +216,13 @@ impl Ledger {
             )));
         }
         warnings.extend(gaps::warnings(&self.timed, &self.choices, gaps));
+        let mut launches = self.timed.launches.iter().zip(gaps);
+        let went_without = launches.any(|(launch, gap)| {
+            launch.sampled.is_none() && matches!(gap, Some(Gap::Unsettled | Gap::Indirect))
+        });
+        let unsampled = self.timed.unsampled.as_ref().filter(|_| went_without);
+        warnings
+            .extend(unsampled.map(|cause| lack(format!("counters could not be sampled: {cause}"))));
         warnings.extend((*surplus > 0).then(|| {
             let message = format!("a rerun made more launches than the run for times, which the workload leaves out: {surplus}");
             Warning::of(WarningCode::UnpairedLaunches, message).about("Surplus")
@@ -224,8 +245,7 @@ fn busiest<'a>(
     let mut busy_ns = BTreeMap::<_, u128>::new();
     for (launch, &choice) in timed.launches.iter().zip(choices) {
         if choice == Choice::Count {
-            *busy_ns.entry(launch.gpu).or_default() +=
-                u128::from(launch.duration_ns().unwrap_or(0));
+            *busy_ns.entry(launch.gpu).or_default() += u128::from(launch.total_ns().unwrap_or(0));
         }
     }
     let busy = gpus.iter().filter_map(|gpu| Some((gpu, busy_ns.get(&Some(gpu.number))?)));

@@ -39,7 +39,8 @@ pub(super) fn run(
         Ok(choices) => choices,
         Err(cause) => return Err(TimelineOnly::attach(cause, outcome, timeline)),
     };
-    let refusal = (!run.counted_any()).then(|| run.refusals.pop_first()).flatten();
+    let has_values = run.counted_any() || run.launches.iter().any(|it| it.sampled.is_some());
+    let refusal = (!has_values).then(|| run.refusals.pop_first()).flatten();
     // Counters that were in use are asked for again, so that matters only if launches went without.
     let busy = run.busy.take().filter(|busy| run.refusals.remove(busy));
     let mut ledger = Ledger::new(backend, job, run, outcome, choices)?;
@@ -55,7 +56,11 @@ pub(super) fn run(
             expected.number, ledger.gpu.number
         )),
     }
-    if let Some(busy) = busy.filter(|_| ledger.progress.gaps.contains(&Some(Gap::Uncounted))) {
+    if let Some(busy) = busy.filter(|_| {
+        [Gap::Uncounted, Gap::Unsettled]
+            .iter()
+            .any(|&gap| ledger.progress.gaps.contains(&Some(gap)))
+    }) {
         ledger.warn(busy);
     }
     let status = outcome.early_end().map(|end| format!("the program {end}; what it ran is kept"));
@@ -78,6 +83,12 @@ fn add_estimates(
     let mut kinds =
         estimate::kinds(&ledger.timed.launches, |at| ledger.choices[at] != Choice::Skip);
     kinds.retain(|kind| kind.iter().any(|&position| wanted[position]));
+    let launches = &mut ledger.timed.launches;
+    for kind in &kinds {
+        if estimate::is_better_sampled(launches, kind) {
+            kind.iter().for_each(|&position| launches[position].counts = None);
+        }
+    }
     let all = [&plan.passes[..], &plan.matrix_passes].concat();
     let mut is_whole = wanted.clone();
     for (pass, counters) in all.iter().enumerate() {
@@ -96,9 +107,14 @@ fn add_estimates(
             ledger.fill_idle(columns.len(), &mut values);
         }
         is_whole.iter_mut().zip(&values).for_each(|(is_whole, it)| *is_whole &= it.is_some());
+        if pass + 1 == plan.passes.len() {
+            let counted = ledger.timed.launches.iter_mut().zip(&is_whole).filter(|(_, it)| **it);
+            counted.for_each(|(launch, _)| launch.sampled = None);
+        }
         tables::write_pass(ledger, job.directory, pass, &columns, &values)
             .map_err(ProfileError::writing(job.directory))?;
     }
+    let is_brief = !job.request.is_thorough && !ledger.capabilities.times_while_counting;
     let timed_first = usize::from(!ledger.capabilities.times_while_counting);
     for kind in &kinds {
         let needs_all = kind.iter().any(|&at| ledger.progress.matrix_use[at] == Some(true));
@@ -108,6 +124,10 @@ fn add_estimates(
         for &position in kind.iter().filter(|&&position| wanted[position]) {
             ledger.progress.gaps[position] = if is_whole[position] {
                 are_unlike.then_some(Gap::Unlike)
+            } else if is_brief
+                && kind.iter().all(|&at| ledger.progress.matrix_use[at] != Some(true))
+            {
+                Some(Gap::Unsettled)
             } else if kind.len() < needed {
                 Some(Gap::TooFew { needed })
             } else if ledger.capabilities.times_while_counting {

@@ -18,6 +18,11 @@ pub struct Request {
     /// Count in one run, in which the launches of each kernel take the passes in turn. Without
     /// it, the program runs again for each pass.
     pub multiplexing: Option<Multiplexing>,
+    /// In one run, count for as long as that takes. Otherwise a GPU that can be sampled is counted
+    /// only where that is quick, and certain to be safe.
+    pub is_thorough: bool,
+    /// In one run on an NVIDIA GPU, a process records only windows after this many launches.
+    pub full_launches: Option<u64>,
     /// The program may be an MPI rank, so it cannot run again. Its waiting in MPI is recorded.
     pub is_rank: bool,
     /// On AMD, count even a program whose kernels may wait for each other, and then hang.
@@ -102,6 +107,8 @@ impl Request {
             multiplexing,
             resume,
             keep_passes,
+            is_thorough: _,
+            full_launches: _,
             is_rank: _,
             may_serialize: _,
             blocks: _,

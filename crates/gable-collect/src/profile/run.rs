@@ -88,13 +88,25 @@ pub(crate) struct Launch {
     pub in_range: bool,
     /// Whether one call launched it together with others.
     pub in_graph: bool,
+    /// Whether it waits for other work, or runs beside some that does, and so cannot run alone.
+    pub waits: bool,
+    /// How many launches like it came between windows, and have no record of their own.
+    pub unrecorded: u64,
+    pub stream: u64,
     pub span_ns: Option<(u64, u64)>,
     pub counts: Option<Counts>,
+    /// The values of [`Run::sampled_columns`], if samples have settled launches like it.
+    pub sampled: Option<Values>,
 }
 
 impl Launch {
     pub fn duration_ns(&self) -> Option<u64> {
         self.span_ns.map(|(start, end)| end.saturating_sub(start))
+    }
+
+    /// The time of all the launches that it stands for.
+    pub fn total_ns(&self) -> Option<u64> {
+        self.duration_ns().map(|ns| ns.saturating_mul(self.unrecorded.saturating_add(1)))
     }
 }
 
@@ -109,6 +121,13 @@ pub(crate) struct Run {
     pub refusals: BTreeSet<String>,
     /// The one of `refusals` which says that a process found the counters in use.
     pub busy: Option<String>,
+    /// The kinds of launch that were found to wait.
+    pub waiting: BTreeSet<u64>,
+    /// Whether one of them was being counted, and did not end.
+    pub has_stalled: bool,
+    pub sampled_columns: Vec<String>,
+    /// Why the GPU could not always be sampled.
+    pub unsampled: Option<String>,
     /// What was lost or damaged.
     pub warnings: Vec<Warning>,
 }

@@ -10,6 +10,7 @@ use gable_formats::counter_table::{
     self, IDENTITY_COLUMNS, ORIGIN_COLUMNS, SHAPE_COLUMNS, TIME_COLUMNS, Writer, pass_file_name,
 };
 use gable_formats::whole_file;
+use gable_model::column;
 use tempfile::NamedTempFile;
 
 use super::backend::CounterBackend;
@@ -89,7 +90,9 @@ pub(super) fn write_pass(
     };
     let is_known =
         |column: &usize| rows(ledger).any(|(position, _)| !value(position, *column).is_nan());
-    let (known, missing): (Vec<_>, Vec<_>) = (0..columns.len()).partition(is_known);
+    let has_values = values.iter().any(Option::is_some);
+    let (known, missing): (Vec<_>, Vec<_>) =
+        (0..columns.len()).partition(|it| has_values && is_known(it));
     let names = Vec::from_iter(known.iter().map(|&column| &columns[column]));
     let mut table = Table::create(ledger, directory.join(pass_file_name(pass)), &names)?;
     for (position, launch) in rows(ledger) {
@@ -104,6 +107,44 @@ pub(super) fn write_pass(
     }
     ledger.progress.done.insert(pass);
     Ok(())
+}
+
+/// The columns that come from no pass, and that some launch has.
+struct WorkedOut {
+    /// Places among the sampled columns.
+    sampled: Vec<usize>,
+    has_graphs: bool,
+    has_examples: bool,
+}
+
+impl WorkedOut {
+    fn of(ledger: &Ledger) -> Self {
+        let example = rows(ledger).find_map(|(_, launch)| launch.sampled.as_ref());
+        let values = example.iter().flat_map(|values| values.iter().enumerate());
+        Self {
+            sampled: values.filter(|(_, value)| !value.is_nan()).map(|(place, _)| place).collect(),
+            has_graphs: rows(ledger).any(|(_, launch)| launch.in_graph),
+            has_examples: rows(ledger).any(|(_, launch)| launch.unrecorded > 0),
+        }
+    }
+
+    fn names(&self, ledger: &Ledger) -> impl Iterator<Item = String> {
+        let sampled = self.sampled.iter().map(|&place| ledger.timed.sampled_columns[place].clone());
+        let marks = [
+            self.has_graphs.then_some(column::IN_GRAPH),
+            self.has_examples.then_some(column::WEIGHT),
+        ];
+        sampled.chain(marks.into_iter().flatten().map(String::from))
+    }
+
+    fn values(&self, launch: &Launch) -> impl Iterator<Item = f64> {
+        let value = |&place: &usize| launch.sampled.as_ref().map_or(f64::NAN, |it| it[place]);
+        let marks = [
+            self.has_graphs.then_some(launch.in_graph.into()),
+            self.has_examples.then_some(launch.unrecorded as f64 + 1.0),
+        ];
+        self.sampled.iter().map(value).chain(marks.into_iter().flatten())
+    }
 }
 
 /// Puts the files of the passes that are done side by side in `pmc_perf.csv`, a row at a time.
@@ -126,6 +167,8 @@ pub(super) fn merge(
         let (column, name) = side.counter.unzip();
         sides.push((column, Table::create(ledger, directory.join(side.file), name.as_slice())?));
     }
+    let worked_out = WorkedOut::of(ledger);
+    columns.extend(worked_out.names(ledger));
     let mut merged = Table::create(ledger, directory.join(counter_table::FILE_NAME), &columns)?;
     let mut record = StringRecord::new();
     let mut values = Vec::new();
@@ -139,6 +182,7 @@ pub(super) fn merge(
                 io::Error::other(format!("{name} lacks the counters of dispatch {position}"))
             })?);
         }
+        values.extend(worked_out.values(launch));
         merged.add(position, launch, &values)?;
         for (column, table) in &mut sides {
             table.add(position, launch, column.map(|column| values[column]).as_slice())?;

@@ -183,7 +183,7 @@ fn losses(
     if has_counters && !formats.iter().all(|format| format.keeps_counters()) {
         messages.push("only rocpd, Perfetto and Parquet have a place for a profile's counters");
     }
-    // Only a CPU's kernels stand for several calls, so no trace of a GPU is gone through again.
+    // Only a CPU's or a profile's kernels stand for several calls, so no other trace is gone through.
     let mut agents = trace.process.agents.values().peekable();
     let is_of_cpu = agents.peek().is_some() && agents.all(|agent| agent.kind == AgentKind::Cpu);
     let lists_kernels = formats.iter().any(|format| matches!(format, Format::Csv | Format::Json));
@@ -193,8 +193,8 @@ fn losses(
             has_totals |= matches!(event.activity, Activity::Kernel(kernel) if kernel.calls > 1);
         })?;
         messages.extend(has_totals.then_some(
-            "some kernels stand for several calls, which CSV and JSON show as one call with their \
-             total time; rocpd, Perfetto and Parquet keep the number",
+            "some kernels stand for several calls, which CSV and JSON show as one call, on a CPU with \
+             their total time; rocpd, Perfetto and Parquet keep the number",
         ));
     }
     Ok(messages.into_iter().map(|text| Warning::new(WarningKind::MissingData, text)).collect())

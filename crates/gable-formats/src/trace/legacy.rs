@@ -187,6 +187,7 @@ impl Decoder {
         Kernel {
             context: None,
             calls: 1,
+            is_example: false,
             symbol: *self.symbols.entry(name).or_insert_with(add),
             label: None,
             placement,

@@ -130,7 +130,7 @@ fn begin<'a>(table: &'a mut Table, process: &Process, event: &Event, name: &str)
         .number(known(identity.pid))
         .number(known(event.thread))
         .number(is_timed.then(|| event.start_ns.saturating_add(identity.epoch_ns.unwrap_or(0))))
-        .number(is_timed.then(|| event.duration_ns()))
+        .number(is_timed.then(|| event.total_ns()))
 }
 
 fn counter_row<'a>(row: Row<'a>, kernel: &Kernel, counter: &str, value: f64) -> Row<'a> {

@@ -11,6 +11,7 @@ mod probes;
 mod regions;
 mod samples;
 mod streams;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::io;

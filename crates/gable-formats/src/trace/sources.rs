@@ -61,7 +61,7 @@ impl Trace {
             let mut kernels = HashMap::<_, Vec<_>>::default();
             let mut regions = HashMap::<_, Vec<_>>::default();
             let process = source.scan(&mut |process, event| {
-                let total_ns = event.duration_ns();
+                let total_ns = event.total_ns();
                 match &event.activity {
                     Activity::Kernel(kernel) => {
                         let timed = TimedCalls { total_ns, calls: kernel.calls };

@@ -31,6 +31,7 @@ fn activity(
         0 | 1 => Activity::Kernel(Kernel {
             context: None,
             calls: 1,
+            is_example: false,
             symbol: process.add_symbol(Symbol { vector_registers: size, ..Symbol::named(name) }),
             label: None,
             placement: Placement { queue: a.into(), ..placement },

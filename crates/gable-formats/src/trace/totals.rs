@@ -26,7 +26,7 @@ impl Totals {
                 Activity::Counter(_) | Activity::GraphLaunch(_) => return,
                 Activity::Kernel(kernel) => {
                     let statistics = by_id.entry((section, process.kernel_name(kernel)));
-                    return statistics.or_default().add_calls(kernel.calls, event.duration_ns());
+                    return statistics.or_default().add_calls(kernel.calls, event.total_ns());
                 }
                 Activity::Call(Call { name, .. }) | Activity::Region(Region { name, .. }) => {
                     by_id.entry((section, *name)).or_default()

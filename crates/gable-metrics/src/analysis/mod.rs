@@ -25,5 +25,5 @@ pub use results::{Analysis, Kernel, KernelResults};
 pub use settings::Settings;
 pub use tables::{Cell, ColumnInfo, Metric, MetricInfo, MetricPanel, MetricTable, TableInfo};
 pub use times::{Times, of_times, timed_kernels};
-pub use verdict::{Evidence, Finding, Verdict};
+pub use verdict::{Basis, Evidence, Finding, Verdict};
 pub use workload::{analyze, longest_dispatches};

@@ -104,7 +104,7 @@ fn read(source: &dyn Source) -> Result<(Process, Vec<TimedLaunch>), ScanError> {
                 name: process.kernel_name(kernel),
                 agent: kernel.placement.agent,
                 id: kernel.dispatch.saturating_sub(1),
-                duration_ns: event.duration_ns(),
+                duration_ns: event.total_ns(),
                 calls: kernel.calls,
             });
         }

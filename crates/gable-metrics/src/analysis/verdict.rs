@@ -15,12 +15,38 @@ pub struct Verdict {
     pub limiter: Limiter,
     /// The rule that decided it, or what the recording lacks for any to.
     pub cause: Result<Finding, Unknown>,
+    /// How the values behind it were got; `None` if there is no cause.
+    pub basis: Option<Basis>,
     /// How many times faster the kernel would be at its nearest roof.
     pub speedup: Value,
     /// How many times faster that would make all kernels together.
     pub run_speedup: Value,
     /// Other things worth a look.
     pub findings: Vec<Finding>,
+}
+
+/// How the values behind a verdict were got.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Basis {
+    /// From counters that were read for the kernel alone.
+    Counted,
+    /// From samples, for some of its launches at least.
+    Sampled {
+        /// The standard error of its counts, in percent of their value.
+        count_error: Value,
+        /// The largest standard error among its shares of a roof, in points.
+        share_error: Value,
+    },
+}
+
+impl Basis {
+    /// What JSON calls it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Counted => "counted",
+            Self::Sampled { .. } => "sampled",
+        }
+    }
 }
 
 /// A rule that holds for a kernel.
@@ -103,35 +129,62 @@ impl<'a> PlannedRule<'a> {
     }
 }
 
-pub(super) struct VerdictPlan<'a>(Vec<PlannedRule<'a>>);
+pub(super) struct VerdictPlan<'a> {
+    rules: Vec<PlannedRule<'a>>,
+    /// Those of [`PROVENANCE`].
+    provenance: [NodeId; 4],
+}
+
+/// The quantities that say how far a kernel's values can be trusted.
+const PROVENANCE: [&str; 4] = ["typical", "sampled", "sampling_error", "share_error"];
 
 impl<'a> VerdictPlan<'a> {
     pub fn new(binder: &mut Binder<'a>) -> Self {
         let catalogue = binder.catalogue;
-        Self(catalogue.rules.iter().map(|rule| PlannedRule::new(binder, rule)).collect())
+        let rules = catalogue.rules.iter().map(|rule| PlannedRule::new(binder, rule)).collect();
+        let provenance = PROVENANCE.map(|name| {
+            let node = binder.name(name, None);
+            binder.graph.overall(node, Aggregate::Totals)
+        });
+        Self { rules, provenance }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.0.iter().flat_map(|rule| {
+        let of_rules = self.rules.iter().flat_map(|rule| {
             let quoted = rule
                 .evidence
                 .iter()
                 .flat_map(|(_, quantities)| quantities)
                 .flat_map(PlannedQuantity::nodes);
             quoted.chain([rule.test]).chain(rule.speedup)
-        })
+        });
+        of_rules.chain(self.provenance)
     }
 
     pub fn decide(&self, totals: &Totals, timing: &Timing, places: Places<'_>) -> Verdict {
         let (limiters, findings): (Vec<_>, Vec<_>) =
-            self.0.iter().partition(|planned| planned.rule.limiter.is_some());
+            self.rules.iter().partition(|planned| planned.rule.limiter.is_some());
         // The last rule is the one that needs the least to settle the matter.
         let lacking = || {
             let reason =
                 timing.total_ns.clone().err().or_else(|| totals.get(limiters.last()?.test).err());
             reason.unwrap_or_else(|| Unknown::stated("no rule applies"))
         };
+        let [typical, sampled, count_error, share_error] = self.provenance.map(|it| totals.get(it));
+        let untypical = typical.err().filter(|reason| matches!(reason, Unknown::Stated(_)));
         let decider = limiters.iter().find(|rule| rule.holds(totals)).ok_or_else(lacking);
+        let decider = match (decider, &untypical) {
+            (Ok(_) | Err(Unknown::NoDispatch), Some(reason)) => Err(reason.clone()),
+            (decider, _) => decider,
+        };
+        // Findings that need no counters hold for a kernel that has none.
+        let findings = findings
+            .into_iter()
+            .filter(|_| untypical.is_none() || !limiters.iter().any(|rule| rule.holds(totals)));
+        let basis = match sampled.is_ok_and(|share| share > 0.0) {
+            true => Basis::Sampled { count_error, share_error },
+            false => Basis::Counted,
+        };
         let speedup = decider.clone().and_then(|rule| {
             rule.speedup.ok_or_else(|| Unknown::stated("this limiter has no roof"))
         });
@@ -146,11 +199,11 @@ impl<'a> VerdictPlan<'a> {
                 .ok()
                 .and_then(|planned| planned.rule.limiter)
                 .unwrap_or(Limiter::Unknown),
+            basis: decider.is_ok().then_some(basis),
             cause: decider.map(|rule| rule.finding(totals, places)),
             speedup,
             run_speedup,
             findings: findings
-                .iter()
                 .filter(|rule| rule.holds(totals))
                 .map(|rule| rule.finding(totals, places))
                 .collect(),

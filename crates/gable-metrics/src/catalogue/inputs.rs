@@ -113,7 +113,10 @@ impl Catalogue {
 
     fn counters_under(&self, formula: &Formula) -> BTreeSet<String> {
         let is_recorded = |name: &String| {
-            is_counter(name) && !name.starts_with('$') && !self.quantities.contains_key(name)
+            is_counter(name)
+                && !name.starts_with('$')
+                && !self.quantities.contains_key(name)
+                && !column::is_worked_out(name)
         };
         self.names_under([formula]).into_iter().filter(is_recorded).collect()
     }

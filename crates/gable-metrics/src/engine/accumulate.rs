@@ -69,6 +69,26 @@ impl Accumulator {
         }
     }
 
+    /// Like [`Self::of`], with each dispatch taken as often as its weight says.
+    pub fn weighted(kind: Kind, values: &[f64], divisors: &[f64], weights: &[f64]) -> Self {
+        let mut total = Self::default();
+        let mut start = 0;
+        for equal in weights.chunk_by(|first, second| first == second) {
+            let rows = start..start + equal.len();
+            let Self { count, first, second } =
+                Self::of(kind, &values[rows.clone()], &divisors[rows]);
+            let weight = equal[0];
+            let (first, second) = match kind {
+                Kind::Sum | Kind::Ratio => (first * weight, second * weight),
+                Kind::Extent => (first, second),
+                Kind::Deviation => (first, second * weight),
+            };
+            total.merge(kind, Self { count: count * weight, first, second });
+            start += equal.len();
+        }
+        total
+    }
+
     fn sums(values: &[f64], divisors: &[f64]) -> Self {
         let sum = |values| fold_lanes(values, 0.0, |sum, value| sum + value);
         let first = sum(values);

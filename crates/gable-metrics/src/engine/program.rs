@@ -160,12 +160,20 @@ impl Program {
     }
 
     /// Evaluates a batch. `selected` are the rows to pool, and each of `groups` is some of them.
-    pub fn run(&self, batch: &Batch, selected: &[usize], groups: &[Vec<usize>]) -> Reduced {
+    /// `weights` says how many dispatches each row is an example of, which quantiles pass over.
+    pub fn run(
+        &self,
+        batch: &Batch,
+        selected: &[usize],
+        groups: &[Vec<usize>],
+        weights: Option<&[f64]>,
+    ) -> Reduced {
         let rows = batch.dispatches.len();
         let mut registers = vec![vec![0.0; rows]; self.registers];
         let zeros = vec![0.0; rows];
         let mut picked = Vec::new();
         let mut picked_divisors = Vec::new();
+        let mut picked_weights = Vec::new();
         let mut reduced = Reduced {
             pooled: Vec::with_capacity(self.pooled_kinds.len()),
             groups: groups.iter().map(|_| Vec::with_capacity(self.group_kinds.len())).collect(),
@@ -190,7 +198,13 @@ impl Program {
                         let divisors = operands.get(1).map(|operand| {
                             pick(read(*operand, batch, &registers), rows, &mut picked_divisors)
                         });
-                        Accumulator::of(*kind, values, divisors.unwrap_or(values))
+                        let divisors = divisors.unwrap_or(values);
+                        match weights.map(|weights| pick(weights, rows, &mut picked_weights)) {
+                            Some(weights) => {
+                                Accumulator::weighted(*kind, values, divisors, weights)
+                            }
+                            None => Accumulator::of(*kind, values, divisors),
+                        }
                     };
                     if *by_group {
                         reduced

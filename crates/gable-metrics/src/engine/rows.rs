@@ -39,7 +39,7 @@ impl RowProgram {
     /// A column for each node, with NaN for what is unknown.
     pub fn run(&self, batch: &Batch) -> Vec<Vec<f64>> {
         let rows = batch.dispatches.len();
-        let values = self.program.run(batch, &Vec::from_iter(0..rows), &[]).series;
+        let values = self.program.run(batch, &Vec::from_iter(0..rows), &[], None).series;
         let known = |&value: &f64| if value.is_finite() { value } else { f64::NAN };
         let column = |series: &Option<usize>| match series {
             Some(series) => values[series * rows..][..rows].iter().map(known).collect(),

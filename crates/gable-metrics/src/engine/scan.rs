@@ -103,6 +103,7 @@ struct Pass<'a> {
     /// The batch's column of durations, if the recording has any.
     duration_column: Option<usize>,
     calls_column: Option<usize>,
+    weight_column: Option<usize>,
     group_numbers: Mutex<HashMap<GroupKey, usize>>,
     samples: SampleCollector,
     merger: Mutex<Merger>,
@@ -110,6 +111,11 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     fn visit(&self, batch: &Batch) {
+        // A weight that is damaged leaves its row to stand for itself.
+        let weights = self.weight_column.map(|column| {
+            let weights = batch.column(column).iter();
+            Vec::from_iter(weights.map(|&it| if it.is_finite() { it.max(1.0) } else { 1.0 }))
+        });
         let mut seen = Vec::new();
         let mut selected = Vec::new();
         let mut rows_by_group: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -132,13 +138,16 @@ impl Pass<'_> {
                 let duration_ns =
                     self.duration_column.map_or(f64::NAN, |column| batch.column(column)[row]);
                 let calls = self.calls_column.map_or(1.0, |column| batch.column(column)[row]);
-                let calls = (calls as usize).max(1);
+                let weight = weights.as_ref().map_or(1.0, |weights| weights[row]);
+                let calls = ((calls * weight) as usize).max(1);
+                let duration_ns = duration_ns * weight;
                 seen.push(Seen { dispatch: dispatch.clone(), duration_ns, calls, group });
             }
         }
 
         let (groups, rows): (Vec<_>, Vec<_>) = rows_by_group.into_iter().unzip();
-        let mut reduced = (!selected.is_empty()).then(|| self.program.run(batch, &selected, &rows));
+        let mut reduced = (!selected.is_empty())
+            .then(|| self.program.run(batch, &selected, &rows, weights.as_deref()));
         if let Some(reduced) = reduced.as_mut().filter(|reduced| !reduced.series.is_empty()) {
             let groups = seen.iter().filter_map(|seen| seen.group).collect();
             self.samples.add(Block { groups, values: std::mem::take(&mut reduced.series) });
@@ -161,7 +170,8 @@ pub(crate) fn scan(
 ) -> Result<Scanned, ScanError> {
     let program = Program::compile(graph, request.pooled, request.grouped);
     let mut wanted = program.columns.clone();
-    let [duration_column, calls_column] = [column::DURATION_NS, column::CALLS].map(|sought| {
+    let sought = [column::DURATION_NS, column::CALLS, column::WEIGHT];
+    let [duration_column, calls_column, weight_column] = sought.map(|sought| {
         source.columns().iter().position(|name| name == sought).map(|position| {
             wanted.iter().position(|other| *other == position).unwrap_or_else(|| {
                 wanted.push(position);
@@ -175,6 +185,7 @@ pub(crate) fn scan(
         program: &program,
         duration_column,
         calls_column,
+        weight_column,
         group_numbers: Mutex::default(),
         samples,
         merger: Mutex::default(),

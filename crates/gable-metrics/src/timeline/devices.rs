@@ -1,7 +1,7 @@
 //! When a device was busy, and what its idle time looks like.
 
 use gable_model::ScanError;
-use gable_model::timeline::{Activity, Event, Ordered, Process};
+use gable_model::timeline::{Activity, Event, OWN_NAME, Ordered, Process, RECORDING_SENSOR};
 
 use super::named::event_name;
 
@@ -22,7 +22,7 @@ pub struct DeviceSummary {
     pub name: String,
     /// How many kernels and transfers it ran.
     pub operations: u64,
-    /// From the start of the first to the end of the last.
+    /// From the start of the first to the end of the last, less the time that it waited for gable.
     pub span_ns: u64,
     /// How much of that at least one was running.
     pub busy_ns: u64,
@@ -68,45 +68,87 @@ pub(super) struct DeviceWatch {
     summary: DeviceSummary,
     start_ns: u64,
     busy_until_ns: u64,
+    /// The times in which gable held the program up, as far as they may reach past `busy_until_ns`.
+    holds_ns: Vec<(u64, u64)>,
+    /// How long the device was idle for those.
+    held_ns: u64,
+    /// Whether kernels may be running that are not recorded.
+    is_between_windows: bool,
+    /// How many others the latest kernel stands for. So do the gaps that follow it.
+    repeats: u64,
     stretch: LaunchBound,
+    /// How many of the stretch's operations were recorded.
+    stretch_length: u64,
     /// Whether the stretch follows one that was bound by launches, so that it counts even if short.
     continues_phase: bool,
 }
 
 impl DeviceWatch {
+    /// Takes a call in which gable held the program up.
+    pub fn hold(&mut self, call: &Event) {
+        let start_ns = self.holds_ns.last().map_or(0, |&(_, end_ns)| end_ns).max(call.start_ns);
+        self.holds_ns.push((start_ns, call.end_ns.max(start_ns)));
+    }
+
+    /// Takes the beginning or the end of a time in which kernels are not recorded.
+    pub fn switch(&mut self, time_ns: u64, is_on: bool) {
+        if self.is_between_windows {
+            self.busy_until_ns = self.busy_until_ns.max(time_ns);
+        }
+        self.is_between_windows = !is_on;
+        self.repeats = 0;
+        self.end_stretch();
+    }
+
+    /// How long the device has been idle at `now_ns`, other than for gable.
+    fn gap_until(&mut self, now_ns: u64) -> u64 {
+        let since_ns = self.busy_until_ns;
+        self.holds_ns.retain(|&(_, end_ns)| end_ns > since_ns);
+        let held = |&(start_ns, end_ns): &(u64, u64)| {
+            end_ns.min(now_ns).saturating_sub(start_ns.max(since_ns))
+        };
+        let held_ns: u64 = self.holds_ns.iter().map(held).sum();
+        self.held_ns += held_ns;
+        now_ns.saturating_sub(since_ns) - held_ns
+    }
+
     pub fn add(&mut self, process: &Process, event: &Event) {
         if self.summary.operations == 0 {
             self.start_ns = event.start_ns;
             self.busy_until_ns = event.start_ns;
         }
-        let gap_ns = event.start_ns.saturating_sub(self.busy_until_ns);
-        let busy_ns = event.end_ns.saturating_sub(self.busy_until_ns.max(event.start_ns));
-        if gap_ns >= LONG_GAP_NS {
-            self.long_gap(gap_ns, event_name(process, event));
+        if let Activity::Kernel(_) = event.activity {
+            self.repeats = event.weight() - 1;
         }
-        self.summary.operations += 1;
-        self.summary.busy_ns += busy_ns;
+        let gap_ns = if self.is_between_windows { 0 } else { self.gap_until(event.start_ns) };
+        let all_gaps_ns = gap_ns.saturating_mul(self.repeats + 1);
+        let busy_ns = event.end_ns.saturating_sub(self.busy_until_ns.max(event.start_ns));
+        let busy_ns = busy_ns.saturating_mul(event.weight());
+        if gap_ns >= LONG_GAP_NS {
+            grow(&mut self.summary.long_gaps, self.repeats + 1);
+            grow(&mut self.summary.long_gaps_ns, all_gaps_ns);
+            self.describe_gap(gap_ns, event_name(process, event));
+        }
+        grow(&mut self.summary.operations, event.weight());
+        grow(&mut self.summary.busy_ns, busy_ns);
         self.busy_until_ns = self.busy_until_ns.max(event.end_ns);
         // The work of a graph has no launches of its own to wait for.
-        if gap_ns > LAUNCH_GAP_NS || event.placement().is_some_and(|at| at.graph.is_some()) {
+        let is_in_graph = event.placement().is_some_and(|at| at.graph.is_some());
+        if gap_ns > LAUNCH_GAP_NS || is_in_graph || self.is_between_windows {
             self.end_stretch();
             self.continues_phase = false;
             return;
         }
-        if self.stretch.operations == 0 {
-            self.stretch.start_ns = event.start_ns - gap_ns;
-        }
-        self.stretch.operations += 1;
-        self.stretch.busy_ns += busy_ns;
-        self.stretch.idle_ns += gap_ns;
-        if self.stretch.operations == STRETCH_OPERATIONS {
+        let start_ns = event.start_ns - gap_ns;
+        let operations = event.weight();
+        self.stretch.add(LaunchBound { start_ns, operations, busy_ns, idle_ns: all_gaps_ns });
+        self.stretch_length += 1;
+        if self.stretch_length == STRETCH_OPERATIONS {
             self.end_stretch();
         }
     }
 
-    fn long_gap(&mut self, duration_ns: u64, before: &str) {
-        self.summary.long_gaps += 1;
-        self.summary.long_gaps_ns += duration_ns;
+    fn describe_gap(&mut self, duration_ns: u64, before: &str) {
         let gaps = &mut self.summary.longest_gaps;
         let place = gaps.partition_point(|gap| gap.duration_ns >= duration_ns);
         if place < DESCRIBED_GAPS {
@@ -119,25 +161,60 @@ impl DeviceWatch {
 
     fn end_stretch(&mut self) {
         let stretch = std::mem::take(&mut self.stretch);
-        let is_idle =
-            stretch.idle_ns as f64 > LAUNCH_BOUND_IDLE * (stretch.idle_ns + stretch.busy_ns) as f64;
-        self.continues_phase =
-            is_idle && (self.continues_phase || stretch.operations == STRETCH_OPERATIONS);
+        let is_whole = std::mem::take(&mut self.stretch_length) == STRETCH_OPERATIONS;
+        let [idle_ns, busy_ns] = [stretch.idle_ns, stretch.busy_ns].map(|ns| ns as f64);
+        let is_idle = idle_ns > LAUNCH_BOUND_IDLE * (idle_ns + busy_ns);
+        self.continues_phase = is_idle && (self.continues_phase || is_whole);
         if self.continues_phase {
-            let all = &mut self.summary.launch_bound;
-            if all.operations == 0 {
-                all.start_ns = stretch.start_ns;
-            }
-            all.operations += stretch.operations;
-            all.busy_ns += stretch.busy_ns;
-            all.idle_ns += stretch.idle_ns;
+            self.summary.launch_bound.add(stretch);
         }
     }
 
     pub fn finish(mut self, name: String) -> DeviceSummary {
         self.end_stretch();
-        DeviceSummary { name, span_ns: self.busy_until_ns - self.start_ns, ..self.summary }
+        let span_ns = self.busy_until_ns - self.start_ns - self.held_ns;
+        let mut summary = DeviceSummary { name, span_ns, ..self.summary };
+        // Estimates from windows can be more than there was time for.
+        let mut left_ns = span_ns;
+        let idle_ns = &mut summary.launch_bound.idle_ns;
+        for ns in [&mut summary.busy_ns, &mut summary.long_gaps_ns, idle_ns] {
+            *ns = left_ns.min(*ns);
+            left_ns -= *ns;
+        }
+        summary
     }
+}
+
+impl LaunchBound {
+    fn add(&mut self, more: Self) {
+        if self.operations == 0 {
+            self.start_ns = more.start_ns;
+        }
+        grow(&mut self.operations, more.operations);
+        grow(&mut self.busy_ns, more.busy_ns);
+        grow(&mut self.idle_ns, more.idle_ns);
+    }
+}
+
+fn grow(total: &mut u64, more: u64) {
+    *total = total.saturating_add(more);
+}
+
+/// Whether an event stands for time in which gable held the program up.
+pub(super) fn is_own_call(process: &Process, event: &Event) -> bool {
+    matches!(event.activity, Activity::Call(call) if &process.strings[call.name] == OWN_NAME)
+}
+
+/// When a profile stopped and began to record kernels, in order.
+pub(super) fn recording_switches(trace: &Ordered) -> Result<Vec<(u64, bool)>, ScanError> {
+    let mut switches = Vec::new();
+    if trace.process.strings.iter().any(|(_, text)| text == RECORDING_SENSOR) {
+        trace.try_for_each_sampled(|event| {
+            switches.extend(trace.process.recording_switch(event).map(|it| (event.start_ns, it)));
+            Ok(())
+        })?;
+    }
+    Ok(switches)
 }
 
 /// Finds what the host was doing in each of the longest gaps.
@@ -151,7 +228,9 @@ pub(super) fn explain_gaps(
         return Ok(());
     }
     trace.for_each(|event| {
-        if !matches!(event.activity, Activity::Call(_) | Activity::Region(_)) {
+        if !matches!(event.activity, Activity::Call(_) | Activity::Region(_))
+            || is_own_call(&trace.process, event)
+        {
             return;
         }
         for (gap, shortest_ns) in &mut gaps {

@@ -35,11 +35,19 @@ pub struct NodeSummary {
     pub statistics: Statistics,
 }
 
+/// The work of one launch.
+struct Extent {
+    start_ns: u64,
+    end_ns: u64,
+    /// How many launches its kernels stand for; 0 if it has none.
+    weight: u64,
+}
+
 #[derive(Default)]
 struct Graph<'a> {
     calls: Statistics,
-    /// The first start and last end of the work of each launch, by correlation id.
-    extents: HashMap<u64, (u64, u64)>,
+    /// By correlation id.
+    extents: HashMap<u64, Extent>,
     nodes: BTreeMap<(u64, &'a str), Statistics>,
 }
 
@@ -54,10 +62,14 @@ impl<'a> GraphWatch<'a> {
         let Some(node) = event.placement().and_then(|placement| placement.graph) else { return };
         let graph = self.0.entry(node.executable).or_default();
         let key = (node.ordinal, event_name(process, event));
-        graph.nodes.entry(key).or_default().add(event.duration_ns());
+        graph.nodes.entry(key).or_default().add_calls(event.weight(), event.total_ns());
         if event.correlation != 0 {
-            let (_, end_ns) = graph.extents.entry(event.correlation).or_insert((event.start_ns, 0));
-            *end_ns = event.end_ns.max(*end_ns);
+            let new = Extent { start_ns: event.start_ns, end_ns: 0, weight: 0 };
+            let extent = graph.extents.entry(event.correlation).or_insert(new);
+            extent.end_ns = event.end_ns.max(extent.end_ns);
+            if let Activity::Kernel(_) = event.activity {
+                extent.weight = event.weight();
+            }
         }
     }
 
@@ -76,8 +88,15 @@ impl Graph<'_> {
         let launches = self.calls.calls.max(most_runs);
         // Without traced calls, work has the id of a marker, or one of its own, and not of its launch.
         let mut spans = Statistics::default();
-        if (most_runs..=launches).contains(&(self.extents.len() as u64)) {
-            self.extents.values().for_each(|(start_ns, end_ns)| spans.add(end_ns - start_ns));
+        // A launch between a profile's windows has only its copies.
+        let least_weight = u64::from(self.extents.values().all(|extent| extent.weight <= 1));
+        for Extent { start_ns, end_ns, weight } in self.extents.into_values() {
+            if let weight @ 1.. = weight.max(least_weight) {
+                spans.add_calls(weight, (end_ns - start_ns).saturating_mul(weight));
+            }
+        }
+        if !(most_runs..=launches).contains(&spans.calls) {
+            spans = Statistics::default();
         }
         let node = |((ordinal, name), statistics): ((u64, &str), _)| NodeSummary {
             ordinal,

@@ -8,7 +8,7 @@ use gable_model::timeline::{
 };
 use gable_model::{ScanError, Warning, WarningKind};
 
-use super::devices::{DeviceWatch, explain_gaps};
+use super::devices::{DeviceWatch, explain_gaps, is_own_call, recording_switches};
 use super::findings;
 use super::graphs::GraphWatch;
 use super::named::{Named, Transfers};
@@ -28,18 +28,28 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let mut call_bytes = HashMap::<StringId, u64>::default();
     let mut waits = WaitWatch::default();
     let mut blocks = findings::BlockWatch::default();
+    let mut switches = recording_switches(trace)?.into_iter().peekable();
+    let mut switch_until = |time_ns, devices: &mut BTreeMap<_, DeviceWatch>| {
+        while let Some((at_ns, is_on)) = switches.next_if(|&(at_ns, _)| at_ns <= time_ns) {
+            devices.values_mut().for_each(|device| device.switch(at_ns, is_on));
+        }
+    };
     trace.for_each(|event| {
+        switch_until(event.start_ns, &mut devices);
         let duration_ns = event.duration_ns();
         let mut is_on_cpu = false;
         match &event.activity {
             Activity::Kernel(kernel) => {
                 let statistics = kernels.entry(process.kernel_name(kernel)).or_default();
-                statistics.add_calls(kernel.calls, duration_ns);
+                statistics.add_calls(kernel.calls, event.total_ns());
                 is_on_cpu = process.is_cpu(kernel.placement.agent);
                 region_tree.add_kernel(event, kernel, is_on_cpu);
             }
             Activity::Call(call) => {
                 calls.entry(call.name).or_default().add(duration_ns);
+                if is_own_call(process, event) {
+                    devices.values_mut().for_each(|device| device.hold(event));
+                }
                 if let Some(bytes) = call.bytes {
                     let total = call_bytes.entry(call.name).or_default();
                     *total = total.saturating_add(bytes);
@@ -66,6 +76,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             devices.entry(placement.agent).or_default().add(process, event);
         }
     })?;
+    switch_until(u64::MAX, &mut devices);
     for total in &process.totals {
         regions.entry(total.name).or_default().merge(&total.statistics);
         region_tree.add_total(total);

@@ -101,7 +101,7 @@ impl<'a> RegionWatch<'a> {
         self.attribution.has_kernels = true;
         self.attribution.has_gpu_kernels |= !is_on_cpu;
         if let Some(context) = kernel.context {
-            let gpu_ns = if is_on_cpu { 0 } else { event.duration_ns() };
+            let gpu_ns = if is_on_cpu { 0 } else { event.total_ns() };
             self.launched.resize(self.trace.process.contexts.ids().len(), Launched::default());
             self.launched[context.index()].merge(Launched { kernels, gpu_ns });
         }

@@ -30,6 +30,7 @@ impl Program {
         let kernel = Kernel {
             context: None,
             calls: 1,
+            is_example: false,
             symbol: self.0.process.add_symbol(Symbol::named(name)),
             label: None,
             placement: Placement { graph, ..GPU },

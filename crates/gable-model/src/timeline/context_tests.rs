@@ -50,6 +50,7 @@ impl Script {
             dispatch: 1,
             context: None,
             calls: 1,
+            is_example: false,
             shape: None,
             shared_bytes: None,
             scratch_bytes: None,

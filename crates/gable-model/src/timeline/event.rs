@@ -33,6 +33,19 @@ impl Event {
         self.end_ns.saturating_sub(self.start_ns)
     }
 
+    /// How many like it there were: 1, unless it is [an example](Kernel::is_example).
+    pub fn weight(&self) -> u64 {
+        match self.activity {
+            Activity::Kernel(Kernel { calls, is_example: true, .. }) => calls,
+            _ => 1,
+        }
+    }
+
+    /// How long all that it stands for took.
+    pub fn total_ns(&self) -> u64 {
+        self.duration_ns().saturating_mul(self.weight())
+    }
+
     /// Whether it comes from sampling, and so is an observation and not something the program did.
     pub fn is_sampled(&self) -> bool {
         matches!(self.activity, Activity::Sample(_) | Activity::Gauge(_))
@@ -120,8 +133,11 @@ pub struct Kernel {
     /// What enclosed the call that launched it, if anything is known to. Events that are
     /// [in order](super::Ordered) have it; those of a plain scan may not.
     pub context: Option<ContextId>,
-    /// How many runs it stands for: 1, unless the recording has only their total time.
+    /// How many runs it stands for: 1, unless the recording has only their total time, or this
+    /// example of them.
     pub calls: u64,
+    /// Whether its times are those of one of the `calls`, and the others were not recorded.
+    pub is_example: bool,
     /// Its size.
     pub shape: Option<Shape>,
     /// Shared memory (LDS) of each workgroup.

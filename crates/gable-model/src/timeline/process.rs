@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::agent::{Agent, AgentId, AgentKind};
 use super::contexts::Contexts;
-use super::event::Kernel;
+use super::event::{Activity, Event, Kernel};
+use super::sample::{Gauge, GaugeKind};
 use super::statistics::Statistics;
 use super::strings::{StringId, Strings};
 use super::symbol::{Symbol, SymbolId};
@@ -116,6 +117,15 @@ impl Process {
     /// Whether an agent is known to be a CPU.
     pub fn is_cpu(&self, id: AgentId) -> bool {
         self.agents.get(&id).is_some_and(|agent| agent.kind == AgentKind::Cpu)
+    }
+
+    /// Whether kernels are recorded from an event on, if it is a reading of that sensor.
+    pub fn recording_switch(&self, event: &Event) -> Option<bool> {
+        let Activity::Gauge(Gauge { kind: GaugeKind::Sensor { name, .. }, value }) = event.activity
+        else {
+            return None;
+        };
+        (&self.strings[name] == super::RECORDING_SENSOR).then_some(value > 0.0)
     }
 
     /// The name to show for a kernel: its label, or else the name of its code.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use gable_metrics::Value;
 use gable_metrics::analysis::{
-    Analysis, Finding, Kernel, KernelResults, MetricPanel, Quantities, Verdict,
+    Analysis, Basis, Finding, Kernel, KernelResults, MetricPanel, Quantities, Verdict,
 };
 use gable_metrics::roofline::Roofline;
 use serde_json::{Map, Value as Json, json};
@@ -99,8 +99,15 @@ fn verdict(verdict: &Verdict) -> Json {
         Err(gable_metrics::Unknown::Counters(names)) => &names[..],
         _ => &[],
     };
+    let errors = match &verdict.basis {
+        Some(Basis::Sampled { count_error, share_error }) => [count_error, share_error].map(number),
+        _ => Default::default(),
+    };
     json!({
         "limiter": verdict.limiter.name(),
+        "basis": verdict.basis.as_ref().map(Basis::name),
+        "count_error_percent": errors[0],
+        "share_error_points": errors[1],
         "cause": verdict.cause.as_ref().ok().map(finding),
         "unknown_because": verdict.cause.as_ref().err().map(ToString::to_string),
         "missing_counters": missing_counters,

@@ -1,7 +1,7 @@
 //! The default view: on one screen, where the time goes and what limits the costliest kernels.
 
 use gable_metrics::analysis::{
-    Analysis, Finding, Kernel, KernelResults, Measurement, Quantities, Verdict,
+    Analysis, Basis, Finding, Kernel, KernelResults, Measurement, Quantities, Verdict,
 };
 use gable_metrics::{Limiter, Unknown};
 
@@ -136,7 +136,13 @@ pub(super) fn add_kernel_table(
         let mut row = timing_cells(kernel, display);
         row.push(Cell::text(limiter).styled(limiter_style(limiter)));
         let measurements = uses.iter().filter_map(|(_, name)| results.quantities.measurement(name));
-        row.extend(measurements.map(|one| Cell::value(&one.value, percent).doubted(one.doubt)));
+        // Why a kernel has no counters at all says more than the names of those that it lacks.
+        let lack =
+            results.verdict.cause.as_ref().err().filter(|it| matches!(it, Unknown::Stated(_)));
+        row.extend(measurements.map(|one| {
+            let value = one.value.clone().map_err(|own| lack.cloned().unwrap_or(own));
+            Cell::value(&value, percent).doubted(one.doubt)
+        }));
         row
     });
     document.table(columns, rows);
@@ -170,6 +176,7 @@ pub fn verdict_fields(kernel: &Kernel, results: &KernelResults) -> Vec<(Span, St
         label("Because"),
         verdict.cause.as_ref().map_or_else(what_would_tell, evidence_text),
     ));
+    fields.extend(verdict.basis.as_ref().and_then(sampling).map(|text| (label("Basis"), text)));
     let place = verdict.cause.as_ref().ok().and_then(|cause| cause.place.clone());
     fields.extend(place.map(|place| (label("Where"), place)));
     fields.extend(work(&results.quantities).map(|work| (label("A call"), work)));
@@ -194,12 +201,24 @@ pub fn verdict_fields(kernel: &Kernel, results: &KernelResults) -> Vec<(Span, St
     for finding in &verdict.findings {
         let Finding { title, place, advice, .. } = finding;
         let place = place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
+        let evidence = evidence_text(finding);
+        let colon = if evidence.is_empty() { "" } else { ": " };
         fields.push((
             Style::Warning.span("Also"),
-            format!("{title}{place}: {}. {advice}", evidence_text(finding)),
+            format!("{title}{place}{colon}{evidence}. {advice}"),
         ));
     }
     fields
+}
+
+/// How far off sampled values may be. Counted ones need no remark.
+fn sampling(basis: &Basis) -> Option<String> {
+    let Basis::Sampled { count_error, share_error } = basis else { return None };
+    // An error is itself uncertain, so it is rounded up.
+    let rounded = |error: &f64| ((error * 10.0).ceil() / 10.0).max(0.1);
+    let counts = count_error.as_ref().map(|it| format!(", with counts ±{}%", rounded(it)));
+    let shares = share_error.as_ref().map(|it| format!(", with shares ±{} points", rounded(it)));
+    Some(format!("sampled{}{}", counts.unwrap_or_default(), shares.unwrap_or_default()))
 }
 
 fn what_would_tell(reason: &Unknown) -> String {

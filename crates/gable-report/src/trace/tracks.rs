@@ -107,6 +107,7 @@ struct Facts {
     launch: Option<GraphFacts>,
     /// How many runs of a kernel it stands for, if several.
     calls: Option<u64>,
+    is_example: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -122,6 +123,7 @@ impl Facts {
         match event.activity {
             Activity::Kernel(kernel) => {
                 facts.shape = kernel.shape;
+                facts.is_example = kernel.is_example;
                 facts.calls = Some(kernel.calls).filter(|&calls| calls > 1);
             }
             Activity::Transfer(transfer) => facts.bytes = transfer.bytes,
@@ -142,7 +144,10 @@ impl Facts {
             self.shape.map(|Shape { grid: [x, y, z], workgroup: [a, b, c] }| {
                 format!("{x}×{y}×{z} work-items in groups of {a}×{b}×{c}")
             }),
-            self.calls.map(|calls| format!("{calls} calls, drawn end to end")),
+            self.calls.map(|calls| match self.is_example {
+                true => format!("stands for {calls} launches"),
+                false => format!("{calls} calls, drawn end to end"),
+            }),
             self.bytes.map(|bytes| scaled(bytes as f64, "B")),
             self.node.map(|node| format!("graph {}, node {}", node.executable, node.ordinal)),
             self.launch.map(|GraphFacts { executable, kernels }| {

@@ -1,16 +1,12 @@
 //! Decides which launches are counted, and in which pass.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
 
 use gable_cupti::callback::LaunchArguments;
+use gable_wire::hash;
 use gable_wire::records::{ProfileOrder, Rotation};
 
+use super::launcher;
 use super::rotation::{Rotor, Turn};
 use crate::recorder::thread_id;
 use crate::scope;
@@ -28,12 +24,15 @@ pub(super) struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     pub(super) fn new(launch: LaunchArguments<'a>, gpu: [u8; 16], order: &ProfileOrder) -> Self {
-        // This hasher has no seed, so every process of every run agrees.
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        let join = |parts: &[u64]| {
+            parts.iter().fold(0, |state: u64, part| hash(&(state ^ part).to_le_bytes()))
+        };
         let label = scope::label();
-        let kernel = hasher.hash_one((launch.name, &label));
-        let shape = (launch.grid, launch.block, launch.dynamic_shared_bytes);
-        let kind = hasher.hash_one((kernel, gpu, order.by_shape.then_some(shape)));
+        let kernel = join(&[hash(launch.name.to_bytes()), hash(&label)]);
+        let shape = [launch.grid, launch.block, [launch.dynamic_shared_bytes; 3]];
+        let shape =
+            hash(shape.map(|sides| sides.map(u32::to_le_bytes)).as_flattened().as_flattened());
+        let kind = join(&[kernel, hash(&gpu), if order.by_shape { shape } else { 0 }]);
         Self { launch, label, in_range: scope::is_in_range(), gpu, kernel, kind }
     }
 }
@@ -56,12 +55,31 @@ impl Chooser {
             let places = order.listed.iter().map(|listed| (listed.kind, &listed.places[..]));
             return Self::List { places: places.collect(), launched: HashMap::new() };
         };
-        let needs_range = order.range.is_some();
-        let filter = Filter { rotation, needs_range, dispatches: 0, kernels: HashMap::new() };
-        Self::Rotate(filter, Rotor::new(order.passes.len(), rotation.common_passes as usize))
+        let filter = Filter { order, rotation, dispatches: 0, kernels: HashMap::new() };
+        let is_brief = rotation.budget_ms.is_some();
+        Self::Rotate(
+            filter,
+            Rotor::new(order.passes.len(), rotation.common_passes as usize, is_brief),
+        )
     }
 
-    pub(super) fn turn(&mut self, candidate: &Candidate<'_>, uses_matrix: bool) -> Option<Turn> {
+    /// Whether it is the first selected launch of its kind in a rotation.
+    pub(super) fn is_new(&mut self, candidate: &Candidate<'_>) -> bool {
+        match self {
+            Self::List { .. } => false,
+            Self::Rotate(filter, rotor) => {
+                !rotor.knows(candidate.kind) && filter.selects(candidate)
+            }
+        }
+    }
+
+    /// `due` is the pass that is quickest to count now, if the counters tell.
+    pub(super) fn turn(
+        &mut self,
+        candidate: &Candidate<'_>,
+        uses_matrix: bool,
+        due: Option<usize>,
+    ) -> Option<Turn> {
         match self {
             Self::List { places, launched } => {
                 let places = places.get(&candidate.kind)?;
@@ -70,7 +88,7 @@ impl Chooser {
                 (*first <= place).then(Turn::default)
             }
             Self::Rotate(filter, rotor) => {
-                filter.selects(candidate).then(|| rotor.turn(candidate.kind, uses_matrix))?
+                filter.selects(candidate).then(|| rotor.turn(candidate.kind, uses_matrix, due))?
             }
         }
     }
@@ -94,8 +112,8 @@ impl Chooser {
 
 /// The user's selection, applied as the launches come.
 pub(super) struct Filter {
+    order: &'static ProfileOrder,
     rotation: &'static Rotation,
-    needs_range: bool,
     dispatches: u64,
     kernels: HashMap<u64, Kernel>,
 }
@@ -108,9 +126,11 @@ struct Kernel {
 impl Filter {
     fn kernel(&mut self, candidate: &Candidate<'_>) -> &mut Kernel {
         self.kernels.entry(candidate.kernel).or_insert_with(|| Kernel {
-            // Without a launcher, nobody is left to read counters.
-            is_named: (self.rotation.names_socket.as_ref())
-                .is_none_or(|socket| ask_launcher(socket, candidate).unwrap_or(false)),
+            is_named: launcher::allows_counting(
+                self.order,
+                &candidate.label,
+                candidate.launch.name.to_bytes(),
+            ),
             launches: 0,
         })
     }
@@ -123,16 +143,7 @@ impl Filter {
         is_named
             && allows(&self.rotation.iterations, launches + 1)
             && allows(&self.rotation.dispatches, self.dispatches)
-            && (candidate.in_range || !self.needs_range)
+            && (candidate.in_range || self.order.range.is_none())
             && self.rotation.gpu.is_none_or(|gpu| gpu == candidate.gpu)
     }
-}
-
-/// Only the launcher can demangle a name and match patterns.
-fn ask_launcher(path: &[u8], candidate: &Candidate<'_>) -> io::Result<bool> {
-    let mut socket = UnixStream::connect(OsStr::from_bytes(path))?;
-    socket.write_all(&[&candidate.label[..], candidate.launch.name.to_bytes()].join(&0))?;
-    socket.shutdown(Shutdown::Write)?;
-    let mut answer = [0];
-    socket.read_exact(&mut answer).map(|()| answer == [1])
 }

@@ -12,6 +12,7 @@ use gable_cupti::{Cupti, Error, Result, layout};
 use gable_wire::records::{KernelCounters, Pace, ProfileOrder};
 
 use super::failure::report;
+use super::launcher::{self, Loan};
 use super::rotation::Turn;
 use crate::recorder::with_stream;
 
@@ -19,6 +20,9 @@ use crate::recorder::with_stream;
 const BATCH_SIZE: usize = 64;
 /// A rotation allocates again for each pass, and counts few launches in it.
 const ROTATION_BATCH_SIZE: usize = 16;
+
+/// How long it takes to get the counters from the sampler and start a profiler.
+const STARTING: Duration = Duration::from_millis(500);
 
 /// How long a process that takes turns waits for the counters, and how often it asks for them.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
@@ -36,6 +40,8 @@ pub(super) struct Counters {
     on_libraries_started: fn(),
     /// At most one for each device.
     devices: Vec<DeviceCounters>,
+    /// Those that the launcher has stopped sampling.
+    loans: Vec<(u32, Option<Loan>)>,
     /// Devices of another kind, and those whose counters could not be had.
     left_out: Vec<u32>,
     /// The kinds of launch that a rotation has seen use the matrix units.
@@ -48,10 +54,21 @@ pub(super) struct Counters {
 struct DeviceCounters {
     context: Context,
     device: u32,
+    /// The passes of its schedule, in that order.
+    passes: Vec<usize>,
+    /// The latest to be counted.
     pass: usize,
     profiler: RangeProfiler<'static>,
     /// While counting, the launches so far.
     batch: Option<Vec<Counted>>,
+}
+
+/// Where a launch goes.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub context: Context,
+    pub device: u32,
+    pub uuid: [u8; 16],
 }
 
 /// A launch whose values are still to come.
@@ -78,6 +95,7 @@ impl Counters {
             driver,
             order,
             devices: Vec::new(),
+            loans: Vec::new(),
             left_out: Vec::new(),
             matrix_users: HashSet::new(),
             last_used: Instant::now(),
@@ -90,18 +108,36 @@ impl Counters {
         self.matrix_users.contains(&kind)
     }
 
-    /// Whether the next launch in `context`, which is current, will be counted.
-    pub(super) fn prepare(
-        &mut self,
-        context: Context,
-        device: u32,
-        Turn { pass, .. }: Turn,
-    ) -> bool {
-        if self.over
+    /// Whether the latest launch in `context` was counted, and its batch goes on.
+    pub(super) fn is_counting(&self, context: Context) -> bool {
+        self.devices.iter().any(|it| it.context == context && it.batch.is_some())
+    }
+
+    /// The pass that the profiler of `context` has come to, if it has several.
+    pub(super) fn due_pass(&self, context: Context) -> Option<usize> {
+        let counters =
+            self.devices.iter().find(|it| it.context == context && it.passes.len() > 1)?;
+        counters.passes.get(counters.profiler.due_pass()?).copied()
+    }
+
+    /// Roughly how long it takes to come to another pass in `context`.
+    pub(super) fn delay(&self, context: Context) -> Duration {
+        if self.due_pass(context).is_some() { Duration::ZERO } else { STARTING }
+    }
+
+    /// Whether the counters of `device` may be worth asking for.
+    pub(super) fn may_have(&self, device: u32) -> bool {
+        !(self.over
             || self.left_out.contains(&device)
-            || self.last_refused.is_some_and(|time| time.elapsed() < ROTATION_PATIENCE)
-        {
-            return false;
+            || self.last_refused.is_some_and(|time| time.elapsed() < ROTATION_PATIENCE))
+    }
+
+    /// Whether the next launch at `place` will be counted. Its context is current, and idle unless
+    /// it [is counting](Self::is_counting).
+    pub(super) fn prepare(&mut self, place: Place, Turn { pass, .. }: Turn) -> bool {
+        let Place { context, device, uuid } = place;
+        if self.order.is_sampled && self.loans.iter().all(|(lent, _)| *lent != device) {
+            self.loans.push((device, launcher::borrow_counters(self.order, uuid)));
         }
         let deadline = Instant::now() + LONGEST_WAIT;
         let mut started = self.start(context, device, pass);
@@ -120,6 +156,7 @@ impl Counters {
         }
         report(started);
         self.release_where(|counters| counters.device == device);
+        self.loans.retain(|(lent, _)| *lent != device);
         false
     }
 
@@ -127,22 +164,42 @@ impl Counters {
     fn start(&mut self, context: Context, device: u32, pass: usize) -> Result<bool> {
         // A device's counters serve one context at a time. A profiler keeps its first schedule:
         // it accepts another, and then gives no values.
-        self.release_where(|it| it.device == device && (it.context, it.pass) != (context, pass));
-        if self.counters(context).is_none() {
-            let chip = CString::new(&*self.order.chip).unwrap_or_default();
-            if self.cupti.chip_name(device)? != chip {
-                return Ok(false);
-            }
-            let names = Vec::from_iter(self.order.passes[pass].iter().map(String::as_str));
-            let schedule = Schedule::of_all(self.cupti, &chip, &names)?;
-            let profiler = RangeProfiler::new(schedule, context, self.batch_size() as u32)?;
-            self.devices.push(DeviceCounters { context, device, pass, profiler, batch: None });
+        let serves = |it: &DeviceCounters| it.context == context && it.passes.contains(&pass);
+        self.release_where(|it| it.device == device && !serves(it));
+        self.pause_where(|it| it.device == device && it.pass != pass);
+        if self.counters(context).map(|it| it.start(pass)).transpose()? == Some(true) {
+            return Ok(true);
         }
-        let driver = self.driver;
-        let started = self.counters(context).map_or(Ok(()), |counters| counters.start(driver));
+        self.release_where(|it| it.device == device);
+        let chip = CString::new(&*self.order.chip).unwrap_or_default();
+        if self.cupti.chip_name(device)? != chip {
+            return Ok(false);
+        }
+        let passes = self.scheduled_with(pass);
+        let names =
+            |&pass: &usize| Vec::from_iter(self.order.passes[pass].iter().map(String::as_str));
+        let names = Vec::from_iter(passes.iter().map(names));
+        let names = Vec::from_iter(names.iter().map(Vec::as_slice));
+        let schedule = Schedule::of_passes(self.cupti, &chip, &names)?;
+        let profiler = RangeProfiler::new(schedule, context, self.batch_size() as u32)?;
+        let counters = DeviceCounters { context, device, passes, pass, profiler, batch: None };
+        let started = self.devices.push_mut(counters).start(pass);
         static LIBRARIES_STARTED: Once = Once::new();
         LIBRARIES_STARTED.call_once(self.on_libraries_started);
-        started.map(|()| true)
+        started
+    }
+
+    /// A schedule of all passes comes to the next one in 10 ms, where a new schedule takes 250. But
+    /// it cannot stay at a pass, so it suits only a rotation that wants each once.
+    fn scheduled_with(&self, pass: usize) -> Vec<usize> {
+        match &self.order.rotation {
+            Some(rotation) if rotation.budget_ms.is_some() => {
+                // The last of the common passes adds code to kernels, which CUPTI does last.
+                let common = rotation.common_passes as usize;
+                (common..self.order.passes.len()).chain(0..common).collect()
+            }
+            _ => vec![pass],
+        }
     }
 
     fn batch_size(&self) -> usize {
@@ -191,6 +248,7 @@ impl Counters {
     /// Like [`Self::pause`], and lets go of every context.
     pub(super) fn release(&mut self) {
         self.release_where(|_| true);
+        self.loans.clear();
     }
 
     /// The process is ending, and NVIDIA's libraries with it.
@@ -226,14 +284,14 @@ impl Counters {
 }
 
 impl DeviceCounters {
-    fn start(&mut self, driver: &Driver) -> Result<()> {
-        if self.batch.is_none() {
-            // Work still running, such as a graph's, would be counted with the first kernel.
-            driver.synchronize()?;
-            self.profiler.start()?;
+    /// Gives false if its profiler cannot come to that pass.
+    fn start(&mut self, pass: usize) -> Result<bool> {
+        let place = self.passes.iter().position(|&it| it == pass).unwrap_or_default();
+        if self.batch.is_none() && self.profiler.start(place)? {
+            self.pass = pass;
             self.batch = Some(Vec::new());
         }
-        Ok(())
+        Ok(self.batch.is_some())
     }
 
     fn stop(&mut self, driver: &Driver) -> impl Iterator<Item = (Counted, Vec<f64>)> {

@@ -10,17 +10,21 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use gable_cupti::Cupti;
 use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS, LaunchArguments};
-use gable_cupti::driver::{Context, Driver};
+use gable_cupti::driver::Driver;
 use gable_cupti::layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as KERNEL_TIMES;
 use gable_cupti::timeline::GRAPH_LAUNCH;
+use gable_wire::now_ns;
 use gable_wire::records::{
     CudaDevice, CuptiLibrary, KernelLaunch, KernelShape, LaunchCall, ProfileFinished, ProfileOrder,
 };
 
-use super::choice::{Candidate, Chooser};
-use super::counters::{Counted, Counters};
+use super::choice::Candidate;
+use super::counters::Place;
 use super::failure::report;
-use super::rotation::Turn;
+use super::isolation::OPENINGS;
+use super::steering::Steering;
+use super::tracer;
+use super::windows::{Windows, Work};
 use crate::host::{atexit, guard};
 use crate::recorder::{fork_generation, with_stream};
 use crate::scope;
@@ -47,21 +51,14 @@ struct State {
     places: Vec<Place>,
     /// Graph captures under way. Waiting for the GPU would break them.
     captures: u32,
-    chooser: Chooser,
-    counters: Counters,
+    steering: Steering,
+    windows: Windows,
     /// By kernel and its handle, since asking the driver costs as much as noting the launch.
     local_bytes: BTreeMap<(u64, usize), Option<u32>>,
-    /// What the launch under way is counted for.
-    turn: Option<Turn>,
-    /// Off while counting, because it adds instructions to every kernel.
+    /// When the launch under way began, if it is counted or tried.
+    held_since_ns: Option<u64>,
+    /// Off between windows, and while counting, because it adds instructions to every kernel.
     timing: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Place {
-    context: Context,
-    device: u32,
-    uuid: [u8; 16],
 }
 
 static LAUNCHES: OnceLock<Launches> = OnceLock::new();
@@ -80,7 +77,7 @@ thread_local! {
 pub(super) fn functions(order: &ProfileOrder) -> Vec<&'static str> {
     let waits: &[&str] = if order.takes_times() { &WAITS } else { &[] };
     let graphs = [CAPTURE_END, GRAPH_LAUNCH];
-    [&LAUNCH_FUNCTIONS[..], &CAPTURE_BEGINNINGS, &graphs, &CONTEXT_ENDS, waits].concat()
+    [&LAUNCH_FUNCTIONS[..], &CAPTURE_BEGINNINGS, &graphs, &CONTEXT_ENDS, &OPENINGS, waits].concat()
 }
 
 pub(super) fn start(cupti: &'static Cupti, driver: &'static Driver, order: &'static ProfileOrder) {
@@ -90,10 +87,10 @@ pub(super) fn start(cupti: &'static Cupti, driver: &'static Driver, order: &'sta
     let state = Mutex::new(State {
         places: Vec::new(),
         captures: 0,
-        chooser: Chooser::new(order),
-        counters: Counters::new(cupti, driver, order, finish_at_exit),
+        steering: Steering::new(cupti, driver, order, finish_at_exit),
+        windows: Windows::new(order.full_launches),
         local_bytes: BTreeMap::new(),
-        turn: None,
+        held_since_ns: None,
         timing: order.takes_times(),
     });
     LAUNCHES.get_or_init(|| Launches {
@@ -128,32 +125,47 @@ fn enter(work: impl FnOnce(&'static Launches)) {
     }
 }
 
+fn write_graph_launch(correlation: u32) {
+    with_stream(|stream| {
+        let label = stream.intern(&scope::label());
+        stream.write(&LaunchCall { correlation, label, in_range: scope::is_in_range() });
+    });
+}
+
 impl Launches {
     fn lock(&'static self) -> Lock {
         let held = HELD.with(|held| held.take());
         held.unwrap_or_else(|| self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn counts(&self) -> bool {
-        !self.order.passes.is_empty()
+    /// Whether anything is decided before a launch.
+    fn steers(&self) -> bool {
+        !self.order.passes.is_empty() || self.order.full_launches.is_some()
     }
 
     fn observe(&'static self, call: DriverCall<'_>) {
         if WAITS.contains(&call.function()) {
             if call.succeeded() {
                 // Another thread may be inside a launch, and will not be kept waiting for this.
-                self.state.try_lock().into_iter().for_each(|mut state| state.counters.pause());
+                if let Ok(mut state) = self.state.try_lock() {
+                    state.steering.rest();
+                    state.windows.waited();
+                }
                 report(self.cupti.flush_finished_activity());
             }
+        } else if OPENINGS.contains(&call.function()) {
+            if call.succeeded() {
+                self.lock().steering.isolation.open(call.function());
+            }
         } else if call.is_beginning()
-            && !self.counts()
+            && !self.steers()
             && LAUNCH_FUNCTIONS.contains(&call.function())
         {
-            // Only counting needs to be there before a launch.
+            // It is only noted, and that is done after it.
         } else if call.is_beginning() {
             let mut state = self.lock();
             self.before(call, &mut state);
-            if self.counts() {
+            if self.steers() {
                 HELD.with(|held| held.set(Some(state)));
             }
         } else {
@@ -166,42 +178,42 @@ impl Launches {
         if CONTEXT_ENDS.contains(&function) {
             return self.leave_contexts(state);
         }
-        state.turn = None;
-        match (self.locate(call, state), call.launch()) {
-            (Some(place), Some(launch)) if self.counts() && state.captures == 0 => {
-                state.turn = self.prepare(place, launch, state);
+        let start_ns = now_ns();
+        let place = self.locate(call, state);
+        let State { steering, windows, .. } = state;
+        let candidate =
+            place.zip(call.launch()).map(|(at, it)| Candidate::new(it, at.uuid, self.order));
+        let graph = call.executable().map(|it| Work::Graph(it.address()));
+        let work = candidate.as_ref().map(|it| Work::Kernel(it.kind)).or(graph);
+        if let Some((work, place)) = work.zip(place)
+            && windows.advance(work, start_ns)
+        {
+            tracer::follow_windows(windows.is_paused());
+            steering.follow_windows(windows.is_paused(), place);
+        }
+        match (place, &candidate, graph) {
+            (Some(_), ..) if work.is_some() && windows.is_paused() => {}
+            (Some(place), Some(candidate), _) if state.captures == 0 => {
+                steering.before_kernel(place, candidate);
             }
+            (Some(place), _, Some(graph)) => steering.before_graph(place, windows.recorded(graph)),
             _ => {
-                // The range profiler gives a graph's kernels no values, and fails after one.
-                state.counters.pause();
+                steering.counters.pause();
                 state.captures += u32::from(CAPTURE_BEGINNINGS.contains(&function));
             }
         }
-        let timing = self.order.takes_times() && state.turn.is_none();
+        let timing = self.order.takes_times() && !steering.is_counting() && !windows.is_paused();
         if std::mem::replace(&mut state.timing, timing) != timing {
             report(self.cupti.switch_activity(KERNEL_TIMES, timing));
-            if !timing {
+            if steering.is_counting() {
                 // The GPU is idle now, and the program itself may never wait for it.
                 report(self.cupti.flush_finished_activity());
             }
         }
-    }
-
-    /// Turns the counters on or off for a launch.
-    fn prepare(
-        &self,
-        place: Place,
-        launch: LaunchArguments<'_>,
-        state: &mut State,
-    ) -> Option<Turn> {
-        let State { chooser, counters, .. } = state;
-        let candidate = Candidate::new(launch, place.uuid, self.order);
-        let turn = chooser.turn(&candidate, counters.uses_matrix(candidate.kind));
-        let turn = turn.filter(|&turn| counters.prepare(place.context, place.device, turn));
-        if turn.is_none() {
-            counters.stand_aside(place.device);
+        match state.steering.is_holding() {
+            true => state.held_since_ns = Some(start_ns),
+            false => state.steering.budget.charge(start_ns),
         }
-        turn
     }
 
     fn after(&self, call: DriverCall<'_>, state: &mut State) {
@@ -210,22 +222,37 @@ impl Launches {
         if function == CAPTURE_END || (CAPTURE_BEGINNINGS.contains(&function) && !call.succeeded())
         {
             state.captures = state.captures.saturating_sub(1);
-        } else if function == GRAPH_LAUNCH {
-            with_stream(|stream| {
-                let label = stream.intern(&scope::label());
-                stream.write(&LaunchCall { correlation, label, in_range: scope::is_in_range() });
-            });
+        } else if let Some((executable, id)) = call.executable().zip(self.cupti.graph_of(call)) {
+            match call.instantiated() {
+                Some(graph) => {
+                    let nodes = self.driver.count_nodes(graph).unwrap_or(1);
+                    state.windows.add_graph(executable.address(), nodes as u64);
+                }
+                None => {
+                    state.windows.launched(
+                        Work::Graph(executable.address()),
+                        id.into(),
+                        correlation,
+                    );
+                    if !state.windows.is_paused() {
+                        write_graph_launch(correlation);
+                    }
+                }
+            }
         } else if let Some(launch) = call.launch().filter(|_| call.succeeded())
             && !(state.captures > 0 && self.driver.is_capturing(launch.stream))
             && let Some(place) = self.locate(call, state)
         {
             let candidate = Candidate::new(launch, place.uuid, self.order);
-            self.write_launch(correlation, place.device, &candidate, state);
-            state.chooser.launched(&candidate, state.turn);
-            if let Some(Turn { round, .. }) = state.turn.take() {
-                let counted = Counted { correlation, kind: candidate.kind, round };
-                state.counters.launched(place.context, counted);
+            state.windows.launched(Work::Kernel(candidate.kind), candidate.kind, correlation);
+            if !state.windows.is_paused() {
+                self.write_launch(correlation, place.device, &candidate, state);
+                state.steering.after_kernel(place, correlation, &candidate);
             }
+        }
+        if let Some(start_ns) = state.held_since_ns.take() {
+            state.steering.let_go();
+            state.steering.budget.charge(start_ns);
         }
     }
 
@@ -269,7 +296,7 @@ impl Launches {
 
     /// Saves everything and forgets every context, since one of them may be about to go.
     fn leave_contexts(&self, state: &mut State) {
-        state.counters.release();
+        state.steering.counters.release();
         let places = std::mem::take(&mut state.places);
         if self.order.takes_times() && state.captures == 0 {
             for Place { context, .. } in places {
@@ -278,14 +305,16 @@ impl Launches {
             }
             report(self.cupti.flush_finished_activity());
         }
+        state.windows.waited();
+        state.windows.save();
     }
 
     fn finish(&'static self) {
         let mut state = self.lock();
         // The calls that follow are gable's own.
-        super::tracer::stop_recording_calls();
+        tracer::stop_recording_calls();
         self.leave_contexts(&mut state);
-        state.counters.count_no_more();
+        state.steering.counters.count_no_more();
         if self.order.takes_times() {
             report(self.cupti.flush_all_activity());
         }

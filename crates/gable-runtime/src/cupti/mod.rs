@@ -1,11 +1,18 @@
 //! The runtime inside a CUDA program. The driver loads it because `CUDA_INJECTION64_PATH` names it.
 
+mod budget;
 mod choice;
 mod counters;
 mod failure;
+mod graphs;
+mod isolation;
+mod launcher;
 mod launches;
 mod rotation;
 mod second_client;
 mod session;
+mod stall;
+mod steering;
 mod timeline;
 pub(crate) mod tracer;
+mod windows;

@@ -1,8 +1,8 @@
 //! Spreads the passes over the repeated launches of each kind, in a single run.
 //!
-//! Changing the pass takes about 150 ms, and counting a launch under 1 ms. So all kinds share the
-//! current pass, and each goes through the passes in rounds that lie ever further apart. Its other
-//! launches are timed, at full speed.
+//! Changing the pass takes far longer than counting a launch. So all kinds share the current pass,
+//! and each goes through the passes in rounds that lie ever further apart. Its other launches are
+//! timed, at full speed.
 
 use std::collections::HashMap;
 
@@ -20,6 +20,8 @@ pub(super) struct Rotor {
     passes: usize,
     /// The passes from this one on are only for kernels that use the matrix units.
     common_passes: usize,
+    /// Whether there is only the first round.
+    is_brief: bool,
     current: usize,
     changes: u64,
     kinds: HashMap<u64, Kind>,
@@ -34,21 +36,27 @@ struct Kind {
 }
 
 /// The second round begins after 64 launches, and each further one after 8 times as many.
-fn round(launches: u64) -> u32 {
-    launches.max(8).ilog(8) - 1
+fn round(launches: u64, is_brief: bool) -> u32 {
+    if is_brief { 0 } else { launches.max(8).ilog(8) - 1 }
 }
 
 impl Rotor {
-    pub(super) fn new(passes: usize, common_passes: usize) -> Self {
-        Self { passes, common_passes, current: 0, changes: 0, kinds: HashMap::new() }
+    pub(super) fn new(passes: usize, common_passes: usize, is_brief: bool) -> Self {
+        Self { passes, common_passes, is_brief, current: 0, changes: 0, kinds: HashMap::new() }
     }
 
-    /// `None` for a launch to time, which a kind's first always is.
-    pub(super) fn turn(&self, kind: u64, uses_matrix: bool) -> Option<Turn> {
+    pub(super) fn knows(&self, kind: u64) -> bool {
+        self.kinds.contains_key(&kind)
+    }
+
+    /// `None` for a launch to time, which a kind's first always is. The search for a pass begins at
+    /// `due`, or else at the latest one.
+    pub(super) fn turn(&self, kind: u64, uses_matrix: bool, due: Option<usize>) -> Option<Turn> {
         let kind = self.kinds.get(&kind)?;
-        let round = round(kind.launches);
+        let round = round(kind.launches, self.is_brief);
         let wanted = SAMPLES[(round as usize).min(SAMPLES.len() - 1)];
-        let mut passes = (self.current..self.passes).chain(0..self.current);
+        let first = due.unwrap_or(self.current);
+        let mut passes = (first..self.passes).chain(0..first);
         let pass = passes.find(|&pass| {
             kind.samples[pass] < wanted && (uses_matrix || pass < self.common_passes)
         })?;
@@ -69,7 +77,7 @@ impl Rotor {
         let before = if changes == self.changes { launches } else { 0 };
         kind.waited = (self.changes, before.saturating_add(1));
         kind.launches += 1;
-        if round(kind.launches) != round(kind.launches - 1) {
+        if round(kind.launches, self.is_brief) != round(kind.launches - 1, self.is_brief) {
             kind.samples.fill(0);
         }
     }
@@ -83,10 +91,10 @@ mod tests {
 
     /// The kinds and passes that were counted, how many launches, and the changes of pass.
     fn rotate(kinds: impl Iterator<Item = u64>) -> (BTreeSet<(u64, usize)>, usize, u64) {
-        let mut rotor = Rotor::new(7, 5);
+        let mut rotor = Rotor::new(7, 5, false);
         let counted: Vec<_> = kinds
             .filter_map(|kind| {
-                let turn = rotor.turn(kind, kind == 0);
+                let turn = rotor.turn(kind, kind == 0, None);
                 rotor.launched(kind, turn);
                 Some((kind, turn?.pass))
             })

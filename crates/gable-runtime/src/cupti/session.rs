@@ -63,6 +63,7 @@ fn start_parts(
 }
 
 fn on_driver_call(call: DriverCall<'_>) {
-    tracer::on_driver_call(call);
+    // It decides whether a launch is recorded.
     launches::on_driver_call(call);
+    tracer::on_driver_call(call);
 }

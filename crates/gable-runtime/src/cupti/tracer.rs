@@ -14,15 +14,15 @@ use gable_cupti::activity::{Receiver, Record};
 use gable_cupti::callback::DriverCall;
 use gable_cupti::driver::Driver;
 use gable_cupti::timeline::{
-    Activity, EVENT_KINDS, EVERY_CALL_SETTING, GRAPH_FUNCTIONS, GRAPH_LAUNCH, SETUP_KINDS,
+    Activity, EVENT_KINDS, EVERY_CALL_SETTING, GRAPH_FUNCTIONS, SETUP_KINDS, TRIVIAL_CALLS,
 };
 use gable_cupti::{Cupti, Error, layout};
 use gable_wire::records::markers::START_PAUSED;
-use gable_wire::records::timeline::{GraphInstantiated, GraphLaunched, PERIODIC_SETTING, Tracing};
+use gable_wire::records::timeline::{PERIODIC_SETTING, Tracing};
 use gable_wire::{Recording, now_ns};
 
-use super::timeline;
-use crate::host::{atexit, guard, with_signals_blocked};
+use super::{graphs, timeline};
+use crate::host::{atexit, guard, spawn};
 use crate::pause::{self, is_collecting};
 use crate::recorder::{notice, thread_id, with_stream};
 
@@ -35,6 +35,11 @@ const CLOCK_TOLERANCE_NS: u64 = 1_000_000_000;
 
 const PROFILER_START: &str = "cuProfilerStart";
 const PROFILER_STOP: &str = "cuProfilerStop";
+
+/// Parts of the names of the calls that a profile records between its windows too. They are few,
+/// and findings rest on them. The last is how [`Tracer::is_still_ours`] tells.
+const BLOCKING_CALLS: [&str; 6] =
+    ["Memcpy", "Malloc", "Alloc", "Free", "Synchronize", "GetVersion"];
 
 const SECOND_CLIENT: &str = "another profiler in the process, such as torch.profiler, is using CUPTI, \
     which serves one client; turn it off and trace again";
@@ -49,7 +54,9 @@ struct Tracer {
     /// Whether the event kinds are on; `None` once CUPTI is no longer ours to switch.
     switched_on: Mutex<Option<bool>>,
     flusher: OnceLock<Thread>,
-    flusher_tid: AtomicU32,
+    /// Those of the flusher, and of the thread that waits for the GPU; 0 until they start.
+    own_threads: [AtomicU32; 2],
+    is_between_windows: AtomicBool,
     exiting: AtomicBool,
     finished: AtomicBool,
 }
@@ -100,13 +107,13 @@ pub(super) fn start(
         start_ns: now_ns(),
         switched_on: Mutex::new(None),
         flusher: OnceLock::new(),
-        flusher_tid: AtomicU32::new(0),
+        own_threads: Default::default(),
+        is_between_windows: AtomicBool::new(false),
         exiting: AtomicBool::new(false),
         finished: AtomicBool::new(false),
     });
     cupti.start_activity(&SETUP_KINDS, Receiver { record: on_record, dropped: count_lost })?;
-    let builder = thread::Builder::new().name("gable".into());
-    let flusher = with_signals_blocked(|| builder.spawn(|| tracer.flush_until_exit()));
+    let flusher = spawn(|| tracer.flush_until_exit());
     let flusher =
         flusher.map_err(|error| Error { code: 0, message: format!("no thread: {error}") })?;
     tracer.flusher.get_or_init(|| flusher.thread().clone());
@@ -128,12 +135,31 @@ fn follow_pause() {
         let results = EVENT_KINDS.map(|kind| tracer.cupti.switch_activity(kind, wanted));
         if wanted && tracer.recording.setting(EVERY_CALL_SETTING).is_none() {
             // If this fails, the trace only holds more.
-            let _ = tracer.cupti.skip_trivial_calls();
+            let _ = tracer.cupti.switch_calls(|name| TRIVIAL_CALLS.contains(&name), false);
         }
         if let Some(error) = results.into_iter().find_map(Result::err) {
             notice(&format!("some GPU work may be missing from the trace: {error}"));
         }
     }
+}
+
+/// Between the windows of a profile, leaves out the launches of graphs and most calls.
+pub(super) fn follow_windows(is_between: bool) {
+    let Some(tracer) = tracer() else { return };
+    if tracer.is_between_windows.swap(is_between, SeqCst) != is_between
+        && let Some(true) = *tracer.switch()
+    {
+        let is_left_out = |name: &str| {
+            !TRIVIAL_CALLS.contains(&name) && !BLOCKING_CALLS.iter().any(|part| name.contains(part))
+        };
+        // CUPTI refuses the ids that are no functions.
+        let _ = tracer.cupti.switch_calls(is_left_out, !is_between);
+    }
+}
+
+/// Leaves the calling thread's calls out of the timeline.
+pub(super) fn disown_thread() {
+    tracer().inspect(|tracer| tracer.own_threads[1].store(thread_id(), SeqCst));
 }
 
 /// Leaves the driver's calls out of the timeline from now on.
@@ -150,7 +176,7 @@ impl Tracer {
     }
 
     fn flush_until_exit(&self) {
-        self.flusher_tid.store(thread_id(), SeqCst);
+        self.own_threads[0].store(thread_id(), SeqCst);
         let periodic = self.recording.setting(PERIODIC_SETTING).is_some();
         let mut last_flush = Instant::now();
         loop {
@@ -203,8 +229,8 @@ extern "C" fn read_clock() -> u64 {
 
 fn on_record(record: Record<'_>) {
     let (Some(tracer), Some(activity)) = (TRACER.get(), record.activity()) else { return };
-    if matches!(activity, Activity::Call(call) if call.threadId == tracer.flusher_tid.load(SeqCst))
-    {
+    let is_own = |tid| tracer.own_threads.iter().any(|own| own.load(SeqCst) == tid);
+    if matches!(activity, Activity::Call(call) if is_own(call.threadId)) {
         return;
     }
     if timeline::span(&activity).is_none_or(|span| tracer.is_plausible(span)) {
@@ -222,21 +248,19 @@ fn count_lost(records: u64) {
 }
 
 pub(super) fn on_driver_call(call: DriverCall<'_>) {
-    let Some(tracer) = TRACER.get().filter(|_| call.succeeded()) else { return };
+    let Some(tracer) = TRACER.get() else { return };
     guard((), || match call.function() {
-        PROFILER_START => pause::resume(PROFILER_START),
-        PROFILER_STOP => pause::pause(PROFILER_STOP),
-        GRAPH_LAUNCH if !is_collecting() => {}
-        function if !GRAPH_FUNCTIONS.contains(&function) => {}
-        function => {
-            let Some(graph) = tracer.cupti.graph_of(call) else { return };
-            let time_ns = now_ns();
-            let correlation = call.correlation();
-            with_stream(|stream| match function {
-                GRAPH_LAUNCH => stream.write(&GraphLaunched { time_ns, correlation, graph }),
-                _ => stream.write(&GraphInstantiated { time_ns, graph }),
-            });
+        PROFILER_START if call.succeeded() => pause::resume(PROFILER_START),
+        PROFILER_STOP if call.succeeded() => pause::pause(PROFILER_STOP),
+        function if GRAPH_FUNCTIONS.contains(&function) => {
+            let is_paused = !is_collecting();
+            if is_paused {
+                // A period may have ended just now, and CUPTI must not record one launch more.
+                follow_pause();
+            }
+            graphs::note(tracer.cupti, call, !is_paused && !tracer.is_between_windows.load(SeqCst));
         }
+        _ => {}
     });
 }
 

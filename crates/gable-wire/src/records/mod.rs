@@ -13,11 +13,13 @@
 pub mod counting;
 pub mod markers;
 mod profile;
+mod question;
 pub mod regions;
 pub mod sampling;
 pub mod timeline;
 
 pub use profile::*;
+pub use question::{Question, Wish};
 
 use crate::{StringId, record};
 

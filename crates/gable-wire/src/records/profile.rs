@@ -75,6 +75,18 @@ record! {
         listed: Vec<ListedLaunches>,
         /// Present if the runtime chooses launches itself, for all the passes.
         rotation: Option<Rotation>,
+        /// Where the launcher takes each [`Question`](super::Question), if it does.
+        socket: Option<Vec<u8>>,
+        /// Whether the launcher samples the counters, and so must be asked for them.
+        is_sampled: bool,
+        /// How long to wait for the GPU to be idle, before its work is taken to wait for more.
+        patience_ms: u64,
+        /// How long a counted launch may take, before it is taken to have stalled.
+        stall_ms: u64,
+        /// Whether the listed launches are only tried alone, and not counted.
+        is_trial: bool,
+        /// After this many launches, a process records only those in windows.
+        full_launches: Option<u64>,
     }
 
     /// Launches of one kind.
@@ -87,9 +99,9 @@ record! {
 
     /// Which launches may take passes in turn. An empty list of stretches allows all.
     Rotation = 42 {
-        /// Where to ask about each kernel, if anywhere. Given its label, a zero byte and its mangled
-        /// name, the launcher answers with one byte, which is 1 if the kernel is selected.
-        names_socket: Option<Vec<u8>>,
+        /// How long it may hold the program up, if it is to be brief. It then goes through the
+        /// passes once, and counts only while the process has nothing for a kernel to wait on.
+        budget_ms: Option<u64>,
         /// First and last places among the launches of the process, from 0.
         dispatches: Vec<[u64; 2]>,
         /// First and last places among the launches of the kernel, from 1.
@@ -170,6 +182,48 @@ record! {
         round: u32,
         /// In the order of the pass; NaN where CUPTI had no value.
         values: Vec<f64>,
+    }
+
+    /// The GPU did not come to rest around a launch, so its kind cannot run alone.
+    WaitingKind = 45 {
+        /// Its [`KernelLaunch::kind`].
+        kind: u64,
+        /// Whether that was found only when it was counted, and did not end.
+        has_stalled: bool,
+    }
+
+    /// gable held the thread up, to count a launch or to wait for the sampler.
+    Hold = 47 {
+        /// From when.
+        start_ns: u64,
+        /// Until when.
+        end_ns: u64,
+    }
+
+    /// Launches between two windows, which have no records of their own. A pause has several of
+    /// these, which add up.
+    Unrecorded = 48 {
+        /// The first and the last correlation id of the window before them.
+        window: [u32; 2],
+        /// About when the last of them ended.
+        until_ns: u64,
+        /// Each [`KernelLaunch::kind`], and how often it was launched.
+        kinds: Vec<[u64; 2]>,
+        /// CUPTI's id of each executable graph, and how often it was launched.
+        graphs: Vec<[u64; 2]>,
+    }
+
+    /// Consecutive samples of a GPU's counters. The launcher writes these, in a stream of the
+    /// process that first used the GPU.
+    CounterWindow = 46 {
+        /// The GPU's identity in every process.
+        gpu: [u8; 16],
+        /// What was sampled, in gable's words.
+        signals: Vec<String>,
+        /// The start and the end of each sample.
+        spans_ns: Vec<[u64; 2]>,
+        /// For each sample in turn, what each signal came to in a nanosecond.
+        rates: Vec<f32>,
     }
 
     /// The process ran its exit handlers, so it saved everything.

@@ -118,6 +118,15 @@ record! {
         graph: u32,
     }
 
+    /// A graph is about to be launched with records off. Its kernels then write their ends over
+    /// those of its last recorded launch, unless CUPTI has delivered that.
+    GraphReused = 75 {
+        /// When.
+        time_ns: u64,
+        /// That of the last recorded launch.
+        correlation: u32,
+    }
+
     /// A GPU that the process can use.
     Gpu = 72 {
         /// Its number in the process.

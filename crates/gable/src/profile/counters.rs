@@ -51,6 +51,11 @@ impl CounterChoice {
         ids.chain(self.roof_only.then(|| ROOFLINE_PANEL.to_string())).collect()
     }
 
+    /// Whether only some metrics are asked for, which then matter more than the program's speed.
+    pub(super) fn is_narrowed(&self) -> bool {
+        self.set.is_some() || !self.ids().is_empty()
+    }
+
     fn set(&self) -> Option<&'static Set> {
         SETS.iter().find(|set| Some(set.name) == self.set.as_deref())
     }

@@ -16,6 +16,9 @@ use crate::files;
 /// How many launches of each of the costliest kernels a rerun counts, unless the settings say.
 const TOP_LAUNCHES: usize = 10;
 
+/// How many launches of a process are all recorded, unless the settings say.
+const FULL_LAUNCHES: u64 = 30_000;
+
 /// How to profile a program. The default is what `gable profile` does with no flags.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -41,8 +44,12 @@ pub struct Settings {
     pub rerun: bool,
     /// With `rerun`, what must match besides their order for launches in two runs to be the same.
     pub join: JoinType,
-    /// Without `rerun`, which launches take the passes in turn.
-    pub multiplexing: Multiplexing,
+    /// Without `rerun`, which launches take the passes in turn. Giving one, or choosing counters,
+    /// lifts the limit on the time that counting may take.
+    pub multiplexing: Option<Multiplexing>,
+    /// Without `rerun`, how many launches of each process an NVIDIA GPU records before it goes on
+    /// in windows. The default is 30,000, or all if `multiplexing` is given.
+    pub full_launches: Option<u64>,
     /// Whether an AMD GPU counts a program that may use RCCL. Its kernels then run one at a time,
     /// which can make it hang.
     pub may_serialize: bool,
@@ -110,9 +117,23 @@ impl Settings {
                 "--join-type kernel pairs the launches of several runs, and the program runs once; \
                  leave it out, or add --rerun",
             ))
+        } else if self.full_launches.is_some() && !self.may_have_windows() {
+            Err(invalid(
+                "--rerun, --dispatch, --kernel-iteration-range and --range record every launch; leave \
+                 out --full-launches",
+            ))
         } else {
             self.page.iter().try_for_each(|page| files::check_free(page, self.overwrite))
         }
+    }
+
+    /// A launch can stand for others only if nothing but its kind chooses it.
+    fn may_have_windows(&self) -> bool {
+        let Selection { filter, marker, .. } = &self.selection;
+        !self.rerun
+            && filter.dispatches.is_empty()
+            && filter.iterations.is_empty()
+            && marker.is_none()
     }
 
     pub(super) fn request(&self) -> Request {
@@ -123,10 +144,13 @@ impl Settings {
         if let Some(top) = selection.top.as_mut().filter(|_| self.rerun) {
             top.launches.get_or_insert(TOP_LAUNCHES);
         }
+        let usual = self.may_have_windows() && self.multiplexing.is_none();
         Request {
             selection,
             join: self.join,
-            multiplexing: (!self.rerun).then_some(self.multiplexing),
+            multiplexing: (!self.rerun).then_some(self.multiplexing.unwrap_or_default()),
+            is_thorough: self.multiplexing.is_some() || self.counters.is_narrowed(),
+            full_launches: self.full_launches.or(usual.then_some(FULL_LAUNCHES)),
             is_rank: self.runs_as_rank(),
             may_serialize: self.may_serialize,
             resume: self.resume && self.rerun,

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use gable_formats::counter_table::{ORIGIN_COLUMNS, TIME_COLUMNS};
 use gable_formats::manifest::Manifest;
+use gable_model::column::IN_GRAPH;
 use gable_testkit::{nvidia_packages, prerequisite, project_root};
 use tempfile::TempDir;
 
@@ -32,7 +33,7 @@ pub fn rows(workload: &Path) -> Vec<Row> {
     let table = csv::Reader::from_path(workload.join("pmc_perf.csv")).unwrap();
     let mut rows: Vec<Row> = table.into_deserialize().map(Result::unwrap).collect();
     for row in &mut rows {
-        row.retain(|column, _| !ORIGIN_COLUMNS.contains(&column.as_str()));
+        row.retain(|column, _| !ORIGIN_COLUMNS.contains(&column.as_str()) && column != IN_GRAPH);
         let times =
             TIME_COLUMNS.map(|column| row.get(column).and_then(|it| it.parse::<u64>().ok()));
         if let [Some(start), Some(end)] = times {
@@ -72,15 +73,18 @@ fn build() -> &'static Path {
         };
         let library = "-std=c++17 -shared -fPIC -Wl,-soname,libcuda.so.1 -ldl -o libcuda.so.1";
         compile("c++", "modules.cpp", "-std=c++17 -fPIC -c");
-        compile("c++", "library.cpp", &format!("modules.o {library}"));
+        compile("c++", "sampler.cpp", "-std=c++17 -fPIC -c");
+        compile("c++", "library.cpp", &format!("modules.o sampler.o {library}"));
         let nvtx = nvtx_headers().map(|path| format!(" -DWITH_NVTX -isystem {}", path.display()));
         compile(
             "cc",
             "program.c",
             &format!("libcuda.so.1 -ldl -o app{}", nvtx.unwrap_or_default()),
         );
-        // One file under both names, so that the two halves share their state.
-        let _ = std::os::unix::fs::symlink("libcuda.so.1", built.join("libcupti.so.13"));
+        // One file under all names, so that its parts share their state.
+        for name in ["libcupti.so.13", "libnvidia-ml.so.1"] {
+            let _ = std::os::unix::fs::symlink("libcuda.so.1", built.join(name));
+        }
         built
     })
 }

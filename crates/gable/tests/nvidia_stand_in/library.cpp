@@ -7,9 +7,16 @@
 // - a wait spoils a graph capture, and a graph spoils the ranges around it;
 // - a profiler keeps its first schedule, and each start counts the next pass of that. A counter
 //   of any other pass is NaN, with no error;
-// - a kernel that is timed runs more instructions.
+// - a kernel that is timed runs more instructions;
+// - a schedule keeps its passes in order, but for the one that adds code, which is last;
+// - a graph that runs with records off overwrites the ends in those of its last launch;
+// - a counted kernel that waits for a later one never ends.
+// With STAND_IN_SAMPLER, a wait lasts as long as the kernels do, and sampler.cpp is told of each.
+
+#include "sampler.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
@@ -43,6 +50,9 @@ struct Execution {
     uint64_t start;
     // If not 0, this is the call that this thread made, and no kernel.
     uint32_t caller;
+    uint32_t stream = 0;
+    // If not 0, its record ends then.
+    uint64_t released = 0;
 };
 
 struct Range {
@@ -67,12 +77,17 @@ struct State {
     std::map<std::string, size_t> pass_of;
     void (*callback)(void *, uint32_t, uint32_t, const void *) = nullptr;
     std::set<uint32_t> enabled;
+    std::map<uint32_t, bool> silent;
     void (*lend)(char **, size_t *, size_t *) = nullptr;
     void (*receive)(void *, uint32_t, char *, size_t, size_t) = nullptr;
-    uint32_t correlation = 0, device = 0;
+    std::atomic<uint32_t> correlation = 0;
+    uint32_t device = 0, stream = 0, last_graph = 0;
+    uint64_t busy_until = 0;
+    // Whether a kernel is waiting for the next launch on another stream.
+    std::atomic<bool> blocked = false;
     std::vector<Execution> unflushed;
     bool tracing = false, tracing_calls = false;
-    bool running = false, capturing = false;
+    bool running = false, capturing = false, next_waits = false;
     std::vector<const Kernel *> graph;
     // A device's context and its profiler object are both the address of its entry.
     Profiler profilers[2];
@@ -88,18 +103,18 @@ const char *const kFunctions[] = {"INVALID",
                                   "cuStreamBeginCapture_v2",
                                   "cuStreamEndCapture",
                                   "cuGraphLaunch",
-                                  "cuDevicePrimaryCtxReset_v2"};
-enum Function : uint32_t { Launch = 1, Synchronize, BeginCapture, EndCapture, GraphLaunch, Reset };
+                                  "cuDevicePrimaryCtxReset_v2",
+                                  "cuStreamCreate"};
+enum Function : uint32_t {
+    Launch = 1,
+    Synchronize,
+    BeginCapture,
+    EndCapture,
+    GraphLaunch,
+    Reset,
+    CreateStream
+};
 constexpr size_t kRecordSize = 216;
-
-template <typename T> T &at(void *structure, size_t offset) {
-    return *reinterpret_cast<T *>(static_cast<char *>(structure) + offset);
-}
-
-bool fault(const char *name) {
-    const char *chosen = std::getenv("STAND_IN_FAULT");
-    return chosen && !std::strcmp(chosen, name);
-}
 
 void load_table() {
     std::ifstream table(std::getenv("STAND_IN_REPLAY"));
@@ -134,7 +149,7 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
     for (uint32_t site : {0, 1}) {
         if (site == 1) {
             const std::lock_guard lock(state.mutex);
-            if (state.tracing_calls)
+            if (state.tracing_calls && !state.silent[function])
                 state.unflushed.push_back(
                     {nullptr, correlation, function, 0, state.clock(), uint32_t(gettid())});
             result = body(correlation);
@@ -148,8 +163,21 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
 
 void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
     state.running = true;
+    const uint64_t start = std::max(boot_time(), state.busy_until + 2000);
+    state.busy_until = start + kernel->end - kernel->start;
+    if (has_sampler())
+        tell_sampler(start, state.busy_until, kernel->counters);
+    if (state.stream && state.blocked.exchange(false))
+        for (Execution &waiter : state.unflushed)
+            if (waiter.released == 1)
+                waiter.released = start + 1000;
     if (state.tracing)
-        state.unflushed.push_back({kernel, correlation, graph, state.device, state.clock(), 0});
+        state.unflushed.push_back(
+            {kernel, correlation, graph, state.device, start, 0, state.stream});
+    const bool waits = std::exchange(state.next_waits, false);
+    if (waits && state.tracing)
+        state.unflushed.back().released = 1;
+    state.blocked = state.blocked || waits;
     Profiler &profiler = state.profilers[state.device];
     if (!profiler.counting)
         return;
@@ -158,6 +186,8 @@ void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
     profiler.ranges.push_back({kernel, fault("no-values") ? 0 : pass, state.tracing});
     if (const char *log = std::getenv("STAND_IN_LOG"))
         std::ofstream(log, std::ios::app) << kernel - state.kernels.data() << '\n';
+    while (waits)
+        pause();
 }
 
 Profiler &profiler_of(void *parameters) { return *at<Profiler *>(parameters, 16); }
@@ -176,7 +206,10 @@ void write_record(char *record, const Execution &execution) {
     at<uint16_t>(record, 6) = kernel.registers;
     at<uint64_t>(record, 16) = state.running ? 0 : execution.start;
     at<uint64_t>(record, 24) = state.running ? 0 : execution.start + kernel.end - kernel.start;
+    if (execution.released && !state.running)
+        at<uint64_t>(record, 24) = execution.released;
     at<uint32_t>(record, 40) = execution.device;
+    at<uint32_t>(record, 48) = execution.stream;
     const uint32_t shape[] = {kernel.blocks, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes};
     std::memcpy(record + 52, shape, sizeof shape);
     at<uint32_t>(record, 92) = execution.correlation;
@@ -191,7 +224,13 @@ int switch_kind(int kind, bool on) {
     return 0;
 }
 
-using Passes = std::set<size_t>;
+// The passes of the example that a schedule needs. A sampler has one.
+struct Host {
+    bool samples;
+    std::vector<char> passes;
+};
+
+Host &host_of(void *parameters) { return *at<Host *>(parameters, 16); }
 
 } // namespace
 
@@ -245,6 +284,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int) {
 int cuCtxSynchronize() {
     if (state.capturing)
         std::abort();
+    while (state.blocked || (has_sampler() && boot_time() < state.busy_until))
+        usleep(100);
     return traced(Synchronize, [](uint32_t) { return state.running = false, 0; });
 }
 
@@ -270,6 +311,17 @@ int standInLaunch(size_t row, bool valid, uint32_t more_blocks) {
     return traced(Launch, launch, arguments, kernel.name.c_str());
 }
 
+int standInSetStream(uint32_t stream) {
+    state.stream = stream;
+    return stream ? traced(CreateStream, [](uint32_t) { return 0; }) : 0;
+}
+
+// Launches a row's kernel, which then waits for the next launch on another stream.
+void standInLaunchWaiter(size_t row) {
+    state.next_waits = true;
+    standInLaunch(row, true, 0);
+}
+
 int standInCapture(bool begin) {
     return traced(begin ? BeginCapture : EndCapture,
                   [=](uint32_t) { return state.capturing = begin, 0; });
@@ -279,6 +331,12 @@ int standInLaunchGraph() {
     const auto launch = [](uint32_t correlation) {
         for (const Kernel *kernel : state.graph)
             execute(kernel, correlation, 1);
+        if (state.tracing)
+            state.last_graph = correlation;
+        else
+            for (Execution &earlier : state.unflushed)
+                if (!earlier.caller && earlier.correlation == state.last_graph)
+                    earlier.released = state.busy_until;
         return 0;
     };
     void *executable = &state.graph;
@@ -313,6 +371,11 @@ int cuptiActivityRegisterCallbacks(decltype(state.lend) lend, decltype(state.rec
 
 int cuptiActivityEnable(int kind) { return switch_kind(kind, true); }
 int cuptiActivityDisable(int kind) { return switch_kind(kind, false); }
+int cuptiActivityEnableRuntimeApi(uint32_t, uint8_t) { return 0; }
+int cuptiActivityEnableDriverApi(uint32_t id, uint8_t on) {
+    const std::lock_guard lock(state.mutex);
+    return state.silent[id] = !on, 0;
+}
 int cuptiSetThreadIdType(int) { return 0; }
 int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)()) { return state.clock = clock, 0; }
 int cuptiGetGraphExecId(void *, uint32_t *id) { return *id = 1, 0; }
@@ -342,25 +405,31 @@ int cuptiActivityFlushAll(uint32_t forced) {
 
 int cuptiProfilerInitialize(void *) { return 0; }
 int cuptiDeviceGetChipName(void *p) { return at<const char *>(p, 24) = "GH100", 0; }
-int cuptiProfilerHostInitialize(void *p) { return at<Passes *>(p, 40) = new Passes, 0; }
-int cuptiProfilerHostDeinitialize(void *p) { return delete at<Passes *>(p, 16), 0; }
+int cuptiProfilerHostInitialize(void *p) {
+    return at<Host *>(p, 40) = new Host{at<int>(p, 16) == 1, {}}, 0;
+}
+int cuptiProfilerHostDeinitialize(void *p) { return delete &host_of(p), 0; }
 int cuptiProfilerHostGetConfigImageSize(void *p) {
-    return at<size_t>(p, 24) = at<Passes *>(p, 16)->size(), 0;
+    return at<size_t>(p, 24) = host_of(p).passes.size(), 0;
 }
 int cuptiProfilerHostGetConfigImage(void *p) {
-    return std::copy(at<Passes *>(p, 16)->begin(), at<Passes *>(p, 16)->end(), at<char *>(p, 32)),
-           0;
+    std::vector<char> &passes = host_of(p).passes;
+    const size_t last = state.pass_of.at("sm__sass_inst_executed.sum");
+    std::stable_partition(passes.begin(), passes.end(), [=](size_t pass) { return pass != last; });
+    return std::copy(passes.begin(), passes.end(), at<char *>(p, 32)), 0;
 }
 int cuptiProfilerHostGetNumOfPasses(void *p) { return at<size_t>(p, 32) = at<size_t>(p, 16), 0; }
 
 int cuptiProfilerHostConfigAddMetrics(void *p) {
+    Host &host = host_of(p);
+    std::set<char> passes;
     for (size_t i = 0; i < at<size_t>(p, 32); ++i) {
-        const auto pass = state.pass_of.find(at<const char **>(p, 24)[i]);
-        if (pass == state.pass_of.end())
+        const char *name = at<const char **>(p, 24)[i];
+        if (host.samples ? !can_sample(name) : !state.pass_of.count(name))
             return 1;
-        at<Passes *>(p, 16)->insert(pass->second);
+        passes.insert(host.samples ? 0 : state.pass_of[name]);
     }
-    return 0;
+    return host.passes.insert(host.passes.end(), passes.begin(), passes.end()), 0;
 }
 
 // CUPTI: the range profiler. Its data is a count of ranges, and then the ranges.
@@ -382,8 +451,10 @@ int cuptiRangeProfilerGetCounterDataInfo(void *p) {
 
 int cuptiRangeProfilerSetConfig(void *p) {
     Profiler &profiler = profiler_of(p);
-    if (profiler.schedule.empty())
+    if (profiler.schedule.empty()) {
         profiler.schedule.assign(at<char *>(p, 32), at<char *>(p, 32) + at<size_t>(p, 24));
+        profiler.starts = at<size_t>(p, 80);
+    }
     profiler.data = at<char *>(p, 48);
     profiler.capacity = at<size_t>(p, 64);
     return 0;
@@ -400,7 +471,7 @@ int cuptiRangeProfilerStart(void *p) {
 
 int cuptiRangeProfilerStop(void *p) {
     Profiler &profiler = profiler_of(p);
-    at<uint8_t>(p, 40) = profiler.starts % profiler.schedule.size() == 0;
+    at<size_t>(p, 24) = profiler.starts % profiler.schedule.size();
     return profiler.counting = false, profiler.spoiled ? 999 : 0;
 }
 
@@ -413,6 +484,10 @@ int cuptiRangeProfilerDecodeData(void *p) {
 }
 
 int cuptiProfilerHostEvaluateToGpuValues(void *p) {
+    if (host_of(p).samples)
+        return evaluate_sample(at<char *>(p, 24), at<size_t>(p, 40), at<const char **>(p, 48),
+                               at<size_t>(p, 56), at<double *>(p, 64)),
+               0;
     const Range &range = (&at<Range>(at<char *>(p, 24), 8))[at<size_t>(p, 40)];
     for (size_t i = 0; i < at<size_t>(p, 56); ++i) {
         const std::string name = at<const char **>(p, 48)[i];

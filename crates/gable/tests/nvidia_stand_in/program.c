@@ -17,6 +17,8 @@ int cuCtxSynchronize(void);
 size_t standInKernels(void);
 void standInSetDevice(uint32_t device);
 int standInLaunch(size_t row, bool valid, uint32_t more_blocks);
+int standInSetStream(uint32_t stream);
+void standInLaunchWaiter(size_t row);
 int standInCapture(bool begin);
 int standInLaunchGraph(void);
 int standInReset(void);
@@ -75,6 +77,10 @@ int main(int argc, char **argv) {
             standInLaunch(atoi(value_of(step, "larger")), true, 1);
         else if (value_of(step, "gpu"))
             standInSetDevice(atoi(value_of(step, "gpu")));
+        else if (value_of(step, "stream"))
+            standInSetStream(atoi(value_of(step, "stream")));
+        else if (value_of(step, "waiter"))
+            standInLaunchWaiter(atoi(value_of(step, "waiter")));
         else if (!strcmp(step, "wait"))
             cuCtxSynchronize();
         else if (!strcmp(step, "capture") || !strcmp(step, "end-capture"))

@@ -181,6 +181,7 @@ impl Reader {
         Ok(Kernel {
             context: None,
             calls: 1,
+            is_example: false,
             symbol: *self.symbols.entry(symbol).or_insert_with(|| self.process.add_symbol(symbol)),
             label: None,
             placement: Self::placement(row, self.agent(row, Agent)?.unwrap_or(AgentId(0)))?,

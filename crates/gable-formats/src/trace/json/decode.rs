@@ -114,6 +114,7 @@ impl Decoder {
         Ok(Kernel {
             context: None,
             calls: 1,
+            is_example: false,
             symbol: id,
             label: self.labels.get(&record.correlation_id.external).copied(),
             placement: Placement { queue: info.queue_id.handle, ..placement(record, agent) },

@@ -15,8 +15,14 @@ use crate::workload::Error;
 const MEMORY_BYTES: usize = 32 << 20;
 const VALUE_BYTES: usize = size_of::<f64>();
 /// The columns that a kernel's event holds.
-const OF_KERNEL: [&str; 4] =
-    [column::DURATION_NS, column::GRID_SIZE, column::WORKGROUP_SIZE, column::CALLS];
+const OF_KERNEL: [&str; 6] = [
+    column::DURATION_NS,
+    column::GRID_SIZE,
+    column::WORKGROUP_SIZE,
+    column::CALLS,
+    column::WEIGHT,
+    column::IN_GRAPH,
+];
 
 /// Gives a workload's dispatches with the columns of [`column::QUANTITIES`] beside their counters.
 pub type Quantify = dyn Fn(Workload) -> Box<dyn DispatchSource> + Send + Sync;

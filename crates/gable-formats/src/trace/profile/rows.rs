@@ -20,6 +20,8 @@ pub struct TableRow {
     /// 0 if the time was lost. The row then starts where its neighbour ends.
     pub duration_ns: u64,
     pub calls: u64,
+    /// Whether its times are those of one of the `calls`.
+    pub is_example: bool,
     pub sizes: Sizes,
 }
 
@@ -48,7 +50,8 @@ struct Unplaced {
 
 /// Reads every row, in the table's order.
 pub fn read(source: &dyn DispatchSource) -> Result<Vec<TableRow>, ScanError> {
-    let names = column::LAUNCH.into_iter().chain(column::ORIGIN).chain([column::CALLS]);
+    let names =
+        column::LAUNCH.into_iter().chain(column::ORIGIN).chain([column::CALLS, column::WEIGHT]);
     let found = |name| Some((name, source.columns().iter().position(|other| other == name)?));
     let (names, wanted): (Vec<&str>, Vec<usize>) = names.filter_map(found).unzip();
     let starts_ns = source.starts_ns();
@@ -86,6 +89,7 @@ fn unplaced(batch: &Batch, names: &[&str], row: usize, start_ns: Option<u64>) ->
         accumulation_registers: small(column::ACCUMULATION_REGISTERS),
         scalar_registers: small(column::SCALAR_REGISTERS),
     };
+    let weight = value(column::WEIGHT).filter(|&weight| weight > 1.0);
     let row = TableRow {
         place: 0,
         launch,
@@ -94,7 +98,8 @@ fn unplaced(batch: &Batch, names: &[&str], row: usize, start_ns: Option<u64>) ->
         gpu: dispatch.gpu,
         start_ns: 0,
         duration_ns: 0,
-        calls: value(column::CALLS).map_or(1, |calls| calls as u64).max(1),
+        calls: weight.or(value(column::CALLS)).map_or(1, |calls| calls as u64).max(1),
+        is_example: weight.is_some(),
         sizes,
     };
     Unplaced { row, start_ns, duration_ns: value(column::DURATION_NS).filter(|&ns| ns > 0.0) }

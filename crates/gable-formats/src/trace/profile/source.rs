@@ -106,6 +106,7 @@ impl Kernels<'_> {
             dispatch: row.launch.dispatch,
             context: None,
             calls: row.calls,
+            is_example: row.is_example,
             shape: shape.and_then(|(grid, workgroup)| Shape::new([grid, 1, 1], [workgroup, 1, 1])),
             shared_bytes: sizes.shared_bytes,
             scratch_bytes: sizes.scratch_bytes,

@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use gable_model::{ScanError, Warning};
 use gable_wire::Record;
 use gable_wire::records::{
-    CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters, KernelLaunch, LaunchCall,
-    ProfileFinished,
+    CounterWindow, CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters, KernelLaunch,
+    LaunchCall, ProfileFinished, WaitingKind,
 };
 
 use super::launches::Launches;
@@ -31,6 +31,8 @@ pub struct CountedLaunch {
     pub in_range: bool,
     /// The record and the mangled name of its kernel. A graph has none.
     pub kernel: Option<(KernelLaunch, Arc<str>)>,
+    /// How many calls like it came between windows, and have no records.
+    pub unrecorded: u64,
     /// What was counted, if anything.
     pub counters: Option<KernelCounters>,
 }
@@ -48,6 +50,10 @@ pub struct LaunchNotes {
     pub cupti: Option<PathBuf>,
     /// CUPTI's result code and a message, for each call that failed.
     pub failures: Vec<(u32, String)>,
+    /// The kinds of launch that it found unable to run alone.
+    pub waiting: Vec<WaitingKind>,
+    /// The samples of each GPU that it was the first to use.
+    pub windows: Vec<CounterWindow>,
     /// Whether it ran its exit handlers, and so saved everything.
     pub is_finished: bool,
     /// The streams that could not be read to their end.
@@ -107,13 +113,16 @@ impl LaunchNotes {
                     let CuptiFailure { code, message } = frame.decode()?;
                     self.failures.push((code, frame.string(message)?.to_string()));
                 }
+                WaitingKind::KIND => self.waiting.push(frame.decode()?),
+                CounterWindow::KIND => self.windows.push(frame.decode()?),
                 ProfileFinished::KIND => self.is_finished = true,
                 _ => {}
             }
             Ok(())
         })?;
         self.damage.extend(damage);
-        for (correlation, launch) in calls {
+        for (correlation, mut launch) in calls {
+            launch.unrecorded = launches.windows.calls(correlation) - 1;
             let origin = launches.origin(correlation);
             // A graph whose work was not recorded has no number of its own.
             if launch.kernel.is_some() || origin.kernels > 0 {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gable_model::timeline::{
     Activity, Agent, AgentId, AgentKind, Allocation, AllocationKind, Api, Call, Direction, Event,
-    GraphLaunch, GraphNode, HostMemory, Kernel, MemoryLevel, Placement, Shape, Symbol, SymbolId,
-    Transfer,
+    Gauge, GaugeKind, GraphLaunch, GraphNode, HostMemory, Kernel, MemoryLevel, OWN_NAME, Placement,
+    RECORDING_SENSOR, Shape, Symbol, SymbolId, Transfer,
 };
 use gable_model::{Warning, WarningCode, WarningKind, demangled};
+use gable_wire::records::Hold;
 use gable_wire::records::timeline::{
     ApiCall, Gpu, HOST, KernelRun, MemoryChange, MemoryCopy, MemoryFill, Tracing, Work,
 };
@@ -49,6 +50,8 @@ pub(super) struct GpuEvents<'a> {
     memory_changes: Vec<MemoryChange>,
     /// Beginnings of tracing, less its ends.
     unfinished: i64,
+    /// How many other kernels those that have been given stand for.
+    unrecorded: u64,
 }
 
 /// The CPU is agent 0, and [`HOST`] wraps around to it.
@@ -67,6 +70,7 @@ impl<'a> GpuEvents<'a> {
             launch_devices: HashMap::default(),
             memory_changes: Vec::new(),
             unfinished: 0,
+            unrecorded: 0,
         }
     }
 
@@ -75,6 +79,18 @@ impl<'a> GpuEvents<'a> {
         match frame.kind {
             KernelRun::KIND => self.kernel(frame, output)?,
             ApiCall::KIND => self.call(frame, output)?,
+            Hold::KIND => {
+                let Hold { start_ns, end_ns } = frame.decode()?;
+                let name = output.process.strings.intern(OWN_NAME);
+                let activity = Activity::Call(Call { api: Api::CudaDriver, bytes: None, name });
+                output.emit(Event {
+                    start_ns,
+                    end_ns,
+                    thread: frame.tid,
+                    correlation: 0,
+                    activity,
+                })?;
+            }
             MemoryCopy::KIND => {
                 let copy: MemoryCopy = frame.decode()?;
                 let transfer = self.copy(&copy);
@@ -116,6 +132,9 @@ impl<'a> GpuEvents<'a> {
         }
         let mut without_work = 0;
         for (&correlation, call) in &self.launches.graph_calls {
+            if self.launches.overwritten.contains(&correlation) {
+                continue;
+            }
             let launch = GraphLaunch {
                 executable: self.executable(call.graph),
                 agent: self.launch_devices.get(&correlation).copied().map(agent),
@@ -135,6 +154,15 @@ impl<'a> GpuEvents<'a> {
             );
             output.warn(Warning::of(WarningCode::UndeliveredGraphs, message));
         }
+        let overwritten = self.launches.overwritten.len();
+        if overwritten > 0 && self.unrecorded == 0 {
+            let message = format!(
+                "{overwritten} of its graph launches are left out, since launches during a pause \
+                 overwrote their times; wait for the GPU before pausing"
+            );
+            output.warn(Warning::of(WarningCode::UndeliveredGraphs, message).about("overwritten"));
+        }
+        self.show_pauses(output)?;
         if self.unfinished > 0 {
             let message = "it did not exit normally or is still running, so the GPU work and CUDA \
                            calls of its last moments may be missing";
@@ -143,8 +171,42 @@ impl<'a> GpuEvents<'a> {
         Ok(())
     }
 
+    fn show_pauses(&self, output: &mut Output<'_>) -> Result<(), Halt> {
+        for pause in &self.launches.windows.pauses {
+            let [name, unit] = [RECORDING_SENSOR, ""].map(|it| output.process.strings.intern(it));
+            // The readings lie inside the pause, so that they are in order with the kernels.
+            for (time_ns, is_on) in [(pause.start_ns, false), (pause.end_ns - 1, pause.has_sequel)]
+            {
+                let gauge = Gauge { kind: GaugeKind::Sensor { name, unit }, value: is_on.into() };
+                let activity = Activity::Gauge(gauge);
+                let start_ns = time_ns;
+                output.emit(Event {
+                    start_ns,
+                    end_ns: time_ns,
+                    thread: 0,
+                    correlation: 0,
+                    activity,
+                })?;
+            }
+        }
+        if self.unrecorded > 0 {
+            let message = format!(
+                "{} of its launches came between windows of records, and those in the windows stand \
+                 for them: kernels' calls are exact, their totals and the GPU's idle time are \
+                 estimates, and of CUDA's calls only copies, allocations and waits are complete; \
+                 --full-launches records more",
+                self.unrecorded
+            );
+            output.warn(Warning::of(WarningCode::EstimatedLaunches, message));
+        }
+        Ok(())
+    }
+
     fn kernel(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> Result<(), Halt> {
         let run: KernelRun = frame.decode()?;
+        if self.launches.overwritten.contains(&run.work.correlation) {
+            return Ok(());
+        }
         let process = &mut output.process;
         let key = (Arc::clone(frame.string(run.name)?), run.registers);
         let symbol = *self.symbols.entry(key).or_insert_with_key(|(name, registers)| {
@@ -163,9 +225,12 @@ impl<'a> GpuEvents<'a> {
             within_call = *given;
         }
         let grid = [0, 1, 2].map(|axis| u64::from(run.grid[axis]) * u64::from(run.block[axis]));
+        let calls = self.launches.windows.calls(run.work.correlation);
+        self.unrecorded = self.unrecorded.saturating_add(calls - 1);
         let kernel = Kernel {
             context: None,
-            calls: 1,
+            calls,
+            is_example: calls > 1,
             symbol,
             label: None,
             placement: self.place(&run.work),

@@ -77,6 +77,7 @@ mod tests {
         let kernel = Kernel {
             context,
             calls: 1,
+            is_example: false,
             symbol: process.add_symbol(symbol),
             label: None,
             placement: Placement { agent: AgentId(1), queue: 0, stream: 0, graph: None },

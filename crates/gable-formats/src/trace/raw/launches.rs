@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use foldhash::{HashMap, HashSet};
-use gable_wire::records::KernelLaunch;
 use gable_wire::records::regions::Enter;
 use gable_wire::records::timeline::{
-    ApiCall, DefaultStream, GraphInstantiated, GraphLaunched, KernelRun, MemoryChange, MemoryCopy,
-    MemoryFill, Work,
+    ApiCall, DefaultStream, GraphInstantiated, GraphLaunched, GraphReused, KernelRun, MemoryChange,
+    MemoryCopy, MemoryFill, Work,
 };
+use gable_wire::records::{KernelLaunch, Unrecorded};
 use gable_wire::{Frame, Record};
 
 use super::regions::subject;
 use super::streams::Streams;
+use super::windows::Windows;
 
 /// Correlation ids count up, so a table by id is dense. Pages keep a damaged id harmless.
 const PAGE: u32 = 256;
@@ -56,6 +57,12 @@ pub(super) struct Launches {
     pub default_streams: HashSet<u32>,
     /// The calls that allocated or freed memory.
     pub memory_calls: HashSet<u32>,
+    /// For the last recorded launch of a graph, when the next one came.
+    reuses_ns: HashMap<u32, u64>,
+    /// Those of them whose times the next may have changed, which are left out.
+    pub overwritten: HashSet<u32>,
+    unrecorded: Vec<Unrecorded>,
+    pub windows: Windows,
 }
 
 impl Launches {
@@ -70,6 +77,10 @@ impl Launches {
                 if let Some(work) = work_of(frame)? {
                     let graph = launches.graph_of(&work);
                     if graph != 0 {
+                        let reused_ns = launches.reuses_ns.get(&work.correlation);
+                        if reused_ns.is_some_and(|&time_ns| time_ns < work.end_ns) {
+                            launches.overwritten.insert(work.correlation);
+                        }
                         first_seen_ns.entry(graph).or_insert(work.start_ns);
                         nodes.insert((graph, work.node));
                     }
@@ -77,6 +88,11 @@ impl Launches {
                 Ok(())
             });
         }
+        for correlation in launches.overwritten.clone() {
+            launches.origin_mut(correlation).kernels = 0;
+        }
+        let unrecorded = std::mem::take(&mut launches.unrecorded);
+        launches.windows = Windows::read(streams, &unrecorded, &launches.overwritten);
         launches.number(first_seen_ns, nodes);
         launches
     }
@@ -125,11 +141,16 @@ impl Launches {
                 self.graph_calls
                     .insert(correlation, GraphCall { graph, thread: frame.tid, time_ns });
             }
+            GraphReused::KIND => {
+                let GraphReused { time_ns, correlation } = frame.decode()?;
+                self.reuses_ns.insert(correlation, time_ns);
+            }
             KernelLaunch::KIND => {
                 let origin = self.origin_mut(frame.decode::<KernelLaunch>()?.call.correlation);
                 origin.is_noted = true;
                 origin.thread = frame.tid;
             }
+            Unrecorded::KIND => self.unrecorded.push(frame.decode()?),
             MemoryChange::KIND => {
                 self.memory_calls.insert(frame.decode::<MemoryChange>()?.correlation);
             }

@@ -32,6 +32,7 @@ struct ExtraData<'a> {
     size_unknown: bool,
     bytes: Option<u64>,
     calls: u64,
+    weight: u64,
     host_memory: &'a str,
 }
 
@@ -63,10 +64,12 @@ fn extra_data<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<ExtraData
     Ok(serde_json::from_slice(json).unwrap_or_default())
 }
 
-fn calls(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
+/// How many calls a kernel stands for, and whether as an example of them.
+fn calls(row: &Row<'_>, column: usize) -> rusqlite::Result<(u64, bool)> {
     let json = row.get_ref(column)?.as_bytes().unwrap_or_default();
     let is_stated = json.starts_with(CALLS_PREFIX.as_bytes());
-    Ok(if is_stated { extra_data(row, column)?.calls.max(1) } else { 1 })
+    let stated = if is_stated { extra_data(row, column)? } else { ExtraData::default() };
+    Ok((stated.calls.max(1), stated.weight > 1))
 }
 
 /// Each map is by the id of a row.
@@ -190,9 +193,11 @@ impl Decoder {
         let label = number(row, FIRST + 6)?.and_then(|key| self.strings.get(&key).copied());
         let grid = [id(row, FIRST + 10)?, id(row, FIRST + 11)?, id(row, FIRST + 12)?];
         let workgroup = [row.get(FIRST + 13)?, row.get(FIRST + 14)?, row.get(FIRST + 15)?];
+        let (calls, is_example) = calls(row, FIRST + 16)?;
         Ok(Kernel {
             context: None,
-            calls: calls(row, FIRST + 16)?,
+            calls,
+            is_example,
             symbol,
             label: label.filter(|&label| !self.process.strings[label].is_empty()),
             placement: Self::placement(row, self.agent(row, FIRST + 4)?.unwrap_or(AgentId(0)))?,

@@ -45,6 +45,9 @@ impl<'a> KernelExtras<'a> {
         if kernel.calls > 1 {
             _ = write!(fields, r#""calls":{},"#, kernel.calls);
         }
+        if kernel.is_example {
+            _ = write!(fields, r#""weight":{},"#, kernel.calls);
+        }
         quantities.for_each(|(name, value)| _ = write!(fields, r#""{name}":{value},"#));
         if fields.is_empty() {
             return Ok(Cell::Text(regions));

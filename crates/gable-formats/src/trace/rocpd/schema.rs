@@ -265,7 +265,7 @@ pub fn launches(with_found_regions: bool) -> String {
             nullif(p.pid, 0) AS pid, nullif(t.tid, 0) AS tid, x.dispatch_id,
             coalesce(nullif(label.string, ''), symbol.display_name) AS name,
             iif(x.\"end\" > x.start, x.start, NULL) AS start,
-            nullif(x.\"end\" - x.start, 0) AS duration,
+            nullif(x.\"end\" - x.start, 0) * coalesce(json_extract(e.extdata, '$.weight'), 1) AS duration,
             coalesce(json_extract(e.extdata, '$.calls'), 1) AS calls, {regions}, {quantities}
         FROM rocpd_kernel_dispatch x
         JOIN rocpd_info_process p ON p.id = x.pid AND p.guid = x.guid

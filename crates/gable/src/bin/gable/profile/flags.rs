@@ -71,9 +71,14 @@ pub struct Flags {
     #[arg(long, conflicts_with = "iteration_multiplexing", help_heading = "Counters")]
     rerun: bool,
 
-    /// Count in one run, and choose which launches take the passes in turn
+    /// Count the launches that repeat in the one run, however long that takes
     #[arg(long, value_name = "POLICY", num_args = 0..=1, default_missing_value = "kernel_launch_params", help_heading = "Counters")]
     iteration_multiplexing: Option<Policy>,
+
+    /// On NVIDIA, record this many launches of each process, and later ones only in windows, from
+    /// which totals are estimated [default: 30000]
+    #[arg(long, value_name = "N|all", value_parser = full_launches, help_heading = "Launches")]
+    full_launches: Option<u64>,
 
     /// On AMD, count a program that may use RCCL too. Kernels then run one at a time, and can hang
     #[arg(long, alias = "serialise", help_heading = "Counters")]
@@ -209,6 +214,12 @@ fn device(text: &str) -> Result<DeviceChoice, &'static str> {
     }
 }
 
+/// Fewer would leave a window too short to stand for anything.
+fn full_launches(text: &str) -> Result<u64, &'static str> {
+    let count = if text.eq_ignore_ascii_case("all") { Ok(u64::MAX) } else { text.trim().parse() };
+    count.ok().filter(|&count| count >= 1000).ok_or("expected a number from 1000, or all")
+}
+
 fn plain_name(name: &str) -> Result<String, &'static str> {
     let is_plain = Path::new(name).file_name().is_some_and(|last| last == name);
     if is_plain {
@@ -249,11 +260,12 @@ impl Flags {
             selection,
             counters: self.counters.choice(),
             join: self.join_type.into(),
-            multiplexing: match self.iteration_multiplexing {
-                Some(Policy::Kernel) => Multiplexing::Kernel,
-                Some(Policy::KernelLaunchParams) | None => Multiplexing::LaunchShape,
-            },
+            multiplexing: self.iteration_multiplexing.map(|policy| match policy {
+                Policy::Kernel => Multiplexing::Kernel,
+                Policy::KernelLaunchParams => Multiplexing::LaunchShape,
+            }),
             rerun: self.rerun,
+            full_launches: self.full_launches,
             may_serialize: self.serialize,
             ceilings: if self.no_roof { CeilingChoice::Never } else { CeilingChoice::AnyDevice },
             drawing: draws.then_some(drawing),

@@ -1,0 +1,31 @@
+// What the stand-in's driver and its sampler, which are in different processes, have in common.
+
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <map>
+#include <string>
+
+template <typename T> T &at(void *structure, size_t offset) {
+    return *reinterpret_cast<T *>(static_cast<char *>(structure) + offset);
+}
+
+inline bool fault(const char *name) {
+    const char *chosen = std::getenv("STAND_IN_FAULT");
+    return chosen && !std::strcmp(chosen, name);
+}
+
+inline uint64_t boot_time() {
+    timespec time;
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return time.tv_sec * uint64_t{1000000000} + time.tv_nsec;
+}
+
+inline bool has_sampler() { return std::getenv("STAND_IN_SAMPLER"); }
+
+bool can_sample(const std::string &counter);
+void tell_sampler(uint64_t start, uint64_t end, const std::map<std::string, double> &counters);
+void evaluate_sample(char *data, size_t sample, const char **names, size_t count, double *values);
