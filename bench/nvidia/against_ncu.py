@@ -177,7 +177,7 @@ def compare_example(gable: str, binary: str, launches: int, ncu_launches: int) -
     top_flags = ["--rerun", "--top", "1", "--top-launches", str(TOP_LAUNCHES)]
     ours = {
         "every launch": every,
-        "multiplexed": run_gable(gable, program)[0],
+        "multiplexed": run_gable(gable, program, "--iteration-multiplexing")[0],
         "top": run_gable(gable, program, *top_flags)[0],
     }
     counters = [counter for one in passes for counter in one]

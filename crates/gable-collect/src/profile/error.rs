@@ -1,15 +1,28 @@
 //! Why there is no profile.
 
+use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::job::Cause;
 use super::request::Unsupported;
 use super::selection::NoMatch;
-use super::timeline_only::TimelineOnly;
 use crate::launch::Outcome;
 use crate::output_directory::OutputError;
-use crate::session::SessionError;
+use crate::session::{RawDirectory, SessionError};
+
+/// An error of any type. Its message names the cause and the fix.
+pub type Cause = Box<dyn Error + Send + Sync>;
+
+/// A run without kernels. Its timeline is removed when this is dropped.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct TimelineOnly {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Why it has none.
+    pub cause: ProfileError,
+    pub(super) timeline: RawDirectory,
+}
 
 /// Why there is no profile.
 #[derive(Debug, thiserror::Error)]

@@ -3,11 +3,10 @@
 use gable_model::timeline::MpiTime;
 
 use super::backend::{CounterBackend, Finished};
-use super::error::ProfileError;
+use super::error::{ProfileError, TimelineOnly};
 use super::job::{Job, Step};
 use super::mpi::mpi_time;
 use super::run::Run;
-use super::timeline_only::TimelineOnly;
 use crate::launch::Outcome;
 use crate::session::{RawDirectory, Session};
 

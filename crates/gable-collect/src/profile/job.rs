@@ -1,17 +1,13 @@
 //! What every backend is given, what it tells on the way, and what it gives back.
 
-use std::error::Error;
 use std::fmt;
 use std::path::Path;
 
 use gable_model::timeline::MpiTime;
 
+use super::error::{Cause, TimelineOnly};
 use super::request::{Counters, Request};
-use super::timeline_only::TimelineOnly;
 use crate::launch::{Outcome, Program};
-
-/// An error of any type. Its message names the cause and the fix.
-pub type Cause = Box<dyn Error + Send + Sync>;
 
 /// Gives the counters to collect on an architecture.
 pub type CounterSource<'a> = &'a dyn Fn(&str) -> Result<Counters, Cause>;

@@ -25,12 +25,11 @@ mod store;
 mod tables;
 mod timeline_only;
 
-pub use error::ProfileError;
+pub use error::{Cause, ProfileError, TimelineOnly};
 pub use files::{UNFINISHED, is_workload_file};
 pub use gable_formats::workload::JoinType;
 pub(crate) use identity::modified;
-pub use job::{Cause, Collected, CounterSource, Job, Step};
+pub use job::{Collected, CounterSource, Job, Step};
 pub use mpi::mpi_time;
 pub use request::{Counters, Feature, Multiplexing, Plan, Request, Unsupported};
 pub use selection::{Choice, NoMatch, Selection, TimedLaunch, Top};
-pub use timeline_only::TimelineOnly;

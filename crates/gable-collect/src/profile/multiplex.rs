@@ -3,13 +3,12 @@
 use gable_model::{Warning, WarningCode};
 
 use super::backend::{CounterBackend, NameTest, Planned};
-use super::error::ProfileError;
+use super::error::{ProfileError, TimelineOnly};
 use super::first_run::{self, FirstRun};
 use super::gaps::Gap;
 use super::job::{Collected, Job, Step};
 use super::ledger::{Ledger, choose};
 use super::selection::Choice;
-use super::timeline_only::TimelineOnly;
 use super::{estimate, store, tables};
 use crate::session::Console;
 

@@ -7,24 +7,13 @@ use gable_formats::counter_table;
 use gable_formats::manifest::{Manifest, Pass};
 use gable_model::{Device, Warning};
 
-use super::error::ProfileError;
+use super::error::{ProfileError, TimelineOnly};
 use super::files::is_workload_file;
 use super::identity::Identity;
 use super::job::Job;
 use crate::launch::Outcome;
 use crate::output_directory;
 use crate::session::RawDirectory;
-
-/// A run without kernels. Its timeline is removed when this is dropped.
-#[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct TimelineOnly {
-    /// How it ended.
-    pub outcome: Outcome,
-    /// Why it has none.
-    pub cause: ProfileError,
-    timeline: RawDirectory,
-}
 
 impl TimelineOnly {
     /// Adds a run's timeline to the error that ends its profile, where that is worth keeping.

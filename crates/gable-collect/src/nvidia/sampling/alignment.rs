@@ -1,10 +1,8 @@
 //! Puts the work of a window at the times where its samples show it.
 
 use super::signals::BUSY;
-use super::window::{Sample, Span, Window};
+use super::window::{DRIFT_NS, Sample, Span, Window};
 
-/// How far two processes' translations of the GPU's clock may drift apart between two windows.
-pub(super) const DRIFT_NS: i64 = 100_000;
 const ROUGH_STEP_NS: usize = 2000;
 const FINE_REACH_NS: i64 = 6000;
 const FINE_STEP_NS: usize = 250;

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use gable_model::{Warning, WarningCode, column};
 use gable_wire::records::CounterWindow;
 
-use super::alignment::{DRIFT_NS, align_finely, align_roughly};
+use super::alignment::{align_finely, align_roughly};
 use super::classes::{self, Class, Transfer};
 use super::regression::{Estimate, fit};
 use super::signals::{BUSY, Readings, Role, SIGNALS, SWITCHES, Scale};
-use super::window::{Span, Window};
+use super::window::{DRIFT_NS, Span, Window};
 use crate::nvidia::machine::Gpu;
 use crate::profile::run::{Run, Values};
 

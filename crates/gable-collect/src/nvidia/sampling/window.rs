@@ -2,8 +2,10 @@
 
 use gable_wire::records::CounterWindow;
 
-use super::alignment::DRIFT_NS;
 use super::signals::{DRAM_READ, DRAM_WRITE, ISSUE, OCCUPANCY, Readings, SIGNALS, TENSOR};
+
+/// How far two processes' translations of the GPU's clock may drift apart between two windows.
+pub(super) const DRIFT_NS: i64 = 100_000;
 
 /// What the counters gained in one interval.
 pub(super) struct Sample {
