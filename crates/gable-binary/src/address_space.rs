@@ -123,7 +123,8 @@ impl Modules {
 pub struct Location {
     /// Its file; none for code that was generated while the program ran.
     pub module: Option<ModuleId>,
-    /// An address within it, as the file numbers them; 0 if there is no file to read.
+    /// An address within it, as the file numbers them; 0 if the file cannot be read. Generated code
+    /// has its address in memory.
     pub address: u64,
 }
 
@@ -162,8 +163,8 @@ impl AddressSpace {
         (address < region.end).then(|| {
             let binary = region.module.and_then(|id| modules.get(id).binary().ok());
             let offset = address.wrapping_add(region.to_offset);
-            let address = binary.and_then(|binary| binary.address_of_offset(offset));
-            Location { module: region.module, address: address.unwrap_or(0) }
+            let in_file = binary.and_then(|binary| binary.address_of_offset(offset)).unwrap_or(0);
+            Location { module: region.module, address: region.module.map_or(address, |_| in_file) }
         })
     }
 }

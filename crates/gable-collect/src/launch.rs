@@ -14,7 +14,7 @@ use rustix::fs::{Access, access};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
-use crate::signals::Relay;
+use crate::signals::{self, Relay};
 
 /// Why a program did not start.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +41,8 @@ pub struct Program {
 impl Program {
     /// Finds the first of `words` as a shell would. Do it before creating any output.
     pub fn find(words: &[OsString]) -> Result<Self, LaunchError> {
+        // Compilers and the vendors' tools are run for it, before it is.
+        signals::keep_children();
         let name = words.first().map_or(OsStr::new(""), OsString::as_os_str);
         let path = locate(name).map_err(|reason| LaunchError { program: name.into(), reason })?;
         let environment = crate::instrument::stored_environment(&path);
@@ -188,6 +190,7 @@ pub(crate) fn run_supervised(
     mut watch: impl FnMut(u32, Duration) -> Duration + Send,
 ) -> Result<Outcome, LaunchError> {
     let relay = Relay::install();
+    signals::pass_on_ignored(command);
     let start = Instant::now();
     let mut child = command.spawn().map_err(|error| spawn_error(command, &error))?;
     let pid = child.id();

@@ -1,16 +1,66 @@
-//! Keeps the launcher alive through the signals that are meant for its program.
+//! Keeps the launcher alive through the signals that are meant for its program, and lets the program
+//! inherit what the launcher did.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 static PROGRAM: AtomicI32 = AtomicI32::new(0);
 /// A signal that came before the program existed.
 static PENDING: AtomicI32 = AtomicI32::new(0);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// The signals whose handling the launcher changes for good, and whether each came to it ignored.
+static IGNORED: [(c_int, AtomicBool); 2] =
+    [(SIGPIPE, AtomicBool::new(false)), (SIGCHLD, AtomicBool::new(false))];
+
+/// Rust's own start-up ignores `SIGPIPE`, so this must come before `main`.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_START: extern "C" fn() = note_ignored;
+
+extern "C" fn note_ignored() {
+    for (signal, is_ignored) in &IGNORED {
+        // SAFETY: all zeros is a valid `sigaction`, and nothing is changed.
+        let handler = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(*signal, std::ptr::null(), &mut action);
+            action.sa_sigaction
+        };
+        is_ignored.store(handler == libc::SIG_IGN, SeqCst);
+    }
+}
+
+fn ignored() -> impl Iterator<Item = c_int> {
+    IGNORED.iter().filter(|(_, is_ignored)| is_ignored.load(SeqCst)).map(|&(signal, _)| signal)
+}
+
+/// Lets the launcher learn how its children end, which it cannot while `SIGCHLD` is ignored.
+pub fn keep_children() {
+    if ignored().any(|signal| signal == SIGCHLD) {
+        // SAFETY: the default action needs no handler.
+        unsafe { libc::signal(SIGCHLD, libc::SIG_DFL) };
+    }
+}
+
+/// Has a program ignore what it would if the launcher's parent had started it.
+pub fn pass_on_ignored(command: &mut Command) {
+    // Without a closure, the standard library has a cheaper way to start a program.
+    for signal in ignored() {
+        // SAFETY: `signal` may be called between `fork` and `exec`.
+        unsafe {
+            command.pre_exec(move || {
+                libc::signal(signal, libc::SIG_IGN);
+                Ok(())
+            })
+        };
+    }
+}
 
 /// Passes signals on to the program until dropped. A launcher runs one program at a time.
 pub struct Relay {

@@ -24,6 +24,7 @@ mod sources;
 mod stacks;
 pub mod timemory;
 mod totals;
+mod untrue_times;
 mod vocabulary;
 mod write;
 

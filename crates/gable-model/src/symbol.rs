@@ -26,7 +26,22 @@ pub fn cpp_name(symbol: &str, options: &DemangleOptions) -> Option<String> {
     // Without this test, a C function named `f` would be read as the type `float`.
     let symbol = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
     let mut name = Bounded::default();
-    symbol.structured_demangle(&mut name, options).ok().map(|()| name.0)
+    symbol.structured_demangle(&mut name, options).ok().map(|()| with_literal_operators(name.0))
+}
+
+/// The demangler writes `operator"" _km` as `operator_km::operator ""`.
+fn with_literal_operators(name: String) -> String {
+    const TAIL: &str = "::operator \"\"";
+    if !name.contains(TAIL) {
+        return name;
+    }
+    let mend = |part: &str| {
+        let head = part.strip_suffix(TAIL)?;
+        let word = head.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()?;
+        let suffix = word.strip_prefix("operator")?;
+        Some(format!("{}operator\"\" {suffix}", head.strip_suffix(word)?))
+    };
+    name.split_inclusive(TAIL).map(|part| mend(part).unwrap_or_else(|| part.into())).collect()
 }
 
 /// Text that refuses to grow past [`MAX_NAME_BYTES`].

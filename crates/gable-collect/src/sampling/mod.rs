@@ -8,6 +8,7 @@
 
 mod collector;
 mod perf;
+mod perf_map;
 mod polling;
 mod proc;
 mod processes;

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::time::{Duration, SystemTime};
 
 use gable_binary::{Location, Module, ModuleId, SourceFrame, Symbolizer};
 use gable_model::timeline::NodeId;
@@ -15,12 +16,14 @@ use gable_wire::records::sampling::{SensorValue, StackFrame, StackSample, Usage}
 use gable_wire::records::{Notice, Process};
 use gable_wire::{ProcessImage, Recording, StreamWriter};
 
+use super::perf_map::PerfMap;
 use super::sensors::Reading;
-
 use super::settings::Root;
 
 /// A helper such as `env` is not worth a note on its missing names until it has this many samples.
 const NOTABLE_SAMPLES: u64 = 20;
+/// How long the program may have run when this thread begins.
+const HEAD_START: Duration = Duration::from_secs(10);
 
 /// One step of a call stack: an instruction, or a remark in its place.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -113,6 +116,7 @@ impl Message {
 pub fn write(recording: &Recording, root: Root, messages: Receiver<Vec<Message>>) {
     let mut streams = HashMap::new();
     let mut names = Names::default();
+    let since = SystemTime::now() - HEAD_START;
     // The runtime numbers an image's streams upwards from 0.
     let mut numbers = (0..=u64::MAX).rev();
     for message in messages.into_iter().flatten() {
@@ -123,6 +127,7 @@ pub fn write(recording: &Recording, root: Root, messages: Receiver<Vec<Message>>
                     recording,
                     &description,
                     root,
+                    since,
                     numbers.next().unwrap_or_default(),
                 ) {
                     Ok(stream) => drop(streams.insert(pid, stream)),
@@ -143,6 +148,7 @@ struct Stream<'a> {
     stacks: Vec<(u32, Option<Rc<Lack>>)>,
     /// Whether this is the program that the user named.
     is_root: bool,
+    generated: PerfMap,
     frames: u32,
     notes: Vec<String>,
 }
@@ -152,13 +158,15 @@ impl<'a> Stream<'a> {
         recording: &'a Recording,
         of: &Description,
         root: Root,
+        since: SystemTime,
         number: u64,
     ) -> std::io::Result<Self> {
         let mut writer = StreamWriter::create(recording, of.image, number)?;
         let command = of.command.iter().map(|word| writer.intern(word)).collect();
         writer.write(&Process { parent_pid: of.parent_pid, birth: of.birth, command });
         let is_root = root.is(of.image.pid, of.parent_pid);
-        Ok(Self { writer, is_root, stacks: Vec::new(), frames: 0, notes: Vec::new() })
+        let generated = PerfMap::of(of.image.pid, since);
+        Ok(Self { writer, is_root, generated, stacks: Vec::new(), frames: 0, notes: Vec::new() })
     }
 
     fn add(&mut self, message: Message, names: &mut Names) {
@@ -169,7 +177,15 @@ impl<'a> Stream<'a> {
                     caller.map(|at| self.stacks[at.index()].clone()).unwrap_or_default();
                 let path = module.as_ref().map(|module| module.path().as_os_str().as_bytes());
                 let path = self.writer.intern(path.unwrap_or_default());
-                let (frames, lack) = names.of(step, module.as_deref());
+                let generated;
+                let (frames, lack) = match step {
+                    StackStep::At(Location { module: None, address }) => {
+                        let function = self.generated.name(address).unwrap_or(step.remark()).into();
+                        generated = [SourceFrame { function, ..SourceFrame::default() }];
+                        (&generated[..], None)
+                    }
+                    _ => names.of(step, module.as_deref()),
+                };
                 for frame in frames {
                     let function = self.writer.intern(frame.function.as_bytes());
                     let file = self.writer.intern(frame.file.as_deref().unwrap_or("").as_bytes());

@@ -10,11 +10,13 @@ use gable_model::timeline::{
 use gable_model::{ScanError, Warning, WarningCode};
 use indexmap::IndexMap;
 
+use super::untrue_times;
+
 /// The calls that launch a graph, with any ending such as `_spt` or `_v10000`.
 const LAUNCH_CALLS: [&str; 3] = ["hipGraphLaunch", "cudaGraphLaunch", "cuGraphLaunch"];
 
 pub(super) fn complete(trace: Ordered) -> Result<Ordered, ScanError> {
-    recover_graph_launches(add_counted_kernels(trace)?)
+    untrue_times::mend(recover_graph_launches(add_counted_kernels(trace)?)?)
 }
 
 /// A run that collected counters but traced no kernels still says when each kernel ran.

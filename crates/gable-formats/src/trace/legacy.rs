@@ -1,5 +1,6 @@
 //! The `results.db` and `results.json` of rocprof v1, which hold the same rows.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
@@ -72,8 +73,15 @@ impl Source for LegacySource {
     }
 
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
-        let mut decoder =
-            Decoder { process: Process::new(self.identity.clone()), ..Decoder::default() };
+        let mut gpus = BTreeSet::new();
+        // Damage is reported below.
+        let _ = (self.rows)(&self.path, &mut |row| {
+            gpus.extend(gpu_of(row));
+            gpus.len() < 2
+        });
+        let only_gpu = gpus.pop_first().filter(|_| gpus.is_empty());
+        let process = Process::new(self.identity.clone());
+        let mut decoder = Decoder { process, only_gpu, ..Decoder::default() };
         let mut left_out = LeftOut::default();
         let mut failure = None;
         let outcome = (self.rows)(&self.path, &mut |row| {
@@ -141,11 +149,17 @@ fn number<T: TryFrom<u64>>(row: &Row, names: &[&str]) -> Option<T> {
     value.as_u64().or_else(|| value.as_str()?.parse().ok())?.try_into().ok()
 }
 
+fn gpu_of(row: &Row) -> Option<AgentId> {
+    number(row, &["dev-id", "gpu-id"]).map(AgentId)
+}
+
 #[derive(Default)]
 struct Decoder {
     process: Process,
     symbols: HashMap<StringId, SymbolId>,
     kernels: u64,
+    /// Copies do not name their GPU.
+    only_gpu: Option<AgentId>,
 }
 
 impl Decoder {
@@ -155,10 +169,13 @@ impl Decoder {
         checked_times(start_ns, end_ns)?;
         let text = ["KernelName", "Name"].iter().find_map(|&name| row.get(name)?.as_str());
         let text = text.ok_or("it has no name")?;
+        // The table of kernels is filled from a CSV file, quotes and all.
+        let unquoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        let text = unquoted.filter(|_| row.contains_key("KernelName")).unwrap_or(text);
         let name = self.process.strings.intern(text);
-        let agent = number(row, &["dev-id", "gpu-id"]).map(AgentId);
+        let agent = gpu_of(row);
         let placement = Placement {
-            agent: agent.unwrap_or(AgentId(0)),
+            agent: agent.or(self.only_gpu).unwrap_or(AgentId(0)),
             queue: number(row, &["queue-id"]).unwrap_or(0),
             stream: number(row, &["stream-id"]).unwrap_or(0),
             graph: None,

@@ -1,4 +1,4 @@
-//! Narrowing a trace to a stretch of time, and choosing the names of its kernels.
+//! Narrowing a trace to a stretch of time or some streams, and choosing the names of its kernels.
 
 use std::str::FromStr;
 
@@ -52,7 +52,7 @@ fn nanoseconds(text: &str) -> Option<u64> {
     (number.is_finite() && number >= 0.0).then(|| (number * unit_ns).round() as u64)
 }
 
-/// A stretch of time.
+/// A stretch of time, and the streams in it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Window {
     /// Where it begins, if not with the trace.
@@ -61,6 +61,8 @@ pub struct Window {
     pub end: Option<Moment>,
     /// Leave out events that are only partly inside.
     pub whole_events_only: bool,
+    /// The streams whose kernels and copies are kept; none for all.
+    pub streams: Vec<u64>,
 }
 
 /// Which of its names a kernel goes by.
@@ -91,7 +93,7 @@ impl KernelNames {
 impl Trace {
     /// Keeps the events that are in `window`.
     pub fn within(self, window: &Window) -> Result<Self, ScanError> {
-        if window.start.is_none() && window.end.is_none() {
+        if window.start.is_none() && window.end.is_none() && window.streams.is_empty() {
             return Ok(self);
         }
         let resolve =
@@ -102,8 +104,17 @@ impl Trace {
             return Err(format!("the window ends at {to_ns}, before its start at {from_ns}").into());
         }
         let whole_events_only = window.whole_events_only;
+        let streams = window.streams.clone();
         Ok(self.reworked(move |trace| {
             filter_map(trace, |event| {
+                let placement = match &event.activity {
+                    Activity::Counter(counter) => Some(&counter.kernel.placement),
+                    _ => event.placement(),
+                };
+                if placement.is_some_and(|at| !streams.is_empty() && !streams.contains(&at.stream))
+                {
+                    return None;
+                }
                 let inside = from_ns <= event.start_ns && event.end_ns <= to_ns;
                 let touches = from_ns <= event.end_ns && event.start_ns <= to_ns;
                 (inside || (touches && !whole_events_only)).then_some(event)
@@ -129,9 +140,10 @@ impl Trace {
 
     fn reworked(
         self,
-        change: impl Fn(Ordered) -> Result<Ordered, ScanError> + Copy + Send + Sync + 'static,
+        change: impl Fn(Ordered) -> Result<Ordered, ScanError> + Clone + Send + Sync + 'static,
     ) -> Self {
-        let rework = |source| Box::new(Reworked { source, change }) as Box<dyn Source>;
+        let rework =
+            |source| Box::new(Reworked { source, change: change.clone() }) as Box<dyn Source>;
         let databases = vec![None; self.sources.len()];
         Self { sources: self.sources.into_iter().map(rework).collect(), databases, ..self }
     }

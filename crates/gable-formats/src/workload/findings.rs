@@ -17,6 +17,7 @@ const NAMED: usize = 5;
 pub(super) enum Topic {
     Blank,
     File,
+    Dead,
     Row,
     Value,
     Time,
@@ -31,6 +32,7 @@ impl Topic {
         match self {
             Self::Blank => (WarningCode::DamagedTable, "empty files"),
             Self::File => (WarningCode::DamagedTable, "faults in files"),
+            Self::Dead => (WarningCode::DamagedTable, "passes that counted nothing"),
             Self::Row => (WarningCode::DamagedTable, "damaged rows"),
             Self::Value => (WarningCode::DamagedTable, "values that are not numbers"),
             Self::Time => (WarningCode::DamagedTable, "rows with impossible times"),

@@ -8,6 +8,7 @@ mod agent;
 mod chips;
 mod columns;
 mod config;
+mod dead_pass;
 mod description;
 mod error;
 mod findings;

@@ -8,8 +8,9 @@ use gable_model::{Warning, WarningCode, WarningKind};
 use rayon::prelude::*;
 
 use super::columns::{COUNTER_NAME, KERNEL};
+use super::dead_pass::is_dead;
 use super::findings::Topic;
-use super::index::{Index, Pass, Sighting};
+use super::index::{Index, Layout, Pass, Sighting};
 use super::layout::Files;
 use super::multiplex::{self, Multiplexing};
 use super::source::{Joined, Source};
@@ -55,10 +56,32 @@ impl<'a> PassReader<'a> {
     /// The passes in a file, and whether it is long. A wide file is one pass.
     pub fn read(&self, path: &Path, take: Take) -> Result<(Vec<Pass>, bool), Error> {
         let table = Table::open(path, KERNEL)?;
-        Ok(match table.header().find(COUNTER_NAME) {
+        let (mut passes, is_long) = match table.header().find(COUNTER_NAME) {
             Some(_) => (long::read(table, path.into(), &self.index)?, true),
             None => (vec![wide::read(table, path.into(), take, &self.index)?], false),
-        })
+        };
+        // Of one counter among many passes' nothing can be told.
+        for pass in passes.iter_mut().filter(|_| take == Take::All) {
+            if is_dead(pass, &self.index)? {
+                self.forget_counters(pass);
+            }
+        }
+        Ok((passes, is_long))
+    }
+
+    /// Its launches and times stay.
+    fn forget_counters(&self, pass: &mut Pass) {
+        self.index.findings.note(Topic::Dead, &pass.path, 0, || {
+            "has a pass in which every counter is zero, although waves ran; they are unknown".into()
+        });
+        let path = Arc::clone(&pass.path);
+        let layout = self.index.add_layout(Layout {
+            path,
+            file: None,
+            delimiter: None,
+            counters: Vec::new(),
+        });
+        pass.sightings.iter_mut().for_each(|sighting| sighting.piece.layout = layout);
     }
 
     /// The passes in some files, and whether any is long. Empty files are noted and passed over.

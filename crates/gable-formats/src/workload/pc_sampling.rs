@@ -3,6 +3,7 @@
 //! It has dispatches of its own, from a separate run, which stand in for those of the counter
 //! passes when a workload has only samples.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use serde::Deserialize;
 use serde::de::MapAccess;
 
 use super::Error;
+use super::layout::entries;
 use crate::json_walk::{Walker, Within, each, skip, walk};
 
 const FILE_NAME: &str = "ps_file_results.json";
@@ -22,9 +24,28 @@ const REASON_PREFIX: &str = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REAS
 const GPU_AGENT: u32 = 2;
 const BATCH_ROWS: usize = 4096;
 
-/// The file of samples in a workload's directory, if it has one.
+/// The files of samples in a workload's directory, largest first. A name may begin with a process's id.
+fn pc_sample_files(directory: &Path) -> Vec<PathBuf> {
+    let mut files = entries(directory).unwrap_or_default();
+    files.retain(|path| path.is_file() && path.to_string_lossy().ends_with(FILE_NAME));
+    files.sort_by_key(|path| Reverse(path.metadata().map_or(0, |file| file.len())));
+    files
+}
+
+/// The one of them that is read.
 pub(crate) fn pc_sample_file(directory: &Path) -> Option<PathBuf> {
-    Some(directory.join(FILE_NAME)).filter(|path| path.is_file())
+    pc_sample_files(directory).into_iter().next()
+}
+
+/// Names those that are not.
+pub(super) fn unread_samples(directory: &Path) -> Option<Warning> {
+    let [read, _, ..] = &pc_sample_files(directory)[..] else { return None };
+    let message = format!(
+        "several processes have PC samples, and only {} is read; copy another's file to a directory \
+         of its own to read that",
+        read.display()
+    );
+    Some(Warning::new(gable_model::WarningKind::MissingData, message))
 }
 
 /// The samples in a file, counted by launch and instruction.

@@ -8,7 +8,7 @@ use super::description::{describe, optional};
 use super::error::Error;
 use super::layout::{self, Files};
 use super::options::OpenOptions;
-use super::pc_sampling::{SampledDispatches, pc_sample_file};
+use super::pc_sampling::{SampledDispatches, pc_sample_file, unread_samples};
 use super::rocprofv3::{self, has_counters};
 use super::{config, native, passes};
 use crate::manifest::Manifest;
@@ -50,7 +50,8 @@ fn open_samples(directory: &Path, file: &Path, options: &OpenOptions) -> Result<
     let source = SampledDispatches::read(file)?;
     let source = source.ok_or_else(|| Error::EmptyRun(directory.to_owned()))?;
     let unknown_machine = (Vec::new(), &*directory.join("sysinfo.csv"));
-    let workload = describe(source, Vec::new(), directory, unknown_machine, options)?;
+    let warnings = Vec::from_iter(unread_samples(directory));
+    let workload = describe(source, warnings, directory, unknown_machine, options)?;
     Ok(Workload { recorded_blocks: vec!["pc_sampling".to_owned()], ..workload })
 }
 
@@ -79,7 +80,7 @@ fn open_directory(
     let mut warnings = Vec::new();
     let config = optional(config::read(directory), "its options are not used", &mut warnings);
     let (source, found) = passes::open(directory, files, config.multiplexing, options)?;
-    warnings.extend(found);
+    warnings.extend(found.into_iter().chain(unread_samples(directory)));
 
     let unknown_machine = (Vec::new(), &*directory.join("sysinfo.csv"));
     let workload = describe(source, warnings, directory, unknown_machine, options)?;

@@ -77,12 +77,22 @@ impl Source {
         let sizes = sizes.map(|size| (column::LAUNCH[size + 1].to_owned(), Column::Size(size)));
         let mut counters: Vec<_> = index.counters().into_iter().zip(0..).collect();
         counters.retain(|(name, _)| !name.is_empty() && !column::LAUNCH.contains(&name.as_str()));
+        let layouts = index.layouts();
+        // A pass that counted nothing has lost its layout.
+        let mut is_used = vec![false; layouts.len()];
+        dispatches
+            .iter()
+            .flat_map(|it| &it.pieces)
+            .for_each(|it| is_used[it.layout as usize] = true);
+        let used = layouts.iter().zip(is_used).filter(|(_, is_used)| *is_used);
+        let held =
+            foldhash::HashSet::from_iter(used.flat_map(|(it, _)| &it.counters).map(|it| it.1));
+        counters.retain(|(_, number)| held.contains(number));
         counters.sort_unstable();
         let (names, columns) = std::iter::once((column::DURATION_NS.to_owned(), Column::Duration))
             .chain(sizes)
             .chain(counters.into_iter().map(|(name, number)| (name, Column::Counter(number))))
             .unzip();
-        let layouts = index.layouts();
         let scanned = AtomicUsize::new(0);
         Self { index, layouts, dispatches, names, columns, gaps_are_expected: false, scanned }
     }

@@ -46,13 +46,17 @@ pub(super) fn rank(seen: &[Seen]) -> Vec<RankedKernel> {
     for one in seen {
         by_name.entry(&one.dispatch.kernel).or_default().push(one);
     }
-    let all_ns: f64 = seen.iter().map(|one| one.duration_ns).filter(is_usable).sum();
+    let all_ns = total_ns(seen);
     let kernels = by_name.into_iter().map(|(name, calls)| RankedKernel {
         name: Arc::clone(name),
         timing: timing(calls.iter().map(|call| (call.duration_ns, call.calls)), all_ns),
         group: calls[0].group,
     });
     ranked(kernels.collect())
+}
+
+pub(super) fn total_ns(seen: &[Seen]) -> f64 {
+    seen.iter().map(|one| one.duration_ns).filter(is_usable).sum()
 }
 
 /// The durations of one kernel's calls.
@@ -100,7 +104,7 @@ fn is_usable(duration_ns: &f64) -> bool {
 }
 
 /// Each row is a time, and how many calls took it.
-fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f64) -> Timing {
+pub(super) fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f64) -> Timing {
     let add_calls = |sum: usize, (_, calls)| sum.saturating_add(calls);
     let timed = rows.clone().filter(|(ns, _)| is_usable(ns));
     let calls = rows.fold(0, add_calls);

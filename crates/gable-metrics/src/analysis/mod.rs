@@ -1,5 +1,6 @@
 //! The analysis of one workload: its kernels, their verdicts, and its metric tables.
 
+mod classes;
 mod doubt;
 mod error;
 mod explain;
@@ -11,6 +12,7 @@ mod settings;
 mod tables;
 mod times;
 mod trust;
+mod variants;
 mod verdict;
 mod workload;
 
@@ -21,7 +23,7 @@ pub use explain::{Explanation, Ingredient, explain};
 pub use filter::{Filter, KernelChoice};
 pub use kernels::Timing;
 pub use quantities::{Measurement, Quantities, QuantityInfo};
-pub use results::{Analysis, Kernel, KernelResults};
+pub use results::{Analysis, Kernel, KernelResults, Variant};
 pub use settings::Settings;
 pub use tables::{Cell, ColumnInfo, Metric, MetricInfo, MetricPanel, MetricTable, TableInfo};
 pub use times::{Times, of_times, timed_kernels};

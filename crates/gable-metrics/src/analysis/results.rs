@@ -54,10 +54,28 @@ pub struct Kernel {
 pub struct KernelResults {
     /// The quantities that mean the same on every device; counts are means per dispatch.
     pub quantities: Quantities,
-    /// What limits it.
+    /// What limits it or, if it has variants, the first of those.
     pub verdict: Verdict,
+    /// Its launches that behave differently, with the most time first and a cold first call last.
+    /// There are none if all have one limiter.
+    pub variants: Vec<Variant>,
     /// Its own tables.
     pub panels: Vec<MetricPanel>,
+}
+
+/// Launches of a kernel that are like each other.
+#[derive(Debug)]
+pub struct Variant {
+    /// Their work-items, if all have the same number.
+    pub grid: Option<u64>,
+    /// Whether it is only the kernel's first call, which was slower than the others of its size.
+    pub is_cold: bool,
+    /// How long they ran.
+    pub timing: Timing,
+    /// Their shared quantities.
+    pub quantities: Quantities,
+    /// What limits them.
+    pub verdict: Verdict,
 }
 
 impl Analysis {

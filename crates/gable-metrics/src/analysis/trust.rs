@@ -19,7 +19,15 @@ pub(super) fn warnings(panels: &[MetricPanel], kernels: &[Kernel]) -> Vec<Warnin
         kernels.iter().filter_map(|kernel| Some((kernel, kernel.results.as_ref()?)))
     {
         let suffix = format!(" of kernel {}", kernel.rank);
-        for measurement in results.verdict.measurements() {
+        // These would have decided the verdict, had they been possible.
+        let passed_over = results.quantities.iter().filter(|one| match &*one.info.name {
+            "vector_busy" => results
+                .quantities
+                .get("vector_use")
+                .is_ok_and(|used| one.value.as_ref().is_ok_and(|&busy| busy > used)),
+            name => name.ends_with("_use") && results.verdict.cause.is_err(),
+        });
+        for measurement in results.verdict.measurements().chain(passed_over) {
             if let Some(doubt) = measurement.doubt {
                 places.entry(doubt).or_default().push(format!("{}{suffix}", measurement.info.name));
             }

@@ -7,6 +7,7 @@ use super::quantities::{Quantities, QuantityPlan};
 use super::results::{Analysis, Kernel, KernelResults};
 use super::settings::Settings;
 use super::tables::TablePlan;
+use super::variants::{self, Judge};
 use super::verdict::VerdictPlan;
 use super::{kernels, trust};
 use crate::engine::{self, Binder, Grouping, Request, Role};
@@ -14,6 +15,7 @@ use crate::job::Job;
 use crate::{Catalogue, NormalUnit};
 
 /// Analyzes a workload in one pass, after a quick one over its times if kernels are chosen by rank.
+/// Kernels whose launches differ get one more.
 pub fn analyze(
     workload: &Workload,
     catalogue: &Catalogue,
@@ -47,11 +49,15 @@ pub fn analyze(
                     &kernel.timing,
                     workload.places.get(&*kernel.name),
                 ),
+                variants: Vec::new(),
                 panels: tables.fill(totals, true),
             });
         Kernel { name: kernel.name, rank, timing: kernel.timing, results }
     });
-    let kernels: Vec<_> = kernels.collect();
+    let mut kernels: Vec<_> = kernels.collect();
+    let judge = Judge { graph: &binder.graph, quantities: &quantities, verdicts: &verdicts };
+    variants::add(&mut kernels, workload, &judge, &scanned.seen, &role)
+        .map_err(AnalysisError::Scan)?;
 
     let panels = tables.fill(&scanned.pooled, false);
     let mut warnings = [workload.warnings.clone(), scanned.warnings].concat();

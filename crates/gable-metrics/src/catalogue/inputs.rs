@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use gable_model::column;
 
+use super::panel::Attributes;
 use super::{Blocks, Catalogue, CatalogueError, Quantity, Row, Rule};
 use crate::formula::{Formula, FormulaError, Term};
 
@@ -50,6 +51,15 @@ impl Catalogue {
         &'a self,
         formulas: impl IntoIterator<Item = &'a Formula>,
     ) -> Vec<String> {
+        self.names_through(formulas, |_| true)
+    }
+
+    /// The same, without looking into the quantities that `descend` refuses.
+    fn names_through<'a>(
+        &'a self,
+        formulas: impl IntoIterator<Item = &'a Formula>,
+        descend: impl Fn(&Attributes) -> bool,
+    ) -> Vec<String> {
         let mut pending: std::collections::VecDeque<_> = formulas.into_iter().collect();
         let mut names = Vec::new();
         let mut seen = BTreeSet::new();
@@ -61,7 +71,8 @@ impl Catalogue {
                     _ => continue,
                 };
                 if seen.insert(name.clone()) {
-                    pending.extend(self.quantities.get(&name).map(|quantity| &quantity.formula));
+                    let quantity = self.quantities.get(&name).filter(|it| descend(&it.attributes));
+                    pending.extend(quantity.map(|quantity| &quantity.formula));
                     names.push(name);
                 }
             }
@@ -118,7 +129,7 @@ impl Catalogue {
                 && !self.quantities.contains_key(name)
                 && !column::is_worked_out(name)
         };
-        self.names_under([formula]).into_iter().filter(is_recorded).collect()
+        self.names_through([formula], |it| !it.fallback).into_iter().filter(is_recorded).collect()
     }
 
     /// Refuses names that nothing defines, and quantities that depend on themselves.

@@ -15,6 +15,8 @@ pub(crate) struct Attributes {
     pub description: Option<String>,
     /// Means the same on every device, and is computed for every kernel.
     pub shared: bool,
+    /// Serves recordings that lack better counters, so none is collected for it.
+    pub fallback: bool,
 }
 
 impl Attributes {

@@ -123,6 +123,8 @@ fn definition(parser: &mut Parser<'_>) -> Result<(Condition, Formula, Attributes
             attributes.peak = Some(parser.formula()?);
         } else if parser.eat("shared")? {
             attributes.shared = true;
+        } else if parser.eat("fallback")? {
+            attributes.fallback = true;
         } else {
             return Ok((condition, formula, attributes));
         }

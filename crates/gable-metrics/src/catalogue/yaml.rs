@@ -149,6 +149,7 @@ fn row(
         description: description
             .map(|description| text(description).split_whitespace().collect::<Vec<_>>().join(" ")),
         shared: false,
+        fallback: false,
     };
     Ok(Row {
         title: name.to_owned(),

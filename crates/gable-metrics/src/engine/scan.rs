@@ -21,16 +21,18 @@ pub(crate) enum Role {
     Selected,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Grouping {
+#[derive(Clone, Copy)]
+pub(crate) enum Grouping<'a> {
     Kernel,
     Dispatch,
+    /// By kernel, and by a number that is found from a dispatch and its [`Seen::duration_ns`].
+    Class(&'a (dyn Fn(&Dispatch, f64) -> u64 + Sync)),
 }
 
 pub(crate) struct Request<'a> {
     pub pooled: &'a [NodeId],
     pub grouped: &'a [NodeId],
-    pub grouping: Grouping,
+    pub grouping: Grouping<'a>,
     pub role: &'a (dyn Fn(&Dispatch) -> Role + Sync),
 }
 
@@ -41,6 +43,8 @@ pub(crate) struct Seen {
     pub duration_ns: f64,
     /// How many calls that is the time of.
     pub calls: usize,
+    /// Its work-items, if they are known.
+    pub grid: Option<u64>,
     /// Its place in [`Scanned::groups`], if it was selected.
     pub group: Option<usize>,
 }
@@ -104,6 +108,7 @@ struct Pass<'a> {
     duration_column: Option<usize>,
     calls_column: Option<usize>,
     weight_column: Option<usize>,
+    grid_column: Option<usize>,
     group_numbers: Mutex<HashMap<GroupKey, usize>>,
     samples: SampleCollector,
     merger: Mutex<Merger>,
@@ -123,8 +128,20 @@ impl Pass<'_> {
         let mut numbers_by_address = HashMap::new();
         for (row, dispatch) in batch.dispatches.iter().enumerate() {
             let role = (self.request.role)(dispatch);
+            if role == Role::Ignored {
+                continue;
+            }
+            let value = |column: Option<usize>| column.map(|column| batch.column(column)[row]);
+            let weight = weights.as_ref().map_or(1.0, |weights| weights[row]);
+            let duration_ns = value(self.duration_column).unwrap_or(f64::NAN) * weight;
+            let calls = ((value(self.calls_column).unwrap_or(1.0) * weight) as usize).max(1);
+            let grid = value(self.grid_column).filter(|&it| it > 0.0).map(|it| it as u64);
             let group = (role == Role::Selected).then(|| {
-                let id = (self.request.grouping == Grouping::Dispatch).then_some(dispatch.id);
+                let id = match self.request.grouping {
+                    Grouping::Kernel => None,
+                    Grouping::Dispatch => Some(dispatch.id),
+                    Grouping::Class(class_of) => Some(class_of(dispatch, duration_ns)),
+                };
                 let address = (dispatch.kernel.as_ptr(), id);
                 *numbers_by_address
                     .entry(address)
@@ -134,15 +151,7 @@ impl Pass<'_> {
                 selected.push(row);
                 rows_by_group.entry(group).or_default().push(row);
             }
-            if role != Role::Ignored {
-                let duration_ns =
-                    self.duration_column.map_or(f64::NAN, |column| batch.column(column)[row]);
-                let calls = self.calls_column.map_or(1.0, |column| batch.column(column)[row]);
-                let weight = weights.as_ref().map_or(1.0, |weights| weights[row]);
-                let calls = ((calls * weight) as usize).max(1);
-                let duration_ns = duration_ns * weight;
-                seen.push(Seen { dispatch: dispatch.clone(), duration_ns, calls, group });
-            }
+            seen.push(Seen { dispatch: dispatch.clone(), duration_ns, calls, grid, group });
         }
 
         let (groups, rows): (Vec<_>, Vec<_>) = rows_by_group.into_iter().unzip();
@@ -170,8 +179,8 @@ pub(crate) fn scan(
 ) -> Result<Scanned, ScanError> {
     let program = Program::compile(graph, request.pooled, request.grouped);
     let mut wanted = program.columns.clone();
-    let sought = [column::DURATION_NS, column::CALLS, column::WEIGHT];
-    let [duration_column, calls_column, weight_column] = sought.map(|sought| {
+    let sought = [column::DURATION_NS, column::CALLS, column::WEIGHT, column::GRID_SIZE];
+    let [duration_column, calls_column, weight_column, grid_column] = sought.map(|sought| {
         source.columns().iter().position(|name| name == sought).map(|position| {
             wanted.iter().position(|other| *other == position).unwrap_or_else(|| {
                 wanted.push(position);
@@ -186,6 +195,7 @@ pub(crate) fn scan(
         duration_column,
         calls_column,
         weight_column,
+        grid_column,
         group_numbers: Mutex::default(),
         samples,
         merger: Mutex::default(),

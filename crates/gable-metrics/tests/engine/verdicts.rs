@@ -116,3 +116,46 @@ fn users_rules_come_first_and_can_replace_ours() {
             .is_empty()
     );
 }
+
+#[test]
+fn an_impossible_share_decides_nothing() {
+    let beside = verdict("let vector_busy = 155 let dram_bytes_peak = 12");
+    assert_eq!(beside.cause.unwrap().rule, "dram_bandwidth");
+    for alone in ["let vector_busy = 155", "let dram_bytes_peak = 5"] {
+        assert_eq!(verdict(alone).limiter, Limiter::Unknown, "{alone}");
+    }
+}
+
+#[test]
+fn a_persistent_kernel_that_fills_the_device_has_no_fault() {
+    let persistent = "let grid_size = 2560 let occupancy = 12 let occupancy_limit_lds = 12.5
+        let matrix_flops_fp16 = 400 * duration_ns";
+    assert!(verdict(persistent).findings.is_empty());
+    let half = verdict(&format!("{persistent} let grid_size = 1280"));
+    assert_eq!(Vec::from_iter(half.findings.iter().map(|it| &it.rule)), ["small_grid"]);
+}
+
+#[test]
+fn a_kernel_that_a_cache_limits_is_not_told_both_to_tile_more_and_to_tile_less() {
+    let tiled = verdict("let l2_bytes_peak = 16 let occupancy = 23 let occupancy_limit_lds = 25");
+    assert_eq!((tiled.limiter, tiled.findings.len()), (Limiter::Memory, 0));
+}
+
+#[test]
+fn a_cold_first_call_is_judged_apart_and_the_gain_is_that_of_all() {
+    let recording = workload(&["copy"; 4], &[("duration_ns", &[9e6, 1e6, 1e6, 1e6])]);
+    let catalogue = format!(
+        "{HEALTHY} let dram_bytes = 8e7 + 0 * duration_ns let l2_bytes = 0 let l1_bytes = 0
+        let lds_bytes = 0 let vector_flops_fp32 = 0 let vector_busy = 0"
+    );
+    let analysis = analyzed(&catalogue, &recording, Settings::default());
+    let results = analysis.kernels[0].results.as_ref().unwrap();
+    let variants =
+        results.variants.iter().map(|it| (it.timing.calls, it.is_cold, it.verdict.limiter));
+    assert_eq!(
+        Vec::from_iter(variants),
+        [(3, false, Limiter::Memory), (1, true, Limiter::Latency)]
+    );
+    assert_eq!(results.verdict.limiter, Limiter::Memory);
+    assert!((results.verdict.speedup.clone().unwrap() - 12.0 / 3.2).abs() < 1e-9);
+}

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use gable_metrics::Value;
 use gable_metrics::analysis::{
-    Analysis, Basis, Finding, Kernel, KernelResults, MetricPanel, Quantities, Verdict,
+    Analysis, Basis, Finding, Kernel, KernelResults, MetricPanel, Quantities, Variant, Verdict,
 };
 use gable_metrics::roofline::Roofline;
 use serde_json::{Map, Value as Json, json};
@@ -67,6 +67,7 @@ pub(super) fn timed_kernel(kernel: &Kernel) -> Json {
         "percent": number(&timing.percent),
         "flops": null,
         "verdict": null,
+        "variants": [],
         "quantities": null,
         "unknown": {},
         "tables": [],
@@ -78,11 +79,22 @@ fn kernel(kernel: &Kernel, results: &KernelResults) -> Json {
     let mut fields = timed_kernel(kernel);
     fields["flops"] = number(&quantities.get("total_flops"));
     fields["verdict"] = verdict(&results.verdict);
+    fields["variants"] = results.variants.iter().map(variant).collect();
     fields["quantities"] =
         quantities.iter().map(|one| (one.info.name.clone(), number(&one.value))).collect();
     fields["unknown"] = unknown(quantities).into();
     fields["tables"] = tables(&results.panels).into();
     fields
+}
+
+fn variant(variant: &Variant) -> Json {
+    json!({
+        "grid": variant.grid,
+        "calls": variant.timing.calls,
+        "total_ns": number(&variant.timing.total_ns),
+        "is_first_call": variant.is_cold,
+        "verdict": verdict(&variant.verdict),
+    })
 }
 
 fn unknown(quantities: &Quantities) -> Map<String, Json> {

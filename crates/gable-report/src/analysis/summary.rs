@@ -1,7 +1,7 @@
 //! The default view: on one screen, where the time goes and what limits the costliest kernels.
 
 use gable_metrics::analysis::{
-    Analysis, Basis, Finding, Kernel, KernelResults, Measurement, Quantities, Verdict,
+    Analysis, Basis, Finding, Kernel, KernelResults, Measurement, Quantities, Variant, Verdict,
 };
 use gable_metrics::{Limiter, Unknown};
 
@@ -172,6 +172,8 @@ pub fn verdict_fields(kernel: &Kernel, results: &KernelResults) -> Vec<(Span, St
         .unwrap_or_default();
     let mut fields =
         vec![(limiter_style(verdict.limiter).span("Verdict"), verdict_title(verdict) + &share)];
+    let leading = results.variants.first();
+    fields.extend(leading.map(|variant| (label("For"), launches(variant))));
     fields.push((
         label("Because"),
         verdict.cause.as_ref().map_or_else(what_would_tell, evidence_text),
@@ -179,7 +181,8 @@ pub fn verdict_fields(kernel: &Kernel, results: &KernelResults) -> Vec<(Span, St
     fields.extend(verdict.basis.as_ref().and_then(sampling).map(|text| (label("Basis"), text)));
     let place = verdict.cause.as_ref().ok().and_then(|cause| cause.place.clone());
     fields.extend(place.map(|place| (label("Where"), place)));
-    fields.extend(work(&results.quantities).map(|work| (label("A call"), work)));
+    let quantities = leading.map_or(&results.quantities, |variant| &variant.quantities);
+    fields.extend(work(quantities).map(|work| (label("A call"), work)));
     if let (Ok(speedup), Ok(run_speedup)) = (&verdict.speedup, &verdict.run_speedup) {
         let gain = format!(
             "up to {}× faster, and all kernels together {}×",
@@ -208,7 +211,21 @@ pub fn verdict_fields(kernel: &Kernel, results: &KernelResults) -> Vec<(Span, St
             format!("{title}{place}{colon}{evidence}. {advice}"),
         ));
     }
+    for variant @ Variant { verdict, .. } in results.variants.iter().skip(1) {
+        let because = verdict.cause.as_ref().map_or_else(what_would_tell, evidence_text);
+        let text = format!("{}, {}; {because}", launches(variant), verdict_title(verdict));
+        fields.push((limiter_style(verdict.limiter).span("Others"), text));
+    }
     fields
+}
+
+/// Such as `60 calls of 1024 work-items (360 µs)`.
+fn launches(Variant { grid, is_cold, timing, .. }: &Variant) -> String {
+    let calls =
+        if *is_cold { "the first call".to_owned() } else { counted(timing.calls, "call", "calls") };
+    let size = grid.map(|grid| format!(" of {grid} work-items")).unwrap_or_default();
+    let time = timing.total_ns.as_ref().map(|&ns| format!(" ({})", duration(ns)));
+    format!("{calls}{size}{}", time.unwrap_or_default())
 }
 
 /// How far off sampled values may be. Counted ones need no remark.

@@ -9,8 +9,8 @@ mod roofline;
 pub mod views;
 
 pub use gable_metrics::analysis::{
-    Analysis, Explanation, Filter, Finding, Kernel, KernelChoice, KernelResults, Times, Timing,
-    Verdict,
+    Analysis, Basis, Explanation, Filter, Finding, Kernel, KernelChoice, KernelResults, Times,
+    Timing, Variant, Verdict,
 };
 pub use gable_metrics::roofline::{DATA_TYPES, DataType, LEVELS, Level, Roofline};
 pub use gable_metrics::{Aggregate, Catalogue, NormalUnit, Unknown, Value};

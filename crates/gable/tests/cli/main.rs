@@ -38,6 +38,7 @@ mod traces;
 mod usage;
 mod verdicts;
 mod whole_files;
+mod wrong_numbers;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

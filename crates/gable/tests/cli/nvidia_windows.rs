@@ -52,6 +52,9 @@ fn every_verb_gives_the_totals_of_the_whole_run_and_says_that_they_are_estimates
             format!("SELECT sum(calls), sum(duration) FROM launches WHERE name LIKE '{name}%'");
         assert_eq!(query(&machine, &sql), [format!("{calls},{total_ns}")]);
     }
+    let top =
+        query(&machine, "SELECT CAST(round(1e3 * max(total_duration)) AS INT) FROM top_kernels");
+    assert_eq!(top, [(3900 * duration_ns(3)).to_string()]);
     for view in &views[..2] {
         assert_eq!(view["warnings"].to_string().matches("between windows").count(), 1);
     }

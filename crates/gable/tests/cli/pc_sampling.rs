@@ -65,6 +65,16 @@ fn rows(directory: &TempDir, flags: &str) -> Vec<String> {
 }
 
 #[test]
+fn the_file_may_be_named_after_its_process() {
+    let directory = sampled(&results("stochastic").to_string());
+    let expected = rows(&directory, "");
+    let [plain, named] =
+        ["", "4711_"].map(|id| directory.path().join(format!("{id}ps_file_results.json")));
+    fs::rename(plain, named).unwrap();
+    assert_eq!(rows(&directory, ""), expected);
+}
+
+#[test]
 fn samples_are_counted_by_instruction() {
     let directory = sampled(&results("stochastic").to_string());
     let expected = [

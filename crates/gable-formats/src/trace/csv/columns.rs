@@ -87,9 +87,23 @@ impl Columns {
     pub fn record<'a>(&'a self, row: &Row<'a>) -> Result<Record<'a>, Damage> {
         let fields = row.split(&self.header).or_else(|damage| match damage {
             Damage::OpenQuote => Err(damage),
-            _ => self.split_around_name(row).ok_or(damage),
+            _ => self.split_around_name(row).or_else(|| self.split_short(row)).ok_or(damage),
         })?;
         Ok(Record { columns: self, fields })
+    }
+
+    /// rocprofv2's header names `sig` and `obj`, and its rows lack them. Where they are, they are
+    /// hexadecimal, so a row that was cut is not taken for one of these.
+    fn split_short<'a>(&self, row: &Row<'a>) -> Option<Vec<&'a [u8]>> {
+        let place =
+            self.header.find(&["sig"]).filter(|&at| self.header.find(&["obj"]) == Some(at + 1))?;
+        let mut fields = Vec::from_iter(Fields::new(row.bytes, self.header.delimiter));
+        let is_short = fields.len() + 2 == self.header.names.len()
+            && !unquote(fields.get(place)?).starts_with(b"0x");
+        is_short.then(|| {
+            fields.splice(place..place, [&[][..]; 2]);
+            fields
+        })
     }
 
     /// rocprofv3 does not escape the quotes in a marker's text, so its commas may look like ends

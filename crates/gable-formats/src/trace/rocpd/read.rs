@@ -176,7 +176,8 @@ impl Source for RocpdSource {
         }
         let mut process = decoder.process;
         process.warnings.extend(left_out.warning(&self.path));
-        let in_samples = samples::read(&database, &self.suffix, &mut process, visit)?.err();
+        let in_samples =
+            samples::read(&database, (&self.suffix, self.row), &mut process, visit)?.err();
         let damage = damage.map(ScanError::from).or(in_samples).map(|cause| cause.to_string());
         let damage = damage.or(is_cut(&self.path).then(|| "its last pages are missing".to_owned()));
         process.warnings.extend(damage.map(|cause| cut_short(&self.path, cause)));

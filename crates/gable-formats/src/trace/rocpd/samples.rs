@@ -87,7 +87,7 @@ pub fn write(
 /// Visits the samples and gauges. The inner error is damage, after which the rest is unread.
 pub fn read(
     database: &Connection,
-    suffix: &str,
+    (suffix, process_row): (&str, i64),
     process: &mut Process,
     visit: EventVisitor<'_>,
 ) -> Result<Result<(), ScanError>, ScanError> {
@@ -96,20 +96,18 @@ pub fn read(
         refusal = visit(process, &event).err();
         refusal.is_none()
     };
-    let damage = read_until_refused(database, suffix, process, &mut pass_on);
+    let damage = read_until_refused(database, (suffix, process_row), process, &mut pass_on);
     refusal.map_or(Ok(damage), Err)
 }
 
 fn read_until_refused(
     database: &Connection,
-    suffix: &str,
+    (suffix, process_row): (&str, i64),
     process: &mut Process,
     pass_on: &mut dyn FnMut(&Process, Event) -> bool,
 ) -> Result<(), ScanError> {
-    if column_names(database, &format!("rocpd_call_stack{suffix}"))?.is_empty() {
-        return Ok(());
-    }
-    let stacks = read_stacks(database, suffix, process)?;
+    let is_ours = !column_names(database, &format!("rocpd_call_stack{suffix}"))?.is_empty();
+    let stacks = if is_ours { read_stacks(database, suffix, process)? } else { HashMap::default() };
     let sample = |_: &mut Strings, row: &Row<'_>| {
         let stack = *stacks.get(&row.get(3)?).ok_or("a sample has no call stack")?;
         Ok(Activity::Sample(Sample { stack, waiting: row.get(4)? }))
@@ -123,12 +121,14 @@ fn read_until_refused(
         Ok(Activity::Gauge(Gauge { kind: known.unwrap_or_else(sensor), value: row.get(4)? }))
     };
     type Decode<'a> = &'a dyn Fn(&mut Strings, &Row<'_>) -> Result<Activity, ScanError>;
-    let queries: [(_, _, Decode<'_>); 2] = [
-        ("stack_sample", "tid, call_stack_id, waiting", &sample),
-        ("gauge", "0, name, value, unit", &gauge),
-    ];
-    for (name, columns, decode) in queries {
-        let sql = format!("SELECT start, \"end\", {columns} FROM {}", table(name, suffix));
+    let select =
+        |name, columns| format!("SELECT start, \"end\", {columns} FROM {}", table(name, suffix));
+    let mut queries: Vec<(_, Decode<'_>)> = vec![(readings(suffix, process_row), &gauge)];
+    if is_ours {
+        queries.push((select("stack_sample", "tid, call_stack_id, waiting"), &sample));
+        queries.push((select("gauge", "0, name, value, unit"), &gauge));
+    }
+    for (sql, decode) in queries {
         let mut statement = database.prepare(&sql)?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
@@ -142,6 +142,21 @@ fn read_until_refused(
         }
     }
     Ok(())
+}
+
+/// rocprof-sys's readings of sensors, as gauges. Those that were taken together share an event, with
+/// a sample on the track of each.
+fn readings(suffix: &str, process_row: i64) -> String {
+    let [samples, tracks, readings, counters, agents] =
+        ["sample", "track", "pmc_event", "info_pmc", "info_agent"].map(|name| table(name, suffix));
+    format!(
+        "SELECT s.time, s.time, 0, iif(a.type = 'GPU', 'GPU ' || coalesce(a.type_index, a.id) || ' ', '') || c.name,
+             r.value, coalesce(c.units, '')
+         FROM (SELECT x.event_id, min(x.timestamp) AS time FROM {samples} x JOIN {tracks} t ON t.id = x.track_id
+             WHERE t.pid = {process_row} GROUP BY x.event_id) s
+         CROSS JOIN {readings} r ON r.event_id = s.event_id JOIN {counters} c ON c.id = r.pmc_id
+         LEFT JOIN {agents} a ON a.id = c.agent_id WHERE r.value NOT NULL"
+    )
 }
 
 fn read_stacks(

@@ -89,7 +89,8 @@ SELECT x.id, x.guid, t.tid, category.string AS category, region.string AS region
     symbol.accum_vgpr_count, symbol.sgpr_count, symbol.group_segment_size AS static_lds_size,
     symbol.private_segment_size AS static_scratch_size, x.event_id,
     e.stack_id, e.parent_stack_id, e.correlation_id AS corr_id,
-    iif(e.extdata GLOB '{"calls":*', json_extract(e.extdata, '$.calls'), 1) AS calls
+    iif(e.extdata GLOB '{"calls":*', json_extract(e.extdata, '$.calls'), 1) AS calls,
+    iif(e.extdata GLOB '{"calls":*', coalesce(json_extract(e.extdata, '$.weight'), 1), 1) AS weight
 FROM rocpd_kernel_dispatch x
 JOIN rocpd_info_process p ON p.id = x.pid AND p.guid = x.guid
 JOIN rocpd_info_thread t ON t.id = x.tid AND t.guid = x.guid
@@ -217,14 +218,15 @@ CREATE VIEW top_kernels AS
 SELECT name, sum(calls) AS total_calls, nullif(sum(duration), 0) / 1e3 AS total_duration,
     1.0 * sum(duration) / sum(iif(duration > 0, calls, 0)) / 1e3 AS average,
     1e2 * sum(duration) / sum(sum(duration)) OVER () AS percentage
-FROM kernels GROUP BY name ORDER BY total_duration DESC;
+FROM (SELECT name, duration * weight AS duration, calls FROM kernels)
+GROUP BY name ORDER BY total_duration DESC;
 
 CREATE VIEW top AS
 SELECT name, sum(calls) AS total_calls, sum(duration) / 1e3 AS total_duration,
     1.0 * sum(duration) / sum(calls) / 1e3 AS average,
     1e2 * sum(duration) / sum(sum(duration)) OVER () AS percentage
 FROM (
-    SELECT name, duration, calls FROM kernels
+    SELECT name, duration * weight AS duration, calls FROM kernels
     UNION ALL SELECT name, duration, 1 FROM memory_copies
     UNION ALL SELECT name, duration, 1 FROM regions
 ) GROUP BY name ORDER BY total_duration DESC;

@@ -99,5 +99,6 @@ fn run() -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
+    output::choose_colour();
     run().unwrap_or_else(|error| errors::exit_code(&error))
 }

@@ -23,6 +23,13 @@ pub fn width() -> usize {
         .map_or(MAX_WIDTH, |width| width.min(MAX_WIDTH))
 }
 
+/// `mpirun` gives each rank a terminal of its own, wherever the output goes in the end.
+pub fn choose_colour() {
+    if gable::job::rank().is_some() && std::env::var_os("CLICOLOR_FORCE").is_none() {
+        anstream::ColorChoice::Never.write_global();
+    }
+}
+
 /// Prints a document, in colour only on a terminal.
 pub fn print(document: &Document) -> io::Result<()> {
     let mut stdout = io::stdout().lock();

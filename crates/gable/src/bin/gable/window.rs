@@ -31,6 +31,10 @@ pub struct WindowFlags {
     #[arg(long, value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
     inclusive: Option<bool>,
 
+    /// Keep only the kernels and copies of these streams
+    #[arg(long = "stream", value_name = "N", value_delimiter = ',')]
+    streams: Vec<u64>,
+
     /// Call kernels by their names in the binary
     #[arg(short = 'M', long)]
     mangled_kernels: bool,
@@ -45,8 +49,11 @@ impl WindowFlags {
     pub fn advice_on_emptiness(&self) -> Option<Warning> {
         let message = "no event lies between --start and --end; a bare number is a timestamp in \
                        nanoseconds, and one such as 1.5s counts from the first event";
-        (self.start.is_some() || self.end.is_some())
-            .then(|| Warning::new(WarningKind::MissingData, message))
+        let of_streams = "no kernel or copy is on those streams; `gable query` lists them, with \
+                          \"SELECT DISTINCT stream_id FROM kernels\"";
+        let message = (self.start.is_some() || self.end.is_some()).then_some(message);
+        let message = message.or((!self.streams.is_empty()).then_some(of_streams))?;
+        Some(Warning::new(WarningKind::MissingData, message))
     }
 
     pub fn options(&self) -> OpenOptions {
@@ -57,6 +64,7 @@ impl WindowFlags {
             start: moment(&self.start, &self.start_marker),
             end: moment(&self.end, &self.end_marker),
             whole_events_only: self.inclusive == Some(false),
+            streams: self.streams.clone(),
         };
         let kernel_names = match (self.mangled_kernels, self.truncate_kernels) {
             (true, _) => Some(KernelNames::Mangled),

@@ -1,0 +1,237 @@
+//! Inputs that once gave a wrong number in silence, with their right values.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::analyze::SYSINFO;
+use crate::{compile_in, gable, stdout_of};
+
+const KERNELS: &str = "Kind,Agent_Id,Stream_Id,Kernel_Name,Start_Timestamp,End_Timestamp\n";
+const COUNTERS: &str =
+    "Dispatch_ID,Kernel_Name,GPU_ID,Grid_Size,Workgroup_Size,Start_Timestamp,End_Timestamp";
+
+fn files(files: &[(&str, &str)]) -> TempDir {
+    let directory = TempDir::new().unwrap();
+    files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
+    directory
+}
+
+fn read(verb: &str, directory: &TempDir, flags: &[&str]) -> Value {
+    let text =
+        stdout_of(gable().arg(verb).arg(directory.path()).args(flags).args(["--format", "json"]));
+    serde_json::from_str(&text).unwrap()
+}
+
+/// Of kernels that are each a stream, a name and two times.
+fn trace(kernels: &[(u32, &str, u64, u64)]) -> TempDir {
+    let row = |(stream, name, start, end): &_| {
+        format!("KERNEL_DISPATCH,Agent 1,{stream},{name},{start},{end}\n")
+    };
+    files(&[(
+        "run_kernel_trace.csv",
+        &(KERNELS.to_owned() + &String::from_iter(kernels.iter().map(row))),
+    )])
+}
+
+/// The name, the calls and the time of each kernel.
+fn totals(result: &Value) -> Value {
+    let kernels = result["kernels"].as_array().unwrap().iter();
+    kernels.map(|it| json!([it["name"], it["calls"], it["total_ns"]])).collect()
+}
+
+#[test]
+fn launches_without_times_are_named_and_begin_no_gap() {
+    let directory = trace(&[(1, "add", 0, 0), (1, "add", 9_000_000, 9_000_400), (1, "lost", 0, 0)]);
+    for verb in ["report", "analyze"] {
+        let result = read(verb, &directory, &[]);
+        assert_eq!(totals(&result), json!([["add", 1, 400]]));
+        assert!(result["warnings"].to_string().contains(r#"those of \"add\", \"lost\""#));
+    }
+    assert_eq!(read("report", &directory, &[])["findings"], json!([]));
+}
+
+#[test]
+fn launches_that_share_an_end_on_one_stream_do_not_count_its_time_twice() {
+    let batch = [(1, "step", 100, 400), (1, "step", 200, 400), (1, "step", 300, 400)];
+    let report = read("report", &trace(&batch), &[]);
+    assert_eq!(totals(&report), json!([["step", 3, 300]]));
+    assert!(report["warnings"].to_string().contains("on stream 1"));
+
+    // One that begins early by design, and two on a stream that may be any.
+    let sound = [(1, "a", 100, 400), (1, "a", 350, 500), (0, "a", 100, 400), (0, "a", 200, 300)];
+    let report = read("report", &trace(&sound), &[]);
+    assert_eq!((totals(&report), &report["warnings"]), (json!([["a", 4, 850]]), &json!([])));
+}
+
+#[test]
+fn streams_can_be_selected() {
+    let directory = trace(&[(1, "a", 100, 200), (2, "b", 100, 400), (3, "c", 100, 300)]);
+    let report = read("report", &directory, &["--stream", "1,3"]);
+    assert_eq!(totals(&report), json!([["c", 1, 200], ["a", 1, 100]]));
+    assert!(
+        read("report", &directory, &["--stream", "9"])["warnings"]
+            .to_string()
+            .contains("those streams")
+    );
+}
+
+#[test]
+fn literal_operators_are_spelt_as_in_the_source() {
+    let report =
+        stdout_of(gable().arg("report").arg(trace(&[(1, "_ZN2sili3_kgEe.kd", 100, 200)]).path()));
+    assert!(report.contains("\nsi::operator\"\" _kg(long double) "), "{report}");
+}
+
+#[test]
+fn rows_of_rocprofv2_lack_two_columns_and_a_cut_row_is_still_cut() {
+    let table = "Index,KernelName,gpu-id,sig,obj,DispatchNs,BeginNs,EndNs,CompleteNs\n\
+                 0,scale,2,0,1000,1700,0\n1,scale,2,0x0,0x7f,2000,2100\n";
+    let report = read("report", &files(&[("results.csv", table)]), &[]);
+    assert_eq!(totals(&report), json!([["scale", 1, 700]]));
+    assert!(report["warnings"].to_string().contains("cut short"));
+}
+
+#[test]
+fn the_copies_of_rocprofs_database_are_on_its_one_gpu_and_names_have_no_quotes() {
+    let directory = TempDir::new().unwrap();
+    let database = rusqlite::Connection::open(directory.path().join("results.db")).unwrap();
+    let tables = r#"CREATE TABLE COPY (BeginNs, EndNs, Name, pid);
+        INSERT INTO COPY VALUES (2000, 3000, 'async-copy', 7);
+        CREATE TABLE KERN (KernelName, "gpu-id", pid, BeginNs, EndNs);
+        INSERT INTO KERN VALUES ('"scale(int) [clone .kd]"', 3, 7, 1000, 2000);"#;
+    database.execute_batch(tables).unwrap();
+    let report = read("report", &directory, &[]);
+    assert_eq!(totals(&report), json!([["scale(int) [clone .kd]", 1, 1000]]));
+    let gpus = report["processes"][0]["gpus"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(gpus.iter().map(|gpu| &gpu["busy_ns"])), [2000]);
+}
+
+#[test]
+fn the_readings_of_a_database_survive_a_conversion() {
+    let directory = TempDir::new().unwrap();
+    let convert = |from: &std::path::Path, to| {
+        stdout_of(
+            gable()
+                .arg("convert")
+                .arg(from)
+                .args(["-f", "rocpd", "-d"])
+                .arg(directory.path().join(to)),
+        )
+    };
+    convert(trace(&[(1, "a", 100, 200)]).path(), "first");
+    let file =
+        fs::read_dir(directory.path().join("first")).unwrap().next().unwrap().unwrap().path();
+    let database = rusqlite::Connection::open(&file).unwrap();
+    let name = "SELECT substr(name, 13) FROM sqlite_master WHERE name LIKE 'rocpd_sample_%' AND type = 'table'";
+    let suffix: String = database.query_row(name, [], |row| row.get(0)).unwrap();
+    let readings = format!(
+        "PRAGMA foreign_keys = OFF;
+         INSERT INTO rocpd_info_pmc{suffix} (id, nid, pid, name, symbol, units)
+             SELECT 90, nid, id, 'power', 'power', 'W' FROM rocpd_info_process;
+         INSERT INTO rocpd_track{suffix} (id, nid, pid) SELECT 90, nid, id FROM rocpd_info_process;
+         INSERT INTO rocpd_sample{suffix} (track_id, timestamp, event_id) VALUES (90, 150, 90), (90, 150, 90);
+         INSERT INTO rocpd_pmc_event{suffix} (event_id, pmc_id, value) VALUES (90, 90, 215.5);"
+    );
+    database.execute_batch(&readings).unwrap();
+    convert(&file, "second");
+    let sql = "SELECT name, start, value, unit FROM rocpd_gauge";
+    let found = stdout_of(
+        gable().arg("query").arg(directory.path().join("second")).args([sql, "--format", "csv"]),
+    );
+    assert_eq!(Vec::from_iter(found.lines().skip(1)), ["power,150,215.5,W"]);
+}
+
+#[test]
+fn a_pass_of_zeros_is_named_and_its_counters_are_unknown() {
+    let pass = |counters: &str, values: &str| {
+        format!("{COUNTERS},{counters}\n0,scale,0,65536,256,1000,21000,{values}\n")
+    };
+    let directory = files(&[
+        ("sysinfo.csv", SYSINFO),
+        ("pmc_perf_0.csv", &pass("SQ_WAVES,GRBM_GUI_ACTIVE", "1024,34000")),
+        ("pmc_perf_1.csv", &pass("SQ_BUSY_CYCLES,SQ_ACTIVE_INST_VALU", "0,0")),
+        ("pmc_perf_2.csv", &pass("SQ_VALU_MFMA_BUSY_CYCLES", "0")),
+    ]);
+    let analysis = read("analyze", &directory, &[]);
+    let kernel = &analysis["kernels"][0];
+    assert_eq!(
+        kernel["unknown"]["vector_busy"].as_str().map(|it| it.contains("SQ_ACTIVE_INST_VALU")),
+        Some(true)
+    );
+    assert_eq!(kernel["quantities"]["matrix_busy"], 0);
+    let warnings = analysis["warnings"].as_array().unwrap().iter().map(Value::to_string);
+    let warnings = Vec::from_iter(warnings.filter(|it| it.contains("every counter is zero")));
+    assert!(matches!(&warnings[..], [one] if one.contains("pmc_perf_1.csv")), "{warnings:?}");
+}
+
+#[test]
+fn derived_counters_give_a_verdict_for_each_size_and_are_never_collected() {
+    // 1.2 TB/s is 73% of the peak.
+    let large = (0..2)
+        .map(|id| format!("{id},copy,0,8388608,256,0{id}000001,0{id}100001,78125,39062.5,6\n"));
+    let small = (2..70).map(|id| format!("{id},copy,0,1024,256,{id}000000,{id}004000,8,4,0.1\n"));
+    let table = format!(
+        "{COUNTERS},FETCH_SIZE,WRITE_SIZE,VALUBusy\n{}",
+        String::from_iter(large.chain(small))
+    );
+    let analysis =
+        read("analyze", &files(&[("sysinfo.csv", SYSINFO), ("pmc_perf.csv", &table)]), &[]);
+    let kernel = &analysis["kernels"][0];
+    let variants = kernel["variants"].as_array().unwrap().iter();
+    let variants = variants
+        .map(|it| json!([it["grid"], it["calls"], it["total_ns"], it["verdict"]["limiter"]]));
+    assert_eq!(
+        Value::from_iter(variants),
+        json!([[1024, 68, 272_000, "launch"], [8_388_608, 2, 200_000, "memory"]])
+    );
+    assert_eq!(kernel["verdict"]["limiter"], "launch");
+    assert_eq!(kernel["variants"][1]["verdict"]["cause"]["values"]["dram_rate"], 1200);
+    assert!(!stdout_of(gable().args(["profile", "--plan", "gfx90a"])).contains("FETCH_SIZE"));
+}
+
+#[test]
+fn the_program_ignores_the_signals_that_it_would_without_gable() {
+    for ignored in ["", "--ignore-signal=CHLD,PIPE"] {
+        let directory = TempDir::new().unwrap();
+        let mask = |launcher: &[&str]| {
+            let mut command = Command::new("env");
+            command.args(ignored.split_whitespace()).args(launcher).current_dir(directory.path());
+            let text = stdout_of(command.args(["grep", "SigIgn", "/proc/self/status"]));
+            // The C library keeps the higher ones for itself.
+            u64::from_str_radix(text.split_whitespace().nth(1).unwrap(), 16).unwrap() & 0x7fff_ffff
+        };
+        assert_eq!(mask(&[env!("CARGO_BIN_EXE_gable"), "trace", "-d", "out", "--"]), mask(&[]));
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn generated_code_has_the_name_that_its_compiler_gives_it() {
+    let source = r#"#include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <time.h>
+        #include <unistd.h>
+        int main(void) {
+            char path[64];
+            void *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(code, "\x48\x89\xf9\xe2\xfe\xc3", 6); // mov rcx, rdi; loop $; ret
+            sprintf(path, "/tmp/perf-%d.map", getpid());
+            FILE *map = fopen(path, "w");
+            fprintf(map, "%p 6 spin\n", code);
+            fclose(map);
+            while (clock() < CLOCKS_PER_SEC / 4) ((void (*)(long))code)(1000000);
+            return printf("%s", path) < 0;
+        }"#;
+    let directory = TempDir::new().unwrap();
+    compile_in(directory.path(), source, "-o jit");
+    let printed = stdout_of(
+        gable().current_dir(directory.path()).args(["sample", "-d", "out", "--", "./jit"]),
+    );
+    fs::remove_file(&printed[..printed.find(".map").unwrap() + 4]).unwrap();
+    let report = stdout_of(gable().current_dir(directory.path()).args(["report", "out"]));
+    assert!(report.contains("\nspin ") && !report.contains("[generated code]"), "{report}");
+}
