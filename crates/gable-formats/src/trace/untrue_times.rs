@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
-use gable_model::timeline::{Activity, Event, Kernel, Ordered, Placement, Process, Sorter};
+use gable_model::timeline::{Activity, Event, Kernel, Ordered, Process, Sorter};
 use gable_model::{ScanError, Warning, WarningCode, short_name};
 
 /// How many kernels a warning names.
@@ -76,6 +76,9 @@ fn leave_out_untimed(trace: Ordered) -> Result<Ordered, ScanError> {
 /// A stream runs its kernels in order. With programmatic dependent launch one may begin before
 /// the last has ended, but it does not end first. Such a pair got the end of one batch of launches.
 fn shorten_overlaps(trace: Ordered) -> Result<Ordered, ScanError> {
+    if !trace.census.has_unordered_streams {
+        return Ok(trace);
+    }
     let mut latest = HashMap::<_, (u64, Event)>::default();
     // By place among the events.
     let mut ends_ns = BTreeMap::new();
@@ -85,11 +88,8 @@ fn shorten_overlaps(trace: Ordered) -> Result<Ordered, ScanError> {
     trace.for_each(|event| {
         let place = places.next().unwrap_or_default();
         let Activity::Kernel(Kernel { placement, .. }) = event.activity else { return };
-        // Stream 0 may stand for any, and the branches of a graph run side by side.
-        let Placement { agent, queue, stream: stream @ 1.., graph: None } = placement else {
-            return;
-        };
-        let Some((earlier, before)) = latest.insert((agent, queue, stream), (place, *event)) else {
+        let Some(stream) = placement.in_order_stream() else { return };
+        let Some((earlier, before)) = latest.insert(stream, (place, *event)) else {
             return;
         };
         if before.start_ns < event.start_ns
@@ -99,7 +99,7 @@ fn shorten_overlaps(trace: Ordered) -> Result<Ordered, ScanError> {
         {
             ends_ns.insert(earlier, event.start_ns);
             overlapping.add(&trace.process, &before);
-            streams.insert(stream);
+            streams.insert(placement.stream);
         }
     })?;
     if ends_ns.is_empty() {

@@ -1,9 +1,9 @@
 //! Gives a verdict each to launches of one name that behave differently.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use gable_model::{Dispatch, ScanError, Vendor, Workload};
+use foldhash::HashMap;
+use gable_model::{Dispatch, Places, ScanError, Vendor, Workload};
 
 use super::classes::{self, Class};
 use super::kernels;
@@ -11,88 +11,98 @@ use super::quantities::QuantityPlan;
 use super::results::{Kernel, KernelResults, Variant};
 use super::verdict::VerdictPlan;
 use crate::Value;
-use crate::engine::{self, Graph, Grouping, Request, Role, Seen};
+use crate::engine::{self, Graph, Grouping, Request, Role, Scanned, Seen};
 
-/// What judges a set of launches.
-pub(super) struct Judge<'a> {
-    pub graph: &'a Graph,
-    pub quantities: &'a QuantityPlan,
-    pub verdicts: &'a VerdictPlan<'a>,
+/// What tells a launch from the others of its kernel. The ranks of a job use the same ids.
+type Key = (u64, u64, u64);
+
+fn key(dispatch: &Dispatch, duration_ns: f64) -> Key {
+    (dispatch.id, dispatch.gpu, duration_ns.to_bits())
 }
 
-/// Fills in the variants of the `kernels`, from a second pass over those whose launches differ.
-/// `seen` and `role` are those of the first.
-pub(super) fn add(
-    kernels: &mut [Kernel],
-    workload: &Workload,
-    judge: &Judge<'_>,
-    seen: &[Seen],
-    role: &(dyn Fn(&Dispatch) -> Role + Sync),
-) -> Result<(), ScanError> {
-    let is_cpu = workload.device.vendor == Vendor::Cpu;
-    let sorted = by_name(seen)
-        .into_iter()
-        .map(|(name, launches)| (name, (classes::sort(&launches, is_cpu), launches)));
-    let sorted = HashMap::<_, _>::from_iter(sorted.filter(|(_, (classes, _))| !classes.is_empty()));
-    if sorted.is_empty() {
-        return Ok(());
-    }
-    // The ranks of a job use the same ids.
-    let key = |dispatch: &Dispatch, ns: f64| (dispatch.id, dispatch.gpu, ns.to_bits());
-    let numbers = HashMap::<_, _>::from_iter(sorted.iter().map(|(&name, (classes, launches))| {
-        let numbered = classes
-            .iter()
-            .zip(0..)
-            .flat_map(|(class, number)| class.iter().map(move |&at| (at, number)));
-        let keyed = numbered
-            .map(|(at, number)| (key(&launches[at].dispatch, launches[at].duration_ns), number));
-        (name, HashMap::<_, u64>::from_iter(keyed))
-    }));
-    let class_of = |dispatch: &Dispatch, ns: f64| {
-        numbers
-            .get(&dispatch.kernel)
-            .and_then(|it| it.get(&key(dispatch, ns)))
-            .copied()
-            .unwrap_or(0)
-    };
-    let request = Request {
-        pooled: &[],
-        grouped: &Vec::from_iter(judge.quantities.nodes().chain(judge.verdicts.nodes())),
-        grouping: Grouping::Class(&class_of),
-        role: &|it| if sorted.contains_key(&it.kernel) { role(it) } else { Role::Ignored },
-    };
-    let scanned = engine::scan(judge.graph, &*workload.source, &request)?;
-    let again = by_name(&scanned.seen);
+/// A kernel's classes, and the number of each launch's.
+type Sorted = (Vec<Class>, HashMap<Key, u64>);
 
-    let all_ns = kernels::total_ns(seen);
-    for kernel in kernels {
-        let found =
-            sorted.get(&kernel.name).zip(again.get(&kernel.name)).zip(kernel.results.as_mut());
-        let Some((((classes, _), launches), results)) = found else { continue };
-        let variant = |class: &Class| {
-            let members = class.iter().map(|&at| launches.get(at)).collect::<Option<Vec<_>>>()?;
-            let totals = &scanned.groups[members[0].group?];
-            let timing =
-                kernels::timing(members.iter().map(|it| (it.duration_ns, it.calls)), all_ns);
-            Some(Variant {
-                grid: members[0]
-                    .grid
-                    .filter(|_| members.iter().all(|it| it.grid == members[0].grid)),
-                is_cold: classes::is_cold(class, launches),
-                quantities: judge.quantities.fill(totals),
-                verdict: judge.verdicts.decide(totals, &timing, workload.places.get(&*kernel.name)),
-                timing,
-            })
+/// Those of the kernels whose launches differ.
+pub(super) struct Classes(HashMap<Arc<str>, Sorted>);
+
+impl Classes {
+    /// Takes a quick pass over the times and the grids.
+    pub fn find(
+        workload: &Workload,
+        role: &(dyn Fn(&Dispatch) -> Role + Sync),
+    ) -> Result<Self, ScanError> {
+        let request = Request { pooled: &[], grouped: &[], grouping: Grouping::Kernel, role };
+        let seen = engine::scan(&Graph::default(), &*workload.source, &request)?.seen;
+        let is_cpu = workload.device.vendor == Vendor::Cpu;
+        let sort = |(name, launches): (&Arc<str>, Vec<&Seen>)| {
+            let classes = classes::sort(&launches, is_cpu);
+            let numbered = classes.iter().zip(0..);
+            let numbered =
+                numbered.flat_map(|(class, number)| class.iter().map(move |&at| (at, number)));
+            let keyed = numbered.map(|(at, number)| {
+                (key(&launches[at].dispatch, launches[at].duration_ns), number)
+            });
+            let numbers = keyed.collect();
+            (!classes.is_empty()).then(|| (Arc::clone(name), (classes, numbers)))
         };
-        if let Some(variants) = classes.iter().map(variant).collect() {
-            adopt(results, variants);
+        Ok(Self(by_name(&seen).into_iter().filter_map(sort).collect()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has(&self, dispatch: &Dispatch) -> bool {
+        self.0.contains_key(&dispatch.kernel)
+    }
+
+    pub fn number(&self, dispatch: &Dispatch, duration_ns: f64) -> u64 {
+        let numbers = self.0.get(&dispatch.kernel).map(|(_, numbers)| numbers);
+        numbers.and_then(|it| it.get(&key(dispatch, duration_ns))).copied().unwrap_or(0)
+    }
+
+    /// Fills in the variants of the `kernels`, which take `all_ns`. `scanned` has a group for each class.
+    pub fn judge(
+        &self,
+        kernels: &mut [Kernel],
+        scanned: &Scanned,
+        (quantities, verdicts): (&QuantityPlan, &VerdictPlan<'_>),
+        places: &Places,
+        all_ns: f64,
+    ) {
+        let launches = by_name(&scanned.seen);
+        for kernel in kernels {
+            let found = self.0.get(&kernel.name).zip(launches.get(&kernel.name));
+            let Some((((classes, _), launches), results)) = found.zip(kernel.results.as_mut())
+            else {
+                continue;
+            };
+            let variant = |class: &Class| {
+                let members =
+                    class.iter().map(|&at| launches.get(at)).collect::<Option<Vec<_>>>()?;
+                let totals = &scanned.groups[members[0].group?];
+                let timing =
+                    kernels::timing(members.iter().map(|it| (it.duration_ns, it.calls)), all_ns);
+                Some(Variant {
+                    grid: members[0]
+                        .grid
+                        .filter(|_| members.iter().all(|it| it.grid == members[0].grid)),
+                    is_cold: classes::is_cold(class, launches),
+                    quantities: quantities.fill(totals),
+                    verdict: verdicts.decide(totals, &timing, places.get(&*kernel.name)),
+                    timing,
+                })
+            };
+            if let Some(variants) = classes.iter().map(variant).collect() {
+                adopt(results, variants);
+            }
         }
     }
-    Ok(())
 }
 
 fn by_name(seen: &[Seen]) -> HashMap<&Arc<str>, Vec<&Seen>> {
-    let mut by_name = HashMap::<_, Vec<_>>::new();
+    let mut by_name = HashMap::<_, Vec<_>>::default();
     for launch in seen.iter().filter(|launch| launch.group.is_some()) {
         by_name.entry(&launch.dispatch.kernel).or_default().push(launch);
     }

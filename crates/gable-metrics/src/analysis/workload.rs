@@ -7,15 +7,14 @@ use super::quantities::{Quantities, QuantityPlan};
 use super::results::{Analysis, Kernel, KernelResults};
 use super::settings::Settings;
 use super::tables::TablePlan;
-use super::variants::{self, Judge};
+use super::variants::Classes;
 use super::verdict::VerdictPlan;
 use super::{kernels, trust};
 use crate::engine::{self, Binder, Grouping, Request, Role};
 use crate::job::Job;
 use crate::{Catalogue, NormalUnit};
 
-/// Analyzes a workload in one pass, after a quick one over its times if kernels are chosen by rank.
-/// Kernels whose launches differ get one more.
+/// Analyzes a workload in one pass, after a quick one over its times.
 pub fn analyze(
     workload: &Workload,
     catalogue: &Catalogue,
@@ -35,8 +34,17 @@ pub fn analyze(
     let role = |dispatch: &Dispatch| selector.role(dispatch);
     let request =
         Request { pooled: &pooled, grouped: &grouped, grouping: Grouping::Kernel, role: &role };
-    let scanned =
-        engine::scan(&binder.graph, &*workload.source, &request).map_err(AnalysisError::Scan)?;
+    let classes = Classes::find(workload, &role).map_err(AnalysisError::Scan)?;
+    let by_class = Request {
+        pooled: &[],
+        grouped: &Vec::from_iter(quantities.nodes().chain(verdicts.nodes())),
+        grouping: Grouping::Class(&|dispatch, ns| classes.number(dispatch, ns)),
+        role: &|dispatch| if classes.has(dispatch) { role(dispatch) } else { Role::Ignored },
+    };
+    let by_class = (!classes.is_empty()).then_some(&by_class);
+    let (scanned, of_classes) =
+        engine::scan_both(&binder.graph, &*workload.source, &request, by_class)
+            .map_err(AnalysisError::Scan)?;
 
     let ranked = kernels::rank(&scanned.seen);
     settings.filter.check_matches(scanned.seen.iter().map(|seen| &seen.dispatch), &ranked)?;
@@ -55,9 +63,10 @@ pub fn analyze(
         Kernel { name: kernel.name, rank, timing: kernel.timing, results }
     });
     let mut kernels: Vec<_> = kernels.collect();
-    let judge = Judge { graph: &binder.graph, quantities: &quantities, verdicts: &verdicts };
-    variants::add(&mut kernels, workload, &judge, &scanned.seen, &role)
-        .map_err(AnalysisError::Scan)?;
+    if let Some(of_classes) = &of_classes {
+        let all_ns = kernels::total_ns(&scanned.seen);
+        classes.judge(&mut kernels, of_classes, (&quantities, &verdicts), &workload.places, all_ns);
+    }
 
     let panels = tables.fill(&scanned.pooled, false);
     let mut warnings = [workload.warnings.clone(), scanned.warnings].concat();

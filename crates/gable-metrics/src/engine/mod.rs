@@ -21,6 +21,6 @@ pub use graph::Aggregate;
 pub(crate) use graph::{Graph, NodeId};
 pub(crate) use rows::RowProgram;
 pub(crate) use samples::quantile;
-pub(crate) use scan::{Grouping, Request, Role, Seen, scan};
+pub(crate) use scan::{Grouping, Request, Role, Scanned, Seen, scan, scan_both};
 pub(crate) use totals::Totals;
 pub use value::{Unknown, Value};

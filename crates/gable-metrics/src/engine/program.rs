@@ -68,7 +68,13 @@ fn is_reduction(node: &Node) -> bool {
 }
 
 impl Program {
-    pub fn compile(graph: &Graph, pooled_roots: &[NodeId], group_roots: &[NodeId]) -> Self {
+    /// Its [`Self::columns`] begin with `columns`, which another program reads from the same batches.
+    pub fn compile(
+        graph: &Graph,
+        pooled_roots: &[NodeId],
+        group_roots: &[NodeId],
+        columns: Vec<usize>,
+    ) -> Self {
         let reductions_under = |roots| {
             let mut nodes = graph.reachable(roots, |node| !is_reduction(node));
             nodes.retain(|id| is_reduction(&graph.nodes[id.0]));
@@ -83,7 +89,8 @@ impl Program {
         }
 
         // Registers are reused as soon as they are dead, so that a batch's few stay in cache.
-        let mut program = Self::default();
+        let known = HashMap::from_iter(columns.iter().copied().zip(0..));
+        let mut program = Self { columns, ..Self::default() };
         let mut free = Vec::new();
         let mut shared = HashMap::default();
         let mut places = vec![Operand::Column(0); graph.nodes.len()];
@@ -97,6 +104,10 @@ impl Program {
                         program.add_reduction(id, node, &operands, by_group, &mut shared);
                     }
                 }
+            } else if let Node::Column(position) = node
+                && let Some(&place) = known.get(position)
+            {
+                places[id.0] = Operand::Column(place);
             } else {
                 places[id.0] = program.add_value(node, operands, &mut free);
             }

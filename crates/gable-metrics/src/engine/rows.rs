@@ -18,7 +18,7 @@ impl RowProgram {
         // A quantile is the reduction that keeps every value.
         let kept: Vec<_> =
             nodes.iter().map(|&node| graph.statistic(Statistic::Quantile(0), node)).collect();
-        let program = Program::compile(graph, &kept, &[]);
+        let program = Program::compile(graph, &kept, &[], Vec::new());
         let series = kept.iter().map(|node| match program.pooled_outputs.get(node) {
             Some(Output::Series(series)) => Some(*series),
             _ => None,

@@ -114,7 +114,22 @@ struct Pass<'a> {
     merger: Mutex<Merger>,
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    fn new(request: &'a Request<'a>, program: &'a Program, places: [Option<usize>; 4]) -> Self {
+        let [duration_column, calls_column, weight_column, grid_column] = places;
+        Self {
+            request,
+            program,
+            duration_column,
+            calls_column,
+            weight_column,
+            grid_column,
+            group_numbers: Mutex::default(),
+            samples: SampleCollector::new(program.series),
+            merger: Mutex::default(),
+        }
+    }
+
     fn visit(&self, batch: &Batch) {
         // A weight that is damaged leaves its row to stand for itself.
         let weights = self.weight_column.map(|column| {
@@ -177,10 +192,23 @@ pub(crate) fn scan(
     source: &dyn DispatchSource,
     request: &Request<'_>,
 ) -> Result<Scanned, ScanError> {
-    let program = Program::compile(graph, request.pooled, request.grouped);
-    let mut wanted = program.columns.clone();
+    scan_both(graph, source, request, None).map(|(scanned, _)| scanned)
+}
+
+/// Serves a second request from the same batches, since reading them takes most of the time.
+pub(crate) fn scan_both(
+    graph: &Graph,
+    source: &dyn DispatchSource,
+    request: &Request<'_>,
+    second: Option<&Request<'_>>,
+) -> Result<(Scanned, Option<Scanned>), ScanError> {
+    let compile =
+        |it: &Request<'_>, columns| Program::compile(graph, it.pooled, it.grouped, columns);
+    let program = compile(request, Vec::new());
+    let second = second.map(|request| (request, compile(request, program.columns.clone())));
+    let mut wanted = second.as_ref().map_or(&program, |(_, program)| program).columns.clone();
     let sought = [column::DURATION_NS, column::CALLS, column::WEIGHT, column::GRID_SIZE];
-    let [duration_column, calls_column, weight_column, grid_column] = sought.map(|sought| {
+    let places = sought.map(|sought| {
         source.columns().iter().position(|name| name == sought).map(|position| {
             wanted.iter().position(|other| *other == position).unwrap_or_else(|| {
                 wanted.push(position);
@@ -188,20 +216,18 @@ pub(crate) fn scan(
             })
         })
     });
-    let samples = SampleCollector::new(program.series);
-    let pass = Pass {
-        request,
-        program: &program,
-        duration_column,
-        calls_column,
-        weight_column,
-        grid_column,
-        group_numbers: Mutex::default(),
-        samples,
-        merger: Mutex::default(),
-    };
-    let warnings = source.scan(&wanted, &|batch| pass.visit(batch))?;
+    let pass = Pass::new(request, &program, places);
+    let second = second.as_ref().map(|(request, program)| Pass::new(request, program, places));
+    let warnings = source.scan(&wanted, &|batch| {
+        pass.visit(batch);
+        second.iter().for_each(|pass| pass.visit(batch));
+    })?;
+    let second = second.map(|pass| finish(graph, pass, Vec::new())).transpose()?;
+    Ok((finish(graph, pass, warnings)?, second))
+}
 
+fn finish(graph: &Graph, pass: Pass<'_>, warnings: Vec<Warning>) -> Result<Scanned, ScanError> {
+    let Pass { request, program, .. } = pass;
     let mut merged = pass.merger.into_inner().unwrap_or_else(PoisonError::into_inner);
     merged.pooled.resize(program.pooled_kinds.len(), Accumulator::default());
     let no_room = |error| {

@@ -119,6 +119,14 @@ impl GraphNode {
     }
 }
 
+impl Placement {
+    /// Its agent, queue and stream, if those are known to run their kernels in order. Stream 0 may
+    /// stand for any, and the branches of a graph run side by side.
+    pub fn in_order_stream(&self) -> Option<(AgentId, u64, u64)> {
+        (self.stream != 0 && self.graph.is_none()).then_some((self.agent, self.queue, self.stream))
+    }
+}
+
 /// One run of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Kernel {

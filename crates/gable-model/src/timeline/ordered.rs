@@ -1,5 +1,8 @@
 //! Events in time order, in bounded memory, with the context of each launch.
 
+use foldhash::HashMap;
+
+use super::agent::AgentId;
 use super::contexts::ContextId;
 use super::enclosure::{Enclosure, Extent};
 use super::event::{Activity, Event};
@@ -27,6 +30,9 @@ pub struct Census {
     pub extent_ns: Option<(u64, u64)>,
     /// Ids above this one are free.
     pub last_correlation: u64,
+    /// Whether a kernel of some [stream](super::Placement::in_order_stream) was added after one that
+    /// starts or ends no earlier.
+    pub has_unordered_streams: bool,
 }
 
 impl Census {
@@ -55,6 +61,8 @@ pub struct Sorter {
     spill: Option<Spill>,
     census: Census,
     sampled: Option<Box<Sorter>>,
+    /// The times of the latest kernel of each stream.
+    streams: HashMap<(AgentId, u64, u64), (u64, u64)>,
 }
 
 impl Default for Sorter {
@@ -65,6 +73,7 @@ impl Default for Sorter {
             spill: None,
             census: Census::default(),
             sampled: None,
+            streams: HashMap::default(),
         }
     }
 }
@@ -78,6 +87,14 @@ impl Sorter {
     /// Adds an event.
     pub fn push(&mut self, event: Event) -> Result<(), ScanError> {
         self.census.add(&event);
+        if let Activity::Kernel(kernel) = &event.activity
+            && let Some(stream) = kernel.placement.in_order_stream()
+            && let Some((start_ns, end_ns)) =
+                self.streams.insert(stream, (event.start_ns, event.end_ns))
+        {
+            self.census.has_unordered_streams |=
+                event.start_ns < start_ns || event.end_ns <= end_ns;
+        }
         if event.is_sampled() { self.sampled.get_or_insert_default() } else { self }.hold(event)
     }
 

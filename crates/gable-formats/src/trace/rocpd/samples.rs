@@ -123,7 +123,11 @@ fn read_until_refused(
     type Decode<'a> = &'a dyn Fn(&mut Strings, &Row<'_>) -> Result<Activity, ScanError>;
     let select =
         |name, columns| format!("SELECT start, \"end\", {columns} FROM {}", table(name, suffix));
-    let mut queries: Vec<(_, Decode<'_>)> = vec![(readings(suffix, process_row), &gauge)];
+    let mut queries: Vec<(_, Decode<'_>)> = Vec::new();
+    // The long query takes a twentieth of the time of reading a small file.
+    if database.prepare(&format!("SELECT 1 FROM {}", table("pmc_event", suffix)))?.exists([])? {
+        queries.push((readings(suffix, process_row), &gauge));
+    }
     if is_ours {
         queries.push((select("stack_sample", "tid, call_stack_id, waiting"), &sample));
         queries.push((select("gauge", "0, name, value, unit"), &gauge));
