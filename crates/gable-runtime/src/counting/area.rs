@@ -260,9 +260,13 @@ impl Area {
                 let first = index as u32 * WORD_SLOTS + marks.trailing_zeros() / 8 * CHUNK_SLOTS;
                 marks &= marks - 1;
                 let chunk = first as usize..(first + CHUNK_SLOTS) as usize;
-                let pairs = counters[chunk.clone()].iter().zip(&harvested[chunk]);
-                for ((counter, harvested), slot) in pairs.zip(first..) {
-                    let now = counter.load(Relaxed);
+                let counters = &counters[chunk.clone()];
+                let harvested = &harvested[chunk];
+                // Unoptimised, zipped iterators are moved with `memcpy`, which would count as the program's.
+                for slot in first..first + CHUNK_SLOTS {
+                    let place = (slot - first) as usize;
+                    let harvested = &harvested[place];
+                    let now = counters[place].load(Relaxed);
                     let before = harvested.load(Relaxed);
                     if now > before {
                         if reader != Reader::Checkpoint {
