@@ -9,6 +9,7 @@ mod address_space;
 mod binary;
 mod contents;
 mod debug_files;
+mod fortran;
 mod frame_table;
 mod signatures;
 mod symbols;
@@ -20,5 +21,5 @@ pub use address_space::{AddressSpace, Location, Mapping, Module, ModuleId, Modul
 pub use binary::{Binary, BinaryError};
 pub use contents::FileVersion;
 pub use signatures::{Signature, signatures};
-pub use symbols::{Position, SourceFrame, Symbolizer, exact_name, function_name};
+pub use symbols::{Position, SourceFrame, Symbolizer, exact_name, function_name, is_rust};
 pub use unwind::{Ending, Registers, Unwinder};

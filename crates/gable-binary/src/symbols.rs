@@ -11,7 +11,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use crate::binary::Binary;
 use crate::contents::{self, FileVersion};
-use crate::debug_files;
+use crate::{debug_files, fortran};
 
 /// The sections of stubs through which calls to other libraries pass.
 const STUB_SECTIONS: [&str; 3] = [".plt", ".plt.got", ".plt.sec"];
@@ -91,6 +91,7 @@ pub fn function_name(symbol: &str) -> String {
     let options = DemangleOptions::new().no_return_type();
     rust_name(symbol)
         .or_else(|| gable_model::cpp_name(symbol, &options))
+        .or_else(|| fortran::demangled(symbol))
         .unwrap_or_else(|| symbol.to_owned())
 }
 
@@ -103,6 +104,11 @@ pub fn exact_name(symbol: &str, with_parameters: bool) -> String {
     // A template's return type is left out: it is often longer than the name that it precedes.
     rust.or_else(|| gable_model::cpp_name(symbol, &options.no_return_type()))
         .unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Whether a symbol is one of Rust's.
+pub fn is_rust(symbol: &str) -> bool {
+    rust_name(symbol.split(".llvm.").next().unwrap_or(symbol)).is_some()
 }
 
 fn rust_name(symbol: &str) -> Option<String> {
@@ -200,13 +206,21 @@ impl Symbolizer {
         let outermost = &mut frames[0];
         outermost.inlined = false;
         if let Some((symbol, _)) = self.symbol(binary, address) {
-            outermost.function = function_name(symbol);
+            outermost.function = self.source_name(symbol, address);
         } else if outermost.function.is_empty() {
             let start = binary.function_at(address).map_or(address, |function| function.start);
             outermost.function = binary.unnamed_function(start);
         }
         frames.retain(|frame| !frame.function.is_empty());
         frames
+    }
+
+    /// As [`function_name`], for the symbol at `address`. Only its source file tells an external
+    /// procedure of Fortran from a function of C whose name ends with an underscore.
+    pub fn source_name(&self, symbol: &str, address: u64) -> String {
+        let name = function_name(symbol);
+        let is_fortran = || self.position(address).is_some_and(|at| fortran::is_source(at.file));
+        fortran::without_underscore(&name).filter(|_| is_fortran()).unwrap_or(name)
     }
 
     /// Whether it has found debug information.

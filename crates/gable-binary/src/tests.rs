@@ -155,7 +155,7 @@ proptest! {
         };
         let stack: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
         let mut frames = Vec::new();
-        Unwinder::default().unwind((&space, &modules), registers, &stack, 8, &mut frames);
+        Unwinder::default().unwind((&space, &modules), registers, (&stack, &|_| None), 8, &mut frames);
         prop_assert!((1..=8).contains(&frames.len()));
     }
 }

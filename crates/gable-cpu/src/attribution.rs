@@ -26,13 +26,15 @@ pub enum SpanKind {
     Call,
     /// A call of MPI, which is no kernel.
     Mpi,
+    /// A wait at a barrier inside a parallel region.
+    Barrier,
     /// A region that is not taken for a kernel.
     Enclosing,
 }
 
 impl SpanKind {
     pub fn is_region(self) -> bool {
-        !matches!(self, Self::Call | Self::Mpi)
+        !matches!(self, Self::Call | Self::Mpi | Self::Barrier)
     }
 }
 
@@ -80,6 +82,7 @@ pub struct Attribution {
     pub counts: HashMap<StringId, usize>,
     /// The parts that members of teams took in parallel regions.
     pub parts: Vec<Span>,
+    pub barriers: Vec<Span>,
     /// Those of the run that the invocations are of.
     pub enclosures: Arc<Enclosures>,
     tracks: HashMap<u32, Track>,
@@ -138,7 +141,9 @@ impl Attribution {
     }
 
     fn add(&mut self, span: Span) {
-        if span.kind == SpanKind::Mpi {
+        if span.kind == SpanKind::Barrier {
+            return self.barriers.push(span);
+        } else if span.kind == SpanKind::Mpi {
             let calls = self.mpi.entry(span.thread).or_default();
             let track = self.tracks.get(&span.thread);
             calls.all.push(span.start_ns..span.end_ns);

@@ -76,7 +76,7 @@ pub fn borrow(
     for instruction in instructions {
         let registers = factory.info(instruction).used_registers();
         can_stash &=
-            !registers.iter().any(|at| at.register() == RSP && crate::work::writes(at.access()));
+            !registers.iter().any(|at| at.register() == RSP && crate::loops::writes(at.access()));
         used.extend(registers.iter().map(|at| at.register().full_register()));
     }
     let dead =

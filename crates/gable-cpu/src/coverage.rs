@@ -4,10 +4,10 @@
 //! process that is killed loses what it has counted since its last harvest.
 
 use foldhash::HashMap;
+use gable_model::libraries;
 use gable_model::timeline::StringId;
 
 use crate::bursts::{FunctionShare, Pace, Shares};
-use crate::libraries;
 use crate::pass::RecordedPass;
 use crate::rows::Rows;
 use crate::samples::{Sample, State, Stints};

@@ -9,6 +9,7 @@ use gable_formats::manifest::Pass;
 use gable_model::timeline::{StringId, Strings};
 use gable_model::{MOST_TIME, Places, Warning, WarningCode, WarningKind};
 
+use crate::attribution::Attribution;
 use crate::enclosure::Moment;
 use crate::error::CpuError;
 use crate::estimates::Estimates;
@@ -72,7 +73,7 @@ impl Findings<'_> {
         self.compare_runs(&mut kernels);
         self.apply_estimates(&mut kernels);
         self.explain_times(&kernels);
-        self.explain_calls(&kernels);
+        self.explain_calls(&mut kernels);
         let places = self.add_samples(&mut kernels);
         let mut rows = Vec::from_iter(kernels.into_values().flatten());
         rows.sort_by_key(|row| row.order_ns);
@@ -118,6 +119,7 @@ impl Findings<'_> {
         };
         let locator = Locator::new(&self.first);
         let origins = locator.rows(&self.rows.all);
+        let at_barriers = self.threads_at_barriers();
         for ((place, row), events) in self.rows.all.iter().enumerate().zip(self.events()) {
             let new = TableRow {
                 origin: origins[place],
@@ -125,6 +127,7 @@ impl Findings<'_> {
                 duration_ns: Some(row.duration_ns),
                 calls: row.calls,
                 events,
+                threads_at_barriers: at_barriers.get(place).copied(),
                 ..TableRow::default()
             };
             add(row.kernel, new, row.is_counted, &|tally| tally.rows[place].clone());
@@ -144,6 +147,22 @@ impl Findings<'_> {
             add(function, row, is_counted, &|tally| tally.outside.get(&function).cloned());
         }
         kernels
+    }
+
+    /// For each row; empty if no barrier was recorded.
+    fn threads_at_barriers(&self) -> Vec<f64> {
+        let Attribution { invocations, barriers, .. } = &self.first.attribution;
+        let mut times_ns = vec![[0, 0]; if barriers.is_empty() { 0 } else { self.rows.all.len() }];
+        let waits = barriers.iter().filter_map(|wait| {
+            Some((&invocations[self.first.attribution.at(wait.thread, wait.start_ns)?], wait, 0))
+        });
+        for (invocation, span, part) in waits.chain(invocations.iter().map(|it| (it, &it.span, 1)))
+        {
+            if let Some(times_ns) = self.rows.of(invocation).and_then(|row| times_ns.get_mut(row)) {
+                times_ns[part] += span.end_ns - span.start_ns;
+            }
+        }
+        times_ns.into_iter().map(|[waited, whole]| waited as f64 / whole.max(1) as f64).collect()
     }
 
     /// The events of each row.
@@ -284,16 +303,18 @@ impl Findings<'_> {
         self.warnings.push(Warning::new(WarningKind::MissingData, message));
     }
 
-    /// A row has at least one call, even that of a function which only samples have seen.
-    fn explain_calls(&mut self, kernels: &BTreeMap<StringId, KernelRows>) {
+    /// Marks the functions which only samples have seen.
+    fn explain_calls(&mut self, kernels: &mut BTreeMap<StringId, KernelRows>) {
         let sampled = self.rows.sampled.iter().map(|sampled| sampled.function);
         let uncounted = Vec::from_iter(sampled.filter(|function| {
             let row = &kernels[function][0];
             row.calls == 1 && row.counts.as_ref().is_none_or(|counts| counts.calls() == 0)
         }));
+        let rows = kernels.iter_mut().filter(|(kernel, _)| uncounted.contains(kernel));
+        rows.for_each(|(_, rows)| rows[0].has_uncounted_calls = true);
         if !uncounted.is_empty() {
             let message = format!(
-                "the calls of {} were not counted, so each is shown as one call that has all its time",
+                "the calls of {} were not counted, so their number and the values of one are unknown",
                 self.list(&uncounted)
             );
             self.warn(WarningCode::UncountedLaunches, message);
@@ -339,20 +360,42 @@ impl Findings<'_> {
                 rows.iter().map(|row| row.duration_ns.unwrap_or(0) as f64 * row.threads()).sum();
             // The selection may have kept only some of the calls that the samples are of.
             let all_ns = thread_ns / self.rows.share_selected(kernel);
-            let share = (evidence.ns(running) as f64 / all_ns).min(1.0);
-            let shares =
-                (running > 0 || all_ns >= (FEWEST_TIME_SAMPLES * PERIOD_NS) as f64).then(|| {
-                    TimeShares {
-                        running: share,
-                        uncounted: share * uncounted as f64 / running.max(1) as f64,
-                    }
-                });
-            let shares = shares.filter(|_| is_well_sampled);
-            let has_dram_reads = self.counts_dram_reads(rows, thread_ns * share);
+            let least_ns = (FEWEST_TIME_SAMPLES * PERIOD_NS) as f64;
+            let shares_of = |samples: u64, ns: f64| {
+                let share = (evidence.ns(samples) as f64 / ns).min(1.0);
+                let uncounted = share * uncounted as f64 / running.max(1) as f64;
+                (is_well_sampled && (samples > 0 || ns >= least_ns))
+                    .then_some(TimeShares { running: share, uncounted })
+            };
+            // A long first call may be spent in page faults, which the others do not have.
+            let first_ns = rows[0].duration_ns.unwrap_or(0) as f64 * rows[0].threads();
+            let is_first_apart = self
+                .first
+                .attribution
+                .invocations
+                .first()
+                .is_some_and(|it| it.span.kind.is_region())
+                && all_ns == thread_ns
+                && rows[0].calls == 1
+                && first_ns.min(all_ns - first_ns) >= least_ns
+                && first_ns > 2.0 * (all_ns - first_ns) / (rows.len() - 1) as f64;
+            let in_first = evidence.running_in_first.min(running);
+            let shares = match is_first_apart {
+                true => [
+                    shares_of(in_first, first_ns),
+                    shares_of(running - in_first, all_ns - first_ns),
+                ],
+                false => [shares_of(running, all_ns); 2],
+            };
+            let running_ns = (evidence.ns(running) as f64 * thread_ns / all_ns).min(thread_ns);
+            let has_dram_reads = self.counts_dram_reads(rows, running_ns);
             let calls_at_once = evidence.calls_at_once();
-            for row in rows {
+            let build =
+                self.counts.as_mut().and_then(|counts| counts.build(kernel, &mut self.names));
+            for (place, row) in rows.iter_mut().enumerate() {
                 let ranks = self.machine.ranks_at_once(calls_at_once * row.threads());
-                row.shares = shares;
+                row.shares = shares[place.min(1)];
+                row.build = build;
                 row.calls_at_once = calls_at_once * ranks;
                 row.dram_reads =
                     row.events[CACHE_MISSES].filter(|_| has_dram_reads).map(|misses| 64 * misses);

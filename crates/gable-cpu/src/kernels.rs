@@ -17,10 +17,10 @@ pub enum Kernels {
 
 impl Kernels {
     pub(crate) fn hooks(self) -> Hooks {
-        use Subject::{KokkosFor, KokkosReduce, KokkosScan, Mpi, OpenMp};
+        use Subject::{KokkosFor, KokkosReduce, KokkosScan, Mpi};
         let subjects = match self {
-            Self::Regions => vec![Mpi, OpenMp, KokkosFor, KokkosReduce, KokkosScan],
-            Self::OpenMp => vec![Mpi, OpenMp],
+            Self::Regions => [&[Mpi, KokkosFor, KokkosReduce, KokkosScan], Subject::TEAMS].concat(),
+            Self::OpenMp => [&[Mpi], Subject::TEAMS].concat(),
             Self::Functions => vec![Mpi],
         };
         Hooks { subjects, load_in_kokkos: self == Self::Regions, ..Hooks::default() }

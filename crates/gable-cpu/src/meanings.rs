@@ -1,10 +1,11 @@
 //! Turning the slots that have counted into work. Most never do, so they are decoded on demand.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gable_binary::{Binary, Symbolizer, function_name};
+use gable_binary::{Binary, Symbolizer, is_rust};
 use gable_model::timeline::{StringId, Strings};
 use gable_rewrite::iced_x86::{Decoder, Instruction, InstructionInfoFactory, Mnemonic};
 use object::{Object, ObjectSection};
@@ -16,7 +17,7 @@ use crate::work::{Measure, Work};
 /// The name that a sample at the start of a function would have.
 pub fn name_at(binary: &Binary, symbols: &Symbolizer, address: u64) -> String {
     match symbols.symbol(binary, address) {
-        Some((symbol, _)) => function_name(symbol),
+        Some((symbol, _)) => symbols.source_name(symbol, address),
         None => symbols.frames(binary, address).swap_remove(0).function,
     }
 }
@@ -35,11 +36,31 @@ pub struct Decoded {
     pub effect: Effect,
 }
 
+/// What advice on a kernel's flags must know.
+#[derive(Clone, Copy)]
+pub struct Build {
+    pub is_rust: bool,
+    /// Whether it is known to be built with less than `-O3`.
+    pub is_below_o3: bool,
+}
+
+/// GCC notes its flags in the debug information of each source file.
+fn is_below_o3(binary: &Binary) -> bool {
+    let elf = binary.elf();
+    let texts = elf.section_by_name(".debug_str").and_then(|it| it.uncompressed_data().ok());
+    let texts = texts.unwrap_or_default();
+    let producers = texts.split(|&byte| byte == 0).filter(|text| text.starts_with(b"GNU "));
+    let flags = Vec::from_iter(producers.flat_map(|text| text.split(|&byte| byte == b' ')));
+    flags.iter().any(|flag| flag.starts_with(b"-g"))
+        && !flags.iter().any(|flag| matches!(*flag, b"-O3" | b"-Ofast"))
+}
+
 struct File {
     binary: Binary,
     symbols: Symbolizer,
     /// The stubs through which calls to other libraries pass.
     stubs: Vec<Range<u64>>,
+    stays_below_o3: OnceCell<bool>,
 }
 
 impl File {
@@ -49,7 +70,12 @@ impl File {
         let stubs =
             elf.sections().filter(|at| at.name().is_ok_and(|name| name.starts_with(".plt")));
         let stubs = stubs.map(|at| at.address()..at.address() + at.size()).collect();
-        Some(Self { symbols: Symbolizer::new(&binary), binary, stubs })
+        Some(Self {
+            symbols: Symbolizer::new(&binary),
+            binary,
+            stubs,
+            stays_below_o3: OnceCell::new(),
+        })
     }
 
     fn instructions(&self, address: u64) -> impl Iterator<Item = Instruction> {
@@ -79,19 +105,22 @@ pub struct Meanings {
     pub slots: Arc<Slots>,
     files: HashMap<u32, Option<File>>,
     functions: HashMap<(u32, u64), StringId>,
-    decoded: HashMap<u32, Option<Decoded>>,
+    /// For each slot, its place in `decoded` plus 1, or 0 until it is asked for.
+    places: Vec<u32>,
+    decoded: Vec<Option<Decoded>>,
     factory: InstructionInfoFactory,
 }
 
 impl Meanings {
     pub fn new(slots: Arc<Slots>) -> Self {
         let (files, functions, decoded) = Default::default();
-        Self { slots, files, functions, decoded, factory: InstructionInfoFactory::new() }
+        let places = vec![0; slots.slots.len()];
+        Self { slots, files, functions, places, decoded, factory: InstructionInfoFactory::new() }
     }
 
     /// `None` if it stands for no work, or if its file has gone or changed since.
     pub fn of(&mut self, slot: u32, names: &mut Strings) -> Option<&Decoded> {
-        let decode = || {
+        let mut decode = || {
             let Slot { file: number, function, address, meaning, .. } =
                 *self.slots.slots.get(slot as usize)?;
             let open = || File::open(&self.slots.files[number as usize]);
@@ -119,7 +148,22 @@ impl Meanings {
                 effect,
             })
         };
-        self.decoded.entry(slot).or_insert_with(decode).as_ref()
+        let place = self.places.get_mut(slot as usize)?;
+        if *place == 0 {
+            self.decoded.push(decode());
+            *place = self.decoded.len() as u32;
+        }
+        self.decoded[*place as usize - 1].as_ref()
+    }
+
+    /// How the file of a decoded slot was compiled.
+    pub fn build(&self, slot: u32) -> Option<Build> {
+        let Slot { file, function, .. } = self.slots.slots[slot as usize];
+        let File { binary, symbols, stays_below_o3, .. } = self.files.get(&file)?.as_ref()?;
+        Some(Build {
+            is_rust: symbols.symbol(binary, function).is_some_and(|(symbol, _)| is_rust(symbol)),
+            is_below_o3: *stays_below_o3.get_or_init(|| is_below_o3(binary)),
+        })
     }
 
     /// The line of the first instruction of a decoded slot that `measure` finds some of its subject in.
@@ -128,10 +172,8 @@ impl Meanings {
         let file = self.files.get(&file)?.as_ref()?;
         let block =
             if let Meaning::Block(size) = meaning { file.block(address, size) } else { Vec::new() };
-        let ends = Vec::from_iter(1..=block.len());
-        let first = block.get(ends.partition_point(|&end| {
-            measure(&Work::of_block(&block[..end], &mut self.factory)) == 0
-        }));
+        let each = Work::of_each(&block, &mut self.factory);
+        let first = block.iter().zip(each).find(|(_, work)| measure(work) > 0).map(|it| it.0);
         let frames = file.symbols.frames(&file.binary, first.map_or(address, Instruction::ip));
         Some(places::describe(frames.iter().rev().map(|frame| places::Frame {
             function: &frame.function,

@@ -11,8 +11,10 @@ use gable_collect::launch::Outcome;
 use gable_collect::profile::mpi_time;
 use gable_collect::session::{Ended, RawDirectory, Session};
 use gable_formats::trace::raw::RawProcess;
-use gable_model::Warning;
-use gable_model::timeline::{Activity, Api, Event, MpiTime, RegionKind, Source, StringId, Strings};
+use gable_model::timeline::{
+    Activity, Api, Barrier, Event, MpiTime, RegionKind, Source, StringId, Strings,
+};
+use gable_model::{Warning, WarningCode};
 use gable_wire::records::counting::{Call, Checkpoint, Harvest, Helper};
 use gable_wire::{Frame, ProcessImage, Record, StreamReader};
 
@@ -149,6 +151,8 @@ impl RecordedPass {
         let mut sites = HashMap::default();
         let mut kernel_names = HashMap::default();
         let mpi = names.intern("MPI");
+        let mut barriers = HashMap::default();
+        let mut waits = Vec::new();
         let mut last_thread = None;
         let process = source.scan(&mut |process, event| {
             let Event { thread, start_ns, end_ns, .. } = *event;
@@ -190,13 +194,26 @@ impl RecordedPass {
                 Activity::Call(call) if call.api == Api::Mpi => {
                     spans.push(Span { kernel: mpi, kind: SpanKind::Mpi, thread, start_ns, end_ns });
                 }
+                Activity::Call(call) if call.api == Api::Threads => {
+                    let barrier = barriers
+                        .entry(call.name)
+                        .or_insert_with(|| Barrier::of(&process.strings[call.name]));
+                    let span =
+                        Span { kernel: mpi, kind: SpanKind::Barrier, thread, start_ns, end_ns };
+                    waits.extend((*barrier == Some(Barrier::Inside)).then_some(span));
+                }
                 _ => {}
             }
             Ok(())
         });
         let process = process.map_err(CpuError::Unreadable)?;
+        if !barriers.values().any(|barrier| *barrier == Some(Barrier::HasTasks)) {
+            spans.append(&mut waits);
+        }
         self.lost_records += process.lost_records;
-        self.warnings.extend(process.warnings);
+        // The profile has its own measure of what probes cost.
+        let is_kept = |warning: &Warning| warning.code != WarningCode::CostlyRecording;
+        self.warnings.extend(process.warnings.into_iter().filter(is_kept));
         Ok(())
     }
 

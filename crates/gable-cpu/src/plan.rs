@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use gable_binary::{Binary, Symbolizer};
 use gable_collect::patching::Plan;
+use gable_model::libraries;
 use gable_rewrite::{
     Applier, CodeFile, Entries, Function, Graph, Liveness, Refusal, Relocated, Site, Snippet, link,
     relocate,
@@ -20,7 +21,12 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::counter::{BlockNotes, Counter, Layout};
 use crate::slots::{ProbedFile, SlotAllocator, Slots};
-use crate::{duplication, libraries, probes};
+use crate::{duplication, probes};
+
+/// MPI learns of memory that is freed by overwriting the start of these, in the C library. A copy
+/// would be called without its knowing, and the network would go on using the old pages.
+const WATCHED_BY_MPI: [&str; 8] =
+    ["mmap", "munmap", "mremap", "madvise", "brk", "sbrk", "shmat", "shmdt"];
 
 /// How much code a program that runs once waits for the plans of. Each MiB takes half a second.
 const PROMPT_BYTES: u64 = 2 << 20;
@@ -173,7 +179,7 @@ impl Planner {
             return Vec::new();
         }
         let elf = binary.elf();
-        let is_watched = |name| libraries::WATCHED_BY_MPI.contains(&name);
+        let is_watched = |name| WATCHED_BY_MPI.contains(&name);
         let watched = elf.dynamic_symbols().filter(|symbol| symbol.name().is_ok_and(is_watched));
         watched.map(|symbol| symbol.address()).collect()
     }

@@ -1,6 +1,6 @@
 //! The code that is woven into a function. [`gable_wire::records::counting`] says what it reaches.
 
-use gable_rewrite::iced_x86::Register::{self, RAX, RBP, RCX, RSP};
+use gable_rewrite::iced_x86::Register::{self, RAX, RBP, RCX, RDX, RSI, RSP};
 use gable_rewrite::iced_x86::{
     Code, Instruction, InstructionInfoFactory, MemoryOperand, Mnemonic, OpKind,
 };
@@ -10,6 +10,7 @@ use gable_wire::records::counting::{
     SAMPLE_MASK, STRING_ROUTINE, WRITES,
 };
 
+use crate::loops::{reads, writes};
 use crate::work::{self, Extent};
 
 const JUMP_IF_NOT_ZERO: u8 = 0x75;
@@ -169,9 +170,11 @@ pub fn model_access(
     let index = instruction.memory_index();
     let is_fixed = index == Register::None
         && (!base.is_gpr64() || base == RSP || base == RBP && has_frame_pointer);
-    let is_plain =
-        [base, index].iter().all(|register| *register == Register::None || register.is_gpr64())
-            && !matches!(instruction.segment_prefix(), Register::FS | Register::GS);
+    let elements = work::gathered(instruction);
+    let is_word = |register: Register| register == Register::None || register.is_gpr64();
+    let is_plain = is_word(base)
+        && (is_word(index) || elements.is_some())
+        && !matches!(instruction.segment_prefix(), Register::FS | Register::GS);
     if is_fixed
         || !is_plain
         || instruction.mnemonic() == Mnemonic::Pop
@@ -181,11 +184,13 @@ pub fn model_access(
     }
     let access = factory.info(instruction).op_access(operand as u32);
     let displacement = instruction.memory_displacement64() as i64 + i64::from(SAMPLE_BIAS);
-    if !(work::reads(access) || work::writes(access)) || i32::try_from(displacement + 256).is_err()
-    {
+    if !(reads(access) || writes(access)) || i32::try_from(displacement + 256).is_err() {
         return;
     }
-    let word = slot << 4 | if work::writes(access) { WRITES } else { 0 };
+    let word = slot << 4 | if writes(access) { WRITES } else { 0 };
+    if let Some(elements) = elements {
+        return model_gather(code, word, live, instruction, displacement, elements as u32);
+    }
     with_register(code, live, |code, register| {
         let displacement = displacement + if base == RSP { code.pushed().into() } else { 0 };
         let scale = instruction.memory_index_scale();
@@ -194,10 +199,77 @@ pub fn model_access(
             register,
             MemoryOperand::with_base_index_scale_displ_size(base, index, scale, displacement, 8),
         );
+        code.keeping_flags(live.flags(), |code| model_line(code, word, register));
+    });
+}
+
+/// Gives the line at the address in a register to the model, if it is sampled.
+fn model_line(code: &mut Snippet, word: u32, register: Register) {
+    let test = Instruction::with2(Code::Test_rm64_imm32, register, SAMPLE_MASK as i32);
+    code.instruction(&test.expect("test takes these"));
+    if_zero(code, |code| call(code, LINE_ROUTINE, word, Some(register)));
+}
+
+/// Does that for each element of a gather or a scatter that its mask has on.
+fn model_gather(
+    code: &mut Snippet,
+    word: u32,
+    live: Live,
+    instruction: &Instruction,
+    displacement: i64,
+    elements: u32,
+) {
+    const ROOM: i32 = 64;
+    let emit =
+        |code: &mut Snippet, made: Result<_, _>| code.instruction(&made.expect("it takes these"));
+    let base = instruction.memory_base();
+    let indexes = instruction.memory_index();
+    let store = match (instruction.op_mask(), indexes.size()) {
+        (Register::None, 16) => Code::VEX_Vmovups_xmmm128_xmm,
+        (Register::None, _) => Code::VEX_Vmovups_ymmm256_ymm,
+        (_, 16) => Code::EVEX_Vmovups_xmmm128_k1z_xmm,
+        (_, 32) => Code::EVEX_Vmovups_ymmm256_k1z_ymm,
+        _ => Code::EVEX_Vmovups_zmmm512_k1z_zmm,
+    };
+    // Before AVX-512, the mask is the signs of a vector.
+    let signs = instruction.op2_register();
+    let (read_mask, mask) =
+        match (instruction.op_mask(), instruction.memory_size().size(), signs.is_ymm()) {
+            (Register::None, 4, false) => (Code::VEX_Vmovmskps_r32_xmm, signs),
+            (Register::None, 4, true) => (Code::VEX_Vmovmskps_r32_ymm, signs),
+            (Register::None, _, false) => (Code::VEX_Vmovmskpd_r32_xmm, signs),
+            (Register::None, _, true) => (Code::VEX_Vmovmskpd_r32_ymm, signs),
+            (mask, ..) => (Code::VEX_Kmovw_r32_kr, mask),
+        };
+    let (load, index_bytes) = match instruction.is_vsib64() {
+        true => (Code::Mov_r64_rm64, 8),
+        false => (Code::Movsxd_r64_rm32, 4),
+    };
+    code.below_red_zone(|code| {
+        [RCX, RDX, RSI].into_iter().for_each(|register| code.push(register));
+        code.grow_stack(ROOM);
+        let room = code.pushed();
+        let displacement = displacement + if base == RSP { room.into() } else { 0 };
+        lea(code, RCX, MemoryOperand::with_base_displ_size(base, displacement, 8));
+        emit(code, Instruction::with2(store, MemoryOperand::with_base(RSP), indexes));
+        emit(code, Instruction::with2(read_mask, Register::EDX, mask));
+        code.bytes(&[0xf7, 0xd2]); // not edx
         code.keeping_flags(live.flags(), |code| {
-            let test = Instruction::with2(Code::Test_rm64_imm32, register, SAMPLE_MASK as i32);
-            code.instruction(&test.expect("test takes these"));
-            if_zero(code, |code| call(code, LINE_ROUTINE, word, Some(register)));
+            for element in 0..elements {
+                emit(code, Instruction::with2(Code::Test_rm32_imm32, Register::EDX, 1 << element));
+                if_zero(code, |code| {
+                    let place = i64::from(code.pushed() - room) + i64::from(element * index_bytes);
+                    emit(
+                        code,
+                        Instruction::with2(load, RSI, MemoryOperand::with_base_displ(RSP, place)),
+                    );
+                    let scale = instruction.memory_index_scale();
+                    lea(code, RSI, MemoryOperand::with_base_index_scale(RCX, RSI, scale));
+                    model_line(code, word, RSI);
+                });
+            }
         });
+        code.grow_stack(-ROOM);
+        [RSI, RDX, RCX].into_iter().for_each(|register| code.pop(register));
     });
 }

@@ -337,11 +337,10 @@ impl Profiler<'_> {
         let mut all = 0;
         for sample in &first.samples.all {
             let site = &first.samples.sites[sample.site];
+            let invocation = first.attribution.at(sample.thread, sample.ns).filter(|_| has_regions);
+            let invocation = invocation.map(|at| first.attribution.invocations[at]);
             let (kernel, is_caller) = if has_regions {
-                let span = first
-                    .attribution
-                    .at(sample.thread, sample.ns)
-                    .map(|at| first.attribution.invocations[at].span);
+                let span = invocation.map(|invocation| invocation.span);
                 all += usize::from(site.state == State::Running);
                 outside += usize::from(site.state == State::Running && span.is_none());
                 let Some(span) = span else { continue };
@@ -349,7 +348,11 @@ impl Profiler<'_> {
             } else {
                 (site.owner(|function| first.attribution.counts.contains_key(function)), true)
             };
-            evidence.entry(kernel).or_default().add(sample, is_caller);
+            let evidence = evidence.entry(kernel).or_default();
+            evidence.add(sample, is_caller);
+            let is_first = invocation.is_some_and(|invocation| invocation.ordinal == 0);
+            evidence.running_in_first +=
+                u64::from(is_first && matches!(site.state, State::Running | State::InRuntime));
         }
         if all >= 100 && 2 * outside > all {
             let share = 100 * outside / all;

@@ -16,9 +16,6 @@ use gable_wire::{Frame, Record, Recording, StreamReader, StreamWriter};
 
 use crate::slots::ProbedFile;
 
-/// The function that stands for the runtime's work in a stack.
-const OWN_FRAME: &str = "[gable]";
-
 /// The add-ons of a run.
 pub struct AddOns<'a> {
     pub directory: &'a Path,
@@ -115,7 +112,7 @@ fn copy_stack_frame(
     let function = frame.string(old.function)?;
     // What the runtime exports, such as `MPI_Send`, is the program's own call.
     let is_own = Path::new(&**module).ends_with(RUNTIME) && function.starts_with(RUNTIME);
-    let function = if is_own { OWN_FRAME } else { function };
+    let function = if is_own { gable_model::timeline::OWN_NAME } else { function };
     let new = StackFrame {
         function: stream.intern(function.as_bytes()),
         module: stream.intern(add_ons.original(module).unwrap_or(module).as_bytes()),

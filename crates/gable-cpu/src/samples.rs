@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use gable_binary::Binary;
+use gable_model::libraries::{self, is_runtime};
 use gable_model::timeline::{ContextId, Process, StringId, Strings};
 use object::{Object, ObjectSymbol};
 
-use crate::{libraries, places};
+use crate::places;
 
 pub const PERIOD_NS: u64 = 1_000_000;
 /// A function is hot with this share of the samples, and two at least.
@@ -70,7 +71,6 @@ impl Site {
         let file = own[0].module.map(|module| PathBuf::from(text(module)));
         let modules = own.iter().filter_map(|frame| Some(Path::new(text(frame.module?))));
         let caller = modules.clone().find(|module| !libraries::is_libc(module));
-        let is_runtime = |file: &Path| file.ends_with(gable_collect::runtime::FILE_NAME);
         let state = match file.as_deref() {
             Some(file) if libraries::is_openmp(file) => State::Waiting,
             _ if modules.clone().any(libraries::is_mpi) => State::Waiting,
@@ -178,6 +178,8 @@ pub struct Evidence {
     all: Stints,
     /// How many times its period a sample stands for, where some were left out.
     pub weight: Option<f64>,
+    /// Those in which the program ran in the kernel's first invocation, where that is known.
+    pub running_in_first: u64,
     by_site: HashMap<usize, u64>,
     /// Which threads had a call of their own open in which period.
     callers: HashSet<(u64, u32)>,

@@ -1,12 +1,11 @@
 //! The counters that probes add to, and what each stands for.
 
+use gable_model::libraries;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashSet;
 use gable_binary::FileVersion;
-
-use crate::libraries;
 
 /// What one count in a slot stands for.
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,4 @@
-//! Writes `pmc_perf.csv` for a CPU. Every value is a total over its row's calls, so rows add up.
+//! Writes `pmc_perf.csv` for a CPU. Every count is a total over its row's calls, so rows add up.
 
 use std::io::{self, Write};
 
@@ -8,6 +8,7 @@ use gable_model::column::CALLS;
 use gable_wire::records::counting::SAMPLE_BYTES;
 
 use crate::events::EVENTS;
+use crate::meanings::Build;
 use crate::tally::Totals;
 pub use crate::work::COLUMNS as COUNT_COLUMNS;
 use crate::work::Count;
@@ -21,13 +22,15 @@ pub const MODEL_COLUMNS: [&str; 6] = [
     "model__dram_read_bytes",
     "model__dram_write_bytes",
 ];
-const THREAD_COLUMNS: [&str; 5] = [
+const THREAD_COLUMNS: [&str; 6] = [
     "cpu__balanced_instructions",
     "cpu__thread_ns",
     "cpu__crowd_ns",
     "sample__running_ns",
     "sample__uncounted_ns",
+    "cpu__barrier_ns",
 ];
+const BUILD_COLUMNS: [&str; 2] = ["build__is_rust", "build__is_below_o3"];
 /// The standard uncertainties of a run's estimates. The first is for all the counts, in proportion.
 const ERROR_COLUMNS: [&str; 2] = ["sample__uncertain_instructions", "sample__uncertain_ns"];
 const DRAM_READS: &str = "pmu__dram_read_bytes";
@@ -79,6 +82,8 @@ pub struct TableRow {
     pub order_ns: u64,
     pub duration_ns: Option<u64>,
     pub calls: u64,
+    /// Whether that is only the least, since its function had no probes.
+    pub has_uncounted_calls: bool,
     pub counts: Option<Totals>,
     pub traffic: Traffic,
     /// How many calls of its kernel were under way at once, those of other ranks included.
@@ -86,6 +91,9 @@ pub struct TableRow {
     /// The counts of the run for traffic.
     pub second_counts: Option<Totals>,
     pub shares: Option<TimeShares>,
+    /// How many of its threads were at a barrier, on average.
+    pub threads_at_barriers: Option<f64>,
+    pub build: Option<Build>,
     pub events: [Option<u64>; EVENTS.len()],
     pub dram_reads: Option<u64>,
     /// The standard uncertainties of its counts and of its time, as shares, if they are estimates.
@@ -118,13 +126,18 @@ impl TableRow {
             part(counts.map(|_| self.calls_at_once)),
             part(self.shares.map(|shares| shares.running)),
             part(self.shares.map(|shares| shares.uncounted)),
+            part(counts.and(self.threads_at_barriers).map(|it| (it / self.threads()).min(1.0))),
         ];
+        let build = [self.build.map(|it| it.is_rust), self.build.map(|it| it.is_below_o3)];
         let work = (0..COUNT_COLUMNS.len()).map(move |at| counts.map(|counts| counts.work.0[at]));
         let instructions = counts.map(|counts| counts.work[Count::Instructions]);
         let errors = [instructions.zip(self.count_error), self.duration_ns.zip(self.time_error)];
         let errors = errors.map(|of| of.map(|(value, error)| (value as f64 * error).ceil() as u64));
         let sampled = self.events.into_iter().chain([self.dram_reads]).chain(errors);
-        work.chain(threads).chain(self.traffic.values()).chain(sampled)
+        work.chain(threads)
+            .chain(self.traffic.values())
+            .chain(sampled)
+            .chain(build.map(|it| it.map(u64::from)))
     }
 }
 
@@ -135,6 +148,7 @@ pub fn write(output: impl Write, rows: &[TableRow]) -> io::Result<()> {
         .chain(EVENTS.map(|event| event.column))
         .chain([DRAM_READS])
         .chain(ERROR_COLUMNS)
+        .chain(BUILD_COLUMNS)
         .collect();
     let mut is_used = vec![false; columns.len()];
     for row in rows {
@@ -158,7 +172,8 @@ pub fn write(output: impl Write, rows: &[TableRow]) -> io::Result<()> {
         let values =
             row.values().zip(&is_used).filter_map(|(value, is_used)| is_used.then_some(value));
         let origin = [pid.map(u64::from), thread.map(u64::from), launch];
-        let numbers = origin.into_iter().chain([start, end, Some(row.calls)]).chain(values);
+        let calls = Some(row.calls).filter(|_| !row.has_uncounted_calls);
+        let numbers = origin.into_iter().chain([start, end, calls]).chain(values);
         table.row((id, &row.kernel, 0), numbers, &[])?;
     }
     table.finish().map(drop)

@@ -1,5 +1,6 @@
 //! Giving each count of a pass to the row that it belongs to.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
@@ -9,7 +10,7 @@ use gable_wire::records::counting::MODEL_SLOTS;
 
 use crate::attribution::Attribution;
 use crate::enclosure::Enclosure;
-use crate::meanings::{Decoded, Effect, Meanings};
+use crate::meanings::{Build, Decoded, Effect, Meanings};
 use crate::pass::RecordedPass;
 use crate::rows::Rows;
 use crate::work::{Count, Measure, Work};
@@ -20,12 +21,18 @@ const LEAST_SHARE_OF_WORKER: u64 = 20;
 /// It stands in for the line with the most time where samples have no lines.
 pub const MOST_INSTRUCTIONS: &str = "instructions";
 /// The topics that rules can ask the line of, and what makes a line the one.
-const TOPICS: [(&str, Measure); 4] = [
+const TOPICS: [(&str, Measure); 6] = [
     (MOST_INSTRUCTIONS, |work| work[Count::Instructions]),
     ("scalar", |work| work[Count::Fp64Scalar] + work[Count::Fp32Scalar] + work[Count::X87]),
     ("narrow", |work| work[Count::Fp64In128] + work[Count::Fp32In128]),
     ("fusable", |work| work[Count::FusablePairs]),
+    ("recurrence", |work| work[Count::InRecurrences]),
+    ("strided", |work| work[Count::Strided]),
 ];
+/// The topic that has the lines of up to so many loops, each with this part of the instructions.
+const LOOPS: &str = "loops";
+const NAMED_LOOPS: usize = 3;
+const LOOP_DIVISOR: u64 = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
@@ -176,20 +183,43 @@ impl Tally {
         &self.meanings.slots.refusals
     }
 
+    /// How much of something each of a kernel's slots has, the most first.
+    fn amounts(
+        &mut self,
+        kernel: StringId,
+        measure: Measure,
+        names: &mut Strings,
+    ) -> Vec<(u64, u32)> {
+        let amounts = self.gains.get(&kernel).into_iter().flatten().filter_map(|(&slot, gain)| {
+            let Effect::Work(work) = &self.meanings.of(slot, names)?.effect else { return None };
+            Some((measure(work).saturating_mul(*gain), slot)).filter(|(amount, _)| *amount > 0)
+        });
+        let mut amounts = Vec::from_iter(amounts);
+        amounts.sort_unstable_by(|a, b| b.cmp(a));
+        amounts
+    }
+
+    /// That of a kernel's busiest code.
+    pub fn build(&mut self, kernel: StringId, names: &mut Strings) -> Option<Build> {
+        let &(_, slot) = self.amounts(kernel, TOPICS[0].1, names).first()?;
+        self.meanings.build(slot)
+    }
+
     /// For each topic that a kernel has any of, the line with the most.
     pub fn places(&mut self, kernel: StringId, names: &mut Strings) -> Vec<(String, String)> {
-        let Some(gains) = self.gains.get(&kernel) else { return Vec::new() };
         let places = TOPICS.into_iter().filter_map(|(topic, measure)| {
-            let amounts = gains.iter().filter_map(|(&slot, gain)| {
-                let Effect::Work(work) = &self.meanings.of(slot, names)?.effect else {
-                    return None;
-                };
-                Some((measure(work).saturating_mul(*gain), slot))
-            });
-            let (_, slot) = amounts.max().filter(|(amount, _)| *amount > 0)?;
+            let &(_, slot) = self.amounts(kernel, measure, names).first()?;
             Some((topic.to_owned(), self.meanings.place(slot, measure)?))
         });
-        places.collect()
+        let mut places = Vec::from_iter(places);
+        let (_, measure) = TOPICS[0];
+        let amounts = self.amounts(kernel, measure, names);
+        let least = amounts.iter().map(|(amount, _)| amount / LOOP_DIVISOR).sum::<u64>();
+        let busiest = amounts.iter().enumerate().take_while(|(at, it)| *at == 0 || it.0 >= least);
+        let lines = busiest.filter_map(|(_, &(_, slot))| self.meanings.place(slot, measure));
+        let lines = Vec::from_iter(BTreeSet::from_iter(lines).into_iter().take(NAMED_LOOPS));
+        places.extend((!lines.is_empty()).then(|| (LOOPS.to_owned(), lines.join(" and "))));
+        places
     }
 }
 

@@ -3,8 +3,11 @@
 use std::ops::{Index, IndexMut};
 
 use gable_rewrite::iced_x86::{
-    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+    EncodingKind, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register,
 };
+
+use crate::loops::{self, Carried, Operation, reads, writes};
 
 macro_rules! counts {
     ($($count:ident = $column:literal,)+) => {
@@ -33,6 +36,10 @@ counts! {
     Divides = "cpu__fp_divides",
     FusablePairs = "cpu__fusable_pairs",
     FmaFlops = "cpu__fma_flops",
+    InAvx = "cpu__avx_arithmetic",
+    InSums = "cpu__summing_arithmetic",
+    InRecurrences = "cpu__recurrent_arithmetic",
+    Strided = "cpu__strided_accesses",
     X87 = "cpu__x87",
     Fp16Scalar = "cpu__fp16_scalar",
     Fp16Vector = "cpu__fp16_vector",
@@ -82,9 +89,27 @@ impl Work {
         self.0[Count::X87 as usize..].iter().sum()
     }
 
+    fn operation(&self) -> Operation {
+        use Count::{Adds, Divides, Fmas, Multiplies};
+        let all = [
+            (Adds, Operation::Add),
+            (Multiplies, Operation::Multiply),
+            (Fmas, Operation::Fma),
+            (Divides, Operation::Divide),
+        ];
+        all.into_iter().find(|(count, _)| self[*count] > 0).map_or(Operation::Other, |it| it.1)
+    }
+
     /// What instructions that follow one another do each time.
     pub fn of_block(block: &[Instruction], factory: &mut InstructionInfoFactory) -> Self {
         let mut total = Self::default();
+        Self::of_each(block, factory).iter().for_each(|work| total.add(work, 1));
+        total
+    }
+
+    /// The same, for each of them.
+    pub fn of_each(block: &[Instruction], factory: &mut InstructionInfoFactory) -> Vec<Self> {
+        let mut each = Vec::new();
         // Sets of vector registers: those that hold a product, which an addition could be fused with,
         // and those that hold two floats and padding, as in the last step of a vectorised loop.
         let mut products = 0_u32;
@@ -113,9 +138,23 @@ impl Work {
             let with = |set: u32, holds: bool| if holds { set | result } else { set & !result };
             products = with(products, work[Count::Multiplies] > 0);
             pairs = with(pairs, is_pair || loads_eight_bytes(instruction));
-            total.add(&work, 1);
+            let is_arithmetic = work.operation() != Operation::Other;
+            work[Count::InAvx] =
+                (is_arithmetic && instruction.encoding() != EncodingKind::Legacy).into();
+            each.push(work);
         }
-        total
+        if loops::is_loop(block) {
+            let operations = Vec::from_iter(each.iter().map(Self::operation));
+            let carried = loops::carried(block, &operations, factory);
+            for (work, is_strided) in each.iter_mut().zip(loops::strided(block, factory)) {
+                let is_arithmetic = work.operation() != Operation::Other;
+                work[Count::InSums] = (is_arithmetic && carried == Carried::Sum).into();
+                work[Count::InRecurrences] =
+                    (is_arithmetic && carried == Carried::Recurrence).into();
+                work[Count::Strided] = is_strided.into();
+            }
+        }
+        each
     }
 
     /// What an instruction does each time, apart from its [`Extent`].
@@ -173,20 +212,6 @@ impl Work {
     }
 }
 
-pub fn reads(access: OpAccess) -> bool {
-    matches!(
-        access,
-        OpAccess::Read | OpAccess::CondRead | OpAccess::ReadWrite | OpAccess::ReadCondWrite
-    )
-}
-
-pub fn writes(access: OpAccess) -> bool {
-    matches!(
-        access,
-        OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite
-    )
-}
-
 /// Whether it writes around the caches.
 pub fn is_streaming_store(instruction: &Instruction) -> bool {
     use Mnemonic::*;
@@ -229,7 +254,7 @@ fn is_move(instruction: &Instruction) -> bool {
 }
 
 /// How many elements a gather or scatter has.
-fn gathered(instruction: &Instruction) -> Option<u64> {
+pub fn gathered(instruction: &Instruction) -> Option<u64> {
     let index_bytes = if instruction.vsib()? { 8 } else { 4 };
     let data = instruction.op_register(u32::from(instruction.op0_kind() == OpKind::Memory));
     let elements = data.size().checked_div(instruction.memory_size().size())?;
@@ -394,6 +419,38 @@ mod tests {
         };
         assert_eq!(pairs(&[multiply, add_it, multiply, add_to_it, add_it]), 2);
         assert_eq!(pairs(&[add_to_it, multiply, load, add_it]), 0);
+    }
+
+    #[test]
+    fn a_loop_shows_what_it_hands_on_and_how_it_walks_memory() {
+        const LOAD: &[u8] = b"\xf2\x0f\x10\x08"; // movsd xmm1, [rax]
+        const SCALE: &[u8] = b"\xf2\x0f\x59\xc2"; // mulsd xmm0, xmm2
+        const SUM: &[u8] = b"\xf2\x0f\x58\xc1"; // addsd xmm0, xmm1
+        const STORE: &[u8] = b"\xf2\x0f\x11\x00"; // movsd [rax], xmm0
+        const NEXT: &[u8] = b"\x48\x83\xc0\x08"; // add rax, 8
+        const NEXT_ROW: &[u8] = b"\x48\x01\xd0"; // add rax, rdx
+        const NEXT_LINE: &[u8] = b"\x48\x83\xc0\x40"; // add rax, 64
+        const CHASE: &[u8] = b"\x48\x8b\x40\x08"; // mov rax, [rax + 8]
+        let cases: [(&[&[u8]], _); 7] = [
+            (&[LOAD, SUM, NEXT], [1, 0, 0]),
+            (&[LOAD, SCALE, SUM, NEXT], [0, 2, 0]),
+            (&[LOAD, SUM, STORE, NEXT], [0, 1, 0]),
+            (&[b"\xf2\x0f\x10\x00", SCALE, SUM, STORE, NEXT], [0, 0, 0]),
+            (&[LOAD, SUM, NEXT_ROW], [1, 0, 1]),
+            (&[LOAD, SUM, NEXT_LINE], [1, 0, 1]),
+            (&[LOAD, SUM, CHASE], [1, 0, 0]),
+        ];
+        for (body, expected) in cases {
+            let mut code = body.concat();
+            code.extend([0x75, (-2 - code.len() as i8) as u8]);
+            let block = Vec::from_iter(Decoder::new(64, &code, 0));
+            let work = Work::of_block(&block, &mut InstructionInfoFactory::new());
+            assert_eq!(
+                [InSums, InRecurrences, Strided].map(|count| work[count]),
+                expected,
+                "{body:x?}"
+            );
+        }
     }
 
     #[test]

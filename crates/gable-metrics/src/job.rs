@@ -33,6 +33,8 @@ pub struct Spread {
     pub name: String,
     /// How many ranks have it.
     pub ranks: u32,
+    /// Whether at least two ranks have a known total. The others enter none of the values.
+    pub is_comparable: bool,
     /// The least total of a rank.
     pub min_ns: u64,
     /// The mean over all ranks.
@@ -50,8 +52,8 @@ impl Spread {
     }
 
     /// That, over the mean.
-    pub fn imbalance(&self) -> f64 {
-        self.excess_ns() / self.mean_ns
+    pub fn imbalance(&self) -> Option<f64> {
+        self.is_comparable.then(|| self.excess_ns() / self.mean_ns)
     }
 }
 
@@ -273,6 +275,7 @@ impl SpreadSum {
                 subject,
                 name,
                 ranks,
+                is_comparable: known > 1 || totals.untimed == 0,
                 min_ns,
                 mean_ns,
                 max_ns,

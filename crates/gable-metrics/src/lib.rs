@@ -8,6 +8,7 @@ mod formula;
 pub mod job;
 mod launch_quantities;
 pub mod roofline;
+mod terms;
 pub mod timeline;
 
 pub use catalogue::{
@@ -16,3 +17,4 @@ pub use catalogue::{
 pub use engine::{Aggregate, NormalUnit, Unknown, Value};
 pub use formula::{Formula, FormulaError, Source};
 pub use launch_quantities::{launch_quantities, with_quantities};
+pub use terms::Terms;

@@ -30,7 +30,8 @@ pub const LAUNCH: [&str; 8] = [
     SCALAR_REGISTERS,
 ];
 
-/// How many calls a row stands for, if not one. Its other values are then their totals.
+/// How many calls a row stands for, if not one, and empty if they were not counted. Its other values
+/// are then their totals.
 pub const CALLS: &str = "Calls";
 
 /// How many launches a row is an example of, if not one. Its other values are those of one.

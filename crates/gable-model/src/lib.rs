@@ -8,6 +8,7 @@ mod csv_row;
 mod device;
 pub mod job;
 mod launch;
+pub mod libraries;
 mod pc_samples;
 mod selection;
 pub mod spreadsheet;

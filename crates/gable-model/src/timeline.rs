@@ -16,6 +16,7 @@ mod lanes;
 mod launch_contexts;
 mod nesting;
 mod ordered;
+mod owners;
 mod process;
 mod region;
 mod resource;
@@ -41,6 +42,7 @@ pub use event::{
 pub use lanes::Lanes;
 pub use nesting::{MAX_REGION_DEPTH, Nested, Nesting};
 pub use ordered::{Census, Ordered, Sorter};
+pub use owners::OWN_NAME;
 pub use process::{Identity, Process, RegionTotal};
 pub use region::{Region, RegionKind};
 pub use resource::Resource;
@@ -50,10 +52,8 @@ pub use source::{EventVisitor, Loaded, Source};
 pub use statistics::{Statistics, TimedCalls};
 pub use strings::{StringId, Strings};
 pub use symbol::{Symbol, SymbolId};
-pub use waiting::{MpiTime, WaitWatch};
+pub use waiting::{Barrier, MpiTime, WaitWatch};
 
-/// The name of a call, or of a function in a stack, that stands for gable's own time.
-pub const OWN_NAME: &str = "[gable]";
 /// The name of the sensor that is 0 between the windows in which a profile records kernels, and
 /// else 1.
 pub const RECORDING_SENSOR: &str = "kernels recorded";

@@ -94,6 +94,8 @@ pub enum WarningCode {
     UncountedCode,
     /// Part of the program's time is outside its kernels.
     OutsideKernels,
+    /// Recording took a notable share of a thread's time.
+    CostlyRecording,
     /// Any other, and any that a later gable has named.
     #[serde(other)]
     Other,
@@ -130,9 +132,10 @@ impl WarningCode {
             | Self::DamagedDescription
             | Self::DamagedTable => WarningKind::DamagedInput,
             Self::TimesTooLong | Self::UntimedLaunches => WarningKind::LostTimestamps,
-            Self::NegativeCounters | Self::DistortedKernels | Self::SharedGpu => {
-                WarningKind::ImplausibleValue
-            }
+            Self::NegativeCounters
+            | Self::CostlyRecording
+            | Self::DistortedKernels
+            | Self::SharedGpu => WarningKind::ImplausibleValue,
             Self::UnpairedLaunches | Self::UnsteadyWork => WarningKind::PassesDisagree,
         }
     }

@@ -130,9 +130,13 @@ fn rank_table(job: &Job) -> Table {
     Table { columns, rows: rows.collect() }
 }
 
+pub(crate) fn imbalance(spread: &Spread) -> Cell {
+    let known = |share: f64| Cell::number(100.0 * share, percent(100.0 * share));
+    spread.imbalance().map_or_else(|| unknown("only one rank's time is known"), known)
+}
+
 fn spread_table(job: &Job) -> Table {
     let rows = job.spreads.iter().map(|spread| {
-        let imbalance = 100.0 * spread.imbalance();
         vec![
             Cell::text(&spread.name),
             Cell::text(subject_name(spread.subject)),
@@ -140,7 +144,7 @@ fn spread_table(job: &Job) -> Table {
             time(spread.mean_ns),
             time(spread.max_ns as f64),
             count(spread.slowest_rank.into()),
-            Cell::number(imbalance, percent(imbalance)),
+            imbalance(spread),
         ]
     });
     let first = [Name.titled("Name"), Text.titled("Kind")];

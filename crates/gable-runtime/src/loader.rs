@@ -88,6 +88,11 @@ impl Object {
         loaded.map(|segment| (segment.addresses(self.bias), segment.flags))
     }
 
+    /// Those of the segment that holds an address.
+    pub fn flags_at(&self, address: usize) -> u32 {
+        self.loaded().find(|(addresses, _)| addresses.contains(&address)).map_or(0, |it| it.1)
+    }
+
     /// From its first byte in memory to its last.
     pub fn span(&self) -> Range<usize> {
         let addresses = self.loaded().map(|segment| segment.0);
@@ -191,6 +196,12 @@ fn symbol(handle: Handle, name: &CStr) -> Option<usize> {
         dlerror();
     }
     (address != 0).then_some(address)
+}
+
+/// The file whose definition of a function the program gets.
+pub(crate) fn definer(name: &CStr) -> Option<Object> {
+    let address = symbol(RTLD_DEFAULT, name)?;
+    objects().into_iter().find(|object| object.holds(address))
 }
 
 /// The definition that comes after the runtime's among the global symbols.

@@ -12,7 +12,7 @@ fn totals(events: &[(Kind, u32, u32)]) -> [[u64; 3]; 3] {
         tally.add(Event { word: kind.word(probe), stack, ticks });
     }
     assert_eq!(tally.depth, 0);
-    [1, 2, 3].map(|probe| rows[probe].total).map(|total| [total.calls, total.sum, total.own])
+    [1, 2, 3].map(|probe| rows[probe].total).map(|total| [total.calls(), total.sum, total.own])
 }
 
 #[test]

@@ -22,6 +22,9 @@ pub struct OpenOptions {
     pub ranks: Ranges,
     /// Whether a launch's time is taken as rocprof-compute does, not as the median over its passes.
     pub upstream_times: bool,
+    /// Whether the values that rocprof-compute is known to get wrong are given as it gives them.
+    /// They are with [`Self::upstream_times`] too.
+    pub upstream_values: bool,
     /// What must match, besides their order, for launches in two passes to be the same.
     pub join: JoinType,
     /// Specifications of the device to replace, as names and values.
@@ -100,6 +103,7 @@ impl Recording {
     ) -> Result<Self> {
         let of_counters = workload::OpenOptions {
             upstream_times: options.upstream_times,
+            upstream_values: options.upstream_values,
             join: options.join,
             spec_corrections: options.spec_corrections.clone(),
             ranks: options.ranks.0.clone(),
@@ -173,8 +177,10 @@ impl Recording {
             gable_formats::Counters::Absent(why) => return self.without_counters(why),
         };
         let path = self.parts.paths().first().cloned().unwrap_or_default();
-        let catalogue = load_catalogue(&workload.device.arch, self.options.config_dir.as_deref())
-            .with_context(|| format!("cannot analyze {}", path.display()))?;
+        let mut catalogue =
+            load_catalogue(&workload.device.arch, self.options.config_dir.as_deref())
+                .with_context(|| format!("cannot analyze {}", path.display()))?;
+        catalogue.as_upstream = self.options.upstream_values || self.options.upstream_times;
         let parts = Arc::clone(&self.parts);
         let progress = self.progress.clone();
         Ok(Counters::Present(Box::new(Analyzer { path, workload, catalogue, parts, progress })))

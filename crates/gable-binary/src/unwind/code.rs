@@ -34,6 +34,19 @@ pub fn follows_call(binary: &Binary, address: u64) -> bool {
     before[3] == 0xe8 || (2..8).any(is_indirect)
 }
 
+/// Whether the instruction that ends at `address` may be a call of `function`, in the same file.
+pub fn may_call(binary: &Binary, address: u64, function: u64) -> bool {
+    let call = address.checked_sub(5).and_then(|start| binary.bytes_at(start)?.first_chunk());
+    let Some(&[0xe8, a, b, c, d]) = call.filter(|_| cfg!(target_arch = "x86_64")) else {
+        return follows_call(binary, address);
+    };
+    let target = address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
+    let code = binary.bytes_at(target).unwrap_or_default();
+    let code = code.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(code);
+    let is_stub = matches!(code, [0xff, 0x25, ..] | [0xf2, 0xff, 0x25, ..] | [0xe9, ..]);
+    target == function || is_stub
+}
+
 /// How many bytes the function at `start` first reserves for its variables; 0 if not evident.
 pub fn reserved_stack(binary: &Binary, start: u64) -> u64 {
     let code = binary.bytes_at(start).filter(|_| cfg!(target_arch = "x86_64")).unwrap_or_default();

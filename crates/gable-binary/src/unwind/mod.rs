@@ -14,7 +14,7 @@ use foldhash::HashMap;
 pub use self::registers::Registers;
 use self::registers::{FRAME_POINTER, STACK_POINTER};
 pub use self::step::Ending;
-use self::step::{StackCopy, undo};
+use self::step::{Memory, StackCopy, undo};
 use crate::address_space::{AddressSpace, Location, Modules};
 use crate::binary::Binary;
 use crate::frame_table::{FrameRule, Saved, Value};
@@ -23,34 +23,42 @@ use crate::frame_table::{FrameRule, Saved, Value};
 const ENTRY_BYTES: u64 = 128;
 /// How many of the return addresses on a stack are tried in search of a frame.
 const MAX_GUESSES: usize = 4;
+/// How many callers of frames beyond the copy are remembered.
+const MAX_FAR_CALLERS: usize = 1 << 14;
 
 /// Unwinds stacks, and remembers the rule of each instruction that it meets.
 #[derive(Default)]
 pub struct Unwinder {
     rules: HashMap<Location, Option<Rc<FrameRule>>>,
+    far_callers: FarCallers,
 }
+
+/// By a function and the stack pointer of its caller: that caller, as it was last seen.
+type FarCallers = HashMap<(Location, u64), Registers>;
 
 impl Unwinder {
     /// Fills `frames` with at most `max_depth` instructions, innermost first: the one that was
-    /// running, and then each call. `stack` is the memory from the stack pointer on.
+    /// running, and then each call. `stack` is a copy of the memory from the stack pointer on, and
+    /// `beyond` gives what lies past it, as behind a large array.
     pub fn unwind(
         &mut self,
         (space, modules): (&AddressSpace, &Modules),
         registers: Registers,
-        stack: &[u8],
+        (stack, beyond): (&[u8], Memory<'_>),
         max_depth: usize,
         frames: &mut Vec<Location>,
     ) -> Ending {
         frames.clear();
-        let stack = StackCopy { start: registers.stack_pointer(), bytes: stack };
-        let rules = &mut self.rules;
-        Walk { rules, space, modules, stack, max_depth, frames, may_guess: true }
+        let stack = StackCopy { start: registers.stack_pointer(), bytes: stack, beyond };
+        let Self { rules, far_callers } = self;
+        Walk { rules, far_callers, space, modules, stack, max_depth, frames, may_guess: true }
             .from(registers, true)
     }
 }
 
 struct Walk<'a> {
     rules: &'a mut HashMap<Location, Option<Rc<FrameRule>>>,
+    far_callers: &'a mut FarCallers,
     space: &'a AddressSpace,
     modules: &'a Modules,
     stack: StackCopy<'a>,
@@ -78,7 +86,9 @@ impl<'a> Walk<'a> {
                 {
                     return self.guess_frame(location, rule, registers);
                 }
-                Some(rule) => undo(rule, &registers, self.stack),
+                Some(rule) => undo(rule, &registers, self.stack).and_then(|caller| {
+                    self.checked(Location { address: rule.function, ..location }, caller)
+                }),
                 None => self.undo_without_rule(location, &registers, was_interrupted),
             };
             was_interrupted = rule.is_some_and(|rule| rule.is_signal_return);
@@ -90,6 +100,29 @@ impl<'a> Walk<'a> {
                 Err(ending) => return ending,
             };
         }
+    }
+
+    /// The function may have returned since the copy was made, and another taken its place. So a
+    /// caller from beyond the copy counts only if it can have called it.
+    fn checked(&mut self, function: Location, caller: Registers) -> Result<Registers, Ending> {
+        let key = (function, caller.stack_pointer());
+        if key.1 <= self.stack.end() {
+            return Ok(caller);
+        }
+        let may_call = |after: Location| match self.binary(after) {
+            Some(binary) if after.module == function.module => {
+                code::may_call(binary, after.address, function.address)
+            }
+            binary => binary.is_none_or(|binary| code::follows_call(binary, after.address)),
+        };
+        if !self.space.locate(caller.instruction, self.modules).is_some_and(may_call) {
+            return self.far_callers.get(&key).copied().ok_or(Ending::OutOfStack);
+        }
+        if self.far_callers.len() == MAX_FAR_CALLERS {
+            self.far_callers.clear();
+        }
+        self.far_callers.insert(key, caller);
+        Ok(caller)
     }
 
     fn binary(&self, location: Location) -> Option<&'a Binary> {

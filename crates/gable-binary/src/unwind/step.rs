@@ -22,11 +22,15 @@ pub enum Ending {
     Lost,
 }
 
+/// Gives a word of the stack as it is now, which may be some time after the copy was made.
+pub type Memory<'a> = &'a dyn Fn(u64) -> Option<u64>;
+
 /// The top of a stack, from its stack pointer on.
 #[derive(Clone, Copy)]
 pub struct StackCopy<'a> {
     pub start: u64,
     pub bytes: &'a [u8],
+    pub beyond: Memory<'a>,
 }
 
 impl StackCopy<'_> {
@@ -37,7 +41,8 @@ impl StackCopy<'_> {
     pub fn word(&self, address: u64) -> Result<u64, Ending> {
         let offset = address.checked_sub(self.start).ok_or(Ending::Lost)?;
         let word = self.bytes.get(offset as usize..).and_then(<[u8]>::first_chunk);
-        word.map(|word| u64::from_le_bytes(*word)).ok_or(Ending::OutOfStack)
+        let word = word.map(|word| u64::from_le_bytes(*word));
+        word.or_else(|| (self.beyond)(address)).ok_or(Ending::OutOfStack)
     }
 }
 

@@ -248,7 +248,7 @@ impl CounterBackend for AmdBackend<'_> {
 
     /// Kokkos's labels would rename the timeline's kernels, and the reruns know no labels.
     fn hooks(&self) -> Hooks {
-        let subjects = [&[Subject::OpenMp, Subject::Mpi], Subject::THREADS].concat();
+        let subjects = [Subject::TEAMS, &[Subject::Mpi], Subject::THREADS].concat();
         Hooks { subjects, ..Hooks::default() }
     }
 

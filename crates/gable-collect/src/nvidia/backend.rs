@@ -244,11 +244,7 @@ impl CounterBackend for NvidiaBackend<'_> {
     }
 
     fn plan(&mut self, gpu: &NumberedGpu, counters: &Counters) -> Result<Planned, ProfileError> {
-        // The program's own CUPTI is best, unless it is too old to see this driver's launches.
-        let own = self.cuda.cupti.as_deref().and_then(|path| Cupti::open(path).ok());
-        if let Some(own) = own.filter(|own| own.cuda_major() >= self.cupti.cuda_major()) {
-            self.cupti = own;
-        }
+        // The driver serves one CUPTI in a process, so the program's own cannot plan after sampling.
         let planned = || {
             self.machine.check_can_count(&self.cupti)?;
             let chip = self.cupti.chip_name(gpu.number)?;

@@ -11,7 +11,7 @@ pub fn mpi_time(recording: &Recording) -> Option<MpiTime> {
     let of_process = |source: RawProcess| {
         let trace = source.ordered().ok()?;
         let mut watch = WaitWatch::default();
-        trace.for_each(|event| watch.add(&trace.process, event)).ok()?;
+        trace.for_each(|event| _ = watch.add(&trace.process, event)).ok()?;
         watch.finish(trace.census.extent_ns?)
     };
     let processes = RawProcess::open_all(recording.directory())

@@ -1,5 +1,6 @@
 //! What is known of each process that is being sampled.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -18,6 +19,8 @@ use super::streams::{Description, Message, StackStep};
 
 /// How much of another process's stack is read: enough for most, and then for nearly all.
 const STACK_READS: [usize; 2] = [16 << 10, 1 << 20];
+/// How much is read at once of what lies beyond a copy.
+const PAGE: u64 = 4096;
 /// How often a stack that cannot be unwound may have the maps read again.
 const REMAP_GAP_NS: u64 = 5_000_000;
 
@@ -202,7 +205,21 @@ impl Process {
         shared: &mut Shared,
     ) -> Option<NodeId> {
         let Shared { unwinder, modules, max_depth, frames, .. } = shared;
-        let ending = unwinder.unwind((&self.space, modules), registers, stack, *max_depth, frames);
+        let page = RefCell::new((0, Vec::new()));
+        let beyond = |address: u64| {
+            let (start, bytes) = &mut *page.borrow_mut();
+            if std::mem::replace(start, address / PAGE * PAGE) != *start {
+                *bytes = stop::read_memory(self.pid(), *start, &mut [0; PAGE as usize]).to_vec();
+            }
+            Some(u64::from_le_bytes(*bytes.get((address - *start) as usize..)?.first_chunk()?))
+        };
+        let ending = unwinder.unwind(
+            (&self.space, modules),
+            registers,
+            (stack, &beyond),
+            *max_depth,
+            frames,
+        );
         self.intern_frames(ending, shared)
     }
 
@@ -220,10 +237,16 @@ impl Process {
             let Shared { unwinder, modules, max_depth, frames, stack, .. } = shared;
             stack.resize(stack.len().max(size), 0);
             let stack = stop::read_memory(tid, registers.stack_pointer(), &mut stack[..size]);
+            let is_whole = stack.len() < size;
+            let beyond = |address| {
+                let word = stop::read_memory(tid, address, &mut [0; 8]).try_into().ok()?;
+                Some(u64::from_le_bytes(word))
+            };
+            let stack: (_, &dyn Fn(u64) -> _) =
+                (stack, if reads.len() == 0 { &beyond } else { &|_| None });
             let ending =
                 unwinder.unwind((&self.space, modules), registers, stack, *max_depth, frames);
-            let may_go_on =
-                stack.len() == size && matches!(ending, Ending::OutOfStack | Ending::Lost);
+            let may_go_on = !is_whole && matches!(ending, Ending::OutOfStack | Ending::Lost);
             if ending == Ending::Lost && now_ns > self.mapped_ns + REMAP_GAP_NS {
                 self.read_maps(now_ns, modules);
             } else if may_go_on && let Some(&larger) = reads.next() {

@@ -31,7 +31,7 @@ impl Hooks {
     /// Those that follow every library.
     pub fn all() -> Self {
         let subjects =
-            [Subject::KOKKOS, &[Subject::OpenMp, Subject::Mpi], Subject::THREADS].concat();
+            [Subject::KOKKOS, Subject::TEAMS, &[Subject::Mpi], Subject::THREADS].concat();
         Self { subjects, load_in_kokkos: true, ..Self::default() }
     }
 

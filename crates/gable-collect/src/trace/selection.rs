@@ -16,7 +16,7 @@ impl Hooks {
     pub fn for_domains(domains: &BTreeSet<Domain>) -> Self {
         let subjects = domains.iter().flat_map(|domain| match domain {
             Domain::Kokkos => Subject::KOKKOS,
-            Domain::OpenMp => &[Subject::OpenMp],
+            Domain::OpenMp => Subject::TEAMS,
             Domain::Mpi => &[Subject::Mpi],
             Domain::Threads => Subject::THREADS,
             _ => &[],

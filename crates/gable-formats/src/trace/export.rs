@@ -190,7 +190,7 @@ fn losses(
     if lists_kernels && (has_counters || is_of_cpu) && trace.census.kernels > 0 {
         let mut has_totals = false;
         trace.for_each(|event| {
-            has_totals |= matches!(event.activity, Activity::Kernel(kernel) if kernel.calls > 1);
+            has_totals |= matches!(event.activity, Activity::Kernel(kernel) if kernel.calls != 1);
         })?;
         messages.extend(has_totals.then_some(
             "some kernels stand for several calls, which CSV and JSON show as one call, on a CPU with \

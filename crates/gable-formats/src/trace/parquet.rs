@@ -75,7 +75,7 @@ impl Writer for ParquetWriter {
                         .text(Some(&strings[process.symbol(symbol).name]))
                         .number(shape.map(|shape| shape.grid_size()))
                         .number(shape.map(|shape| shape.workgroup_size()))
-                        .number(Some(kernel.calls))
+                        .number(Some(kernel.calls).filter(|&calls| calls > 0))
                         .text(enclosing.map(|regions| regions.innermost))
                         .text(enclosing.map(|regions| regions.path.as_str()))
                 }

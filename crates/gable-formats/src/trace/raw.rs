@@ -1,5 +1,6 @@
 //! gable's raw recording, as the runtime leaves it: finished, killed or still growing.
 
+mod cost;
 mod counted;
 mod driven;
 mod gpu;
@@ -32,7 +33,7 @@ pub use counted::{CountedLaunch, LaunchNotes};
 pub use driven::TOOL_DIRECTORY;
 pub(super) use driven::join;
 use gpu::GpuEvents;
-use labels::{KokkosLabels, Labeller};
+use labels::Labeller;
 use launches::Launches;
 use markers::Markers;
 use output::Output;
@@ -251,11 +252,14 @@ impl RawProcess {
         process.warnings.extend_from_slice(&self.warnings);
         let start_ns = self.images.first().map(|image| image.start_ns.min(i64::MAX as u64));
         let last_ns = start_ns.unwrap_or_default();
-        let mut output = Output { process, visit, last_ns, kokkos_labels: KokkosLabels::default() };
+        let (kokkos_labels, cost) = Default::default();
+        let mut output = Output { process, visit, last_ns, kokkos_labels, cost };
         let mut earlier = gpu::Counts::default();
         for image in &self.images {
             self.scan_image(image, &mut earlier, &mut output)?;
         }
+        let warning = std::mem::take(&mut output.cost).warning(output.last_ns - last_ns);
+        warning.into_iter().for_each(|warning| output.warn(warning));
         output.process.start_ns = start_ns;
         output.process.end_ns = start_ns.map(|_| output.last_ns);
         Ok(output)

@@ -8,9 +8,15 @@ use gable_model::{ScanError, Warning, WarningCode, short_name};
 
 /// How many kernels a warning names.
 const NAMED: usize = 3;
+/// How far a GPU's times may be off the host's, to whose clock they are converted.
+const SKEW_NS: u64 = 20_000;
+/// A clock that counts from the machine's start is past this when any program runs.
+const LEAST_UPTIME_NS: u64 = 1_000_000_000;
+/// How many launches may wait for their calls at once. In a trace without those calls all would.
+const MOST_PENDING: usize = 1 << 16;
 
 pub(super) fn mend(trace: Ordered) -> Result<Ordered, ScanError> {
-    shorten_overlaps(leave_out_untimed(trace)?)
+    shorten_overlaps(leave_out_early(leave_out_untimed(trace)?)?)
 }
 
 /// The names of some launches, and how many there are.
@@ -39,29 +45,42 @@ impl Launches {
     }
 }
 
-/// A start and an end of 0 is how CUPTI and ROCm say that they have no times.
+/// A time of 0 is how CUPTI and ROCm say that they have none, and no kernel ends as it starts.
 fn leave_out_untimed(trace: Ordered) -> Result<Ordered, ScanError> {
-    if !matches!(trace.census.extent_ns, Some((0, 1..))) {
+    let Some((start_ns, end_ns)) = trace.census.extent_ns else { return Ok(trace) };
+    if start_ns > 0 && !trace.census.has_empty_kernels {
+        return Ok(trace);
+    }
+    let mut first_ns = u64::MAX;
+    trace.for_each(|event| {
+        if event.placement().is_some() && 0 < event.start_ns && event.start_ns < event.end_ns {
+            first_ns = first_ns.min(event.start_ns);
+        }
+    })?;
+    // Otherwise the trace may count from its first event.
+    let counts_uptime = first_ns >= LEAST_UPTIME_NS.max(end_ns.saturating_sub(first_ns));
+    let is_untimed = |event: &Event| match event.activity {
+        Activity::Kernel(_) if event.duration_ns() == 0 => true,
+        Activity::Kernel(_) | Activity::Transfer(_) | Activity::Counter(_) => {
+            event.end_ns == 0 || event.start_ns == 0 && counts_uptime
+        }
+        _ => false,
+    };
+    // If no launch has a time, their calls are all that there is to show.
+    if first_ns == u64::MAX {
         return Ok(trace);
     }
     let mut untimed = Launches::default();
-    let mut first_ns = u64::MAX;
-    trace.for_each(|event| match (event.end_ns, event.placement()) {
-        (0, Some(_)) => untimed.add(&trace.process, event),
-        (_, Some(_)) => first_ns = first_ns.min(event.start_ns),
-        _ => {}
-    })?;
-    // If no launch has a time, their calls are all that there is to show.
-    if untimed.count == 0 || first_ns == u64::MAX {
-        return Ok(trace);
-    }
     let mut sorter = Sorter::default();
-    trace.try_for_all(|event| match (event.end_ns, &event.activity) {
-        (0, Activity::Kernel(_) | Activity::Transfer(_)) => Ok(()),
-        (0, Activity::Counter(_)) => {
+    trace.try_for_all(|event| match (is_untimed(event), &event.activity) {
+        (false, _) => sorter.push(*event),
+        (true, Activity::Counter(_)) => {
             sorter.push(Event { start_ns: first_ns, end_ns: first_ns, ..*event })
         }
-        _ => sorter.push(*event),
+        (true, _) => {
+            untimed.add(&trace.process, event);
+            Ok(())
+        }
     })?;
     let message = format!(
         "{} of its launches have no times, and are left out: those of {}",
@@ -69,7 +88,78 @@ fn leave_out_untimed(trace: Ordered) -> Result<Ordered, ScanError> {
         untimed.names()
     );
     let mut process = trace.process;
-    process.warnings.push(Warning::of(WarningCode::UntimedLaunches, message).about("zero"));
+    let warning = Warning::of(WarningCode::UntimedLaunches, message).about("zero");
+    process.warnings.extend((untimed.count > 0).then_some(warning));
+    sorter.finish(process)
+}
+
+/// No work begins before the call that launches it.
+fn leave_out_early(trace: Ordered) -> Result<Ordered, ScanError> {
+    let work = trace.census.kernels + trace.census.transfers;
+    if work == 0 || trace.census.calls == 0 {
+        return Ok(trace);
+    }
+    // Calls get their ids as they begin, so work with a higher one than any call yet is early.
+    let mut latest_call = 0;
+    let mut pending = BTreeMap::<u64, Vec<Event>>::new();
+    let mut calls_ns = HashMap::default();
+    let mut early = Launches::default();
+    let mut lead_ns = 0;
+    trace.for_each(|event| match event.activity {
+        Activity::Call(_) => {
+            latest_call = latest_call.max(event.correlation);
+            for launch in pending.remove(&event.correlation).into_iter().flatten() {
+                if launch.start_ns.saturating_add(SKEW_NS) < event.start_ns {
+                    calls_ns.insert(event.correlation, event.start_ns);
+                    lead_ns = lead_ns.max(event.start_ns - launch.start_ns);
+                    early.add(&trace.process, &launch);
+                }
+            }
+        }
+        Activity::Kernel(_) | Activity::Transfer(_) if event.correlation > latest_call => {
+            pending.entry(event.correlation).or_default().push(*event);
+            if pending.len() > MOST_PENDING {
+                pending.pop_first();
+            }
+        }
+        _ => {}
+    })?;
+    if early.count == 0 {
+        return Ok(trace);
+    }
+    // Work that waits in a queue hides the offset of a clock, so a tenth of it is enough to show one.
+    let is_offset = early.count >= (work / 10).max(8);
+    let mut sorter = Sorter::default();
+    trace.try_for_all(|event| {
+        let is_on_gpu =
+            event.placement().is_some() || matches!(event.activity, Activity::Counter(_));
+        let is_early = |call_ns: &u64| event.start_ns.saturating_add(SKEW_NS) < *call_ns;
+        if is_on_gpu && is_offset {
+            let [start_ns, end_ns] =
+                [event.start_ns, event.end_ns].map(|ns| ns.saturating_add(lead_ns));
+            sorter.push(Event { start_ns, end_ns, ..*event })
+        } else if event.placement().is_some()
+            && calls_ns.get(&event.correlation).is_some_and(is_early)
+        {
+            Ok(())
+        } else {
+            sorter.push(*event)
+        }
+    })?;
+    let outcome = match is_offset {
+        true => {
+            "so the GPU's clock is behind the host's, and all of its work is moved later by that much"
+        }
+        false => "and are left out",
+    };
+    let message = format!(
+        "{} launches of {} start up to {lead_ns} ns before the calls that made them, {outcome}",
+        early.count,
+        early.names()
+    );
+    let code = if is_offset { WarningCode::RepairedTimes } else { WarningCode::UntimedLaunches };
+    let mut process = trace.process;
+    process.warnings.push(Warning::of(code, message).about("early"));
     sorter.finish(process)
 }
 

@@ -17,6 +17,8 @@ pub enum JoinType {
 pub struct OpenOptions {
     /// Takes a dispatch's time as rocprof-compute does, not as the median over its passes.
     pub upstream_times: bool,
+    /// Keep the times of kernels that start before they were submitted, as that does too.
+    pub upstream_values: bool,
     /// How passes are joined.
     pub join: JoinType,
     /// Specifications to replace, as names and values.

@@ -58,7 +58,10 @@ impl<'a> PassReader<'a> {
         let table = Table::open(path, KERNEL)?;
         let (mut passes, is_long) = match table.header().find(COUNTER_NAME) {
             Some(_) => (long::read(table, path.into(), &self.index)?, true),
-            None => (vec![wide::read(table, path.into(), take, &self.index)?], false),
+            None => {
+                let keeps = self.options.upstream_times || self.options.upstream_values;
+                (vec![wide::read(table, path.into(), take, keeps, &self.index)?], false)
+            }
         };
         // Of one counter among many passes' nothing can be told.
         for pass in passes.iter_mut().filter(|_| take == Take::All) {

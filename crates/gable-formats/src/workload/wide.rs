@@ -34,6 +34,7 @@ pub(super) fn read(
     table: Table,
     path: Arc<Path>,
     take: Take,
+    keeps_early_times: bool,
     index: &Index,
 ) -> Result<Pass, Error> {
     let header = table.header().clone();
@@ -51,10 +52,11 @@ pub(super) fn read(
         let mut sightings = Vec::new();
         let mut text = Vec::new();
         for row in chunk.rows() {
-            let Some((launch, [submitted, _])) = launches.read(&row) else { continue };
+            let Some((mut launch, [submitted, _])) = launches.read(&row) else { continue };
             let times = launch.time.zip(integer(submitted));
             if times.is_some_and(|(time, submitted)| time.start + SKEW_NS < submitted as f64) {
                 first_early_line.fetch_min(row.line, Relaxed);
+                launch.time = launch.time.filter(|_| keeps_early_times);
             }
             if row.unterminated && ends_in_counter {
                 index.findings.note_unterminated(&path, row.line);
@@ -75,9 +77,14 @@ pub(super) fn read(
     let chunks: Result<Vec<_>, Error> = table.map_chunks(read_chunk)?.into_iter().collect();
     if take == Take::All && first_early_line.load(Relaxed) < u64::MAX {
         index.findings.note(Topic::Early, &path, first_early_line.load(Relaxed), || {
-            "has a kernel that starts before it was submitted: this file's times include the gaps \
-             between kernels, so times are too long and rates too low"
-                .to_owned()
+            let outcome = match keeps_early_times {
+                true => "so times are too long and rates too low",
+                false => "so they are unknown; --upstream-times keeps them",
+            };
+            format!(
+                "has kernels that start before they were submitted: their times include the gaps \
+                 between kernels, {outcome}"
+            )
         });
     }
     let mut pass = Pass { path, sightings: chunks?.into_iter().flatten().collect() };

@@ -18,7 +18,7 @@ pub(super) type Class = Vec<usize>;
 /// The classes of a kernel's `launches`, with the most time first; none if they are all alike. On a
 /// CPU, other programs make times vary, so only a slow first call is set apart.
 pub(super) fn sort(launches: &[&Seen], is_cpu: bool) -> Vec<Class> {
-    let each_ns = |place: usize| launches[place].duration_ns / launches[place].calls as f64;
+    let each_ns = |place: usize| launches[place].duration_ns / launches[place].calls.max(1) as f64;
     let total_ns = |class: &Class| class.iter().map(|&at| launches[at].duration_ns).sum::<f64>();
     let (mut timed, untimed): (Class, Class) =
         (0..launches.len()).partition(|&at| each_ns(at) > 0.0);

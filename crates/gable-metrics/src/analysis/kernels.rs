@@ -11,6 +11,8 @@ use crate::{Unknown, Value};
 pub struct Timing {
     /// How often it was launched.
     pub calls: usize,
+    /// Whether some calls were not counted, so that this is only the least.
+    pub has_uncounted: bool,
     /// How many of those calls have a time.
     pub timed_calls: usize,
     /// The durations that are known, in order of launch. Calls that were timed together give their
@@ -26,7 +28,16 @@ pub struct Timing {
     pub percent: Value,
 }
 
+fn uncounted() -> Unknown {
+    Unknown::stated("its calls were not counted")
+}
+
 impl Timing {
+    /// How often it was launched, if that is known.
+    pub fn known_calls(&self) -> Value {
+        if self.has_uncounted { Err(uncounted()) } else { Ok(self.calls as f64) }
+    }
+
     /// Whether every call has a time.
     pub fn is_whole(&self) -> bool {
         self.timed_calls == self.calls
@@ -70,7 +81,7 @@ pub(super) struct Durations {
 impl Durations {
     pub fn add(&mut self, duration_ns: f64, calls: usize) {
         match calls {
-            ..=1 => self.each_ns.push(duration_ns),
+            1 => self.each_ns.push(duration_ns),
             _ => self.together.push((duration_ns, calls)),
         }
     }
@@ -103,8 +114,10 @@ fn is_usable(duration_ns: &f64) -> bool {
     duration_ns.is_finite() && *duration_ns > 0.0
 }
 
-/// Each row is a time, and how many calls took it.
+/// Each row is a time, and how many calls took it, or 0 if that is unknown.
 pub(super) fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f64) -> Timing {
+    let has_uncounted = rows.clone().any(|(_, calls)| calls == 0);
+    let rows = rows.map(|(ns, calls)| (ns, calls.max(1)));
     let add_calls = |sum: usize, (_, calls)| sum.saturating_add(calls);
     let timed = rows.clone().filter(|(ns, _)| is_usable(ns));
     let calls = rows.fold(0, add_calls);
@@ -115,11 +128,13 @@ pub(super) fn timing(rows: impl Iterator<Item = (f64, usize)> + Clone, all_ns: f
     } else {
         Ok(timed.map(|(ns, _)| ns).sum::<f64>())
     };
+    let of_known_calls = if has_uncounted { Err(uncounted()) } else { total_ns.clone() };
     Timing {
         calls,
+        has_uncounted,
         timed_calls,
-        mean_ns: total_ns.clone().map(|total| total / timed_calls as f64),
-        median_ns: total_ns.clone().and_then(|_| quantile(&durations_ns, 0.5)),
+        mean_ns: of_known_calls.clone().map(|total| total / timed_calls as f64),
+        median_ns: of_known_calls.and_then(|_| quantile(&durations_ns, 0.5)),
         percent: total_ns.clone().and_then(|total| {
             if all_ns > 0.0 { Ok(100.0 * total / all_ns) } else { Err(Unknown::ZeroDivisor) }
         }),

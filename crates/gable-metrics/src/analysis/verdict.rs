@@ -8,6 +8,11 @@ use crate::catalogue::{Rule, Sentence};
 use crate::engine::{Binder, NodeId, Totals};
 use crate::{Aggregate, Formula, Limiter, Unknown, Value};
 
+/// A finding whose fix is estimated to gain less than this is not worth the reader's time.
+const NOTABLE_GAIN: f64 = 1.05;
+/// From this gain on, a finding is taken to cause the limit.
+const LEADING_GAIN: f64 = 1.15;
+
 /// What limits a kernel, and what else stands out.
 #[derive(Clone, Debug)]
 pub struct Verdict {
@@ -17,11 +22,11 @@ pub struct Verdict {
     pub cause: Result<Finding, Unknown>,
     /// How the values behind it were got; `None` if there is no cause.
     pub basis: Option<Basis>,
-    /// How many times faster the kernel would be at its nearest roof.
+    /// How many times faster the kernel would be at its nearest roof, once rid of its [`Self::fault`].
     pub speedup: Value,
     /// How many times faster that would make all kernels together.
     pub run_speedup: Value,
-    /// Other things worth a look.
+    /// What is worth a look, the largest estimated gain first.
     pub findings: Vec<Finding>,
 }
 
@@ -62,6 +67,10 @@ pub struct Finding {
     pub advice: String,
     /// The line of source that it is about, if the recording tells.
     pub place: Option<String>,
+    /// How many times faster its advice is estimated to make the kernel.
+    pub gain: Option<f64>,
+    /// The most that it can.
+    pub speedup: Option<f64>,
 }
 
 /// A sentence with known values in it.
@@ -74,6 +83,12 @@ pub struct Evidence {
 }
 
 impl Verdict {
+    /// The first of the findings, if it causes the limit.
+    pub fn fault(&self) -> Option<&Finding> {
+        let first = self.findings.first().filter(|_| self.cause.is_ok());
+        first.filter(|finding| finding.gain >= Some(LEADING_GAIN))
+    }
+
     /// Every value that the verdict quotes.
     pub fn measurements(&self) -> impl Iterator<Item = &Measurement> {
         let evidence =
@@ -85,10 +100,16 @@ impl Verdict {
 /// One kernel's part of [`gable_model::Places`].
 type Places<'a> = Option<&'a BTreeMap<String, String>>;
 
+fn is_true(totals: &Totals, test: NodeId) -> bool {
+    totals.get(test).is_ok_and(|truth| truth != 0.0)
+}
+
 struct PlannedRule<'a> {
     rule: &'a Rule,
     test: NodeId,
     speedup: Option<NodeId>,
+    gain: Option<NodeId>,
+    advice: Vec<(&'a str, Option<NodeId>)>,
     evidence: Vec<(&'a Sentence, Vec<PlannedQuantity>)>,
 }
 
@@ -100,15 +121,19 @@ impl<'a> PlannedRule<'a> {
         };
         let test = overall(&rule.test);
         let speedup = rule.speedup.as_ref().map(&mut overall);
+        let gain = rule.gain.as_ref().map(&mut overall);
+        let advice =
+            rule.advice.iter().map(|(text, test)| (&**text, test.as_ref().map(&mut overall)));
+        let advice = advice.collect();
         let evidence = rule.evidence.iter().map(|sentence| {
             let names = sentence.quantities.iter().filter_map(Formula::bare_name);
             (sentence, names.map(|name| PlannedQuantity::new(binder, name)).collect())
         });
-        Self { rule, test, speedup, evidence: evidence.collect() }
+        Self { rule, test, speedup, gain, advice, evidence: evidence.collect() }
     }
 
     fn holds(&self, totals: &Totals) -> bool {
-        totals.get(self.test).is_ok_and(|truth| truth != 0.0)
+        is_true(totals, self.test)
     }
 
     /// Sentences with an unknown value in them are left out.
@@ -117,13 +142,19 @@ impl<'a> PlannedRule<'a> {
             texts: sentence.texts.clone(),
             measurements: quantities.iter().map(|quantity| quantity.fill(totals)).collect(),
         });
+        let factor = |node: Option<NodeId>| Some(totals.get(node?).ok()?.max(1.0));
+        let advice =
+            self.advice.iter().filter(|(_, test)| test.is_none_or(|it| is_true(totals, it)));
+        let speedup = factor(self.speedup);
         Finding {
+            gain: factor(self.gain).map(|gain| gain.min(speedup.unwrap_or(gain))),
+            speedup,
             rule: self.rule.name.clone(),
             title: self.rule.title.clone(),
             evidence: evidence
                 .filter(|evidence| evidence.measurements.iter().all(|one| one.value.is_ok()))
                 .collect(),
-            advice: self.rule.advice.clone(),
+            advice: Vec::from_iter(advice.map(|(text, _)| *text)).join(" "),
             place: places.and_then(|places| places.get(&self.rule.topic)).cloned(),
         }
     }
@@ -156,7 +187,8 @@ impl<'a> VerdictPlan<'a> {
                 .iter()
                 .flat_map(|(_, quantities)| quantities)
                 .flat_map(PlannedQuantity::nodes);
-            quoted.chain([rule.test]).chain(rule.speedup)
+            let tests = rule.advice.iter().filter_map(|(_, test)| *test);
+            quoted.chain(tests).chain([rule.test]).chain(rule.speedup).chain(rule.gain)
         });
         of_rules.chain(self.provenance)
     }
@@ -189,11 +221,11 @@ impl<'a> VerdictPlan<'a> {
             rule.speedup.ok_or_else(|| Unknown::stated("this limiter has no roof"))
         });
         let speedup = speedup.and_then(|node| totals.get(node)).map(|speedup| speedup.max(1.0));
-        let run_speedup = speedup.clone().and_then(|speedup| {
-            let share = timing.percent.clone()? / 100.0;
-            Ok(1.0 / ((1.0 - share).max(0.0) + share / speedup))
-        });
-        Verdict {
+        let findings = findings.filter(|rule| rule.holds(totals));
+        let mut findings = Vec::from_iter(findings.map(|rule| rule.finding(totals, places)));
+        findings.retain(|finding| finding.gain.is_none_or(|gain| gain >= NOTABLE_GAIN));
+        findings.sort_by(|a, b| b.gain.unwrap_or(1.0).total_cmp(&a.gain.unwrap_or(1.0)));
+        let mut verdict = Verdict {
             limiter: decider
                 .as_ref()
                 .ok()
@@ -201,12 +233,18 @@ impl<'a> VerdictPlan<'a> {
                 .unwrap_or(Limiter::Unknown),
             basis: decider.is_ok().then_some(basis),
             cause: decider.map(|rule| rule.finding(totals, places)),
+            run_speedup: speedup.clone(),
             speedup,
-            run_speedup,
-            findings: findings
-                .filter(|rule| rule.holds(totals))
-                .map(|rule| rule.finding(totals, places))
-                .collect(),
+            findings,
+        };
+        // The roof is that of the work that the fault adds, so the fix can get past it.
+        if let Some(Finding { speedup: Some(most), .. }) = verdict.fault() {
+            verdict.speedup = Ok(verdict.speedup.clone().map_or(*most, |it| it.max(*most)));
         }
+        verdict.run_speedup = verdict.speedup.clone().and_then(|speedup| {
+            let share = timing.percent.clone()? / 100.0;
+            Ok(1.0 / ((1.0 - share).max(0.0) + share / speedup))
+        });
+        verdict
     }
 }

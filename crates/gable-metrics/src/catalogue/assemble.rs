@@ -7,6 +7,7 @@ use super::panel::{Attributes, Column, Measure, Panel, Quantity, Row, Table};
 use super::syntax::{self, Kind, Statement, TableHeader};
 use super::{Catalogue, CatalogueError, yaml};
 use crate::formula::{Formula, FormulaError, Source};
+use crate::terms::Terms;
 
 pub(super) const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));
 
@@ -56,6 +57,7 @@ fn assemble(
         arch: arch.to_owned(),
         panels: Vec::new(),
         charts: Vec::new(),
+        as_upstream: false,
         quantities: BTreeMap::new(),
         rules: Vec::new(),
     };
@@ -64,6 +66,9 @@ fn assemble(
             catalogue.panels = yaml::panels(yaml_panels)?;
         }
         add_file(&mut catalogue, source, statements, &tags)?;
+        if index + 1 == built_in.len() {
+            catalogue.rules.iter_mut().for_each(|rule| rule.reword(Terms::of(arch)));
+        }
     }
     catalogue.check_names()?;
     inherit_attributes(&mut catalogue);

@@ -18,6 +18,7 @@ pub(crate) enum Input<'a> {
     Column,
     Ceiling(&'a str),
     Specification(&'a str),
+    AsUpstream,
     Norm,
     Channel,
 }
@@ -38,6 +39,7 @@ impl Catalogue {
             Some(Input::Column)
         } else {
             match name {
+                "as_upstream" => Some(Input::AsUpstream),
                 "norm" => Some(Input::Norm),
                 "channel" => Some(Input::Channel),
                 _ => None,

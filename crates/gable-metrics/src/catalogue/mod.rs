@@ -60,6 +60,8 @@ pub struct Catalogue {
     pub panels: Vec<Panel>,
     /// The drawings of those that have one.
     pub charts: Vec<Chart>,
+    /// Whether the values that rocprof-compute is known to get wrong are given as it gives them.
+    pub as_upstream: bool,
     pub(crate) quantities: BTreeMap<String, Quantity>,
     /// In the order in which they are tried.
     pub(crate) rules: Vec<Rule>,

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::formula::{Expr, Formula, FormulaError, Parser, Term, Token};
+use crate::terms::Terms;
 
 /// The kind of thing that keeps a kernel from being faster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,9 +48,13 @@ pub(crate) struct Rule {
     pub limiter: Option<Limiter>,
     pub title: String,
     pub test: Formula,
+    /// The most that its advice can gain.
     pub speedup: Option<Formula>,
+    /// What a finding's advice is likely to gain.
+    pub gain: Option<Formula>,
     pub evidence: Vec<Sentence>,
-    pub advice: String,
+    /// Sentences, each with the test that it must pass, if any.
+    pub advice: Vec<(String, Option<Formula>)>,
     /// The topic among the kernel's [`gable_model::Places`] that shows where it applies.
     pub topic: String,
 }
@@ -66,7 +71,16 @@ pub(crate) struct Sentence {
 impl Rule {
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         let quoted = self.evidence.iter().flat_map(|sentence| &sentence.quantities);
-        [&self.test].into_iter().chain(&self.speedup).chain(quoted)
+        let tests = self.advice.iter().flat_map(|(_, test)| test).chain([&self.test]);
+        tests.chain(&self.speedup).chain(&self.gain).chain(quoted)
+    }
+
+    pub(super) fn reword(&mut self, terms: &Terms) {
+        let texts = self.evidence.iter_mut().flat_map(|sentence| &mut sentence.texts);
+        let advice = self.advice.iter_mut().map(|(text, _)| text);
+        for text in texts.chain(advice).chain([&mut self.title]) {
+            *text = terms.reword(text);
+        }
     }
 }
 
@@ -94,8 +108,9 @@ pub(super) fn parse_body(
         title,
         test: parser.formula()?,
         speedup: None,
+        gain: None,
         evidence: Vec::new(),
-        advice: String::new(),
+        advice: Vec::new(),
         topic: gable_model::MOST_TIME.to_owned(),
     };
     loop {
@@ -103,11 +118,13 @@ pub(super) fn parse_body(
             rule.evidence.push(sentence(parser)?);
         } else if parser.eat("speedup")? {
             rule.speedup = Some(parser.formula()?);
+        } else if parser.eat("gain")? {
+            rule.gain = Some(parser.formula()?);
         } else if parser.eat("where")? {
             parser.text()?.clone_into(&mut rule.topic);
         } else if parser.eat("try")? {
-            let separator = if rule.advice.is_empty() { "" } else { " " };
-            rule.advice = [&rule.advice, separator, parser.text()?].concat();
+            let text = parser.text()?.to_owned();
+            rule.advice.push((text, parser.eat("if")?.then(|| parser.formula()).transpose()?));
         } else {
             return Ok(rule);
         }

@@ -81,6 +81,7 @@ impl<'a> Binder<'a> {
                 lookup(&self.workload.device.specs, key)
                     .ok_or_else(|| Unknown::Specification(key.into())),
             ),
+            Some(Input::AsUpstream) => self.graph.constant(Ok(self.catalogue.as_upstream.into())),
             Some(Input::Norm) => self.name(self.normal_unit.quantity(), None),
             Some(Input::Channel) => match channel {
                 Some(channel) => self.graph.constant(Ok(channel as f64)),
@@ -107,6 +108,7 @@ impl<'a> Binder<'a> {
         match &expr.term {
             Term::Number(number) => self.graph.constant(Ok(*number)),
             Term::Name(name) => self.name(name, channel),
+            Term::NameHas(text) => self.graph.name_has(text),
             Term::Unknown(reason) => {
                 self.unknown(reason.as_deref().unwrap_or("it has no formula on this architecture"))
             }
@@ -144,7 +146,7 @@ impl<'a> Binder<'a> {
                 let arguments: Vec<_> =
                     expr.arguments.iter().map(|argument| self.expr(argument, channel)).collect();
                 match operator {
-                    Operator::Min | Operator::Max | Operator::FirstKnown => {
+                    Operator::Min | Operator::Max | Operator::SmoothMax | Operator::FirstKnown => {
                         self.combine(*operator, &arguments)
                     }
                     _ => self.graph.apply(*operator, &arguments),

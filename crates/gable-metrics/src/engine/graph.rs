@@ -27,6 +27,7 @@ pub(super) enum Node {
     Constant(Result<u64, Unknown>),
     /// A position in the source's columns.
     Column(usize),
+    NameHas(String),
     Apply(Operator, Vec<NodeId>),
     Statistic(Statistic, NodeId),
     /// The ratio of two totals, over the dispatches that have both.
@@ -36,7 +37,7 @@ pub(super) enum Node {
 impl Node {
     pub fn arguments(&self) -> &[NodeId] {
         match self {
-            Self::Constant(_) | Self::Column(_) => &[],
+            Self::Constant(_) | Self::Column(_) | Self::NameHas(_) => &[],
             Self::Apply(_, arguments) => arguments,
             Self::Statistic(_, argument) => std::slice::from_ref(argument),
             Self::Ratio(arguments) => arguments,
@@ -71,6 +72,13 @@ impl Graph {
     pub fn column(&mut self, position: usize) -> NodeId {
         self.insert(
             Node::Column(position),
+            Traits { varies_by_dispatch: true, ..Traits::default() },
+        )
+    }
+
+    pub fn name_has(&mut self, text: &str) -> NodeId {
+        self.insert(
+            Node::NameHas(text.to_owned()),
             Traits { varies_by_dispatch: true, ..Traits::default() },
         )
     }

@@ -26,6 +26,10 @@ enum Step {
         register: usize,
         number: f64,
     },
+    NameHas {
+        register: usize,
+        text: String,
+    },
     Apply {
         register: usize,
         operator: Operator,
@@ -133,6 +137,7 @@ impl Program {
         self.registers = self.registers.max(register + 1);
         self.steps.push(match node {
             Node::Apply(operator, _) => Step::Apply { register, operator: *operator, operands },
+            Node::NameHas(text) => Step::NameHas { register, text: text.clone() },
             Node::Constant(Ok(bits)) => Step::Fill { register, number: f64::from_bits(*bits) },
             _ => Step::Fill { register, number: f64::NAN },
         });
@@ -193,6 +198,12 @@ impl Program {
         for step in &self.steps {
             match step {
                 Step::Fill { register, number } => registers[*register].fill(*number),
+                Step::NameHas { register, text } => {
+                    for (truth, dispatch) in registers[*register].iter_mut().zip(&batch.dispatches)
+                    {
+                        *truth = dispatch.kernel.contains(text).into();
+                    }
+                }
                 Step::Apply { register, operator, operands } => {
                     let mut result = std::mem::take(&mut registers[*register]);
                     let argument = |index: usize| {

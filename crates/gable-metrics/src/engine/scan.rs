@@ -41,7 +41,7 @@ pub(crate) struct Seen {
     pub dispatch: Dispatch,
     /// NaN if it is not known.
     pub duration_ns: f64,
-    /// How many calls that is the time of.
+    /// How many calls that is the time of; 0 if they were not counted.
     pub calls: usize,
     /// Its work-items, if they are known.
     pub grid: Option<u64>,
@@ -149,7 +149,8 @@ impl<'a> Pass<'a> {
             let value = |column: Option<usize>| column.map(|column| batch.column(column)[row]);
             let weight = weights.as_ref().map_or(1.0, |weights| weights[row]);
             let duration_ns = value(self.duration_column).unwrap_or(f64::NAN) * weight;
-            let calls = ((value(self.calls_column).unwrap_or(1.0) * weight) as usize).max(1);
+            let calls = value(self.calls_column).unwrap_or(1.0) * weight;
+            let calls = if calls.is_nan() { 0 } else { (calls as usize).max(1) };
             let grid = value(self.grid_column).filter(|&it| it > 0.0).map(|it| it as u64);
             let group = (role == Role::Selected).then(|| {
                 let id = match self.request.grouping {

@@ -187,6 +187,10 @@ impl<'a> Parser<'a> {
                 self.expect(")")?;
             }
             self.node(start, Term::Unknown(reason), Vec::new())
+        } else if name == "name_has" && self.eat("(")? {
+            let text = self.text()?.to_owned();
+            self.expect(")")?;
+            self.node(start, Term::NameHas(text), Vec::new())
         } else if self.eat("[")? {
             let index = self.expression(Binding::Loosest)?;
             self.expect("]")?;
@@ -250,6 +254,7 @@ fn function(name: &str, arguments: usize) -> Option<Term> {
     Some(match (name.to_ascii_lowercase().as_str(), arguments) {
         ("min", 2..) => Term::Apply(Operator::Min),
         ("max", 2..) => Term::Apply(Operator::Max),
+        ("smooth_max", 2..) => Term::Apply(Operator::SmoothMax),
         ("first_known", 2..) => Term::Apply(Operator::FirstKnown),
         ("mod", 2) => Term::Apply(Operator::Mod),
         ("abs", 1) => Term::Apply(Operator::Abs),

@@ -72,6 +72,8 @@ pub(crate) enum Term {
     /// The counter's channel that the argument numbers.
     Channel(String),
     Unknown(Option<String>),
+    /// Whether the kernel's name holds this text.
+    NameHas(String),
     Apply(Operator),
     Aggregate(Statistic),
     /// The second argument is the fraction.
@@ -118,6 +120,8 @@ pub(crate) enum Operator {
     If,
     Min,
     Max,
+    /// The fourth root of the sum of the fourth powers.
+    SmoothMax,
     Mod,
     Abs,
     Floor,
@@ -171,6 +175,7 @@ impl Operator {
             Self::Negate => -a,
             Self::Min => a.min(b),
             Self::Max => a.max(b),
+            Self::SmoothMax => (a * a).hypot(b * b).sqrt(),
             Self::Mod => a.rem_euclid(b),
             Self::Abs => a.abs(),
             Self::Floor => a.floor(),

@@ -1,4 +1,4 @@
-//! The memory levels and data types that a roofline can have, and what each vendor calls them.
+//! The memory levels and data types that a roofline can have.
 
 /// A level of the memory hierarchy.
 #[derive(Debug, PartialEq, Eq)]
@@ -68,39 +68,5 @@ impl DataType {
     /// Kernels are plotted by their floating-point work, so an integer type has only roofs.
     pub fn is_integer(&self) -> bool {
         self.name.starts_with('I')
-    }
-}
-
-/// What a family of devices calls its parts.
-#[derive(Debug)]
-pub struct Terms {
-    /// The [`LEVELS`]; empty for one that it lacks.
-    levels: [&'static str; 5],
-    /// Its processors.
-    pub processors: &'static str,
-    pub(super) vector: &'static str,
-    pub(super) matrix: &'static str,
-}
-
-/// By how the architecture's name starts; the last is for any other.
-#[rustfmt::skip]
-static TERMS: [(&str, Terms); 5] = [
-    ("gfx9", Terms { levels: ["HBM", "", "L2", "L1", "LDS"], processors: "Compute units", vector: "VALU", matrix: "MFMA" }),
-    ("gfx", Terms { levels: ["DRAM", "", "GL2", "GL1", "LDS"], processors: "Compute units", vector: "VALU", matrix: "WMMA" }),
-    ("sm_", Terms { levels: ["DRAM", "", "L2", "L1", "Shared"], processors: "SMs", vector: "Vector", matrix: "Tensor" }),
-    ("x86", Terms { levels: ["DRAM", "L3", "L2", "L1", ""], processors: "Cores", vector: "Vector", matrix: "Matrix" }),
-    ("", Terms { levels: ["DRAM", "", "L2", "L1", "LDS"], processors: "Cores", vector: "Vector", matrix: "Matrix" }),
-];
-
-impl Terms {
-    /// The terms for an architecture.
-    pub fn of(arch: &str) -> &'static Self {
-        let [known @ .., other] = &TERMS;
-        &known.iter().find(|(start, _)| arch.starts_with(start)).unwrap_or(other).1
-    }
-
-    /// The levels that it has, from device memory inwards: their places in [`LEVELS`], and names.
-    pub fn levels(&self) -> impl DoubleEndedIterator<Item = (usize, &'static str)> + use<> {
-        self.levels.into_iter().enumerate().filter(|(_, label)| !label.is_empty())
     }
 }

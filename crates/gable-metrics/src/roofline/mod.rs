@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use gable_model::{Dispatch, Vendor, Warning, WarningKind};
 
-pub use kinds::{DATA_TYPES, DataType, LEVELS, Level, Terms};
+pub use kinds::{DATA_TYPES, DataType, LEVELS, Level};
+
+use crate::terms::Terms;
 pub use roofs::{Peak, Roof};
 
 use crate::analysis::{Analysis, Kernel, Quantities};

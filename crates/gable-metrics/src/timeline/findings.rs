@@ -68,6 +68,7 @@ pub(super) fn find(
     calls: &[Named],
     blocks: &BlockWatch,
     pageable: Transfers,
+    barriers: Vec<String>,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut consider = |problem, cost_ns: u64, whole_ns: u64| {
@@ -95,6 +96,10 @@ pub(super) fn find(
     if allocations.iter().map(|call| call.statistics.calls).sum::<u64>() >= MANY_ALLOCATIONS {
         consider(Problem::Allocations(allocations), blocks.in_allocations.ns, process.duration_ns);
     }
+    let waits_ns =
+        process.threads.iter().filter_map(|thread| thread.barrier_ns.filter(|&ns| ns > 0));
+    let mean_ns = waits_ns.clone().fold(0, u64::saturating_add) / waits_ns.count().max(1) as u64;
+    consider(Problem::Barriers(barriers), mean_ns, process.duration_ns);
     findings
 }
 

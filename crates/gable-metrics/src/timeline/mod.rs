@@ -9,6 +9,7 @@ mod process;
 mod ranks;
 mod region_tree;
 mod summary;
+mod threads;
 pub(crate) mod warnings;
 
 pub use devices::{DeviceSummary, Gap, LaunchBound};
@@ -16,6 +17,7 @@ pub use graphs::{GraphSummary, NodeSummary};
 pub use named::{Named, Transfers, event_name};
 pub use region_tree::{Attribution, Launched, RegionPath};
 pub use summary::{Finding, Problem, ProcessSummary, Summary};
+pub use threads::ThreadSummary;
 
 #[cfg(test)]
 mod tests;

@@ -11,22 +11,24 @@ use gable_model::{ScanError, Warning, WarningKind};
 use super::devices::{DeviceWatch, explain_gaps, is_own_call, recording_switches};
 use super::findings;
 use super::graphs::GraphWatch;
-use super::named::{Named, Transfers};
+use super::named::{Named, RegionTimes, Transfers};
 use super::region_tree::RegionWatch;
 use super::summary::{ProcessSummary, Summary};
+use super::threads::ThreadWatch;
 
 pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let process = &trace.process;
     let mut summary = Summary::default();
     let mut kernels = HashMap::<StringId, Statistics>::default();
     let mut calls = HashMap::<StringId, Statistics>::default();
-    let mut regions = HashMap::<StringId, Statistics>::default();
+    let mut regions = RegionTimes::default();
     let mut devices = BTreeMap::<AgentId, DeviceWatch>::new();
     let mut graphs = GraphWatch::default();
     let mut pageable = Transfers::default();
     let mut region_tree = RegionWatch::new(trace);
     let mut call_bytes = HashMap::<StringId, u64>::default();
     let mut waits = WaitWatch::default();
+    let mut threads = ThreadWatch::default();
     let mut blocks = findings::BlockWatch::default();
     let mut switches = recording_switches(trace)?.into_iter().peekable();
     let mut switch_until = |time_ns, devices: &mut BTreeMap<_, DeviceWatch>| {
@@ -55,7 +57,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
                     *total = total.saturating_add(bytes);
                 }
             }
-            Activity::Region(region) => regions.entry(region.name).or_default().add(duration_ns),
+            Activity::Region(region) => regions.add(event, region),
             Activity::Transfer(transfer) => {
                 let mut one = Transfers { bytes: transfer.bytes, ..Transfers::default() };
                 one.statistics.add(duration_ns);
@@ -68,7 +70,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             _ => {}
         }
         region_tree.add(event);
-        waits.add(process, event);
+        threads.add(process, event, waits.add(process, event));
         blocks.add(process, event);
         graphs.add(process, event);
         // Between its kernels a CPU runs the rest of the program: it is not idle.
@@ -77,6 +79,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         }
     })?;
     switch_until(u64::MAX, &mut devices);
+    let mut regions = regions.finish();
     for total in &process.totals {
         regions.entry(total.name).or_default().merge(&total.statistics);
         region_tree.add_total(total);
@@ -96,6 +99,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let (start_ns, end_ns) = whole_run.or(trace.census.extent_ns).unwrap_or_default();
     let graphs = graphs.finish();
     let attributed: u64 = graphs.iter().map(|graph| graph.launches).sum();
+    let (threads, barriers) = threads.finish(process);
     let whole = ProcessSummary {
         identity: process.identity.clone(),
         start_ns,
@@ -107,13 +111,14 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             .map(|at| at.statistics.total_ns)
             .reduce(u64::saturating_add),
         mpi: waits.finish((start_ns, end_ns)),
+        threads,
         failure: process.failure.clone(),
         devices,
         graphs,
     };
     summary.warnings.clone_from(&process.warnings);
     if trace.census.counters == 0 && !process.was_serialised {
-        summary.findings = findings::find(&whole, &summary.calls, &blocks, pageable);
+        summary.findings = findings::find(&whole, &summary.calls, &blocks, pageable, barriers);
     } else {
         let message = "the run collected counters, which stops the GPU around each kernel; its idle \
                        time is not the program's, so no findings are given for it";
@@ -127,7 +132,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             .into_iter()
             .map(|(id, bytes)| (process.strings[id].into(), bytes))
             .collect(),
-        sampled: Sampled::of(trace)?,
+        sampled: Sampled::of(trace)?.of_the_program(),
         graph_launches: trace.census.graph_launches.max(attributed),
         lost_records: process.lost_records,
         ..summary

@@ -93,7 +93,7 @@ impl<'a> RegionWatch<'a> {
     }
 
     pub fn add_kernel(&mut self, event: &Event, kernel: &Kernel, is_on_cpu: bool) {
-        let kernels = kernel.calls;
+        let kernels = kernel.calls.max(1);
         if !self.trace.knows_context_of(event) {
             self.attribution.unknown_kernels += kernels;
             return;

@@ -9,6 +9,7 @@ use super::devices::DeviceSummary;
 use super::graphs::GraphSummary;
 use super::named::{Named, Transfers};
 use super::region_tree::{Attribution, RegionPath};
+use super::threads::ThreadSummary;
 use crate::job::{Job, Straggler};
 
 /// A trace in brief. Lists of names are summed over threads and processes, longest first.
@@ -61,6 +62,8 @@ pub struct ProcessSummary {
     pub kernel_ns: Option<u64>,
     /// Its time as a rank, if it made MPI calls.
     pub mpi: Option<MpiTime>,
+    /// Those of its threads that waited in MPI or at barriers.
+    pub threads: Vec<ThreadSummary>,
     /// What went wrong with it.
     pub failure: Option<String>,
     /// The GPUs that it gave work to.
@@ -88,6 +91,8 @@ pub enum Problem {
     PageableCopies(Transfers),
     /// The host spent its time in calls that allocate and free. They are given longest first.
     Allocations(Vec<Named>),
+    /// Threads waited for each other, the longest at the first of these barriers.
+    Barriers(Vec<String>),
     /// One rank has more work than the others.
     Straggler(Box<Straggler>),
 }

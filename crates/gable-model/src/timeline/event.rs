@@ -142,7 +142,7 @@ pub struct Kernel {
     /// [in order](super::Ordered) have it; those of a plain scan may not.
     pub context: Option<ContextId>,
     /// How many runs it stands for: 1, unless the recording has only their total time, or this
-    /// example of them.
+    /// example of them; 0 if they were not counted.
     pub calls: u64,
     /// Whether its times are those of one of the `calls`, and the others were not recorded.
     pub is_example: bool,

@@ -160,7 +160,7 @@ impl<'a> ContextFinder<'a> {
                 self.uncorrelated_kernels += 1;
                 // Of several runs, only the start is a time at which something happened.
                 let mut extent = match kernel.calls {
-                    ..=1 => Extent::of(event),
+                    1 => Extent::of(event),
                     _ => Extent::instant(event.start_ns),
                 };
                 extent.own_name = Some(self.process.kernel_name(kernel));

@@ -33,13 +33,18 @@ pub struct Census {
     /// Whether a kernel of some [stream](super::Placement::in_order_stream) was added after one that
     /// starts or ends no earlier.
     pub has_unordered_streams: bool,
+    /// Whether a kernel ends as it starts.
+    pub has_empty_kernels: bool,
 }
 
 impl Census {
     fn add(&mut self, event: &Event) {
         self.events += 1;
         match event.activity {
-            Activity::Kernel(_) => self.kernels += 1,
+            Activity::Kernel(_) => {
+                self.kernels += 1;
+                self.has_empty_kernels |= event.duration_ns() == 0;
+            }
             Activity::Transfer(_) => self.transfers += 1,
             Activity::Call(_) => self.calls += 1,
             Activity::Region(_) => self.regions += 1,

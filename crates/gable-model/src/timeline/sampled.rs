@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 use std::ops::AddAssign;
+use std::path::Path;
 
 use foldhash::HashMap;
 
 use super::call_tree::{CallTree, NodeId};
 use super::event::Activity;
 use super::ordered::Ordered;
+use super::owners::Owner;
 use super::process::Process;
 use super::sample::{Gauge, GaugeKind, Sample};
 use super::strings::{StringId, Strings};
@@ -160,6 +162,33 @@ impl Sampled {
             *self.lines.entry((own_function(function), ids[file.index()], *line)).or_default() +=
                 weight;
         }
+    }
+
+    /// The same samples, with the insides of MPI as one function and gable's runtime as another.
+    pub fn of_the_program(mut self) -> Self {
+        let mut tree = CallTree::<_, Cost>::default();
+        // For each old node, its owner and the nearest node at or above it that is shown.
+        let mut places = Vec::<(Owner, Option<NodeId>)>::new();
+        for old in self.tree.nodes() {
+            let function = *self.tree.key(old);
+            let cost = self.tree[old];
+            let above = self.tree.parent(old).map(|parent| places[parent.index()]);
+            let (caller, mut node) = above.unwrap_or((Owner::Program, None));
+            let module = function.module.map(|module| Path::new(&self.strings[module]));
+            let (owner, is_shown) = caller.then(&self.strings[function.name], module);
+            if is_shown {
+                let shown = *node.insert(tree.child(node, function));
+                let own = if owner == Owner::Program { cost.own } else { Weight::default() };
+                tree[shown] += Cost { own, ..cost };
+            }
+            if let Some(name) = owner.name().filter(|_| cost.own.samples > 0) {
+                let leaf =
+                    tree.child(node, Function { name: self.strings.intern(name), module: None });
+                tree[leaf] += Cost { own: cost.own, total: cost.own };
+            }
+            places.push((owner, node));
+        }
+        Self { tree, ..self }
     }
 
     /// The same samples, with a function that calls itself as one step of each path.

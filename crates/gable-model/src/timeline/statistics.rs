@@ -14,8 +14,10 @@ pub struct TimedCalls {
 pub struct Statistics {
     /// How many there are.
     pub calls: u64,
-    /// Their sum.
+    /// Their sum, without [`Self::nested_ns`].
     pub total_ns: u64,
+    /// The sum of those that lie inside another of them.
+    pub nested_ns: u64,
     /// The shortest.
     pub min_ns: u64,
     /// The longest.
@@ -25,6 +27,8 @@ pub struct Statistics {
     /// Whether some are known only by their sum. They count as equal, so the true extremes and
     /// spread are wider by an unknown amount.
     pub has_pooled: bool,
+    /// Whether some are of an unknown number of calls, so that [`Self::calls`] is only the least.
+    pub has_uncounted: bool,
 }
 
 impl Statistics {
@@ -36,14 +40,24 @@ impl Statistics {
             min_ns: duration_ns,
             max_ns: duration_ns,
             squares: u128::from(duration_ns).pow(2),
-            has_pooled: false,
+            ..Self::default()
         });
+    }
+
+    /// Adds a duration that lies inside one that it has, and so takes no more time.
+    pub fn add_nested(&mut self, duration_ns: u64) {
+        let total_ns = self.total_ns;
+        self.add(duration_ns);
+        self.total_ns = total_ns;
+        self.nested_ns = self.nested_ns.saturating_add(duration_ns);
     }
 
     /// Adds `calls` durations that are known by their sum, as those of a
     /// [kernel](super::Kernel::calls) are.
     pub fn add_calls(&mut self, calls: u64, total_ns: u64) {
         if calls <= 1 {
+            self.has_pooled |= calls == 0;
+            self.has_uncounted |= calls == 0;
             return self.add(total_ns);
         }
 
@@ -54,6 +68,7 @@ impl Statistics {
             max_ns: total_ns.div_ceil(calls),
             squares: u128::from(total_ns).pow(2) / u128::from(calls),
             has_pooled: true,
+            ..Self::default()
         });
     }
 
@@ -66,13 +81,15 @@ impl Statistics {
         self.max_ns = self.max_ns.max(other.max_ns);
         self.calls += other.calls;
         self.has_pooled |= other.has_pooled;
+        self.has_uncounted |= other.has_uncounted;
+        self.nested_ns = self.nested_ns.saturating_add(other.nested_ns);
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
         self.squares = self.squares.saturating_add(other.squares);
     }
 
     /// The mean, or 0 of nothing.
     pub fn mean_ns(&self) -> f64 {
-        self.total_ns as f64 / self.calls.max(1) as f64
+        self.total_ns.saturating_add(self.nested_ns) as f64 / self.calls.max(1) as f64
     }
 
     /// The sample variance, which divides by one less than the count; 0 for a single call.
@@ -82,7 +99,7 @@ impl Statistics {
         }
         // Subtracting in integers keeps a small spread of long durations from cancelling away.
         let calls = u128::from(self.calls);
-        let total_squared = u128::from(self.total_ns).pow(2);
+        let total_squared = u128::from(self.total_ns.saturating_add(self.nested_ns)).pow(2);
         let whole = self.squares.saturating_sub(total_squared / calls) as f64;
         let fraction = (total_squared % calls) as f64 / calls as f64;
         (whole - fraction).max(0.0) / (self.calls - 1) as f64

@@ -1,10 +1,39 @@
-//! How much of a process's time it spends waiting for other ranks.
+//! How much of a process's time it spends waiting for other ranks, and which calls wait for threads.
 
 use foldhash::HashMap;
 
 use super::event::{Activity, Api, Call, Event};
 use super::process::Process;
 use super::strings::StringId;
+
+/// What a call of [`Api::Threads`] tells of waiting for other threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Barrier {
+    /// The thread waits at a barrier.
+    Inside,
+    /// The primary thread of a parallel region waits for its end.
+    Closing,
+    /// The process has OpenMP tasks, which threads run while they seem to wait.
+    HasTasks,
+}
+
+impl Barrier {
+    /// What the names of such calls hold.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Inside => "[omp barrier",
+            Self::Closing => "[omp end",
+            Self::HasTasks => "[omp tasks]",
+        }
+    }
+
+    /// Of the call with this name.
+    pub fn of(name: &str) -> Option<Self> {
+        let all = [Self::Inside, Self::Closing, Self::HasTasks];
+        let found = all.into_iter().find(|barrier| name.contains(barrier.words()));
+        found.or((name == "pthread_barrier_wait").then_some(Self::Inside))
+    }
+}
 
 /// What an MPI call means for the time of its rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,10 +85,11 @@ pub struct WaitWatch {
 }
 
 impl WaitWatch {
-    /// Takes an event of any kind.
-    pub fn add(&mut self, process: &Process, event: &Event) {
-        let Activity::Call(Call { api: Api::Mpi, name, .. }) = event.activity else { return };
-        match *self.roles.entry(name).or_insert_with(|| Role::of(&process.strings[name])) {
+    /// Takes an event of any kind, and gives whether it is a wait for other ranks.
+    pub fn add(&mut self, process: &Process, event: &Event) -> bool {
+        let Activity::Call(Call { api: Api::Mpi, name, .. }) = event.activity else { return false };
+        let role = *self.roles.entry(name).or_insert_with(|| Role::of(&process.strings[name]));
+        match role {
             Role::Begins => self.begin_ns = self.begin_ns.or(Some(event.end_ns)),
             Role::Ends => self.end_ns = Some(event.start_ns),
             Role::Waits => {
@@ -69,6 +99,7 @@ impl WaitWatch {
             }
             Role::Local => {}
         }
+        role == Role::Waits
     }
 
     /// Takes the process's first and last time. `None` if it made no MPI call.

@@ -60,7 +60,7 @@ pub(super) fn timed_kernel(kernel: &Kernel) -> Json {
     json!({
         "name": &*kernel.name,
         "rank": kernel.rank,
-        "calls": timing.calls,
+        "calls": number(&timing.known_calls()),
         "total_ns": number(&timing.total_ns),
         "mean_ns": number(&timing.mean_ns),
         "median_ns": number(&timing.median_ns),
@@ -121,6 +121,7 @@ fn verdict(verdict: &Verdict) -> Json {
         "count_error_percent": errors[0],
         "share_error_points": errors[1],
         "cause": verdict.cause.as_ref().ok().map(finding),
+        "fault": verdict.fault().map(finding),
         "unknown_because": verdict.cause.as_ref().err().map(ToString::to_string),
         "missing_counters": missing_counters,
         "speedup_at_roof": number(&verdict.speedup),
@@ -137,6 +138,8 @@ fn finding(finding: &Finding) -> Json {
         "evidence": evidence_text(finding),
         "values": measurements.map(|one| (one.info.name.clone(), number(&one.value))).collect::<Map<_, _>>(),
         "advice": finding.advice,
+        "estimated_speedup": finding.gain,
+        "most_speedup": finding.speedup,
         "source": finding.place,
     })
 }

@@ -8,6 +8,7 @@ mod pc_samples;
 mod summary;
 mod tables;
 mod times;
+mod verdict;
 
 pub(crate) use self::csv::saved_table;
 pub use self::csv::{saved_tables, write_cells};
@@ -16,10 +17,11 @@ pub(crate) use json::number as json_number;
 pub use json::write_json;
 pub use page::{PageContents, detailed_kernels, page};
 pub use pc_samples::{pc_sample_panel, pc_sample_table};
-pub use summary::{evidence_text, summary, verdict_fields, verdict_title};
+pub use summary::summary;
 pub(crate) use tables::{fixed, kernel_table, metric_table, system_table};
 pub use tables::{kernel_list, statistics, tables};
 pub use times::{NO_COUNTERS, times_list, times_summary, write_times_cells, write_times_json};
+pub use verdict::{evidence_text, verdict_fields, verdict_title};
 
 /// The unit in which kernel times are listed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -124,7 +124,7 @@ pub(super) fn kernel_statistics(kernel: &Kernel, display: &Display) -> [(String,
     };
     let timing = &kernel.timing;
     [
-        ("Count".to_owned(), Ok(timing.calls as f64)),
+        ("Count".to_owned(), timing.known_calls()),
         time("Sum", &timing.total_ns),
         time("Mean", &timing.mean_ns),
         time("Median", &timing.median_ns),
@@ -156,7 +156,7 @@ pub(super) fn timing_table(
         let mut row = vec![
             Cell::text(kernel.rank),
             Cell::text(at_level(&kernel.name, display.name_level)),
-            Cell::text(kernel.timing.calls),
+            Cell::value(&kernel.timing.known_calls(), |calls| calls.to_string()),
         ];
         row.extend(
             kernel_statistics(kernel, display)[1..]

@@ -7,8 +7,8 @@ use gable_metrics::job::{Job, Spread};
 use super::signed_percent;
 use crate::ColumnKind::{Name, Text};
 use crate::cells::{cut_title, numbers, time};
-use crate::job::subject_name;
-use crate::numbers::{duration, percent};
+use crate::job::{imbalance, subject_name};
+use crate::numbers::duration;
 use crate::{Cell, Document, Span, Style};
 
 /// What is known of both jobs, as labels and texts.
@@ -44,7 +44,7 @@ pub(super) fn add_spreads(document: &mut Document, (base, new): (&Job, &Job), to
     pairs.sort_by_key(|(base, new)| std::cmp::Reverse(base.max_ns.abs_diff(new.max_ns)));
     let row = |(base, new): &(&Spread, &Spread)| {
         let change = 100.0 * (new.max_ns as f64 / base.max_ns as f64 - 1.0);
-        let imbalances = [base, new].map(|spread| percent(100.0 * spread.imbalance())).join(" → ");
+        let imbalances = [base, new].map(|spread| imbalance(spread).text).join(" → ");
         vec![
             Cell::text(&new.name),
             Cell::text(subject_name(new.subject)),
@@ -52,7 +52,7 @@ pub(super) fn add_spreads(document: &mut Document, (base, new): (&Job, &Job), to
             time(new.max_ns as f64),
             Cell::number(change, signed_percent(change)),
             Cell::text(format!("{} → {}", base.slowest_rank, new.slowest_rank)),
-            Cell::number(new.imbalance(), imbalances),
+            Cell { text: imbalances, ..imbalance(new) },
         ]
     };
     document.heading(2, cut_title("On the slowest rank", top, pairs.len()));

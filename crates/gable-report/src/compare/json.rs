@@ -70,7 +70,7 @@ fn verdict(gate: &Gate<'_>) -> Json {
 fn kernel(kernel: &Kernel) -> Json {
     json!({
         "name": &*kernel.name,
-        "calls": kernel.timing.calls,
+        "calls": number(&kernel.timing.known_calls()),
         "timed_calls": kernel.timing.timed_calls,
         "total_ns": number(&whole_total_ns(kernel)),
         "mean_ns": number(&kernel.timing.mean_ns),

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use gable_metrics::Terms;
 use gable_metrics::analysis::{Kernel, Measurement};
 use gable_metrics::compare::{
     Comparison, Outcome, Pair, Shift, Totals, percent_change, roof_shifts, whole_total_ns,
@@ -68,7 +69,7 @@ pub fn summary(report: &Report<'_>, display: &Display) -> Document {
         add_regions(&mut document, candidate.regions, display);
         jobs.into_iter()
             .for_each(|jobs| super::job::add_spreads(&mut document, jobs, display.listed));
-        add_explanations(&mut document, &listed, threshold, display);
+        add_explanations(&mut document, &listed, threshold, display, terms(candidate.run));
     }
     document
 }
@@ -116,12 +117,17 @@ fn run_text(run: Run<'_>) -> String {
     }
 }
 
+fn terms(run: Run<'_>) -> &'static Terms {
+    Terms::of(run.analysis.map_or("", |analysis| &analysis.device.arch))
+}
+
 /// How the new device's data sheet differs, which may be all that changed.
 fn roofs(base: Run<'_>, new: Run<'_>) -> Option<String> {
     let shifts = roof_shifts(&base.analysis?.quantities, &new.analysis?.quantities);
     let changed = shifts.iter().filter(|shift| shift.exceeds(NOTABLE));
-    let texts: Vec<_> =
-        changed.map(|shift| format!("{} {}", shift.label, change_cell(shift).text)).collect();
+    let texts: Vec<_> = changed
+        .map(|shift| format!("{} {}", terms(new).reword(shift.label), change_cell(shift).text))
+        .collect();
     (!texts.is_empty()).then(|| texts.join(", "))
 }
 
@@ -184,9 +190,11 @@ fn pair_row(pair: &Pair<'_>, (result, style): (&str, Style), display: &Display) 
         100.0.. => signed_percent(noise),
         _ => format!("±{}", percent(noise)),
     };
-    let calls = match (pair.base.timing.calls, pair.new.timing.calls) {
-        (base, new) if base == new => Cell::number(new as f64, new.to_string()),
-        (base, new) => Cell::number(new as f64, format!("{base} → {new}")).styled(Style::Warning),
+    let calls = match (pair.base.timing.known_calls(), pair.new.timing.known_calls()) {
+        (Ok(base), Ok(new)) if base != new => {
+            Cell::number(new, format!("{base} → {new}")).styled(Style::Warning)
+        }
+        (base, new) => Cell::value(&base.and(new), |calls| calls.to_string()),
     };
     let total_text = |ns: f64| format!("{}{}", if ns > 0.0 { "+" } else { "" }, duration(ns));
     [
@@ -225,7 +233,7 @@ fn add_unpaired(document: &mut Document, title: &str, kernels: &[&Kernel], displ
     let row = |kernel: &&Kernel| {
         vec![
             Cell::text(at_level(&kernel.name, display.name_level)),
-            Cell::number(kernel.timing.calls as f64, kernel.timing.calls.to_string()),
+            Cell::value(&kernel.timing.known_calls(), |calls| calls.to_string()),
             Cell::value(&whole_total_ns(kernel), duration),
             Cell::value(&kernel.timing.percent, percent),
         ]
@@ -241,6 +249,7 @@ fn add_explanations(
     pairs: &[&Pair<'_>],
     threshold: f64,
     display: &Display,
+    terms: &Terms,
 ) {
     let names: Vec<_> =
         pairs.iter().map(|pair| at_level(&pair.new.name, display.name_level)).collect();
@@ -268,7 +277,7 @@ fn add_explanations(
         if !moved.is_empty() {
             let numbers = ["Base", "New", "Change"].map(|title| Number.titled(title));
             let columns: Vec<_> = [Text.titled("A call")].into_iter().chain(numbers).collect();
-            document.table(columns, moved.into_iter().map(shift_row));
+            document.table(columns, moved.into_iter().map(|shift| shift_row(shift, terms)));
         }
     }
 }
@@ -284,7 +293,7 @@ fn verdicts(pair: &Pair<'_>) -> Option<String> {
     })
 }
 
-fn shift_row(shift: &Shift<'_>) -> Vec<Cell> {
+fn shift_row(shift: &Shift<'_>, terms: &Terms) -> Vec<Cell> {
     let cell = |one: &Measurement| {
         let text = |number| match &*one.info.unit {
             "Instructions" => scaled(number, ""),
@@ -292,7 +301,12 @@ fn shift_row(shift: &Shift<'_>) -> Vec<Cell> {
         };
         Cell::value(&one.value, text).doubted(one.doubt)
     };
-    vec![Cell::text(shift.label), cell(shift.base), cell(shift.new), change_cell(shift)]
+    vec![
+        Cell::text(terms.reword(shift.label)),
+        cell(shift.base),
+        cell(shift.new),
+        change_cell(shift),
+    ]
 }
 
 fn change_cell(shift: &Shift<'_>) -> Cell {

@@ -41,6 +41,14 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
             );
             ("pageable_copies", "Pageable copies", text)
         }
+        Problem::Barriers(places) => {
+            let named = Vec::from_iter(places.iter().take(2).map(String::as_str)).join(" and ");
+            let text = format!(
+                "Its threads waited for each other for {cost} on average, the longest at {named}. \
+                 Divide the work before those evenly, or use fewer barriers."
+            );
+            ("barriers", "Waiting at barriers", text)
+        }
         Problem::Straggler(straggler) => {
             let text = crate::job::describe(straggler);
             return Described { kind: "straggler", title: "Straggler", text };

@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use gable_metrics::timeline::{DeviceSummary, GraphSummary, Named, ProcessSummary, Summary};
+use gable_metrics::timeline::{
+    DeviceSummary, GraphSummary, Named, ProcessSummary, Summary, ThreadSummary,
+};
 use gable_model::Warning;
 use gable_model::timeline::Statistics;
 use serde::Serialize;
@@ -14,9 +16,9 @@ use super::sampled;
 #[derive(Serialize)]
 struct Durations<'a> {
     name: &'a str,
-    calls: u64,
+    calls: Option<u64>,
     total_ns: u64,
-    mean_ns: f64,
+    mean_ns: Option<f64>,
     min_ns: Option<u64>,
     max_ns: Option<u64>,
     stddev_ns: Option<f64>,
@@ -25,11 +27,12 @@ struct Durations<'a> {
 impl<'a> Durations<'a> {
     fn new(name: &'a str, statistics: &Statistics) -> Self {
         let exact = Some(statistics).filter(|statistics| !statistics.has_pooled);
+        let counted = Some(statistics).filter(|statistics| !statistics.has_uncounted);
         Self {
             name,
-            calls: statistics.calls,
+            calls: counted.map(|counted| counted.calls),
             total_ns: statistics.total_ns,
-            mean_ns: statistics.mean_ns(),
+            mean_ns: counted.map(Statistics::mean_ns),
             min_ns: exact.map(|exact| exact.min_ns),
             max_ns: exact.map(|exact| exact.max_ns),
             stddev_ns: exact.map(Statistics::deviation_ns),
@@ -108,8 +111,19 @@ fn process(process: &ProcessSummary) -> Value {
         "duration_ns": process.duration_ns,
         "events": process.events,
         "failure": process.failure,
+        "threads": process.threads.iter().map(thread).collect::<Value>(),
         "gpus": process.devices.iter().map(device).collect::<Value>(),
         "graphs": process.graphs.iter().map(graph).collect::<Value>(),
+    })
+}
+
+fn thread(thread: &ThreadSummary) -> Value {
+    json!({
+        "tid": thread.tid,
+        "duration_ns": thread.duration_ns,
+        "work_ns": thread.work_ns(),
+        "mpi_waiting_ns": thread.mpi_ns,
+        "barrier_waiting_ns": thread.barrier_ns,
     })
 }
 

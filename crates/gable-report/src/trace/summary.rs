@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gable_metrics::timeline::{GraphSummary, Named, ProcessSummary, Summary};
+use gable_metrics::timeline::{GraphSummary, Named, ProcessSummary, Summary, ThreadSummary};
 use gable_model::timeline::Statistics;
 
 use super::findings::describe;
@@ -69,6 +69,7 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     for (title, table) in summary.job.iter().flat_map(crate::job::tables) {
         view.table(title, table.columns, table.rows.into_iter());
     }
+    view.threads();
     view.devices();
     view.names("Kernels", &summary.kernels, Extra::Share);
     view.graphs();
@@ -124,6 +125,36 @@ impl View<'_> {
         }
     }
 
+    fn threads(&mut self) {
+        let processes = &self.summary.processes;
+        // The table of ranks has these waits already.
+        if self.summary.job.is_some() && processes.iter().all(|it| it.threads.len() < 2) {
+            return;
+        }
+        let threads = processes
+            .iter()
+            .flat_map(|process| process.threads.iter().map(move |it| (process, it)));
+        let mut threads = Vec::from_iter(threads);
+        threads
+            .sort_by_key(|(_, it)| Reverse(it.mpi_ns.saturating_add(it.barrier_ns.unwrap_or(0))));
+        let no_waits = || unknown("barriers were not recorded, or OpenMP tasks run at them");
+        let row = |(process, thread): (_, &ThreadSummary)| {
+            let known = |ns: Option<u64>| ns.map_or_else(no_waits, |ns| time(ns as f64));
+            let waiting = |work_ns| share(thread.duration_ns - work_ns, thread.duration_ns);
+            vec![
+                Cell::text(self.qualified(process, &thread.tid.to_string())),
+                time(thread.duration_ns as f64),
+                known(thread.work_ns()),
+                time(thread.mpi_ns as f64),
+                known(thread.barrier_ns),
+                thread.work_ns().map_or_else(no_waits, waiting),
+            ]
+        };
+        let rows = Vec::from_iter(threads.into_iter().map(row));
+        let columns = numbers(["Time", "Work", "Waiting in MPI", "At barriers", "Waiting share"]);
+        self.table("Threads", [Text.titled("Thread")].into_iter().chain(columns), rows.into_iter());
+    }
+
     fn devices(&mut self) {
         let processes = self.summary.processes.iter();
         let mut devices: Vec<_> = processes
@@ -158,10 +189,14 @@ impl View<'_> {
             extra == Extra::Data && rows.iter().any(|row| sizes.contains_key(&row.name));
         columns.extend(with_size.then(|| Number.titled("Data")));
         let row = |Named { name, statistics }: &Named| {
-            let mut cells =
-                vec![Cell::text(name), count(statistics.calls), time(statistics.total_ns as f64)];
+            let if_counted = |cell| match statistics.has_uncounted {
+                true => unknown("its calls were not counted"),
+                false => cell,
+            };
+            let calls = if_counted(count(statistics.calls));
+            let mut cells = vec![Cell::text(name), calls, time(statistics.total_ns as f64)];
             cells.extend(with_share.then(|| share(statistics.total_ns, whole_ns)));
-            cells.push(time(statistics.mean_ns()));
+            cells.push(if_counted(time(statistics.mean_ns())));
             cells.extend([statistics.min_ns, statistics.max_ns].map(
                 |ns| match statistics.has_pooled {
                     true => unknown("some of its calls were timed together"),

@@ -114,7 +114,7 @@ impl Snippet {
     }
 
     /// `lea rsp, [rsp - bytes]`
-    pub(super) fn grow_stack(&mut self, bytes: i32) {
+    pub fn grow_stack(&mut self, bytes: i32) {
         match i8::try_from(-bytes) {
             Ok(0) => return,
             Ok(short) => self.bytes(&[0x48, 0x8d, 0x64, 0x24, short as u8]),

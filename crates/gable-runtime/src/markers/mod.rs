@@ -1,6 +1,8 @@
 //! Marks and ranges, behind the two interfaces that programs use for them.
 
 mod nvtx;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod opening;
 mod roctx;
 
 use std::cell::Cell;

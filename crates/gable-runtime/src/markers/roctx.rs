@@ -77,3 +77,18 @@ extern "C" fn roctxNameHipDevice(_name: *const c_char, _device: c_int) -> c_int 
 extern "C" fn roctxNameHipStream(_name: *const c_char, _stream: *const c_void) -> c_int {
     0
 }
+
+// The older library has these too, and ROCm's tracer gives up on one that lacks the last.
+
+#[unsafe(no_mangle)]
+extern "C" fn roctx_version_major() -> u32 {
+    4
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn roctx_version_minor() -> u32 {
+    1
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn roctxRegisterTracerCallback(_callback: *const c_void) {}

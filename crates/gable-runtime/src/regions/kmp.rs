@@ -7,8 +7,8 @@
 use std::arch::naked_asm;
 use std::ffi::c_char;
 
-use super::gomp::Site;
 use super::ompt::ANNOUNCED;
+use super::site::Site;
 use crate::host::{c_text, guard};
 
 /// `ident_t`.

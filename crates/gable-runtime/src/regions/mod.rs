@@ -4,6 +4,7 @@
 //! and cancellation pass through them.
 
 mod alone;
+mod barriers;
 mod gomp;
 mod imports;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -14,6 +15,7 @@ mod mpi;
 mod mpi_call;
 mod ompt;
 mod resources;
+mod site;
 mod threads;
 
 use std::cell::Cell;
@@ -76,21 +78,27 @@ fn write_reading(stream: &mut Stream) {
     }
 }
 
-/// `parallel` is what it is if the subject is OpenMP.
-fn edge(subject: Subject, parallel: Edge) -> Edge {
-    match subject {
+/// As [`counting::cross`]. `parallel` is the edge if the subject is OpenMP.
+fn cross(subject: Subject, parallel: Edge) -> Option<Ticks> {
+    counting::cross(match subject {
         Subject::OpenMp => parallel,
         Subject::Mpi => Edge::Call,
+        Subject::TeamBarrier | Subject::TeamEnd | Subject::FirstTask => return None,
         _ => Edge::Named,
-    }
+    })
 }
 
 fn enter(subject: Subject, name: &[u8], detail: u64) {
+    enter_at(subject, None, name, detail);
+}
+
+/// It begins now, unless an earlier time is given.
+fn enter_at(subject: Subject, time: Option<Ticks>, name: &[u8], detail: u64) {
     if !is_wanted(subject) {
         return;
     }
     guard((), || {
-        counting::cross(edge(subject, Edge::Fork));
+        cross(subject, Edge::Fork);
         // The whole program encloses whatever windows are collected.
         let collecting = is_collecting() || subject == Subject::Program;
         let depth = STACKS.with(|stacks| {
@@ -105,7 +113,8 @@ fn enter(subject: Subject, name: &[u8], detail: u64) {
                 let name = stream.intern(name);
                 let subject = subject as u8;
                 write_reading(stream);
-                stream.write(&Enter { time: stream.ticks(), name, subject, depth, detail });
+                let time = time.unwrap_or_else(|| stream.ticks());
+                stream.write(&Enter { time, name, subject, depth, detail });
             });
         }
         if subject.is_kernel() {
@@ -124,8 +133,7 @@ fn leave_with(subject: Subject, time: Option<Ticks>, bytes: impl FnOnce() -> Opt
         return;
     }
     guard((), || {
-        let time =
-            time.or(counting::cross(edge(subject, Edge::Join)).filter(|_| subject != Subject::Mpi));
+        let time = time.or(cross(subject, Edge::Join).filter(|_| subject != Subject::Mpi));
         let depth = STACKS.with(|stacks| {
             let Stack { depth, recorded_depth } = stacks[subject as usize].get();
             let Some(depth) = depth.checked_sub(1) else { return Some(SURPLUS) };

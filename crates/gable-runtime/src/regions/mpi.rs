@@ -7,11 +7,11 @@
 //! once they have translated their arguments.
 //!
 //! MPI 4's large-count forms, such as `MPI_Send_c`, are not exported: mpi4py and others call them
-//! if the symbols exist, which would fail on an older MPI. `MPI_Init` redirects their imports.
+//! if the symbols exist, which would fail on an older MPI. `MPI_Init` redirects those that exist.
 
 use std::ffi::c_int;
 
-use super::imports::{self, Replacement};
+use super::imports::{self, Files, Replacement};
 use super::loader::Function;
 use super::mpi_call::Call;
 
@@ -196,7 +196,8 @@ macro_rules! wrap {
 }
 
 fn redirect_large_counts() {
-    imports::redirect(LARGE_COUNT_FORMS.as_flattened());
+    imports::redirect(LARGE_COUNT_FORMS.as_flattened(), Files::All);
+    imports::redefine(LARGE_COUNT_FORMS.as_flattened());
 }
 
 wrap! {

@@ -7,18 +7,23 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gable_wire::records::regions::Subject;
 
-use super::gomp::{IS_STARTING, Site};
-use super::{is_wanted, leave, loader};
+use super::gomp::IS_STARTING;
+use super::site::Site;
+use super::{barriers, is_wanted, leave, loader};
 use crate::host::guard;
 use crate::recorder::{notice, thread_id};
 
 const PARALLEL_BEGIN: c_int = 3;
 const PARALLEL_END: c_int = 4;
+const TASK_CREATE: c_int = 5;
 const IMPLICIT_TASK: c_int = 7;
 const SYNC_REGION: c_int = 23;
 const SCOPE_BEGIN: c_int = 1;
 const TASK_IS_IMPLICIT: c_int = 2;
+const TASK_IS_EXPLICIT: c_int = 4;
 const IMPLICIT_BARRIER: c_int = 2;
+/// Of any sort, implicit, explicit, the implementation's own, and that after a work-sharing construct.
+const BARRIERS: [c_int; 5] = [1, IMPLICIT_BARRIER, 3, 4, 8];
 const BARRIER_AT_END_OF_PARALLEL: c_int = 9;
 const IS_LEAGUE: c_int = 0x4000_0000;
 
@@ -71,6 +76,7 @@ unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
     for (event, callback) in [
         (PARALLEL_BEGIN, parallel_begin as *const ()),
         (PARALLEL_END, parallel_end as *const ()),
+        (TASK_CREATE, task_create as *const ()),
         (IMPLICIT_TASK, implicit_task as *const ()),
         (SYNC_REGION, sync_region as *const ()),
     ] {
@@ -128,8 +134,20 @@ extern "C" fn implicit_task(
 /// when it reaches the last barrier. Older versions tell that from others by its having no code.
 extern "C" fn sync_region(kind: c_int, endpoint: c_int, _: usize, task: TaskData<'_>, code: usize) {
     let is_last = kind == BARRIER_AT_END_OF_PARALLEL || (kind == IMPLICIT_BARRIER && code == 0);
-    if is_last && endpoint == SCOPE_BEGIN {
-        end_part(task);
+    if !is_last && !BARRIERS.contains(&kind) {
+        return;
+    }
+    match endpoint {
+        SCOPE_BEGIN if is_last && task.as_deref() == Some(&1) => end_part(task),
+        SCOPE_BEGIN if is_last => barriers::begin_before(Subject::TeamEnd, code),
+        SCOPE_BEGIN => barriers::begin_before(Subject::TeamBarrier, code),
+        _ => barriers::end(),
+    }
+}
+
+extern "C" fn task_create(_parent: usize, _frame: usize, _task: usize, flags: c_int) {
+    if flags & TASK_IS_EXPLICIT != 0 {
+        barriers::note_task();
     }
 }
 

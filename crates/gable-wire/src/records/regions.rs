@@ -19,7 +19,7 @@ pub const SURPLUS: u16 = u16::MAX;
 /// The `bytes` of a [`Leave`] that has no size.
 pub const NO_BYTES: u64 = u64::MAX;
 
-/// The name of the MPI call that stands for the rest of a loop of polls.
+/// The name of the MPI call that stands for many polls.
 pub const POLLING_NAME: &str = "MPI polling";
 
 /// The names under which the runtime is installed for Kokkos to load.
@@ -47,11 +47,17 @@ pub enum Subject {
     Create,
     Join,
     Barrier,
+    /// A thread waits for its team inside a parallel region.
+    TeamBarrier,
+    /// The primary thread waits for its team at the end of one.
+    TeamEnd,
+    /// The process makes its first OpenMP task, so threads at barriers may be running those.
+    FirstTask,
 }
 
 impl Subject {
     /// Every subject, by its number.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 15] = [
         Self::Program,
         Self::KokkosFor,
         Self::KokkosReduce,
@@ -64,11 +70,16 @@ impl Subject {
         Self::Create,
         Self::Join,
         Self::Barrier,
+        Self::TeamBarrier,
+        Self::TeamEnd,
+        Self::FirstTask,
     ];
     /// Those that Kokkos reports.
     pub const KOKKOS: &[Self] = Self::ALL.split_at(7).0.split_at(1).1;
     /// The calls of the threads library.
-    pub const THREADS: &[Self] = Self::ALL.split_at(9).1;
+    pub const THREADS: &[Self] = &[Self::Create, Self::Join, Self::Barrier];
+    /// OpenMP's regions, and what tells how long their threads wait.
+    pub const TEAMS: &[Self] = &[Self::OpenMp, Self::TeamBarrier, Self::TeamEnd, Self::FirstTask];
 
     /// Its bit in [`SUBJECTS_SETTING`].
     pub fn bit(self) -> u32 {
@@ -91,14 +102,15 @@ record! {
     Enter = 104 {
         /// When.
         time: Ticks,
-        /// Its name or, for [`Subject::OpenMp`], the path of the file that holds its code. A zero
+        /// Its name or, for OpenMP's regions and barriers, the path of the file that holds its code. A zero
         /// byte may follow that, and then `;file;function;line;` as Clang gives it.
         name: StringId,
         /// The number of its [`Subject`].
         subject: u8,
         /// How many regions of that subject enclose it, recorded or not.
         depth: u16,
-        /// Kokkos's id of the device or, for [`Subject::OpenMp`], the code's address in its file.
+        /// Kokkos's id of the device; for OpenMP, the code's address in its file; and for
+        /// [`POLLING_NAME`], how many polls it stands for, if they lay among work.
         detail: u64,
     }
 

@@ -31,7 +31,9 @@ impl Backend {
     pub fn find() -> anyhow::Result<Self> {
         match nvidia::Machine::find() {
             Ok(machine) => Ok(Self::Nvidia(machine)),
-            Err(error) => Ok(Self::Amd(amd::Machine::find().ok_or(error)?)),
+            Err(error) => amd::Machine::find().map(Self::Amd).with_context(|| {
+                format!("no AMD GPU: the amdgpu driver shows none in /dev/kfd; and {error}")
+            }),
         }
     }
 

@@ -98,7 +98,10 @@ fn unplaced(batch: &Batch, names: &[&str], row: usize, start_ns: Option<u64>) ->
         gpu: dispatch.gpu,
         start_ns: 0,
         duration_ns: 0,
-        calls: weight.or(value(column::CALLS)).map_or(1, |calls| calls as u64).max(1),
+        calls: match weight.or(value(column::CALLS)) {
+            Some(calls) => (calls as u64).max(1),
+            None => (!names.contains(&column::CALLS)).into(),
+        },
         is_example: weight.is_some(),
         sizes,
     };

@@ -5,6 +5,7 @@ use std::io;
 use gable_model::Warning;
 use gable_model::timeline::{Event, EventVisitor, Process};
 
+use super::cost::OwnCost;
 use super::labels::KokkosLabels;
 use super::streams::Halt;
 
@@ -15,6 +16,7 @@ pub(super) struct Output<'a> {
     /// The latest time seen so far.
     pub last_ns: u64,
     pub kokkos_labels: KokkosLabels,
+    pub cost: OwnCost,
 }
 
 impl Output<'_> {
@@ -25,6 +27,7 @@ impl Output<'_> {
             return Err(io::Error::other("a time is impossible").into());
         }
         self.last_ns = self.last_ns.max(event.end_ns);
+        self.cost.add(&event);
         (self.visit)(&self.process, &event).map_err(Halt::Visitor)
     }
 

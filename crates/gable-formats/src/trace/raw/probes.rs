@@ -192,7 +192,7 @@ impl ProbeFile {
         self.buffered.iter().for_each(|event| tally.add(*event));
         tally.add(probes::Event { word: Kind::Thread.word(0), ..Default::default() });
         let now = tally.now;
-        for (probe, row) in (0..).zip(&rows).filter(|(_, row)| row.total.calls > 0) {
+        for (probe, row) in (0..).zip(&rows).filter(|(_, row)| row.total.calls() > 0) {
             let name = self.context.names.get(probe).ok_or_else(damaged)?;
             let name = output.process.strings.intern(&String::from_utf8_lossy(&name.text));
             let (statistics, self_ns) = in_ns(&row.total, self.context.clock.ns_per_tick());
@@ -207,10 +207,21 @@ fn in_ns(total: &Total, ns_per_tick: f64) -> (Statistics, u64) {
     let ticks = [total.sum, total.least, total.most, total.own.min(total.sum)];
     let [total_ns, min_ns, max_ns, self_ns] =
         ticks.map(|ticks| (ticks as f64 * ns_per_tick) as u64);
-    // No run makes more calls, and sums of these must not overflow.
-    let calls = total.calls.min(1 << 48);
+    let calls = total.calls();
+    let has_pooled = total.is_recursive();
     let squares = (total.squares * ns_per_tick.powi(2)) as u128;
-    (Statistics { calls, total_ns, min_ns, max_ns, squares, has_pooled: false }, self_ns)
+    (
+        Statistics {
+            calls,
+            total_ns,
+            min_ns,
+            max_ns,
+            squares,
+            has_pooled,
+            ..Statistics::default()
+        },
+        self_ns,
+    )
 }
 
 /// The state of the thread whose events are being read.

@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
-use gable_binary::{Binary, Symbolizer, function_name};
+use gable_binary::{Binary, Symbolizer};
 use gable_model::timeline::{
-    Activity, Api, Call, Event, Gauge, GaugeKind, Nesting, Region, RegionKind, Resource, StringId,
+    Activity, Api, Barrier, Call, Event, Gauge, GaugeKind, Nesting, Region, RegionKind, Resource,
+    StringId,
 };
 use gable_model::{Warning, WarningCode};
 use gable_wire::records::Thread;
@@ -68,7 +69,14 @@ impl Conventions {
             Subject::KokkosScan => "[scan]",
             Subject::KokkosFence => "[fence]",
             Subject::KokkosCopy => return self.kokkos_name(text, "[deep_copy]"),
-            Subject::OpenMp => return Some(self.parallel_name(text, detail)),
+            Subject::OpenMp => return Some(self.openmp_name("[omp parallel", text, detail)),
+            Subject::TeamBarrier => {
+                return Some(self.openmp_name(Barrier::Inside.words(), text, detail));
+            }
+            Subject::TeamEnd => {
+                return Some(self.openmp_name(Barrier::Closing.words(), text, detail));
+            }
+            Subject::FirstTask => return Some(Barrier::HasTasks.words().to_owned()),
             _ => return (!text.is_empty()).then(|| text.to_string()),
         };
         match self.kokkos_prefix {
@@ -81,10 +89,10 @@ impl Conventions {
     }
 
     /// It has no `file:line`, which Hatchet would take for the whole name.
-    fn parallel_name(&self, site: &str, address: u64) -> String {
+    fn openmp_name(&self, construct: &str, site: &str, address: u64) -> String {
         let last_part = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
         let at_line = |function: &str, source: &str, line: u32| {
-            format!("{function} [omp parallel, {} line {line}]", last_part(source))
+            format!("{function} {construct}, {} line {line}]", last_part(source))
         };
         let (file, given) = site.split_once('\0').unwrap_or((site, ""));
         if let [_, source, function, line, ..] = given.split(';').collect::<Vec<_>>()[..]
@@ -104,15 +112,16 @@ impl Conventions {
         // GCC moves the body of a region into a function such as `solve._omp_fn.0`, and
         // Clang into `solve.omp_outlined` or, before version 17, one without the `solve`.
         let function = found
-            .and_then(|(binary, symbols)| symbols.symbol(binary, address))
-            .and_then(|(symbol, _)| symbol.split('.').next())
-            .filter(|symbol| !symbol.is_empty())
-            .map_or_else(|| last_part(file), |symbol| base_name(&function_name(symbol)).into());
+            .and_then(|(binary, symbols)| {
+                let symbol = symbols.symbol(binary, address)?.0.split('.').next()?;
+                (!symbol.is_empty()).then(|| symbols.source_name(symbol, address))
+            })
+            .map_or_else(|| last_part(file), |name| base_name(&name).into());
         let frames = found.map(|(binary, symbols)| symbols.frames(binary, address));
         let frame = frames.unwrap_or_default().into_iter().next().unwrap_or_default();
         match frame.file.zip(frame.line) {
             Some((source, line)) => at_line(&function, &source, line),
-            None => format!("{function} [omp parallel, at {address:#x}]"),
+            None => format!("{function} {construct}, at {address:#x}]"),
         }
     }
 }
@@ -184,6 +193,7 @@ impl<'a> Regions<'a> {
         let Enter { time, name, subject: number, depth, detail } = frame.decode()?;
         let subject = subject(number)?;
         let text = frame.string(name)?;
+        let (polls, detail) = if subject == Subject::Mpi { (detail, 0) } else { (0, detail) };
         let name = *self.names.entry((number, Arc::clone(text), detail)).or_insert_with(|| {
             let strings = &mut output.process.strings;
             let name = strings.intern(&self.conventions.name(subject, text, detail)?);
@@ -201,6 +211,7 @@ impl<'a> Regions<'a> {
             let activity = activity(subject, name);
             Event { start_ns: ns, end_ns: ns, thread: frame.tid, correlation: 0, activity }
         });
+        output.cost.add_polls(frame.tid, ns, polls);
         let reading = self.reading.take();
         self.stacks[subject as usize].push(Open { subject, depth, event, reading });
         Ok(())
@@ -306,6 +317,7 @@ fn activity(subject: Subject, name: StringId) -> Activity {
         Subject::OpenMp => region(RegionKind::OpenMp),
         Subject::Mpi => call(Api::Mpi),
         Subject::Create | Subject::Join | Subject::Barrier => call(Api::Threads),
+        Subject::TeamBarrier | Subject::TeamEnd | Subject::FirstTask => call(Api::Threads),
         _ => region(RegionKind::Kokkos),
     }
 }

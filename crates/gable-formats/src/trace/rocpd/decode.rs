@@ -68,8 +68,8 @@ fn extra_data<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<ExtraData
 fn calls(row: &Row<'_>, column: usize) -> rusqlite::Result<(u64, bool)> {
     let json = row.get_ref(column)?.as_bytes().unwrap_or_default();
     let is_stated = json.starts_with(CALLS_PREFIX.as_bytes());
-    let stated = if is_stated { extra_data(row, column)? } else { ExtraData::default() };
-    Ok((stated.calls.max(1), stated.weight > 1))
+    let stated = is_stated.then(|| extra_data(row, column)).transpose()?;
+    Ok(stated.map_or((1, false), |stated| (stated.calls, stated.weight > 1)))
 }
 
 /// Each map is by the id of a row.

@@ -10,6 +10,7 @@ use rusqlite::{Connection, params};
 
 use super::read::RocpdSource;
 use super::schema::{HAS_REGIONS, launches, table};
+use crate::sqlite::open_database;
 use crate::trace::launch_regions::LaunchRegions;
 
 /// Whether SQL may use the view.
@@ -33,14 +34,14 @@ pub fn fill(database: &Connection, path: &Path) -> Result<(), ScanError> {
     let transaction = database.unchecked_transaction()?;
     let mut insert =
         database.prepare("INSERT OR IGNORE INTO temp.found_regions VALUES (?, ?, ?, ?, ?)")?;
+    let file = open_database(path)?;
     for source in RocpdSource::open(path)? {
         let tagged = format!("SELECT 1 FROM {} WHERE tag = ?1", table("metadata", source.suffix()));
-        if database.prepare(&tagged).and_then(|mut sql| sql.exists([HAS_REGIONS])).unwrap_or(false)
-        {
+        if file.prepare(&tagged).and_then(|mut sql| sql.exists([HAS_REGIONS])).unwrap_or(false) {
             continue;
         }
         let guid = format!("SELECT guid FROM {}", table("info_process", source.suffix()));
-        let guid: String = database.query_row(&guid, [], |row| row.get(0))?;
+        let guid: String = file.query_row(&guid, [], |row| row.get(0))?;
         let pid = source.identity().pid;
         let trace = source.ordered()?;
         let mut regions = LaunchRegions::new(&trace.process);

@@ -42,7 +42,7 @@ impl<'a> KernelExtras<'a> {
             }
         };
         let mut fields = String::new();
-        if kernel.calls > 1 {
+        if kernel.calls != 1 {
             _ = write!(fields, r#""calls":{},"#, kernel.calls);
         }
         if kernel.is_example {

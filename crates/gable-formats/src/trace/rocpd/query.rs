@@ -11,6 +11,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::found_regions;
+use super::pool::{Pool, SAME_PROCESS};
 use super::schema::{self, MARKERS, quoted};
 use super::write::add_process;
 use crate::sqlite::{create_database, json_value, open_database};
@@ -39,7 +40,7 @@ impl Database {
                 Self { connection, without_regions: RefCell::default(), warnings: Vec::new() }
             }
             // With no name, SQLite keeps the database in a file that it removes itself.
-            _ => Self::gather(trace, create_database(Path::new(""))?)?,
+            _ => Self::gather(trace, create_database(Path::new(""))?, trace.sources.len() > 1)?,
         };
         database.without_regions = RefCell::new(origins.into_iter().flatten().cloned().collect());
         database.add_functions()?;
@@ -58,31 +59,42 @@ impl Database {
         let file = Staged::create(path.to_owned())?;
         let connection =
             create_database(&file.temporary).map_err(|e| TraceError::write(path, e))?;
-        let Self { connection, warnings, .. } = Self::gather(trace, connection)?;
+        let Self { connection, warnings, .. } = Self::gather(trace, connection, false)?;
         connection.close().map_err(|(_, cause)| TraceError::write(path, cause))?;
         file.finish()?;
         Ok(warnings)
     }
 
-    fn gather(trace: &Trace, connection: Connection) -> Result<Self, ScanError> {
+    fn gather(trace: &Trace, connection: Connection, pools: bool) -> Result<Self, ScanError> {
+        let mut pool = pools.then(|| Pool::new(&connection));
         let mut copied = BTreeSet::new();
         let mut warnings = Vec::new();
         for (place, (source, origin)) in trace.sources.iter().zip(&trace.databases).enumerate() {
             match origin {
                 Some(path) if copied.insert(path) => {
-                    copy_tables(&connection, path)
-                        .map_err(|cause| TraceError::read(path, cause))?;
+                    let copy = |input| match &mut pool {
+                        Some(pool) => pool.add(&input),
+                        None => copy_tables(&connection, &input),
+                    };
+                    open_database(path).and_then(copy).map_err(|e| TraceError::read(path, e))?;
                 }
                 Some(_) => {}
                 None => {
                     let ordered = source.ordered()?;
                     let counters = trace.counters_of(place)?;
-                    add_process(&connection, &ordered, counters.as_ref(), Uuid::now_v7(), false)?;
+                    let add = |to: &Connection| {
+                        add_process(to, &ordered, counters.as_ref(), Uuid::now_v7(), false)
+                    };
+                    match &mut pool {
+                        Some(pool) => pool.add_written(add)?,
+                        None => add(&connection)?,
+                    }
                     warnings.extend(counters.into_iter().flat_map(|counters| counters.warnings));
                     warnings.extend(ordered.process.warnings);
                 }
             }
         }
+        pool.map(Pool::finish).transpose()?;
         // The ranks of a job say the same.
         let mut said = BTreeSet::new();
         warnings.retain(|warning| said.insert(warning.message.clone()));
@@ -185,8 +197,7 @@ impl Query<'_> {
 }
 
 /// Copies every table of a rocpd file, with the columns that it has.
-fn copy_tables(database: &Connection, path: &Path) -> Result<(), ScanError> {
-    let input = open_database(path)?;
+fn copy_tables(database: &Connection, input: &Connection) -> Result<(), ScanError> {
     let sql = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name GLOB 'rocpd_*'";
     let mut tables = input.prepare(sql)?;
     let tables =
@@ -195,7 +206,7 @@ fn copy_tables(database: &Connection, path: &Path) -> Result<(), ScanError> {
     for table in tables {
         let (name, definition) = table?;
         if !schema::column_names(database, &name)?.is_empty() {
-            return Err("another input holds the same process; name each only once".into());
+            return Err(SAME_PROCESS.into());
         }
         database.execute(&definition, [])?;
         let mut select = input.prepare(&format!("SELECT * FROM {}", quoted(&name)))?;

@@ -266,7 +266,7 @@ pub fn launches(with_found_regions: bool) -> String {
             coalesce(nullif(label.string, ''), symbol.display_name) AS name,
             iif(x.\"end\" > x.start, x.start, NULL) AS start,
             nullif(x.\"end\" - x.start, 0) * coalesce(json_extract(e.extdata, '$.weight'), 1) AS duration,
-            coalesce(json_extract(e.extdata, '$.calls'), 1) AS calls, {regions}, {quantities}
+            nullif(coalesce(json_extract(e.extdata, '$.calls'), 1), 0) AS calls, {regions}, {quantities}
         FROM rocpd_kernel_dispatch x
         JOIN rocpd_info_process p ON p.id = x.pid AND p.guid = x.guid
         JOIN rocpd_event e ON e.id = x.event_id AND e.guid = x.guid

@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use gable_metrics::Terms;
 use gable_metrics::analysis::{Analysis, MetricPanel, Quantities};
-use gable_metrics::roofline::{LEVELS, Terms};
+use gable_metrics::roofline::LEVELS;
 use gable_model::{Device, Vendor};
 use maud::{Markup, html};
 

@@ -4,6 +4,7 @@ mod choice;
 mod diagram;
 mod metrics;
 
+use gable_metrics::Terms;
 use gable_metrics::analysis::{Analysis, Kernel, KernelResults};
 use gable_metrics::roofline::{DataType, Roofline};
 use maud::{Markup, html};
@@ -79,7 +80,7 @@ pub fn page(contents: &PageContents<'_>, display: &Display) -> String {
         div #roofline .pair {
             section #verdicts .card aria-label="Verdict" aria-live="polite" {
                 @for (((kernel, results), name), short) in kernels.iter().zip(&names).zip(&short) {
-                    (verdict(kernel, results, name, short))
+                    (verdict(kernel, results, name, short, Terms::of(&analysis.device.arch)))
                 }
                 (limiters(&kernels))
             }
@@ -123,6 +124,7 @@ fn overview(
         &mut table,
         kernels,
         &Display { width: usize::MAX, ..display.clone() },
+        Terms::of(&analysis.device.arch),
     );
     html! {
         (html::blocks(&headline))
@@ -136,9 +138,15 @@ fn overview(
     }
 }
 
-fn verdict(kernel: &Kernel, results: &KernelResults, name: &str, short: &str) -> Markup {
+fn verdict(
+    kernel: &Kernel,
+    results: &KernelResults,
+    name: &str,
+    short: &str,
+    terms: &Terms,
+) -> Markup {
     // The title takes the place of the first field.
-    let fields = verdict_fields(kernel, results).split_off(1);
+    let fields = verdict_fields(kernel, results, terms).split_off(1);
     let full = gable_model::demangled(name);
     html! {
         article data-kernel=(kernel.rank) hidden {

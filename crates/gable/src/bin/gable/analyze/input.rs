@@ -45,9 +45,12 @@ pub struct InputFlags {
     #[arg(long, value_enum, default_value_t, value_name = "HOW", help_heading = "Computation")]
     aggregate: Averaging,
 
-    /// Take a dispatch's time as rocprof-compute does, not as the median over its passes
+    /// Take a dispatch's time as rocprof-compute does, and keep its values that are known to be wrong
     #[arg(long, help_heading = "Computation")]
     upstream_times: bool,
+
+    #[arg(skip)]
+    pub upstream_values: bool,
 
     /// What must match, besides their order, for launches in two passes to be one dispatch
     #[arg(long, value_enum, default_value_t, value_name = "KEY", help_heading = "Computation")]
@@ -94,6 +97,7 @@ impl InputFlags {
         OpenOptions {
             ranks: self.ranks.clone().unwrap_or_default(),
             upstream_times: self.upstream_times,
+            upstream_values: self.upstream_values,
             join: self.join_type.into(),
             spec_corrections: self.specs_correction.clone(),
             config_dir: self.config_dir.clone(),

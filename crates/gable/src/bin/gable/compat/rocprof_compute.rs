@@ -96,6 +96,7 @@ pub fn omniperf(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     match parse(words)? {
         ComputeVerb::Analyze(old) => {
             let mut flags = old.flags;
+            flags.input.upstream_values = true;
             flags.input.normal_unit.get_or_insert(Normalisation::Wave);
             analyze::run(flags, Layout { tables: true, fp32_roofs: true, roofline_pages: false })
         }
@@ -123,7 +124,8 @@ pub fn omniperf(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
 /// Runs `rocprof-compute`, given its whole command line.
 pub fn rocprof_compute(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     match parse(words)? {
-        ComputeVerb::Analyze(old) => {
+        ComputeVerb::Analyze(mut old) => {
+            old.flags.input.upstream_values = true;
             analyze::run(old.flags, Layout { tables: true, fp32_roofs: true, roofline_pages: true })
         }
         ComputeVerb::Profile(mut old) => {

@@ -1,5 +1,4 @@
-//! Libraries that are known by their names. OpenMP's and MPI's get no probes: their threads spin while
-//! they wait, and how long they wait is no fact about a kernel.
+//! Libraries that are known by their names.
 
 use std::path::Path;
 
@@ -24,11 +23,10 @@ const MPI: [&str; 16] = [
     "libcxi",
 ];
 
-/// MPI learns of memory that is freed by overwriting the start of these, in the C library. A copy
-/// would be called without its knowing, and the network would go on using the old pages.
-pub const WATCHED_BY_MPI: [&str; 8] =
-    ["mmap", "munmap", "mremap", "madvise", "brk", "sbrk", "shmat", "shmdt"];
+/// What gable's runtime is called, and the names under which Kokkos loads it.
+const RUNTIME: [&str; 2] = ["libgable_runtime.", "librocprof-sys"];
 
+/// Whether it is a shared library.
 pub fn is_library(path: &Path) -> bool {
     path.file_name().unwrap_or_default().to_string_lossy().contains(".so")
 }
@@ -38,10 +36,17 @@ fn is_among(path: &Path, libraries: &[&str]) -> bool {
     is_library(path) && libraries.iter().any(|library| name.starts_with(library))
 }
 
+/// Whether it is gable's runtime.
+pub fn is_runtime(path: &Path) -> bool {
+    is_among(path, &RUNTIME)
+}
+
+/// Whether it is an OpenMP runtime.
 pub fn is_openmp(path: &Path) -> bool {
     is_among(path, &OPENMP)
 }
 
+/// Whether it is part of an MPI implementation.
 pub fn is_mpi(path: &Path) -> bool {
     is_among(path, &MPI)
 }
