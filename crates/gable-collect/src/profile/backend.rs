@@ -14,6 +14,8 @@ use crate::session::{Console, Ended, Hooks, Observers, Session, Startup};
 
 /// Samples of each thread in a second, in the run for times. More would slow the launches.
 const SAMPLING_HZ: f64 = 200.0;
+/// A thread that the timer has stopped launches nothing, and in a sandbox a stop can last a millisecond.
+const TIMER_SHARE: f64 = 0.02;
 
 /// Whether the kernel of this name is selected.
 pub(crate) type NameTest<'a> = &'a (dyn Fn(&str) -> bool + Sync);
@@ -129,6 +131,10 @@ pub(crate) fn record_timeline(
     session: &Session,
     startup: Startup<'_>,
 ) -> Result<Ended, ProfileError> {
-    let sampling = crate::sampling::Settings { frequency: SAMPLING_HZ, ..Default::default() };
+    let sampling = crate::sampling::Settings {
+        frequency: SAMPLING_HZ,
+        timer_share: TIMER_SHARE,
+        ..Default::default()
+    };
     Ok(session.run(startup, Observers { sampling: Some(&sampling), watch: None })?)
 }

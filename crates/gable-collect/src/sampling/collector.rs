@@ -90,7 +90,8 @@ impl<'a> Collector<'a> {
                 // With many threads, the rate falls before a whole processor is taken.
                 let period_ns = u64::from(self.shared.period_ns);
                 let spent_ns = now_ns() - time_ns;
-                poll_ns = time_ns + period_ns.max(spent_ns + spent_ns.min(period_ns) / 2);
+                let gap_ns = (spent_ns as f64 / self.settings.timer_share) as u64;
+                poll_ns = time_ns + period_ns.max(gap_ns + spent_ns.min(period_ns) / 2);
             }
             if time_ns >= usage_ns {
                 self.read_usage(time_ns);

@@ -32,6 +32,8 @@ pub struct Settings {
     pub clock: Clock,
     /// How running threads are sampled.
     pub method: Method,
+    /// The most of the time that the timer may spend looking at threads. Its rate falls to keep it.
+    pub timer_share: f64,
     /// How many frames are kept, from the innermost. Inlined frames do not count.
     pub max_depth: usize,
     /// How long after the launch sampling begins.
@@ -60,6 +62,7 @@ impl Default for Settings {
             frequency: 1000.0,
             clock: Clock::Cpu,
             method: Method::Automatic,
+            timer_share: 1.0,
             max_depth: 512,
             delay: Duration::ZERO,
             duration: None,
