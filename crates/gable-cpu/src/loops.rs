@@ -123,8 +123,8 @@ pub fn carried(
     }
     let of_register = |(number, value): (usize, Origins)| {
         let has = |set: u32| set >> number & 1 == 1;
-        match (has(value.added), has(value.scaled) || has(kept)) {
-            (true, true) => Carried::Recurrence,
+        match (has(value.added), has(value.scaled)) {
+            (true, is_scaled) if is_scaled || has(kept) => Carried::Recurrence,
             (false, false) => Carried::Nothing,
             _ => Carried::Sum,
         }

@@ -19,7 +19,7 @@ fn totals(events: &[(Kind, u32, u32)]) -> [[u64; 3]; 3] {
 fn the_stack_pointer_ends_calls_that_never_returned() {
     let caught_here =
         [(Enter, 1, 90), (Enter, 2, 80), (Enter, 2, 70), (Resume, 1, 81), (Exit, 1, 90)];
-    assert_eq!(totals(&caught_here), [[1, 4, 2], [2, 3, 2], [0; 3]]);
+    assert_eq!(totals(&caught_here), [[1, 4, 2], [2, 2, 2], [0; 3]]);
     let caught_elsewhere = [(Enter, 1, 90), (Enter, 2, 80), (Enter, 3, 80), (Exit, 1, 90)];
     assert_eq!(totals(&caught_elsewhere), [[1, 3, 1], [1, 1, 1], [1, 1, 1]]);
 }

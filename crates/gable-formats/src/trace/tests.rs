@@ -120,7 +120,7 @@ fn program(pid: u32, names: &[String], seeds: &[Seed]) -> Loaded {
 
 fn programs(events: std::ops::Range<usize>) -> impl Strategy<Value = Loaded> {
     let names = prop::collection::vec("(a|é|界|\"|,|;|\n|\r\n| |'|=|-|\\\\|<T>){0,6}", 1..5);
-    let seed = (0..7u8, 0..5usize, (1u64 << 55)..(1 << 55) + 50, 0..20u64, any::<[u8; 4]>());
+    let seed = (0..7u8, 0..5usize, (1u64 << 55)..(1 << 55) + 50, 1..20u64, any::<[u8; 4]>());
     (names, prop::collection::vec(seed, events))
         .prop_map(|(names, seeds)| program(77, &names, &seeds))
 }

@@ -48,7 +48,8 @@ impl Launches {
 /// A time of 0 is how CUPTI and ROCm say that they have none, and no kernel ends as it starts.
 fn leave_out_untimed(trace: Ordered) -> Result<Ordered, ScanError> {
     let Some((start_ns, end_ns)) = trace.census.extent_ns else { return Ok(trace) };
-    if start_ns > 0 && !trace.census.has_empty_kernels {
+    let has_empty_kernels = trace.census.has_empty_kernels && !trace.process.is_exported;
+    if start_ns > 0 && !has_empty_kernels {
         return Ok(trace);
     }
     let mut first_ns = u64::MAX;
@@ -60,7 +61,7 @@ fn leave_out_untimed(trace: Ordered) -> Result<Ordered, ScanError> {
     // Otherwise the trace may count from its first event.
     let counts_uptime = first_ns >= LEAST_UPTIME_NS.max(end_ns.saturating_sub(first_ns));
     let is_untimed = |event: &Event| match event.activity {
-        Activity::Kernel(_) if event.duration_ns() == 0 => true,
+        Activity::Kernel(_) if has_empty_kernels && event.duration_ns() == 0 => true,
         Activity::Kernel(_) | Activity::Transfer(_) | Activity::Counter(_) => {
             event.end_ns == 0 || event.start_ns == 0 && counts_uptime
         }

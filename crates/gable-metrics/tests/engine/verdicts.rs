@@ -89,7 +89,22 @@ fn each_finding_has_its_cause_and_no_other() {
         ("let lds_conflict_share = 50", Some("bank_conflicts")),
         ("let scratch_per_workitem = 128 let spill_bytes = l1_bytes / 2", Some("spills")),
         ("let active_lanes = 40", Some("divergence")),
-        ("let vector_flops_fp32_peak = 11", Some("unused_matrix_units")),
+        (
+            "let vector_flops_fp32_peak = 11 let dram_bytes = duration_ns",
+            Some("unused_matrix_units"),
+        ),
+        // It streams its operands, so it is no product of matrices.
+        ("let vector_flops_fp32_peak = 11", None),
+        // A persistent kernel: one workgroup is all that a compute unit holds.
+        (
+            "let grid_size = 2560 let occupancy_limit_lds = 12.5 let matrix_flops_fp16 = 400 * duration_ns",
+            None,
+        ),
+        // A few spills beside bulk copies.
+        (
+            "let scratch_per_workitem = 32 let l1_bytes = l2_bytes / 50 let spill_bytes = l1_bytes",
+            None,
+        ),
         ("let vector_flops_fp64 = duration_ns", Some("unintended_fp64")),
     ] {
         let rules: Vec<_> =

@@ -81,6 +81,8 @@ pub struct Process {
     pub totals: Vec<RegionTotal>,
     /// Whether counting made its kernels run one at a time, though no event has the counters.
     pub was_serialised: bool,
+    /// Whether it comes from a file of gable's, where a kernel of no length is a call without a time.
+    pub is_exported: bool,
     /// How many records the recorder had to drop.
     pub lost_records: u64,
     /// What was found wrong while recording or reading.

@@ -156,7 +156,8 @@ pub(super) fn timing_table(
         let mut row = vec![
             Cell::text(kernel.rank),
             Cell::text(at_level(&kernel.name, display.name_level)),
-            Cell::value(&kernel.timing.known_calls(), |calls| calls.to_string()),
+            // A count is saved without decimals.
+            Cell { number: None, ..Cell::value(&kernel.timing.known_calls(), |it| it.to_string()) },
         ];
         row.extend(
             kernel_statistics(kernel, display)[1..]

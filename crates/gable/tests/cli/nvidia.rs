@@ -89,6 +89,10 @@ fn build() -> &'static Path {
     })
 }
 
+/// The example has no atomics, and its recording lacks this counter of them.
+pub const ATOMIC_CYCLES: &str =
+    "lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed";
+
 /// A working directory with the table that the stand-in replays.
 pub struct StandIn(TempDir);
 
@@ -104,6 +108,7 @@ impl StandIn {
         // The example needed no pass for tensor operations.
         let tensor = counters().filter(|name| !passes.concat().contains(name)).cloned().collect();
         passes.push(tensor);
+        passes[2].push(ATOMIC_CYCLES.into());
         let mut table: String =
             passes.iter().map(|pass| format!("pass {}\n", pass.join(" "))).collect();
         for row in rows {
@@ -122,7 +127,7 @@ impl StandIn {
                 write!(table, " {}", row[column]).unwrap();
             }
             table.extend(counters().map(|counter| format!(" {counter} {}", row[counter])));
-            table.push('\n');
+            writeln!(table, " {ATOMIC_CYCLES} 0").unwrap();
         }
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join("table"), table).unwrap();

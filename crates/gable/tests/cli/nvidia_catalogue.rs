@@ -98,8 +98,8 @@ fn cublas_products_have_their_flops_and_are_bound_by_arithmetic() {
         ("matrix_flops_fp16", "matrix_units"),
         ("matrix_flops_tf32", "matrix_units"),
         ("matrix_flops_fp64", "matrix_units"),
-        // The hardware counts a fifth of this one's shared-memory cycles as conflicts.
-        ("vector_flops_fp32", "fp32_pipe bank_conflicts unused_matrix_units"),
+        // A fifth of this one's shared-memory cycles are conflicts, but they hold nothing up.
+        ("vector_flops_fp32", "fp32_pipe unused_matrix_units"),
     ] {
         let is_near = |flops: &Value| (flops.as_f64().unwrap() / 2_f64.powi(37) - 1.0).abs() < 0.01;
         let kernel = kernels.iter().find(|it| is_near(&it["quantities"][unit])).expect(unit);
@@ -140,7 +140,7 @@ fn every_generation_needs_few_passes_without_tensor_work() {
     // CUPTI 12.6 does not know Blackwell, and 13.5 needs a driver: 13.0 must come before it.
     let mut files = installations.iter().map(|it| it.join("nvidia/cu13/lib/libcupti.so.13"));
     let cupti = files.find(|file| file.exists()).unwrap();
-    for (arch, most) in [("sm_80", 5), ("sm_89", 5), ("sm_100", 5), ("sm_120", 6)] {
+    for (arch, most) in [("sm_80", 6), ("sm_89", 6), ("sm_100", 6), ("sm_120", 6)] {
         let mut command = gable();
         command.args(["profile", "--plan", arch, "--format", "json"]).env("GABLE_CUPTI", &cupti);
         let plan: Value = serde_json::from_str(&stdout_of(&mut command)).unwrap();

@@ -45,7 +45,9 @@ fn a_replay_of_the_h100_gives_its_recording_back() {
     let analysis = stdout_of(machine.gable().args(["profile", "--rerun", "--", "./app", "all"]));
     assert!(analysis.contains("stream_triad"), "{analysis}");
     let workload = machine.path("workloads/app");
-    assert_eq!(rows(&workload), rows(&example()));
+    let mut replayed = rows(&workload);
+    replayed.iter_mut().for_each(|row| drop(row.remove(crate::nvidia::ATOMIC_CYCLES)));
+    assert_eq!(replayed, rows(&example()));
     let ours = manifest(&workload);
     let theirs = manifest(&example());
     assert_eq!((ours.device, ours.warnings), (theirs.device, Vec::new()));
@@ -181,7 +183,7 @@ fn with_nothing_to_record_there_is_one_message_and_no_directory() {
 #[cfg(target_arch = "x86_64")]
 fn without_a_gpu_or_any_work_for_it_the_cpu_is_profiled() {
     for (fault, note) in
-        [("no-device", "so the CPU is: no NVIDIA GPU"), ("", "note: the program launched no")]
+        [("no-device", "; and no NVIDIA GPU"), ("", "note: the program launched no")]
     {
         let machine = StandIn::new();
         let flags = "profile --rerun -p out --no-roof -b 11 -- sh -c :";

@@ -28,6 +28,10 @@ fn json_of(line: &str) -> Value {
     serde_json::from_str(&text).unwrap()
 }
 
+/// The rows of these lists that are inside MPI or gable's runtime may have been joined into one.
+const FOLDED: [&str; 2] = [".hot_functions", ".spread"];
+const OF_THE_PROGRAM: [&str; 4] = ["halve", "step", "MPI_Barrier", "main ["];
+
 /// Fields may have been added, and none changed or removed.
 #[track_caller]
 fn assert_keeps(now: &Value, then: &Value, place: &str) {
@@ -37,6 +41,15 @@ fn assert_keeps(now: &Value, then: &Value, place: &str) {
                 let now = now.get(key).unwrap_or_else(|| panic!("{place} lacks {key}"));
                 assert_keeps(now, then, &format!("{place}.{key}"));
             }
+        }
+        (Value::Array(now), Value::Array(then)) if FOLDED.iter().any(|it| place.ends_with(it)) => {
+            let of_the_program = |rows: &[Value]| {
+                let name = |row: &Value| row["name"].as_str().unwrap().to_owned();
+                let is_kept =
+                    |row: &&Value| OF_THE_PROGRAM.iter().any(|it| name(row).starts_with(it));
+                Value::from_iter(rows.iter().filter(is_kept).cloned())
+            };
+            assert_keeps(&of_the_program(now), &of_the_program(then), &format!("{place}[]"));
         }
         (Value::Array(now), Value::Array(then)) => {
             assert_eq!(now.len(), then.len(), "{place}");

@@ -88,6 +88,7 @@ impl Extras {
         process.identity.job_size = self.job_size;
         process.identity.epoch_ns = self.epoch_ns;
         process.failure = self.failure;
+        process.is_exported = !self.version.is_empty();
         process.thread_names.extend(self.thread_names);
         process.lost_records = self.lost_records;
         process.warnings.extend(self.warnings);

@@ -90,8 +90,8 @@ fn lost_times_and_channels_are_reported() {
     assert_eq!(rounded.show("duration_ns"), "? ? ?");
     rounded.assert_warns(LostTimestamps, "3 of 3");
     let stretched = recording("formats/1.x-roof_only_HBM-mi200", &options).unwrap();
-    stretched
-        .assert_warns(LostTimestamps, "line 2 has a kernel that starts before it was submitted");
+    stretched.assert_warns(LostTimestamps, "has kernels that start before they were submitted");
+    assert!(stretched.show("duration_ns").starts_with('?'));
     let narrow = recording("formats/2.x-openmp_collapse-mi300a", &options).unwrap();
     narrow.assert_warns(MissingData, "16 of 96");
 }

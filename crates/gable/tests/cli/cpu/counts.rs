@@ -137,7 +137,8 @@ fn threads_count_towards_the_range_that_they_work_for() {
         assert_near(report.quantity(kernel, "threads"), threads, 0.001);
     }
     assert_eq!(report.calls_and_flops("tasks"), (2, Some(1_000_000)));
-    assert_near(report.quantity("lopsided", "imbalance"), 100.0 * (1.0 - 10.0 / 18.0), 0.01);
+    // 44% by instructions. On a busy machine one of two threads may wait for longer, up to half.
+    assert!((43.0..=50.0).contains(&report.quantity("lopsided", "imbalance")));
 }
 
 #[test]

@@ -25,7 +25,9 @@ fn generated_code_is_unknown_and_not_zero() {
 fn calls_that_were_not_counted_are_said_to_be_so() {
     let program = compile("cc", "cpu_programs/unmovable.c", "unmovable", "-O1");
     let report = profile(COUNTS, &program, "");
-    assert_eq!(report.calls_and_flops("unmovable"), (1, None));
+    let kernel = report.kernel("unmovable");
+    assert!(["calls", "mean_ns", "flops"].iter().all(|key| kernel[key].is_null()), "{kernel}");
+    assert!(kernel["total_ns"].is_number());
     let warnings = report.warnings();
     assert!(warnings.contains(r#"calls of \"unmovable\" were not counted"#), "{warnings}");
 }
