@@ -87,7 +87,7 @@ def seconds(step: Callable[[], None], count: int) -> float:
     return time.perf_counter() - start
 
 
-def main(mode: str, steps: int) -> None:
+def prepare(mode: str) -> Callable[[], None]:
     torch.manual_seed(0)
     with torch.device("cuda"):
         model = nn.Sequential(
@@ -96,7 +96,11 @@ def main(mode: str, steps: int) -> None:
             nn.LayerNorm(WIDTH),
             nn.Linear(WIDTH, VOCABULARY),
         ).bfloat16()
-    step = {"train": training, "decode": decoding, "graph": replaying}[mode](model)
+    return {"train": training, "decode": decoding, "graph": replaying}[mode](model)
+
+
+def main(mode: str, steps: int) -> None:
+    step = prepare(mode)
     warm_up = steps // 5
     seconds(step, warm_up)
     print(f"warm at: {time.time():.3f}", flush=True)

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 from against_ncu import DURATION, HERE, run_ncu
@@ -144,6 +145,23 @@ def pipes(bench: Bench) -> None:
     bench.share("pipes", "with the right pipe", 99, is_right)
 
 
+def faults(bench: Bench) -> None:
+    bench.run("faults", bench.profile("faults", [bench.built(HERE / "faults.cu")]))
+    kernels = {kernel["name"]: kernel for kernel in bench.kernels("faults")}
+    for name in sorted(name for name in kernels if name.endswith("_fault")):
+        verdict = kernels[name]["verdict"]
+        twin = kernels[name.replace("_fault", "_fixed")]
+        gain = kernels[name]["mean_ns"] / twin["mean_ns"]
+        fault = verdict["fault"] or {"rule": None, "estimated_speedup": 0}
+        is_gone = all(it["rule"] != fault["rule"] for it in twin["verdict"]["findings"])
+        bound = verdict["speedup_at_roof"]
+        bench.report(
+            f"{name}: led by `{fault['rule']}`",
+            f"gained {gain:.2f}×; estimated {fault['estimated_speedup']:.2f}×, at most {bound:.2f}×",
+            bool(fault["rule"]) and is_gone and gain <= bound,
+        )
+
+
 def cuda(bench: Bench) -> None:
     bench.cost("cuda", [bench.built(HERE / "steady.cu")], 1.03)
 
@@ -152,6 +170,29 @@ def pytorch(bench: Bench) -> None:
     for mode, steps in STEPS.items():
         bench.cost(mode, gpt(steps, mode), 1.10)
         bench.share(mode, "with a verdict", 95, lambda k: bool(k["verdict"]["cause"]))
+
+
+def turns(bench: Bench) -> None:
+    """The host sets a training step's pace, and its speed drifts by more than gable costs."""
+    program = ["taskset", "-c", "4-7", sys.executable, str(HERE / "turns.py")]
+    copies = [
+        subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True)
+        for command in [program, bench.profile("turns", program)]
+    ]
+
+    def take_turn(copy: subprocess.Popen[str], steps: int) -> float:
+        assert copy.stdin and copy.stdout
+        print(steps, file=copy.stdin, flush=True)
+        return float(copy.stdout.readline().removeprefix("turn:"))
+
+    for copy in copies:
+        take_turn(copy, STEPS["train"] // 5)
+    rounds = [[take_turn(copy, 20) for copy in copies] for _ in range(40)]
+    for copy in copies:
+        copy.communicate(timeout=LONGEST_SECONDS)
+    alone, profiled = (statistics.mean(times) for times in zip(*rounds))
+    what = f"train: a step of {alone:,.0f} µs, in turns"
+    bench.report(what, f"{profiled / alone:.3f}×", profiled / alone <= 1.10)
 
 
 def rerun(bench: Bench) -> None:
@@ -239,7 +280,7 @@ def nccl(bench: Bench) -> None:
 
 CHECKS = {
     check.__name__: check
-    for check in [ceilings, pipes, cuda, pytorch, handshake, nccl, ncu, rerun]
+    for check in [ceilings, pipes, faults, cuda, pytorch, turns, handshake, nccl, ncu, rerun]
 }
 
 

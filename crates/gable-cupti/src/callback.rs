@@ -1,5 +1,6 @@
 //! Callbacks: CUPTI calls these on the program's own threads, around its calls to the driver.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
@@ -7,7 +8,7 @@ use std::sync::OnceLock;
 use crate::driver::{Context, Function, Stream};
 use crate::layout::{self, CallbackData, Handle};
 use crate::library::{call, text};
-use crate::{Cupti, Error, Result};
+use crate::{Cupti, Error, Result, calls};
 
 /// A call of a driver function, which the handler sees twice: as it begins and as it ends.
 #[derive(Clone, Copy)]
@@ -104,8 +105,23 @@ impl<'a> DriverCall<'a> {
 
 struct Subscription {
     handler: fn(DriverCall<'_>),
-    /// By callback id, less one. Reading the name anew for each call would slow every launch.
-    stems: Vec<&'static str>,
+    /// CUPTI's handle.
+    subscriber: usize,
+    /// Those of the functions that the handler hears of, by callback id less one. Reading the name
+    /// anew for each call would slow every launch.
+    stems: Vec<Option<&'static str>>,
+}
+
+impl Subscription {
+    fn stem(&self, domain: u32, id: u32) -> Option<&'static str> {
+        let stem = self.stems.get((id as usize).wrapping_sub(1));
+        *stem.filter(|_| domain == layout::CUPTI_CB_DOMAIN_DRIVER_API)?
+    }
+}
+
+thread_local! {
+    /// Whether the thread is in the handler, whose calls are not the program's.
+    static IS_HANDLING: Cell<bool> = const { Cell::new(false) };
 }
 
 static SUBSCRIPTION: OnceLock<Subscription> = OnceLock::new();
@@ -127,27 +143,43 @@ impl Cupti {
         }?;
         // Found by name, because each release adds variants under new ids.
         let domain = layout::CUPTI_CB_DOMAIN_DRIVER_API;
-        let stems = (1..).map_while(|id| self.callback_name(domain, id)).map(stem).collect();
-        let subscription = SUBSCRIPTION.get_or_init(|| Subscription { handler, stems });
-        for (id, stem) in (1..).zip(&subscription.stems) {
-            if functions.contains(stem) {
-                // SAFETY: the signature is CUPTI's, and the subscriber is the one it gave.
-                unsafe {
-                    call!(self, cuptiEnableCallback(
-                        1 => u32, subscriber => Handle, domain => u32, id => u32))
-                }?;
-            }
+        let stems = (1..).map_while(|id| self.callback_name(domain, id)).map(stem);
+        let stems = stems.map(|stem| functions.contains(&stem).then_some(stem)).collect();
+        let subscriber = subscriber as usize;
+        let subscription = SUBSCRIPTION.get_or_init(|| Subscription { handler, subscriber, stems });
+        let mut heard = (1..).zip(&subscription.stems).filter(|(_, stem)| stem.is_some());
+        heard.try_for_each(|(id, _)| self.switch_callback(domain, id, true))
+    }
+
+    /// Those that the handler hears of stay on.
+    pub(crate) fn switch_callback(&self, domain: u32, id: u32, on: bool) -> Result<()> {
+        let subscription = SUBSCRIPTION.get().ok_or_else(|| Error::other("no callbacks"))?;
+        let on = u32::from(on || subscription.stem(domain, id).is_some());
+        let subscriber = subscription.subscriber as Handle;
+        // SAFETY: the signature is CUPTI's, and the subscriber is the one it gave.
+        unsafe {
+            call!(self, cuptiEnableCallback(on => u32, subscriber => Handle, domain => u32, id => u32))
         }
-        Ok(())
     }
 }
 
 unsafe extern "C" fn dispatch(_: Handle, domain: u32, id: u32, data: *const c_void) {
-    if let (layout::CUPTI_CB_DOMAIN_DRIVER_API, Some(subscription)) = (domain, SUBSCRIPTION.get())
-        && let Some(&function) = subscription.stems.get((id as usize).wrapping_sub(1))
-    {
-        // SAFETY: this is the data of the driver's domain.
-        let call = DriverCall { data: unsafe { &*data.cast() }, function };
-        let _ = catch_unwind(AssertUnwindSafe(|| (subscription.handler)(call)));
-    }
+    let Some(subscription) = SUBSCRIPTION.get() else { return };
+    // SAFETY: only the domains of the driver and the runtime are on, and this is their data.
+    let data: &CallbackData = unsafe { &*data.cast() };
+    let is_beginning = data.callbackSite == layout::CUPTI_API_ENTER;
+    let is_own = IS_HANDLING.replace(true);
+    let _ = catch_unwind(AssertUnwindSafe(|| {
+        // The handler's own time is kept out of the call's.
+        if !is_own && !is_beginning {
+            calls::note(domain, id, data);
+        }
+        if let Some(function) = subscription.stem(domain, id) {
+            (subscription.handler)(DriverCall { data, function });
+        }
+        if !is_own && is_beginning {
+            calls::note(domain, id, data);
+        }
+    }));
+    IS_HANDLING.set(is_own);
 }

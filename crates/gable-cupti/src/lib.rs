@@ -6,6 +6,7 @@
 
 pub mod activity;
 pub mod callback;
+pub mod calls;
 pub mod driver;
 mod error;
 pub mod layout;

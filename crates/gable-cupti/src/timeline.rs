@@ -14,10 +14,12 @@ use crate::{Cupti, Result};
 pub const SETUP_KINDS: [u32; 2] =
     [layout::CUPTI_ACTIVITY_KIND_DEVICE, layout::CUPTI_ACTIVITY_KIND_CONTEXT];
 
-/// The kinds of record that are events.
-pub const EVENT_KINDS: [u32; 7] = [
-    layout::CUPTI_ACTIVITY_KIND_RUNTIME,
-    layout::CUPTI_ACTIVITY_KIND_DRIVER,
+/// The kinds of record of the program's calls.
+pub const CALL_KINDS: [u32; 2] =
+    [layout::CUPTI_ACTIVITY_KIND_RUNTIME, layout::CUPTI_ACTIVITY_KIND_DRIVER];
+
+/// The kinds of record of what a GPU does.
+pub const WORK_KINDS: [u32; 5] = [
     layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
     layout::CUPTI_ACTIVITY_KIND_MEMCPY,
     layout::CUPTI_ACTIVITY_KIND_MEMCPY2,
@@ -49,7 +51,7 @@ pub const GRAPH_FUNCTIONS: [&str; 4] = [
 /// The one of [`GRAPH_FUNCTIONS`] that does not instantiate.
 pub const GRAPH_LAUNCH: &str = "cuGraphLaunch";
 
-/// A record of one of the [`SETUP_KINDS`] or [`EVENT_KINDS`].
+/// A record of one of the [`SETUP_KINDS`], [`CALL_KINDS`] or [`WORK_KINDS`].
 #[expect(missing_docs)]
 pub enum Activity<'a> {
     Kernel(&'a layout::Kernel, &'a CStr),
@@ -149,9 +151,16 @@ impl Cupti {
         } else {
             layout::CUPTI_CB_DOMAIN_RUNTIME_API
         };
-        let name = self.callback_name(domain, call.cbid).and_then(|name| name.to_str().ok());
-        let name = name.unwrap_or("<unknown>");
-        if driver { name } else { without_version(name) }
+        self.function_name_of(domain, call.cbid).unwrap_or("<unknown>")
+    }
+
+    pub(crate) fn function_name_of(&self, domain: u32, id: u32) -> Option<&'static str> {
+        let name = self.callback_name(domain, id)?.to_str().ok()?;
+        Some(if domain == layout::CUPTI_CB_DOMAIN_DRIVER_API {
+            name
+        } else {
+            without_version(name)
+        })
     }
 
     /// The id of the executable graph that a call has launched or made, if it is one of the

@@ -10,6 +10,8 @@ pub use rusqlite::{Error, ToSql};
 use crate::sqlite::create_database;
 
 const SCHEMA_VERSION: &str = "1.4.0";
+/// Running a statement costs more than adding a row.
+const VALUES_AT_ONCE: usize = 128;
 
 /// The views, without `compute_` and `_view`.
 pub const VIEWS: [&str; 3] = ["kernel", "kernel_metric", "workload_metric"];
@@ -44,6 +46,24 @@ impl AnalysisDatabase {
     pub fn insert(&self, table: &'static str, fields: &[&dyn ToSql]) -> Result<i64, Error> {
         let sql = format!("INSERT INTO compute_{table} VALUES (NULL{})", ",?".repeat(fields.len()));
         self.0.prepare_cached(&sql)?.insert(fields)
+    }
+
+    /// Adds the values of one kernel or workload: each with its metric's key and its name.
+    pub fn insert_values(
+        &self,
+        table: &'static str,
+        owner: i64,
+        values: &[(i64, &str, Option<f64>)],
+    ) -> Result<(), Error> {
+        for batch in values.chunks(VALUES_AT_ONCE) {
+            let rows = vec!["(NULL,?,?,?,?)"; batch.len()].join(",");
+            let sql = format!("INSERT INTO compute_{table} VALUES {rows}");
+            let fields = batch.iter().flat_map(|(metric, name, value)| -> [&dyn ToSql; 4] {
+                [metric, &owner, name, value]
+            });
+            self.0.prepare_cached(&sql)?.execute(rusqlite::params_from_iter(fields))?;
+        }
+        Ok(())
     }
 
     /// Copies it to a file that is empty or absent.

@@ -13,6 +13,7 @@ mod read;
 mod rows;
 mod samples;
 mod schema;
+mod shelf;
 mod write;
 
 pub use query::{Database, Query, QueryError};

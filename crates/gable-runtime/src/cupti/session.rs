@@ -55,7 +55,8 @@ fn start_parts(
     functions.extend(order.into_iter().flat_map(launches::functions));
     cupti.subscribe(&functions, on_driver_call)?;
     if has_timeline {
-        tracer::start(cupti, driver, recording)?;
+        let has_windows = order.is_some_and(|order| order.full_launches.is_some());
+        tracer::start(cupti, driver, recording, has_windows)?;
     }
     // Exit handlers run last first, so the GPU is waited for before the timeline ends.
     order.inspect(|order| launches::start(cupti, driver, order));

@@ -12,15 +12,18 @@ use std::time::{Duration, Instant};
 
 use gable_cupti::activity::{Receiver, Record};
 use gable_cupti::callback::DriverCall;
+use gable_cupti::calls::TimedCall;
 use gable_cupti::driver::Driver;
 use gable_cupti::timeline::{
-    Activity, EVENT_KINDS, EVERY_CALL_SETTING, GRAPH_FUNCTIONS, SETUP_KINDS, TRIVIAL_CALLS,
+    Activity, CALL_KINDS, EVERY_CALL_SETTING, GRAPH_FUNCTIONS, SETUP_KINDS, TRIVIAL_CALLS,
+    WORK_KINDS,
 };
 use gable_cupti::{Cupti, Error, layout};
 use gable_wire::records::markers::START_PAUSED;
-use gable_wire::records::timeline::{PERIODIC_SETTING, Tracing};
+use gable_wire::records::timeline::{ApiCall, PERIODIC_SETTING, Tracing};
 use gable_wire::{Recording, now_ns};
 
+use super::failure::report;
 use super::{graphs, timeline};
 use crate::host::{atexit, guard, spawn};
 use crate::pause::{self, is_collecting};
@@ -37,9 +40,8 @@ const PROFILER_START: &str = "cuProfilerStart";
 const PROFILER_STOP: &str = "cuProfilerStop";
 
 /// Parts of the names of the calls that a profile records between its windows too. They are few,
-/// and findings rest on them. The last is how [`Tracer::is_still_ours`] tells.
-const BLOCKING_CALLS: [&str; 6] =
-    ["Memcpy", "Malloc", "Alloc", "Free", "Synchronize", "GetVersion"];
+/// and findings rest on them.
+const BLOCKING_CALLS: [&str; 5] = ["Memcpy", "Malloc", "Alloc", "Free", "Synchronize"];
 
 const SECOND_CLIENT: &str = "another profiler in the process, such as torch.profiler, is using CUPTI, \
     which serves one client; turn it off and trace again";
@@ -56,6 +58,8 @@ struct Tracer {
     flusher: OnceLock<Thread>,
     /// Those of the flusher, and of the thread that waits for the GPU; 0 until they start.
     own_threads: [AtomicU32; 2],
+    /// Whether there may be windows. Calls then come from callbacks, which can be turned off.
+    has_windows: bool,
     is_between_windows: AtomicBool,
     exiting: AtomicBool,
     finished: AtomicBool,
@@ -97,6 +101,7 @@ pub(super) fn start(
     cupti: &'static Cupti,
     driver: &'static Driver,
     recording: &'static Recording,
+    has_windows: bool,
 ) -> Result<(), Error> {
     cupti.use_system_ids_and_clock(read_clock)?;
     let tracer = TRACER.get_or_init(|| Tracer {
@@ -108,11 +113,15 @@ pub(super) fn start(
         switched_on: Mutex::new(None),
         flusher: OnceLock::new(),
         own_threads: Default::default(),
+        has_windows,
         is_between_windows: AtomicBool::new(false),
         exiting: AtomicBool::new(false),
         finished: AtomicBool::new(false),
     });
     cupti.start_activity(&SETUP_KINDS, Receiver { record: on_record, dropped: count_lost })?;
+    if has_windows {
+        cupti.time_calls(now_ns, on_call);
+    }
     let flusher = spawn(|| tracer.flush_until_exit());
     let flusher =
         flusher.map_err(|error| Error { code: 0, message: format!("no thread: {error}") })?;
@@ -132,28 +141,23 @@ fn follow_pause() {
     let wanted = is_collecting();
     if *switched_on == Some(!wanted) {
         *switched_on = Some(wanted);
-        let results = EVENT_KINDS.map(|kind| tracer.cupti.switch_activity(kind, wanted));
-        if wanted && tracer.recording.setting(EVERY_CALL_SETTING).is_none() {
-            // If this fails, the trace only holds more.
-            let _ = tracer.cupti.switch_calls(|name| TRIVIAL_CALLS.contains(&name), false);
-        }
-        if let Some(error) = results.into_iter().find_map(Result::err) {
+        let calls = tracer.switch_calls(wanted);
+        let work = WORK_KINDS.map(|kind| tracer.cupti.switch_activity(kind, wanted));
+        if let Some(error) = work.into_iter().chain([calls]).find_map(Result::err) {
             notice(&format!("some GPU work may be missing from the trace: {error}"));
         }
     }
 }
 
-/// Between the windows of a profile, leaves out the launches of graphs and most calls.
+/// Between the windows of a profile, leaves out the launches of graphs, fills and most calls.
 pub(super) fn follow_windows(is_between: bool) {
     let Some(tracer) = tracer() else { return };
     if tracer.is_between_windows.swap(is_between, SeqCst) != is_between
         && let Some(true) = *tracer.switch()
     {
-        let is_left_out = |name: &str| {
-            !TRIVIAL_CALLS.contains(&name) && !BLOCKING_CALLS.iter().any(|part| name.contains(part))
-        };
-        // CUPTI refuses the ids that are no functions.
-        let _ = tracer.cupti.switch_calls(is_left_out, !is_between);
+        // With kernels off, CUPTI gives some fills no times.
+        report(tracer.cupti.switch_activity(layout::CUPTI_ACTIVITY_KIND_MEMSET, !is_between));
+        report(tracer.switch_calls(true));
     }
 }
 
@@ -162,17 +166,38 @@ pub(super) fn disown_thread() {
     tracer().inspect(|tracer| tracer.own_threads[1].store(thread_id(), SeqCst));
 }
 
-/// Leaves the driver's calls out of the timeline from now on.
+/// Leaves calls out of the timeline from now on.
 pub(super) fn stop_recording_calls() {
     if let Some(tracer) = tracer().filter(|tracer| tracer.switch().take().is_some()) {
         // If this fails, the timeline only holds more.
-        let _ = tracer.cupti.switch_activity(layout::CUPTI_ACTIVITY_KIND_DRIVER, false);
+        let _ = tracer.switch_calls(false);
     }
 }
 
 impl Tracer {
     fn switch(&self) -> MutexGuard<'_, Option<bool>> {
         self.switched_on.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn switch_calls(&self, on: bool) -> Result<(), Error> {
+        let keeps_all = self.recording.setting(EVERY_CALL_SETTING).is_some();
+        let is_trivial = |name: &str| !keeps_all && TRIVIAL_CALLS.contains(&name);
+        if self.has_windows {
+            let is_between = self.is_between_windows.load(SeqCst);
+            let blocks = |name: &str| BLOCKING_CALLS.iter().any(|part| name.contains(part));
+            let is_timed = |name: &str| on && !is_trivial(name) && (!is_between || blocks(name));
+            return self.cupti.switch_timed_calls(is_timed);
+        }
+        let results = CALL_KINDS.map(|kind| self.cupti.switch_activity(kind, on));
+        if on {
+            // If this fails, the trace only holds more.
+            let _ = self.cupti.switch_calls(is_trivial, false);
+        }
+        results.into_iter().collect()
+    }
+
+    fn is_own(&self, tid: u32) -> bool {
+        self.own_threads.iter().any(|own| own.load(SeqCst) == tid)
     }
 
     fn flush_until_exit(&self) {
@@ -208,11 +233,14 @@ impl Tracer {
     }
 
     /// CUPTI lets a second client replace our callbacks and tells no one. So make a call of our
-    /// own, and see whether CUPTI still asks us for the time.
+    /// own, and see whether CUPTI still asks us for the time. A profile tells by its launches.
     fn is_still_ours(&self) -> bool {
         let switched_on = self.switch();
         CLOCK_WAS_READ.set(false);
-        *switched_on != Some(true) || self.driver.cuda_version().is_err() || CLOCK_WAS_READ.get()
+        self.has_windows
+            || *switched_on != Some(true)
+            || self.driver.cuda_version().is_err()
+            || CLOCK_WAS_READ.get()
     }
 
     /// Work that had not finished at exit has no times, and a second client brings its own clock.
@@ -229,14 +257,30 @@ extern "C" fn read_clock() -> u64 {
 
 fn on_record(record: Record<'_>) {
     let (Some(tracer), Some(activity)) = (TRACER.get(), record.activity()) else { return };
-    let is_own = |tid| tracer.own_threads.iter().any(|own| own.load(SeqCst) == tid);
-    if matches!(activity, Activity::Call(call) if is_own(call.threadId)) {
+    if matches!(activity, Activity::Call(call) if tracer.is_own(call.threadId)) {
         return;
     }
     if timeline::span(&activity).is_none_or(|span| tracer.is_plausible(span)) {
         with_stream(|stream| timeline::write(tracer.cupti, stream, &activity));
     } else {
         count_lost(1);
+    }
+}
+
+fn on_call(TimedCall { function, is_of_driver, correlation, start_ns, end_ns }: TimedCall) {
+    let tid = thread_id();
+    if TRACER.get().is_some_and(|tracer| !tracer.is_own(tid)) {
+        with_stream(|stream| {
+            let name = stream.intern(function.as_bytes());
+            stream.write(&ApiCall {
+                start_ns,
+                end_ns,
+                correlation,
+                tid,
+                name,
+                driver: is_of_driver,
+            });
+        });
     }
 }
 

@@ -159,3 +159,8 @@ fn ask(socket: &str, path: &Path) -> io::Result<Option<PathBuf>> {
     launcher.read_to_end(&mut answer)?;
     Ok((!answer.is_empty()).then(|| OsStr::from_bytes(&answer).into()))
 }
+
+/// Whether an address is in code that an add-on holds in place of the original's.
+pub(crate) fn is_moved(address: usize) -> bool {
+    add_on::AddOn::all().any(|add_on| add_on.addresses.contains(&address))
+}

@@ -34,7 +34,7 @@ pub(super) fn begin(subject: Subject, site: impl FnOnce() -> Option<&'static Sit
 
 /// For the barrier that returns to this address.
 pub(super) fn begin_before(subject: Subject, return_address: usize) {
-    begin(subject, || Some(Site::at(return_address.checked_sub(1)?, None, || &[])));
+    begin(subject, || Site::before(return_address));
 }
 
 pub(super) fn end() {

@@ -1,6 +1,6 @@
 //! The places in a program where OpenMP's constructs are.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::os::unix::ffi::OsStringExt;
@@ -25,6 +25,8 @@ type Sites = BTreeMap<usize, &'static Site>;
 static SITES: Mutex<Sites> = Mutex::new(Sites::new());
 
 thread_local! {
+    /// The region that the thread entered last.
+    static REGION: Cell<Option<&'static Site>> = const { Cell::new(None) };
     static KNOWN: RefCell<Sites> = const { RefCell::new(Sites::new()) };
 }
 
@@ -65,7 +67,18 @@ impl Site {
         })
     }
 
-    pub fn enter(&self) {
+    /// That of a barrier which returns to this address. Code that was moved to be counted has no
+    /// lines, so its barriers go by their region.
+    pub fn before(return_address: usize) -> Option<&'static Self> {
+        #[cfg(target_arch = "x86_64")]
+        if crate::patching::is_moved(return_address) {
+            return REGION.get();
+        }
+        Some(Self::at(return_address.checked_sub(1)?, None, || &[]))
+    }
+
+    pub fn enter(&'static self) {
+        REGION.set(Some(self));
         self.enter_as(Subject::OpenMp);
     }
 

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use gable_formats::analysis_database::{AnalysisDatabase, Field, ToSql, VIEWS};
 use gable_formats::workload;
-use gable_metrics::analysis::{Analysis, MetricPanel};
+use gable_metrics::analysis::{Analysis, KernelChoice, MetricPanel};
 use gable_model::{InstructionSamples, demangled};
 use gable_report::names::printable;
 use serde_json::{Map, Value as Json};
 
-use super::analyzer::Analyzer;
+use super::analyzer::{Analyzer, Settings};
 use crate::files;
 use crate::progress::Progress;
 
@@ -19,11 +20,17 @@ use crate::progress::Progress;
 const ROOFLINE_POINT: [&str; 6] =
     ["Performance (GFLOPs)", "AI L0", "AI L1", "AI L2", "AI HBM", "AI LDS"];
 
+/// All tables of a kernel take about 200 kB, and each batch of kernels reads the workload again.
+const LEAST_BATCH: usize = 256;
+const MOST_BATCHES: usize = 10;
+
 /// One analysis to export.
 pub struct Export<'a> {
     /// What it is of.
     pub analyzer: &'a Analyzer,
-    /// With every table for each kernel.
+    /// Those that gave the analysis.
+    pub settings: &'a Settings,
+    /// The tables of each of its kernels are computed anew, a few kernels at a time.
     pub analysis: &'a Analysis,
     /// Its PC samples.
     pub samples: &'a [InstructionSamples],
@@ -64,10 +71,17 @@ fn fill(exports: &[Export<'_>]) -> anyhow::Result<AnalysisDatabase> {
         let mut rows = Rows { database: &database, workload, metrics: HashMap::new() };
         rows.add_panels(&export.analysis.panels, None)?;
         let mut kernels = HashMap::new();
-        for (kernel, results) in export.analysis.selected() {
-            let key = database.insert("kernel", &[&workload, &&*kernel.name])?;
-            rows.add_panels(&results.panels, Some(key))?;
-            kernels.insert(&*kernel.name, key);
+        let names = Vec::from_iter(export.analysis.selected().map(|(kernel, _)| &kernel.name));
+        for &name in &names {
+            kernels.insert(&**name, database.insert("kernel", &[&workload, &&**name])?);
+        }
+        for batch in names.chunks(LEAST_BATCH.max(names.len().div_ceil(MOST_BATCHES))) {
+            let mut settings = Settings { per_kernel: true, ..export.settings.clone() };
+            let batch = batch.iter().map(|&name| Arc::clone(name)).collect();
+            settings.filter.kernels = vec![KernelChoice::Names(batch)];
+            for (kernel, results) in export.analyzer.analyze(&settings)?.selected() {
+                rows.add_panels(&results.panels, kernels.get(&*kernel.name).copied())?;
+            }
         }
         add_dispatches(&database, export, &kernels)?;
         rows.add_samples(export.samples, &kernels)?;
@@ -120,17 +134,18 @@ struct Rows<'a> {
     database: &'a AnalysisDatabase,
     workload: i64,
     /// The key of each metric's definition, by its id.
-    metrics: HashMap<&'a str, i64>,
+    metrics: HashMap<String, i64>,
 }
 
-impl<'a> Rows<'a> {
+impl Rows<'_> {
     /// The values of one kernel, or of the whole workload.
-    fn add_panels(&mut self, panels: &'a [MetricPanel], kernel: Option<i64>) -> anyhow::Result<()> {
+    fn add_panels(&mut self, panels: &[MetricPanel], kernel: Option<i64>) -> anyhow::Result<()> {
         let (values, points, owner) = match kernel {
             Some(key) => ("kernel_metric_value", "kernel_roofline_data", key),
             None => ("workload_metric_value", "workload_roofline_data", self.workload),
         };
         let mut point = [None; ROOFLINE_POINT.len()];
+        let mut cells = Vec::new();
         let tables =
             panels.iter().flat_map(|panel| panel.tables.iter().map(move |one| (panel, one)));
         for (panel, table) in tables {
@@ -148,7 +163,7 @@ impl<'a> Rows<'a> {
                         &unit,
                     ];
                     let key = self.database.insert("metric_definition", &definition)?;
-                    self.metrics.insert(&info.id, key);
+                    self.metrics.insert(info.id.to_string(), key);
                 }
                 let key = self.metrics[&*info.id];
                 let place = ROOFLINE_POINT.iter().position(|title| *title == info.title);
@@ -156,11 +171,12 @@ impl<'a> Rows<'a> {
                     let Some(value) = cell.as_ref().map(|cell| cell.value.clone().ok()) else {
                         continue;
                     };
-                    self.database.insert(values, &[&key, &owner, &column.title, &value])?;
+                    cells.push((key, &*column.title, value));
                     place.into_iter().for_each(|place| point[place] = value);
                 }
             }
         }
+        self.database.insert_values(values, owner, &cells)?;
         if point.iter().any(Option::is_some) {
             let [flops, l0, l1, l2, hbm, lds] = &point;
             self.database.insert(points, &[&owner, flops, l0, l1, l2, hbm, lds])?;

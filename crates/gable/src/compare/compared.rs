@@ -197,8 +197,8 @@ impl Compared {
         let exports =
             self.sides.iter().zip(&samples).filter(|(side, _)| !side.chosen_kernels().is_empty());
         let exports = exports.filter_map(|(side, samples)| {
-            let Counted { analyzer, analysis, .. } = side.counters()?;
-            Some(Export { analyzer, analysis, samples })
+            let Counted { analyzer, settings, analysis } = side.counters()?;
+            Some(Export { analyzer, settings, analysis, samples })
         });
         ExportDatabase::fill(&exports.collect::<Vec<_>>(), &self.progress)
     }

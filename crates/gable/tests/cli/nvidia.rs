@@ -34,6 +34,7 @@ pub fn rows(workload: &Path) -> Vec<Row> {
     let mut rows: Vec<Row> = table.into_deserialize().map(Result::unwrap).collect();
     for row in &mut rows {
         row.retain(|column, _| !ORIGIN_COLUMNS.contains(&column.as_str()) && column != IN_GRAPH);
+        row.remove(ATOMIC_CYCLES);
         let times =
             TIME_COLUMNS.map(|column| row.get(column).and_then(|it| it.parse::<u64>().ok()));
         if let [Some(start), Some(end)] = times {
@@ -90,8 +91,7 @@ fn build() -> &'static Path {
 }
 
 /// The example has no atomics, and its recording lacks this counter of them.
-pub const ATOMIC_CYCLES: &str =
-    "lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed";
+const ATOMIC_CYCLES: &str = "lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed";
 
 /// A working directory with the table that the stand-in replays.
 pub struct StandIn(TempDir);

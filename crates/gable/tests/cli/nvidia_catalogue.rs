@@ -90,6 +90,35 @@ fn metrics_are_what_the_source_says() {
     }
 }
 
+/// The recording is of `bench/nvidia/faults.cu`.
+#[test]
+fn each_planted_fault_leads_its_verdict_and_its_fix_gains_no_more_than_the_bound() {
+    let mut analyze = gable();
+    analyze.arg("analyze").arg(recording("faults")).args(["--format", "json"]);
+    let analysis: Value = serde_json::from_str(&stdout_of(&mut analyze)).unwrap();
+    for (pair, rule) in [
+        ("coalescing", "uncoalesced_access"),
+        ("banks", "bank_conflicts"),
+        ("registers", "occupancy_registers"),
+        ("divergence", "divergence"),
+        ("grid", "small_grid"),
+        ("atomics", "contended_atomics"),
+    ] {
+        let [faulty, fixed] = ["fault", "fixed"].map(|twin| {
+            let mut kernels = analysis["kernels"].as_array().unwrap().iter();
+            kernels.find(|it| it["name"] == format!("{pair}_{twin}")).unwrap()
+        });
+        let verdict = &faulty["verdict"];
+        assert_eq!(verdict["fault"]["rule"], rule);
+        assert!(!rules(fixed).contains(rule), "{pair}");
+        let number = |value: &Value| value.as_f64().unwrap();
+        let gain = number(&faulty["mean_ns"]) / number(&fixed["mean_ns"]);
+        assert!(1.5 < gain && gain <= number(&verdict["speedup_at_roof"]), "{pair}: {gain}");
+        let estimate = number(&verdict["fault"]["estimated_speedup"]);
+        assert!((0.5..2.0).contains(&(estimate / gain)), "{pair}: {estimate} for {gain}");
+    }
+}
+
 #[test]
 fn cublas_products_have_their_flops_and_are_bound_by_arithmetic() {
     let kernels = kernels(&recording("cublas"));

@@ -45,9 +45,7 @@ fn a_replay_of_the_h100_gives_its_recording_back() {
     let analysis = stdout_of(machine.gable().args(["profile", "--rerun", "--", "./app", "all"]));
     assert!(analysis.contains("stream_triad"), "{analysis}");
     let workload = machine.path("workloads/app");
-    let mut replayed = rows(&workload);
-    replayed.iter_mut().for_each(|row| drop(row.remove(crate::nvidia::ATOMIC_CYCLES)));
-    assert_eq!(replayed, rows(&example()));
+    assert_eq!(rows(&workload), rows(&example()));
     let ours = manifest(&workload);
     let theirs = manifest(&example());
     assert_eq!((ours.device, ours.warnings), (theirs.device, Vec::new()));

@@ -30,7 +30,7 @@ fn json_of(line: &str) -> Value {
 
 /// The rows of these lists that are inside MPI or gable's runtime may have been joined into one.
 const FOLDED: [&str; 2] = [".hot_functions", ".spread"];
-const OF_THE_PROGRAM: [&str; 4] = ["halve", "step", "MPI_Barrier", "main ["];
+const OF_THE_PROGRAM: [&str; 3] = ["halve", "step", "main ["];
 
 /// Fields may have been added, and none changed or removed.
 #[track_caller]

@@ -76,7 +76,7 @@ struct State {
     std::vector<Kernel> kernels;
     std::map<std::string, size_t> pass_of;
     void (*callback)(void *, uint32_t, uint32_t, const void *) = nullptr;
-    std::set<uint32_t> enabled;
+    std::atomic<bool> enabled[16] = {};
     std::map<uint32_t, bool> silent;
     void (*lend)(char **, size_t *, size_t *) = nullptr;
     void (*receive)(void *, uint32_t, char *, size_t, size_t) = nullptr;
@@ -155,7 +155,7 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
             result = body(correlation);
         }
         at<uint32_t>(data, 0) = site;
-        if (state.enabled.count(function))
+        if (state.enabled[function])
             state.callback(nullptr, 1, function, data);
     }
     return result;
@@ -355,7 +355,11 @@ int cuptiGetVersion(uint32_t *version) {
     return *version = fault("old-cupti") ? 22 : fault("cupti-12") ? 28 : 130001, 0;
 }
 int cuptiGetResultString(int, const char **name) { return *name = "CUPTI_ERROR", 0; }
-int cuptiEnableCallback(uint32_t, void *, int, uint32_t id) { return state.enabled.insert(id), 0; }
+int cuptiEnableCallback(uint32_t on, void *, int domain, uint32_t id) {
+    if (domain == 1 && id < std::size(state.enabled))
+        state.enabled[id] = on;
+    return 0;
+}
 
 int cuptiGetCallbackName(int, uint32_t id, const char **name) {
     return id < std::size(kFunctions) ? *name = kFunctions[id], 0 : 1;

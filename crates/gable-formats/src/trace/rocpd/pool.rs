@@ -12,20 +12,17 @@ use rusqlite::{Connection, params_from_iter};
 use super::schema::{self, quoted};
 use crate::sqlite::create_database;
 
-pub const SAME_PROCESS: &str = "another input holds the same process; name each only once";
 const SUFFIX: &str = "_all";
 
 pub struct Pool<'a> {
     database: &'a Connection,
     /// The columns of each of its tables.
     tables: BTreeMap<String, BTreeSet<String>>,
-    /// Those of the sets that it has.
-    suffixes: BTreeSet<String>,
 }
 
 impl<'a> Pool<'a> {
     pub fn new(database: &'a Connection) -> Self {
-        Self { database, tables: BTreeMap::new(), suffixes: BTreeSet::new() }
+        Self { database, tables: BTreeMap::new() }
     }
 
     /// Adds the sets that `write` puts into an empty database.
@@ -41,9 +38,6 @@ impl<'a> Pool<'a> {
     /// Adds every set of `input`.
     pub fn add(&mut self, input: &Connection) -> Result<(), ScanError> {
         let suffixes = BTreeSet::from_iter(schema::suffixes(input)?);
-        if !suffixes.iter().all(|suffix| self.suffixes.insert(suffix.clone())) {
-            return Err(SAME_PROCESS.into());
-        }
         let transaction = self.database.unchecked_transaction()?;
         for name in schema::table_names(input, "rocpd_*")? {
             let mut cuts = name.match_indices('_').map(|(at, _)| name.split_at(at));

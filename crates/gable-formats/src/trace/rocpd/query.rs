@@ -11,12 +11,17 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::found_regions;
-use super::pool::{Pool, SAME_PROCESS};
+use super::pool::Pool;
 use super::schema::{self, MARKERS, quoted};
+use super::shelf::Shelf;
 use super::write::add_process;
 use crate::sqlite::{create_database, json_value, open_database};
 use crate::trace::{Trace, TraceError};
 use crate::whole_file::Staged;
+
+/// A view joins every set of one table to every set of another.
+const MOST_SETS: usize = 8;
+const SAME_PROCESS: &str = "another input holds the same process; name each only once";
 
 /// A trace as a database. The files of the trace are never changed.
 pub struct Database {
@@ -28,12 +33,12 @@ pub struct Database {
 }
 
 impl Database {
-    /// Opens a lone rocpd file as it is. Anything else goes into a temporary database, with the
+    /// Opens a lone rocpd file of few processes as it is. Anything else goes into a temporary database, with the
     /// counters of a profile and the quantities of [`Trace::with_quantities`].
     pub fn open(trace: &Trace) -> Result<Self, ScanError> {
         let origins: BTreeSet<_> = trace.databases.iter().collect();
         let mut database = match Vec::from_iter(origins.iter().copied())[..] {
-            [Some(path)] => {
+            [Some(path)] if trace.sources.len() <= MOST_SETS => {
                 let connection = open_database(path).map_err(|e| TraceError::read(path, e))?;
                 let add_markers = format!("CREATE TEMP VIEW markers AS {MARKERS}");
                 connection.execute_batch(&add_markers).map_err(|e| TraceError::read(path, e))?;
@@ -67,14 +72,21 @@ impl Database {
 
     fn gather(trace: &Trace, connection: Connection, pools: bool) -> Result<Self, ScanError> {
         let mut pool = pools.then(|| Pool::new(&connection));
+        let mut shelf = Shelf::default();
+        let mut suffixes = BTreeSet::new();
         let mut copied = BTreeSet::new();
         let mut warnings = Vec::new();
         for (place, (source, origin)) in trace.sources.iter().zip(&trace.databases).enumerate() {
             match origin {
                 Some(path) if copied.insert(path) => {
-                    let copy = |input| match &mut pool {
-                        Some(pool) => pool.add(&input),
-                        None => copy_tables(&connection, &input),
+                    let copy = |input| {
+                        if !schema::suffixes(&input)?.into_iter().all(|it| suffixes.insert(it)) {
+                            return Err(SAME_PROCESS.into());
+                        }
+                        match &mut pool {
+                            Some(pool) => pool.add(&input),
+                            None => copy_tables(&connection, &input, &mut shelf),
+                        }
                     };
                     open_database(path).and_then(copy).map_err(|e| TraceError::read(path, e))?;
                 }
@@ -87,14 +99,17 @@ impl Database {
                     };
                     match &mut pool {
                         Some(pool) => pool.add_written(add)?,
-                        None => add(&connection)?,
+                        None => {
+                            add(&connection)?;
+                            shelf.put_away(&connection)?;
+                        }
                     }
                     warnings.extend(counters.into_iter().flat_map(|counters| counters.warnings));
                     warnings.extend(ordered.process.warnings);
                 }
             }
         }
-        pool.map(Pool::finish).transpose()?;
+        pool.map_or_else(|| shelf.put_back(&connection), Pool::finish)?;
         // The ranks of a job say the same.
         let mut said = BTreeSet::new();
         warnings.retain(|warning| said.insert(warning.message.clone()));
@@ -197,17 +212,18 @@ impl Query<'_> {
 }
 
 /// Copies every table of a rocpd file, with the columns that it has.
-fn copy_tables(database: &Connection, input: &Connection) -> Result<(), ScanError> {
+fn copy_tables(
+    database: &Connection,
+    input: &Connection,
+    shelf: &mut Shelf,
+) -> Result<(), ScanError> {
     let sql = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name GLOB 'rocpd_*'";
     let mut tables = input.prepare(sql)?;
     let tables =
         tables.query_map([], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))?;
-    let transaction = database.unchecked_transaction()?;
     for table in tables {
         let (name, definition) = table?;
-        if !schema::column_names(database, &name)?.is_empty() {
-            return Err(SAME_PROCESS.into());
-        }
+        let transaction = database.unchecked_transaction()?;
         database.execute(&definition, [])?;
         let mut select = input.prepare(&format!("SELECT * FROM {}", quoted(&name)))?;
         let places = vec!["?"; select.column_count()].join(",");
@@ -218,6 +234,8 @@ fn copy_tables(database: &Connection, input: &Connection) -> Result<(), ScanErro
             insert
                 .execute(rusqlite::params_from_iter((0..).map_while(|at| row.get_ref(at).ok())))?;
         }
+        transaction.commit()?;
+        shelf.put_away(database)?;
     }
-    Ok(transaction.commit()?)
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Reads the tables of a rocpd database. Its views are not used: they differ between releases.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use gable_model::ScanError;
 use gable_model::timeline::{Activity, EventVisitor, Identity, Process, Source};
@@ -30,6 +31,8 @@ pub struct RocpdSource {
     row: i64,
     /// What that row says.
     process: Process,
+    /// Shared by the processes of a file that has many, since opening it reads all their tables.
+    idle_connections: Option<Arc<Mutex<Vec<Connection>>>>,
 }
 
 impl RocpdSource {
@@ -37,7 +40,9 @@ impl RocpdSource {
     pub fn open(path: &Path) -> Result<Vec<Self>, ScanError> {
         let database = open_database(path)?;
         let mut sources = Vec::new();
-        for suffix in suffixes(&database)? {
+        let suffixes = suffixes(&database)?;
+        let shared = (suffixes.len() > 8).then(Arc::default);
+        for suffix in suffixes {
             let sql = format!(
                 "SELECT p.id, p.pid, p.ppid, n.hostname, p.command, p.start, p.\"end\", p.extdata
                  FROM {} p LEFT JOIN {} n ON n.id = p.nid",
@@ -47,7 +52,14 @@ impl RocpdSource {
             let source = |row: &Row<'_>| {
                 let path = path.to_owned();
                 let suffix = suffix.clone();
-                Ok(Self { path, suffix, row: row.get(0)?, process: process(row)? })
+                let idle_connections = shared.clone();
+                Ok(Self {
+                    path,
+                    suffix,
+                    row: row.get(0)?,
+                    process: process(row)?,
+                    idle_connections,
+                })
             };
             let read =
                 database.prepare(&sql)?.query_map([], source)?.collect::<Result<Vec<_>, _>>();
@@ -151,8 +163,10 @@ impl Source for RocpdSource {
 
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
         let fail = |cause| TraceError::read(&self.path, cause);
-        let database =
-            open_database(&self.path).map_err(|cause| TraceError::read(&self.path, cause))?;
+        let idle = || self.idle_connections.as_ref()?.lock().ok();
+        let database = idle().and_then(|mut idle| idle.pop());
+        let database = database.map_or_else(|| open_database(&self.path), Ok);
+        let database = database.map_err(|cause| TraceError::read(&self.path, cause))?;
         if self.path.metadata().is_ok_and(|file| file.len() <= SMALL_FILE_BYTES) {
             database.pragma_update(None, "cache_size", SMALL_CACHE_PAGES).map_err(fail)?;
         }
@@ -181,6 +195,9 @@ impl Source for RocpdSource {
         let damage = damage.map(ScanError::from).or(in_samples).map(|cause| cause.to_string());
         let damage = damage.or(is_cut(&self.path).then(|| "its last pages are missing".to_owned()));
         process.warnings.extend(damage.map(|cause| cut_short(&self.path, cause)));
+        if let Some(mut idle) = idle() {
+            idle.push(database);
+        }
         Ok(process)
     }
 }

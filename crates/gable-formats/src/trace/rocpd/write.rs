@@ -18,6 +18,7 @@ use super::kernel_extras::KernelExtras;
 use super::rows::{Cell, Rows, TableSet, cells};
 use super::samples;
 use super::schema::{self, ALLOCATION_TYPES, LEVELS};
+use super::shelf::Shelf;
 use crate::sqlite::{PROFILE_TAG, create_database};
 use crate::trace::TraceError;
 use crate::trace::profile::LaunchCounters;
@@ -29,6 +30,7 @@ pub struct RocpdWriter {
     database: Connection,
     file: Staged,
     processes: usize,
+    shelf: Shelf,
 }
 
 impl RocpdWriter {
@@ -39,6 +41,7 @@ impl RocpdWriter {
             database: database.map_err(|e| TraceError::write(&file.path, e))?,
             file,
             processes: 0,
+            shelf: Shelf::default(),
         })
     }
 }
@@ -46,6 +49,10 @@ impl RocpdWriter {
 impl Writer for RocpdWriter {
     fn add(&mut self, part: &Part<'_>) -> Result<(), ScanError> {
         self.processes += 1;
+        if self.processes > 2 {
+            let hidden = self.shelf.put_away(&self.database);
+            hidden.map_err(|cause| TraceError::write(&self.file.path, cause))?;
+        }
         // Views made before the rows are near the start of the file, where a cut spares them.
         let added =
             add_process(&self.database, part.trace, part.counters, part.guid, self.processes == 1);
@@ -53,8 +60,11 @@ impl Writer for RocpdWriter {
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<PathBuf>, ScanError> {
-        let Self { database, file, processes } = *self;
-        let viewed = if processes == 1 { Ok(()) } else { schema::create_views(&database) };
+        let Self { database, file, processes, shelf } = *self;
+        let viewed = match processes {
+            1 => Ok(()),
+            _ => shelf.put_back(&database).and_then(|()| schema::create_views(&database)),
+        };
         let closed = viewed.and_then(|()| database.close().map_err(|(_, cause)| cause));
         closed.map_err(|cause| TraceError::write(&file.path, cause))?;
         Ok(vec![file.finish()?])

@@ -3,7 +3,7 @@
 mod collection;
 mod omniperf;
 mod one_run;
-mod plans;
+pub mod plans;
 
 use std::collections::BTreeSet;
 use std::fs;

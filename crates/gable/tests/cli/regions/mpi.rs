@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use gable_testkit::program;
+use serde_json::Value;
 
 use super::{Scratch, compile, mpi_calls, rows, said, text_rows};
 
@@ -189,6 +190,30 @@ fn files_have_sizes_and_a_loop_of_polls_is_folded() {
             "{polling:?} of {polls}"
         );
     }
+}
+
+#[test]
+fn work_between_polls_is_work() {
+    let Some(job) = Job::build(OPEN_MPI, "mpi_polls.c", "") else { return };
+    job.trace();
+    assert_eq!(job.scratch.report()["job"]["straggler"], 1);
+}
+
+#[test]
+fn the_insides_of_mpi_are_one_function_and_a_log_has_no_colours() {
+    let Some(job) = Job::build(OPEN_MPI, "mpi_polls.c", "") else { return };
+    let tool = "./gable profile --device cpu --no-roof -p out";
+    let super::Said { out, err } = said(job.mpirun(2, tool, "").env("TERM", "xterm"), Some(0));
+    assert!(out.contains("Verdict") && !(out + &err).contains('\x1b'));
+    let report = job.scratch.report();
+    let functions = report["hot_functions"].as_array().unwrap();
+    assert!(functions.iter().any(|it| it["name"] == "[MPI]"));
+    let is_inside = |it: &&Value| {
+        ["opal_", "mca_", "ompi_"]
+            .iter()
+            .any(|start| it["name"].as_str().unwrap().starts_with(start))
+    };
+    assert_eq!(functions.iter().find(is_inside), None);
 }
 
 #[test]

@@ -128,7 +128,7 @@ impl Request<'_> {
         };
         let input = |(run, path): (usize, &PathBuf)| {
             let mut settings = self.input.of_run(run, self.paths.len())?.settings(tables);
-            settings.per_kernel = self.per_kernel || self.files.wants_database();
+            settings.per_kernel = self.per_kernel;
             Ok(Input { path: path.clone(), settings })
         };
         self.paths.iter().enumerate().map(input).collect()

@@ -99,7 +99,7 @@ fn analyze_one(flags: &Flags, layout: Layout, analyzer: &Analyzer) -> anyhow::Re
         Tables::None
     };
     let mut settings = flags.input.settings(unasked);
-    settings.per_kernel = flags.per_kernel || flags.files.wants_database();
+    settings.per_kernel = flags.per_kernel;
     if let Some(id) = &flags.explain {
         let explanation = analyzer.explain(&settings, id)?;
         return flags.files.print(&views::explanation(&explanation));
@@ -115,7 +115,7 @@ fn analyze_one(flags: &Flags, layout: Layout, analyzer: &Analyzer) -> anyhow::Re
     let files = &flags.files;
     if files.wants_database() {
         let samples = samples.as_deref().unwrap_or_default();
-        let export = Export { analyzer, analysis: &analysis, samples };
+        let export = Export { analyzer, settings: &settings, analysis: &analysis, samples };
         files.export(ExportDatabase::fill(&[export], &output::progress())?)?;
     }
     let mut document = match flags.format {

@@ -1,5 +1,9 @@
 //! Inputs that once gave a wrong number in silence, with their right values.
 
+mod amd;
+#[cfg(target_arch = "x86_64")]
+mod programs;
+
 use std::fs;
 use std::process::Command;
 
@@ -51,6 +55,73 @@ fn launches_without_times_are_named_and_begin_no_gap() {
         assert!(result["warnings"].to_string().contains(r#"those of \"add\", \"lost\""#));
     }
     assert_eq!(read("report", &directory, &[])["findings"], json!([]));
+}
+
+/// A call every 100 µs, whose kernel starts `delay_ns(launch)` after it and lasts 1 µs.
+fn launches(delay_ns: impl Fn(i64) -> i64) -> Value {
+    let mut calls =
+        "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n"
+            .to_owned();
+    let mut kernels = format!("Correlation_Id,{KERNELS}");
+    for id in 1..=40 {
+        let call = 5_000_000_000 + 100_000 * id;
+        let start = call + delay_ns(id);
+        calls += &format!("HIP_RUNTIME_API,hipLaunchKernel,7,7,{id},{call},{}\n", call + 500);
+        kernels += &format!("{id},KERNEL_DISPATCH,Agent 1,1,add,{start},{}\n", start + 1000);
+    }
+    read(
+        "report",
+        &files(&[("7_hip_api_trace.csv", &calls), ("7_kernel_trace.csv", &kernels)]),
+        &[],
+    )
+}
+
+#[test]
+fn a_launch_before_its_call_is_left_out_unless_the_whole_clock_is_behind() {
+    let report = launches(|id| if id == 9 { -2_000_000_000 } else { 3000 });
+    assert_eq!(
+        (totals(&report), &report["findings"][0]["kind"] == "long_gaps"),
+        (json!([["add", 39, 39_000]]), false)
+    );
+    assert!(report["warnings"].to_string().contains("before the calls that made them"));
+    let report = launches(|_| -70_000);
+    assert_eq!(totals(&report), json!([["add", 40, 40_000]]));
+    assert!(report["warnings"].to_string().contains("clock is behind"));
+    assert_eq!(launches(|_| 3000)["warnings"], json!([]));
+}
+
+#[test]
+fn a_kernel_of_no_length_is_no_minimum() {
+    let report = read("report", &trace(&[(1, "add", 100, 400), (1, "add", 500, 500)]), &[]);
+    assert_eq!(report["kernels"][0]["min_ns"], 300);
+}
+
+#[test]
+fn a_range_inside_one_of_its_name_adds_no_time() {
+    let ranges = "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n\
+        MARKER_CORE_RANGE_API,solve,7,7,1,1000,2000\nMARKER_CORE_RANGE_API,solve,7,7,2,1100,1900\n";
+    let report = read("report", &files(&[("7_marker_api_trace.csv", ranges)]), &[]);
+    assert_eq!([&report["regions"][0]["calls"], &report["regions"][0]["total_ns"]], [2, 1000]);
+}
+
+#[test]
+fn a_database_of_many_processes_is_whole_and_sound() {
+    let table = format!("{KERNELS}KERNEL_DISPATCH,Agent 1,1,add,100,200\n");
+    let names = Vec::from_iter((100..112).map(|pid| format!("{pid}_kernel_trace.csv")));
+    let directory = files(&Vec::from_iter(names.iter().map(|name| (&**name, &*table))));
+    let out = TempDir::new().unwrap();
+    stdout_of(
+        gable().arg("convert").arg(directory.path()).args(["-f", "rocpd", "-d"]).arg(out.path()),
+    );
+    let database = rusqlite::Connection::open(out.path().join("out_results.db")).unwrap();
+    let said = |sql| database.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap();
+    assert_eq!(said("PRAGMA integrity_check"), "ok");
+    assert_eq!(said("SELECT count(DISTINCT pid) || '' FROM kernels"), "12");
+    assert_eq!(totals(&read("report", &out, &[])), json!([["add", 12, 1200]]));
+    for input in [&directory, &out] {
+        let sql = "SELECT count(DISTINCT pid) AS n, sum(duration) AS ns FROM launches";
+        assert_eq!(read("query", input, &[sql]), json!([{"n": 12, "ns": 1200}]));
+    }
 }
 
 #[test]

@@ -1,0 +1,21 @@
+// Rank 1 works four times as long as rank 0, and polls every microsecond meanwhile.
+#include <mpi.h>
+
+int main(int count, char **words) {
+    int rank, done, word = 0;
+    MPI_Request request;
+    volatile double sum = 0;
+    MPI_Init(&count, &words);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Irecv(&word, 1, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, &request);
+    for (int piece = 0; piece < (rank ? 400000 : 100000); piece++) {
+        for (int i = 0; i < 300; i++)
+            sum = sum * 0.5 + i;
+        if (rank)
+            MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Send(&rank, 1, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    return MPI_Finalize();
+}
