@@ -30,12 +30,14 @@ pub const WORK_KINDS: [u32; 5] = [
 /// The recording's setting, with any value, that keeps even the [`TRIVIAL_CALLS`].
 pub const EVERY_CALL_SETTING: &str = "every-call";
 
-/// Functions that only read a variable. PyTorch and the runtime make six such calls for a kernel.
-pub const TRIVIAL_CALLS: [&str; 6] = [
+/// Functions that only read a variable. PyTorch and the runtime make twenty such calls for a kernel.
+pub const TRIVIAL_CALLS: [&str; 8] = [
     "cudaGetDevice",
     "cudaGetLastError",
     "cudaPeekAtLastError",
     "cuCtxGetCurrent",
+    "cuCtxGetDevice",
+    "cuCtxGetDevice_v2",
     "cuDevicePrimaryCtxGetState",
     "cuKernelGetName",
 ];

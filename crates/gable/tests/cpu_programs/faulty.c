@@ -9,32 +9,23 @@
 
 enum { SIDE = 2048, ITEMS = SIDE * SIDE, PICKS = 1 << 20 };
 
-static int (*push)(const char *);
-static int (*pop)(void);
 static double *values;
 static int places[PICKS];
 static volatile double sink;
 
 static void late(void) { usleep(1000); }
 
-static void chatter(void) {
-    for (int i = 0; i < 100000; i++) {
-        push("word");
-        pop();
-    }
-}
-
 __attribute__((noinline)) static void turns(void) {
 #pragma omp parallel num_threads(2)
     for (int turn = 0; turn < 10; turn++) {
-        if (turn % 2 == omp_get_thread_num())
-            usleep(20000);
+        for (int i = 0; i < 10000000 * (turn % 2 == omp_get_thread_num()); i++)
+            sink = sink * 0.5 + 1;
 #pragma omp barrier
     }
 }
 
 static void touch(void) {
-    for (int i = 0; i < ITEMS; i += 4)
+    for (int i = 0; i < ITEMS; i += 128)
         values[i] = i;
 }
 
@@ -69,15 +60,18 @@ int main(int count, char **words) {
         const char *name;
         void (*body)(void);
         int calls;
-    } cases[] = {{"late", late, 3}, {"chatter", chatter, 3}, {"touch", touch, 25},
-                 {"pick", pick, 3}, {"smooth", smooth, 3},   {"columns", columns, 3}};
+    } cases[] = {{"late", late, 3},
+                 {"touch", touch, 100},
+                 {"pick", pick, 3},
+                 {"smooth", smooth, 3},
+                 {"columns", columns, 3}};
     void *roctx = dlopen("libroctx64.so", RTLD_NOW);
     if (count != 2 || !roctx)
         return 1;
     if (strcmp(words[1], "turns") == 0)
         return turns(), 0;
-    push = dlsym(roctx, "roctxRangePushA");
-    pop = dlsym(roctx, "roctxRangePop");
+    int (*push)(const char *) = dlsym(roctx, "roctxRangePushA");
+    int (*pop)(void) = dlsym(roctx, "roctxRangePop");
     values = mmap(0, ITEMS * sizeof *values, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(values, ITEMS * sizeof *values, MADV_NOHUGEPAGE);
     for (int i = 0; i < PICKS; i++)

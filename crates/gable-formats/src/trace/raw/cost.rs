@@ -83,3 +83,22 @@ impl OwnCost {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For ten seconds, of which the first `stretches` tenths have so many polls each.
+    fn warning(stretches: u64, polls: u64) -> Option<String> {
+        let mut cost = OwnCost::default();
+        (0..stretches).for_each(|stretch| cost.add_polls(7, stretch * STRETCH_NS, polls));
+        cost.warning(100 * STRETCH_NS).map(|warning| warning.message)
+    }
+
+    #[test]
+    fn a_costly_phase_is_named_and_a_burst_or_a_trickle_is_not() {
+        let half = STRETCH_NS / POLL_NS / 2;
+        assert!(warning(20, half).unwrap().contains("50% of a thread's time for 2.0 s"));
+        assert_eq!([warning(2, half), warning(100, half / 10)], [None, None]);
+    }
+}

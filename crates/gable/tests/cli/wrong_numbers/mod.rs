@@ -116,10 +116,10 @@ fn a_database_of_many_processes_is_whole_and_sound() {
     let database = rusqlite::Connection::open(out.path().join("out_results.db")).unwrap();
     let said = |sql| database.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap();
     assert_eq!(said("PRAGMA integrity_check"), "ok");
-    assert_eq!(said("SELECT count(DISTINCT pid) || '' FROM kernels"), "12");
+    assert_eq!(said("SELECT count(DISTINCT guid) || '' FROM kernels"), "12");
     assert_eq!(totals(&read("report", &out, &[])), json!([["add", 12, 1200]]));
     for input in [&directory, &out] {
-        let sql = "SELECT count(DISTINCT pid) AS n, sum(duration) AS ns FROM launches";
+        let sql = "SELECT count(DISTINCT guid) AS n, sum(duration) AS ns FROM launches";
         assert_eq!(read("query", input, &[sql]), json!([{"n": 12, "ns": 1200}]));
     }
 }

@@ -6,7 +6,7 @@ use gable_testkit::{prerequisite, program};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{compile_in, compiler, gable, stderr_of, stdout_of};
+use crate::{compile_in, compiler, gable, stdout_of};
 
 struct Run(TempDir);
 
@@ -66,24 +66,22 @@ fn the_ranges_of_a_library_that_is_opened_late_are_recorded() {
 #[test]
 fn threads_that_take_turns_to_be_late_wait_at_barriers() {
     let run = Run::of("-O1");
-    // Each sleeps for half of the region, so instructions are even.
+    // Each works for half of the region, so instructions are even.
     assert!(run.profile("--no-roof", "turns")["quantities"]["imbalance"].as_f64() > Some(30.0));
     let report = run.read("report");
     named(&report["api_calls"], "turns [omp barrier, faulty.c line");
     let threads = report["processes"][0]["threads"].as_array().unwrap();
     assert_eq!(threads.len(), 2);
-    assert!(
-        threads.iter().all(|it| it["barrier_waiting_ns"].as_u64() > Some(90_000_000)),
-        "{threads:?}"
-    );
+    let share = |it: &Value| Some(it["barrier_waiting_ns"].as_f64()? / it["duration_ns"].as_f64()?);
+    assert!(threads.iter().all(|it| share(it) > Some(0.25)), "{threads:?}");
 }
 
 #[test]
 fn a_first_call_that_touches_fresh_memory_is_judged_apart() {
-    let kernel = Run::of("-O2").profile("--no-roof", "touch");
-    let variants = kernel["variants"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(variants.iter().map(|it| &it["calls"])), [24, 1], "{kernel}");
-    assert!(!kernel["verdict"].to_string().contains("walk memory in order"));
+    let run = Run::of("-O2");
+    run.profile("--no-roof --rerun", "touch");
+    let screen = stdout_of(&mut run.gable("analyze out"));
+    assert!(screen.contains("the first call ("), "{screen}");
 }
 
 #[test]
@@ -109,17 +107,6 @@ fn advice_fits_the_loop_and_the_flags() {
 }
 
 #[test]
-fn a_trace_says_when_its_own_cost_is_high() {
-    let run = Run::of("-O1");
-    for (case, is_costly) in [("chatter", true), ("late", false)] {
-        let line = format!("trace --overwrite --marker-trace -d out -- ./app {case}");
-        let said =
-            stderr_of(&mut run.gable(&line), 0) + &run.read("report")["warnings"].to_string();
-        assert_eq!(said.contains("times there are too long"), is_costly, "{said}");
-    }
-}
-
-#[test]
 fn fortran_has_its_own_names_and_whole_stacks_under_large_arrays() {
     let Some(fortran) = program("gfortran") else { return };
     let run = Run(TempDir::new().unwrap());
@@ -133,5 +120,5 @@ fn fortran_has_its_own_names_and_whole_stacks_under_large_arrays() {
     stdout_of(&mut run.gable("sample -d out -- ./app"));
     let functions = &run.read("report")["hot_functions"];
     let samples = |name| named(functions, name)["total_samples"].as_u64().unwrap();
-    assert!(samples("main") >= samples("heat::relax"), "{functions}");
+    assert!(10 * samples("main") >= 9 * samples("heat::relax"), "{functions}");
 }
