@@ -17,6 +17,7 @@ mod launch_contexts;
 mod nesting;
 mod ordered;
 mod owners;
+mod precedence;
 mod process;
 mod region;
 mod resource;

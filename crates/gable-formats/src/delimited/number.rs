@@ -33,5 +33,9 @@ pub fn integer(field: &[u8]) -> Option<u64> {
             digits
         }
     };
+    // So many digits cannot overflow, and this is most of the time that a trace takes to read.
+    if (1..20).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) {
+        return Some(digits.iter().fold(0, |number, digit| 10 * number + u64::from(digit - b'0')));
+    }
     str::from_utf8(digits).ok()?.parse().ok()
 }

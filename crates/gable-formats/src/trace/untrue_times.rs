@@ -98,7 +98,7 @@ fn leave_out_untimed(trace: Ordered) -> Result<Ordered, ScanError> {
 fn leave_out_early(trace: Ordered) -> Result<Ordered, ScanError> {
     let work = trace.census.kernels + trace.census.transfers;
     // In its own files, gable has placed the launches that it could only count.
-    if work == 0 || trace.census.calls == 0 || trace.process.is_exported {
+    if trace.census.lead_ns <= SKEW_NS || trace.process.is_exported {
         return Ok(trace);
     }
     // Calls get their ids as they begin, so work with a higher one than any call yet is early.

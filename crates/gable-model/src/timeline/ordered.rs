@@ -7,6 +7,7 @@ use super::contexts::ContextId;
 use super::enclosure::{Enclosure, Extent};
 use super::event::{Activity, Event};
 use super::launch_contexts::{ContextFinder, LaunchContexts};
+use super::precedence::Precedence;
 use super::process::Process;
 use super::region::Region;
 use super::spill::{Merge, Spill, key};
@@ -35,6 +36,8 @@ pub struct Census {
     pub has_unordered_streams: bool,
     /// Whether a kernel ends as it starts.
     pub has_empty_kernels: bool,
+    /// The most by which device work starts before its call and, among thousands, that call's neighbours.
+    pub lead_ns: u64,
 }
 
 impl Census {
@@ -68,6 +71,7 @@ pub struct Sorter {
     sampled: Option<Box<Sorter>>,
     /// The times of the latest kernel of each stream.
     streams: HashMap<(AgentId, u64, u64), (u64, u64)>,
+    precedence: Precedence,
 }
 
 impl Default for Sorter {
@@ -79,6 +83,7 @@ impl Default for Sorter {
             census: Census::default(),
             sampled: None,
             streams: HashMap::default(),
+            precedence: Precedence::default(),
         }
     }
 }
@@ -92,6 +97,13 @@ impl Sorter {
     /// Adds an event.
     pub fn push(&mut self, event: Event) -> Result<(), ScanError> {
         self.census.add(&event);
+        match event.activity {
+            Activity::Call(_) => self.precedence.add_call(event.correlation, event.start_ns),
+            Activity::Kernel(_) | Activity::Transfer(_) => {
+                self.precedence.add_work(event.correlation, event.start_ns);
+            }
+            _ => {}
+        }
         if let Activity::Kernel(kernel) = &event.activity
             && let Some(stream) = kernel.placement.in_order_stream()
             && let Some((start_ns, end_ns)) =
@@ -113,7 +125,7 @@ impl Sorter {
 
     /// Ends the input, and gives each kernel that has no context the regions around its launch.
     pub fn finish(mut self, mut process: Process) -> Result<Ordered, ScanError> {
-        let census = self.census;
+        let census = Census { lead_ns: self.precedence.lead_ns(), ..self.census };
         let sampled = self.sampled.take().map(|sorter| sorter.sorted()).transpose()?;
         let mut events = self.sorted()?;
         let mut launches = LaunchContexts::default();

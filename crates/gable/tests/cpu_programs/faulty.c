@@ -25,7 +25,7 @@ __attribute__((noinline)) static void turns(void) {
 }
 
 static void touch(void) {
-    for (int i = 0; i < ITEMS; i += 128)
+    for (int i = 0; i < ITEMS; i += 32)
         values[i] = i;
 }
 
@@ -61,7 +61,7 @@ int main(int count, char **words) {
         void (*body)(void);
         int calls;
     } cases[] = {{"late", late, 3},
-                 {"touch", touch, 100},
+                 {"touch", touch, 200},
                  {"pick", pick, 3},
                  {"smooth", smooth, 3},
                  {"columns", columns, 3}};

@@ -12,6 +12,7 @@ pub mod roofline;
 mod several;
 mod times;
 
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -132,6 +133,9 @@ fn analyze_one(flags: &Flags, layout: Layout, analyzer: &Analyzer) -> anyhow::Re
     }
     files.save_tables(|| views::saved_tables(&analysis, &display))?;
     pictures.write(&analysis, &settings)?;
+    // The process is about to end, and freeing every cell would take a tenth of a short analysis.
+    let analysis = ManuallyDrop::new(analysis);
+    let document = ManuallyDrop::new(document);
     match flags.format {
         _ if files.wants_database() => Ok(()),
         Format::Csv => files.emit(|out| views::write_cells(out, &analysis, &display)),
