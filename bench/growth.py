@@ -132,7 +132,9 @@ def commands(recording: Path, out: Path, has_counters: bool) -> dict[str, list[s
     return verbs
 
 
-def run(gable: str, write: Writer, size: Size, runs: int) -> dict[str, tuple[float, float]]:
+def run(
+    gable: str, write: Writer, size: Size, runs: int
+) -> dict[str, tuple[float, float]]:
     with tempfile.TemporaryDirectory() as scratch:
         recording = Path(scratch) / "recording"
         recording.mkdir()
@@ -140,7 +142,9 @@ def run(gable: str, write: Writer, size: Size, runs: int) -> dict[str, tuple[flo
         if write is write_database:
             trace = recording
             recording = trace.with_name("database")
-            measure([gable, "convert", str(trace), "-f", "rocpd", "-d", str(recording)], 1)
+            measure(
+                [gable, "convert", str(trace), "-f", "rocpd", "-d", str(recording)], 1
+            )
         verbs = commands(recording, Path(scratch), write is write_profile)
         return {name: measure([gable, *words], runs) for name, words in verbs.items()}
 
@@ -158,14 +162,21 @@ def main() -> int:
         if arguments.only not in case:
             continue
         small, large = (
-            run(arguments.gable, write, replace(Size(), **{dimension: count * times}), arguments.runs)
+            run(
+                arguments.gable,
+                write,
+                replace(Size(), **{dimension: count * times}),
+                arguments.runs,
+            )
             for times in [1, FACTOR]
         )
         for verb, (seconds, megabytes) in large.items():
             time = seconds / small[verb][0]
             memory = megabytes / small[verb][1]
             worst = max(worst, time, memory)
-            figures = f"{seconds:.2f} s, {megabytes:.0f} MB | {time:.1f}× | {memory:.1f}×"
+            figures = (
+                f"{seconds:.2f} s, {megabytes:.0f} MB | {time:.1f}× | {memory:.1f}×"
+            )
             print(f"| {case} | {verb} | {figures} |", flush=True)
     return int(worst > MOST_GROWTH)
 

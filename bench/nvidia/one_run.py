@@ -280,7 +280,18 @@ def nccl(bench: Bench) -> None:
 
 CHECKS = {
     check.__name__: check
-    for check in [ceilings, pipes, faults, cuda, pytorch, turns, handshake, nccl, ncu, rerun]
+    for check in [
+        ceilings,
+        pipes,
+        faults,
+        cuda,
+        pytorch,
+        turns,
+        handshake,
+        nccl,
+        ncu,
+        rerun,
+    ]
 }
 
 

@@ -97,8 +97,9 @@ fn leave_out_untimed(trace: Ordered) -> Result<Ordered, ScanError> {
 /// No work begins before the call that launches it.
 fn leave_out_early(trace: Ordered) -> Result<Ordered, ScanError> {
     let work = trace.census.kernels + trace.census.transfers;
+    let is_sound = trace.census.lead_ns.is_some_and(|ns| ns <= SKEW_NS);
     // In its own files, gable has placed the launches that it could only count.
-    if trace.census.lead_ns <= SKEW_NS || trace.process.is_exported {
+    if work == 0 || trace.census.calls == 0 || is_sound || trace.process.is_exported {
         return Ok(trace);
     }
     // Calls get their ids as they begin, so work with a higher one than any call yet is early.

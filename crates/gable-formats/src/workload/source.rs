@@ -289,12 +289,10 @@ impl<'a> Scan<'a> {
 fn transpose(values: &[f64], rows: &[(usize, Piece)], columns: &[u32], batch: &mut Batch) {
     for (position, &column) in columns.iter().enumerate() {
         let cells = batch.column_mut(column as usize);
-        let mut at = position;
-        for &(row, _) in rows {
-            if !values[at].is_nan() {
-                cells[row] = values[at];
+        for (&(row, _), values) in rows.iter().zip(values.chunks_exact(columns.len())) {
+            if !values[position].is_nan() {
+                cells[row] = values[position];
             }
-            at += columns.len();
         }
     }
 }

@@ -109,11 +109,15 @@ fn by_name(seen: &[Seen]) -> HashMap<&Arc<str>, Vec<&Seen>> {
     by_name
 }
 
-/// Keeps the variants if their limiters differ from each other's or from that of their mixture. The
-/// kernel then has the verdict of the first, and the gain of all.
+/// Keeps the variants if their limiters differ from each other's or from that of their mixture, or
+/// if a first call has a cause of its own. The kernel then has the verdict of the first, and the gain of all.
 fn adopt(results: &mut KernelResults, mut variants: Vec<Variant>) {
     let mut judged = variants.iter().filter(|variant| variant.verdict.cause.is_ok());
-    if judged.all(|variant| variant.verdict.limiter == results.verdict.limiter) {
+    let is_alike = |Variant { verdict, is_cold, .. }: &Variant| {
+        let rules = [verdict, &results.verdict].map(|it| it.cause.as_ref().ok().map(|it| &it.rule));
+        verdict.limiter == results.verdict.limiter && (!is_cold || rules[0] == rules[1])
+    };
+    if judged.all(is_alike) {
         return;
     }
     variants.sort_by_key(|variant| variant.is_cold);

@@ -36,8 +36,9 @@ pub struct Census {
     pub has_unordered_streams: bool,
     /// Whether a kernel ends as it starts.
     pub has_empty_kernels: bool,
-    /// The most by which device work starts before its call and, among thousands, that call's neighbours.
-    pub lead_ns: u64,
+    /// The most by which device work starts before its call and that call's neighbours. It is known
+    /// only if the events are too many for memory, so that going through them is slow.
+    pub lead_ns: Option<u64>,
 }
 
 impl Census {
@@ -97,13 +98,6 @@ impl Sorter {
     /// Adds an event.
     pub fn push(&mut self, event: Event) -> Result<(), ScanError> {
         self.census.add(&event);
-        match event.activity {
-            Activity::Call(_) => self.precedence.add_call(event.correlation, event.start_ns),
-            Activity::Kernel(_) | Activity::Transfer(_) => {
-                self.precedence.add_work(event.correlation, event.start_ns);
-            }
-            _ => {}
-        }
         if let Activity::Kernel(kernel) = &event.activity
             && let Some(stream) = kernel.placement.in_order_stream()
             && let Some((start_ns, end_ns)) =
@@ -117,15 +111,32 @@ impl Sorter {
 
     fn hold(&mut self, event: Event) -> Result<(), ScanError> {
         if self.run.len() == self.run_events {
+            self.note_precedence();
             self.spill_run()?;
         }
         self.run.push(event);
         Ok(())
     }
 
+    fn note_precedence(&mut self) {
+        for Event { activity, correlation, start_ns, .. } in &self.run {
+            match activity {
+                Activity::Call(_) => self.precedence.add_call(*correlation, *start_ns),
+                Activity::Kernel(_) | Activity::Transfer(_) => {
+                    self.precedence.add_work(*correlation, *start_ns);
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Ends the input, and gives each kernel that has no context the regions around its launch.
     pub fn finish(mut self, mut process: Process) -> Result<Ordered, ScanError> {
-        let census = Census { lead_ns: self.precedence.lead_ns(), ..self.census };
+        if self.spill.is_some() {
+            self.note_precedence();
+            self.census.lead_ns = Some(self.precedence.lead_ns());
+        }
+        let census = self.census;
         let sampled = self.sampled.take().map(|sorter| sorter.sorted()).transpose()?;
         let mut events = self.sorted()?;
         let mut launches = LaunchContexts::default();

@@ -90,7 +90,7 @@ fn metrics_are_what_the_source_says() {
     }
 }
 
-/// The recording is of `bench/nvidia/faults.cu`.
+/// The recording is an H100's, of `bench/nvidia/faults.cu`.
 #[test]
 fn each_planted_fault_leads_its_verdict_and_its_fix_gains_no_more_than_the_bound() {
     let mut analyze = gable();

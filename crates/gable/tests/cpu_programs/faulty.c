@@ -25,8 +25,8 @@ __attribute__((noinline)) static void turns(void) {
 }
 
 static void touch(void) {
-    for (int i = 0; i < ITEMS; i += 32)
-        values[i] = i;
+    for (int i = 0; i < ITEMS; i++)
+        values[i] = 1;
 }
 
 static void pick(void) {
@@ -61,7 +61,7 @@ int main(int count, char **words) {
         void (*body)(void);
         int calls;
     } cases[] = {{"late", late, 3},
-                 {"touch", touch, 200},
+                 {"touch", touch, 12},
                  {"pick", pick, 3},
                  {"smooth", smooth, 3},
                  {"columns", columns, 3}};

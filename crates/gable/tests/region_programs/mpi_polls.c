@@ -8,8 +8,8 @@ int main(int count, char **words) {
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Irecv(&word, 1, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, &request);
-    for (int piece = 0; piece < (rank ? 400000 : 100000); piece++) {
-        for (int i = 0; i < 300; i++)
+    for (int piece = 0; piece < (rank ? 800000 : 200000); piece++) {
+        for (int i = 0; i < 60; i++)
             sum = sum * 0.5 + i;
         if (rank)
             MPI_Test(&request, &done, MPI_STATUS_IGNORE);

@@ -4,12 +4,12 @@ use foldhash::HashMap;
 use gable_model::timeline::{Activity, Api, Event, RegionKind};
 use gable_model::{Warning, WarningCode};
 
-/// What each costs a current server's core. docs/benchmarks.md has the measurements.
+/// About what each costs a current server's core.
 const CUDA_CALL_NS: u64 = 900;
 const CALL_NS: u64 = 90;
 const RANGE_NS: u64 = 60;
 const PROBE_NS: u64 = 45;
-const POLL_NS: u64 = 40;
+const POLL_NS: u64 = 80;
 
 /// The cost is judged for each thread in each such stretch, since it may lie in one phase.
 const STRETCH_NS: u64 = 100_000_000;

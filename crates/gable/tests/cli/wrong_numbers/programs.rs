@@ -76,12 +76,16 @@ fn threads_that_take_turns_to_be_late_wait_at_barriers() {
     assert!(threads.iter().all(|it| share(it) > Some(0.25)), "{threads:?}");
 }
 
+/// It rests on times, so it is checked on a recording of `faulty touch`.
 #[test]
 fn a_first_call_that_touches_fresh_memory_is_judged_apart() {
-    let run = Run::of("-O2");
-    run.profile("--no-roof --rerun", "touch");
-    let screen = stdout_of(&mut run.gable("analyze out"));
-    assert!(screen.contains("the first call ("), "{screen}");
+    let recording = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cpu_recordings/touch");
+    let text = stdout_of(gable().args(["analyze", recording, "--format", "json"]));
+    let analysis: Value = serde_json::from_str(&text).unwrap();
+    let variants = analysis["kernels"][0]["variants"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(variants.iter().map(|it| &it["calls"])), [11, 1]);
+    assert_eq!(variants[1]["verdict"]["cause"]["rule"], "not_running");
+    assert_eq!(analysis["kernels"][0]["verdict"]["cause"], variants[0]["verdict"]["cause"]);
 }
 
 #[test]
