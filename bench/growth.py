@@ -9,7 +9,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -91,7 +91,7 @@ def write_profile(directory: Path, size: Size) -> None:
 
 
 def write_database(directory: Path, size: Size) -> None:
-    """The trace, which `run` then converts to one rocpd file."""
+    """The trace, which `prepare` then converts to one rocpd file."""
     write_trace(directory, size)
 
 
@@ -132,28 +132,40 @@ def commands(recording: Path, out: Path, has_counters: bool) -> dict[str, list[s
     return verbs
 
 
+def prepare(gable: str, write: Writer, size: Size, place: Path) -> dict[str, list[str]]:
+    recording = place / "recording"
+    recording.mkdir(parents=True)
+    write(recording, size)
+    if write is write_database:
+        trace = recording
+        recording = place / "database"
+        measure([gable, "convert", str(trace), "-f", "rocpd", "-d", str(recording)], 1)
+    return commands(recording, place, write is write_profile)
+
+
 def run(
-    gable: str, write: Writer, size: Size, runs: int
-) -> dict[str, tuple[float, float]]:
+    gable: str, write: Writer, sizes: list[Size], runs: int
+) -> Iterator[tuple[str, list[tuple[float, float]]]]:
+    """Each verb's best time, with its memory, at each size."""
     with tempfile.TemporaryDirectory() as scratch:
-        recording = Path(scratch) / "recording"
-        recording.mkdir()
-        write(recording, size)
-        if write is write_database:
-            trace = recording
-            recording = trace.with_name("database")
-            measure(
-                [gable, "convert", str(trace), "-f", "rocpd", "-d", str(recording)], 1
-            )
-        verbs = commands(recording, Path(scratch), write is write_profile)
-        return {name: measure([gable, *words], runs) for name, words in verbs.items()}
+        verbs = [
+            prepare(gable, write, size, Path(scratch, str(place)))
+            for place, size in enumerate(sizes)
+        ]
+        for verb in verbs[0]:
+            # The sizes take turns, so that a busy spell slows both.
+            rounds = [
+                [measure([gable, *words[verb]], 1) for words in verbs]
+                for _ in range(runs)
+            ]
+            yield verb, [min(results) for results in zip(*rounds)]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gable")
     parser.add_argument("--only", default="", help="a part of the cases' names")
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     print("| Recording | Verb | At 10× | Time | Memory |\n|---|---|--:|--:|--:|")
     worst = 0.0
@@ -161,18 +173,11 @@ def main() -> int:
         case = f"{write.__name__.removeprefix('write_')} of {count:,} {dimension}"
         if arguments.only not in case:
             continue
-        small, large = (
-            run(
-                arguments.gable,
-                write,
-                replace(Size(), **{dimension: count * times}),
-                arguments.runs,
-            )
-            for times in [1, FACTOR]
-        )
-        for verb, (seconds, megabytes) in large.items():
-            time = seconds / small[verb][0]
-            memory = megabytes / small[verb][1]
+        sizes = [replace(Size(), **{dimension: count * n}) for n in [1, FACTOR]]
+        for verb, (small, large) in run(arguments.gable, write, sizes, arguments.runs):
+            seconds, megabytes = large
+            time = seconds / small[0]
+            memory = megabytes / small[1]
             worst = max(worst, time, memory)
             figures = (
                 f"{seconds:.2f} s, {megabytes:.0f} MB | {time:.1f}× | {memory:.1f}×"

@@ -39,7 +39,15 @@ pub(super) fn is_database(path: &Path) -> bool {
 pub(super) fn has_counters(path: &Path) -> bool {
     let any = |database: Connection| database.prepare(COUNTERS)?.exists([]);
     let database = sqlite::open_database(path);
-    database.is_ok_and(|database| !is_export(&database) && any(database).unwrap_or(false))
+    database.is_ok_and(|database| {
+        may_have_readings(&database) && !is_export(&database) && any(database).unwrap_or(false)
+    })
+}
+
+/// This is far quicker to ask than the view of counters, which joins the tables of every process.
+fn may_have_readings(database: &Connection) -> bool {
+    let readings = database.prepare("SELECT 1 FROM rocpd_pmc_event");
+    readings.and_then(|mut readings| readings.exists([])).unwrap_or(true)
 }
 
 /// Whether gable wrote it from a profile, whose device and ceilings it then lacks.
@@ -94,6 +102,9 @@ pub(super) fn read(path: &Path, index: &Index) -> Result<Output, Error> {
 }
 
 fn passes(database: &Connection, path: &Path, index: &Index) -> Result<Vec<Pass>, Failure> {
+    if !may_have_readings(database) {
+        return Ok(Vec::new());
+    }
     let mut statement = database.prepare(COUNTERS)?;
     let mut rows = statement.query([])?;
     let file = LongFile::new(path.into(), index);

@@ -72,7 +72,8 @@ int main(int count, char **words) {
         return turns(), 0;
     int (*push)(const char *) = dlsym(roctx, "roctxRangePushA");
     int (*pop)(void) = dlsym(roctx, "roctxRangePop");
-    values = mmap(0, ITEMS * sizeof *values, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    values =
+        mmap(0, ITEMS * sizeof *values, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(values, ITEMS * sizeof *values, MADV_NOHUGEPAGE);
     for (int i = 0; i < PICKS; i++)
         places[i] = rand() % ITEMS;
