@@ -29,7 +29,8 @@ static void touch(void) {
         values[i] = 1;
 }
 
-static void pick(void) {
+__attribute__((noinline)) static void pick(void) {
+#pragma omp parallel for num_threads(1)
     for (int i = 0; i < PICKS; i += 4) {
 #ifdef GATHER
         __m256d four = _mm256_i32gather_pd(values, _mm_loadu_si128((__m128i *)&places[i]), 8);
@@ -60,23 +61,24 @@ int main(int count, char **words) {
         const char *name;
         void (*body)(void);
         int calls;
-    } cases[] = {{"late", late, 3},
-                 {"touch", touch, 12},
-                 {"pick", pick, 3},
-                 {"smooth", smooth, 3},
-                 {"columns", columns, 3}};
-    void *roctx = dlopen("libroctx64.so", RTLD_NOW);
-    if (count != 2 || !roctx)
+    } cases[] = {
+        {"late", late, 3}, {"touch", touch, 12}, {"smooth", smooth, 3}, {"columns", columns, 3}};
+    if (count != 2)
         return 1;
     if (strcmp(words[1], "turns") == 0)
         return turns(), 0;
-    int (*push)(const char *) = dlsym(roctx, "roctxRangePushA");
-    int (*pop)(void) = dlsym(roctx, "roctxRangePop");
     values =
         mmap(0, ITEMS * sizeof *values, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(values, ITEMS * sizeof *values, MADV_NOHUGEPAGE);
     for (int i = 0; i < PICKS; i++)
         places[i] = rand() % ITEMS;
+    if (strcmp(words[1], "pick") == 0)
+        return pick(), 0;
+    void *roctx = dlopen("libroctx64.so", RTLD_NOW);
+    if (!roctx)
+        return 1;
+    int (*push)(const char *) = dlsym(roctx, "roctxRangePushA");
+    int (*pop)(void) = dlsym(roctx, "roctxRangePop");
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         for (int call = 0; call < cases[i].calls && strcmp(words[1], cases[i].name) == 0; call++) {
             push(cases[i].name);

@@ -137,6 +137,15 @@ fn large_count_calls_have_their_sizes_and_count_as_waiting() {
 }
 
 #[test]
+fn a_library_that_is_opened_late_has_its_large_count_calls_recorded() {
+    let Some(job) = Job::build(MPICH, "mpi_late.c", "-ldl") else { return };
+    let library = job.scratch.path("late.so");
+    compile("mpicc.mpich", "mpi_late.c", library.to_str().unwrap(), "-DLIBRARY -shared -fPIC");
+    job.trace();
+    assert!(mpi_calls(&job.scratch.report()).contains(&("MPI_Bcast_c", 2, Some(8))));
+}
+
+#[test]
 fn an_mpi_without_large_count_calls_does_not_seem_to_have_them() {
     let Some(job) = Job::build(OPEN_MPI, "mpi_large.c", "") else { return };
     assert_eq!(job.trace(), "plain\n");

@@ -88,3 +88,10 @@ fn a_kernel_that_is_told_to_tile_more_is_not_told_to_tile_less() {
     let screen = screen(&launch("gfx90a", "none", &counts), &[]);
     assert!(screen.contains("tile it into LDS") && !screen.contains("smaller tiles"), "{screen}");
 }
+
+#[test]
+fn vector_units_that_seem_busier_than_can_be_decide_nothing() {
+    // 155% of the cycles, beside 1.28 TB/s of 1.64.
+    let counts = [("SQ_ACTIVE_INST_VALU", 27_404_000), ("TCC_EA_RDREQ_sum", 2_000_000)];
+    assert_eq!(kernel(&launch("gfx90a", "none", &counts), &[])["verdict"]["limiter"], "memory");
+}
