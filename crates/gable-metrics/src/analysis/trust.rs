@@ -8,6 +8,8 @@ use super::{Doubt, Kernel, MetricInfo, MetricPanel};
 
 /// The share of its reference from which a clamped difference is more than noise.
 const NOTABLE_CLAMP: f64 = 0.01;
+/// The share of a kernel's FLOPs that packing must be able to hide for that to be said.
+const NOTABLE_PACKING: f64 = 0.02;
 /// How many places one warning names.
 const NAMED: usize = 8;
 
@@ -62,6 +64,22 @@ fn add_tables(places: &mut BTreeMap<Doubt, Vec<String>>, panels: &[MetricPanel],
             }
         }
     }
+}
+
+/// Names the kernels whose FLOPs are known only as the least that ran.
+pub(super) fn packing_warning(kernels: &[Kernel]) -> Option<Warning> {
+    let place = |kernel: &Kernel| {
+        let quantities = &kernel.results.as_ref()?.quantities;
+        let factor = quantities.get("most_flops").ok()? / quantities.get("flops").ok()?;
+        (factor > 1.0 + NOTABLE_PACKING).then(|| format!("{factor:.2}× in kernel {}", kernel.rank))
+    };
+    let places = Vec::from_iter(kernels.iter().filter_map(place));
+    let message = format!(
+        "FP32 FLOPs are the least that ran. The compiler may pack two operations into an \
+         instruction, which this GPU counts once, so the true FLOPs are up to {}.",
+        list(&places)
+    );
+    (!places.is_empty()).then(|| Warning::new(WarningKind::MissingData, message))
 }
 
 pub(super) fn clamp_warning<'a>(

@@ -37,7 +37,8 @@ impl Classes {
         let is_cpu = workload.device.vendor == Vendor::Cpu;
         let sort = |(name, launches): (&Arc<str>, Vec<&Seen>)| {
             let classes = classes::sort(&launches, is_cpu);
-            let numbered = classes.iter().zip(0..);
+            // The first class is the default, and often holds most launches.
+            let numbered = classes.iter().zip(0..).skip(1);
             let numbered =
                 numbered.flat_map(|(class, number)| class.iter().map(move |&at| (at, number)));
             let keyed = numbered.map(|(at, number)| {
@@ -62,26 +63,28 @@ impl Classes {
         numbers.and_then(|it| it.get(&key(dispatch, duration_ns))).copied().unwrap_or(0)
     }
 
-    /// Fills in the variants of the `kernels`, which take `all_ns`. `scanned` has a group for each class.
+    /// Fills in the variants of the `kernels`, whose launches are `seen`. `scanned` has a group for each class.
     pub fn judge(
         &self,
         kernels: &mut [Kernel],
         scanned: &Scanned,
         (quantities, verdicts): (&QuantityPlan, &VerdictPlan<'_>),
         places: &Places,
-        all_ns: f64,
+        seen: &[Seen],
     ) {
-        let launches = by_name(&scanned.seen);
+        let all_ns = kernels::total_ns(seen);
+        let launches = by_name(seen);
         for kernel in kernels {
             let found = self.0.get(&kernel.name).zip(launches.get(&kernel.name));
             let Some((((classes, _), launches), results)) = found.zip(kernel.results.as_mut())
             else {
                 continue;
             };
-            let variant = |class: &Class| {
+            let variant = |(class, number): (&Class, u64)| {
                 let members =
                     class.iter().map(|&at| launches.get(at)).collect::<Option<Vec<_>>>()?;
-                let totals = &scanned.groups[members[0].group?];
+                let place = scanned.places.get(&(Arc::clone(&kernel.name), Some(number)))?;
+                let totals = &scanned.groups[*place];
                 let timing =
                     kernels::timing(members.iter().map(|it| (it.duration_ns, it.calls)), all_ns);
                 Some(Variant {
@@ -94,7 +97,7 @@ impl Classes {
                     timing,
                 })
             };
-            if let Some(variants) = classes.iter().map(variant).collect() {
+            if let Some(variants) = classes.iter().zip(0..).map(variant).collect() {
                 adopt(results, variants);
             }
         }

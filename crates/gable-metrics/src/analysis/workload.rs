@@ -64,13 +64,14 @@ pub fn analyze(
     });
     let mut kernels: Vec<_> = kernels.collect();
     if let Some(of_classes) = &of_classes {
-        let all_ns = kernels::total_ns(&scanned.seen);
-        classes.judge(&mut kernels, of_classes, (&quantities, &verdicts), &workload.places, all_ns);
+        let plans = (&quantities, &verdicts);
+        classes.judge(&mut kernels, of_classes, plans, &workload.places, &scanned.seen);
     }
 
     let panels = tables.fill(&scanned.pooled, false);
     let mut warnings = [workload.warnings.clone(), scanned.warnings].concat();
     warnings.extend(trust::warnings(&panels, &kernels));
+    warnings.extend(trust::packing_warning(&kernels));
     warnings.extend(trust::clamp_warning(tables.clamped(&scanned.pooled)));
     let is_cpu = workload.device.vendor == Vendor::Cpu;
     let job = workload.ranks.as_ref();

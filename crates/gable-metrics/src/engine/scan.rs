@@ -50,8 +50,10 @@ pub(crate) struct Seen {
 }
 
 pub(crate) struct Scanned {
-    /// In the recording's order.
+    /// In the recording's order. A scan by class has none, since it goes with one by kernel.
     pub seen: Vec<Seen>,
+    /// The place of each group in [`Self::groups`].
+    pub places: HashMap<GroupKey, usize>,
     pub pooled: Totals,
     pub groups: Vec<Totals>,
     pub warnings: Vec<Warning>,
@@ -99,7 +101,8 @@ fn merge(totals: &mut Vec<Accumulator>, more: Vec<Accumulator>, kinds: &[Kind]) 
     }
 }
 
-type GroupKey = (Arc<str>, Option<u64>);
+/// A kernel, and the number of a dispatch or a class.
+pub(crate) type GroupKey = (Arc<str>, Option<u64>);
 
 struct Pass<'a> {
     request: &'a Request<'a>,
@@ -177,6 +180,9 @@ impl<'a> Pass<'a> {
             let groups = seen.iter().filter_map(|seen| seen.group).collect();
             self.samples.add(Block { groups, values: std::mem::take(&mut reduced.series) });
         }
+        if matches!(self.request.grouping, Grouping::Class(_)) {
+            seen.clear();
+        }
         let mut merger = self.merger.lock().unwrap_or_else(PoisonError::into_inner);
         merger.add(self.program, batch.index, Partial { seen, groups, reduced });
     }
@@ -250,5 +256,6 @@ fn finish(graph: &Graph, pass: Pass<'_>, warnings: Vec<Warning>) -> Result<Scann
         finisher.finish(&accumulators, |id| quantiles[&id][group].clone())
     };
     let groups = merged.groups.into_par_iter().enumerate().map(finish_group).collect();
-    Ok(Scanned { seen: merged.seen, pooled, groups, warnings })
+    let places = pass.group_numbers.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Ok(Scanned { seen: merged.seen, places, pooled, groups, warnings })
 }

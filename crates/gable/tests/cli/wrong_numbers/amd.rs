@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{COUNTERS, files, read};
@@ -22,7 +22,7 @@ fn launch(arch: &str, missing: &str, counts: &[(&str, u64)]) -> TempDir {
     let table = format!("{COUNTERS},{names}\n0,work,0,4194304,256,1000,101000,{values}\n");
     let machine = match arch {
         "gfx942" => SYSINFO.replace("gfx90a,MI210,104,4,8,64,32,1700,1600,32,32,56,4,1,32", MI300X),
-        _ => SYSINFO.into(),
+        _ => SYSINFO.replace("gfx90a", arch),
     };
     files(&[("sysinfo.csv", &machine), ("pmc_perf.csv", &table)])
 }
@@ -76,6 +76,21 @@ fn flops_that_may_be_packed_are_a_range_and_the_bound_is_that_of_the_vector_unit
         assert!(screen.contains(part), "{screen}");
     }
     assert!(!screen.contains("shared memory") && !screen.contains("DRAM"), "{screen}");
+}
+
+#[test]
+fn packed_fp32_is_counted_where_the_gpu_can_and_bounded_elsewhere() {
+    let flops = |arch, operations| {
+        let counts = [("SQ_INSTS_VALU_FMA_F32", 1000), ("SQ_INSTS_VALU_FLOPS_FP32", operations)];
+        let analysis = read("analyze", &launch(arch, "none", &counts), &[]);
+        let quantities = &analysis["kernels"][0]["quantities"];
+        let is_said = analysis["warnings"].to_string().contains("up to 2.00× in kernel 0");
+        json!([quantities["flops"], quantities["most_flops"], is_said])
+    };
+    assert_eq!(flops("gfx950", 3000), json!([192_000, 192_000, false]));
+    assert_eq!(flops("gfx90a", 0), json!([128_000, 256_000, true]));
+    // No packing gives more than four operations for a multiply-add.
+    assert_eq!(flops("gfx950", 9000), json!([128_000, 256_000, true]));
 }
 
 #[test]
