@@ -50,7 +50,7 @@ pub use resource::Resource;
 pub use sample::{Gauge, GaugeKind, Sample};
 pub use sampled::{Cost, Function, HotFunction, Sampled, Weight};
 pub use source::{EventVisitor, Loaded, Source};
-pub use statistics::{Statistics, TimedCalls};
+pub use statistics::{RegionTimes, Statistics, TimedCalls};
 pub use strings::{StringId, Strings};
 pub use symbol::{Symbol, SymbolId};
 pub use waiting::{Barrier, MpiTime, WaitWatch};

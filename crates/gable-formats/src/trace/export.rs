@@ -139,7 +139,10 @@ fn write_inputs(
                 written.warnings.push(warning);
             }
         }
-        let totals = if options.statistics { Totals::of(&trace)? } else { Totals::default() };
+        let mut totals = if options.statistics { Totals::of(&trace)? } else { Totals::default() };
+        if options.counts_every_level {
+            totals.count_every_level();
+        }
         let part = Part {
             trace: &trace,
             guid: Uuid::now_v7(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use gable_model::ScanError;
-use gable_model::timeline::{Activity, Call, Ordered, Region, Statistics, StringId};
+use gable_model::timeline::{Activity, Call, Ordered, RegionTimes, Statistics, StringId};
 
 use super::vocabulary::{Section, event_name};
 
@@ -20,6 +20,7 @@ impl Totals {
         // Kernel names run to kilobytes, so they are told apart by id.
         let mut by_id = HashMap::<(Section, StringId), Statistics>::default();
         let mut by_text = HashMap::<(Section, &str), Statistics>::default();
+        let mut regions = RegionTimes::default();
         trace.for_each(|event| {
             let section = Section::of(event);
             let statistics = match &event.activity {
@@ -28,19 +29,29 @@ impl Totals {
                     let statistics = by_id.entry((section, process.kernel_name(kernel)));
                     return statistics.or_default().add_calls(kernel.calls, event.total_ns());
                 }
-                Activity::Call(Call { name, .. }) | Activity::Region(Region { name, .. }) => {
-                    by_id.entry((section, *name)).or_default()
+                Activity::Region(region) => {
+                    return regions.add((section, region.name), event, region.kind);
                 }
+                Activity::Call(Call { name, .. }) => by_id.entry((section, *name)).or_default(),
                 other => by_text.entry((section, event_name(process, other))).or_default(),
             };
             statistics.add(event.duration_ns());
         })?;
-        let named = by_id.into_iter().map(|((at, id), sum)| ((at, &process.strings[id]), sum));
+        let named = by_id.into_iter().chain(regions.finish());
+        let named = named.map(|((at, id), sum)| ((at, &process.strings[id]), sum));
         let mut totals = Self::default();
         for ((section, name), statistics) in named.chain(by_text) {
             totals.add(section, name, &statistics);
         }
         Ok(totals)
+    }
+
+    /// Counts a region inside one of its own name at each level, as ROCm's tools do.
+    pub fn count_every_level(&mut self) {
+        for statistics in self.0.values_mut().flat_map(BTreeMap::values_mut) {
+            let nested_ns = std::mem::take(&mut statistics.nested_ns);
+            statistics.total_ns = statistics.total_ns.saturating_add(nested_ns);
+        }
     }
 
     fn add(&mut self, section: Section, name: &str, statistics: &Statistics) {

@@ -72,6 +72,8 @@ pub struct WriteOptions {
     pub formats: Vec<Format>,
     /// Also write `PREFIX_*_stats.csv`, fill the `summary` of JSON, and return the totals.
     pub statistics: bool,
+    /// Whether those [count every level](Totals::count_every_level) of a region nested in itself.
+    pub counts_every_level: bool,
     /// Which CSV files.
     pub csv_layout: CsvLayout,
     /// How CSV files name agents.

@@ -3,10 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-use gable_model::timeline::{
-    Activity, AllocationKind, Call, Event, Process, Region, RegionKind, Statistics, StringId,
-};
+use gable_model::timeline::{Activity, AllocationKind, Call, Event, Process, Region, Statistics};
 
 /// The durations of everything that has one name.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,37 +28,6 @@ impl Transfers {
         let so_far = if self.statistics.calls == 0 { Some(0) } else { self.bytes };
         self.bytes = so_far.zip(other.bytes).map(|(a, b)| a.saturating_add(b));
         self.statistics.merge(&other.statistics);
-    }
-}
-
-/// The regions of one process, from its events in time order.
-#[derive(Default)]
-pub(super) struct RegionTimes {
-    /// By name and thread, with the end of the latest that is inside no other.
-    all: HashMap<(StringId, u32), (Statistics, u64)>,
-}
-
-impl RegionTimes {
-    pub fn add(&mut self, event: &Event, region: &Region) {
-        let (statistics, until_ns) = self.all.entry((region.name, event.thread)).or_default();
-        // Started ranges overlap as requests do, and each takes its own time.
-        if event.start_ns < *until_ns
-            && event.end_ns <= *until_ns
-            && region.kind != RegionKind::FreeRange
-        {
-            statistics.add_nested(event.duration_ns());
-        } else {
-            statistics.add(event.duration_ns());
-            *until_ns = event.end_ns;
-        }
-    }
-
-    pub fn finish(self) -> HashMap<StringId, Statistics> {
-        let mut by_name = HashMap::<_, Statistics>::default();
-        for ((name, _), (statistics, _)) in self.all {
-            by_name.entry(name).or_default().merge(&statistics);
-        }
-        by_name
     }
 }
 

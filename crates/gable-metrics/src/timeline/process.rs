@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use gable_model::timeline::{
-    Activity, AgentId, HostMemory, Ordered, Sampled, Statistics, StringId, WaitWatch,
+    Activity, AgentId, HostMemory, Ordered, RegionTimes, Sampled, Statistics, StringId, WaitWatch,
 };
 use gable_model::{ScanError, Warning, WarningKind};
 
 use super::devices::{DeviceWatch, explain_gaps, is_own_call, recording_switches};
 use super::findings;
 use super::graphs::GraphWatch;
-use super::named::{Named, RegionTimes, Transfers};
+use super::named::{Named, Transfers};
 use super::region_tree::RegionWatch;
 use super::summary::{ProcessSummary, Summary};
 use super::threads::ThreadWatch;
@@ -57,7 +57,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
                     *total = total.saturating_add(bytes);
                 }
             }
-            Activity::Region(region) => regions.add(event, region),
+            Activity::Region(region) => regions.add(region.name, event, region.kind),
             Activity::Transfer(transfer) => {
                 let mut one = Transfers { bytes: transfer.bytes, ..Transfers::default() };
                 one.statistics.add(duration_ns);

@@ -1,5 +1,12 @@
 //! Running statistics of durations.
 
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+use super::event::Event;
+use super::region::RegionKind;
+
 /// One call, or several that were timed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimedCalls {
@@ -45,7 +52,7 @@ impl Statistics {
     }
 
     /// Adds a duration that lies inside one that it has, and so takes no more time.
-    pub fn add_nested(&mut self, duration_ns: u64) {
+    fn add_nested(&mut self, duration_ns: u64) {
         let total_ns = self.total_ns;
         self.add(duration_ns);
         self.total_ns = total_ns;
@@ -108,6 +115,43 @@ impl Statistics {
     /// The sample standard deviation.
     pub fn deviation_ns(&self) -> f64 {
         self.variance().sqrt()
+    }
+}
+
+/// The times of one process's regions, from its events in time order. A region inside one of its
+/// own name adds no time.
+pub struct RegionTimes<Key> {
+    /// By key and thread, with the end of the latest that is inside no other.
+    all: HashMap<(Key, u32), (Statistics, u64)>,
+}
+
+impl<Key> Default for RegionTimes<Key> {
+    fn default() -> Self {
+        Self { all: HashMap::default() }
+    }
+}
+
+impl<Key: Eq + Hash> RegionTimes<Key> {
+    /// Adds a region under a key that holds its name.
+    pub fn add(&mut self, key: Key, event: &Event, kind: RegionKind) {
+        let (statistics, until_ns) = self.all.entry((key, event.thread)).or_default();
+        // Started ranges overlap as requests do, and each takes its own time.
+        if event.start_ns < *until_ns && event.end_ns <= *until_ns && kind != RegionKind::FreeRange
+        {
+            statistics.add_nested(event.duration_ns());
+        } else {
+            statistics.add(event.duration_ns());
+            *until_ns = event.end_ns;
+        }
+    }
+
+    /// The times of each key, over all threads.
+    pub fn finish(self) -> HashMap<Key, Statistics> {
+        let mut by_key = HashMap::<_, Statistics>::default();
+        for ((key, _), (statistics, _)) in self.all {
+            by_key.entry(key).or_default().merge(&statistics);
+        }
+        by_key
     }
 }
 

@@ -153,6 +153,7 @@ impl WriteFlags {
         let options = WriteOptions {
             formats: self.formats.iter().map(|&flag| flag.into()).collect(),
             statistics: self.stats,
+            counts_every_level: false,
             csv_layout: match self.csv_layout {
                 Layout::Rocpd => CsvLayout::Converted,
                 Layout::Rocprofv3 => CsvLayout::Direct,

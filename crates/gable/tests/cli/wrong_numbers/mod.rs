@@ -100,8 +100,20 @@ fn a_kernel_of_no_length_is_no_minimum() {
 fn a_range_inside_one_of_its_name_adds_no_time() {
     let ranges = "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n\
         MARKER_CORE_RANGE_API,solve,7,7,1,1000,2000\nMARKER_CORE_RANGE_API,solve,7,7,2,1100,1900\n";
-    let report = read("report", &files(&[("7_marker_api_trace.csv", ranges)]), &[]);
+    let directory = files(&[("7_marker_api_trace.csv", ranges)]);
+    let report = read("report", &directory, &[]);
     assert_eq!([&report["regions"][0]["calls"], &report["regions"][0]["total_ns"]], [2, 1000]);
+
+    let out = TempDir::new().unwrap();
+    stdout_of(
+        gable()
+            .arg("convert")
+            .arg(directory.path())
+            .args(["--stats", "-f", "csv", "-d"])
+            .arg(out.path()),
+    );
+    let statistics = fs::read_to_string(out.path().join("out_marker_api_stats.csv")).unwrap();
+    assert!(statistics.contains("\"solve\",2,1000,900.0"), "{statistics}");
 }
 
 #[test]

@@ -89,6 +89,7 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     settings.directory.get_or_insert_with(|| usual("ROCPROF_OUTPUT_PATH", "."));
     settings.prefix.get_or_insert_with(|| usual("ROCPROF_OUTPUT_FILE_NAME", "%hostname%/%pid%"));
     settings.shares_directory = true;
+    settings.files.counts_every_level = true;
     settings.rocm_alone = true;
     trace::run(&flags, &settings)
 }

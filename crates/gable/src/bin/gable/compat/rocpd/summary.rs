@@ -55,7 +55,8 @@ impl SummaryFlags {
         let mut all = Totals::default();
         let mut tables = Vec::new();
         for process in timeline.totals() {
-            let ProcessTotals { identity, totals, warnings } = process?;
+            let ProcessTotals { identity, mut totals, warnings } = process?;
+            totals.count_every_level();
             output::warn(&warnings);
             all.merge(&totals);
             if self.summary_by_rank {
