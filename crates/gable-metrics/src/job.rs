@@ -290,3 +290,22 @@ impl SpreadSum {
         spreads
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spread(times: &[Option<u64>]) -> Spread {
+        let mut sum = SpreadSum::default();
+        times.iter().zip(0..).for_each(|(&ns, rank)| sum.add(rank, Subject::Kernel, "pair", ns));
+        sum.finish(times.len()).remove(0)
+    }
+
+    #[test]
+    fn a_rank_whose_time_is_unknown_enters_no_minimum_mean_or_imbalance() {
+        let three = spread(&[Some(100), None, Some(300)]);
+        assert_eq!((three.min_ns, three.mean_ns, three.imbalance()), (100, 200.0, Some(0.5)));
+        assert_eq!(spread(&[Some(100), None]).imbalance(), None);
+        assert_eq!(spread(&[Some(100), Some(0)]).imbalance(), Some(1.0));
+    }
+}

@@ -200,6 +200,21 @@ fn spreads_are_exact_and_lost_ranks_are_named() {
 }
 
 #[test]
+fn a_rank_without_times_shows_no_balance() {
+    let job = job(2, &[(0, 1), (1, 1)]);
+    let mut rows = rows(&job.path().join("1"));
+    let mut table = csv::Writer::from_path(job.path().join("1/pmc_perf.csv")).unwrap();
+    table.write_record(rows[0].keys()).unwrap();
+    for row in &mut rows {
+        row.insert("End_Timestamp".into(), String::new());
+        table.write_record(row.values()).unwrap();
+    }
+    table.flush().unwrap();
+    let spread = &analysis(job.path(), "")["job"]["spread"][0];
+    assert!(spread["max_ns"].as_u64() > Some(0) && spread["imbalance"].is_null(), "{spread}");
+}
+
+#[test]
 fn another_kind_of_device_is_not_pooled() {
     let directory = job(3, &[(0, 4), (1, 1), (2, 1)]);
     let mut other = manifest(&directory.path().join("0"));
