@@ -44,6 +44,11 @@ impl Budget {
         !self.is_binding || self.left() > step
     }
 
+    /// Makes sure that this much is left.
+    pub(super) fn top_up(&mut self, least: Duration) {
+        self.allowed_ns = self.allowed_ns.max(self.spent_ns + least.as_nanos() as u64);
+    }
+
     /// Charges the time since `start_ns`, and shows it in the timeline as gable's own.
     pub(super) fn charge(&mut self, start_ns: u64) {
         let end_ns = now_ns();

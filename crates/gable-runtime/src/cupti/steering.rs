@@ -1,6 +1,6 @@
 //! Decides what becomes of each launch: it is counted, tried alone, sampled, or left to run.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gable_cupti::Cupti;
 use gable_cupti::driver::Driver;
@@ -18,6 +18,8 @@ use super::{launcher, stall};
 const MOST_WINDOWS: u32 = 256;
 /// The end of the budget is kept for graphs, which mostly come after many new kernels.
 const FOR_GRAPHS: Duration = Duration::from_millis(500);
+/// A program that has had no more windows than this is counted however long they took.
+const FEW_WINDOWS: u32 = 4;
 
 pub(super) struct Steering {
     driver: &'static Driver,
@@ -29,6 +31,7 @@ pub(super) struct Steering {
     /// What the launch under way is wanted for, if it is counted or tried.
     held: Option<(Turn, Clearance)>,
     windows: u32,
+    has_counted: bool,
 }
 
 impl Steering {
@@ -48,6 +51,7 @@ impl Steering {
             budget: Budget::new(order),
             held: None,
             windows: 0,
+            has_counted: false,
         }
     }
 
@@ -86,13 +90,22 @@ impl Steering {
         let turn =
             chooser.turn(candidate, counters.uses_matrix(kind), counters.due_pass(context))?;
         let clearance = isolation.clearance(kind, candidate.launch.stream, turn.round);
+        let is_small = !self.has_counted && self.windows <= FEW_WINDOWS;
         let is_cleared = clearance != Clearance::Leave
             && counters.may_have(device)
-            && budget.allows(counters.delay(context))
+            && (is_small || budget.allows(counters.delay(context)))
             // Work still running, such as a graph's, would be counted with the kernel.
-            && (counters.is_counting(context) || isolation.makes_room(context, kind))
-            && (clearance == Clearance::Try || counters.prepare(place, turn));
-        is_cleared.then_some((turn, clearance))
+            && (counters.is_counting(context) || isolation.makes_room(context, kind));
+        if !is_cleared || clearance == Clearance::Try {
+            return is_cleared.then_some((turn, clearance));
+        }
+        let start = Instant::now();
+        let is_prepared = counters.prepare(place, turn);
+        if is_prepared && !std::mem::replace(&mut self.has_counted, true) {
+            // On any host the passes take about as long as this start, which is still to be charged.
+            budget.top_up(2 * start.elapsed());
+        }
+        is_prepared.then_some((turn, clearance))
     }
 
     /// The range profiler gives a graph's kernels no values, and fails after one.
