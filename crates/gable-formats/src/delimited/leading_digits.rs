@@ -17,6 +17,21 @@ pub(super) fn leading_integer(window: &[u8; 18], delimiter: u8) -> Option<(f64, 
     (length > 0).then_some((value as i64 as f64, length))
 }
 
+/// The value of nothing but digits, too few to overflow.
+#[inline]
+pub(super) fn plain_integer(digits: &[u8]) -> Option<u64> {
+    (1..20).contains(&digits.len()).then_some(())?;
+    let (words, rest) = digits.as_chunks();
+    let mut number = 0;
+    for &word in words {
+        let (value, 8) = leading_digits(word) else { return None };
+        number = number * 100_000_000 + value;
+    }
+    let append =
+        |number, digit: &u8| digit.is_ascii_digit().then(|| 10 * number + u64::from(digit - b'0'));
+    rest.iter().try_fold(number, append)
+}
+
 /// The value and count of the digits that start `bytes`, all converted at once in one word.
 #[inline(always)]
 fn leading_digits(bytes: [u8; 8]) -> (u64, usize) {

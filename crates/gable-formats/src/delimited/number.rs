@@ -1,5 +1,6 @@
 //! Numbers in fields.
 
+use super::leading_digits::plain_integer;
 use super::unquote;
 
 /// A finite number. Where commas do not separate fields, one may be the decimal mark, and so
@@ -27,15 +28,16 @@ fn may_group_thousands(field: &[u8]) -> bool {
 }
 
 /// A whole number, exactly. It may be written like `12.0`.
+#[inline]
 pub fn integer(field: &[u8]) -> Option<u64> {
+    plain_integer(field).or_else(|| decorated_integer(field))
+}
+
+fn decorated_integer(field: &[u8]) -> Option<u64> {
     let digits = match unquote(field) {
         [digits @ .., b'.' | b',', b'0'] | [digits @ .., b'.' | b',', b'0', b'0'] | digits => {
             digits
         }
     };
-    // So many digits cannot overflow, and this is most of the time that a trace takes to read.
-    if (1..20).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) {
-        return Some(digits.iter().fold(0, |number, digit| 10 * number + u64::from(digit - b'0')));
-    }
-    str::from_utf8(digits).ok()?.parse().ok()
+    plain_integer(digits).or_else(|| str::from_utf8(digits).ok()?.parse().ok())
 }

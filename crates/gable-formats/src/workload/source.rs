@@ -287,12 +287,26 @@ impl<'a> Scan<'a> {
 /// each column, where one would only touch it.
 #[inline(never)]
 fn transpose(values: &[f64], rows: &[(usize, Piece)], columns: &[u32], batch: &mut Batch) {
-    for (position, &column) in columns.iter().enumerate() {
-        let cells = batch.column_mut(column as usize);
-        for (&(row, _), values) in rows.iter().zip(values.chunks_exact(columns.len())) {
-            if !values[position].is_nan() {
-                cells[row] = values[position];
+    let rows = Vec::from_iter(rows.iter().map(|&(row, _)| row));
+    let mut values = values.chunks_exact(columns.len());
+    for run in rows.chunk_by(|a, b| a + 1 == *b) {
+        let (fours, rest) = run.as_chunks();
+        for &[row, _, _, _] in fours {
+            let [a, b, c, d] = [(); 4].map(|()| values.next().unwrap_or_default());
+            for ((((&column, &a), &b), &c), &d) in columns.iter().zip(a).zip(b).zip(c).zip(d) {
+                let cells = &mut batch.column_mut(column as usize)[row..row + 4];
+                cells.iter_mut().zip([a, b, c, d]).for_each(|(cell, value)| fill(cell, value));
+            }
+        }
+        for (&row, values) in rest.iter().zip(&mut values) {
+            for (&column, &value) in columns.iter().zip(values) {
+                fill(&mut batch.column_mut(column as usize)[row], value);
             }
         }
     }
+}
+
+#[inline]
+fn fill(cell: &mut f64, value: f64) {
+    *cell = if value.is_nan() { *cell } else { value };
 }

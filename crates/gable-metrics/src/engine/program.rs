@@ -272,12 +272,19 @@ fn apply(operator: Operator, results: &mut [f64], arguments: [&[f64]; 3]) {
             *result = compute(*a, *b, *c);
         }
     }
-    // Arithmetic is nearly all of the work, and gets loops of its own that vectorise.
+    // The commonest operators get loops of their own, which vectorise.
     match operator {
         Operator::Add => each(results, arguments, |a, b, _| a + b),
         Operator::Subtract => each(results, arguments, |a, b, _| a - b),
         Operator::Multiply => each(results, arguments, |a, b, _| a * b),
         Operator::Divide => each(results, arguments, |a, b, _| a / b),
+        Operator::If => each(results, arguments, |a, b, c| Operator::If.apply(a, b, c)),
+        Operator::FirstKnown => {
+            each(results, arguments, |a, b, c| Operator::FirstKnown.apply(a, b, c));
+        }
+        Operator::Greater => each(results, arguments, |a, b, c| Operator::Greater.apply(a, b, c)),
+        Operator::Min => each(results, arguments, |a, b, c| Operator::Min.apply(a, b, c)),
+        Operator::Max => each(results, arguments, |a, b, c| Operator::Max.apply(a, b, c)),
         _ => each(results, arguments, |a, b, c| operator.apply(a, b, c)),
     }
 }

@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use super::value::{Unknown, Value, finite};
@@ -39,6 +40,7 @@ pub(super) struct SampleCollector {
     /// The blocks in memory, and their size.
     held: Mutex<(Vec<Block>, usize)>,
     spilled: Mutex<io::Result<Vec<Spilled>>>,
+    has_spilled: AtomicBool,
 }
 
 impl SampleCollector {
@@ -47,16 +49,25 @@ impl SampleCollector {
     }
 
     fn with_budget(series: usize, budget_bytes: usize) -> Self {
-        Self { series, budget_bytes, held: Mutex::default(), spilled: Mutex::new(Ok(Vec::new())) }
+        Self {
+            series,
+            budget_bytes,
+            held: Mutex::default(),
+            spilled: Mutex::new(Ok(Vec::new())),
+            has_spilled: AtomicBool::default(),
+        }
     }
 
     pub fn add(&self, block: Block) {
         let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
         held.1 += block.values.len() * VALUE_BYTES;
         held.0.push(block);
-        if held.1 <= self.budget_bytes {
+        // Late in a long recording, its list of dispatches needs some of the room.
+        let left_bytes = if self.has_spilled.load(Relaxed) { self.budget_bytes / 4 } else { 0 };
+        if held.1 <= self.budget_bytes - left_bytes {
             return;
         }
+        self.has_spilled.store(true, Relaxed);
         // Taken while `held` is locked, so that at most two budgets are in memory.
         let mut spilled = self.spilled.lock().unwrap_or_else(PoisonError::into_inner);
         let (blocks, _) = std::mem::take(&mut *held);
@@ -116,7 +127,7 @@ impl Samples {
     }
 }
 
-/// The quantiles at `fractions`, which ascend, interpolating linearly and leaving out NaN.
+/// The quantiles at `fractions`, interpolating linearly and leaving out NaN.
 pub(super) fn quantiles(values: &[f64], fractions: &[f64]) -> Vec<Value> {
     // Integers that sort as the numbers do compare much faster. The mapping is its own inverse.
     let flip = |bits: i64| bits ^ (((bits >> 63) as u64) >> 1) as i64;
@@ -128,19 +139,27 @@ pub(super) fn quantiles(values: &[f64], fractions: &[f64]) -> Vec<Value> {
     let Some(last) = keys.len().checked_sub(1) else {
         return vec![Err(Unknown::NoDispatch); fractions.len()];
     };
-    let mut settled = 0;
-    let quantile = |fraction: &f64| {
-        let position = fraction * last as f64;
-        let (_, lower, above) = keys[settled..].select_nth_unstable(position as usize - settled);
-        settled = position as usize;
-        match above.iter().min().filter(|_| position.fract() > 0.0) {
-            Some(upper) => {
-                finite(number(*lower) + (number(*upper) - number(*lower)) * position.fract())
-            }
-            None => finite(number(*lower)),
+    let positions = Vec::from_iter(fractions.iter().map(|fraction| fraction * last as f64));
+    let neighbours = |position: &f64| [position.floor() as usize, position.ceil() as usize];
+    let mut places = Vec::from_iter(positions.iter().flat_map(neighbours));
+    places.sort_unstable();
+    places.dedup();
+    settle(&mut keys, 0, &places);
+    let quantile = |position: &f64| match neighbours(position).map(|place| number(keys[place])) {
+        [lower, upper] if position.fract() > 0.0 => {
+            finite(lower + (upper - lower) * position.fract())
         }
+        [lower, _] => finite(lower),
     };
-    fractions.iter().map(quantile).collect()
+    positions.iter().map(quantile).collect()
+}
+
+/// Puts at each of the ascending `places` what a sort would. The first of the `keys` is at `first`.
+fn settle(keys: &mut [i64], first: usize, places: &[usize]) {
+    let (before, [place, after @ ..]) = places.split_at(places.len() / 2) else { return };
+    let (below, _, above) = keys.select_nth_unstable(place - first);
+    settle(below, first, before);
+    settle(above, place + 1, after);
 }
 
 pub(crate) fn quantile(values: &[f64], fraction: f64) -> Value {
@@ -163,7 +182,7 @@ mod tests {
 
     #[test]
     fn spilled_series_come_back_whole_and_with_their_groups() {
-        let collector = SampleCollector::with_budget(2, 100);
+        let collector = SampleCollector::with_budget(2, 140);
         for block in 0..7 {
             let rows = [3 * block, 3 * block + 1, 3 * block + 2];
             let values = [rows.map(|row| row as f64), rows.map(|row| -(row as f64))].concat();

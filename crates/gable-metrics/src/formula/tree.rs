@@ -148,6 +148,7 @@ impl Operator {
     }
 
     /// The result for one dispatch. NaN is unknown, truth is 1 or 0, and absent arguments are 0.
+    #[inline(always)]
     pub fn apply(self, a: f64, b: f64, c: f64) -> f64 {
         let truth = |holds: bool| f64::from(u8::from(holds));
         match self {
