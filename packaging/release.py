@@ -149,6 +149,8 @@ def pack_wheel(prefix: Path, package: dict[str, Any]) -> None:
     contents = prefix.with_name("wheel")
     shutil.copytree(prefix / "bin", contents / f"{name}.data/scripts")
     shutil.copytree(prefix / "share", contents / f"{name}.data/data/share")
+    for file in output_of("git", "ls-files", "python").splitlines():
+        write(contents / file.removeprefix("python/"), (ROOT / file).read_text())
     write(
         contents / f"{name}.dist-info/METADATA",
         "Metadata-Version: 2.1\nName: gable-profiler\n"

@@ -87,16 +87,20 @@ def seconds(step: Callable[[], None], count: int) -> float:
     return time.perf_counter() - start
 
 
-def prepare(mode: str) -> Callable[[], None]:
+def new_model() -> nn.Module:
     torch.manual_seed(0)
     with torch.device("cuda"):
-        model = nn.Sequential(
+        return nn.Sequential(
             nn.Embedding(VOCABULARY, WIDTH),
             *(Block() for _ in range(LAYERS)),
             nn.LayerNorm(WIDTH),
             nn.Linear(WIDTH, VOCABULARY),
         ).bfloat16()
-    return {"train": training, "decode": decoding, "graph": replaying}[mode](model)
+
+
+def prepare(mode: str) -> Callable[[], None]:
+    modes = {"train": training, "decode": decoding, "graph": replaying}
+    return modes[mode](new_model())
 
 
 def main(mode: str, steps: int) -> None:

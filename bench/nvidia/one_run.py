@@ -278,28 +278,12 @@ def nccl(bench: Bench) -> None:
     ends(bench, "nccl", [*torchrun, str(HERE / "collectives.py")])
 
 
-CHECKS = {
-    check.__name__: check
-    for check in [
-        ceilings,
-        pipes,
-        faults,
-        cuda,
-        pytorch,
-        turns,
-        handshake,
-        nccl,
-        ncu,
-        rerun,
-    ]
-}
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(all_checks: list[Callable[[Bench], None]], description: str | None) -> int:
+    checks = {check.__name__: check for check in all_checks}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("gable")
     parser.add_argument("directory", type=Path)
-    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=list(CHECKS))
+    parser.add_argument("--checks", nargs="+", choices=checks, default=list(checks))
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     arguments.directory.mkdir(parents=True, exist_ok=True)
@@ -307,11 +291,12 @@ def main() -> int:
     print("| Check | Result |\n|---|--:|")
     for name in arguments.checks:
         try:
-            CHECKS[name](bench)
+            checks[name](bench)
         except subprocess.SubprocessError as error:
             bench.report(name, str(error), False)
     return int(bench.misses > 0)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    costs = [ceilings, pipes, faults, cuda, pytorch, turns]
+    sys.exit(main([*costs, handshake, nccl, ncu, rerun], __doc__))

@@ -27,7 +27,7 @@ fn compile(name: &str, crate_type: &str, extra: &[&str]) {
 }
 
 fn main() {
-    let [wire, cupti] = ["gable_wire", "gable_cupti"].map(|name| {
+    let [wire, cupti, cpython] = ["gable_wire", "gable_cupti", "gable_cpython"].map(|name| {
         compile(name, "rlib", &[]);
         format!("--extern={name}={}/lib{name}.rlib", variable("OUT_DIR"))
     });
@@ -35,5 +35,5 @@ fn main() {
     let stay_loaded = "-Clink-arg=-Wl,-z,nodelete";
     // Once preloaded, it then answers a program that links to ROCTx or opens it by name.
     let soname = "-Clink-arg=-Wl,-soname,librocprofiler-sdk-roctx.so";
-    compile("gable_runtime", "cdylib", &[&wire, &cupti, stay_loaded, soname]);
+    compile("gable_runtime", "cdylib", &[&wire, &cupti, &cpython, stay_loaded, soname]);
 }

@@ -157,6 +157,16 @@ impl AddressSpace {
         self.0.extend((start < end).then_some((start, Region { end, to_offset, module })));
     }
 
+    /// Where an instruction of a file is in memory.
+    pub fn address_of(&self, at: Location, modules: &Modules) -> Option<u64> {
+        let offset = modules.get(at.module?).binary().ok()?.offset_of_address(at.address)?;
+        let mut own = self.0.iter().filter(|(_, region)| region.module == at.module);
+        own.find_map(|(&start, region)| {
+            Some(offset.wrapping_sub(region.to_offset))
+                .filter(|it| (start..region.end).contains(it))
+        })
+    }
+
     /// What is at `address`, if it is code.
     pub fn locate(&self, address: u64, modules: &Modules) -> Option<Location> {
         let (_, region) = self.0.range(..=address).next_back()?;

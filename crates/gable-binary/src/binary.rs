@@ -1,6 +1,6 @@
 //! An ELF file in memory.
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr};
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -143,6 +143,14 @@ impl Binary {
         imported.filter_map(|symbol| symbol.name().ok()).collect()
     }
 
+    /// The addresses of a symbol that it offers to other files.
+    pub fn export(&self, name: &CStr) -> Option<Range<u64>> {
+        let elf = self.elf();
+        let mut defined = elf.dynamic_symbols().filter(ObjectSymbol::is_definition);
+        let symbol = defined.find(|symbol| symbol.name_bytes() == Ok(name.to_bytes()))?;
+        Some(symbol.address()..symbol.address().checked_add(symbol.size())?)
+    }
+
     /// Whether it has a section of this name.
     pub fn has_section(&self, name: &str) -> bool {
         self.elf().section_by_name(name).is_some()
@@ -162,6 +170,16 @@ impl Binary {
     pub fn address_of_offset(&self, offset: u64) -> Option<u64> {
         let segment = self.segments.iter().find(|segment| segment.in_file.contains(&offset))?;
         segment.address.checked_add(offset - segment.in_file.start)
+    }
+
+    /// The reverse of that.
+    pub(crate) fn offset_of_address(&self, address: u64) -> Option<u64> {
+        self.segments.iter().find_map(|Segment { address: first, in_file }| {
+            in_file
+                .start
+                .checked_add(address.checked_sub(*first)?)
+                .filter(|it| in_file.contains(it))
+        })
     }
 
     /// The bytes from `address` to the end of its segment.

@@ -160,7 +160,7 @@ impl RecordedPass {
                 self.pids.insert(thread, process.identity.pid);
             }
             match event.activity {
-                Activity::Sample(sample) => {
+                Activity::Sample(sample) if !sample.waiting => {
                     let site = *sites.entry(sample.stack).or_insert_with(|| {
                         self.samples.sites.push(Site::new(
                             process,
@@ -179,7 +179,7 @@ impl RecordedPass {
                             RegionKind::NestedRange | RegionKind::FreeRange | RegionKind::Kokkos,
                             Kernels::Regions,
                         ) => SpanKind::Named,
-                        (RegionKind::Mark, _) => return Ok(()),
+                        (RegionKind::Mark | RegionKind::Operator(_), _) => return Ok(()),
                         _ => SpanKind::Enclosing,
                     };
                     let kernel = *kernel_names.entry(region.name).or_insert_with(|| {

@@ -9,8 +9,9 @@ use std::{fs, io};
 
 use gable_collect::runtime::FILE_NAME as RUNTIME;
 use gable_wire::records::markers::{Control, Mark, Pop, Push, Start, Stop, ThreadName};
+use gable_wire::records::operators::{OperatorBegin, OperatorEnd};
 use gable_wire::records::regions::{Enter, Leave, Metadata};
-use gable_wire::records::sampling::{StackFrame, StackSample};
+use gable_wire::records::sampling::{PythonFrame, StackFrame, StackSample};
 use gable_wire::records::{Notice, Process, Rank, Thread};
 use gable_wire::{Frame, Record, Recording, StreamReader, StreamWriter};
 
@@ -96,6 +97,9 @@ fn copy(frame: &Frame<'_>, stream: &mut StreamWriter<'_>, add_ons: &AddOns<'_>) 
             Control { function },
             Enter { name },
             Leave {},
+            OperatorBegin { name, dims, types, module, file, function },
+            OperatorEnd {},
+            PythonFrame { function, file },
             StackSample {}
         ),
     }

@@ -120,7 +120,9 @@ impl PassRunner<'_> {
         directory: RawDirectory,
         more: RecordingSettings,
     ) -> Result<Session, CpuError> {
-        Ok(Session::new(directory, Hooks { more, ..self.kernels.hooks() })?)
+        // Only the run whose timeline is kept needs them.
+        let operators = directory.path().starts_with(self.directory);
+        Ok(Session::new(directory, Hooks { more, operators, ..self.kernels.hooks() })?)
     }
 
     fn probe_settings(&self, service: &Service, planner: &Planner) -> RecordingSettings {
@@ -137,8 +139,13 @@ impl PassRunner<'_> {
         watch: Watch<'_>,
     ) -> Result<RecordedPass, CpuError> {
         let frequency = 1e9 / PERIOD_NS as f64;
-        let sampling =
-            sampling::Settings { frequency, usage_interval: None, hits, ..Default::default() };
+        let sampling = sampling::Settings {
+            frequency,
+            usage_interval: None,
+            hits,
+            python_waits: true,
+            ..Default::default()
+        };
         let target = Startup { console, ..Startup::new(self.program) };
         let observers = Observers { sampling: Some(&sampling), watch: Some(watch) };
         let load = Load::now(self.machine);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use gable_binary::Binary;
 use gable_model::libraries::{self, is_runtime};
-use gable_model::timeline::{ContextId, Process, StringId, Strings};
+use gable_model::timeline::{ContextId, Frame, Process, StringId, Strings};
 use object::{Object, ObjectSymbol};
 
 use crate::places;
@@ -62,8 +62,10 @@ impl Site {
         names: &mut Strings,
     ) -> Self {
         let text = |id| &process.strings[id];
-        let frames: Vec<_> =
-            process.contexts.outwards(stack).map(|at| process.contexts.frame(at)).collect();
+        let frames = process.contexts.outwards(stack).map(|at| process.contexts.frame(at));
+        // Only compiled code has probes. A stack never ends in Python, but in its interpreter.
+        let is_compiled = |&(depth, frame): &(usize, &Frame)| depth == 0 || !frame.is_python();
+        let frames: Vec<_> = frames.enumerate().filter(is_compiled).map(|it| it.1).collect();
         // Their time is their caller's.
         let passing =
             frames.iter().take_while(|frame| matches!(text(frame.function), "[kernel]" | "[PLT]"));

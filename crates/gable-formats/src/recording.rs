@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use gable_model::{PcSamples, ScanError, Warning, WarningKind, Workload};
+use gable_wire::records::sampling::PYTHON_MARK;
 
 use crate::trace::{Trace, TraceError, lost_counters, timeline_of};
 use crate::workload::{self, OpenOptions, rank_directories};
@@ -85,6 +86,14 @@ impl Recording {
     /// The files and directories that were named.
     pub fn paths(&self) -> &[PathBuf] {
         &self.paths
+    }
+
+    /// Whether it is a profile of a Python program, or of a job whose first rank is one.
+    pub fn is_profile_of_python(&self) -> bool {
+        let mark = Path::new(crate::manifest::TIMELINE_DIRECTORY).join(PYTHON_MARK);
+        self.paths()
+            .iter()
+            .any(|path| path.join(&mark).exists() || path.join("0").join(&mark).exists())
     }
 
     /// Opens the counters, for `gable_metrics::analysis::analyze`. Those of a job's ranks are pooled.

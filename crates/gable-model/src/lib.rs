@@ -23,6 +23,8 @@ pub use device::{Ceilings, Device, Vendor};
 pub use launch::LaunchId;
 pub use pc_samples::{InstructionSamples, PcSample, PcSamples};
 pub use selection::{Colon, KernelPattern, LaunchFilter, Ranges};
-pub use symbol::{cpp_name, demangled, short_name, without_descriptor, without_signature};
+pub use symbol::{
+    cpp_name, demangled, is_communication, short_name, without_descriptor, without_signature,
+};
 pub use warning::{Likeness, Warning, WarningCode, WarningKind};
 pub use workload::{BatchVisitor, DispatchSource, MOST_TIME, Places, ScanError, Workload};

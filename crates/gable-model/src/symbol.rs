@@ -15,6 +15,26 @@ pub fn without_descriptor(name: &str) -> &str {
     DESCRIPTOR_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
 }
 
+/// Parts of the names of kernels that exchange data with other GPUs, in lower case.
+const COMMUNICATION: [&str; 10] = [
+    "nccl",
+    "nvshmem",
+    "mscclpp",
+    "deep_ep",
+    "userbuffers",
+    "cross_device_reduce",
+    "symmetric_memory",
+    "_shot_all_reduce",
+    "multimem_all_",
+    "multimem_one_shot",
+];
+
+/// Whether a kernel is one of a library for communication.
+pub fn is_communication(symbol: &str) -> bool {
+    let symbol = symbol.to_ascii_lowercase();
+    COMMUNICATION.iter().any(|part| symbol.contains(part))
+}
+
 /// The name as its source spells it, if it is mangled C++, and without ROCm's suffix.
 pub fn demangled(name: &str) -> Cow<'_, str> {
     let name = without_descriptor(name.trim_end());
@@ -85,5 +105,14 @@ mod tests {
         };
         assert_eq!(super::demangled(&symbol(1)), "f(A<int, int>, A<A<int, int>, A<int, int> >)");
         assert!(super::demangled(&symbol(18)) == symbol(18));
+    }
+
+    #[test]
+    fn collectives_are_known_by_their_library_and_not_by_their_operation() {
+        assert!(super::is_communication(
+            "_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgs"
+        ));
+        assert!(super::is_communication("_ZN4vllm26cross_device_reduce_1stageI6__halfLi2EEEv"));
+        assert!(!super::is_communication("_Z7softmaxI14BlockAllReduceEvPf"));
     }
 }

@@ -5,6 +5,7 @@
 //! records nothing. Every function that the host calls runs inside [`host::guard`].
 #![allow(unsafe_code)]
 
+mod adoption;
 #[cfg_attr(not(target_arch = "x86_64"), path = "counting/absent.rs")]
 mod counting;
 pub mod cupti;
@@ -24,5 +25,7 @@ mod probes;
 pub mod recorder;
 mod regions;
 mod scope;
+#[cfg_attr(not(target_arch = "x86_64"), path = "torch/absent.rs")]
+mod torch;
 #[cfg(target_arch = "x86_64")]
 mod vector_registers;

@@ -142,13 +142,18 @@ impl Object {
     }
 
     fn hold(&self) -> Option<Handle> {
-        // SAFETY: the path is a string, and these flags load nothing.
-        let handle = unsafe { dlopen(self.path.as_ptr(), RTLD_LAZY_NOLOAD) };
-        if handle.is_null() {
-            dlerror();
-        }
-        (!handle.is_null()).then_some(handle)
+        handle(&self.path)
     }
+}
+
+/// That of a library which is loaded. It then stays so.
+pub(crate) fn handle(path: &CStr) -> Option<Handle> {
+    // SAFETY: the path is a string, and these flags load nothing.
+    let handle = unsafe { dlopen(path.as_ptr(), RTLD_LAZY_NOLOAD) };
+    if handle.is_null() {
+        dlerror();
+    }
+    (!handle.is_null()).then_some(handle)
 }
 
 /// In the order in which they were loaded.
@@ -188,7 +193,16 @@ pub(crate) fn is_first_copy() -> bool {
     first.zip(own_object()).is_none_or(|(first, own)| own.holds(first))
 }
 
-fn symbol(handle: Handle, name: &CStr) -> Option<usize> {
+/// A function among the symbols of an open library and of those that it needs.
+///
+/// # Safety
+/// `F` is the type of a pointer to it.
+pub(crate) unsafe fn function<F: Copy>(handle: Handle, name: &CStr) -> Option<F> {
+    // SAFETY: the caller's promise.
+    symbol(handle, name).map(|address| unsafe { std::mem::transmute_copy(&address) })
+}
+
+pub(crate) fn symbol(handle: Handle, name: &CStr) -> Option<usize> {
     // SAFETY: the handle is open or special, and the name is a string.
     let address = unsafe { dlsym(handle, name.as_ptr()) } as usize;
     if address == 0 {

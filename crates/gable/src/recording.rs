@@ -169,6 +169,12 @@ impl Recording {
         Ok(Timeline::new(trace, &self.progress))
     }
 
+    /// Whether it is a profile of a Python program, whose [summary](Timeline::summary) may have steps.
+    /// Telling takes no reading.
+    pub fn is_profile_of_python(&self) -> bool {
+        self.parts.is_profile_of_python()
+    }
+
     /// Its counters, or why it has none.
     pub fn counters(&self) -> Result<Counters> {
         let opened = self.progress.during("Opening the recording", || self.parts.counters());

@@ -11,7 +11,8 @@ use gable_model::Warning;
 pub use gable_model::timeline::{Activity, Event, Identity, Process, Statistics};
 use gable_report::trace::Tracks;
 pub use gable_report::trace::{
-    overview as overview_document, summary as summary_document, write_json as write_summary_json,
+    overview as overview_document, steps as steps_document, summary as summary_document,
+    write_json as write_summary_json,
 };
 
 use crate::error::{Error, Result};

@@ -199,7 +199,7 @@ impl NvidiaBackend<'_> {
 
 fn may_count(Asked { question, .. }: &Asked, names: Option<NameTest<'_>>) -> bool {
     let [label, symbol] = [&question.label, &question.symbol].map(|it| String::from_utf8_lossy(it));
-    !waiting::is_communication(&symbol)
+    !gable_model::is_communication(&symbol)
         && names.is_none_or(|names| names(&shown_name(&label, &symbol)))
 }
 

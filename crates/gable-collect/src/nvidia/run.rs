@@ -13,7 +13,6 @@ use gable_wire::records::{CounterWindow, KernelCounters, KernelShape};
 use super::error::explain;
 use super::machine::Gpu;
 use super::sampling::{self, Transfer};
-use super::waiting::is_communication;
 use crate::profile::run::{Counts, Launch, Resources, Run, Sizes, fingerprint};
 
 /// What a run shows of the program's CUDA.
@@ -195,8 +194,9 @@ impl Reader<'_> {
             }
             launch.gpu = ordinal(self.gpus, notes, device);
             let name = self.names.entry((Arc::clone(&call.label), Arc::clone(&launch.symbol)));
-            let describe =
-                |(label, symbol): &NameKey| (shown_name(label, symbol), is_communication(symbol));
+            let describe = |(label, symbol): &NameKey| {
+                (shown_name(label, symbol), gable_model::is_communication(symbol))
+            };
             (launch.name, launch.waits) = name.or_insert_with_key(describe).clone();
             launch.waits |= launch.thread.is_some() && self.run.waiting.contains(&launch.kind);
             self.run.launches.push(launch);

@@ -4,20 +4,6 @@ use std::collections::HashMap;
 
 use crate::profile::run::Run;
 
-/// Parts of the names of kernels that exchange data with other GPUs, in lower case.
-const COMMUNICATION: [&str; 10] = [
-    "nccl",
-    "nvshmem",
-    "mscclpp",
-    "deep_ep",
-    "userbuffers",
-    "cross_device_reduce",
-    "symmetric_memory",
-    "_shot_all_reduce",
-    "multimem_all_",
-    "multimem_one_shot",
-];
-
 /// What a busy machine may add to any wait.
 const LEEWAY_MS: u64 = 2000;
 /// How many times longer a kernel may take while the hardware counts, and with code added to it.
@@ -25,11 +11,6 @@ const COUNTED_SLOWDOWN: u64 = 10;
 const INSTRUMENTED_SLOWDOWN: u64 = 1000;
 /// A gap this long ends a stretch of work, as the host has stopped running ahead.
 const PAUSE_NS: u64 = 100_000;
-
-pub(super) fn is_communication(symbol: &str) -> bool {
-    let symbol = symbol.to_ascii_lowercase();
-    COMMUNICATION.iter().any(|part| symbol.contains(part))
-}
 
 /// The positions and the times of the launches of each process, in the order of their starts.
 fn by_process(timed: &Run) -> impl Iterator<Item = Vec<((u64, u64), usize)>> {
@@ -97,12 +78,5 @@ mod tests {
         });
         let run = Run { launches: launches.into(), ..Run::default() };
         assert_eq!(overlapping(&run), [false, false, true, true, false]);
-    }
-
-    #[test]
-    fn collectives_are_known_by_their_library_and_not_by_their_operation() {
-        assert!(is_communication("_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgs"));
-        assert!(is_communication("_ZN4vllm26cross_device_reduce_1stageI6__halfLi2EEEv"));
-        assert!(!is_communication("_Z7softmaxI14BlockAllReduceEvPf"));
     }
 }

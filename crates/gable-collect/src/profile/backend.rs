@@ -134,6 +134,7 @@ pub(crate) fn record_timeline(
     let sampling = crate::sampling::Settings {
         frequency: SAMPLING_HZ,
         timer_share: TIMER_SHARE,
+        python_waits: true,
         ..Default::default()
     };
     Ok(session.run(startup, Observers { sampling: Some(&sampling), watch: None })?)

@@ -11,7 +11,7 @@ use gable_binary::Registers;
 use gable_wire::{Recording, now_ns};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::perf::{Events, Record};
+use super::perf::{DRAIN_INTERVAL_NS, Events, Record};
 use super::polling::{Poller, Search};
 use super::proc;
 use super::processes::{Process, Shared};
@@ -19,8 +19,6 @@ use super::settings::{Clock, Root, Settings};
 use super::streams::{Message, StackStep};
 use crate::launch::Program;
 
-/// The longest that records wait in a ring. A new process should still be there to be asked.
-const DRAIN_INTERVAL_NS: u64 = 10_000_000;
 /// Less time in the kernel than this is not worth a note.
 const NOTABLE_SYSTEM_TICKS: u64 = 10;
 
@@ -59,6 +57,7 @@ impl<'a> Collector<'a> {
             poller: Poller {
                 samples_running: settings.stacks && events.is_none(),
                 samples_waiting: settings.stacks && settings.clock == Clock::Wall,
+                samples_python_waits: settings.stacks && settings.python_waits,
                 root_pid: None,
             },
             start_ns: now_ns(),
@@ -85,6 +84,9 @@ impl<'a> Collector<'a> {
                 break;
             }
             let time_ns = now_ns();
+            if poll_ns == u64::MAX && self.poller.samples_python_waits && self.has_python() {
+                poll_ns = time_ns;
+            }
             if time_ns >= poll_ns {
                 self.poll();
                 // With many threads, the rate falls before a whole processor is taken.
@@ -107,9 +109,11 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Waits until a time or a filling ring, and tells whether the program has ended.
+    /// Waits until a time, and tells whether the program has ended. Python's frames must be read at
+    /// once, so for those it wakes at each sample.
     fn wait(&self, ended: &PipeReader, until_ns: u64) -> bool {
-        let rings = self.events.iter().flat_map(Events::descriptors);
+        let events = self.events.iter().filter(|events| self.has_python() || !events.can_wait);
+        let rings = events.flat_map(Events::descriptors);
         let watch = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
         let mut watched: Vec<_> = [ended.as_fd()].into_iter().chain(rings).map(watch).collect();
         let timeout = Duration::from_nanos(until_ns.saturating_sub(now_ns())).try_into().ok();
@@ -119,6 +123,10 @@ impl<'a> Collector<'a> {
             let _ = poll(&mut watched[..1], timeout.as_ref());
         }
         !watched[0].revents().is_empty()
+    }
+
+    fn has_python(&self) -> bool {
+        self.processes.values().any(|process| process.python.is_running())
     }
 
     fn flush(&mut self) {
@@ -200,7 +208,9 @@ impl<'a> Collector<'a> {
         if !process.is_chosen(tid, shared) {
             return;
         }
-        let own = state.and_then(|(registers, stack)| process.unwind(registers, stack, shared));
+        let own = state.and_then(|(registers, stack)| {
+            process.unwind((tid, time_ns), registers, stack, shared)
+        });
         process.threads.entry(tid).or_default().ran_at = own;
         let stack = match own {
             _ if in_kernel => process.extend(own, StackStep::Kernel, shared),

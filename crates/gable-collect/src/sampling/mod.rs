@@ -12,6 +12,7 @@ mod perf_map;
 mod polling;
 mod proc;
 mod processes;
+mod python;
 mod ring;
 mod sensors;
 mod settings;
@@ -38,6 +39,7 @@ pub use sensors::{GpuSensor, Sensors};
 
 pub(crate) use settings::Root;
 pub use settings::{Clock, Hit, MAX_FREQUENCY, MIN_FREQUENCY, Method, Settings};
+pub(crate) use stop::is_forbidden;
 
 /// Samples `root` and its descendants into `recording` while `launch` runs. That must start a
 /// [`Root::Child`] from the calling thread, and no other child may start meanwhile.

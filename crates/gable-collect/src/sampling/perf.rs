@@ -15,6 +15,8 @@ use perf_event_open_sys::bindings as sys;
 use super::proc;
 use super::ring::{HEADER_SIZE, Ring};
 
+/// The longest that records wait in a ring. A new process should still be there to be asked.
+pub const DRAIN_INTERVAL_NS: u64 = 10_000_000;
 /// The most stack that the kernel will copy.
 const MAX_STACK_BYTES: usize = 0xfff8;
 /// A ring holds at least this many samples; a small ring gets less of each stack.
@@ -80,6 +82,8 @@ pub struct Events {
     rings: Vec<Ring>,
     /// Whether time in system calls and page faults is sampled too.
     pub sees_kernel: bool,
+    /// Whether the rings have ample room for the samples of a [`DRAIN_INTERVAL_NS`].
+    pub can_wait: bool,
 }
 
 impl Events {
@@ -93,13 +97,16 @@ impl Events {
         let mut sees_kernel = true;
         loop {
             let mut event = event(period_ns, ring_bytes, sees_kernel);
+            let waiting =
+                DRAIN_INTERVAL_NS.div_ceil(period_ns.into()) * u64::from(event.sample_stack_user);
+            let can_wait = overflow.is_none() && waiting <= ring_bytes as u64 / 4;
             if let Some(Overflow { kind, number, period, .. }) = overflow {
                 event.type_ = kind;
                 event.config = number.into();
                 event.__bindgen_anon_1.sample_period = period;
             }
             match cpus.iter().map(|&cpu| Ring::open(event, cpu, ring_bytes)).collect() {
-                Ok(rings) => return Ok(Self { rings, sees_kernel }),
+                Ok(rings) => return Ok(Self { rings, sees_kernel, can_wait }),
                 Err(error) => match error.kind() {
                     ErrorKind::PermissionDenied if sees_kernel => sees_kernel = false,
                     ErrorKind::OutOfMemory if ring_bytes > MIN_RING_BYTES => ring_bytes /= 2,
@@ -109,7 +116,7 @@ impl Events {
         }
     }
 
-    /// Each becomes readable when its ring is filling.
+    /// Each becomes readable at each sample.
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.rings.iter().map(Ring::descriptor)
     }
@@ -152,8 +159,7 @@ fn event(period_ns: u32, ring_bytes: usize, sees_kernel: bool) -> sys::perf_even
         ..Default::default()
     };
     event.__bindgen_anon_1.sample_period = period_ns.into();
-    event.__bindgen_anon_2.wakeup_watermark = ring_bytes as u32 / 4;
-    event.set_watermark(1);
+    event.__bindgen_anon_2.wakeup_events = 1;
     event.set_use_clockid(1);
     event.set_sample_id_all(1);
     event.set_disabled(1);

@@ -20,10 +20,13 @@ use super::streams::StackStep;
 const MAX_OWED_NS: i64 = 1_000_000_000;
 /// The least and the most time between two searches for new processes and threads.
 const SEARCH_GAPS_NS: (u64, u64) = (4_000_000, 100_000_000);
+/// The name of the runtime's threads, whose waiting is not the program's.
+const OWN_THREADS: &str = "gable";
 
 pub struct Poller {
     pub samples_running: bool,
     pub samples_waiting: bool,
+    pub samples_python_waits: bool,
     /// The process that the launcher started.
     pub root_pid: Option<u32>,
 }
@@ -33,7 +36,8 @@ impl Poller {
     pub fn poll(&mut self, process: &mut Process, shared: &mut Shared) -> Option<io::Error> {
         let mut refusal = None;
         for tid in Vec::from_iter(process.threads.keys().copied()) {
-            if process.is_chosen(tid, shared)
+            if (self.samples_running || self.samples_waits_of(process, tid))
+                && process.is_chosen(tid, shared)
                 && let Err(error) = self.poll_thread(process, tid, shared)
                 && matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported)
             {
@@ -42,6 +46,12 @@ impl Poller {
         }
         // The kernel also refuses for a process that is just ending.
         refusal.filter(|_| Status::of(process.pid()).is_some_and(|status| status.virtual_bytes > 0))
+    }
+
+    fn samples_waits_of(&self, process: &Process, tid: u32) -> bool {
+        let is_own = |thread: &Thread| tid != process.pid() && thread.name() == OWN_THREADS;
+        self.samples_waiting && !process.threads.get(&tid).is_some_and(is_own)
+            || self.samples_python_waits && tid == process.pid() && process.python.is_running()
     }
 
     fn poll_thread(
@@ -64,6 +74,7 @@ impl Poller {
             }
         }
         let schedule = running_at.map_or_else(|| Schedule::of(pid, tid), |(_, schedule)| schedule);
+        let samples_waits = self.samples_waits_of(process, tid);
         let thread = process.threads.entry(tid).or_default();
         thread.charge(time_ns, schedule, sleeping.is_some());
         let mut debts = Vec::new();
@@ -71,7 +82,7 @@ impl Poller {
             thread.ran_at = Some(stack);
             debts.push((stack, false, periods(&mut thread.owed_running_ns, shared)));
         }
-        if self.samples_waiting {
+        if samples_waits {
             let ran_at = thread.ran_at;
             let queued = periods(&mut thread.owed_queued_ns, shared);
             if queued > 0 {

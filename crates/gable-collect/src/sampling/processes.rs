@@ -13,6 +13,7 @@ use gable_wire::ProcessImage;
 use gable_wire::records::sampling::{StackSample, Usage};
 
 use super::proc::{self, Schedule, Status};
+use super::python::{Catalogue, NativeStack, Python};
 use super::settings::{Hit, Settings};
 use super::stop;
 use super::streams::{Description, Message, StackStep};
@@ -23,6 +24,8 @@ const STACK_READS: [usize; 2] = [16 << 10, 1 << 20];
 const PAGE: u64 = 4096;
 /// How often a stack that cannot be unwound may have the maps read again.
 const REMAP_GAP_NS: u64 = 5_000_000;
+/// A sample that is older than this when it is unwound gets no Python frames.
+const FRESH_NS: u64 = 20_000_000;
 
 /// What all the processes share.
 pub struct Shared {
@@ -36,6 +39,7 @@ pub struct Shared {
     unwinder: Unwinder,
     frames: Vec<Location>,
     stack: Vec<u8>,
+    python: Catalogue,
 }
 
 impl Shared {
@@ -44,8 +48,19 @@ impl Shared {
         let max_depth = settings.max_depth;
         let threads = settings.threads.clone();
         let hits = settings.hits.clone();
-        let (modules, outbox, unwinder, frames, stack) = Default::default();
-        Self { modules, outbox, period_ns, max_depth, threads, hits, unwinder, frames, stack }
+        let (modules, outbox, unwinder, frames, stack, python) = Default::default();
+        Self {
+            modules,
+            outbox,
+            period_ns,
+            max_depth,
+            threads,
+            hits,
+            unwinder,
+            frames,
+            stack,
+            python,
+        }
     }
 }
 
@@ -91,6 +106,7 @@ pub struct Process {
     /// Its time in its own code and in the kernel, as last read.
     pub ticks: (u64, u64),
     stacks: CallTree<StackStep, ()>,
+    pub python: Python,
     /// When its maps were last read.
     pub mapped_ns: u64,
     /// When its processor time was last read, and what it was.
@@ -112,6 +128,7 @@ impl Process {
             is_recorded: false,
             ticks: (0, 0),
             stacks: CallTree::default(),
+            python: Python::default(),
             mapped_ns: 0,
             used: None,
         }
@@ -191,8 +208,15 @@ impl Process {
         let known = self.stacks.nodes().len();
         let stack = self.stacks.child(caller, step);
         if stack.index() == known {
-            let module = step.module().map(|id| shared.modules.get(id).clone());
-            self.send(Message::Stack { pid: self.pid(), caller, step, module }, shared);
+            let pid = self.pid();
+            let message = if let StackStep::Python { function, line } = step {
+                let function = Arc::clone(shared.python.function(function));
+                Message::PythonStack { pid, caller, function, line }
+            } else {
+                let module = step.module().map(|id| shared.modules.get(id).clone());
+                Message::Stack { pid, caller, step, module }
+            };
+            self.send(message, shared);
         }
         stack
     }
@@ -200,6 +224,7 @@ impl Process {
     /// The call stack in a copy of a thread's state; none if not even its instruction is known.
     pub fn unwind(
         &mut self,
+        (tid, time_ns): (u32, u64),
         registers: Registers,
         stack: &[u8],
         shared: &mut Shared,
@@ -220,7 +245,7 @@ impl Process {
             *max_depth,
             frames,
         );
-        self.intern_frames(ending, shared)
+        self.intern_frames(tid, ending, gable_wire::now_ns() < time_ns + FRESH_NS, shared)
     }
 
     /// The same for a thread that is not running, whose stack is read where it is.
@@ -252,12 +277,18 @@ impl Process {
             } else if may_go_on && let Some(&larger) = reads.next() {
                 size = larger;
             } else {
-                return self.intern_frames(ending, shared);
+                return self.intern_frames(tid, ending, true, shared);
             }
         }
     }
 
-    fn intern_frames(&mut self, ending: Ending, shared: &mut Shared) -> Option<NodeId> {
+    fn intern_frames(
+        &mut self,
+        tid: u32,
+        ending: Ending,
+        is_fresh: bool,
+        shared: &mut Shared,
+    ) -> Option<NodeId> {
         let frames = std::mem::take(&mut shared.frames);
         if let Some(hits) = &shared.hits
             && let Some(&Location { module: Some(module), address }) = frames.first()
@@ -270,7 +301,12 @@ impl Process {
             Ending::TooDeep | Ending::OutOfStack => Some(StackStep::Cut),
             Ending::Lost => (!frames.is_empty()).then_some(StackStep::Unknown),
         };
-        let steps = mark.into_iter().chain(frames.iter().rev().map(|&at| StackStep::At(at)));
+        let native = NativeStack { tid, frames: &frames, is_whole: mark.is_none(), is_fresh };
+        let steps = self.python.merge(&native, (&self.space, &shared.modules), &mut shared.python);
+        if let Some(text) = self.python.refusal.take() {
+            self.send(Message::Note { pid: self.pid(), text }, shared);
+        }
+        let steps = mark.into_iter().chain(steps);
         let stack = steps.fold(None, |caller, step| Some(self.extend(caller, step, shared)));
         shared.frames = frames;
         stack

@@ -30,6 +30,8 @@ pub struct Settings {
     pub frequency: f64,
     /// Which time counts.
     pub clock: Clock,
+    /// Whether the first thread of each Python is sampled while it waits too, whatever the clock.
+    pub python_waits: bool,
     /// How running threads are sampled.
     pub method: Method,
     /// The most of the time that the timer may spend looking at threads. Its rate falls to keep it.
@@ -61,6 +63,7 @@ impl Default for Settings {
         Self {
             frequency: 1000.0,
             clock: Clock::Cpu,
+            python_waits: false,
             method: Method::Automatic,
             timer_share: 1.0,
             max_depth: 512,

@@ -25,6 +25,12 @@ pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> &[u8] {
     &buffer[..length.max(0) as usize]
 }
 
+/// Whether the system refuses to let another process's memory be read.
+pub fn is_forbidden(tid: u32) -> bool {
+    read_memory(tid, 0, &mut [0]);
+    matches!(io::Error::last_os_error().raw_os_error(), Some(libc::EPERM | libc::ENOSYS))
+}
+
 /// The processor time of all the threads that a process has had.
 pub fn cpu_time_ns(pid: u32) -> Option<u64> {
     let mut clock = 0;

@@ -3,16 +3,20 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime};
 
-use gable_binary::{Location, Module, ModuleId, SourceFrame, Symbolizer};
+use gable_binary::{Binary, Location, Module, ModuleId, SourceFrame, Symbolizer};
+use gable_cpython::Interpreter;
 use gable_model::timeline::NodeId;
 use gable_wire::records::markers::ThreadName;
-use gable_wire::records::sampling::{SensorValue, StackFrame, StackSample, Usage};
+use gable_wire::records::sampling::{
+    PYTHON_MARK, PythonFrame, SensorValue, StackFrame, StackSample, Usage,
+};
 use gable_wire::records::{Notice, Process};
 use gable_wire::{ProcessImage, Recording, StreamWriter};
 
@@ -29,6 +33,11 @@ const HEAD_START: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum StackStep {
     At(Location),
+    /// A line of the Python function that has this number.
+    Python {
+        function: u32,
+        line: u32,
+    },
     Cut,
     Unknown,
     Kernel,
@@ -43,12 +52,20 @@ impl StackStep {
     fn remark(self) -> &'static str {
         match self {
             Self::At(_) => "[generated code]",
+            Self::Python { .. } => "",
             Self::Cut => "[stack cut]",
             Self::Unknown => "[unknown callers]",
             Self::Kernel => "[kernel]",
             Self::Queued => "[waiting for a processor]",
         }
     }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct PythonFunction {
+    pub name: String,
+    pub file: String,
+    pub first_line: u32,
 }
 
 #[derive(Clone)]
@@ -68,6 +85,13 @@ pub enum Message {
         caller: Option<NodeId>,
         step: StackStep,
         module: Option<Arc<Module>>,
+    },
+    /// The same for one that ends in Python.
+    PythonStack {
+        pid: u32,
+        caller: Option<NodeId>,
+        function: Arc<PythonFunction>,
+        line: u32,
     },
     /// Its `stack` is in the numbers of [`Message::Stack`].
     Sample {
@@ -102,6 +126,7 @@ impl Message {
         match self {
             Self::Begin(description) => description.image.pid,
             Self::Stack { pid, .. }
+            | Self::PythonStack { pid, .. }
             | Self::Sample { pid, .. }
             | Self::Usage { pid, .. }
             | Self::Sensors { pid, .. }
@@ -116,11 +141,16 @@ impl Message {
 pub fn write(recording: &Recording, root: Root, messages: Receiver<Vec<Message>>) {
     let mut streams = HashMap::new();
     let mut names = Names::default();
+    let marking = Once::new();
     let since = SystemTime::now() - HEAD_START;
     // The runtime numbers an image's streams upwards from 0.
     let mut numbers = (0..=u64::MAX).rev();
     for message in messages.into_iter().flatten() {
         let pid = message.pid();
+        if matches!(message, Message::PythonStack { .. }) {
+            // Without it, only the first screen lacks the steps.
+            marking.call_once(|| drop(File::create(recording.directory().join(PYTHON_MARK))));
+        }
         match (message, streams.get_mut(&pid)) {
             (Message::Begin(description), _) => {
                 match Stream::begin(
@@ -204,6 +234,15 @@ impl<'a> Stream<'a> {
                 }
                 self.stacks.push((caller, lack.or(outer_lack)));
             }
+            Message::PythonStack { caller, function, line, .. } => {
+                let caller = caller.map_or(0, |at| self.stacks[at.index()].0);
+                let PythonFunction { name, file, first_line } = &*function;
+                let [function, file] = [name, file].map(|it| self.writer.intern(it.as_bytes()));
+                let first_line = *first_line;
+                self.writer.write(&PythonFrame { caller, function, file, first_line, line });
+                self.frames += 1;
+                self.stacks.push((self.frames, None));
+            }
             Message::Sample { sample, .. } => {
                 let (stack, lack) = self.stacks[sample.stack as usize].clone();
                 self.writer.write(&StackSample { stack, ..sample });
@@ -286,14 +325,18 @@ fn shortcoming(module: &Module, symbolizer: Option<&Symbolizer>) -> Option<Strin
     let path = module.path().display();
     // The system's libraries are stripped as a rule, and their exported names go a long way.
     let is_library = module.path().is_relative() || path.to_string().contains(".so");
+    // A Python's own functions are shown in place of its interpreter's.
+    let is_python = |binary: &Binary| binary.export(Interpreter::MARK).is_some();
     match module.binary() {
         Err(cause) => {
             Some(format!("the functions in {path} have no names, as it cannot be read: {cause}"))
         }
-        Ok(_) if !is_library && symbolizer?.is_stripped() => Some(format!(
-            "{path} is stripped, so its own functions are shown by address; sample a build that \
+        Ok(binary) if !is_library && symbolizer?.is_stripped() && !is_python(binary) => {
+            Some(format!(
+                "{path} is stripped, so its own functions are shown by address; sample a build that \
              has its symbols, or install its debug package"
-        )),
+            ))
+        }
         Ok(_) => None,
     }
 }

@@ -1,10 +1,11 @@
-//! Which of Kokkos, OpenMP, MPI and the threads library the runtime follows.
+//! Which of Kokkos, OpenMP, MPI, PyTorch and the threads library the runtime follows.
 
 use std::path::Path;
 use std::process::Command;
 
 use gable_model::timeline::Resource;
 
+use gable_wire::records::operators::OPERATORS_SETTING;
 use gable_wire::records::regions::{
     KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KOKKOS_VARIABLES, LOAD_IN_KOKKOS_SETTING,
     RESOURCES_SETTING, SUBJECTS_SETTING, Subject,
@@ -17,6 +18,8 @@ pub struct Hooks {
     pub subjects: Vec<Subject>,
     /// Whether Kokkos is made to load the runtime, unless the user has named a tool.
     pub load_in_kokkos: bool,
+    /// Whether PyTorch's operators and ranges are recorded.
+    pub operators: bool,
     /// With one, even an empty one, Kokkos's labels are spelled as by rocprofiler-systems.
     pub kokkos_prefix: Option<String>,
     /// Labels of Kokkos that are this long are left out; 0 for no limit.
@@ -32,7 +35,7 @@ impl Hooks {
     pub fn all() -> Self {
         let subjects =
             [Subject::KOKKOS, Subject::TEAMS, &[Subject::Mpi], Subject::THREADS].concat();
-        Self { subjects, load_in_kokkos: true, ..Self::default() }
+        Self { subjects, load_in_kokkos: true, operators: true, ..Self::default() }
     }
 
     /// The settings of a recording that has them.
@@ -45,6 +48,7 @@ impl Hooks {
             (KOKKOS_LENGTH_SETTING, self.kokkos_length.to_string()),
         ];
         settings.extend(self.load_in_kokkos.then(|| (LOAD_IN_KOKKOS_SETTING, String::new())));
+        settings.extend(self.operators.then(|| (OPERATORS_SETTING, String::new())));
         settings.extend(self.kokkos_prefix.clone().map(|prefix| (KOKKOS_PREFIX_SETTING, prefix)));
         settings.extend(self.more.clone());
         settings

@@ -58,6 +58,11 @@ impl Session {
         &self.recording
     }
 
+    /// The library that records into it.
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
     /// Records the target until it ends or is left.
     pub fn run<'a>(
         &self,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use gable_formats::trace::{TraceError, WriteOptions, check_free, is_trace_file};
@@ -69,7 +70,12 @@ impl Destination {
         let unwritable = |error| OutputError::Unwritable(home.clone(), error);
         fs::create_dir_all(home).map_err(unwritable)?;
         let name = format!("{}{}-", rank.map_or(RAW_PREFIX.into(), raw_prefix), hostname());
-        let raw = tempfile::Builder::new().prefix(&name).tempdir_in(home).map_err(unwritable)?;
+        let mut builder = tempfile::Builder::new();
+        if settings.paused {
+            // Whoever can write there can turn the recording on.
+            builder.permissions(fs::Permissions::from_mode(0o700));
+        }
+        let raw = builder.prefix(&name).tempdir_in(home).map_err(unwritable)?;
         destination.raw = home.join(raw.keep().file_name().unwrap_or_default());
         Ok(destination)
     }

@@ -25,4 +25,12 @@ pub enum RecordError {
         "rocprofv3 wrote no trace; the program may have crashed, or used neither a GPU nor ROCTx"
     )]
     NoOutput,
+    #[error("process {pid} belongs to user {owner}; run gable as that user")]
+    OtherUser { pid: u32, owner: u32 },
+    #[error(
+        "the system does not let gable look into process {0}; allow that with `sysctl \
+         kernel.yama.ptrace_scope=0` or a container's `--cap-add SYS_PTRACE`, or start the program \
+         with `gable trace --paused`"
+    )]
+    Untraceable(u32),
 }

@@ -1,5 +1,6 @@
 //! Recording a trace of a program, and turning it into the files that were asked for.
 
+mod attach;
 mod destination;
 mod error;
 mod keys;
@@ -7,6 +8,7 @@ mod periods;
 mod run;
 mod selection;
 mod settings;
+mod standby;
 mod survivors;
 mod tool;
 
@@ -14,13 +16,14 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gable_formats::trace::raw::TOOL_DIRECTORY;
-use gable_formats::trace::{self, Trace, TraceError, Written};
+use gable_formats::trace::{self, Moment, Trace, TraceError, Window, Written};
 use gable_model::timeline::Source;
 use gable_model::{ScanError, Warning, WarningKind};
 
 use crate::launch::{Outcome, Program};
 pub use crate::rocprofv3::Rocprofv3;
 pub use crate::session::{Hooks, hostname, machine_settings};
+pub use attach::{Attachment, Standby};
 use destination::Destination;
 pub use error::RecordError;
 pub use keys::Keys;
@@ -41,6 +44,8 @@ pub struct Recorded<'a> {
     pub outcome: Outcome,
     settings: &'a Settings,
     destination: Destination,
+    /// For a process that was running before: when gable came, and what is known to be missing.
+    attached: Option<(u64, Vec<Warning>)>,
 }
 
 /// Runs `program`, and keeps what it records in a directory inside the output directory.
@@ -50,7 +55,7 @@ pub fn record<'a>(program: &Program, settings: &'a Settings) -> Result<Recorded<
     let outcome = run::record(program, settings, raw);
     // If the program never ran, nothing there is of use.
     let outcome = outcome.inspect_err(|_| drop(fs::remove_dir_all(raw)))?;
-    Ok(Recorded { outcome, settings, destination })
+    Ok(Recorded { outcome, settings, destination, attached: None })
 }
 
 impl Recorded<'_> {
@@ -64,9 +69,17 @@ impl Recorded<'_> {
         self.destination.raw()
     }
 
+    /// Whether it recorded only while another gable was attached.
+    pub fn was_paused(&self) -> bool {
+        self.settings.paused
+    }
+
     /// Waits while processes that outlived the program go on recording. Gives what is already
     /// known to be missing.
     pub fn settle(&self) -> Result<Vec<Warning>, TraceError> {
+        if let Some((_, missing)) = &self.attached {
+            return Ok(missing.clone());
+        }
         if !self.settings.uses_runtime() {
             return Ok(Vec::new());
         }
@@ -87,7 +100,9 @@ impl Recorded<'_> {
             return Err(RecordError::NoOutput.into());
         }
         let select = |source| self.settings.selection.narrow(source, self.outcome.pid);
-        let Trace { sources, warnings, .. } = Trace::open(&[raw])?;
+        let start = self.attached.as_ref().map(|&(since_ns, _)| Moment::Time(since_ns));
+        let window = Window { start, ..Window::default() };
+        let Trace { sources, warnings, .. } = Trace::open(&[raw])?.within(&window)?;
         Ok((sources.into_iter().map(select).collect(), warnings))
     }
 

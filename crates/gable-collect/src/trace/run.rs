@@ -10,6 +10,7 @@ use gable_wire::records::timeline::{PERIODIC_SETTING, TRACE_SETTING};
 
 use super::error::RecordError;
 use super::settings::{Backend, Regions, Settings};
+use super::standby::{self, STANDBY_SETTING};
 use super::{periods, tool};
 use crate::launch::{Outcome, Program};
 use crate::nvidia::find_cupti;
@@ -34,6 +35,9 @@ pub(super) fn record(
     }
     let session = Session::new(RawDirectory::lasting(raw), hooks(settings))?;
     let mut follow_periods = |elapsed| {
+        if settings.paused {
+            return standby::follow(session.recording());
+        }
         let (collecting, until_change) = periods::state_at(&settings.periods, elapsed);
         session.recording().set_suspended(!collecting);
         until_change
@@ -53,20 +57,21 @@ pub fn run_untraced(program: &Program, settings: &Settings) -> Result<Outcome, R
 }
 
 /// A program may bring its own CUPTI. If it does not either, the runtime says so.
-fn cuda(program: &Program) -> Cuda {
+pub(super) fn cuda(program: &Program) -> Cuda {
     let version = Driver::open().and_then(|driver| driver.cuda_version()).ok();
     let cupti = version.and_then(|version| find_cupti(version / 1000, Some(program.path())).ok());
     Cuda::Followed(cupti.map(|cupti| cupti.path().to_owned()))
 }
 
-fn hooks(settings: &Settings) -> Hooks {
+pub(super) fn hooks(settings: &Settings) -> Hooks {
     // Under ROCm's tool, the program's calls to resume go to that.
     let is_alone = matches!(settings.backend, Backend::Builtin);
     let switches = [
         (TRACE_SETTING, true),
         (START_PAUSED, is_alone && settings.regions != Regions::All),
         (COUNT_RESUMES, settings.regions == Regions::SelectedAndCounted),
-        (PERIODIC_SETTING, !settings.periods.is_empty()),
+        (PERIODIC_SETTING, settings.paused || !settings.periods.is_empty()),
+        (STANDBY_SETTING, settings.paused),
         (EVERY_CALL_SETTING, settings.selection.every_call),
         (RENAME_SETTING, settings.rename_kernels),
     ];

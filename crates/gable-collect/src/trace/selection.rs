@@ -22,7 +22,8 @@ impl Hooks {
             _ => &[],
         });
         let load_in_kokkos = domains.contains(&Domain::Kokkos);
-        Self { subjects: subjects.copied().collect(), load_in_kokkos, ..Self::default() }
+        let operators = domains.contains(&Domain::Torch);
+        Self { subjects: subjects.copied().collect(), load_in_kokkos, operators, ..Self::default() }
     }
 }
 
@@ -51,11 +52,13 @@ pub enum Domain {
     OpenMp,
     Mpi,
     Threads,
+    /// PyTorch's operators and ranges.
+    Torch,
 }
 
 impl Domain {
     /// The libraries of the CPU side.
-    pub const HOST: [Self; 4] = [Self::Kokkos, Self::OpenMp, Self::Mpi, Self::Threads];
+    pub const HOST: [Self; 5] = [Self::Kokkos, Self::OpenMp, Self::Mpi, Self::Threads, Self::Torch];
 
     /// rocprofv3's flag for it, without the dashes in front.
     pub fn flag(self) -> &'static str {
@@ -79,6 +82,7 @@ impl Domain {
             Self::OpenMp => "ompt-trace",
             Self::Mpi => "mpi-trace",
             Self::Threads => "pthread-trace",
+            Self::Torch => "torch-trace",
         }
     }
 

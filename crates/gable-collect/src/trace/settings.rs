@@ -28,6 +28,8 @@ pub struct Settings {
     pub regions: Regions,
     /// When to record; always, if there are none.
     pub periods: Vec<Period>,
+    /// Whether to record only while another gable is attached.
+    pub paused: bool,
     /// Whether kernels are named after the range that encloses their launch.
     pub rename_kernels: bool,
     /// Which libraries of the CPU side are followed.

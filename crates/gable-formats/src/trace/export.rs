@@ -200,6 +200,10 @@ fn losses(
              their total time; rocpd, Perfetto and Parquet keep the number",
         ));
     }
+    messages.extend((lists_kernels && trace.census.operators > 0).then_some(
+        "CSV and JSON have no place for the lines, modules and shapes of operators; rocpd and Perfetto \
+         keep them",
+    ));
     Ok(messages.into_iter().map(|text| Warning::new(WarningKind::MissingData, text)).collect())
 }
 

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use gable_model::ScanError;
-use gable_model::timeline::{Activity, ContextId, Event, GraphNode, Kernel, Placement, Process};
+use gable_model::timeline::{
+    Activity, ContextId, Event, GraphNode, Kernel, Origin, Placement, Process,
+};
 
 use super::launch_regions::LaunchRegions;
 use super::vocabulary::{domain, event_name};
@@ -16,11 +18,12 @@ use table::{Row, Table};
 /// What every table begins with. `?` allows null; a column is a whole number unless it has a type.
 const COMMON: &str = "rank? name:text pid? tid? start_ns? duration_ns?";
 const ON_DEVICE: &str = "agent stream? correlation_id? graph_exec_id? graph_node_id?";
-const REGIONS: &str = "region?:text region_path?:text";
+const CONTEXT: &str =
+    "region?:text region_path?:text operator?:text module?:text file?:text line? dims?:text";
 
 /// Each table's directory, and its other columns.
 const TABLES: [(&str, &[&str]); 6] = [
-    ("kernels", &[ON_DEVICE, "dispatch_id symbol:text grid_size? workgroup_size? calls", REGIONS]),
+    ("kernels", &[ON_DEVICE, "dispatch_id symbol:text grid_size? workgroup_size? calls", CONTEXT]),
     ("copies", &[ON_DEVICE, "bytes?"]),
     ("regions", &["category:text"]),
     ("calls", &["category:text correlation_id? bytes?"]),
@@ -70,6 +73,10 @@ impl Writer for ParquetWriter {
                         }
                     }
                     let enclosing = launch_regions.of(kernel);
+                    let operator = part.trace.operator_of(event);
+                    let origin =
+                        operator.and_then(|it| it.kind.origin()).map(|id| process.origins[id]);
+                    let Origin { source, module, dims, .. } = origin.unwrap_or_default();
                     on_device(begin(kernels, process, event, name), event, placement)
                         .number(Some(dispatch))
                         .text(Some(&strings[process.symbol(symbol).name]))
@@ -78,6 +85,11 @@ impl Writer for ParquetWriter {
                         .number(Some(kernel.calls).filter(|&calls| calls > 0))
                         .text(enclosing.map(|regions| regions.innermost))
                         .text(enclosing.map(|regions| regions.path.as_str()))
+                        .text(operator.map(|operator| &strings[operator.name]))
+                        .text(module.map(|module| &strings[module]))
+                        .text(source.map(|source| &strings[source.file]))
+                        .number(source.map(|source| source.line.into()))
+                        .text(dims.map(|dims| &strings[dims]))
                 }
                 Activity::Transfer(transfer) => {
                     let name = transfer.direction.name();

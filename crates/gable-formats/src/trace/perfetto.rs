@@ -54,7 +54,7 @@ impl Writer for PerfettoWriter {
         let process = &part.trace.process;
         let pid = self.distinct_pid(process.identity.pid);
         let mut flows = Flows::new(part.trace, &mut self.next_flow)?;
-        let arguments = Arguments::new(process, part.counters);
+        let arguments = Arguments::new(part.trace, part.counters);
         self.packets.begin_process(&arguments)?;
         let mut name = process.identity.title();
         if process.lost_records > 0 {

@@ -7,6 +7,7 @@ mod gpu;
 mod labels;
 mod launches;
 mod markers;
+mod operators;
 mod output;
 mod probes;
 mod regions;
@@ -36,6 +37,7 @@ use gpu::GpuEvents;
 use labels::Labeller;
 use launches::Launches;
 use markers::Markers;
+use operators::Operators;
 use output::Output;
 pub use probes::ProbeCost;
 use probes::ProbeFile;
@@ -275,6 +277,7 @@ impl RawProcess {
         let mut samples = Samples::default();
         let mut regions = Regions::new(&self.clock, &self.conventions);
         let mut markers = Markers::new(&self.clock);
+        let mut operators = Operators::new(&self.clock);
         let mut gpu = GpuEvents::new(launches, *earlier);
         let damage = image.read(|frame| {
             match frame.kind {
@@ -295,11 +298,13 @@ impl RawProcess {
             samples.read(frame, output)?;
             markers.read(frame, output)?;
             regions.read(frame, output)?;
+            operators.read(frame, output)?;
             gpu.read(frame, output)
         })?;
         output.process.warnings.extend(damage);
         let finished = probes::read_all(&image.probes, output).and_then(|()| gpu.finish(output));
         let finished = finished.and_then(|()| markers.finish(output));
+        let finished = finished.and_then(|()| operators.finish(output));
         if let Err(Halt::Visitor(error)) = finished.and_then(|()| regions.finish(output)) {
             return Err(error);
         }

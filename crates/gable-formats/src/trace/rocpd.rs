@@ -7,6 +7,7 @@ mod decode;
 mod descriptions;
 mod found_regions;
 mod kernel_extras;
+mod origins;
 mod pool;
 mod query;
 mod read;

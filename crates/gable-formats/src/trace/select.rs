@@ -105,7 +105,8 @@ impl Trace {
         }
         let whole_events_only = window.whole_events_only;
         let streams = window.streams.clone();
-        Ok(self.reworked(move |trace| {
+        Ok(self.reworked(move |mut trace| {
+            trace.process.start_ns = trace.process.start_ns.map(|start_ns| start_ns.max(from_ns));
             filter_map(trace, |event| {
                 let placement = match &event.activity {
                     Activity::Counter(counter) => Some(&counter.kernel.placement),

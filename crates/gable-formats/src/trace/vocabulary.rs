@@ -2,7 +2,7 @@
 
 use gable_model::timeline::{
     Activity, AgentKind, Allocation, AllocationKind, Api, Call, Direction, Event, HostMemory,
-    MemoryLevel, Process, Region, RegionKind, StringId, Strings,
+    MemoryLevel, OriginId, Process, Region, RegionKind, StringId, Strings,
 };
 
 /// A group of events that has its own file, array and statistics.
@@ -160,6 +160,8 @@ const REGION_DOMAINS: Spellings<RegionKind> = Spellings(&[
     (RegionKind::OpenMp, "ompt"),
     (RegionKind::Function, "host"),
     (RegionKind::Loop, "loop"),
+    (RegionKind::Operator(OriginId::UNKNOWN), "operator"),
+    (RegionKind::Annotation(OriginId::UNKNOWN), "annotation"),
 ]);
 
 /// The ROCTx calls that stand for a marker, whose text is kept beside the record.
@@ -213,7 +215,7 @@ pub(super) fn domain<'a>(strings: &'a Strings, activity: &Activity) -> &'a str {
         Activity::Allocation(_) => "MEMORY_ALLOCATION",
         Activity::Call(Call { api: Api::Other(name), .. }) => &strings[name],
         Activity::Call(call) => APIS.text(call.api),
-        Activity::Region(region) => REGION_DOMAINS.text(region.kind),
+        Activity::Region(region) => REGION_DOMAINS.text(region.kind.with_origin(OriginId::UNKNOWN)),
         Activity::GraphLaunch(_) => GRAPH_DOMAIN,
         Activity::Sample(_) | Activity::Gauge(_) => Section::Sampled.key(),
     }

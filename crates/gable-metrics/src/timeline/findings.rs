@@ -7,6 +7,8 @@ use foldhash::HashMap;
 use gable_model::timeline::{Activity, Call, Event, Process, StringId};
 
 use super::named::{Named, Transfers};
+use super::python::Fetching;
+use super::steps::{Loss, Part};
 use super::summary::{Finding, Problem, ProcessSummary};
 
 /// A problem is worth naming if it costs this share of the time.
@@ -103,12 +105,40 @@ pub(super) fn find(
     findings
 }
 
+/// Puts what the steps lose in place of the findings that tell the same of the whole run, with its
+/// start-up and without lines.
+pub(super) fn prefer_losses(findings: &mut Vec<Finding>, losses: Vec<Loss>, steady_steps: u64) {
+    findings.retain(|finding| matches!(finding.problem, Problem::Barriers(_)));
+    findings.extend(losses.into_iter().map(|loss| {
+        let cost_ns = loss.gain_ns.saturating_mul(steady_steps);
+        Finding { problem: Problem::InSteps(Box::new(loss)), process: 0, cost_ns, others: 0 }
+    }));
+}
+
+/// Workers are processes of their own, so this comes once all have been read.
+pub(super) fn name_slow_fetching(findings: &mut [Finding], fetching: &Fetching) {
+    for Finding { problem, cost_ns, .. } in findings {
+        // Samples that missed most of the time, as of a worker that slept, would blame the wrong line.
+        if let Problem::InSteps(loss) = problem
+            && loss.part == Part::DataLoader
+            && fetching.total_ns() >= *cost_ns / 2
+        {
+            loss.slow_in = fetching.slowest();
+        }
+    }
+}
+
 pub(super) fn worst_of_each_kind(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| Reverse(finding.cost_ns));
     let mut worst: Vec<Finding> = Vec::new();
     for finding in findings {
-        let kind = discriminant(&finding.problem);
-        match worst.iter_mut().find(|known| discriminant(&known.problem) == kind) {
+        let is_alike = |known: &&mut Finding| match (&known.problem, &finding.problem) {
+            (Problem::InSteps(a), Problem::InSteps(b)) => {
+                (a.part, &a.source) == (b.part, &b.source)
+            }
+            (a, b) => discriminant(a) == discriminant(b),
+        };
+        match worst.iter_mut().find(is_alike) {
             Some(known) => known.others += 1,
             None => worst.push(finding),
         }

@@ -52,6 +52,7 @@ impl Summary {
             total.findings.push(Finding { problem, process, cost_ns, others: 0 });
         }
         total.findings = findings::worst_of_each_kind(total.findings);
+        findings::name_slow_fetching(&mut total.findings, &total.fetching);
         total.warnings = warnings.finish();
         Ok(total)
     }
@@ -67,6 +68,8 @@ impl Summary {
         part.findings.iter_mut().for_each(|finding| finding.process = self.processes.len());
         self.findings.extend(part.findings);
         self.processes.extend(part.processes);
+        self.operators.merge(part.operators);
+        self.fetching.merge(part.fetching);
         self.sampled.merge(&part.sampled);
         self.attribution.merge(part.attribution);
         self.allocations += part.allocations;

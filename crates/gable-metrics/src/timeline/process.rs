@@ -9,12 +9,14 @@ use gable_model::timeline::{
 use gable_model::{ScanError, Warning, WarningKind};
 
 use super::devices::{DeviceWatch, explain_gaps, is_own_call, recording_switches};
-use super::findings;
 use super::graphs::GraphWatch;
 use super::named::{Named, Transfers};
+use super::operators::OperatorWatch;
 use super::region_tree::RegionWatch;
+use super::sources::Doings;
 use super::summary::{ProcessSummary, Summary};
 use super::threads::ThreadWatch;
+use super::{findings, python, steps};
 
 pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let process = &trace.process;
@@ -30,7 +32,9 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let mut waits = WaitWatch::default();
     let mut threads = ThreadWatch::default();
     let mut blocks = findings::BlockWatch::default();
-    let mut switches = recording_switches(trace)?.into_iter().peekable();
+    let mut operators = OperatorWatch::new(trace);
+    let all_switches = recording_switches(trace)?;
+    let mut switches = all_switches.iter().copied().peekable();
     let mut switch_until = |time_ns, devices: &mut BTreeMap<_, DeviceWatch>| {
         while let Some((at_ns, is_on)) = switches.next_if(|&(at_ns, _)| at_ns <= time_ns) {
             devices.values_mut().for_each(|device| device.switch(at_ns, is_on));
@@ -46,6 +50,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
                 statistics.add_calls(kernel.calls, event.total_ns());
                 is_on_cpu = process.is_cpu(kernel.placement.agent);
                 region_tree.add_kernel(event, kernel, is_on_cpu);
+                operators.add_kernel(event, is_on_cpu);
             }
             Activity::Call(call) => {
                 calls.entry(call.name).or_default().add(duration_ns);
@@ -56,6 +61,9 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
                     let total = call_bytes.entry(call.name).or_default();
                     *total = total.saturating_add(bytes);
                 }
+            }
+            Activity::Region(region) if region.kind.is_operator() => {
+                operators.add_operator(event, *region)
             }
             Activity::Region(region) => regions.add(region.name, event, region.kind),
             Activity::Transfer(transfer) => {
@@ -100,6 +108,12 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let graphs = graphs.finish();
     let attributed: u64 = graphs.iter().map(|graph| graph.launches).sum();
     let (threads, barriers) = threads.finish(process);
+    let doings = Doings::of(process);
+    let (python_threads, fetching) = python::summarise(trace, &doings)?;
+    let is_python = trace.census.operators > 0 || doings.has_python() && !devices.is_empty();
+    let has_steps = steps::may_have(is_python, !devices.is_empty(), &summary.regions);
+    let found = has_steps.then(|| steps::find(trace, (&doings, is_python), &all_switches));
+    let (steps, losses) = found.transpose()?.flatten().unzip();
     let whole = ProcessSummary {
         identity: process.identity.clone(),
         start_ns,
@@ -112,6 +126,8 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             .reduce(u64::saturating_add),
         mpi: waits.finish((start_ns, end_ns)),
         threads,
+        python_threads,
+        steps,
         failure: process.failure.clone(),
         devices,
         graphs,
@@ -119,6 +135,9 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     summary.warnings.clone_from(&process.warnings);
     if trace.census.counters == 0 && !process.was_serialised {
         summary.findings = findings::find(&whole, &summary.calls, &blocks, pageable, barriers);
+        if let Some((steps, losses)) = whole.steps.as_ref().zip(losses).filter(|_| is_python) {
+            findings::prefer_losses(&mut summary.findings, losses, steps.steady() as u64);
+        }
     } else {
         let message = "the run collected counters, which stops the GPU around each kernel; its idle \
                        time is not the program's, so no findings are given for it";
@@ -126,6 +145,8 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     }
     Ok(Summary {
         processes: vec![whole],
+        operators: operators.finish(!all_switches.is_empty()),
+        fetching,
         attribution: region_tree.attribution,
         region_tree: region_tree.finish(),
         call_bytes: call_bytes

@@ -29,7 +29,7 @@ pub struct Launched {
 }
 
 impl Launched {
-    fn merge(&mut self, other: Self) {
+    pub(super) fn merge(&mut self, other: Self) {
         self.kernels = self.kernels.saturating_add(other.kernels);
         self.gpu_ns = self.gpu_ns.saturating_add(other.gpu_ns);
     }

@@ -8,7 +8,10 @@ use gable_model::timeline::{Direction, Identity, MpiTime, Sampled};
 use super::devices::DeviceSummary;
 use super::graphs::GraphSummary;
 use super::named::{Named, Transfers};
+use super::operators::Operators;
+use super::python::{Fetching, PythonThread};
 use super::region_tree::{Attribution, RegionPath};
+use super::steps::{Loss, Steps};
 use super::threads::ThreadSummary;
 use crate::job::{Job, Straggler};
 
@@ -33,6 +36,10 @@ pub struct Summary {
     pub attribution: Attribution,
     /// The size of the data of the calls that have one, by their name.
     pub call_bytes: BTreeMap<String, u64>,
+    /// A framework's operators.
+    pub operators: Operators,
+    /// Where data loaders spent the time that they took to make batches.
+    pub fetching: Fetching,
     /// The sampled call stacks.
     pub sampled: Sampled,
     /// How many allocations and frees there were.
@@ -64,6 +71,10 @@ pub struct ProcessSummary {
     pub mpi: Option<MpiTime>,
     /// Those of its threads that waited in MPI or at barriers.
     pub threads: Vec<ThreadSummary>,
+    /// Those that were sampled while they ran Python.
+    pub python_threads: Vec<PythonThread>,
+    /// Its steps, if any were found.
+    pub steps: Option<Steps>,
     /// What went wrong with it.
     pub failure: Option<String>,
     /// The GPUs that it gave work to.
@@ -93,6 +104,8 @@ pub enum Problem {
     Allocations(Vec<Named>),
     /// Threads waited for each other, the longest at the first of these barriers.
     Barriers(Vec<String>),
+    /// A program of Python loses this in its steps.
+    InSteps(Box<Loss>),
     /// One rank has more work than the others.
     Straggler(Box<Straggler>),
 }

@@ -15,11 +15,12 @@ use super::strings::{StringId, Strings};
 pub enum FrameKind {
     /// A compiled function.
     Native,
-    /// A Python function.
-    Python,
-    /// An operator of a framework, such as `aten::mm`.
-    Operator,
-    /// A named part of the program.
+    /// A Python function, whose module is its file.
+    Python {
+        /// The line on which it begins. The methods of a file often have one name.
+        first_line: u32,
+    },
+    /// A named part of the program, or an operator.
     Region(RegionKind),
 }
 
@@ -41,8 +42,29 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// The region that it is, if it is one.
+    /// A line of a Python function.
+    pub fn python(function: StringId, file: Option<StringId>, first_line: u32, line: u32) -> Self {
+        let kind = FrameKind::Python { first_line };
+        let line = Some(line).filter(|&line| line != 0);
+        Self { kind, function, module: file, file, line, inlined: false }
+    }
+
+    /// The line on which its function begins, if that is Python's.
+    pub fn first_python_line(&self) -> Option<u32> {
+        if let FrameKind::Python { first_line } = self.kind { Some(first_line) } else { None }
+    }
+
+    /// Whether it is of a Python function.
+    pub fn is_python(&self) -> bool {
+        self.first_python_line().is_some()
+    }
+
+    /// The region that it is, if it is one other than an operator.
     pub fn region(&self) -> Option<Region> {
+        self.any_region().filter(|region| !region.kind.is_operator())
+    }
+
+    fn any_region(&self) -> Option<Region> {
         match self.kind {
             FrameKind::Region(kind) => Some(Region { kind, name: self.function }),
             _ => None,
@@ -107,6 +129,12 @@ impl Contexts {
     /// Of the regions of a context, the one that began last.
     pub fn innermost_region(&self, context: ContextId) -> Option<Region> {
         self.regions_outwards(context).next()
+    }
+
+    /// Of the operators of a context, the one that began last.
+    pub fn innermost_operator(&self, context: ContextId) -> Option<Region> {
+        let mut regions = self.outwards(context).filter_map(|it| self.frame(it).any_region());
+        regions.find(|region| region.kind.is_operator())
     }
 
     /// The names of the regions of a context, outermost first.

@@ -47,7 +47,10 @@ impl<Token> Question<Token> {
         let is_itself = own_name == Some(open.node.name)
             && open.start_ns == self.start_ns
             && (duration_ns == 0 || open.end_ns - open.start_ns == duration_ns);
-        middle_ns < open.end_ns && duration_ns <= open.end_ns - open.start_ns && !is_itself
+        // The operator that stands for a launch from Python covers only the driver's part of the call.
+        let is_long_enough =
+            duration_ns <= open.end_ns - open.start_ns || open.node.kind.is_operator();
+        middle_ns < open.end_ns && is_long_enough && !is_itself
     }
 }
 

@@ -3,10 +3,13 @@
 //! A GPU runs its kernels long after their calls, so only the correlation id leads from a kernel
 //! to its regions. A CPU's kernel has no call: it runs on the thread that reached it.
 
+use foldhash::HashMap;
+
 use super::autograd::Autograd;
+use super::captures::CaptureWatch;
 use super::contexts::{ContextId, Contexts};
 use super::enclosure::{Enclosure, Extent};
-use super::event::{Activity, Counter, Event};
+use super::event::{Activity, Counter, Event, GraphNode};
 use super::process::Process;
 use super::region::Region;
 
@@ -59,6 +62,8 @@ pub(super) struct LaunchContexts {
     by_correlation: ContextTable,
     /// By the place, in time order, among the kernels that have no correlation id.
     by_place: ContextTable,
+    /// Those of the calls that were captured as the kernels of graphs.
+    pub by_node: HashMap<GraphNode, ContextId>,
 }
 
 impl LaunchContexts {
@@ -129,16 +134,27 @@ pub(super) struct ContextFinder<'a> {
     answers: Answers,
     uncorrelated_kernels: u64,
     autograd: Autograd,
+    /// Only operators are taken from the time of a capture.
+    captures: Option<CaptureWatch>,
 }
 
 impl<'a> ContextFinder<'a> {
-    pub fn new(process: &'a mut Process) -> Self {
+    pub fn new(process: &'a mut Process, has_operators: bool) -> Self {
+        let captures = has_operators.then(CaptureWatch::default);
         let enclosure = Enclosure::default();
         let autograd = Autograd::of(process);
-        Self { process, autograd, enclosure, answers: Answers::default(), uncorrelated_kernels: 0 }
+        Self {
+            process,
+            autograd,
+            captures,
+            enclosure,
+            answers: Answers::default(),
+            uncorrelated_kernels: 0,
+        }
     }
 
     pub fn add(&mut self, event: &Event) {
+        self.captures.iter_mut().for_each(|captures| captures.add(self.process, event));
         let question = self.question(event);
         let contexts = &mut self.process.contexts;
         let mut answer = |entry, regions: &[Region]| self.answers.add(contexts, entry, regions);
@@ -176,6 +192,9 @@ impl<'a> ContextFinder<'a> {
         let mut launches = self.answers.launches;
         launches.by_correlation.sort();
         launches.by_place.sort();
+        let nodes = self.captures.into_iter().flat_map(CaptureWatch::finish);
+        let nodes = nodes.filter_map(|(node, call)| Some((node, launches.of_call(call)??)));
+        launches.by_node = nodes.collect();
         launches
     }
 }

@@ -54,6 +54,7 @@ impl Nesting {
     /// the threads library.
     pub fn name_of(event: &Event) -> Option<StringId> {
         match event.activity {
+            Activity::Region(region) if region.kind.is_operator() => None,
             Activity::Region(Region { name, .. })
             | Activity::Call(Call { api: Api::Mpi | Api::Threads, name, .. }) => Some(name),
             _ => None,

@@ -24,6 +24,8 @@ pub struct Census {
     pub transfers: u64,
     pub calls: u64,
     pub regions: u64,
+    /// Those of the regions that are operators.
+    pub operators: u64,
     pub graph_launches: u64,
     pub counters: u64,
     pub samples: u64,
@@ -51,7 +53,10 @@ impl Census {
             }
             Activity::Transfer(_) => self.transfers += 1,
             Activity::Call(_) => self.calls += 1,
-            Activity::Region(_) => self.regions += 1,
+            Activity::Region(region) => {
+                self.regions += 1;
+                self.operators += u64::from(region.kind.is_operator());
+            }
             Activity::GraphLaunch(_) => self.graph_launches += 1,
             Activity::Counter(_) => self.counters += 1,
             Activity::Sample(_) => self.samples += 1,
@@ -141,7 +146,7 @@ impl Sorter {
         let mut events = self.sorted()?;
         let mut launches = LaunchContexts::default();
         if census.regions > 0 && census.kernels + census.counters + census.transfers > 0 {
-            let mut finder = ContextFinder::new(&mut process);
+            let mut finder = ContextFinder::new(&mut process, census.operators > 0);
             let mut reader = events.reader()?;
             while let Some(event) = reader.next_event()? {
                 finder.add(event);
@@ -260,6 +265,20 @@ impl Ordered {
             Activity::Transfer(_) => self.launches.of_call(work.correlation).flatten(),
             _ => None,
         }
+    }
+
+    /// The innermost operator around a call, or around the call that launched some work. For a
+    /// kernel of a graph, that is the call that was captured.
+    pub fn operator_of(&self, event: &Event) -> Option<Region> {
+        let node = event.placement().and_then(|placement| placement.graph);
+        let context = match event.activity {
+            _ if self.census.operators == 0 => None,
+            Activity::Call(_) => self.launches.of_call(event.correlation).flatten(),
+            _ => node.and_then(|node| self.launches.by_node.get(&node).copied()),
+        };
+        let context =
+            context.or_else(|| self.context_of(event).filter(|_| self.census.operators > 0));
+        self.process.contexts.innermost_operator(context?)
     }
 
     /// Whether it is known which regions enclosed the launch of some device work, if only that

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::agent::{Agent, AgentId, AgentKind};
 use super::contexts::Contexts;
 use super::event::{Activity, Event, Kernel};
+use super::origins::Origins;
 use super::sample::{Gauge, GaugeKind};
 use super::statistics::Statistics;
 use super::strings::{StringId, Strings};
@@ -73,6 +74,8 @@ pub struct Process {
     pub symbols: Vec<Symbol>,
     /// What encloses its samples and launches.
     pub contexts: Contexts,
+    /// Where its operators come from.
+    pub origins: Origins,
     /// What the program declared about itself, such as the version of its Kokkos.
     pub metadata: BTreeMap<String, String>,
     /// What went wrong with the program, to follow its name: `exited with status 3`.

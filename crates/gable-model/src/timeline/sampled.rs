@@ -11,6 +11,7 @@ use super::event::Activity;
 use super::ordered::Ordered;
 use super::owners::Owner;
 use super::process::Process;
+use super::python::PythonStacks;
 use super::sample::{Gauge, GaugeKind, Sample};
 use super::strings::{StringId, Strings};
 use crate::ScanError;
@@ -61,6 +62,14 @@ pub struct Function {
     pub name: StringId,
     /// The path of its program or library.
     pub module: Option<StringId>,
+    /// The line on which it begins, if it is Python's.
+    pub first_python_line: Option<u32>,
+}
+
+impl Function {
+    fn remark(name: StringId) -> Self {
+        Self { name, module: None, first_python_line: None }
+    }
 }
 
 /// A function's samples over all its call paths.
@@ -117,26 +126,45 @@ impl Sampled {
         Ok(sampled)
     }
 
-    fn add_stacks(&mut self, Process { contexts: stacks, strings, .. }: &Process, own: &[Weight]) {
+    fn add_stacks(&mut self, process: &Process, own: &[Weight]) {
+        let Process { contexts: stacks, strings, .. } = process;
         let mut totals = own.to_vec();
         for stack in stacks.ids().rev() {
             let weight = totals[stack.index()];
             *stacks.caller(stack).map_or(&mut self.total, |at| &mut totals[at.index()]) += weight;
         }
+        let python = PythonStacks::of(process);
         let mut ids = HashMap::default();
-        let mut own_id = |id| *ids.entry(id).or_insert_with(|| self.strings.intern(&strings[id]));
-        let mut nodes: Vec<Option<NodeId>> = vec![None; totals.len()];
+        // For each stack, the innermost of its frames that is shown, and that frame's line.
+        let mut shown = vec![None; totals.len()];
         for stack in stacks.ids().filter(|stack| totals[stack.index()].samples > 0) {
             let frame = stacks.frame(stack);
+            let caller = stacks.caller(stack);
+            let outer = caller.and_then(|caller| shown[caller.index()]);
+            let is_hidden =
+                python.is_hidden(stack) || caller.and_then(|it| python.wait(it)).is_some();
+            let (node, line) = outer.filter(|_| is_hidden).unwrap_or_else(|| {
+                let mut own_id =
+                    |id| *ids.entry(id).or_insert_with(|| self.strings.intern(&strings[id]));
+                let name = own_id(frame.function);
+                let module = frame.module.map(&mut own_id);
+                let line = frame.file.map(&mut own_id).zip(frame.line);
+                let (function, line) = match python.wait(stack) {
+                    Some(wait) => (Function::remark(self.strings.intern(wait.remark())), None),
+                    None => (
+                        Function { name, module, first_python_line: frame.first_python_line() },
+                        line,
+                    ),
+                };
+                let node = self.tree.child(outer.map(|(parent, _)| parent), function);
+                self.tree[node].total += totals[stack.index()];
+                (node, line)
+            });
+            shown[stack.index()] = Some((node, line));
             let own = own[stack.index()];
-            let function =
-                Function { name: own_id(frame.function), module: frame.module.map(&mut own_id) };
-            let parent = stacks.caller(stack).and_then(|caller| nodes[caller.index()]);
-            let node = self.tree.child(parent, function);
-            nodes[stack.index()] = Some(node);
-            self.tree[node] += Cost { own, total: totals[stack.index()] };
-            if let Some((file, line)) = frame.file.zip(frame.line).filter(|_| own.samples > 0) {
-                *self.lines.entry((function, own_id(file), line)).or_default() += own;
+            self.tree[node].own += own;
+            if let Some((file, line)) = line.filter(|_| own.samples > 0) {
+                *self.lines.entry((*self.tree.key(node), file, line)).or_default() += own;
             }
         }
     }
@@ -147,7 +175,8 @@ impl Sampled {
         self.peak_resident_bytes = self.peak_resident_bytes.max(other.peak_resident_bytes);
         self.peak_cpu_load = higher(self.peak_cpu_load, other.peak_cpu_load);
         let ids: Vec<_> = other.strings.iter().map(|(_, text)| self.strings.intern(text)).collect();
-        let own_function = |&Function { name, module }| Function {
+        let own_function = |&Function { name, module, first_python_line }| Function {
+            first_python_line,
             name: ids[name.index()],
             module: module.map(|module| ids[module.index()]),
         };
@@ -182,8 +211,7 @@ impl Sampled {
                 tree[shown] += Cost { own, ..cost };
             }
             if let Some(name) = owner.name().filter(|_| cost.own.samples > 0) {
-                let leaf =
-                    tree.child(node, Function { name: self.strings.intern(name), module: None });
+                let leaf = tree.child(node, Function::remark(self.strings.intern(name)));
                 tree[leaf] += Cost { own: cost.own, total: cost.own };
             }
             places.push((owner, node));
@@ -243,7 +271,12 @@ impl Sampled {
             })
             .collect();
         functions.sort_by_key(|HotFunction { function, cost, .. }| {
-            (Reverse((cost.own.ns, cost.total.ns)), function.name, function.module)
+            (
+                Reverse((cost.own.ns, cost.total.ns)),
+                function.name,
+                function.module,
+                function.first_python_line,
+            )
         });
         functions
     }

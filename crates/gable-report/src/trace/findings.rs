@@ -49,6 +49,17 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
             );
             ("barriers", "Waiting at barriers", text)
         }
+        Problem::InSteps(loss) => {
+            let (kind, title, text) = super::steps::describe(loss);
+            let gain = duration(loss.gain_ns as f64);
+            let whereabouts = Some(super::steps::whereabouts(loss)).filter(|text| !text.is_empty());
+            let whereabouts = whereabouts.map(|text| format!(" At {text}.")).unwrap_or_default();
+            (
+                kind,
+                title,
+                format!("{text} That would gain an estimated {gain} a step.{whereabouts}"),
+            )
+        }
         Problem::Straggler(straggler) => {
             let text = crate::job::describe(straggler);
             return Described { kind: "straggler", title: "Straggler", text };

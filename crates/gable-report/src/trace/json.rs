@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use gable_metrics::timeline::{
-    DeviceSummary, GraphSummary, Named, ProcessSummary, Summary, ThreadSummary,
+    DeviceSummary, GraphSummary, Named, Problem, ProcessSummary, PythonThread, Summary,
+    ThreadSummary,
 };
 use gable_model::Warning;
 use gable_model::timeline::Statistics;
@@ -11,7 +12,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::findings::describe;
-use super::sampled;
+use super::operators::{self, source_json};
+use super::{sampled, steps};
 
 #[derive(Serialize)]
 struct Durations<'a> {
@@ -57,6 +59,8 @@ struct Report<'a> {
     graph_launches: u64,
     findings: Vec<Value>,
     job: Option<Value>,
+    steps: Vec<Value>,
+    operators: Vec<Value>,
     kernels: Vec<Durations<'a>>,
     copies: Vec<Value>,
     api_calls: Vec<Value>,
@@ -72,7 +76,16 @@ struct Report<'a> {
 pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     let findings = summary.findings.iter().map(|finding| {
         let described = describe(summary, finding);
-        json!({"kind": described.kind, "process": finding.process, "cost_ns": finding.cost_ns, "message": described.text})
+        let loss = if let Problem::InSteps(loss) = &finding.problem { Some(loss) } else { None };
+        json!({
+            "kind": described.kind,
+            "process": finding.process,
+            "cost_ns": finding.cost_ns,
+            "message": described.text,
+            "source": loss.and_then(|loss| loss.source.as_ref()).map(source_json),
+            "step_gain_ns": loss.map(|loss| loss.gain_ns),
+            "slow_in": loss.and_then(|loss| loss.slow_in.as_ref()).map(|(it, _)| source_json(it)),
+        })
     });
     let copies = summary.transfers.iter().map(|(direction, transfers)| {
         Durations::new(direction.name(), &transfers.statistics).with("bytes", transfers.bytes)
@@ -86,6 +99,8 @@ pub fn write_json(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         graph_launches: summary.graph_launches,
         findings: findings.collect(),
         job: summary.job.as_ref().map(crate::job::json),
+        steps: steps::json(summary),
+        operators: operators::json(&summary.operators),
         kernels: Durations::list(&summary.kernels),
         copies: copies.collect(),
         api_calls: calls.collect(),
@@ -112,6 +127,8 @@ fn process(process: &ProcessSummary) -> Value {
         "events": process.events,
         "failure": process.failure,
         "threads": process.threads.iter().map(thread).collect::<Value>(),
+        "python_threads": process.python_threads.iter().map(python_thread).collect::<Value>(),
+        "typical_step": process.steps.as_ref().map(steps::typical_json),
         "gpus": process.devices.iter().map(device).collect::<Value>(),
         "graphs": process.graphs.iter().map(graph).collect::<Value>(),
     })
@@ -124,6 +141,17 @@ fn thread(thread: &ThreadSummary) -> Value {
         "work_ns": thread.work_ns(),
         "mpi_waiting_ns": thread.mpi_ns,
         "barrier_waiting_ns": thread.barrier_ns,
+    })
+}
+
+fn python_thread(thread: &PythonThread) -> Value {
+    json!({
+        "tid": thread.tid,
+        "running_ns": thread.running_ns,
+        "gpu_waiting_ns": thread.gpu_ns,
+        "gil_waiting_ns": thread.waits.map(|waits| waits.gil_ns),
+        "queue_waiting_ns": thread.waits.map(|waits| waits.queue_ns),
+        "other_waiting_ns": thread.waits.map(|waits| waits.other_ns),
     })
 }
 

@@ -3,13 +3,16 @@
 mod findings;
 mod flame;
 mod json;
+mod operators;
 mod page;
 mod region_tree;
 mod sampled;
+mod steps;
 mod summary;
 mod tracks;
 
 pub use json::write_json;
 pub use page::page;
+pub use steps::document as steps;
 pub use summary::{overview, summary};
 pub use tracks::Tracks;

@@ -180,9 +180,15 @@ fn tree_row(sampled: &Sampled, node: NodeId, guide: String) -> Vec<Span> {
 /// The `hot_functions` of the JSON report.
 pub(super) fn hot_functions_json(sampled: &Sampled) -> Vec<Value> {
     let text = |id| &sampled.strings[id];
-    let object = |HotFunction { function, cost, hottest_line }| {
+    let object = |HotFunction { function, cost, hottest_line }: HotFunction| {
+        // A Python function that only calls others has no hottest line.
+        let first_line = function.module.zip(function.first_python_line);
+        let source = hottest_line.or(first_line).map(|(file, line)| {
+            json!({"file": text(file), "line": line, "function": text(function.name)})
+        });
         json!({
             "name": text(function.name),
+            "source": source,
             "self_samples": cost.own.samples,
             "total_samples": cost.total.samples,
             "self_ns": cost.own.ns,

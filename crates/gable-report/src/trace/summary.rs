@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use gable_metrics::timeline::{GraphSummary, Named, ProcessSummary, Summary, ThreadSummary};
+use gable_metrics::timeline::{
+    GraphSummary, Named, Problem, ProcessSummary, PythonThread, PythonWaits, Summary, ThreadSummary,
+};
 use gable_model::timeline::Statistics;
 
 use super::findings::describe;
@@ -39,6 +41,7 @@ pub fn overview(summary: &Summary) -> Document {
         (summary.allocations, "allocation or free", "allocations and frees"),
         (calls(&summary.calls), "call", "calls"),
         (calls(&summary.regions), "region", "regions"),
+        (summary.operators.uses.values().map(|cost| cost.calls).sum(), "operator", "operators"),
         (summary.sampled.total.samples, "sample", "samples"),
     ];
     let present = counts.into_iter().filter(|(count, ..)| *count > 0);
@@ -54,8 +57,10 @@ pub fn overview(summary: &Summary) -> Document {
         );
         document.paragraph(Style::Warning, text);
     }
-    if !summary.findings.is_empty() {
-        let findings = summary.findings.iter().map(|finding| describe(summary, finding));
+    document.blocks.extend(super::steps::document(summary, None).blocks);
+    let others = summary.findings.iter().filter(|it| !matches!(it.problem, Problem::InSteps(_)));
+    if others.clone().next().is_some() {
+        let findings = others.map(|finding| describe(summary, finding));
         let fields = findings.map(|found| (Style::Warning.span(found.title), found.text));
         document.heading(2, "Findings");
         document.blocks.push(Block::Fields(fields.collect()));
@@ -72,11 +77,15 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     view.threads();
     view.devices();
     view.names("Kernels", &summary.kernels, Extra::Share);
+    for (title, table) in super::operators::tables(&summary.operators) {
+        view.table(title, table.columns, table.rows.into_iter());
+    }
     view.graphs();
     view.transfers();
     view.names("Calls", &summary.calls, Extra::Data);
     view.names("Regions", &summary.regions, Extra::None);
     view.is_cut |= super::region_tree::add_section(&mut view.document, summary, top);
+    view.python_threads();
     view.is_cut |= super::sampled::add_sections(&mut view.document, &summary.sampled, top);
     if view.is_cut {
         view.document.paragraph(Style::Faint, "--top N shows more rows, and --format json all.");
@@ -153,6 +162,45 @@ impl View<'_> {
         let rows = Vec::from_iter(threads.into_iter().map(row));
         let columns = numbers(["Time", "Work", "Waiting in MPI", "At barriers", "Waiting share"]);
         self.table("Threads", [Text.titled("Thread")].into_iter().chain(columns), rows.into_iter());
+    }
+
+    fn python_threads(&mut self) {
+        let processes = self.summary.processes.iter();
+        let threads = processes
+            .flat_map(|process| process.python_threads.iter().map(move |it| (process, it)));
+        let mut threads = Vec::from_iter(threads);
+        if threads.iter().all(|(_, thread)| thread.waits.is_none() && thread.gpu_ns == 0) {
+            return;
+        }
+        threads.sort_by_key(|(_, thread)| Reverse(thread.running_ns));
+        let row = |(process, thread): (_, &PythonThread)| {
+            let waits = thread
+                .waits
+                .map(|PythonWaits { gil_ns, queue_ns, other_ns }| [gil_ns, queue_ns, other_ns]);
+            let waits = waits.map(|waits| waits.map(|ns| time(ns as f64)));
+            let waits = waits.unwrap_or_else(|| {
+                [(); 3].map(|()| unknown("it has no sample of a wait; --clock wall takes those"))
+            });
+            let known = [time(thread.running_ns as f64), time(thread.gpu_ns as f64)];
+            [Cell::text(self.qualified(process, &thread.tid.to_string()))]
+                .into_iter()
+                .chain(known)
+                .chain(waits)
+                .collect()
+        };
+        let rows = Vec::from_iter(threads.into_iter().map(row));
+        let columns = numbers([
+            "Running",
+            "Waiting for the GPU",
+            "For the GIL",
+            "For a queue",
+            "Other waits",
+        ]);
+        self.table(
+            "Threads of Python",
+            [Text.titled("Thread")].into_iter().chain(columns),
+            rows.into_iter(),
+        );
     }
 
     fn devices(&mut self) {

@@ -27,7 +27,7 @@ use super::tracer;
 use super::windows::{Windows, Work};
 use crate::host::{atexit, guard};
 use crate::recorder::{fork_generation, with_stream};
-use crate::scope;
+use crate::{scope, torch};
 
 const CAPTURE_BEGINNINGS: [&str; 2] = ["cuStreamBeginCapture", "cuStreamBeginCaptureToGraph"];
 const CAPTURE_END: &str = "cuStreamEndCapture";
@@ -184,13 +184,15 @@ impl Launches {
         let candidate =
             place.zip(call.launch()).map(|(at, it)| Candidate::new(it, at.uuid, self.order));
         let graph = call.executable().map(|it| Work::Graph(it.address()));
-        let work = candidate.as_ref().map(|it| Work::Kernel(it.kind)).or(graph);
+        let capture = CAPTURE_BEGINNINGS.contains(&function).then_some(Work::Capture);
+        let work = candidate.as_ref().map(|it| Work::Kernel(it.kind)).or(graph).or(capture);
         if let Some((work, place)) = work.zip(place)
             && windows.advance(work, start_ns)
         {
             tracer::follow_windows(windows.is_paused());
             steering.follow_windows(windows.is_paused(), place);
         }
+        torch::switch_operators(windows.wants_operators());
         match (place, &candidate, graph) {
             (Some(_), ..) if work.is_some() && windows.is_paused() => {}
             (Some(place), Some(candidate), _) if state.captures == 0 => {
@@ -202,6 +204,7 @@ impl Launches {
                 state.captures += u32::from(CAPTURE_BEGINNINGS.contains(&function));
             }
         }
+        let is_recorded = candidate.is_some() && !windows.is_paused();
         let timing = self.order.takes_times() && !steering.is_counting() && !windows.is_paused();
         if std::mem::replace(&mut state.timing, timing) != timing {
             report(self.cupti.switch_activity(KERNEL_TIMES, timing));
@@ -214,11 +217,17 @@ impl Launches {
             true => state.held_since_ns = Some(start_ns),
             false => state.steering.budget.charge(start_ns),
         }
+        if is_recorded {
+            torch::before_launch();
+        }
     }
 
     fn after(&self, call: DriverCall<'_>, state: &mut State) {
         let function = call.function();
         let correlation = call.correlation();
+        if !state.windows.is_paused() {
+            torch::after_launch();
+        }
         if function == CAPTURE_END || (CAPTURE_BEGINNINGS.contains(&function) && !call.succeeded())
         {
             state.captures = state.captures.saturating_sub(1);

@@ -10,7 +10,7 @@ mod launcher;
 mod launches;
 mod rotation;
 mod second_client;
-mod session;
+pub(crate) mod session;
 mod stall;
 mod steering;
 mod timeline;

@@ -40,8 +40,9 @@ const PROFILER_START: &str = "cuProfilerStart";
 const PROFILER_STOP: &str = "cuProfilerStop";
 
 /// Parts of the names of the calls that a profile records between its windows too. They are few,
-/// and findings rest on them.
-const BLOCKING_CALLS: [&str; 5] = ["Memcpy", "Malloc", "Alloc", "Free", "Synchronize"];
+/// and findings and the numbers of graphs rest on them.
+const BLOCKING_CALLS: [&str; 6] =
+    ["Memcpy", "Malloc", "Alloc", "Free", "Synchronize", "GraphInstantiate"];
 
 const SECOND_CLIENT: &str = "another profiler in the process, such as torch.profiler, is using CUPTI, \
     which serves one client; turn it off and trace again";

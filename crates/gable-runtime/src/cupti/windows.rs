@@ -27,6 +27,8 @@ pub(super) enum Work {
     Kernel(u64),
     /// By the address of its executable.
     Graph(usize),
+    /// The calls that will be a graph's nodes. It is never familiar.
+    Capture,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -66,6 +68,12 @@ impl Windows {
 
     pub(super) fn is_paused(&self) -> bool {
         self.pause.is_some()
+    }
+
+    /// Operators are recorded a while before a window, for the backward passes that begin it.
+    pub(super) fn wants_operators(&self) -> bool {
+        let lead = self.full_launches / WINDOW_DIVISOR / 2;
+        self.pause.as_ref().is_none_or(|pause| self.launched + lead >= pause.until.0)
     }
 
     /// How many launches of this work have been recorded.

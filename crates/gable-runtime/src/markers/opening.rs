@@ -1,4 +1,5 @@
-//! Answering a program that opens a ROCTx library by name, whether or not one is installed.
+//! Answering a program that opens a ROCTx library by name, whether or not one is installed, and
+//! noticing one that opens PyTorch.
 //!
 //! The loader resolves a name by the file that asks, so the call is passed on by a jump.
 
@@ -34,8 +35,10 @@ extern "C" fn prepare(path: *const c_char) -> Opening {
         0
     }
     // SAFETY: `dlopen` takes null or a string.
-    let other = guard(None, || in_place_of(unsafe { c_text(path) }));
-    let function = REAL.next_address().unwrap_or(refuse as *const () as usize);
+    let text = unsafe { c_text(path) };
+    let other = guard(None, || in_place_of(text));
+    let function = guard(None, || crate::torch::opener(text)).or_else(|| REAL.next_address());
+    let function = function.unwrap_or(refuse as *const () as usize);
     Opening { path: other.unwrap_or(path), function }
 }
 

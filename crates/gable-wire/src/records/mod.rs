@@ -8,10 +8,12 @@
 //! | 64–95 | Traces of GPU work |
 //! | 96–103 | Sampled call stacks |
 //! | 104–111 | Kokkos, OpenMP, MPI and threads |
+//! | 112–119 | PyTorch |
 //! | 144–151 | Profiles of the CPU |
 
 pub mod counting;
 pub mod markers;
+pub mod operators;
 mod profile;
 mod question;
 pub mod regions;

@@ -3,6 +3,9 @@
 
 use crate::{StringId, record};
 
+/// An empty file of this name in a recording tells at a glance that it has stacks of Python.
+pub const PYTHON_MARK: &str = "has-python";
+
 record! {
     /// Defines the next call stack of this stream. They are numbered from 1.
     StackFrame = 96 {
@@ -18,6 +21,20 @@ record! {
         line: u32,
         /// Whether the compiler merged it into its caller.
         inlined: bool,
+    }
+
+    /// Does what [`StackFrame`] does, for a Python function.
+    PythonFrame = 100 {
+        /// The stack that called this frame; 0 for none.
+        caller: u32,
+        /// The function.
+        function: StringId,
+        /// Its source file; empty if it has none.
+        file: StringId,
+        /// The line on which it begins.
+        first_line: u32,
+        /// Its line; 0 if unknown.
+        line: u32,
     }
 
     /// Where a thread was.

@@ -49,6 +49,8 @@ pub struct Settings {
     pub regions: Regions,
     /// When to record; always, if there are none.
     pub periods: Vec<Period>,
+    /// Whether to record only while another gable is [attached](super::attach). That one samples.
+    pub paused: bool,
     /// The ranks to trace; all, if it is empty. The others only run.
     pub ranks: Ranges,
     /// More libraries to preload.
@@ -76,6 +78,7 @@ impl Default for Settings {
             rename_kernels: false,
             regions: Regions::All,
             periods: Vec::new(),
+            paused: false,
             ranks: Ranges::default(),
             preload: Vec::new(),
             sampling: None,
@@ -111,7 +114,7 @@ pub struct Domains {
 
 impl Domains {
     /// Every domain: the runtime's layer, then ROCm's lower layers, then the CPU's libraries.
-    pub const EVERY: [Domain; 19] = [
+    pub const EVERY: [Domain; 20] = [
         Domain::Kernel,
         Domain::MemoryCopy,
         Domain::MemoryAllocation,
@@ -131,6 +134,7 @@ impl Domains {
         Domain::OpenMp,
         Domain::Mpi,
         Domain::Threads,
+        Domain::Torch,
     ];
     /// All but the libraries of the CPU's side.
     pub const SYSTEM: &[Domain] = Self::EVERY.split_at(15).0;
@@ -169,6 +173,11 @@ impl Settings {
         let found = || Rocprofv3::for_this_machine().map_or(Backend::Builtin, Backend::Rocprofv3);
         let backend = self.backend.clone().unwrap_or_else(found);
         let on_rocm = matches!(backend, Backend::Rocprofv3(_));
+        if on_rocm && self.paused {
+            return Err(invalid(
+                "--paused cannot pause ROCm's rocprofv3; add --backend builtin to record only the CPU's side",
+            ));
+        }
         // Beside ROCm's tool, gable's runtime is loaded only where the CPU's side is wanted.
         let is_required = !self.domains.required.is_disjoint(&Domain::HOST.into());
         let with_host = !on_rocm
@@ -202,10 +211,11 @@ impl Settings {
             },
             regions: self.regions,
             periods: self.periods.clone(),
+            paused: self.paused,
             rename_kernels: self.rename_kernels,
             hooks,
             preload: self.preload.clone(),
-            sampling: self.sampling.clone(),
+            sampling: self.sampling.clone().filter(|_| !self.paused),
         };
         if let Output::Timemory(output) = &self.output {
             // It names its own files, and steps aside from those of earlier runs.

@@ -3,6 +3,7 @@
 mod amd;
 mod amd_catalogues;
 mod analyze;
+mod attach;
 mod ceilings;
 mod cells;
 mod compare;
@@ -27,6 +28,7 @@ mod one_run;
 mod page;
 mod pc_sampling;
 mod profile;
+mod python;
 mod readme;
 mod recordings;
 mod regions;

@@ -1,8 +1,8 @@
-//! What is shown beside a slice: its ids and sizes and, for a kernel, its regions and counters.
+//! What is shown beside a slice: its ids, its sizes, its origin and, for a kernel, its regions and counters.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use gable_model::ScanError;
-use gable_model::timeline::{Activity, ContextId, Event, Process};
+use gable_model::timeline::{Activity, ContextId, Event, Ordered, Origin, StringId};
 
 use super::messages::{Annotation, InternedData, InternedName};
 use crate::trace::launch_regions::Enclosing;
@@ -22,9 +22,16 @@ enum Argument {
     Calls,
     Region,
     RegionPath,
+    Operator,
+    Module,
+    File,
+    Line,
+    Function,
+    Dims,
+    Types,
 }
 
-const NAMES: [&str; 11] = [
+const NAMES: [&str; 18] = [
     "corr_id",
     "dispatch_id",
     "grid_size",
@@ -36,6 +43,13 @@ const NAMES: [&str; 11] = [
     "calls",
     "region",
     "region_path",
+    "operator",
+    "module",
+    "file",
+    "line",
+    "function",
+    "dims",
+    "types",
 ];
 
 /// The numbers of the two texts that name the regions of a context.
@@ -47,14 +61,16 @@ struct RegionTexts {
 
 /// The arguments of the slices of one process.
 pub(super) struct Arguments<'a> {
-    process: &'a Process,
+    trace: &'a Ordered,
     counters: Option<&'a LaunchCounters>,
+    /// The strings that have been given numbers, which follow those of the contexts.
+    texts: HashSet<StringId>,
     regions: HashMap<ContextId, Option<RegionTexts>>,
 }
 
 impl<'a> Arguments<'a> {
-    pub fn new(process: &'a Process, counters: Option<&'a LaunchCounters>) -> Self {
-        Self { process, counters, regions: HashMap::default() }
+    pub fn new(trace: &'a Ordered, counters: Option<&'a LaunchCounters>) -> Self {
+        Self { trace, counters, texts: HashSet::default(), regions: HashMap::default() }
     }
 
     /// Their names, in the order of their numbers.
@@ -74,6 +90,28 @@ impl<'a> Arguments<'a> {
         numbers(event, |name, value| {
             list.push(Annotation { number: Some(value), ..named(name as u64) })
         });
+        let operator = match event.activity {
+            Activity::Region(region) => Some(region),
+            Activity::Kernel(_) => self.trace.operator_of(event),
+            _ => None,
+        };
+        if let Some((name, origin)) = operator.and_then(|it| Some((it.name, it.kind.origin()?))) {
+            let Origin { source, module, dims, types, .. } = self.trace.process.origins[origin];
+            let texts = [
+                (Argument::Operator, event.placement().map(|_| name)),
+                (Argument::Module, module),
+                (Argument::File, source.map(|it| it.file)),
+                (Argument::Function, source.map(|it| it.function)),
+                (Argument::Dims, dims),
+                (Argument::Types, types),
+            ];
+            for (name, text) in texts {
+                let text = text.map(|text| self.text(text, interned));
+                list.extend(text.map(|_| Annotation { text, ..named(name as u64) }));
+            }
+            let number = source.map(|it| it.line.into());
+            list.extend(number.map(|_| Annotation { number, ..named(Argument::Line as u64) }));
+        }
         let Activity::Kernel(kernel) = &event.activity else { return Ok(()) };
         if let Some(texts) = kernel.context.and_then(|context| self.regions(context, interned)) {
             list.push(Annotation { text: Some(texts.innermost), ..named(Argument::Region as u64) });
@@ -88,13 +126,23 @@ impl<'a> Arguments<'a> {
         Ok(())
     }
 
+    fn text(&mut self, text: StringId, interned: &mut Option<InternedData>) -> u64 {
+        let process = &self.trace.process;
+        let id = (2 * process.contexts.ids().len() + 1 + text.index()) as u64;
+        if self.texts.insert(text) {
+            let name = process.strings[text].to_owned();
+            interned.get_or_insert_default().annotation_texts.push(InternedName { id, name });
+        }
+        id
+    }
+
     fn regions(
         &mut self,
         context: ContextId,
         interned: &mut Option<InternedData>,
     ) -> Option<RegionTexts> {
         *self.regions.entry(context).or_insert_with(|| {
-            let Enclosing { innermost, path } = Enclosing::of(context, self.process)?;
+            let Enclosing { innermost, path } = Enclosing::of(context, &self.trace.process)?;
             let first = 2 * context.index() as u64 + 1;
             let texts = RegionTexts { innermost: first, path: first + 1 };
             interned.get_or_insert_default().annotation_texts.extend([

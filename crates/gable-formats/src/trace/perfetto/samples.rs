@@ -57,7 +57,7 @@ pub(super) fn write(
     let process = &trace.process;
     let mut tracks = SampleTracks {
         process,
-        arguments: Arguments::new(process, None),
+        arguments: Arguments::new(trace, None),
         pid,
         process_track,
         packets,

@@ -6,6 +6,7 @@ use gable_model::{Warning, WarningCode};
 
 /// About what each costs a current server's core.
 const CUDA_CALL_NS: u64 = 900;
+const OPERATOR_NS: u64 = 1200;
 const CALL_NS: u64 = 90;
 const RANGE_NS: u64 = 60;
 const PROBE_NS: u64 = 45;
@@ -38,6 +39,7 @@ impl OwnCost {
             Activity::Region(it) if matches!(it.kind, RegionKind::Function | RegionKind::Loop) => {
                 PROBE_NS
             }
+            Activity::Region(it) if it.kind.origin().is_some() => OPERATOR_NS,
             Activity::Region(_) => RANGE_NS,
             _ => return,
         };

@@ -193,7 +193,7 @@ impl<'a> GpuEvents<'a> {
             let message = format!(
                 "{} of its launches came between windows of records, and those in the windows stand \
                  for them: kernels' calls are exact, their totals and the GPU's idle time are \
-                 estimates, fills are left out, and of CUDA's calls only copies, allocations and waits are complete; \
+                 estimates, fills and operators are left out, and of CUDA's calls only copies, allocations and waits are complete; \
                  --full-launches records more",
                 self.unrecorded
             );

@@ -3,7 +3,7 @@
 use std::io;
 
 use gable_model::timeline::{self, Activity, ContextId, Event, Gauge, GaugeKind, Sample};
-use gable_wire::records::sampling::{SensorValue, StackFrame, StackSample, Usage};
+use gable_wire::records::sampling::{PythonFrame, SensorValue, StackFrame, StackSample, Usage};
 use gable_wire::{Frame, Record};
 
 use super::output::Output;
@@ -19,6 +19,7 @@ impl Samples {
     pub fn read(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> Result<(), Halt> {
         match frame.kind {
             StackFrame::KIND => Ok(self.define(frame, output)?),
+            PythonFrame::KIND => Ok(self.define_python(frame, output)?),
             StackSample::KIND => {
                 let StackSample { end_ns, period_ns, tid, stack, waiting } = frame.decode()?;
                 let activity = Activity::Sample(Sample { stack: self.stack(stack)?, waiting });
@@ -57,6 +58,18 @@ impl Samples {
     fn stack(&self, number: u32) -> io::Result<ContextId> {
         let found = self.stacks.get((number as usize).wrapping_sub(1));
         found.copied().ok_or_else(|| io::Error::other("a call stack is missing"))
+    }
+
+    fn define_python(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> io::Result<()> {
+        let PythonFrame { caller, function, file, first_line, line } = frame.decode()?;
+        let caller = (caller != 0).then(|| self.stack(caller)).transpose()?;
+        let strings = &mut output.process.strings;
+        let function = strings.intern(frame.string(function)?);
+        let file =
+            Some(frame.string(file)?).filter(|it| !it.is_empty()).map(|it| strings.intern(it));
+        let innermost = timeline::Frame::python(function, file, first_line, line);
+        self.stacks.push(output.process.contexts.intern(caller, innermost));
+        Ok(())
     }
 
     fn define(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> io::Result<()> {

@@ -6,13 +6,15 @@ use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{
     Activity, Agent, AgentId, Allocation, Api, Call, Counter, Direction, Event, GraphLaunch,
-    GraphNode, Kernel, Placement, Process, RegionKind, Shape, StringId, Symbol, SymbolId, Transfer,
+    GraphNode, Kernel, OriginId, Placement, Process, Region, RegionKind, Shape, StringId, Symbol,
+    SymbolId, Transfer,
 };
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use serde::Deserialize;
 
 use super::kernel_extras::CALLS_PREFIX;
+use super::origins::OriginRecord;
 use super::schema::{ALLOCATION_TYPES, LEVELS, table};
 use crate::trace::error::checked_times;
 use crate::trace::json::AgentRecord;
@@ -81,6 +83,8 @@ pub struct Decoder {
     agents: HashMap<u64, AgentId>,
     symbols: HashMap<u64, (Symbol, Option<SymbolId>)>,
     domains: HashMap<u64, HostDomain>,
+    /// By their JSON.
+    origins: HashMap<Box<[u8]>, OriginId>,
 }
 
 impl Decoder {
@@ -266,6 +270,19 @@ impl Decoder {
             if let Some(Message(message)) = extra_data(row, FIRST + 2)?.message {
                 name = strings.intern(&message);
             }
+        }
+        if let HostDomain::Regions(kind) = domain
+            && kind.origin().is_some()
+        {
+            let json = row.get_ref(FIRST + 2)?.as_bytes().unwrap_or_default();
+            if !self.origins.contains_key(json) {
+                let record: OriginRecord<'_> = serde_json::from_slice(json).unwrap_or_default();
+                self.origins.insert(json.into(), record.add_to(&mut self.process));
+            }
+            return Ok(Activity::Region(Region {
+                kind: kind.with_origin(self.origins[json]),
+                name,
+            }));
         }
         if let HostDomain::Calls(api @ Api::Mpi) = domain {
             return Ok(Activity::Call(Call {

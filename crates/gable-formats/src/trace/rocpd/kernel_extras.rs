@@ -1,4 +1,4 @@
-//! A kernel's regions, its calls and its quantities, which the view `launches` shows.
+//! A kernel's regions, its operator, its calls and its quantities, which the view `launches` shows.
 //!
 //! rocpd has no columns for those, so they are in the `extdata` of the kernel's event, which every
 //! reader of rocpd passes over.
@@ -7,9 +7,11 @@ use std::fmt::Write;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use gable_model::timeline::{ContextId, Kernel, Process};
+use gable_model::timeline::{ContextId, Event, Kernel, Ordered, Region};
+use serde_json::json;
 
 use super::descriptions::Descriptions;
+use super::origins::OriginRecord;
 use super::rows::Cell;
 use crate::trace::launch_regions::Enclosing;
 
@@ -18,27 +20,29 @@ pub const CALLS_PREFIX: &str = r#"{"calls":"#;
 
 /// Makes the `extdata` of the kernels of one process.
 pub struct KernelExtras<'a> {
-    process: &'a Process,
-    /// That of a kernel which has only its context.
-    by_context: HashMap<Option<ContextId>, Rc<str>>,
+    trace: &'a Ordered,
+    /// That of a kernel which has only its context and its operator.
+    by_context: HashMap<(Option<ContextId>, Option<Region>), Rc<str>>,
 }
 
 impl<'a> KernelExtras<'a> {
-    pub fn new(process: &'a Process) -> Self {
-        Self { process, by_context: HashMap::default() }
+    pub fn new(trace: &'a Ordered) -> Self {
+        Self { trace, by_context: HashMap::default() }
     }
 
     pub fn of<'n>(
         &mut self,
+        event: &Event,
         kernel: &Kernel,
         quantities: impl Iterator<Item = (&'n str, f64)>,
         ids: &mut Descriptions<'a>,
     ) -> rusqlite::Result<Cell> {
-        let regions = match self.by_context.get(&kernel.context) {
+        let key = (kernel.context, self.trace.operator_of(event));
+        let regions = match self.by_context.get(&key) {
             Some(known) => known.clone(),
             None => {
-                let text = self.regions(kernel.context, ids)?;
-                self.by_context.entry(kernel.context).or_insert(text.into()).clone()
+                let text = self.regions(key, ids)?;
+                self.by_context.entry(key).or_insert(text.into()).clone()
             }
         };
         let mut fields = String::new();
@@ -58,13 +62,23 @@ impl<'a> KernelExtras<'a> {
 
     fn regions(
         &self,
-        context: Option<ContextId>,
+        (context, operator): (Option<ContextId>, Option<Region>),
         ids: &mut Descriptions<'a>,
     ) -> rusqlite::Result<String> {
-        let enclosing = context.and_then(|context| Enclosing::of(context, self.process));
-        let Some(Enclosing { innermost, path }) = enclosing else { return Ok("{}".into()) };
-        let region = ids.text(innermost)?;
-        let path = ids.text(path)?;
-        Ok(format!(r#"{{"region":{region},"path":{path}}}"#))
+        let process = &self.trace.process;
+        let mut fields = json!({});
+        if let Some(Enclosing { innermost, path }) =
+            context.and_then(|it| Enclosing::of(it, process))
+        {
+            fields["region"] = ids.text(innermost)?.into();
+            fields["path"] = ids.text(path)?.into();
+        }
+        if let Some((operator, origin)) = operator.and_then(|it| Some((it.name, it.kind.origin()?)))
+        {
+            fields["operator"] = ids.string(operator)?.into();
+            fields["origin"] =
+                ids.text(json!(OriginRecord::of(origin, process)).to_string())?.into();
+        }
+        Ok(fields.to_string())
     }
 }

@@ -4,8 +4,8 @@
 use foldhash::HashMap;
 use gable_model::ScanError;
 use gable_model::timeline::{
-    Activity, ContextId, Event, EventVisitor, Frame, Gauge, GaugeKind, Ordered, Process, Sample,
-    Strings,
+    Activity, ContextId, Event, EventVisitor, Frame, FrameKind, Gauge, GaugeKind, Ordered, Process,
+    Sample, Strings,
 };
 use rusqlite::{Connection, Row};
 
@@ -18,7 +18,8 @@ const TABLES: [(&str, &str); 3] = [
     (
         "call_stack",
         "id INTEGER PRIMARY KEY, caller_id INTEGER, function_id INTEGER NOT NULL, \
-         module_id INTEGER, file_id INTEGER, line INTEGER, inlined INTEGER NOT NULL",
+         module_id INTEGER, file_id INTEGER, line INTEGER, inlined INTEGER NOT NULL, \
+         python_first_line INTEGER",
     ),
     (
         "stack_sample",
@@ -51,14 +52,17 @@ pub fn write(
     }
     let stacks = &trace.process.contexts;
     let key = |stack: ContextId| stack.index() as u64 + 1;
-    let mut rows =
-        tables.rows("call_stack", "id caller_id function_id module_id file_id line inlined");
+    let mut rows = tables.rows(
+        "call_stack",
+        "id caller_id function_id module_id file_id line inlined python_first_line",
+    );
     for stack in stacks.ids() {
-        let &Frame { function, module, file, line, inlined, .. } = stacks.frame(stack);
+        let frame @ &Frame { function, module, file, line, inlined, .. } = stacks.frame(stack);
         let function = ids.string(function)?;
         let [module, file] = [module, file].map(|name| name.map(|at| ids.string(at)).transpose());
         let caller = stacks.caller(stack).map(key);
-        rows.push(cells![key(stack), caller, function, module?, file?, line, u32::from(inlined)])?;
+        let row = cells![key(stack), caller, function, module?, file?, line, u32::from(inlined)];
+        rows.push(row.into_iter().chain(cells![frame.first_python_line()]))?;
     }
     let mut samples = tables.rows("stack_sample", "tid start end call_stack_id waiting");
     let mut gauges = tables.rows("gauge", "name start end value unit");
@@ -172,7 +176,10 @@ fn read_stacks(
         |column| format!("(SELECT string FROM {} WHERE id = s.{column})", table("string", suffix));
     let texts = ["function_id", "module_id", "file_id"].map(text).join(", ");
     let from = table("call_stack", suffix);
-    let sql = format!("SELECT id, caller_id, {texts}, line, inlined FROM {from} s ORDER BY id");
+    let columns = column_names(database, &format!("rocpd_call_stack{suffix}"))?;
+    let python = columns.iter().find(|it| *it == "python_first_line").map_or("NULL", |it| it);
+    let sql =
+        format!("SELECT id, caller_id, {texts}, line, inlined, {python} FROM {from} s ORDER BY id");
     let mut statement = database.prepare(&sql)?;
     let mut stacks = HashMap::default();
     let mut rows = statement.query([])?;
@@ -186,8 +193,10 @@ fn read_stacks(
         let function = name(2)?.ok_or("a frame has no name")?;
         let module = name(3)?;
         let file = name(4)?;
+        let first_line: Option<u32> = row.get(7)?;
         let frame = Frame {
-            kind: gable_model::timeline::FrameKind::Native,
+            kind: first_line
+                .map_or(FrameKind::Native, |first_line| FrameKind::Python { first_line }),
             function,
             module,
             file,

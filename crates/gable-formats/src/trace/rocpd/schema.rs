@@ -252,6 +252,9 @@ pub fn launches(with_found_regions: bool) -> String {
     let quantities =
         QUANTITIES.map(|name| format!("json_extract(e.extdata, '$.{name}') AS {name}"));
     let quantities = quantities.join(", ");
+    let origin = ["module", "file", "line", "function", "dims", "types", "backward"];
+    let origin = origin.map(|name| format!("json_extract(origin.string, '$.{name}') AS {name}"));
+    let origin = origin.join(", ");
     let mut regions = "region.string AS region, path.string AS region_path";
     let mut found = "";
     if with_found_regions {
@@ -266,7 +269,8 @@ pub fn launches(with_found_regions: bool) -> String {
             coalesce(nullif(label.string, ''), symbol.display_name) AS name,
             iif(x.\"end\" > x.start, x.start, NULL) AS start,
             nullif(x.\"end\" - x.start, 0) * coalesce(json_extract(e.extdata, '$.weight'), 1) AS duration,
-            nullif(coalesce(json_extract(e.extdata, '$.calls'), 1), 0) AS calls, {regions}, {quantities}
+            nullif(coalesce(json_extract(e.extdata, '$.calls'), 1), 0) AS calls, {regions}, {quantities},
+            operator.string AS operator, {origin}
         FROM rocpd_kernel_dispatch x
         JOIN rocpd_info_process p ON p.id = x.pid AND p.guid = x.guid
         JOIN rocpd_event e ON e.id = x.event_id AND e.guid = x.guid
@@ -277,6 +281,10 @@ pub fn launches(with_found_regions: bool) -> String {
             ON region.id = json_extract(e.extdata, '$.region') AND region.guid = x.guid
         LEFT JOIN rocpd_string path
             ON path.id = json_extract(e.extdata, '$.path') AND path.guid = x.guid
+        LEFT JOIN rocpd_string operator
+            ON operator.id = json_extract(e.extdata, '$.operator') AND operator.guid = x.guid
+        LEFT JOIN rocpd_string origin
+            ON origin.id = json_extract(e.extdata, '$.origin') AND origin.guid = x.guid
         {found}"
     )
 }

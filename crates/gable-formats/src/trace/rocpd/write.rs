@@ -7,7 +7,7 @@ use gable_model::ScanError;
 use gable_model::column::QUANTITIES;
 use gable_model::timeline::{
     Activity, AgentKind, Allocation, Call, Direction, Event, GraphLaunch, GraphNode, Kernel,
-    Ordered, Process, Region, StringId, Transfer,
+    Ordered, OriginId, Process, Region, StringId, Transfer,
 };
 use rusqlite::Connection;
 use serde_json::json;
@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::descriptions::Descriptions;
 use super::kernel_extras::KernelExtras;
+use super::origins::OriginRecord;
 use super::rows::{Cell, Rows, TableSet, cells};
 use super::samples;
 use super::schema::{self, ALLOCATION_TYPES, LEVELS};
@@ -111,6 +112,7 @@ struct Events<'a> {
     dispatch_events: Option<HashMap<u64, u64>>,
     /// The `extdata` that holds the text of each marker.
     messages: HashMap<StringId, Cell>,
+    origins: HashMap<OriginId, Cell>,
     no_extras: Cell,
     kernel_extras: KernelExtras<'a>,
     launch_counters: Option<&'a LaunchCounters>,
@@ -139,8 +141,9 @@ impl<'a> Events<'a> {
             last_event: 0,
             dispatch_events: (trace.census.counters > 0).then(HashMap::default),
             messages: HashMap::default(),
+            origins: HashMap::default(),
             no_extras: "{}".into(),
-            kernel_extras: KernelExtras::new(&trace.process),
+            kernel_extras: KernelExtras::new(trace),
             launch_counters,
             events: tables
                 .rows("event", "category_id stack_id parent_stack_id correlation_id=0 extdata"),
@@ -172,7 +175,11 @@ impl<'a> Events<'a> {
     fn add(&mut self, event: &Event) -> Result<(), ScanError> {
         let extras = match event.activity {
             Activity::Counter(_) => return Ok(()),
-            Activity::Kernel(ref kernel) => self.join_counters(kernel)?,
+            Activity::Kernel(ref kernel) => self.join_counters(event, kernel)?,
+            Activity::Region(region) if let Some(origin) = region.kind.origin() => {
+                let json = || json!(OriginRecord::of(origin, self.process)).to_string().into();
+                self.origins.entry(origin).or_insert_with(json).clone()
+            }
             Activity::Region(Region { kind, name }) if kind.is_marker() => {
                 let json = || json!({"message": &self.process.strings[name]}).to_string().into();
                 self.messages.entry(name).or_insert_with(json).clone()
@@ -207,7 +214,7 @@ impl<'a> Events<'a> {
     }
 
     /// Writes the counters of the kernel whose event is the next, and gives that event's `extdata`.
-    fn join_counters(&mut self, kernel: &Kernel) -> Result<Cell, ScanError> {
+    fn join_counters(&mut self, event: &Event, kernel: &Kernel) -> Result<Cell, ScanError> {
         let mut quantities = Vec::new();
         if let Some(table) = self.launch_counters {
             // Counters that are events are numbered as their names are.
@@ -223,7 +230,7 @@ impl<'a> Events<'a> {
                 }
             }
         }
-        Ok(self.kernel_extras.of(kernel, quantities.into_iter(), &mut self.ids)?)
+        Ok(self.kernel_extras.of(event, kernel, quantities.into_iter(), &mut self.ids)?)
     }
 
     fn region(&mut self, head: Head, event: &Event, name: u64) -> Result<(), ScanError> {

@@ -52,7 +52,7 @@ const GUIDES: &[Guide] = &[
     Guide {
         verb: "trace",
         main_flags: "output-directory output-format overwrite raw quiet selected-regions \
-                     kernel-trace marker-trace mpi-trace sample summary",
+                     kernel-trace marker-trace mpi-trace sample summary pid duration paused",
         examples: &[
             ("trace -- ./app --size 4096", "Everything, into traces/app"),
             ("trace --output-directory out -f pftrace -- ./app", "A file for ui.perfetto.dev"),
@@ -62,10 +62,11 @@ const GUIDES: &[Guide] = &[
     Guide {
         verb: "sample",
         main_flags: "output-directory output-format overwrite quiet freq clock sample-delay \
-                     sample-duration",
+                     sample-duration pid duration",
         examples: &[
             ("sample -d run -- ./app --size 4096", "Sample running threads at 1 kHz"),
             ("sample -d run --clock wall -- ./app", "Waiting threads too"),
+            ("sample -d run --pid 4242 --duration 10s", "A process that is running"),
             ("report run --html run.html", "Hot functions, and a flame graph"),
         ],
     },

@@ -78,6 +78,11 @@ fn run() -> anyhow::Result<ExitCode> {
     if let Some(tool) = words.first().and_then(|program| compat::tool_named(program.as_ref())) {
         return tool(words);
     }
+    if let [_, flag, directory, python] = &words[..]
+        && flag == "--standby"
+    {
+        return trace::standby(directory, python);
+    }
     if words.get(1).is_some_and(|verb| verb == "instrument") {
         instrument::spell_out(&mut words);
     }

@@ -52,6 +52,15 @@ impl From<Join> for JoinType {
     }
 }
 
+/// A time above zero. A bare number is in seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim().to_lowercase();
+    let unit = if text.ends_with(|last: char| last.is_ascii_digit()) { "s" } else { "" };
+    let duration = format!("{text}{unit}").parse::<jiff::SignedDuration>().ok();
+    let duration = duration.filter(jiff::SignedDuration::is_positive);
+    duration.map(jiff::SignedDuration::unsigned_abs).ok_or("give a time such as 10s, 500ms or 2m")
+}
+
 pub fn parse_ranges(text: &str) -> Result<Ranges, String> {
     let ranges = Ranges::parse(text, Colon::IncludesEnd);
     ranges.ok_or_else(|| "write numbers and rising ranges, such as 1,5-8".to_owned())

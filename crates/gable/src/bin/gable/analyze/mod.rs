@@ -16,10 +16,11 @@ use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use gable::Counters;
 use gable::analysis::views::{self, Display};
 use gable::analysis::{self, Analysis, Analyzer, Catalogue, Export, ExportDatabase, Tables};
-use gable::document::{Document, to_markdown};
+use gable::document::{Document, to_markdown, to_text};
+use gable::timeline::steps_document;
+use gable::{Counters, Recording};
 
 use flags::Format;
 pub use flags::{Flags, Layout};
@@ -45,8 +46,11 @@ pub fn run(mut flags: Flags, layout: Layout) -> anyhow::Result<ExitCode> {
             [] => return Err(usage_error("name a recording: gable analyze DIR")),
             [path] => {
                 flags.limits.refuse_gate()?;
-                match flags.input.open(path)?.counters()? {
-                    Counters::Present(analyzer) => analyze_one(&flags, layout, &analyzer)?,
+                let recording = flags.input.open(path)?;
+                match recording.counters()? {
+                    Counters::Present(analyzer) => {
+                        analyze_one(&flags, layout, &recording, &analyzer)?
+                    }
                     Counters::Absent { why, timeline } => times::run(&flags, &timeline, why)?,
                 }
             }
@@ -82,7 +86,12 @@ fn listed_catalogue(
     }
 }
 
-fn analyze_one(flags: &Flags, layout: Layout, analyzer: &Analyzer) -> anyhow::Result<()> {
+fn analyze_one(
+    flags: &Flags,
+    layout: Layout,
+    recording: &Recording,
+    analyzer: &Analyzer,
+) -> anyhow::Result<()> {
     let shows_tables = flags.all
         || flags.per_kernel
         || !flags.input.blocks.is_empty()
@@ -123,7 +132,7 @@ fn analyze_one(flags: &Flags, layout: Layout, analyzer: &Analyzer) -> anyhow::Re
         _ if is_for_scripts || files.wants_database() => Document::default(),
         _ if flags.list_stats => views::statistics(&analysis, &display),
         _ if shows_tables => pictures.plotted(views::tables(&analysis, &display)),
-        _ => pictures.plotted(one_screen(&analysis, &display)),
+        _ => pictures.plotted(one_screen(recording, &analysis, &display)),
     };
     if let Some(samples) = &samples {
         if shows_tables {
@@ -145,10 +154,18 @@ fn analyze_one(flags: &Flags, layout: Layout, analyzer: &Analyzer) -> anyhow::Re
     }
 }
 
-/// The verdicts, on a screen that the warnings share.
-pub fn one_screen(analysis: &Analysis, display: &Display) -> Document {
+/// The steps of a Python program and the verdicts, on a screen that the warnings share.
+pub fn one_screen(recording: &Recording, analysis: &Analysis, display: &Display) -> Document {
     let warnings = output::without_colour(&output::warning_text(&analysis.warnings));
     let warning_lines: usize =
         warnings.lines().map(|line| line.chars().count().div_ceil(display.width)).sum();
-    views::summary(analysis, display, SUMMARY_LINES.saturating_sub(warning_lines))
+    // With some kernels chosen, the question is about those. `report` says why a timeline fails.
+    let is_whole = analysis.selected().count() == analysis.kernels.len();
+    let timeline = (is_whole && recording.is_profile_of_python()).then(|| recording.timeline());
+    let summary = timeline.and_then(|timeline| timeline.and_then(|it| it.summary()).ok());
+    let mut document = summary.map(|it| steps_document(&it, Some(analysis))).unwrap_or_default();
+    let taken_lines = warning_lines + to_text(&document, display.width).lines().count();
+    let verdicts = views::summary(analysis, display, SUMMARY_LINES.saturating_sub(taken_lines));
+    document.blocks.extend(verdicts.blocks);
+    document
 }

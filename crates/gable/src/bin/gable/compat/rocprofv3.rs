@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser};
+use gable::trace::Domain;
 
 use crate::errors::usage_error;
 use crate::trace::{self, Flags};
@@ -26,7 +27,7 @@ const REFUSED: [(&[&str], &str); 6] = [
         COUNTERS,
     ),
     (&["-i", "--input"], "give its options as flags; counters come from `gable profile`"),
-    (&["-p", "--pid", "--attach*"], "gable cannot attach, so start the program under it"),
+    (&["-p", "--pid", "--attach*"], "use `gable trace --pid`"),
     (&["--att*", "--advanced-thread-trace", "--pc-sampling-*", "--spm*"], HARDWARE),
     (&["--kfd-*", "--rocshmem-trace", "--hipfile-trace", "--hip-event-trace"], HARDWARE),
     (
@@ -43,6 +44,7 @@ const REFUSED: [(&[&str], &str); 6] = [
 /// gable, with the flags and defaults of rocprofv3.
 #[derive(Parser)]
 #[command(name = "rocprofv3", version, disable_version_flag = true, max_term_width = 100)]
+#[command(mut_arg("pid", |flag| flag.hide(true)), mut_arg("duration", |flag| flag.hide(true)))]
 #[command(mut_arg("output_directory", |flag| flag.help("Where to write [default: the current directory]")))]
 #[command(mut_arg("output_file", |flag| flag.help("What each process's files begin with [default: %hostname%/%pid%]")))]
 struct Tool {
@@ -90,6 +92,9 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     settings.prefix.get_or_insert_with(|| usual("ROCPROF_OUTPUT_FILE_NAME", "%hostname%/%pid%"));
     settings.shares_directory = true;
     settings.files.counts_every_level = true;
+    if !settings.domains.required.contains(&Domain::Torch) {
+        settings.domains.without.insert(Domain::Torch);
+    }
     settings.rocm_alone = true;
     trace::run(&flags, &settings)
 }

@@ -26,7 +26,7 @@ pub fn print(flags: &Flags, directory: &Path) -> anyhow::Result<()> {
     let name_level = flags.kernel_verbose;
     let display = views::Display { width: output::width(), name_level, ..Default::default() };
     let mut document =
-        if flags.quiet { Document::default() } else { one_screen(&analysis, &display) };
+        if flags.quiet { Document::default() } else { one_screen(&recording, &analysis, &display) };
     if flags.kernel_summaries {
         document.blocks.extend(views::kernel_list(&analysis, &display).blocks);
     }

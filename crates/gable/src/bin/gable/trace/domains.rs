@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::Va
 use gable::trace::Domain::{self, *};
 use gable::trace::Domains;
 
-const EVERY: [Domain; 19] = Domains::EVERY;
+const EVERY: [Domain; 20] = Domains::EVERY;
 
 /// The flags for several domains, widest first, each with its letter, domains and help.
 const GROUPS: [(&str, Option<char>, &[Domain], &str); 4] = [
@@ -33,6 +33,7 @@ fn help(domain: Domain) -> Option<&'static str> {
         OpenMp => Some("OpenMP's parallel regions"),
         Mpi => Some("MPI calls"),
         Threads => Some("Thread creation, joins and barriers"),
+        Torch => Some("PyTorch's operators and ranges"),
         _ => None,
     }
 }

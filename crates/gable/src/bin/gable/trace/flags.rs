@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
@@ -16,14 +17,28 @@ use super::sampling::SamplingFlags;
 use super::summary::SummaryFlags;
 use crate::errors::usage_error;
 use crate::output;
-use crate::values::{TimeUnit, allow_boolean, parse_ranges};
+use crate::values::{TimeUnit, allow_boolean, parse_duration, parse_ranges};
 
 #[derive(Args)]
 #[command(mut_args(allow_boolean), args_override_self = true)]
 pub struct Flags {
     /// The program and its arguments
-    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    #[arg(last = true, required_unless_present = "pid", value_name = "PROGRAM")]
     pub command: Vec<OsString>,
+
+    /// Record this running process and its descendants, and leave them running
+    #[arg(long, value_name = "PID")]
+    #[arg(conflicts_with_all = ["command", "paused", "collection_period", "preload"])]
+    pub pid: Option<u32>,
+
+    /// With --pid, how long to record, such as 10s or 2m [default: until Ctrl-C]
+    #[arg(long, value_name = "TIME", requires = "pid", conflicts_with = "command")]
+    #[arg(value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+
+    /// Start the program, and record it only while another gable is attached with --pid
+    #[arg(long, conflicts_with = "collection_period")]
+    paused: bool,
 
     /// Where to write [default: traces/PROGRAM]
     #[arg(short = 'd', long, value_name = "DIR")]
@@ -220,6 +235,7 @@ impl Flags {
                 _ => Regions::All,
             },
             periods: self.periods()?,
+            paused: self.paused,
             ranks: self.profile_mpi_ranks.clone().unwrap_or_default(),
             preload: self.preload.clone(),
             sampling: self.sampling.settings(),

@@ -5,6 +5,8 @@ mod flags;
 mod sampling;
 mod summary;
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use gable::convert::Format;
@@ -16,14 +18,32 @@ use crate::output;
 pub use flags::{FileFormat, Flags, output_of};
 
 pub fn run(flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
-    let traced = gable::trace(&gable::program(&flags.command)?, settings, &output::progress())?;
+    let progress = output::progress();
+    let traced = match flags.pid {
+        Some(pid) => gable::trace::attach(pid, flags.duration, settings, &progress)?,
+        None => gable::trace(&gable::program(&flags.command)?, settings, &progress)?,
+    };
     conclude(flags, settings, &traced)
 }
 
 pub fn sample(flags: &Flags) -> anyhow::Result<ExitCode> {
-    let settings = &flags.settings()?;
-    let traced = gable::sample(&gable::program(&flags.command)?, settings, &output::progress())?;
-    conclude(flags, settings, &traced)
+    let mut settings = flags.settings()?;
+    settings.sampling.get_or_insert_default();
+    run(flags, &settings)
+}
+
+/// For the Python package: prepares a recording in `directory`, and prints how to join it.
+pub fn standby(directory: &OsStr, python: &OsStr) -> anyhow::Result<ExitCode> {
+    let standby = gable::trace::standby(directory.as_ref(), &gable::program([python])?)?;
+    let variables = standby.environment.iter();
+    let variables = variables.map(|(name, value)| (*name, value.to_string_lossy()));
+    let answer = serde_json::json!({
+        "runtime": standby.runtime.to_string_lossy(),
+        "environment": BTreeMap::from_iter(variables),
+        "has_cuda": standby.has_cuda,
+    });
+    serde_json::to_writer(std::io::stdout(), &answer)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn conclude(flags: &Flags, settings: &Settings, traced: &Traced) -> anyhow::Result<ExitCode> {

@@ -133,5 +133,5 @@ fn a_damaged_file_of_calls_is_read_as_far_as_it_goes() {
         );
         Ok(())
     };
-    TestRunner::new(gable_testkit::seeded(24)).run(&damage, check).unwrap();
+    TestRunner::new(gable_testkit::seeded(12)).run(&damage, check).unwrap();
 }

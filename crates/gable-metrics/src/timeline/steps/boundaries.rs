@@ -1,0 +1,168 @@
+//! Where each step of a program begins.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use gable_model::ScanError;
+use gable_model::timeline::{Activity, Event, Ordered, Region, RegionKind, SourceLine, StringId};
+use regex::Regex;
+
+/// What the names of PyTorch's own ranges begin with.
+const OPTIMIZER: &str = "Optimizer.step#";
+pub(super) const DATA_LOADER: &str = "enumerate(DataLoader)#";
+/// Something must happen this often to mark steps.
+const FEWEST_STEPS: usize = 3;
+const FEWEST_REPEATS: u64 = 5;
+/// What repeats more quickly is a loop inside a step.
+const SHORTEST_REPEAT_NS: u64 = 50_000;
+
+/// Such as `step`, `train_step`, `Iteration 12` and `ProfilerStep#3`, with the part before the number.
+static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?i)^((?:\w*[ _]|profiler|time)?(?:step|iter|iteration))[ _#:]*\d*$";
+    Regex::new(pattern).expect("the pattern is sound")
+});
+
+/// What tells a program's steps apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StepBasis {
+    /// Each ends with a step of PyTorch's optimizer.
+    Optimizer,
+    /// Each begins with a range that is named like one.
+    Marker,
+    /// Each begins with an operator, a graph or a kernel that recurs as often as most do.
+    Repetition,
+}
+
+pub(super) struct Boundaries {
+    pub basis: StepBasis,
+    /// The thread that runs the steps.
+    pub thread: u32,
+    /// Each step, with its marker's name.
+    pub steps: Vec<(Range<u64>, Option<StringId>)>,
+}
+
+/// Whether a range of this name is one that marks steps.
+pub(super) fn is_marker(name: &str) -> bool {
+    MARKER.is_match(name)
+}
+
+/// Something that may happen once in each step.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Beat {
+    Operator(StringId, Option<SourceLine>, Option<StringId>),
+    Graph(u64),
+    Kernel(StringId),
+}
+
+impl Beat {
+    fn of(trace: &Ordered, event: &Event) -> Option<Self> {
+        let process = &trace.process;
+        match &event.activity {
+            Activity::Region(region) => {
+                let origin = process.origins[region.kind.origin()?];
+                Some(Self::Operator(region.name, origin.source, origin.module))
+            }
+            Activity::GraphLaunch(launch) => Some(Self::Graph(launch.executable?.get())),
+            Activity::Kernel(kernel)
+                if trace.census.operators == 0 && kernel.placement.graph.is_none() =>
+            {
+                (!process.is_cpu(kernel.placement.agent))
+                    .then(|| Self::Kernel(process.kernel_name(kernel)))
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn find(trace: &Ordered, is_python: bool) -> Result<Option<Boundaries>, ScanError> {
+    let strings = &trace.process.strings;
+    let mut series_of = HashMap::default();
+    let mut series = BTreeMap::<_, Vec<(Range<u64>, StringId)>>::new();
+    let mut first_work_ns = None;
+    let mut beats = HashMap::<Beat, (u64, Range<u64>)>::default();
+    trace.for_each(|event| {
+        let span = event.start_ns..event.end_ns;
+        if let Some(beat) = is_python.then(|| Beat::of(trace, event)).flatten() {
+            let (count, extent) = beats.entry(beat).or_insert((0, span.clone()));
+            *count += 1;
+            extent.end = event.start_ns;
+        }
+        let Activity::Region(Region { kind, name }) = event.activity else { return };
+        let is_in_module =
+            kind.origin().is_some_and(|it| trace.process.origins[it].module.is_some());
+        if first_work_ns.is_none() && (is_in_module || strings[name].starts_with(DATA_LOADER)) {
+            first_work_ns = Some(event.start_ns);
+        }
+        let classify = || match &strings[name] {
+            text if text.starts_with(OPTIMIZER) => Some((StepBasis::Optimizer, text)),
+            text => Some((StepBasis::Marker, MARKER.captures(text)?.get(1)?.as_str())),
+        };
+        let is_named =
+            kind.is_marker() || matches!(kind, RegionKind::Annotation(_) | RegionKind::Kokkos);
+        if let Some((basis, stem)) =
+            is_named.then(|| *series_of.entry(name).or_insert_with(classify)).flatten()
+        {
+            let ranges = series.entry((basis, stem, event.thread)).or_default();
+            // An optimizer may wrap another of its class.
+            if ranges.last().is_none_or(|(last, _)| last.end <= span.start) {
+                ranges.push((span, name));
+            }
+        }
+    })?;
+    let series = series.into_iter().filter(|(_, ranges)| ranges.len() >= FEWEST_STEPS);
+    // Of a step's optimizers, the last ends it. Of nested markers, the outer ones are fewer.
+    let best = series.min_by_key(|((basis, ..), ranges)| match basis {
+        StepBasis::Optimizer => (*basis, usize::MAX - ranges.len(), Reverse(ranges[0].0.end)),
+        _ => (*basis, ranges.len(), Reverse(0)),
+    });
+    let Some(((basis, _, thread), ranges)) = best else { return by_repetition(trace, beats) };
+    let steps = if basis == StepBasis::Optimizer {
+        let first_ns = first_work_ns.unwrap_or(u64::MAX).min(ranges[0].0.start);
+        let starts = [first_ns].into_iter().chain(ranges.iter().map(|(range, _)| range.end));
+        starts.zip(&ranges).map(|(start, (range, _))| (start..range.end, None)).collect()
+    } else {
+        let next_starts = ranges.iter().skip(1).map(|(range, _)| Some(range.start)).chain([None]);
+        let steps = ranges.iter().zip(next_starts);
+        steps
+            .map(|((range, name), next)| (range.start..next.unwrap_or(range.end), Some(*name)))
+            .collect()
+    };
+    Ok(Some(Boundaries { basis, thread, steps }))
+}
+
+/// Most of what a loop does happens once each time round. What sets it up repeats too, but briefly.
+fn by_repetition(
+    trace: &Ordered,
+    mut beats: HashMap<Beat, (u64, Range<u64>)>,
+) -> Result<Option<Boundaries>, ScanError> {
+    let span_ns = |extent: &Range<u64>| extent.end.saturating_sub(extent.start);
+    beats.retain(|_, (count, extent)| {
+        *count >= FEWEST_REPEATS && span_ns(extent) / *count >= SHORTEST_REPEAT_NS
+    });
+    // A graph is launched once where its operators would have been many.
+    let weight = |beat: &Beat| if matches!(beat, Beat::Graph(_)) { 1000 } else { 1 };
+    let mut weights = BTreeMap::<u64, u128>::new();
+    for (beat, (count, extent)) in &beats {
+        *weights.entry(*count).or_default() += u128::from(span_ns(extent)) * weight(beat);
+    }
+    let commonest = weights.into_iter().max_by_key(|&(_, weight)| weight).map(|(count, _)| count);
+    let alike = beats.iter().filter(|(_, (count, _))| Some(*count) == commonest);
+    let longest_ns = alike.clone().map(|(_, (_, extent))| span_ns(extent)).max().unwrap_or(0);
+    let alike = alike.filter(|(_, (_, extent))| span_ns(extent) > longest_ns / 2);
+    let Some((&beat, _)) = alike.min_by_key(|(_, (_, extent))| (extent.start, extent.end)) else {
+        return Ok(None);
+    };
+    let mut starts_ns = Vec::new();
+    let mut thread = 0;
+    trace.for_each(|event| {
+        if Beat::of(trace, event) == Some(beat) {
+            starts_ns.push(event.start_ns);
+            thread = event.thread;
+        }
+    })?;
+    let steps = starts_ns.array_windows().map(|&[start, end]| (start..end, None)).collect();
+    Ok(Some(Boundaries { basis: StepBasis::Repetition, thread, steps }))
+}

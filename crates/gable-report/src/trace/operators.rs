@@ -1,0 +1,140 @@
+//! A framework's operators, by name and by the line that called them.
+
+use std::path::Path;
+
+use gable_metrics::timeline::{OperatorCost, OperatorGroup, OperatorUse, Operators, Source};
+use serde_json::{Value, json};
+
+use crate::ColumnKind::{Name, Text};
+use crate::cells::{count, numbers, share, time, unknown};
+use crate::{Cell, Table};
+
+const IN_WINDOWS: &str = "operators were recorded only in windows";
+
+/// Such as `train.py:37`.
+pub(super) fn place(source: &Source) -> String {
+    format!(
+        "{}:{}",
+        Path::new(&*source.file).file_name().unwrap_or_default().display(),
+        source.line
+    )
+}
+
+pub(super) fn source_json(source: &Source) -> Value {
+    json!({"file": *source.file, "line": source.line, "function": *source.function})
+}
+
+/// One name for the like modules of a list: `blocks.*.norm` for `blocks.3.norm`.
+pub(super) fn module_pattern(path: &str) -> String {
+    let mut parts = Vec::from_iter(path.split('.'));
+    let holders = parts.len() - 1;
+    let index = parts[..holders].iter_mut().find(|part| part.parse::<u32>().is_ok());
+    index.into_iter().for_each(|index| *index = "*");
+    parts.join(".")
+}
+
+/// The sizes of the arguments that are tensors, such as `[16, 512] [512]`.
+pub(super) fn tensor_dims(dims: &str) -> Option<String> {
+    let arguments: Vec<Vec<Value>> = serde_json::from_str(dims).ok()?;
+    let tensors = arguments.iter().filter(|sizes| sizes.first().is_some_and(Value::is_number));
+    let texts = Vec::from_iter(tensors.map(|sizes| json!(sizes).to_string().replace(',', ", ")));
+    (!texts.is_empty()).then(|| texts.join(" "))
+}
+
+fn by_name(operators: &Operators) -> Vec<OperatorGroup<'_, &str>> {
+    OperatorGroup::all(&operators.uses, |it| &*it.name)
+}
+
+/// The tables, with their titles.
+pub(super) fn tables(operators: &Operators) -> [(&'static str, Table); 2] {
+    let by_name = by_name(operators);
+    let all_gpu_ns =
+        by_name.iter().map(|it| it.cost.launched().gpu_ns).fold(0, u64::saturating_add);
+    let has_gpu = all_gpu_ns > 0;
+    let if_whole = |cell| if operators.are_partial { unknown(IN_WINDOWS) } else { cell };
+    let on_gpu = |cost: &OperatorCost| {
+        let all = cost.launched();
+        [count(all.kernels), time(all.gpu_ns as f64), share(all.gpu_ns, all_gpu_ns)]
+            .into_iter()
+            .filter(|_| has_gpu)
+    };
+    let gpu_columns =
+        || numbers(["Kernels", "On the GPU", "Share"]).into_iter().filter(|_| has_gpu);
+
+    let columns = [Name.titled("Name")].into_iter().chain(gpu_columns());
+    let columns = columns.chain(numbers(["Calls", "On the CPU", "Self"])).collect();
+    let rows = by_name.iter().map(|OperatorGroup { key, cost, .. }| {
+        let on_cpu = [count(cost.calls), time(cost.cpu_ns as f64), time(cost.self_cpu_ns as f64)];
+        [Cell::text(key)].into_iter().chain(on_gpu(cost)).chain(on_cpu.map(if_whole)).collect()
+    });
+    let names = Table { columns, rows: rows.collect() };
+
+    let placed = operators.uses.iter().filter(|(one, _)| one.source.is_some());
+    let by_line =
+        OperatorGroup::all(placed, |it| (&it.source, it.module.as_deref().map(module_pattern)));
+    let time_of =
+        |cost: &OperatorCost| if has_gpu { cost.launched().gpu_ns } else { cost.self_cpu_ns };
+    let rows = by_line.iter().filter(|group| time_of(&group.cost) > 0).map(|group| {
+        let (source, module) = &group.key;
+        let backward = group.uses.iter().filter(|(one, _)| one.is_backward);
+        let backward_ns = backward.map(|(_, cost)| time_of(cost)).fold(0, u64::saturating_add);
+        let costliest = OperatorGroup::all(group.uses.iter().copied(), |it| &*it.name);
+        vec![
+            Cell::text(source.as_ref().map(place).unwrap_or_default()),
+            Cell::text(module.as_deref().unwrap_or_default()),
+            time(time_of(&group.cost) as f64),
+            share(backward_ns, time_of(&group.cost)),
+            Cell::text(costliest.first().map_or("", |it| it.key)),
+        ]
+    });
+    let columns = [Text.titled("Line"), Text.titled("Module")].into_iter();
+    let columns =
+        columns.chain(numbers([if has_gpu { "On the GPU" } else { "In operators" }, "Backward"]));
+    let columns = columns.chain([Text.titled("Costliest operator")]).collect();
+    [("Operators", names), ("Lines of Python", Table { columns, rows: rows.collect() })]
+}
+
+/// The `operators` of the JSON report.
+pub(super) fn json(operators: &Operators) -> Vec<Value> {
+    let if_whole = |number: u64| Some(number).filter(|_| !operators.are_partial);
+    let with_cost = |mut object: Value, cost: &OperatorCost| {
+        object["calls"] = if_whole(cost.calls).into();
+        object["kernels"] = cost.launched().kernels.into();
+        object["gpu_ns"] = cost.launched().gpu_ns.into();
+        object["cpu_ns"] = if_whole(cost.cpu_ns).into();
+        object["self_cpu_ns"] = if_whole(cost.self_cpu_ns).into();
+        object
+    };
+    let operator = |group: OperatorGroup<'_, &str>| {
+        let uses = || group.uses.iter().copied();
+        let shapes = OperatorGroup::all(uses(), |it| (it.dims.as_deref(), it.types.as_deref()));
+        let shapes =
+            shapes.into_iter().map(|OperatorGroup { key: (dims, types), cost, .. }| {
+                let dims = dims.and_then(|dims| serde_json::from_str::<Value>(dims).ok());
+                let types = types.map(|types| Vec::from_iter(types.split(',')));
+                with_cost(json!({"dims": dims, "types": types, "flops": null}), &cost)
+            });
+        let callers = OperatorGroup::all(uses(), |it: &OperatorUse| {
+            (&it.source, it.module.as_deref(), it.is_backward)
+        });
+        let callers = callers.into_iter().map(
+            |OperatorGroup { key: (source, module, backward), cost, .. }| {
+                let source = source.as_ref().map(source_json);
+                with_cost(
+                    json!({"source": source, "module": module, "is_backward": backward}),
+                    &cost,
+                )
+            },
+        );
+        let kernels = group.cost.kernels.iter().map(|(name, launched)| {
+            json!({"name": **name, "calls": launched.kernels, "gpu_ns": launched.gpu_ns})
+        });
+        let mut object =
+            with_cost(json!({"name": group.key, "flops": null, "bytes": null}), &group.cost);
+        object["shapes"] = shapes.collect();
+        object["callers"] = callers.collect();
+        object["kernel_names"] = kernels.collect();
+        object
+    };
+    by_name(operators).into_iter().map(operator).collect()
+}

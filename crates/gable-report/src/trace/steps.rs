@@ -1,0 +1,304 @@
+//! Where a step's time goes, and the fixes by what they would gain.
+
+use std::cmp::Reverse;
+
+use gable_metrics::analysis::{Analysis, Kernel, KernelResults};
+use gable_metrics::timeline::{
+    Loss, OperatorGroup, Part, Parts, Problem, ProcessSummary, StepBasis, StepKind, Steps, Summary,
+};
+use serde_json::{Map, Value, json};
+
+use super::operators::{module_pattern, place, tensor_dims};
+use crate::ColumnKind::{Number, Text};
+use crate::analysis::verdict_title;
+use crate::cells::time;
+use crate::names::short;
+use crate::numbers::{counted, duration, percent};
+use crate::{Cell, Document, Style};
+
+/// How many fixes are listed.
+const LISTED: usize = 6;
+/// A part, or a kernel's fix, is shown from this share of a step.
+const NOTABLE_SHARE: f64 = 0.01;
+/// A good kernel reaches this share of its roof. One without a known fault is listed if that would
+/// make it this many times faster.
+const GOOD_SHARE: f64 = 0.85;
+const NOTABLE_SPEEDUP: f64 = 1.4;
+
+/// What scripts know a part by, and what it is called.
+fn names(part: Part) -> (&'static str, &'static str) {
+    match part {
+        Part::DataLoader => ("data_loader", "waiting for data"),
+        Part::Compilation => ("compilation", "compiling"),
+        Part::GarbageCollection => ("garbage_collection", "collecting garbage"),
+        Part::Allocation => ("allocation", "allocating"),
+        Part::Host => ("host", "other work of the host"),
+        Part::Launching => ("launching", "launching"),
+        Part::Synchronization => ("synchronization", "synchronising"),
+        Part::PageableCopies => ("pageable_copies", "pageable copies"),
+        Part::Copies => ("copies", "copies"),
+        Part::Operators => ("operators", "operators"),
+        Part::Kernels => ("kernels", "kernels"),
+        Part::Communication => ("communication", "communication not hidden"),
+        Part::Gable => ("gable", "gable's own"),
+    }
+}
+
+/// What scripts know a loss by, its title, and what it is with what to do.
+pub(super) fn describe(loss: &Loss) -> (&'static str, &'static str, String) {
+    let operator = loss.operator.as_deref().map(|name| match name {
+        "aten::_local_scalar_dense" => "Reading a value, as .item() does,",
+        "aten::copy_" => "A copy that blocks",
+        name => name,
+    });
+    match loss.part {
+        Part::DataLoader if loss.has_workers => {
+            let text = "The data loader's workers cannot keep up. Make a batch quicker, or use more of them.";
+            ("data_loader", "Waiting for data", text.into())
+        }
+        Part::DataLoader => {
+            let text =
+                "The step waits while its batch is made. Make that quicker, or set num_workers.";
+            ("data_loader", "Waiting for data", text.into())
+        }
+        Part::Synchronization => {
+            let what = operator.unwrap_or("The host");
+            let text = format!(
+                "{what} waits for the GPU, which then runs dry. Do it seldom, or a step later."
+            );
+            ("synchronization", "Needless synchronisation", text)
+        }
+        Part::PageableCopies => {
+            let text =
+                "A copy from pageable memory holds up both sides. Use pin_memory and non_blocking.";
+            ("pageable_copies", "Pageable copies", text.into())
+        }
+        Part::Allocation => {
+            let text = "Memory is allocated and freed in the steps. Keep shapes steady, and do not empty the cache.";
+            ("allocations", "Allocations", text.into())
+        }
+        Part::GarbageCollection => {
+            let text = "Python stops to collect garbage. Call gc.freeze() after setting up, or make fewer cycles.";
+            ("garbage_collection", "Garbage collection", text.into())
+        }
+        Part::Compilation => {
+            let text = "Later steps compile again. Keep shapes and constants steady, or mark them dynamic.";
+            ("recompilation", "Recompilation", text.into())
+        }
+        Part::Launching => {
+            let text =
+                "The GPU waits for launches. Use a CUDA graph, torch.compile or a larger batch.";
+            ("launch_bound", "Launch-bound", text.into())
+        }
+        _ => {
+            let text = "The GPU is idle while the host does other work. Move that out of the step, or overlap it.";
+            ("long_gaps", "Long gaps", text.into())
+        }
+    }
+}
+
+/// Such as `train.py:37, slow in tokenize (data.py:14)`.
+pub(super) fn whereabouts(loss: &Loss) -> String {
+    let slow_in = loss.slow_in.as_ref().map(|(source, share)| {
+        format!(
+            "{} of a batch's time is in {} ({})",
+            percent(100.0 * share),
+            source.function,
+            place(source)
+        )
+    });
+    Vec::from_iter(loss.source.as_ref().map(place).into_iter().chain(slow_in)).join("; ")
+}
+
+struct Fix {
+    gain_ns: f64,
+    what: String,
+    whereabouts: String,
+}
+
+/// The first process that has steps: in a job, the lowest rank.
+fn leading(summary: &Summary) -> Option<(&ProcessSummary, &Steps)> {
+    summary.processes.iter().find_map(|process| Some((process, process.steps.as_ref()?)))
+}
+
+/// The steps and the fixes, or nothing if there are no steps. With an analysis, kernels have fixes too.
+pub fn document(summary: &Summary, analysis: Option<&Analysis>) -> Document {
+    let mut document = Document::default();
+    let Some((process, steps)) = leading(summary) else { return document };
+    let others = summary.processes.iter().filter(|process| process.steps.is_some()).count() - 1;
+    let whose =
+        if others > 0 { format!(" of {}", process.identity.title()) } else { String::new() };
+    document.heading(2, format!("Steps{whose}"));
+    document.paragraph(Style::Plain, headline(steps));
+    let whole_ns = steps.typical.total_ns() as f64;
+    let parts = Part::ALL
+        .into_iter()
+        .filter(|&part| steps.typical[part] as f64 >= NOTABLE_SHARE * whole_ns);
+    let parts =
+        parts.map(|part| format!("{} {}", names(part).1, duration(steps.typical[part] as f64)));
+    document.paragraph(Style::Strong, Vec::from_iter(parts).join(" | "));
+    slow_steps(steps).into_iter().for_each(|text| document.paragraph(Style::Plain, text));
+
+    let losses = summary.findings.iter().filter_map(|finding| match &finding.problem {
+        Problem::InSteps(loss) => Some((finding, loss)),
+        _ => None,
+    });
+    let mut fixes = Vec::from_iter(losses.map(|(finding, loss)| {
+        let owner = &summary.processes[finding.process];
+        let whose = (owner != process).then(|| format!(", in {}", owner.identity.title()));
+        let whereabouts = whereabouts(loss) + &whose.unwrap_or_default();
+        Fix { gain_ns: loss.gain_ns as f64, what: describe(loss).2, whereabouts }
+    }));
+    if let Some(analysis) = analysis.filter(|_| steps.has_gpu) {
+        let kernels = analysis.selected();
+        fixes.extend(
+            kernels.filter_map(|(kernel, results)| kernel_fix(summary, steps, kernel, results)),
+        );
+    }
+    fixes.sort_by_key(|fix| Reverse(fix.gain_ns as u64));
+    if !fixes.is_empty() {
+        let columns = [
+            Number.titled("#"),
+            Number.titled("Est. gain"),
+            Text.titled("Fix"),
+            Text.titled("Where"),
+        ];
+        let row = |(fix, number): (Fix, usize)| {
+            vec![
+                Cell::text(number),
+                time(fix.gain_ns),
+                Cell::text(fix.what),
+                Cell::text(fix.whereabouts),
+            ]
+        };
+        document.table(columns, fixes.into_iter().zip(1..).take(LISTED).map(row));
+    }
+    document
+}
+
+fn headline(steps: &Steps) -> String {
+    let whole_ns = steps.typical.total_ns();
+    let count = |kind| steps.all.iter().filter(|step| step.kind == kind).count();
+    let left_out =
+        [(count(StepKind::WarmUp), "of warm-up"), (count(StepKind::Compilation), "that compiled")];
+    let left_out = left_out.into_iter().filter(|(count, _)| *count > 0);
+    let left_out =
+        left_out.map(|(count, which)| format!("{} {which}", counted(count, "step", "steps")));
+    let start_up = format!("{} of start-up", duration(steps.start_up_ns as f64));
+    let mut text = format!(
+        "A step takes {} (the mean of {}{}; median {}). Left out are {}.",
+        duration(whole_ns as f64),
+        steps.averaged,
+        if steps.is_estimated { " between windows of records" } else { "" },
+        duration(steps.median_ns as f64),
+        Vec::from_iter([start_up].into_iter().chain(left_out)).join(" and "),
+    );
+    if steps.has_gpu {
+        let busy_ns =
+            [Part::Kernels, Part::Communication, Part::Copies].map(|part| steps.typical[part]);
+        let share = 100.0 * busy_ns.iter().sum::<u64>() as f64 / whole_ns.max(1) as f64;
+        text += &format!(" The GPU works for {} of a step.", percent(share));
+    }
+    if steps.basis == StepBasis::Repetition {
+        text += " The steps were found from what repeats.";
+    }
+    text
+}
+
+fn slow_steps(steps: &Steps) -> Option<String> {
+    let slow = steps.all.iter().filter(|step| step.kind == StepKind::Slow);
+    let slowest = slow.clone().max_by_key(|step| step.parts.total_ns())?;
+    let excess_ns = |&part: &Part| slowest.parts[part].saturating_sub(steps.typical[part]);
+    let cause = Part::ALL.into_iter().max_by_key(excess_ns)?;
+    Some(format!(
+        "{} slow. The slowest, {}, took {}; most of the excess was {}.",
+        counted(slow.count(), "step was", "steps were"),
+        slowest.name,
+        duration(slowest.parts.total_ns() as f64),
+        names(cause).1,
+    ))
+}
+
+fn kernel_fix(
+    summary: &Summary,
+    steps: &Steps,
+    kernel: &Kernel,
+    results: &KernelResults,
+) -> Option<Fix> {
+    let verdict = &results.verdict;
+    verdict.cause.as_ref().ok()?;
+    let near_roof =
+        || Some(GOOD_SHARE * verdict.speedup.clone().ok()?).filter(|&it| it >= NOTABLE_SPEEDUP);
+    let speedup = verdict.fault().and_then(|fault| fault.gain).or_else(near_roof)?;
+    let own_ns = steps.typical[Part::Kernels] as f64 * kernel.timing.percent.clone().ok()? / 100.0;
+    let gain_ns = own_ns * (1.0 - 1.0 / speedup);
+    let step_ns = steps.typical.total_ns() - steps.typical[Part::DataLoader];
+    (gain_ns >= NOTABLE_SHARE * step_ns as f64).then_some(())?;
+
+    let uses =
+        summary.operators.uses.iter().filter(|(_, cost)| cost.kernels.contains_key(&*kernel.name));
+    let groups = OperatorGroup::all(uses, |it| {
+        (&it.name, &it.source, it.module.as_deref().map(module_pattern), &it.dims, it.is_backward)
+    });
+    let own_ns = |group: &&OperatorGroup<'_, _>| group.cost.kernels[&*kernel.name].gpu_ns;
+    let most = groups.iter().max_by_key(own_ns).map(|group| &group.key);
+    let subject = match most {
+        Some((operator, .., true)) => {
+            format!("Kernel {}, of {operator} going backward", kernel.rank)
+        }
+        Some((operator, ..)) => format!("Kernel {}, of {operator}", kernel.rank),
+        None => format!("Kernel {}, {}", kernel.rank, short(&kernel.name)),
+    };
+    let whereabouts = most.map(|(_, source, module, dims, _)| {
+        let parts =
+            [source.as_ref().map(place), module.clone(), dims.as_deref().and_then(tensor_dims)];
+        Vec::from_iter(parts.into_iter().flatten()).join(", ")
+    });
+    let what = format!("{subject}: {}.", verdict_title(verdict));
+    Some(Fix { gain_ns, what, whereabouts: whereabouts.unwrap_or_default() })
+}
+
+fn parts_json(parts: &Parts) -> Value {
+    let present = Part::ALL.into_iter().filter(|&part| parts[part] > 0);
+    Map::from_iter(present.map(|part| (names(part).0.to_owned(), parts[part].into()))).into()
+}
+
+/// The `steps` of the JSON report.
+pub(super) fn json(summary: &Summary) -> Vec<Value> {
+    let of_process = summary.processes.iter().zip(0_usize..).filter_map(|(process, place)| {
+        Some(process.steps.as_ref()?.all.iter().map(move |step| {
+            json!({
+                "name": *step.name,
+                "process": place,
+                "start_ns": step.start_ns,
+                "duration_ns": step.parts.total_ns(),
+                "parts": parts_json(&step.parts),
+                "kind": match step.kind {
+                    StepKind::WarmUp => "warm_up",
+                    StepKind::Compilation => "compilation",
+                    StepKind::Typical => "typical",
+                    StepKind::Slow => "slow",
+                },
+                "is_estimated": step.is_estimated,
+            })
+        }))
+    });
+    of_process.flatten().collect()
+}
+
+/// The `typical_step` of a process.
+pub(super) fn typical_json(steps: &Steps) -> Value {
+    json!({
+        "found_from": match steps.basis {
+            StepBasis::Optimizer => "optimizer",
+            StepBasis::Marker => "markers",
+            StepBasis::Repetition => "repetition",
+        },
+        "steps": steps.averaged,
+        "duration_ns": steps.typical.total_ns(),
+        "median_ns": steps.median_ns,
+        "parts": parts_json(&steps.typical),
+        "is_estimated": steps.is_estimated,
+        "start_up_ns": steps.start_up_ns,
+    })
+}

@@ -1,0 +1,168 @@
+//! The line of Python and the `nn.Module` behind an operator, from the frames of its own thread.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use gable_cpython::{Authorship, Code, CodeKey, Frame};
+
+use super::abi::Sequence;
+use super::python::{self, Object, OwnMemory, Python};
+
+/// The method through which every module is called, and its file.
+const MODULE_CALL: (&str, &str) = ("_wrapped_call_impl", "/torch/nn/modules/module.py");
+/// How many operators of a forward pass are remembered for its backward pass.
+const REMEMBERED: usize = 1 << 16;
+/// A program that keeps making code or modules would otherwise fill the memory.
+const MOST_KNOWN: usize = 1 << 16;
+
+/// What called an operator. A text that is not known is empty.
+#[derive(Default)]
+pub struct Caller {
+    pub module: String,
+    pub file: String,
+    pub function: String,
+    pub line: u32,
+}
+
+struct Function {
+    code: Code,
+    authorship: Authorship,
+    calls_module: bool,
+}
+
+/// A module as it was called: the number of its holder's path, its address and its type's.
+type ModuleKey = (Option<usize>, Object, Object);
+
+#[derive(Default)]
+struct Known {
+    functions: HashMap<CodeKey, Function>,
+    /// Each module's place in `paths`.
+    modules: HashMap<ModuleKey, usize>,
+    /// With whether it is the outermost module's, whose name the paths of the others leave out.
+    paths: Vec<(String, bool)>,
+    callers: HashMap<(CodeKey, u64, Option<usize>), Arc<Caller>>,
+    /// By a hash of the sequence.
+    forward: Vec<Option<(Sequence, Arc<Caller>)>>,
+}
+
+pub struct Callers {
+    pub python: Python,
+    /// Never held while Python is called.
+    known: Mutex<Known>,
+}
+
+fn slot(Sequence { thread, number }: Sequence) -> usize {
+    number.wrapping_add(thread.wrapping_mul(0x9e37)) as usize % REMEMBERED
+}
+
+impl Callers {
+    pub fn new() -> Option<Self> {
+        let known = Known { forward: vec![None; REMEMBERED], ..Known::default() };
+        Some(Self { python: Python::find()?, known: Mutex::new(known) })
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// That of the operator which made a node of the backward pass.
+    pub fn of_forward(&self, sequence: Sequence) -> Option<Arc<Caller>> {
+        let found = self.known().forward[slot(sequence)].clone();
+        found.filter(|(own, _)| *own == sequence).map(|(_, caller)| caller)
+    }
+
+    /// That of an operator which begins now on this thread. Naming a module for the first time
+    /// takes the GIL, and unless it `may_wait` for that, such a module goes by its class.
+    pub fn current(&self, may_wait: bool, sequence: Option<Sequence>) -> Option<Arc<Caller>> {
+        let state = self.python.thread_state()?;
+        let mut known = self.known();
+        let (frame, modules) = self.walk(state, &mut known)?;
+        let mut path = None;
+        let mut holder = None;
+        for module in modules.into_iter().rev() {
+            let class = python::type_of(module)?;
+            let key = (path, module, class);
+            if !known.modules.contains_key(&key) {
+                drop(known);
+                let search = |holder| self.python.path_between(holder, module);
+                let name = holder.filter(|_| may_wait).and_then(search);
+                known = self.known();
+                known.add_module(key, name.or_else(|| python::type_name(class))?);
+            }
+            path = known.modules.get(&key).copied();
+            holder = Some(module);
+        }
+        let Known { functions, paths, callers, forward, .. } = &mut *known;
+        let code = &functions.get(&frame.code)?.code;
+        let caller = callers.entry((frame.code, frame.offset, path)).or_insert_with(|| {
+            Arc::new(Caller {
+                module: path.map(|path| paths[path].0.clone()).unwrap_or_default(),
+                file: code.file.clone(),
+                function: code.name.clone(),
+                line: code.line(frame.offset),
+            })
+        });
+        if let Some(sequence) = sequence {
+            forward[slot(sequence)] = Some((sequence, Arc::clone(caller)));
+        }
+        Some(Arc::clone(caller))
+    }
+
+    /// The frame to show, and the modules that are being called, innermost first.
+    fn walk(&self, state: u64, known: &mut Known) -> Option<(Frame, Vec<Object>)> {
+        let interpreter = &self.python.interpreter;
+        known.forget_if_large();
+        let mut shown = None;
+        let mut modules = Vec::new();
+        interpreter.walk(&OwnMemory, state, |frame| {
+            let function = match known.functions.entry(frame.code) {
+                Entry::Occupied(function) => function.into_mut(),
+                Entry::Vacant(new) => match interpreter.code(&OwnMemory, &frame) {
+                    Some(code) => new.insert(Function::of(code)),
+                    None => return ControlFlow::Continue(()),
+                },
+            };
+            if shown.is_none_or(|(authorship, _)| function.authorship > authorship) {
+                shown = Some((function.authorship, frame));
+            }
+            if function.calls_module {
+                modules.extend(interpreter.first_variable(&OwnMemory, &frame));
+            }
+            ControlFlow::Continue(())
+        })?;
+        Some((shown?.1, modules))
+    }
+}
+
+impl Function {
+    fn of(code: Code) -> Self {
+        let calls_module = code.name == MODULE_CALL.0 && code.file.ends_with(MODULE_CALL.1);
+        Self { authorship: Authorship::of(&code.file), calls_module, code }
+    }
+}
+
+impl Known {
+    fn add_module(&mut self, key @ (holder, ..): ModuleKey, name: String) {
+        let path = match holder.map(|holder| &self.paths[holder]) {
+            Some((outer, false)) => format!("{outer}.{name}"),
+            _ => name,
+        };
+        let path = (path, holder.is_none());
+        // Modules that are made anew for each call share their path.
+        let place = self.paths.iter().rposition(|known| *known == path).unwrap_or_else(|| {
+            self.paths.push(path);
+            self.paths.len() - 1
+        });
+        self.modules.insert(key, place);
+    }
+
+    fn forget_if_large(&mut self) {
+        if self.functions.len().max(self.modules.len()).max(self.callers.len()) > MOST_KNOWN {
+            self.functions.clear();
+            self.modules.clear();
+            self.callers.clear();
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Recording a process that is already running.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use gable_testkit::program;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::python::script;
+use crate::{gable, stderr_of, stdout_of};
+
+const NOBODY: u32 = 65534;
+
+struct Server {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+    requests: u64,
+    directory: TempDir,
+}
+
+impl Server {
+    /// `command` ends with a Python.
+    fn start(command: &mut Command) -> Self {
+        let directory = TempDir::new().unwrap();
+        command.arg(script("server.py")).current_dir(&directory);
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::new(process.stdout.take().unwrap());
+        let mut server = Self { process, answers, requests: 0, directory };
+        server.ask();
+        server
+    }
+
+    fn ask(&mut self) {
+        self.requests += 1;
+        writeln!(self.process.stdin.as_mut().unwrap(), "{}", self.requests).unwrap();
+        let mut answer = String::new();
+        self.answers.read_line(&mut answer).unwrap();
+        assert_eq!(answer, format!("{}\n", 20_000 * self.requests));
+    }
+
+    /// Gives a gable that has begun to record.
+    fn attach(&self, line: &str) -> Child {
+        let mut command = gable();
+        command.current_dir(&self.directory).args(line.split(' ')).stderr(Stdio::piped());
+        let mut gable = command.arg(format!("--pid={}", self.process.id())).spawn().unwrap();
+        let mut said = BufReader::new(gable.stderr.as_mut().unwrap()).lines();
+        assert!(said.any(|line| line.unwrap().starts_with("Recording process")));
+        gable
+    }
+
+    /// Makes requests until `gable` ends.
+    fn ask_during(&mut self, mut gable: Child) {
+        while gable.try_wait().unwrap().is_none() {
+            self.ask();
+        }
+        assert!(gable.wait().unwrap().success());
+    }
+
+    fn report(&self, name: &str) -> Value {
+        let mut command = gable();
+        command.current_dir(&self.directory).args(["report", name, "-f", "json"]);
+        serde_json::from_str(&stdout_of(&mut command)).unwrap()
+    }
+
+    fn end(&mut self) {
+        drop(self.process.stdin.take());
+        assert!(self.process.wait().unwrap().success());
+    }
+}
+
+fn interrupt(mut gable: Child) {
+    stdout_of(Command::new("sh").args(["-c", &format!("kill {}", gable.id())]));
+    assert!(gable.wait().unwrap().success());
+}
+
+#[test]
+fn a_server_fails_no_request_over_twenty_attachments_and_a_kill() {
+    let Some(python) = program("python3") else { return };
+    let mut server = Server::start(&mut Command::new(python));
+    for round in 0..20 {
+        let mut gable = server.attach("sample -d run --overwrite --duration 150ms");
+        if round == 10 {
+            (0..20).for_each(|_| server.ask());
+            gable.kill().unwrap();
+            gable.wait().unwrap();
+        } else {
+            server.ask_during(gable);
+        }
+    }
+    server.ask_during(server.attach("trace -d run --overwrite --duration 1"));
+    server.end();
+    let report = server.report("run");
+    assert!(report["hot_functions"].as_array().unwrap().iter().any(|it| it["name"] == "answer"));
+}
+
+#[test]
+fn a_paused_program_records_only_while_a_gable_is_attached() {
+    let Some(python) = program("python3") else { return };
+    let mut server =
+        Server::start(gable().args(["trace", "--paused", "-d", "all", "--"]).arg(python));
+    let raw = server.directory.path().join("all").read_dir().unwrap().next().unwrap().unwrap();
+    assert_eq!(raw.metadata().unwrap().mode() & 0o777, 0o700);
+    for (verb, count) in [("trace", 3), ("sample", 5)] {
+        let gable = server.attach(&format!("{verb} -d {verb}"));
+        (0..count).for_each(|_| server.ask());
+        interrupt(gable);
+        server.ask();
+        let report = server.report(verb);
+        assert_eq!(report["regions"][0]["calls"], count, "{report}");
+    }
+
+    let mut killed = server.attach("trace -d killed");
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    let start = Instant::now();
+    while !gable_wire::Recording::open(&raw.path()).unwrap().is_suspended() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it records on");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    server.ask();
+    server.end();
+    assert_eq!(server.report("all")["regions"][0]["calls"], 8);
+}
+
+#[test]
+fn what_cannot_be_attached_to_is_refused() {
+    let directory = TempDir::new().unwrap();
+    let refusal =
+        |line: &str, code| stderr_of(gable().current_dir(&directory).args(line.split(' ')), code);
+    assert!(refusal("sample --pid 4294967295", 1).contains("no process has the id"));
+    assert!(refusal("sample --pid 1 --duration soon", 2).contains("such as 10s"));
+    assert!(refusal("sample --duration 1s -- true", 2).contains("--duration"));
+    assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+
+    // Only root can start a program as another user.
+    if Path::new("/proc/self").metadata().unwrap().uid() == 0 {
+        fs::set_permissions(&directory, fs::Permissions::from_mode(0o777)).unwrap();
+        stdout_of(Command::new("cp").arg(env!("CARGO_BIN_EXE_gable")).arg(directory.path()));
+        let mut command = Command::new(directory.path().join("gable"));
+        command.current_dir(&directory).uid(NOBODY).gid(NOBODY);
+        command.args(["sample", "--duration=1s", &format!("--pid={}", std::process::id())]);
+        assert!(stderr_of(&mut command, 1).contains("belongs to user 0"));
+    }
+}

@@ -1,0 +1,186 @@
+//! Python's stacks, and PyTorch's operators, steps and findings, with the real ones.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use gable_testkit::{prerequisite, program, project_root};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{gable, stdout_of};
+
+pub fn script(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python_programs").join(name)
+}
+
+/// The number of the line of train.py that ends with this comment.
+fn line_of(comment: &str) -> usize {
+    let text = fs::read_to_string(script("train.py")).unwrap();
+    1 + text.lines().position(|line| line.ends_with(&format!("# {comment}"))).unwrap()
+}
+
+/// The interpreters that a variable lists, as in a `PATH`.
+fn pythons(variable: &str) -> Vec<PathBuf> {
+    let list = prerequisite(variable, std::env::var_os(variable));
+    list.iter().flat_map(std::env::split_paths).collect()
+}
+
+fn with_pytorch() -> Option<PathBuf> {
+    pythons("GABLE_TEST_PYTORCH").pop()
+}
+
+struct Run {
+    directory: TempDir,
+    stdout: String,
+    report: Value,
+}
+
+impl Run {
+    /// `words` are the script and its arguments.
+    fn of(verb: &str, python: &Path, words: &str) -> Self {
+        let directory = TempDir::new().unwrap();
+        let mut words = words.split(' ');
+        let mut command = gable();
+        command.current_dir(&directory).env("OMP_NUM_THREADS", "1");
+        command.args(verb.split(' ')).args(["-d", "run", "--"]).arg(python);
+        let stdout = stdout_of(command.arg(script(words.next().unwrap())).args(words));
+        let mut run = Self { directory, stdout, report: Value::Null };
+        run.report = serde_json::from_str(&run.read("report run -f json")).unwrap();
+        run
+    }
+
+    fn read(&self, line: &str) -> String {
+        stdout_of(gable().current_dir(&self.directory).args(line.split(' ')))
+    }
+
+    fn list(&self, name: &str) -> &[Value] {
+        self.report[name].as_array().unwrap()
+    }
+
+    #[track_caller]
+    fn named(&self, list: &str, name: &str) -> &Value {
+        let found = self.list(list).iter().find(|entry| entry["name"] == name);
+        found.unwrap_or_else(|| panic!("no {name} in {}", self.report[list]))
+    }
+
+    /// The samples of split.py's two functions.
+    fn split(&self) -> [f64; 2] {
+        let samples = |name| self.named("hot_functions", name)["total_samples"].as_f64().unwrap();
+        ["heavy", "légère"].map(samples)
+    }
+}
+
+#[test]
+fn each_python_has_its_functions_in_their_true_shares() {
+    for python in pythons("GABLE_TEST_PYTHONS") {
+        let run = Run::of("sample", &python, "split.py 0.8");
+        let [heavy, light] = run.split();
+        assert!((heavy / (heavy + light) - 0.75).abs() < 0.03, "{python:?}: {heavy} to {light}");
+        let source = &run.named("hot_functions", "heavy")["source"];
+        assert_eq!(source["file"], script("split.py").to_str().unwrap());
+        assert!((14..=18).contains(&source["line"].as_u64().unwrap()), "{python:?}: {source}");
+    }
+}
+
+#[test]
+fn threads_and_workers_have_their_functions_and_their_waits() {
+    let Some(python) = program("python3") else { return };
+    for method in ["auto", "timer"] {
+        let verb = format!("sample --clock wall --sample-method {method}");
+        let run = Run::of(&verb, &python, "split.py 0.2 threads");
+        let threads = |process: &Value| process["python_threads"].as_array().unwrap().clone();
+        let threads = Vec::from_iter(run.list("processes").iter().flat_map(threads));
+        let count = |what| threads.iter().filter(|it| it[what].as_u64() > Some(30_000_000)).count();
+        assert!(count("running_ns") >= 4, "{threads:?}");
+        assert_eq!(count("gil_waiting_ns"), 2, "{threads:?}");
+        assert!(count("queue_waiting_ns") >= 1, "{threads:?}");
+        let folded = run.read("convert run -f folded");
+        let folded = folded.lines().map(|path| run.directory.path().join(path));
+        let folded = String::from_iter(folded.map(|path| fs::read_to_string(path).unwrap()));
+        for start in ["_launch", "spawn_main", "_bootstrap_inner"] {
+            let works = |line: &str| line.contains(start) && line.contains("heavy");
+            assert!(folded.lines().any(works), "{method}: no work under {start}");
+        }
+    }
+}
+
+#[test]
+fn operators_are_those_of_pytorchs_own_profiler() {
+    let Some(python) = with_pytorch() else { return };
+    let run = Run::of("trace", &python, "train.py 5 peer");
+    let mut theirs: BTreeMap<String, u64> = serde_json::from_str(&run.stdout).unwrap();
+    for range in run.list("regions") {
+        theirs.remove(range["name"].as_str().unwrap());
+    }
+    let counted = |it: &Value| Some((it["name"].as_str()?.to_owned(), it["calls"].as_u64()?));
+    assert_eq!(BTreeMap::from_iter(run.list("operators").iter().filter_map(counted)), theirs);
+    assert_eq!(theirs["aten::addmm"], 10);
+    assert_eq!(run.named("regions", "forward")["calls"], 5);
+
+    let product = &run.named("operators", "aten::addmm")["shapes"][0];
+    assert_eq!(product["dims"], json!([[64], [8, 64], [64, 64], [], []]));
+    assert_eq!(product["types"][1], "float32");
+    let callers = run.named("operators", "aten::native_layer_norm_backward")["callers"].clone();
+    let mut modules = Vec::new();
+    for caller in callers.as_array().unwrap() {
+        assert_eq!(caller["source"]["line"], line_of("norm"));
+        assert_eq!(caller["is_backward"], true);
+        modules.push(caller["module"].as_str().unwrap());
+    }
+    modules.sort_unstable();
+    assert_eq!(modules, ["blocks.0.norm", "blocks.1.norm"]);
+}
+
+#[test]
+fn a_slow_loader_and_garbage_are_found_at_their_lines() {
+    let Some(python) = with_pytorch() else { return };
+    let run = Run::of("sample --clock wall", &python, "train.py 12 slow");
+    let finding = &run.list("findings")[0];
+    assert_eq!(finding["kind"], "data_loader");
+    assert_eq!(finding["source"]["line"], line_of("load"));
+    assert_eq!(finding["slow_in"]["function"], "tokenize");
+    assert_eq!(run.list("steps").len(), 12);
+    for step in run.list("steps") {
+        let parts = step["parts"].as_object().unwrap().values();
+        assert_eq!(step["duration_ns"], parts.map(|ns| ns.as_u64().unwrap()).sum::<u64>());
+    }
+    assert!(run.read("report run").contains(&format!("train.py:{}", line_of("load"))));
+
+    let run = Run::of("trace", &python, "train.py 6 garbage");
+    let found = run.list("findings").iter().map(|it| json!([it["kind"], it["source"]["line"]]));
+    assert_eq!(Vec::from_iter(found), [json!(["garbage_collection", line_of("collect")])]);
+}
+
+#[test]
+fn the_offsets_are_those_of_pytorchs_headers() {
+    let Some(python) = with_pytorch() else { return };
+    let code = "import importlib.util as it; print(it.find_spec('torch').origin, end='')";
+    let package = PathBuf::from(stdout_of(Command::new(&python).args(["-c", code])));
+    // pip keeps them in the package, and conda beside `bin`.
+    let mut places = [package.with_file_name("include"), python.with_file_name("../include")];
+    places.sort_by_key(|place| !place.join("ATen").exists());
+    let [headers, _] = places;
+    let mut compiler = Command::new("c++");
+    compiler.args(["-std=c++20", "-fsyntax-only", "-fno-access-control", "-w"]);
+    compiler.arg("-I").arg(&headers).arg("-I").arg(headers.join("torch/csrc/api/include"));
+    stdout_of(compiler.arg(script("layout.cpp")));
+}
+
+#[test]
+fn the_package_records_each_block_and_nothing_else() {
+    let Some(python) = with_pytorch() else { return };
+    let directory = TempDir::new().unwrap();
+    let mut command = Command::new(python);
+    command.arg(script("package.py")).current_dir(&directory).env("OMP_NUM_THREADS", "1");
+    command.env("PYTHONPATH", project_root().join("python")).env("PYTHONDONTWRITEBYTECODE", "1");
+    command.env("PATH", Path::new(env!("CARGO_BIN_EXE_gable")).parent().unwrap());
+    let answer: Value = serde_json::from_str(&stdout_of(&mut command)).unwrap();
+    assert_eq!(answer["calls"], json!([300, 200]));
+    assert_eq!(answer["sql"], json!([{"n": 200}]));
+    assert_eq!(answer["function"]["source.file"], script("package.py").to_str().unwrap());
+    assert!(answer["notebook"].as_str().unwrap().contains("aten::addmm"));
+    assert!(answer["refusal"].as_str().unwrap().contains("absent"));
+    assert_eq!(answer["kept_environment"], true);
+}
