@@ -172,25 +172,38 @@ def pytorch(bench: Bench) -> None:
         bench.share(mode, "with a verdict", 95, lambda k: bool(k["verdict"]["cause"]))
 
 
-def turns(bench: Bench) -> None:
+class Turns:
+    """A copy of the GPT that trains when it is told to, after these words."""
+
+    def __init__(self, launcher: list[str]) -> None:
+        program = ["taskset", "-c", "4-7", sys.executable, str(HERE / "turns.py")]
+        self.process = subprocess.Popen(
+            launcher + program, stdin=PIPE, stdout=PIPE, text=True
+        )
+
+    def take(self, steps: int) -> float:
+        assert self.process.stdin and self.process.stdout
+        print(steps, file=self.process.stdin, flush=True)
+        return float(self.process.stdout.readline().removeprefix("turn:"))
+
+    def end(self) -> int:
+        self.process.communicate(timeout=LONGEST_SECONDS)
+        return self.process.returncode
+
+
+def mean_turns(copies: list[Turns]) -> list[float]:
     """The host sets a training step's pace, and its speed drifts by more than gable costs."""
-    program = ["taskset", "-c", "4-7", sys.executable, str(HERE / "turns.py")]
-    copies = [
-        subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True)
-        for command in [program, bench.profile("turns", program)]
-    ]
-
-    def take_turn(copy: subprocess.Popen[str], steps: int) -> float:
-        assert copy.stdin and copy.stdout
-        print(steps, file=copy.stdin, flush=True)
-        return float(copy.stdout.readline().removeprefix("turn:"))
-
     for copy in copies:
-        take_turn(copy, STEPS["train"] // 5)
-    rounds = [[take_turn(copy, 20) for copy in copies] for _ in range(40)]
+        copy.take(STEPS["train"] // 5)
+    rounds = [[copy.take(20) for copy in copies] for _ in range(40)]
+    return [statistics.mean(times) for times in zip(*rounds)]
+
+
+def turns(bench: Bench) -> None:
+    copies = [Turns([]), Turns(bench.profile("turns", []))]
+    alone, profiled = mean_turns(copies)
     for copy in copies:
-        copy.communicate(timeout=LONGEST_SECONDS)
-    alone, profiled = (statistics.mean(times) for times in zip(*rounds))
+        copy.end()
     what = f"train: a step of {alone:,.0f} µs, in turns"
     bench.report(what, f"{profiled / alone:.3f}×", profiled / alone <= 1.10)
 

@@ -6,12 +6,14 @@ It prints Markdown, and exits with 1 if a goal is missed. Profiles stay in DIREC
 
 import json
 import re
+import signal
+import subprocess
 import sys
 from collections import Counter
 from typing import Any
 
 from against_ncu import HERE
-from one_run import Bench, gpt, main
+from one_run import Bench, Turns, gpt, main, mean_turns
 
 SCRIPT = HERE / "faulty_training.py"
 STEPS = 300
@@ -93,7 +95,11 @@ def peer(bench: Bench) -> None:
 
 
 def graph(bench: Bench) -> None:
-    bench.run("graph", bench.profile("graph", gpt(2000, "graph")))
+    own_ms = step_ms(bench, "graph", bench.profile("graph", gpt(2000, "graph")))
+    step = bench.read("report", "graph")["processes"][0]["typical_step"]
+    ratio = step["duration_ns"] / 1e6 / own_ms
+    what = "graph: gable's step, over the program's own figure"
+    bench.report(what, f"{ratio:.3f}×", abs(ratio - 1) <= 0.1)
     known = "iif(operator IS NULL OR module IS NULL, 0, duration)"
     query = f"SELECT 100.0 * sum({known}) / sum(duration) AS percent FROM launches"
     percent = bench.read("query", "graph", query)[0]["percent"]
@@ -102,5 +108,34 @@ def graph(bench: Bench) -> None:
     )
 
 
+def paused(bench: Bench) -> None:
+    """A copy that is paused takes turns with one that runs alone, and is then attached to."""
+    out = ["--overwrite", "-d", str(bench.directory / "paused")]
+    alone, server = (
+        Turns(it) for it in [[], [bench.gable, "trace", "--paused", *out, "--"]]
+    )
+    alone_us, paused_us = mean_turns([alone, server])
+    bench.report("paused", f"{paused_us / alone_us:.3f}×", paused_us / alone_us <= 1.02)
+    whole = 0
+    for number in range(20):
+        out = ["--overwrite", "-d", str(bench.directory / "attached.profile")]
+        command = [bench.gable, "sample", "--pid", str(server.process.pid), *out]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gable:
+            assert gable.stderr
+            gable.stderr.readline()
+            server.take(3)
+            gable.send_signal(signal.SIGKILL if number == 10 else signal.SIGTERM)
+            gable.stderr.read()
+        if number != 10:
+            operators = bench.read("report", "attached")["operators"]
+            whole += any(
+                (it["name"], it["kernels"]) == ("aten::gelu", 18) for it in operators
+            )
+    is_well = [copy.end() for copy in [alone, server]] == [0, 0]
+    bench.report(
+        "attachments with every kernel", f"{whole} of 19", is_well and whole == 19
+    )
+
+
 if __name__ == "__main__":
-    sys.exit(main([findings, peer, graph], __doc__))
+    sys.exit(main([findings, peer, graph, paused], __doc__))

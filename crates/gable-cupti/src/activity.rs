@@ -75,6 +75,12 @@ impl Cupti {
         }
     }
 
+    /// Records the devices or contexts that were there before their kind was turned on.
+    pub fn dump_activity(&self, kind: u32) -> Result<()> {
+        // SAFETY: the signature is CUPTI's.
+        unsafe { call!(self, cuptiActivityEnableAndDump(kind => u32)) }
+    }
+
     /// Delivers the buffers whose work has all finished.
     pub fn flush_finished_activity(&self) -> Result<()> {
         self.flush_activity(0)

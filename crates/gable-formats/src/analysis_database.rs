@@ -36,6 +36,8 @@ impl AnalysisDatabase {
     /// An empty one, which says that this `version` of gable wrote it.
     pub fn new(version: &str) -> Result<Self, Error> {
         let database = Self(Connection::open("")?);
+        // Every key comes from this connection, and checking them takes longer than adding the rows.
+        database.0.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA journal_mode = OFF")?;
         database.0.execute_batch(concat!("BEGIN;", include_str!("analysis_database.sql")))?;
         let writer = format!("gable {version}");
         database.insert("metadata", &[&writer, &None::<&str>, &SCHEMA_VERSION])?;

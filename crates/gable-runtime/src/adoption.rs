@@ -20,5 +20,6 @@ pub unsafe extern "C" fn gable_adopt(extension: *const c_char, has_cuda: bool) {
     });
     if has_cuda {
         cupti::session::InitializeInjection();
+        guard((), cupti::tracer::describe_machine);
     }
 }

@@ -49,7 +49,7 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileErr
     )
 }
 
-extern "C" fn read_clock() -> u64 {
+pub(super) extern "C" fn read_clock() -> u64 {
     gable_wire::now_ns()
 }
 

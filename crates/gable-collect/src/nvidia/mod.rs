@@ -11,6 +11,7 @@ mod questions;
 mod run;
 mod sampling;
 mod waiting;
+pub(crate) mod watching;
 
 pub use backend::collect;
 pub use error::NvidiaError;

@@ -19,14 +19,14 @@ mod settings;
 mod stop;
 mod streams;
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::mpsc;
 
-use gable_binary::Binary;
-use gable_wire::Recording;
+use gable_binary::{Binary, Modules};
+use gable_wire::{ProcessImage, Recording, now_ns};
 use rustix::process::{getegid, geteuid};
 
 use crate::launch::{LaunchError, Outcome, Program};
@@ -34,6 +34,7 @@ use collector::Collector;
 use perf::Events;
 pub use perf::{OVERFLOW_EVENTS, Overflow};
 pub(crate) use proc::descendants;
+use processes::Process;
 pub use ring::Ring;
 pub use sensors::{GpuSensor, Sensors};
 
@@ -86,6 +87,14 @@ pub(crate) fn during(
         drop(tell_root_pid);
         outcome
     })
+}
+
+/// Adds a running process to a recording, and gives what to name further streams of it after.
+pub(crate) fn describe(pid: u32, recording: &Recording) -> io::Result<ProcessImage> {
+    let process =
+        Process::found(pid, now_ns(), &mut Modules::default()).ok_or(ErrorKind::NotFound)?;
+    streams::introduce(recording, &process.description, 0)?;
+    Ok(process.description.image)
 }
 
 /// Fails if perf events are forbidden, so that the timer would sample.

@@ -171,6 +171,18 @@ pub fn write(recording: &Recording, root: Root, messages: Receiver<Vec<Message>>
     }
 }
 
+/// Begins a stream that says which process it is of.
+pub fn introduce<'a>(
+    recording: &'a Recording,
+    of: &Description,
+    number: u64,
+) -> std::io::Result<StreamWriter<'a>> {
+    let mut writer = StreamWriter::create(recording, of.image, number)?;
+    let command = of.command.iter().map(|word| writer.intern(word)).collect();
+    writer.write(&Process { parent_pid: of.parent_pid, birth: of.birth, command });
+    Ok(writer)
+}
+
 struct Stream<'a> {
     writer: StreamWriter<'a>,
     /// The number in the stream of each of the collector's stacks, which have no inlined frames.
@@ -191,9 +203,7 @@ impl<'a> Stream<'a> {
         since: SystemTime,
         number: u64,
     ) -> std::io::Result<Self> {
-        let mut writer = StreamWriter::create(recording, of.image, number)?;
-        let command = of.command.iter().map(|word| writer.intern(word)).collect();
-        writer.write(&Process { parent_pid: of.parent_pid, birth: of.birth, command });
+        let writer = introduce(recording, of, number)?;
         let is_root = root.is(of.image.pid, of.parent_pid);
         let generated = PerfMap::of(of.image.pid, since);
         Ok(Self { writer, is_root, generated, stacks: Vec::new(), frames: 0, notes: Vec::new() })

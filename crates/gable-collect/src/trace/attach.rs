@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use gable_cupti::LIBRARY_VARIABLE;
+use gable_formats::trace::raw::ATTACHED_SETTING;
 use gable_model::{Warning, WarningKind};
 use gable_wire::{RECORDING_VARIABLE, now_ns};
 use rustix::process::geteuid;
@@ -14,6 +15,7 @@ use super::destination::Destination;
 use super::standby::Lease;
 use super::{RecordError, Recorded, Settings, run};
 use crate::launch::Program;
+use crate::nvidia::watching;
 use crate::sampling;
 use crate::session::{Cuda, Hooks, Observers, RawDirectory, Session, SessionError, Target};
 
@@ -59,7 +61,8 @@ impl Attachment {
         begun: impl FnOnce() + Send,
     ) -> Result<Recorded<'_>, RecordError> {
         let destination = Destination::prepare(&self.program, settings)?;
-        let session = Session::new(RawDirectory::lasting(destination.raw()), Hooks::default())?;
+        let hooks = Hooks { more: vec![(ATTACHED_SETTING, String::new())], ..Hooks::default() };
+        let session = Session::new(RawDirectory::lasting(destination.raw()), hooks)?;
         let sampling = settings.sampling.clone().or((!self.has_runtime()).then(Default::default));
         let sampling = sampling.map(|it| sampling::Settings { timer_share: TIMER_SHARE, ..it });
         let since_ns = now_ns();
@@ -71,20 +74,26 @@ impl Attachment {
             Duration::MAX
         };
         let observers = Observers { sampling: sampling.as_ref(), watch: Some(&mut renew) };
-        let outcome = session.run(Target::Attached { pid: self.pid, duration }, observers)?.outcome;
+        let run = || session.run(Target::Attached { pid: self.pid, duration }, observers);
+        let (ended, mut missing) = if settings.gpu_counters {
+            watching::during((self.pid, &self.program), session.recording(), run)
+        } else {
+            (run(), Vec::new())
+        };
+        let outcome = ended?.outcome;
         self.leases.iter().for_each(Lease::end);
         if self.has_runtime() {
             std::thread::sleep(DELIVERY_TIME);
         }
         let failures = self.leases.iter().filter_map(|it| it.copy_into(session.recording()).err());
-        let missing = failures.map(|error| {
+        missing.extend(failures.map(|error| {
             let message = format!(
                 "its kernels and regions could not be copied ({error}); they are in the trace that \
                  `gable trace --paused` writes when the program ends"
             );
             Warning::new(WarningKind::MissingData, message)
-        });
-        let attached = Some((since_ns, missing.collect()));
+        }));
+        let attached = Some((since_ns, missing));
         Ok(Recorded { outcome, settings, destination, attached })
     }
 }

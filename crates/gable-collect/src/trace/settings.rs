@@ -30,6 +30,8 @@ pub struct Settings {
     pub periods: Vec<Period>,
     /// Whether to record only while another gable is attached.
     pub paused: bool,
+    /// Whether the GPUs' counters are sampled while gable is attached to a process.
+    pub gpu_counters: bool,
     /// Whether kernels are named after the range that encloses their launch.
     pub rename_kernels: bool,
     /// Which libraries of the CPU side are followed.

@@ -55,6 +55,8 @@ pub const JOB_SIZE_SETTING: &str = "job-size";
 pub const EPOCH_SETTING: &str = "epoch-ns";
 /// The setting, with any value, under which kernels are named after their enclosing range.
 pub const RENAME_SETTING: &str = "kernel-rename";
+/// The setting, with any value, of a recording whose processes ran on after their records were in.
+pub const ATTACHED_SETTING: &str = "attached";
 /// A word on the command line of what runs before the program: rocprofv3's script, and the shell
 /// that preloads gable's runtime.
 pub const WRAPPER_WORD: &str = "gable-preloads-its-runtime";
@@ -68,6 +70,7 @@ pub struct RawProcess {
     clock: Arc<Clock>,
     conventions: Arc<Conventions>,
     rename_kernels: bool,
+    was_attached: bool,
     /// What ROCm's tool recorded of the same process.
     driven: Option<Box<dyn Source>>,
     failure: Option<String>,
@@ -167,6 +170,7 @@ impl RawProcess {
             clock: Arc::clone(clock),
             conventions: Arc::clone(conventions),
             rename_kernels: recording.setting(RENAME_SETTING).is_some(),
+            was_attached: recording.setting(ATTACHED_SETTING).is_some(),
             lost_records: 0,
             warnings: Vec::new(),
         }
@@ -302,7 +306,8 @@ impl RawProcess {
             gpu.read(frame, output)
         })?;
         output.process.warnings.extend(damage);
-        let finished = probes::read_all(&image.probes, output).and_then(|()| gpu.finish(output));
+        let finished = probes::read_all(&image.probes, output)
+            .and_then(|()| gpu.finish(output, self.was_attached));
         let finished = finished.and_then(|()| markers.finish(output));
         let finished = finished.and_then(|()| operators.finish(output));
         if let Err(Halt::Visitor(error)) = finished.and_then(|()| regions.finish(output)) {

@@ -67,6 +67,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
             }
             Activity::Region(region) => regions.add(region.name, event, region.kind),
             Activity::Transfer(transfer) => {
+                is_on_cpu = process.is_cpu(transfer.placement.agent);
                 let mut one = Transfers { bytes: transfer.bytes, ..Transfers::default() };
                 one.statistics.add(duration_ns);
                 summary.transfers.entry(transfer.direction).or_default().merge(&one);

@@ -1,6 +1,6 @@
 use gable_model::timeline::{
     Activity, Agent, AgentId, AgentKind, Api, Call, Direction, Event, GraphLaunch, GraphNode,
-    HostMemory, Kernel, Loaded, Placement, Region, RegionKind, Symbol, Transfer,
+    HostMemory, Kernel, Loaded, OriginId, Placement, Region, RegionKind, Symbol, Transfer,
 };
 use proptest::prelude::*;
 
@@ -214,4 +214,84 @@ proptest! {
         let covered: std::collections::BTreeSet<_> = spans.iter().flat_map(|&(start_ns, ns)| start_ns..start_ns + ns).collect();
         prop_assert_eq!(program.summary().processes[0].devices[0].busy_ns, covered.len() as u64);
     }
+}
+
+/// A host that launches 100 kernels a step into a queue, and a GPU that works through that.
+#[derive(Clone, Copy, Default)]
+struct Training {
+    loading_ns: u64,
+    kernel_ns: u64,
+    waits: bool,
+}
+
+impl Training {
+    const STEPS: u64 = 40;
+    const LAUNCH_NS: u64 = 20 * US;
+    /// The host's work before a step's first launch.
+    const PREPARING_NS: u64 = 900 * US;
+
+    /// Its steps, its losses, and the true time of a step.
+    fn run(self) -> (Steps, Vec<(Part, u64)>, u64) {
+        let mut program = Program::default();
+        let range = RegionKind::Annotation(OriginId::UNKNOWN);
+        program.region(RegionKind::Operator(OriginId::UNKNOWN), "aten::empty", 0, 1);
+        let mut host_ns = 0;
+        let mut gpu_ns = 0;
+        for step in 0..Self::STEPS {
+            let start_ns = host_ns;
+            if self.loading_ns > 0 {
+                let name = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__";
+                program.region(range, name, host_ns, self.loading_ns);
+            }
+            host_ns += self.loading_ns + Self::PREPARING_NS;
+            for _ in 0..100 {
+                let correlation = program.0.events.len() as u64;
+                program.call("cudaLaunchKernel", host_ns, Self::LAUNCH_NS);
+                program.0.events.last_mut().unwrap().correlation = correlation;
+                host_ns += Self::LAUNCH_NS;
+                gpu_ns = gpu_ns.max(host_ns);
+                program.kernel("k", gpu_ns, self.kernel_ns, None).correlation = correlation;
+                gpu_ns += self.kernel_ns;
+            }
+            if self.waits {
+                program.call("cudaStreamSynchronize", host_ns, gpu_ns - host_ns);
+                host_ns = gpu_ns;
+            }
+            program.region(range, &format!("step {step}"), start_ns, host_ns - start_ns);
+        }
+        let mut summary = program.summary();
+        let losses = summary.findings.into_iter().filter_map(|finding| match finding.problem {
+            Problem::InSteps(loss) => Some((loss.part, loss.gain_ns)),
+            _ => None,
+        });
+        (summary.processes.remove(0).steps.unwrap(), losses.collect(), gpu_ns / Self::STEPS)
+    }
+}
+
+#[test]
+fn each_fix_of_a_step_gains_what_was_predicted() {
+    let faulty = Training { loading_ns: 20_000 * US, kernel_ns: 80 * US, waits: true };
+    let loaded = Training { loading_ns: 0, ..faulty };
+    let fixed = Training { waits: false, ..loaded };
+    let [faulty, loaded, fixed] = [faulty, loaded, fixed].map(Training::run);
+    let parts = |losses: &[(Part, u64)]| Vec::from_iter(losses.iter().map(|loss| loss.0));
+    assert_eq!(parts(&faulty.1), [Part::DataLoader, Part::Synchronization]);
+    assert_eq!(parts(&loaded.1), [Part::Synchronization]);
+    assert_eq!(parts(&fixed.1), []);
+    for ((_, losses, before_ns), (_, _, after_ns)) in [(&faulty, &loaded), (&loaded, &fixed)] {
+        let ratio = losses[0].1 as f64 / (before_ns - after_ns) as f64;
+        assert!((ratio - 1.0).abs() < 0.05, "{losses:?}, from {before_ns} to {after_ns}");
+    }
+    assert_eq!(faulty.0.typical[Part::Kernels], 8000 * US);
+    assert_eq!(faulty.0.typical.total_ns(), faulty.2);
+    // Its host is far ahead, and takes only 2.9 ms for a step.
+    assert_eq!(fixed.0.typical.total_ns(), 8000 * US);
+}
+
+#[test]
+fn a_wait_for_a_gpu_that_is_already_done_costs_nothing() {
+    let (steps, losses, _) = Training { loading_ns: 0, kernel_ns: 2 * US, waits: true }.run();
+    assert_eq!(Vec::from_iter(losses.iter().map(|loss| loss.0)), [Part::Launching]);
+    assert_eq!(steps.all.len() as u64, Training::STEPS);
+    assert_eq!([steps.all[0].kind, steps.all[1].kind], [StepKind::WarmUp, StepKind::Typical]);
 }

@@ -97,3 +97,32 @@ impl CaptureWatch {
         nodes.flatten()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::event::{Api, Call};
+    use super::*;
+
+    /// The node and the call of each kernel, if the graph's launches have that many kernels.
+    fn nodes(functions: &str, kernels: u64) -> Vec<(u64, u64)> {
+        let mut process = Process::default();
+        let mut watch = CaptureWatch::default();
+        for (function, correlation) in functions.split(' ').zip(1..) {
+            let name = process.strings.intern(function);
+            let activity = Activity::Call(Call { api: Api::CudaRuntime, name, bytes: None });
+            watch
+                .add(&process, &Event { start_ns: 0, end_ns: 0, thread: 1, correlation, activity });
+        }
+        watch.kernels.insert(NonZeroU64::MIN, kernels);
+        watch.finish().map(|(node, call)| (node.ordinal, call)).collect()
+    }
+
+    #[test]
+    fn kernels_get_their_calls_unless_the_graph_is_not_what_was_captured() {
+        let capture = "cudaStreamBeginCapture cudaLaunchKernel cudaMemsetAsync cuLaunchKernelEx cudaStreamEndCapture";
+        let made = format!("{capture} cudaGraphInstantiateWithFlags");
+        assert_eq!(nodes(&made, 2), [(0, 2), (2, 4)]);
+        assert_eq!(nodes(&made, 3), []);
+        assert_eq!(nodes(&format!("{capture} {made}"), 2), []);
+    }
+}

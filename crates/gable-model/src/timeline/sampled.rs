@@ -1,6 +1,7 @@
 //! The samples of any number of processes, summed by call path and by function.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::path::Path;
 
@@ -96,6 +97,8 @@ pub struct Sampled {
     pub peak_resident_bytes: Option<u64>,
     /// The most processors that any one process was seen to keep busy.
     pub peak_cpu_load: Option<f64>,
+    /// By name and unit, the values of the sensors of processes that have no kernels to tell more.
+    pub sensors: BTreeMap<[String; 2], Vec<f64>>,
     lines: HashMap<(Function, StringId, u32), Weight>,
 }
 
@@ -117,6 +120,12 @@ impl Sampled {
                 }
                 Activity::Gauge(Gauge { kind: GaugeKind::CpuLoad, value }) => {
                     sampled.peak_cpu_load = higher(sampled.peak_cpu_load, Some(value));
+                }
+                Activity::Gauge(Gauge { kind: GaugeKind::Sensor { name, unit }, value })
+                    if trace.census.kernels == 0 =>
+                {
+                    let key = [name, unit].map(|text| trace.process.strings[text].to_owned());
+                    sampled.sensors.entry(key).or_default().push(value);
                 }
                 _ => {}
             }
@@ -174,6 +183,9 @@ impl Sampled {
         self.total += other.total;
         self.peak_resident_bytes = self.peak_resident_bytes.max(other.peak_resident_bytes);
         self.peak_cpu_load = higher(self.peak_cpu_load, other.peak_cpu_load);
+        for (key, values) in &other.sensors {
+            self.sensors.entry(key.clone()).or_default().extend(values);
+        }
         let ids: Vec<_> = other.strings.iter().map(|(_, text)| self.strings.intern(text)).collect();
         let own_function = |&Function { name, module, first_python_line }| Function {
             first_python_line,
@@ -234,7 +246,13 @@ impl Sampled {
             tree[node] += Cost { total, ..cost };
             nodes.push(node);
         }
-        Self { tree, strings: self.strings.clone(), lines: self.lines.clone(), ..*self }
+        Self {
+            tree,
+            strings: self.strings.clone(),
+            lines: self.lines.clone(),
+            sensors: self.sensors.clone(),
+            ..*self
+        }
     }
 
     /// The call paths with their depths, depth first, and the costliest of siblings first.

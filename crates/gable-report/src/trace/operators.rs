@@ -1,5 +1,6 @@
 //! A framework's operators, by name and by the line that called them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use gable_metrics::timeline::{OperatorCost, OperatorGroup, OperatorUse, Operators, Source};
@@ -9,6 +10,8 @@ use crate::ColumnKind::{Name, Text};
 use crate::cells::{count, numbers, share, time, unknown};
 use crate::{Cell, Table};
 
+/// With a bias, that is both factors of a product.
+const SHOWN_TENSORS: usize = 3;
 const IN_WINDOWS: &str = "operators were recorded only in windows";
 
 /// Such as `train.py:37`.
@@ -27,17 +30,25 @@ pub(super) fn source_json(source: &Source) -> Value {
 /// One name for the like modules of a list: `blocks.*.norm` for `blocks.3.norm`.
 pub(super) fn module_pattern(path: &str) -> String {
     let mut parts = Vec::from_iter(path.split('.'));
-    let holders = parts.len() - 1;
-    let index = parts[..holders].iter_mut().find(|part| part.parse::<u32>().is_ok());
+    let index = parts.iter_mut().find(|part| part.parse::<u32>().is_ok());
     index.into_iter().for_each(|index| *index = "*");
     parts.join(".")
 }
 
-/// The sizes of the arguments that are tensors, such as `[16, 512] [512]`.
+/// The module of some uses that have one pattern, or that pattern if they have several.
+pub(super) fn modules(uses: &[(&OperatorUse, &OperatorCost)]) -> Option<String> {
+    let first = uses.first()?.0.module.as_deref()?;
+    let is_one = uses.iter().all(|(one, _)| one.module.as_deref() == Some(first));
+    Some(if is_one { first.to_owned() } else { module_pattern(first) })
+}
+
+/// The sizes of the first arguments that are tensors, such as `[16, 512] [512]`.
 pub(super) fn tensor_dims(dims: &str) -> Option<String> {
     let arguments: Vec<Vec<Value>> = serde_json::from_str(dims).ok()?;
     let tensors = arguments.iter().filter(|sizes| sizes.first().is_some_and(Value::is_number));
-    let texts = Vec::from_iter(tensors.map(|sizes| json!(sizes).to_string().replace(',', ", ")));
+    let texts = Vec::from_iter(
+        tensors.take(SHOWN_TENSORS).map(|sizes| json!(sizes).to_string().replace(',', ", ")),
+    );
     (!texts.is_empty()).then(|| texts.join(" "))
 }
 
@@ -70,18 +81,28 @@ pub(super) fn tables(operators: &Operators) -> [(&'static str, Table); 2] {
     let names = Table { columns, rows: rows.collect() };
 
     let placed = operators.uses.iter().filter(|(one, _)| one.source.is_some());
-    let by_line =
-        OperatorGroup::all(placed, |it| (&it.source, it.module.as_deref().map(module_pattern)));
+    // The layers of a `Sequential` share a line and a pattern, but are alike only if their operators are.
+    let mut operators_of = BTreeMap::<_, BTreeSet<_>>::new();
+    for (one, _) in placed.clone().filter(|(one, _)| !one.is_backward) {
+        operators_of.entry((&one.source, &one.module)).or_default().insert(&one.name);
+    }
+    let by_line = OperatorGroup::all(placed, |it| {
+        (
+            &it.source,
+            it.module.as_deref().map(module_pattern),
+            operators_of.get(&(&it.source, &it.module)),
+        )
+    });
     let time_of =
         |cost: &OperatorCost| if has_gpu { cost.launched().gpu_ns } else { cost.self_cpu_ns };
     let rows = by_line.iter().filter(|group| time_of(&group.cost) > 0).map(|group| {
-        let (source, module) = &group.key;
+        let (source, ..) = &group.key;
         let backward = group.uses.iter().filter(|(one, _)| one.is_backward);
         let backward_ns = backward.map(|(_, cost)| time_of(cost)).fold(0, u64::saturating_add);
         let costliest = OperatorGroup::all(group.uses.iter().copied(), |it| &*it.name);
         vec![
             Cell::text(source.as_ref().map(place).unwrap_or_default()),
-            Cell::text(module.as_deref().unwrap_or_default()),
+            Cell::text(modules(&group.uses).unwrap_or_default()),
             time(time_of(&group.cost) as f64),
             share(backward_ns, time_of(&group.cost)),
             Cell::text(costliest.first().map_or("", |it| it.key)),

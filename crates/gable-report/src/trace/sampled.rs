@@ -27,6 +27,7 @@ const BROKEN_ROOTS: [(&str, &str); 2] = [
 
 /// Adds the sections on samples, and tells whether rows were left out.
 pub(super) fn add_sections(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
+    add_sensors(document, sampled);
     let overview = overview(sampled);
     if overview.is_empty() {
         return false;
@@ -47,6 +48,30 @@ pub(super) fn add_sections(document: &mut Document, sampled: &Sampled, top: usiz
     }
     hot_functions(document, sampled, top)
         | call_tree(document, &sampled.without_direct_recursion(), top)
+}
+
+fn add_sensors(document: &mut Document, sampled: &Sampled) {
+    let rows = sampled.sensors.iter().map(|([name, unit], values)| {
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let [lowest, highest] =
+            [f64::min, f64::max].map(|pick| values.iter().copied().fold(mean, pick));
+        let figures = [mean, lowest, highest].map(|it| Cell::text(significant(it)));
+        [Cell::text(name), Cell::text(values.len())]
+            .into_iter()
+            .chain(figures)
+            .chain([Cell::text(unit)])
+            .collect()
+    });
+    if !sampled.sensors.is_empty() {
+        let figures = ["Readings", "Mean", "Lowest", "Highest"].map(|title| Number.titled(title));
+        document.heading(2, "Sensors and counters");
+        document.table(
+            Vec::from_iter(
+                [Text.titled("Name")].into_iter().chain(figures).chain([Text.titled("Unit")]),
+            ),
+            rows,
+        );
+    }
 }
 
 fn overview(sampled: &Sampled) -> String {

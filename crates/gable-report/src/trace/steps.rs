@@ -8,7 +8,7 @@ use gable_metrics::timeline::{
 };
 use serde_json::{Map, Value, json};
 
-use super::operators::{module_pattern, place, tensor_dims};
+use super::operators::{module_pattern, modules, place, tensor_dims};
 use crate::ColumnKind::{Number, Text};
 use crate::analysis::verdict_title;
 use crate::cells::time;
@@ -179,19 +179,22 @@ pub fn document(summary: &Summary, analysis: Option<&Analysis>) -> Document {
 fn headline(steps: &Steps) -> String {
     let whole_ns = steps.typical.total_ns();
     let count = |kind| steps.all.iter().filter(|step| step.kind == kind).count();
-    let left_out =
-        [(count(StepKind::WarmUp), "of warm-up"), (count(StepKind::Compilation), "that compiled")];
+    let left_out = [
+        (count(StepKind::WarmUp), "of warm-up"),
+        (count(StepKind::Compilation), "that compiled"),
+        (count(StepKind::HeldUp), "that gable held up"),
+    ];
     let left_out = left_out.into_iter().filter(|(count, _)| *count > 0);
     let left_out =
         left_out.map(|(count, which)| format!("{} {which}", counted(count, "step", "steps")));
     let start_up = format!("{} of start-up", duration(steps.start_up_ns as f64));
     let mut text = format!(
-        "A step takes {} (the mean of {}{}; median {}). Left out are {}.",
+        "A step takes {} (the mean of {}{}; median {}). Left out: {}.",
         duration(whole_ns as f64),
         steps.averaged,
         if steps.is_estimated { " between windows of records" } else { "" },
         duration(steps.median_ns as f64),
-        Vec::from_iter([start_up].into_iter().chain(left_out)).join(" and "),
+        Vec::from_iter([start_up].into_iter().chain(left_out)).join(", "),
     );
     if steps.has_gpu {
         let busy_ns =
@@ -241,20 +244,25 @@ fn kernel_fix(
         (&it.name, &it.source, it.module.as_deref().map(module_pattern), &it.dims, it.is_backward)
     });
     let own_ns = |group: &&OperatorGroup<'_, _>| group.cost.kernels[&*kernel.name].gpu_ns;
-    let most = groups.iter().max_by_key(own_ns).map(|group| &group.key);
-    let subject = match most {
-        Some((operator, .., true)) => {
-            format!("Kernel {}, of {operator} going backward", kernel.rank)
-        }
-        Some((operator, ..)) => format!("Kernel {}, of {operator}", kernel.rank),
-        None => format!("Kernel {}, {}", kernel.rank, short(&kernel.name)),
+    let most = groups.iter().max_by_key(own_ns);
+    let subject = match most.map(|group| &group.key) {
+        Some((operator, ..)) => format!("Kernel {} ({operator})", kernel.rank),
+        None => format!("Kernel {} ({})", kernel.rank, short(&kernel.name)),
     };
-    let whereabouts = most.map(|(_, source, module, dims, _)| {
-        let parts =
-            [source.as_ref().map(place), module.clone(), dims.as_deref().and_then(tensor_dims)];
-        Vec::from_iter(parts.into_iter().flatten()).join(", ")
-    });
-    let what = format!("{subject}: {}.", verdict_title(verdict));
+    let whereabouts =
+        most.map(|OperatorGroup { key: (_, source, _, dims, is_backward), uses, .. }| {
+            let parts = [
+                source.as_ref().map(place),
+                is_backward.then(|| "backward".to_owned()),
+                modules(uses).map(|modules| format!("module {modules}")),
+                dims.as_deref().and_then(tensor_dims),
+            ];
+            Vec::from_iter(parts.into_iter().flatten()).join(", ")
+        });
+    let what = match verdict.fault() {
+        Some(fault) => format!("{subject}: {}.", fault.title),
+        None => format!("{subject} is {}.", verdict_title(verdict)),
+    };
     Some(Fix { gain_ns, what, whereabouts: whereabouts.unwrap_or_default() })
 }
 
@@ -268,19 +276,20 @@ pub(super) fn json(summary: &Summary) -> Vec<Value> {
     let of_process = summary.processes.iter().zip(0_usize..).filter_map(|(process, place)| {
         Some(process.steps.as_ref()?.all.iter().map(move |step| {
             json!({
-                "name": *step.name,
-                "process": place,
-                "start_ns": step.start_ns,
-                "duration_ns": step.parts.total_ns(),
-                "parts": parts_json(&step.parts),
-                "kind": match step.kind {
-                    StepKind::WarmUp => "warm_up",
-                    StepKind::Compilation => "compilation",
-                    StepKind::Typical => "typical",
-                    StepKind::Slow => "slow",
-                },
-                "is_estimated": step.is_estimated,
-            })
+                            "name": *step.name,
+                            "process": place,
+                            "start_ns": step.start_ns,
+                            "duration_ns": step.parts.total_ns(),
+                            "parts": parts_json(&step.parts),
+                            "kind": match step.kind {
+                                StepKind::WarmUp => "warm_up",
+                                StepKind::Compilation => "compilation",
+                                StepKind::HeldUp => "held_up",
+            StepKind::Typical => "typical",
+                                StepKind::Slow => "slow",
+                            },
+                            "is_estimated": step.is_estimated,
+                        })
         }))
     });
     of_process.flatten().collect()

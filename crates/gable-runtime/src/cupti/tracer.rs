@@ -135,6 +135,12 @@ pub(super) fn start(
     Ok(())
 }
 
+/// For a process whose CUDA may have started before the tracer.
+pub(crate) fn describe_machine() {
+    // If this fails, its GPUs only have no names.
+    tracer().inspect(|tracer| drop(SETUP_KINDS.map(|kind| tracer.cupti.dump_activity(kind))));
+}
+
 /// Turns CUPTI off while nothing is being collected, so that the program runs at full speed.
 fn follow_pause() {
     let Some(tracer) = tracer() else { return };

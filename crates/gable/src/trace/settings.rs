@@ -51,6 +51,8 @@ pub struct Settings {
     pub periods: Vec<Period>,
     /// Whether to record only while another gable is [attached](super::attach). That one samples.
     pub paused: bool,
+    /// Whether [attaching](super::attach) samples the counters of NVIDIA GPUs too, as tracks.
+    pub gpu_counters: bool,
     /// The ranks to trace; all, if it is empty. The others only run.
     pub ranks: Ranges,
     /// More libraries to preload.
@@ -79,6 +81,7 @@ impl Default for Settings {
             regions: Regions::All,
             periods: Vec::new(),
             paused: false,
+            gpu_counters: false,
             ranks: Ranges::default(),
             preload: Vec::new(),
             sampling: None,
@@ -212,6 +215,7 @@ impl Settings {
             regions: self.regions,
             periods: self.periods.clone(),
             paused: self.paused,
+            gpu_counters: self.gpu_counters,
             rename_kernels: self.rename_kernels,
             hooks,
             preload: self.preload.clone(),

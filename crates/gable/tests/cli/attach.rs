@@ -12,6 +12,7 @@ use gable_testkit::program;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::nvidia::StandIn;
 use crate::python::script;
 use crate::{gable, stderr_of, stdout_of};
 
@@ -147,4 +148,28 @@ fn what_cannot_be_attached_to_is_refused() {
         command.args(["sample", "--duration=1s", &format!("--pid={}", std::process::id())]);
         assert!(stderr_of(&mut command, 1).contains("belongs to user 0"));
     }
+}
+
+#[test]
+fn a_gpus_counters_are_sampled_with_nothing_inside_the_process() {
+    let machine = StandIn::new();
+    let mut profile = machine.gable();
+    profile.env("STAND_IN_SAMPLER", machine.path("ran"));
+    let variables = profile.get_envs().filter_map(|(name, value)| Some((name, value?)));
+    let mut program = Command::new(machine.path("app"));
+    // Row 3 is a launch of `stream_triad`, which reads 1 GiB in 514 µs.
+    let mut program = program.envs(variables).args(["3", "wait"].repeat(50_000)).spawn().unwrap();
+    while !machine.path("ran").exists() {
+        assert!(program.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let pid = format!("--pid={}", program.id());
+    let shown = stdout_of(profile.args(["profile", "-p", "out", "--duration=2s", &pid]));
+    program.kill().unwrap();
+    program.wait().unwrap();
+    assert!(shown.contains("GPU 0 DRAM reads"), "{shown}");
+    let sql = "SELECT max(value) AS rate FROM rocpd_gauge WHERE name = 'GPU 0 DRAM reads'";
+    let rows = stdout_of(machine.gable().args(["query", "out", "-f", "json", sql]));
+    let rate = serde_json::from_str::<Value>(&rows).unwrap()[0]["rate"].as_f64().unwrap();
+    assert!((500.0..2150.0).contains(&rate), "{rate}");
 }

@@ -115,7 +115,7 @@ impl<'a> GpuEvents<'a> {
     }
 
     /// Gives the events that needed the times of a call.
-    pub fn finish(&self, output: &mut Output<'_>) -> Result<(), Halt> {
+    pub fn finish(&self, output: &mut Output<'_>, was_attached: bool) -> Result<(), Halt> {
         for change in &self.memory_changes {
             let allocation = Allocation {
                 kind: if change.freed { AllocationKind::Free } else { AllocationKind::Allocate },
@@ -163,7 +163,7 @@ impl<'a> GpuEvents<'a> {
             output.warn(Warning::of(WarningCode::UndeliveredGraphs, message).about("overwritten"));
         }
         self.show_pauses(output)?;
-        if self.unfinished > 0 {
+        if self.unfinished > 0 && !was_attached {
             let message = "it did not exit normally or is still running, so the GPU work and CUDA \
                            calls of its last moments may be missing";
             output.warn(Warning::new(WarningKind::MissingData, message));

@@ -42,6 +42,8 @@ pub(super) struct Boundaries {
     pub thread: u32,
     /// Each step, with its marker's name.
     pub steps: Vec<(Range<u64>, Option<StringId>)>,
+    /// Whether their times are the host's, and not those of kernels.
+    pub are_of_host: bool,
 }
 
 /// Whether a range of this name is one that marks steps.
@@ -130,7 +132,7 @@ pub(super) fn find(trace: &Ordered, is_python: bool) -> Result<Option<Boundaries
             .map(|((range, name), next)| (range.start..next.unwrap_or(range.end), Some(*name)))
             .collect()
     };
-    Ok(Some(Boundaries { basis, thread, steps }))
+    Ok(Some(Boundaries { basis, thread, steps, are_of_host: true }))
 }
 
 /// Most of what a loop does happens once each time round. What sets it up repeats too, but briefly.
@@ -164,5 +166,6 @@ fn by_repetition(
         }
     })?;
     let steps = starts_ns.array_windows().map(|&[start, end]| (start..end, None)).collect();
-    Ok(Some(Boundaries { basis: StepBasis::Repetition, thread, steps }))
+    let are_of_host = !matches!(beat, Beat::Kernel(_));
+    Ok(Some(Boundaries { basis: StepBasis::Repetition, thread, steps, are_of_host }))
 }

@@ -2,6 +2,7 @@
 
 mod boundaries;
 mod division;
+mod lag;
 mod losses;
 mod parts;
 mod spans;
@@ -27,6 +28,8 @@ const WARM_UP: f64 = 1.5;
 /// this share of itself.
 const SLOW_SPREADS: f64 = 3.0;
 const SLOW_SHARE: f64 = 0.25;
+/// gable has held a step up if it took this share of it.
+const HELD_UP: f64 = 0.1;
 /// With this many steps between windows of records, those tell how long a step takes.
 const ENOUGH_UNRECORDED: usize = 5;
 /// Compiling again is named from this share of all steps' time.
@@ -39,6 +42,8 @@ pub enum StepKind {
     WarmUp,
     /// Something was compiled in it.
     Compilation,
+    /// gable held it up, to count a kernel or to begin sampling.
+    HeldUp,
     /// It is like most.
     Typical,
     /// It took far longer than most.
@@ -65,7 +70,7 @@ impl Step {
         self.start_ns..self.start_ns + self.parts.total_ns()
     }
 
-    /// Whether it is past warming up and compiling.
+    /// Whether it shows the program's own pace.
     pub fn is_steady(&self) -> bool {
         matches!(self.kind, StepKind::Typical | StepKind::Slow)
     }
@@ -121,21 +126,35 @@ pub(super) fn find(
     (doings, is_python): (&Doings, bool),
     switches: &[(u64, bool)],
 ) -> Result<Option<(Steps, Vec<Loss>)>, ScanError> {
-    let Some(Boundaries { basis, thread, mut steps }) = boundaries::find(trace, is_python)? else {
+    let Some(Boundaries { basis, thread, steps, are_of_host }) =
+        boundaries::find(trace, is_python)?
+    else {
         return Ok(None);
     };
     let ends_ns = switches.iter().skip(1).map(|&(ns, _)| ns).chain([u64::MAX]);
     let pauses = switches.iter().zip(ends_ns).filter(|((_, is_on), _)| !is_on);
     let pauses: Spans = pauses.map(|(&(start_ns, _), end_ns)| start_ns..end_ns).collect();
-    let is_paused = |span: &Range<u64>| pauses.ns_within(span.clone()) > 0;
-    // What marks these steps is not recorded in a pause.
-    steps.retain(|(span, _)| basis != StepBasis::Repetition || !is_paused(span));
-    let Some(whole) =
-        steps.first().zip(steps.last()).map(|(first, last)| first.0.start..last.0.end)
+    let mut times_ns = Vec::from_iter(steps.iter().flat_map(|(span, _)| [span.start, span.end]));
+    if are_of_host && trace.census.kernels > 0 {
+        times_ns = lag::caught_up(trace, &times_ns)?;
+    }
+    let mut was_paused = false;
+    let steps = steps.into_iter().zip(times_ns.as_chunks().0);
+    let steps = steps.filter_map(|((span, name), &[start_ns, end_ns])| {
+        let is_paused = pauses.ns_within(span.clone()) > 0;
+        // The first after a pause waits for kernels that were not recorded.
+        let is_estimated = std::mem::replace(&mut was_paused, is_paused) || is_paused;
+        let span = if is_estimated { span } else { start_ns..end_ns };
+        // What marks a repetition is not recorded in a pause.
+        (basis != StepBasis::Repetition || !is_estimated).then_some((span, name, is_estimated))
+    });
+    let steps = Vec::from_iter(steps);
+    let last_ns = steps.iter().map(|(span, ..)| span.end).max();
+    let Some(whole) = steps.first().zip(last_ns).map(|((first, ..), last_ns)| first.start..last_ns)
     else {
         return Ok(None);
     };
-    let mut durations_ns = Vec::from_iter(steps.iter().map(|(span, _)| span.end - span.start));
+    let mut durations_ns = Vec::from_iter(steps.iter().map(|(span, ..)| span.end - span.start));
     durations_ns.sort_unstable();
     let upper_ns = quantile(&durations_ns, 0.75);
     let division = Division::of(trace, doings, thread, (whole.clone(), upper_ns as u64))?;
@@ -143,7 +162,7 @@ pub(super) fn find(
     let mut texts = Texts::of(&trace.process);
     let mut is_warm = false;
     let mut all = Vec::new();
-    for ((span, name), number) in steps.into_iter().zip(1..) {
+    for ((span, name, is_estimated), number) in steps.into_iter().zip(1..) {
         let mut parts = Parts::default();
         division
             .moments
@@ -154,10 +173,11 @@ pub(super) fn find(
         let kind = match (compiles, is_warm) {
             (true, _) => StepKind::Compilation,
             (_, false) => StepKind::WarmUp,
+            _ if parts[Part::Gable] as f64 > HELD_UP * parts.total_ns() as f64 => StepKind::HeldUp,
             _ => StepKind::Typical,
         };
         let name = name.map_or_else(|| format!("step {number}").into(), |name| texts.text(name));
-        all.push(Step { name, start_ns: span.start, parts, kind, is_estimated: is_paused(&span) });
+        all.push(Step { name, start_ns: span.start, parts, kind, is_estimated });
     }
     let recorded = Vec::from_iter(all.iter().filter(|step| step.is_steady() && !step.is_estimated));
     let recorded_spans = Spans::from_iter(recorded.iter().map(|step| step.span()));

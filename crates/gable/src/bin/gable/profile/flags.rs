@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
 use gable::document::AS_RECORDED;
@@ -14,7 +15,7 @@ use gable::{KernelPattern, LaunchFilter, Ranges};
 use super::counters::CounterFlags;
 use crate::analyze::roofline::RooflineFlags;
 use crate::errors::usage_error;
-use crate::values::{Join, dispatch_range, iteration_range};
+use crate::values::{Join, dispatch_range, iteration_range, parse_duration};
 
 /// The flags of `gable profile`.
 #[derive(Args)]
@@ -25,7 +26,7 @@ pub struct Flags {
 
     /// Save the recording here [default: workloads/NAME]. It may hold %rank%, %hostname% and %gpumodel%
     #[arg(short = 'p', long, visible_alias = "path", value_name = "DIR")]
-    output_directory: Option<PathBuf>,
+    pub output_directory: Option<PathBuf>,
 
     /// Replace the recording that the directory holds
     #[arg(long)]
@@ -59,6 +60,18 @@ pub struct Flags {
     /// The program and its arguments. It runs once, unless --rerun is given
     #[arg(last = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
+
+    /// Record this running process: its stacks, its GPUs' counters and, if `gable trace --paused`
+    /// started it, its kernels
+    #[arg(long, value_name = "PID")]
+    #[arg(conflicts_with_all = ["command", "html", "resume", "rerun", "iteration_multiplexing", "bench_only", "plan"])]
+    #[arg(conflicts_with_all = ["LaunchFlags", "CounterFlags", "RooflineFlags"])]
+    pub pid: Option<u32>,
+
+    /// With --pid, how long to record, such as 10s or 2m [default: until Ctrl-C]
+    #[arg(long, value_name = "TIME", requires = "pid", conflicts_with = "command")]
+    #[arg(value_parser = parse_duration)]
+    pub duration: Option<Duration>,
 
     #[command(flatten)]
     pub launches: LaunchFlags,

@@ -1,5 +1,6 @@
 //! `gable profile`: counts what a program's kernels do, and prints their verdicts.
 
+mod attach;
 mod counters;
 mod flags;
 mod plan;
@@ -21,7 +22,9 @@ use crate::output;
 
 /// Does what the flags say. After running a program, it returns that program's exit status.
 pub fn run(flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {
-    if let Some(arch) = &flags.plan {
+    if let Some(pid) = flags.pid {
+        return attach::run(pid, flags);
+    } else if let Some(arch) = &flags.plan {
         plan::print(arch, &profile::plan(arch, &settings.counters)?, flags.format)?;
     } else if flags.bench_only {
         print_ceilings(&settings)?;
