@@ -41,6 +41,8 @@ const SHORT_COUNTED_KERNEL_NS: u64 = 100_000;
 /// A kernel with less than this share of the time is not worth a warning about its estimates.
 const NOTABLE_SHARE: u64 = 50;
 const NAMED: usize = 5;
+/// A longer name has templates spelt out, and is given without them.
+const LONGEST_NAME: usize = 120;
 
 /// All that the runs gave.
 pub(crate) struct Findings<'a> {
@@ -86,7 +88,10 @@ impl Findings<'_> {
 
     /// Such as `"a", "b" and 3 more`.
     fn list(&self, kernels: &[StringId]) -> String {
-        let named = kernels.iter().take(NAMED).map(|&kernel| format!("{:?}", &self.names[kernel]));
+        let named = kernels.iter().take(NAMED).map(|&kernel| match &self.names[kernel] {
+            name if name.len() > LONGEST_NAME => format!("{:?}", gable_model::short_name(name)),
+            name => format!("{name:?}"),
+        });
         let more = (kernels.len() > NAMED).then(|| format!(" and {} more", kernels.len() - NAMED));
         Vec::from_iter(named).join(", ") + &more.unwrap_or_default()
     }

@@ -121,7 +121,7 @@ impl PassRunner<'_> {
         more: RecordingSettings,
     ) -> Result<Session, CpuError> {
         // Only the run whose timeline is kept needs them.
-        let operators = directory.path().starts_with(self.directory);
+        let operators = directory.is_in_profile();
         Ok(Session::new(directory, Hooks { more, operators, ..self.kernels.hooks() })?)
     }
 

@@ -15,7 +15,7 @@ use crate::session::{Console, Ended, Hooks, Observers, Session, Startup};
 /// Samples of each thread in a second, in the run for times. More would slow the launches.
 const SAMPLING_HZ: f64 = 200.0;
 /// A thread that the timer has stopped launches nothing, and in a sandbox a stop can last a millisecond.
-const TIMER_SHARE: f64 = 0.02;
+const TIMER_SHARE: f64 = 0.01;
 
 /// Whether the kernel of this name is selected.
 pub(crate) type NameTest<'a> = &'a (dyn Fn(&str) -> bool + Sync);

@@ -35,6 +35,13 @@ impl RawDirectory {
         &self.path
     }
 
+    /// Whether it is from [`Self::inside`].
+    pub fn is_in_profile(&self) -> bool {
+        self.path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(UNDER_WAY.as_bytes()))
+    }
+
     /// Leaves it where it is, and gives that place.
     pub fn keep_in_place(mut self) -> PathBuf {
         self.lasts = true;

@@ -12,7 +12,7 @@ use crate::recorder::with_stream;
 /// A window has this part of the launches that are all recorded at first.
 const WINDOW_DIVISOR: u64 = 10;
 /// A pause has as many launches as this many windows, or this part of the run so far.
-const PAUSE_WINDOWS: u64 = 19;
+const PAUSE_WINDOWS: u64 = 39;
 const PAUSE_DIVISOR: u64 = 8;
 /// A program may slow down, and a pause then ends before it has had its launches.
 const LONGEST_PAUSE_NS: u64 = 60_000_000_000;

@@ -44,7 +44,7 @@ impl Run {
         let mut words = words.split(' ');
         let mut command = gable();
         command.current_dir(&directory).env("OMP_NUM_THREADS", "1");
-        command.args(verb.split(' ')).args(["-d", "run", "--"]).arg(python);
+        command.args(verb.split(' ')).args(["--output-directory", "run", "--"]).arg(python);
         let stdout = stdout_of(command.arg(script(words.next().unwrap())).args(words));
         let mut run = Self { directory, stdout, report: Value::Null };
         run.report = serde_json::from_str(&run.read("report run -f json")).unwrap();
@@ -136,7 +136,8 @@ fn operators_are_those_of_pytorchs_own_profiler() {
 #[test]
 fn a_slow_loader_and_garbage_are_found_at_their_lines() {
     let Some(python) = with_pytorch() else { return };
-    let run = Run::of("sample --clock wall", &python, "train.py 12 slow");
+    let run = Run::of("profile --device cpu --no-roof", &python, "train.py 12 slow");
+    assert!(run.stdout.contains("The data loader's workers cannot keep up"), "{}", run.stdout);
     let finding = &run.list("findings")[0];
     assert_eq!(finding["kind"], "data_loader");
     assert_eq!(finding["source"]["line"], line_of("load"));
@@ -151,6 +152,37 @@ fn a_slow_loader_and_garbage_are_found_at_their_lines() {
     let run = Run::of("trace", &python, "train.py 6 garbage");
     let found = run.list("findings").iter().map(|it| json!([it["kind"], it["source"]["line"]]));
     assert_eq!(Vec::from_iter(found), [json!(["garbage_collection", line_of("collect")])]);
+}
+
+/// Traces of `bench/nvidia` on an H200, with a GPT of one layer: `faulty_training.py 8 32 loader
+/// item`, and `gpt.py 40 graph`, which timed a step at 75.1 µs.
+#[test]
+fn a_gpus_recordings_lead_to_lines_and_modules() {
+    let directory = TempDir::new().unwrap();
+    let archive =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/trace_recordings/pytorch-h200.tar.gz");
+    stdout_of(Command::new("tar").arg("-xzf").arg(archive).current_dir(&directory));
+    let read = |words: &[&str]| -> Value {
+        let json = stdout_of(gable().current_dir(&directory).args(words).args(["-f", "json"]));
+        serde_json::from_str(&json).unwrap()
+    };
+    let training = read(&["report", "training"]);
+    let line = |kind: &str| {
+        let mut findings = training["findings"].as_array().unwrap().iter();
+        findings.find(|it| it["kind"] == kind).unwrap()["source"]["line"].clone()
+    };
+    assert_eq!([line("data_loader"), line("synchronization")], [45, 53]);
+    assert_eq!(training["steps"].as_array().unwrap().len(), 8);
+    let sql = "SELECT module, line, count(*) AS n FROM launches WHERE operator = 'aten::gelu_backward' AND backward";
+    assert_eq!(
+        read(&["query", "training", sql]),
+        json!([{"module": "1.feed.2", "line": 46, "n": 8}])
+    );
+
+    let step = &read(&["report", "graph"])["processes"][0]["typical_step"];
+    assert!((65_000..85_000).contains(&step["median_ns"].as_u64().unwrap()), "{step}");
+    let sql = "SELECT module, count(*) AS n FROM launches WHERE operator = 'aten::gelu'";
+    assert_eq!(read(&["query", "graph", sql]), json!([{"module": "1.feed.2", "n": 42}]));
 }
 
 #[test]

@@ -13,6 +13,8 @@ use regex::Regex;
 /// What the names of PyTorch's own ranges begin with.
 const OPTIMIZER: &str = "Optimizer.step#";
 pub(super) const DATA_LOADER: &str = "enumerate(DataLoader)#";
+/// The name that gable's runtime gives a collection of Python's garbage.
+pub(super) const GARBAGE_COLLECTION: &str = "[garbage collection]";
 /// Something must happen this often to mark steps.
 const FEWEST_STEPS: usize = 3;
 const FEWEST_REPEATS: u64 = 5;
@@ -63,7 +65,7 @@ impl Beat {
     fn of(trace: &Ordered, event: &Event) -> Option<Self> {
         let process = &trace.process;
         match &event.activity {
-            Activity::Region(region) => {
+            Activity::Region(region) if &process.strings[region.name] != GARBAGE_COLLECTION => {
                 let origin = process.origins[region.kind.origin()?];
                 Some(Self::Operator(region.name, origin.source, origin.module))
             }

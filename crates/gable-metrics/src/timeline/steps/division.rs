@@ -10,14 +10,12 @@ use gable_model::timeline::{
 };
 use gable_model::{ScanError, is_communication};
 
-use super::boundaries::DATA_LOADER;
+use super::boundaries::{DATA_LOADER, GARBAGE_COLLECTION};
 use super::parts::Part;
 use super::spans::Spans;
 use crate::timeline::devices::LONG_GAP_NS;
 use crate::timeline::sources::Doings;
 
-/// The name that gable's runtime gives a collection of Python's garbage.
-const GARBAGE_COLLECTION: &str = "[garbage collection]";
 /// In the name of a data loader's range, if it has worker processes.
 const WORKERS: &str = "MultiProcessing";
 
@@ -53,6 +51,8 @@ pub(super) struct Division {
     pub causes: BTreeMap<Part, Vec<Cause>>,
     /// All the time that the host waited for data, whether or not the GPU did too.
     pub loading: Spans,
+    /// All the time that it waited for the GPU. Those calls are recorded between windows too.
+    pub waiting: Spans,
     pub has_workers: bool,
     /// The waits for the GPU that a lack of idle time after them kept from being all charged.
     pub uncharged: Vec<Cause>,
@@ -246,6 +246,7 @@ impl Division {
             division.causes.entry(*part).or_default().push(cause.clone());
         }
         division.loading = spans_of(division.causes.get(&Part::DataLoader));
+        division.waiting = spans_of(division.causes.get(&Part::Synchronization));
 
         let mut rest = Spans::from_iter([whole]);
         for part in PRECEDENCE {

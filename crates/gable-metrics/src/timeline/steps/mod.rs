@@ -196,6 +196,13 @@ pub(super) fn find(
             parts[part] = step.parts[part];
         }
         step.parts = parts.fitted_to(step.parts.total_ns());
+        // A host that recording does not slow waits longer, and could have filled that many more gaps.
+        let waited_ns = division.waiting.ns_within(step.span());
+        let more_ns = waited_ns
+            .saturating_sub(step.parts[Part::Synchronization])
+            .min(step.parts[Part::Launching]);
+        step.parts[Part::Synchronization] += more_ns;
+        step.parts[Part::Launching] -= more_ns;
     }
     mark_slow(&mut all);
 
