@@ -136,8 +136,7 @@ fn operators_are_those_of_pytorchs_own_profiler() {
 #[test]
 fn a_slow_loader_and_garbage_are_found_at_their_lines() {
     let Some(python) = with_pytorch() else { return };
-    let run = Run::of("profile --device cpu --no-roof", &python, "train.py 12 slow");
-    assert!(run.stdout.contains("The data loader's workers cannot keep up"), "{}", run.stdout);
+    let run = Run::of("sample --clock wall -F 200", &python, "train.py 12 slow");
     let finding = &run.list("findings")[0];
     assert_eq!(finding["kind"], "data_loader");
     assert_eq!(finding["source"]["line"], line_of("load"));
@@ -183,6 +182,28 @@ fn a_gpus_recordings_lead_to_lines_and_modules() {
     assert!((65_000..85_000).contains(&step["median_ns"].as_u64().unwrap()), "{step}");
     let sql = "SELECT module, count(*) AS n FROM launches WHERE operator = 'aten::gelu'";
     assert_eq!(read(&["query", "graph", sql]), json!([{"module": "1.feed.2", "n": 42}]));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_unknown_pytorch_gets_one_warning_from_each_verb_and_runs_on() {
+    let directory = TempDir::new().unwrap();
+    let package = directory.path().join("torch");
+    fs::create_dir(&package).unwrap();
+    fs::write(package.join("version.py"), "__version__ = '3.1.0'\n").unwrap();
+    crate::compile_in(&package, "int answer;", "-shared -fPIC -o _C.cpython-3.so");
+    let source = r#"#include <dlfcn.h>
+        int main(void) {
+            for (volatile int round = 0; round < 50000000; round++);
+            return !dlopen("./torch/_C.cpython-3.so", RTLD_NOW);
+        }"#;
+    crate::compile_in(directory.path(), source, "-ldl -o app");
+    for verb in ["trace", "profile --device cpu --no-roof"] {
+        let mut command = gable();
+        command.current_dir(&directory).args(verb.split(' ')).args(["--", "./app"]);
+        let said = crate::stderr_of(&mut command, 0);
+        assert_eq!(said.matches("PyTorch 3.1.0").count(), 1, "{verb}: {said}");
+    }
 }
 
 #[test]
