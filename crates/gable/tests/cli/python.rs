@@ -94,7 +94,8 @@ fn threads_and_workers_have_their_functions_and_their_waits() {
         let threads = Vec::from_iter(run.list("processes").iter().flat_map(threads));
         let count = |what| threads.iter().filter(|it| it[what].as_u64() > Some(30_000_000)).count();
         assert!(count("running_ns") >= 4, "{threads:?}");
-        assert_eq!(count("gil_waiting_ns"), 2, "{threads:?}");
+        // The first thread may wait for the GIL too, as it starts the second. No worker does.
+        assert!((2..=3).contains(&count("gil_waiting_ns")), "{threads:?}");
         assert!(count("queue_waiting_ns") >= 1, "{threads:?}");
         let folded = run.read("convert run -f folded");
         let folded = folded.lines().map(|path| run.directory.path().join(path));
