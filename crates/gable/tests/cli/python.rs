@@ -94,8 +94,12 @@ fn threads_and_workers_have_their_functions_and_their_waits() {
         let threads = Vec::from_iter(run.list("processes").iter().flat_map(threads));
         let count = |what| threads.iter().filter(|it| it[what].as_u64() > Some(30_000_000)).count();
         assert!(count("running_ns") >= 4, "{threads:?}");
-        // The first thread may wait for the GIL too, as it starts the second. No worker does.
-        assert!((2..=3).contains(&count("gil_waiting_ns")), "{threads:?}");
+        // The first thread may wait for the GIL too, as it starts the second.
+        let has_threads = |it: &&Value| it["python_threads"].as_array().unwrap().len() == 3;
+        let first = &run.list("processes").iter().find(has_threads).unwrap()["pid"];
+        let others = threads.iter().filter(|it| it["tid"] != *first);
+        let contenders = others.filter(|it| it["gil_waiting_ns"].as_u64() > Some(30_000_000));
+        assert_eq!(contenders.count(), 2, "{threads:?}");
         assert!(count("queue_waiting_ns") >= 1, "{threads:?}");
         let folded = run.read("convert run -f folded");
         let folded = folded.lines().map(|path| run.directory.path().join(path));
