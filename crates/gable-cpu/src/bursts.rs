@@ -3,6 +3,7 @@
 //! Counts are exact, since both copies count. The heavy copy tells nothing of time and the light copy
 //! nothing of traffic, so each is scaled up by the work that the counts show.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use foldhash::HashMap;
@@ -119,16 +120,21 @@ pub fn shares(
     let levels = machine.caches.len();
     let cache_bytes = machine.share_of_last_cache();
     let attribution = &run.attribution;
-    let mut all = HashMap::<_, Shares>::default();
+    // A slot counts in many harvests, so its gains are summed before they are explained.
+    let mut gains = HashMap::<_, HashMap<u32, u64>>::default();
     let mut last_harvests_ns = HashMap::<_, u64>::default();
     run.for_each_harvest(|Moment { thread, ns }, harvest| {
         let last_ns = last_harvests_ns.entry(thread).or_default();
         *last_ns = ns.max(*last_ns);
         let kernel = attribution.at(thread, ns).map(|at| attribution.invocations[at].span.kernel);
-        if kernel.is_none() && !attribution.invocations.is_empty() {
-            return;
+        if kernel.is_some() || attribution.invocations.is_empty() {
+            let sums = gains.entry(kernel).or_default();
+            harvest.iter().for_each(|&(slot, gain)| *sums.entry(slot).or_default() += gain);
         }
-        for &(number, gain) in harvest {
+    })?;
+    let mut all = HashMap::<_, Shares>::default();
+    for (kernel, sums) in BTreeMap::from_iter(gains) {
+        for (number, gain) in BTreeMap::from_iter(sums) {
             let Some(decoded) = meanings.of(number, names) else { continue };
             let slot = run.slots.slots[number as usize];
             let shares = all.entry(kernel.unwrap_or(decoded.function)).or_insert_with(|| Shares {
@@ -156,7 +162,7 @@ pub fn shares(
                 Effect::CallOfPart => {}
             }
         }
-    })?;
+    }
     Ok((all, last_harvests_ns))
 }
 

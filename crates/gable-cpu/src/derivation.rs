@@ -34,7 +34,9 @@ impl<'a> Derivation<'a> {
         self.sums.sort_unstable();
         for parts in self.sums.chunk_by(|a, b| a.0 == b.0) {
             let slot = parts[0].0;
-            let debt = self.debts.remove(&(thread, slot)).unwrap_or(0);
+            let debt =
+                if self.debts.is_empty() { None } else { self.debts.remove(&(thread, slot)) };
+            let debt = debt.unwrap_or(0);
             match parts.iter().fold(debt, |sum, part| sum.saturating_add(part.1)) {
                 0 => {}
                 gain @ 1.. => gains.push((slot, gain as u64)),

@@ -32,7 +32,7 @@ const FEWEST_MISS_SAMPLES: u64 = 100;
 /// Two runs do the same work if their FLOPs agree this well or, with none, their instructions.
 const FLOP_TOLERANCE: f64 = 0.02;
 const INSTRUCTION_TOLERANCE: f64 = 0.2;
-/// The allocator's work varies by this much, since the runtime shares its heap.
+/// The work of the allocator and the loader varies by this much.
 const INSTRUCTION_NOISE: u64 = 1_000_000;
 /// Below this, the marks at a kernel's ends are a notable part of its time.
 const SHORT_KERNEL_NS: u64 = 1000;
@@ -78,7 +78,7 @@ impl Findings<'_> {
         self.explain_calls(&mut kernels);
         let places = self.add_samples(&mut kernels);
         let mut rows = Vec::from_iter(kernels.into_values().flatten());
-        rows.sort_by_key(|row| row.order_ns);
+        rows.sort_by_cached_key(|row| row.order_ns);
         Ok((rows, places))
     }
 
@@ -116,7 +116,7 @@ impl Findings<'_> {
                 kernel: self.names[kernel].to_owned(),
                 calls,
                 counts,
-                second_counts: again,
+                second_counts: again.map(Box::new),
                 traffic: traffic.unwrap_or_default(),
                 ..row
             };

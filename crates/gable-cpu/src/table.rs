@@ -89,7 +89,7 @@ pub struct TableRow {
     /// How many calls of its kernel were under way at once, those of other ranks included.
     pub calls_at_once: f64,
     /// The counts of the run for traffic.
-    pub second_counts: Option<Totals>,
+    pub second_counts: Option<Box<Totals>>,
     pub shares: Option<TimeShares>,
     /// How many of its threads were at a barrier, on average.
     pub threads_at_barriers: Option<f64>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::mem::take;
 use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet};
@@ -130,6 +131,7 @@ impl Tally {
             let enclosure = invocation.is_none().then(|| run.enclosures.at(moment));
             let mut last_function = None;
             let mut in_invocation = Totals::default();
+            let mut of_kernel = kernel.map(|kernel| take(gains.entry(kernel).or_default()));
             for &(slot, gain) in harvest {
                 let Some(Decoded { function, effect }) = meanings.of(slot, names) else { continue };
                 // A function's slots follow one another.
@@ -144,13 +146,12 @@ impl Tally {
                     None => outside.entry(*function).or_default().add(effect, gain),
                 }
                 if matches!(effect, Effect::Work(_)) {
-                    *gains
-                        .entry(kernel.unwrap_or(*function))
-                        .or_default()
-                        .entry(slot)
-                        .or_default() += gain;
+                    let sums =
+                        of_kernel.as_mut().unwrap_or_else(|| gains.entry(*function).or_default());
+                    *sums.entry(slot).or_default() += gain;
                 }
             }
+            gains.extend(kernel.zip(of_kernel));
             let Some(invocation) = invocation else { return };
             if let Some(row) =
                 rows.of(&attribution.invocations[invocation]).and_then(|row| totals[row].as_mut())

@@ -1,6 +1,7 @@
 //! Activity records: what the GPU did and when, delivered in buffers after the fact.
 
-use std::ffi::{CStr, c_void};
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::panic::catch_unwind;
 use std::ptr::null_mut;
@@ -12,6 +13,7 @@ use crate::{Cupti, Error, Result};
 
 /// Words of 8 bytes, the alignment that CUPTI needs. A buffer holds about 5,000 kernels.
 const BUFFER_WORDS: usize = 1 << 17;
+const BUFFER: Layout = Layout::new::<[u64; BUFFER_WORDS]>();
 
 /// What is done with the records of a process. CUPTI calls from a thread of its own, and from
 /// any thread that flushes.
@@ -100,17 +102,12 @@ impl Cupti {
 type Lend = unsafe extern "C" fn(*mut *mut u64, *mut usize, *mut usize);
 type Receive = unsafe extern "C" fn(Handle, u32, *mut u64, usize, usize);
 
-unsafe extern "C" {
-    fn calloc(count: usize, size: usize) -> *mut c_void;
-    fn free(buffer: *mut c_void);
-}
-
 unsafe extern "C" fn lend(buffer: *mut *mut u64, size: *mut usize, most_records: *mut usize) {
     let spare = SPARE_BUFFERS.lock().unwrap_or_else(PoisonError::into_inner).pop();
     // SAFETY: CUPTI passes three valid pointers. Given null, it drops records and counts them.
     unsafe {
-        *buffer = spare.map_or_else(|| calloc(BUFFER_WORDS, 8).cast(), |address| address as _);
-        *size = BUFFER_WORDS * 8;
+        *buffer = spare.map_or_else(|| alloc_zeroed(BUFFER).cast(), |address| address as _);
+        *size = BUFFER.size();
         *most_records = 0;
     }
 }
@@ -158,6 +155,6 @@ unsafe fn recycle(buffer: *mut u64, used: usize) {
         spares.push(buffer as usize);
     } else {
         // SAFETY: the caller's promise.
-        unsafe { free(buffer.cast()) };
+        unsafe { dealloc(buffer.cast(), BUFFER) };
     }
 }

@@ -70,6 +70,15 @@ impl Driver {
         Library::open(Path::new("libcuda.so.1")).map(|library| Self { library })
     }
 
+    /// Whether this process has initialized the driver. A forked child has not.
+    pub fn is_started() -> bool {
+        Library::already_loaded("libcuda.so.1").is_some_and(|library| {
+            let driver = Self { library };
+            // SAFETY: the signature is the driver's, and the pointer is to a local.
+            unsafe { call!(driver, cuDeviceGetCount(&mut 0 => *mut u32)) }.is_ok()
+        })
+    }
+
     fn check(&self, function: &CStr, code: u32) -> Result<()> {
         self.library.check(function, code, c"cuGetErrorName")
     }

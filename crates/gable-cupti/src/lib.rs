@@ -59,10 +59,18 @@ impl Cupti {
     /// The CUPTI of this process: the copy that the program loaded, as PyTorch does, or else the
     /// one that [`LIBRARY_VARIABLE`] names. Two active copies would fight over the driver.
     pub fn of_process() -> Result<&'static Self> {
+        Self::of_process_or(None)
+    }
+
+    /// The same with another file in place of that one, unless it has been decided already.
+    pub fn of_process_or(other: Option<&Path>) -> Result<&'static Self> {
         static CUPTI: OnceLock<Result<Cupti>> = OnceLock::new();
         let load = || {
             let loaded = FILE_NAMES.into_iter().filter_map(Library::already_loaded);
-            loaded.flat_map(Self::from_library).next().map_or_else(Self::named, Ok)
+            loaded
+                .flat_map(Self::from_library)
+                .next()
+                .map_or_else(|| other.map_or_else(Self::named, Self::open), Ok)
         };
         CUPTI.get_or_init(load).as_ref().map_err(Clone::clone)
     }

@@ -10,6 +10,7 @@ mod adoption;
 mod counting;
 pub mod cupti;
 mod exit;
+mod heap;
 #[cfg(target_arch = "x86_64")]
 mod helper;
 pub mod host;

@@ -16,6 +16,7 @@ mod reader;
 mod record;
 mod recording;
 pub mod records;
+pub mod standby;
 mod strings;
 mod system;
 mod writer;
@@ -25,7 +26,7 @@ pub use layout::ProcessImage;
 pub use reader::{Frame, StreamReader};
 pub use record::{Field, Record};
 pub use recording::{RECORDING_VARIABLE, Recording};
-pub use strings::{StringId, hash};
+pub use strings::{ByHash, StringId, hash};
 pub use system::{now_ns, process_birth, without_cancellation};
 pub use writer::StreamWriter;
 

@@ -21,7 +21,7 @@ type Entry = (StringId, Box<[u8]>);
 #[derive(Default)]
 pub(crate) struct StringTable {
     /// By the hash of the text. Two texts with one hash evict each other, which costs only space.
-    entries: HashMap<u64, Entry, BuildHasherDefault<AlreadyHashed>>,
+    entries: ByHash<Entry>,
     defined: u32,
     cost: usize,
 }
@@ -84,8 +84,11 @@ pub fn hash(text: &[u8]) -> u64 {
     mix(words(text).fold(mix(0, text.len() as u64), mix), last_word(text))
 }
 
+/// A map whose keys come from [`hash`].
+pub type ByHash<T> = HashMap<u64, T, BuildHasherDefault<AlreadyHashed>>;
+
 #[derive(Default)]
-struct AlreadyHashed(u64);
+pub struct AlreadyHashed(u64);
 
 impl Hasher for AlreadyHashed {
     #[inline]

@@ -67,6 +67,7 @@ pub struct Cache {
     /// Tried in this order.
     directories: Vec<PathBuf>,
     reuse: bool,
+    may_measure: bool,
     is_in_job: bool,
 }
 
@@ -78,7 +79,17 @@ impl Cache {
         let temporary = std::env::temp_dir().join(format!("gable-ceilings-{user}"));
         let own = user_cache().map(|cache| cache.join("ceilings"));
         let is_in_job = gable_wire::job::rank_among_peers().is_some();
-        Self { directories: own.into_iter().chain([temporary]).collect(), reuse, is_in_job }
+        Self {
+            directories: own.into_iter().chain([temporary]).collect(),
+            reuse,
+            may_measure: true,
+            is_in_job,
+        }
+    }
+
+    /// One for a device that is in use, which gives no ceilings but those it has.
+    pub fn without_measuring() -> Self {
+        Self { may_measure: false, ..Self::new(true) }
     }
 
     /// The ceilings that were kept for `key`, or else those that `measure` gives.
@@ -88,6 +99,14 @@ impl Cache {
         progress: &dyn Fn(Step<'_>),
         measure: impl FnOnce() -> Result<Measured, E>,
     ) -> Result<Measured, E> {
+        let measure = || match self.may_measure {
+            true => measure(),
+            false => {
+                let cause = "that would disturb the process; run `gable profile --bench-only` once while the device is idle";
+                let failures = vec![(String::new(), cause.to_owned())];
+                Ok(Measured { ceilings: Vec::new(), failures, was_shared: None, is_cached: false })
+            }
+        };
         let Some(directory) = self.directories.iter().find(|it| prepare(it).is_ok()) else {
             return measure();
         };
@@ -166,6 +185,7 @@ mod tests {
 
     fn cache_in(directories: &[&Path]) -> Cache {
         Cache {
+            may_measure: true,
             directories: directories.iter().map(|it| it.to_path_buf()).collect(),
             reuse: true,
             is_in_job: false,

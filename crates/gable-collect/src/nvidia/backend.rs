@@ -11,20 +11,22 @@ use gable_wire::records::timeline::TRACE_SETTING;
 use gable_wire::records::{ListedLaunches, Pace, ProfileOrder, Rotation, Wish};
 
 use super::error::{NvidiaError, explain};
-use super::libraries::find_cupti;
+use super::libraries::{find_cupti, read_clock};
 use super::machine::Machine;
 use super::questions::{self, Asked};
 use super::run::{self, CudaUse, shown_name};
 use super::sampling::Station;
-use super::{plan, waiting};
+use super::{plan, waiting, watching};
 use crate::profile::backend::{
     Capabilities, CounterBackend, Finished, NameTest, NumberedGpu, Planned, record_timeline,
+    stack_sampling,
 };
 use crate::profile::run::Run;
 use crate::profile::{Collected, Counters, Job, ProfileError, Step, driver, pairing};
 use crate::session::{
     Console, Cuda, Ended, Hooks, Observers, RawDirectory, Session, SessionError, Startup,
 };
+use crate::trace::Attachment;
 
 /// How long gable may hold the program up in its one run, unless the request lifts that.
 const BUDGET_MS: u64 = 1500;
@@ -47,10 +49,6 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileErr
         &mut NvidiaBackend { machine, job, cupti, cuda: CudaUse::default(), order, waiting: None },
         job,
     )
-}
-
-pub(super) extern "C" fn read_clock() -> u64 {
-    gable_wire::now_ns()
 }
 
 struct NvidiaBackend<'a> {
@@ -88,6 +86,9 @@ impl NvidiaBackend<'_> {
         let recording = session.recording();
         let directory = recording.directory();
         let is_sampled = self.machine.check_can_count(&self.cupti).is_ok();
+        if let Some(attachment) = self.job.attachment {
+            return self.attached_run(session, attachment, is_sampled);
+        }
         let record = |socket: &Path| {
             let socket = Some(socket.as_os_str().as_bytes().into());
             let order = ProfileOrder { socket, is_sampled, ..order };
@@ -118,6 +119,24 @@ impl NvidiaBackend<'_> {
             run.warnings.extend(overflow);
             run.unsampled = run.unsampled.or(refusal.as_ref().map(explain));
         }
+        Ok(finished(run, ended))
+    }
+
+    /// The runtime of a process that was running only traces, and so has no questions.
+    fn attached_run(
+        &mut self,
+        session: &Session,
+        attachment: &Attachment,
+        is_sampled: bool,
+    ) -> Result<Finished, ProfileError> {
+        let recording = session.recording();
+        let gpus = if is_sampled { &self.machine.gpus[..] } else { &[] };
+        let asker = (attachment.pid(), Wish::SampleKernel);
+        let fill = || attachment.fill(session, Some(&stack_sampling()));
+        let (filled, unsampled) = watching::sampling((&self.cupti, gpus), asker, recording, fill);
+        let (ended, missing) = filled?;
+        let mut run = self.read_timed(recording.directory(), attachment.pid())?;
+        run.warnings.extend(unsampled.into_iter().chain(missing));
         Ok(finished(run, ended))
     }
 
@@ -235,6 +254,7 @@ impl CounterBackend for NvidiaBackend<'_> {
 
     fn why_no_kernel(&self) -> &'static str {
         match self.cuda.cupti {
+            _ if self.job.attachment.is_some() => "the process launched no kernel meanwhile",
             Some(_) => "the program started CUDA but launched no kernel",
             None => {
                 "the program launched no kernel: it never started CUDA, or did so in a process that \
@@ -266,7 +286,10 @@ impl CounterBackend for NvidiaBackend<'_> {
     }
 
     fn hooks(&self) -> Hooks {
-        Hooks { more: vec![(TRACE_SETTING, String::new())], ..Hooks::all() }
+        match self.job.attachment {
+            Some(_) => Attachment::hooks(),
+            None => Hooks { more: vec![(TRACE_SETTING, String::new())], ..Hooks::all() },
+        }
     }
 
     fn time(&mut self, session: &Session, console: Console) -> Result<Finished, ProfileError> {

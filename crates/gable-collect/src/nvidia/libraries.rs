@@ -60,3 +60,8 @@ fn library_directories(prefix: &Path) -> Vec<PathBuf> {
         sites.flat_map(|site| ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"].map(|p| site.join(p)));
     plain.into_iter().chain(targets).chain(packages).collect()
 }
+
+/// The timeline's clock, for CUPTI to use.
+pub(super) extern "C" fn read_clock() -> u64 {
+    gable_wire::now_ns()
+}

@@ -1,65 +1,66 @@
-//! Samples the GPUs' counters as tracks, for a process whose runtime asks for nothing.
+//! Samples the GPUs' counters for a process whose runtime asks for nothing.
 
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 
+use gable_cupti::Cupti;
 use gable_model::{Warning, WarningKind};
 use gable_wire::Recording;
 use gable_wire::records::{Question, Wish};
 
-use super::backend::read_clock;
 use super::error::explain;
-use super::libraries::find_cupti;
+use super::libraries::{find_cupti, read_clock};
 use super::machine::{Gpu, Machine};
 use super::questions::Asked;
 use super::sampling::Station;
 use crate::launch::Program;
 
-fn uses_cuda(pid: u32) -> bool {
-    let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    String::from_utf8_lossy(&maps).contains("/libcuda.so")
-}
-
 fn unsampled(cause: impl std::fmt::Display) -> Warning {
     Warning::new(WarningKind::MissingData, format!("the GPU's counters are not sampled: {cause}"))
 }
 
-/// Does `work`, and meanwhile samples every GPU if process `pid` or a descendant has loaded CUDA.
+/// Does `work`, and meanwhile samples every GPU for the tracks of process `pid`.
 pub(crate) fn during<T>(
     (pid, program): (u32, &Program),
     recording: &Recording,
     work: impl FnOnce() -> T,
 ) -> (T, Vec<Warning>) {
-    if !crate::sampling::descendants(pid).into_iter().any(uses_cuda) {
-        return (work(), Vec::new());
-    }
     let prepare = || -> Result<_, Box<dyn std::error::Error>> {
         let machine = Machine::find()?;
         let cupti = find_cupti(machine.cuda_version.0, Some(program.path()))?;
         cupti.use_system_ids_and_clock(read_clock)?;
         machine.check_can_count(&cupti)?;
-        Ok((machine, cupti, crate::sampling::describe(pid, recording)?))
+        Ok((machine, cupti))
     };
-    let (machine, cupti, image) = match prepare() {
-        Ok(prepared) => prepared,
+    match prepare() {
+        Ok((machine, cupti)) => {
+            sampling((&cupti, &machine.gpus), (pid, Wish::Rest), recording, work)
+        }
+        Err(cause) => (work(), vec![unsampled(cause)]),
+    }
+}
+
+/// The same for these GPUs, as if the process had made this wish of each.
+pub(super) fn sampling<T>(
+    (cupti, gpus): (&Cupti, &[Gpu]),
+    (pid, wish): (u32, Wish),
+    recording: &Recording,
+    work: impl FnOnce() -> T,
+) -> (T, Vec<Warning>) {
+    let image = match crate::sampling::describe(pid, recording) {
+        Ok(image) => image,
         Err(cause) => return (work(), vec![unsampled(cause)]),
     };
-    let cupti = &cupti;
     std::thread::scope(|scope| {
         let start = |gpu| {
             let (questions, asked) = mpsc::channel();
             let &Gpu { uuid, .. } = gpu;
-            let question = Question {
-                wish: Wish::Rest,
-                pid,
-                start_ns: image.start_ns,
-                gpu: uuid,
-                ..Question::default()
-            };
+            let question =
+                Question { wish, pid, start_ns: image.start_ns, gpu: uuid, ..Question::default() };
             questions.send(Asked { question, socket: UnixStream::pair().ok()?.0 }).ok()?;
             Some((questions, scope.spawn(move || Station::serve(cupti, gpu, recording, asked))))
         };
-        let (desks, stations): (Vec<_>, Vec<_>) = machine.gpus.iter().filter_map(start).unzip();
+        let (desks, stations): (Vec<_>, Vec<_>) = gpus.iter().filter_map(start).unzip();
         let result = work();
         drop(desks);
         let mut warnings = Vec::new();

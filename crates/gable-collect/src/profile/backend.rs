@@ -131,11 +131,15 @@ pub(crate) fn record_timeline(
     session: &Session,
     startup: Startup<'_>,
 ) -> Result<Ended, ProfileError> {
-    let sampling = crate::sampling::Settings {
+    Ok(session.run(startup, Observers { sampling: Some(&stack_sampling()), watch: None })?)
+}
+
+/// How those stacks are sampled.
+pub(crate) fn stack_sampling() -> crate::sampling::Settings {
+    crate::sampling::Settings {
         frequency: SAMPLING_HZ,
         timer_share: TIMER_SHARE,
         python_waits: true,
         ..Default::default()
-    };
-    Ok(session.run(startup, Observers { sampling: Some(&sampling), watch: None })?)
+    }
 }

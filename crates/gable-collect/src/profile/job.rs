@@ -8,6 +8,7 @@ use gable_model::timeline::MpiTime;
 use super::error::{Cause, TimelineOnly};
 use super::request::{Counters, Request};
 use crate::launch::{Outcome, Program};
+use crate::trace::Attachment;
 
 /// Gives the counters to collect on an architecture.
 pub type CounterSource<'a> = &'a dyn Fn(&str) -> Result<Counters, Cause>;
@@ -17,6 +18,8 @@ pub type CounterSource<'a> = &'a dyn Fn(&str) -> Result<Counters, Cause>;
 pub struct Job<'a> {
     /// What to run.
     pub program: &'a Program,
+    /// The process that runs it already, if any. Only the backend for NVIDIA GPUs takes one.
+    pub attachment: Option<&'a Attachment>,
     /// It exists. If it holds a profile, that is to be replaced once there is a new one or, if
     /// the request says so, resumed.
     pub directory: &'a Path,

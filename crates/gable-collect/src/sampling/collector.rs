@@ -110,10 +110,17 @@ impl<'a> Collector<'a> {
     }
 
     /// Waits until a time, and tells whether the program has ended. Python's frames must be read at
-    /// once, so for those it wakes at each sample.
+    /// once, so it wakes at each sample, except on processors that run the threads of a library.
     fn wait(&self, ended: &PipeReader, until_ns: u64) -> bool {
         let events = self.events.iter().filter(|events| self.has_python() || !events.can_wait);
-        let rings = events.flat_map(Events::descriptors);
+        let is_stranger = |(pid, tid)| {
+            self.processes.get(&pid).is_some_and(|at| tid != pid && !at.python.has_frames(tid))
+        };
+        let rings = events.flat_map(|events| {
+            let rings = events.descriptors();
+            rings.filter(|(_, last)| !events.can_wait || !last.is_some_and(is_stranger))
+        });
+        let rings = rings.map(|(descriptor, _)| descriptor);
         let watch = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
         let mut watched: Vec<_> = [ended.as_fd()].into_iter().chain(rings).map(watch).collect();
         let timeout = Duration::from_nanos(until_ns.saturating_sub(now_ns())).try_into().ok();

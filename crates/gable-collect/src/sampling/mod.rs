@@ -16,7 +16,8 @@ mod python;
 mod ring;
 mod sensors;
 mod settings;
-mod stop;
+mod snapshot;
+pub(crate) mod stop;
 mod streams;
 
 use std::io::{self, ErrorKind, Write};
@@ -33,7 +34,7 @@ use crate::launch::{LaunchError, Outcome, Program};
 use collector::Collector;
 use perf::Events;
 pub use perf::{OVERFLOW_EVENTS, Overflow};
-pub(crate) use proc::descendants;
+pub(crate) use proc::{descendants, thread_name, threads};
 use processes::Process;
 pub use ring::Ring;
 pub use sensors::{GpuSensor, Sensors};

@@ -80,6 +80,7 @@ pub enum Record<'a> {
 /// One event for each processor, since an inherited event cannot have a ring otherwise.
 pub struct Events {
     rings: Vec<Ring>,
+    last_sampled: Vec<Option<(u32, u32)>>,
     /// Whether time in system calls and page faults is sampled too.
     pub sees_kernel: bool,
     /// Whether the rings have ample room for the samples of a [`DRAIN_INTERVAL_NS`].
@@ -106,7 +107,10 @@ impl Events {
                 event.__bindgen_anon_1.sample_period = period;
             }
             match cpus.iter().map(|&cpu| Ring::open(event, cpu, ring_bytes)).collect() {
-                Ok(rings) => return Ok(Self { rings, sees_kernel, can_wait }),
+                Ok(rings) => {
+                    let last_sampled = vec![None; cpus.len()];
+                    return Ok(Self { rings, last_sampled, sees_kernel, can_wait });
+                }
                 Err(error) => match error.kind() {
                     ErrorKind::PermissionDenied if sees_kernel => sees_kernel = false,
                     ErrorKind::OutOfMemory if ring_bytes > MIN_RING_BYTES => ring_bytes /= 2,
@@ -116,9 +120,9 @@ impl Events {
         }
     }
 
-    /// Each becomes readable at each sample.
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.rings.iter().map(Ring::descriptor)
+    /// Each becomes readable at each sample. With it comes the process and thread of its last.
+    pub fn descriptors(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Option<(u32, u32)>)> {
+        self.rings.iter().map(Ring::descriptor).zip(self.last_sampled.iter().copied())
     }
 
     /// Passes on the records so far, with their times, in order. A library may be mapped on one
@@ -137,7 +141,13 @@ impl Events {
             self.rings.iter().zip(0..).filter_map(|(ring, index)| front(ring, index)).collect();
         while let Some(Reverse((time_ns, index))) = fronts.pop() {
             let ring = &mut self.rings[index];
-            ring.pop(|bytes| parse(bytes).into_iter().for_each(|record| read(time_ns, record)));
+            ring.pop(|bytes| {
+                let Some(record) = parse(bytes) else { return };
+                if let Record::Sample { pid, tid, .. } = record {
+                    self.last_sampled[index] = Some((pid, tid));
+                }
+                read(time_ns, record);
+            });
             fronts.extend(front(ring, index));
         }
     }

@@ -2,62 +2,34 @@
 //!
 //! With perf events the thread runs on meanwhile, so the frames are those of a moment later.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::CStr;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use gable_binary::{AddressSpace, Location, ModuleId, Modules};
-use gable_cpython::{Code, CodeKey, Frame, Interpreter, Memory};
+use gable_cpython::{Code, CodeKey, Frame, Interpreter};
 
+use super::snapshot::Snapshot;
 use super::stop;
 use super::streams::{PythonFunction, StackStep};
 
-/// How much of the program's memory is read at once. A thread's frames lie side by side.
-const BLOCK_BYTES: u64 = 1024;
 /// How often a stack is read, if it keeps changing meanwhile.
 const ATTEMPTS: usize = 3;
+/// The threads of a library seldom call into Python, and its states take long to search.
+const STRANGERS_REST: u8 = 32;
 /// A program that keeps compiling code would otherwise fill the memory with what it has freed.
 const MOST_CODES: usize = 1 << 16;
 
 const UNREADABLE: &str =
     "the system lets gable read none of its memory; a container needs `--cap-add SYS_PTRACE`";
 
-/// Another process's memory, each block as it was when it was first needed.
-struct Snapshot {
-    tid: u32,
-    blocks: RefCell<HashMap<u64, Box<[u8]>>>,
-}
-
-impl Snapshot {
-    fn of(tid: u32) -> Self {
-        Self { tid, blocks: RefCell::default() }
-    }
-}
-
-impl Memory for Snapshot {
-    fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
-        let within = (address % BLOCK_BYTES) as usize;
-        if within + bytes.len() > BLOCK_BYTES as usize {
-            let wanted = bytes.len();
-            return (stop::read_memory(self.tid, address, bytes).len() == wanted).then_some(());
-        }
-        let mut blocks = self.blocks.borrow_mut();
-        let block = blocks.entry(address - within as u64).or_insert_with_key(|&start| {
-            stop::read_memory(self.tid, start, &mut [0; BLOCK_BYTES as usize]).into()
-        });
-        bytes.copy_from_slice(block.get(within..within + bytes.len())?);
-        Some(())
-    }
-}
-
 /// What is known of the Python code of all processes.
 #[derive(Default)]
 pub struct Catalogue {
     /// The addresses of the interpreter's loop, for each file that is one.
-    loops: foldhash::HashMap<ModuleId, Option<Range<u64>>>,
+    loops: HashMap<ModuleId, Option<Range<u64>>>,
     numbers: HashMap<Arc<PythonFunction>, u32>,
     functions: Vec<Arc<PythonFunction>>,
 }
@@ -95,7 +67,18 @@ pub struct Python {
     pub refusal: Option<String>,
     /// The address of each thread's state.
     states: HashMap<u32, u64>,
-    codes: HashMap<CodeKey, (Code, u32)>,
+    /// The blocks of memory that each thread's last stack took.
+    blocks: HashMap<u32, Vec<u64>>,
+    /// For each thread that had no state, how many more samples are not worth looking again.
+    strangers: HashMap<u32, u8>,
+    codes: HashMap<CodeKey, KnownCode>,
+}
+
+struct KnownCode {
+    code: Code,
+    function: u32,
+    /// The last offset that was seen, and its line. Those of callers seldom change.
+    line: (u64, u32),
 }
 
 /// A thread's native frames.
@@ -110,6 +93,11 @@ pub struct NativeStack<'a> {
 }
 
 impl Python {
+    /// Whether a thread had Python's frames when that was last looked at.
+    pub fn has_frames(&self, tid: u32) -> bool {
+        self.states.contains_key(&tid)
+    }
+
     pub fn is_running(&self) -> bool {
         matches!(self.interpreter, Some(Some(_)))
     }
@@ -131,6 +119,9 @@ impl Python {
             // Code without unwind tables, as in a BLAS, hides the interpreter but not its frames.
             let interpreter =
                 self.interpreter.flatten().filter(|_| native.is_fresh && !native.is_whole);
+            let rest = self.strangers.entry(native.tid).or_default();
+            *rest = rest.saturating_sub(1);
+            let interpreter = interpreter.filter(|_| *rest == 0);
             let calls = interpreter.and_then(|it| self.calls(&it, native.tid, catalogue));
             steps.splice(..0, calls.into_iter().flatten().flatten());
             return steps;
@@ -185,10 +176,12 @@ impl Python {
         tid: u32,
         catalogue: &mut Catalogue,
     ) -> Option<Vec<Vec<StackStep>>> {
-        let memory = Snapshot::of(tid);
+        let memory = Snapshot::expecting(tid, &self.blocks.remove(&tid).unwrap_or_default());
         let is_own = |state: &u64| interpreter.thread_id(&memory, *state) == Some(tid);
         let state = self.states.get(&tid).copied().filter(is_own);
-        let state = state.or_else(|| interpreter.thread_states(&memory).filter(is_own).last())?;
+        let state = state.or_else(|| interpreter.thread_states(&memory).filter(is_own).last());
+        self.strangers.insert(tid, if state.is_some() { 0 } else { STRANGERS_REST });
+        let state = state?;
         self.states.insert(tid, state);
         let mut frames = Vec::new();
         let walked = interpreter.walk(&memory, state, |frame| {
@@ -204,17 +197,22 @@ impl Python {
             self.codes.clear();
         }
         let mut step = |frame: &Frame| {
-            let (code, function) = match self.codes.entry(frame.code) {
+            let known = match self.codes.entry(frame.code) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => {
                     let code = interpreter.code(&memory, frame)?;
-                    let number = catalogue.number(&code.name, &code.file, code.first_line);
-                    new.insert((code, number))
+                    let function = catalogue.number(&code.name, &code.file, code.first_line);
+                    new.insert(KnownCode { code, function, line: (u64::MAX, 0) })
                 }
             };
-            Some(StackStep::Python { function: *function, line: code.line(frame.offset) })
+            if known.line.0 != frame.offset {
+                known.line = (frame.offset, known.code.line(frame.offset));
+            }
+            Some(StackStep::Python { function: known.function, line: known.line.1 })
         };
         let calls = frames.split_inclusive(|frame| frame.is_entry).rev();
-        calls.map(|call| call.iter().rev().map(&mut step).collect()).collect()
+        let calls = calls.map(|call| call.iter().rev().map(&mut step).collect()).collect();
+        self.blocks.insert(tid, memory.needed());
+        calls
     }
 }

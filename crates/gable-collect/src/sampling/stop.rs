@@ -9,7 +9,7 @@ use std::io;
 use gable_binary::Registers;
 
 /// More words than the general registers of any processor.
-type RegisterWords = [u64; 34];
+pub type RegisterWords = [u64; 34];
 
 const IS_X86: bool = cfg!(target_arch = "x86_64");
 const REGISTER_BYTES: usize = size_of::<libc::user_regs_struct>();
@@ -23,6 +23,32 @@ pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> &[u8] {
     // SAFETY: only `buffer` is written, and the kernel checks the other process's addresses.
     let length = unsafe { libc::process_vm_readv(tid as i32, &local, 1, &remote, 1, 0) };
     &buffer[..length.max(0) as usize]
+}
+
+/// Fills `buffer` with blocks of one size from several places, in one call. It gives those that
+/// came before the first that could not be read.
+pub fn read_blocks<'a, const SIZE: usize>(
+    tid: u32,
+    addresses: &[u64],
+    buffer: &'a mut [[u8; SIZE]],
+) -> &'a [[u8; SIZE]] {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: size_of_val(buffer) };
+    let remote = addresses.iter().map(|&at| libc::iovec { iov_base: at as *mut _, iov_len: SIZE });
+    let remote = Vec::from_iter(remote);
+    // SAFETY: as above.
+    let length = unsafe {
+        libc::process_vm_readv(tid as i32, &local, 1, remote.as_ptr(), remote.len() as _, 0)
+    };
+    &buffer[..length.max(0) as usize / SIZE]
+}
+
+/// Writes all of `bytes` into another process.
+pub fn write_memory(tid: u32, address: u64, bytes: &[u8]) -> Option<()> {
+    let local = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+    // SAFETY: this process's memory is only read.
+    let length = unsafe { libc::process_vm_writev(tid as i32, &local, 1, &remote, 1, 0) };
+    (length == bytes.len() as isize).then_some(())
 }
 
 /// Whether the system refuses to let another process's memory be read.
@@ -112,18 +138,64 @@ fn next_change() -> Option<(u32, Option<c_int>)> {
     }
 }
 
-fn transfer_registers(request: c_long, tid: u32, words: &mut RegisterWords) -> bool {
-    let mut place = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: REGISTER_BYTES };
-    let tid = c_long::from(tid);
-    let set = c_long::from(libc::NT_PRSTATUS);
-    // SAFETY: `place` describes a part of `words`.
+fn transfer_registers<T>(
+    request: c_long,
+    tid: u32,
+    set: c_int,
+    all: &mut [T],
+    bytes: usize,
+) -> Option<()> {
+    let mut place =
+        libc::iovec { iov_base: all.as_mut_ptr().cast(), iov_len: bytes.min(size_of_val(all)) };
+    let [tid, set] = [c_long::from(tid), c_long::from(set)];
+    // SAFETY: `place` describes a part of `all`, whose elements are integers.
     let result = unsafe { libc::syscall(libc::SYS_ptrace, request, tid, set, &raw mut place) };
-    result == 0 && place.iov_len == REGISTER_BYTES
+    (result == 0 && place.iov_len == bytes).then_some(())
+}
+
+/// The general registers of a stopped thread.
+pub fn register_words(tid: u32) -> Option<RegisterWords> {
+    let mut words = [0; 34];
+    transfer_registers(
+        libc::PTRACE_GETREGSET.into(),
+        tid,
+        libc::NT_PRSTATUS,
+        &mut words,
+        REGISTER_BYTES,
+    )?;
+    Some(words)
+}
+
+pub fn set_register_words(tid: u32, mut words: RegisterWords) -> Option<()> {
+    transfer_registers(
+        libc::PTRACE_SETREGSET.into(),
+        tid,
+        libc::NT_PRSTATUS,
+        &mut words,
+        REGISTER_BYTES,
+    )
+}
+
+/// Those of x87 and SSE, as `fxsave` lays them out.
+pub fn vector_registers(tid: u32) -> Option<[u8; 512]> {
+    let mut bytes = [0; 512];
+    transfer_registers(libc::PTRACE_GETREGSET.into(), tid, libc::NT_PRFPREG, &mut bytes, 512)?;
+    Some(bytes)
+}
+
+/// The signals that a stopped thread has blocked.
+pub fn signal_mask(tid: u32) -> Option<u64> {
+    const PTRACE_GETSIGMASK: c_long = 0x420a;
+    let mut mask = 0_u64;
+    // SAFETY: the kernel writes those 8 bytes.
+    let result = unsafe {
+        libc::syscall(libc::SYS_ptrace, PTRACE_GETSIGMASK, c_long::from(tid), 8usize, &raw mut mask)
+    };
+    (result == 0).then_some(mask)
 }
 
 fn registers(tid: u32) -> Option<Registers> {
-    let mut words = [0; 34];
-    transfer_registers(libc::PTRACE_GETREGSET.into(), tid, &mut words).then_some(())?;
+    let mut words = register_words(tid)?;
     if !IS_X86 {
         return Some(Registers::complete(words[32], words[..32].iter().copied()));
     }
@@ -133,7 +205,7 @@ fn registers(tid: u32) -> Option<Registers> {
     let instruction = words[16];
     if call >= 0 && call != libc::SYS_close && words[result] as i64 == i64::from(-libc::EINTR) {
         words[result] = RESTART_UNLESS_HANDLED as u64;
-        transfer_registers(libc::PTRACE_SETREGSET.into(), tid, &mut words);
+        set_register_words(tid, words);
     }
     let by_dwarf_number = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
     Some(Registers::complete(instruction, by_dwarf_number.map(|index| words[index])))

@@ -2,8 +2,11 @@
 
 mod attach;
 mod destination;
+mod detour;
 mod error;
+mod injection;
 mod keys;
+mod lease;
 mod periods;
 mod run;
 mod selection;
@@ -16,14 +19,14 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gable_formats::trace::raw::TOOL_DIRECTORY;
-use gable_formats::trace::{self, Moment, Trace, TraceError, Window, Written};
+use gable_formats::trace::{self, Trace, TraceError, Written};
 use gable_model::timeline::Source;
 use gable_model::{ScanError, Warning, WarningKind};
 
 use crate::launch::{Outcome, Program};
 pub use crate::rocprofv3::Rocprofv3;
 pub use crate::session::{Hooks, hostname, machine_settings};
-pub use attach::{Attachment, Standby};
+pub use attach::Attachment;
 use destination::Destination;
 pub use error::RecordError;
 pub use keys::Keys;
@@ -31,6 +34,7 @@ pub use periods::Period;
 pub use run::run_untraced;
 pub use selection::{Domain, Selection};
 pub use settings::{Backend, Regions, Settings};
+pub use standby::Standby;
 
 /// The header of the runtime's ROCTx functions, to install as `rocprofiler-sdk-roctx/roctx.h`.
 pub const ROCTX_HEADER: &str = include_str!("../../include/rocprofiler-sdk-roctx/roctx.h");
@@ -44,8 +48,8 @@ pub struct Recorded<'a> {
     pub outcome: Outcome,
     settings: &'a Settings,
     destination: Destination,
-    /// For a process that was running before: when gable came, and what is known to be missing.
-    attached: Option<(u64, Vec<Warning>)>,
+    /// For a process that was running before: what is known to be missing.
+    attached: Option<Vec<Warning>>,
 }
 
 /// Runs `program`, and keeps what it records in a directory inside the output directory.
@@ -77,7 +81,7 @@ impl Recorded<'_> {
     /// Waits while processes that outlived the program go on recording. Gives what is already
     /// known to be missing.
     pub fn settle(&self) -> Result<Vec<Warning>, TraceError> {
-        if let Some((_, missing)) = &self.attached {
+        if let Some(missing) = &self.attached {
             return Ok(missing.clone());
         }
         if !self.settings.uses_runtime() {
@@ -100,9 +104,7 @@ impl Recorded<'_> {
             return Err(RecordError::NoOutput.into());
         }
         let select = |source| self.settings.selection.narrow(source, self.outcome.pid);
-        let start = self.attached.as_ref().map(|&(since_ns, _)| Moment::Time(since_ns));
-        let window = Window { start, ..Window::default() };
-        let Trace { sources, warnings, .. } = Trace::open(&[raw])?.within(&window)?;
+        let Trace { sources, warnings, .. } = Trace::open(&[raw])?;
         Ok((sources.into_iter().map(select).collect(), warnings))
     }
 

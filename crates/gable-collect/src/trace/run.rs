@@ -7,10 +7,10 @@ use gable_cupti::timeline::EVERY_CALL_SETTING;
 use gable_formats::trace::raw::RENAME_SETTING;
 use gable_wire::records::markers::{COUNT_RESUMES, START_PAUSED};
 use gable_wire::records::timeline::{PERIODIC_SETTING, TRACE_SETTING};
+use gable_wire::standby::{self, STANDBY_SETTING};
 
 use super::error::RecordError;
 use super::settings::{Backend, Regions, Settings};
-use super::standby::{self, STANDBY_SETTING};
 use super::{periods, tool};
 use crate::launch::{Outcome, Program};
 use crate::nvidia::find_cupti;

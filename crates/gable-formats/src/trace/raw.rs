@@ -14,6 +14,7 @@ mod regions;
 mod samples;
 mod streams;
 mod windows;
+mod xla;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -55,7 +56,8 @@ pub const JOB_SIZE_SETTING: &str = "job-size";
 pub const EPOCH_SETTING: &str = "epoch-ns";
 /// The setting, with any value, under which kernels are named after their enclosing range.
 pub const RENAME_SETTING: &str = "kernel-rename";
-/// The setting, with any value, of a recording whose processes ran on after their records were in.
+/// The setting that holds when gable attached to processes, which ran on after their records were in.
+/// Their streams may hold earlier attachments too.
 pub const ATTACHED_SETTING: &str = "attached";
 /// A word on the command line of what runs before the program: rocprofv3's script, and the shell
 /// that preloads gable's runtime.
@@ -70,7 +72,7 @@ pub struct RawProcess {
     clock: Arc<Clock>,
     conventions: Arc<Conventions>,
     rename_kernels: bool,
-    was_attached: bool,
+    attached_ns: Option<u64>,
     /// What ROCm's tool recorded of the same process.
     driven: Option<Box<dyn Source>>,
     failure: Option<String>,
@@ -170,7 +172,7 @@ impl RawProcess {
             clock: Arc::clone(clock),
             conventions: Arc::clone(conventions),
             rename_kernels: recording.setting(RENAME_SETTING).is_some(),
-            was_attached: recording.setting(ATTACHED_SETTING).is_some(),
+            attached_ns: number(recording, ATTACHED_SETTING),
             lost_records: 0,
             warnings: Vec::new(),
         }
@@ -256,10 +258,11 @@ impl RawProcess {
         };
         process.lost_records = process.lost_records.saturating_add(self.lost_records);
         process.warnings.extend_from_slice(&self.warnings);
-        let start_ns = self.images.first().map(|image| image.start_ns.min(i64::MAX as u64));
+        let since_ns = self.attached_ns.unwrap_or(0);
+        let start_ns = self.images.first().map(|it| it.start_ns.max(since_ns).min(i64::MAX as u64));
         let last_ns = start_ns.unwrap_or_default();
         let (kokkos_labels, cost) = Default::default();
-        let mut output = Output { process, visit, last_ns, kokkos_labels, cost };
+        let mut output = Output { process, visit, since_ns, last_ns, kokkos_labels, cost };
         let mut earlier = gpu::Counts::default();
         for image in &self.images {
             self.scan_image(image, &mut earlier, &mut output)?;
@@ -307,7 +310,7 @@ impl RawProcess {
         })?;
         output.process.warnings.extend(damage);
         let finished = probes::read_all(&image.probes, output)
-            .and_then(|()| gpu.finish(output, self.was_attached));
+            .and_then(|()| gpu.finish(output, self.attached_ns.is_some()));
         let finished = finished.and_then(|()| markers.finish(output));
         let finished = finished.and_then(|()| operators.finish(output));
         if let Err(Halt::Visitor(error)) = finished.and_then(|()| regions.finish(output)) {

@@ -16,7 +16,7 @@ use crate::job::{Job, SpreadSum};
 impl Summary {
     /// Reads the sources, several at a time, and calls `on_read` after each.
     pub fn of(sources: &[Box<dyn Source>], on_read: &(dyn Fn() + Sync)) -> Result<Self, ScanError> {
-        let mut total = Self::default();
+        let mut total = Self { processes: Vec::with_capacity(sources.len()), ..Self::default() };
         let mut kernels = NamedSum::default();
         let mut calls = NamedSum::default();
         let mut regions = NamedSum::default();

@@ -128,7 +128,7 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
         mpi: waits.finish((start_ns, end_ns)),
         threads,
         python_threads,
-        steps,
+        steps: steps.map(Box::new),
         failure: process.failure.clone(),
         devices,
         graphs,

@@ -74,7 +74,7 @@ pub struct ProcessSummary {
     /// Those that were sampled while they ran Python.
     pub python_threads: Vec<PythonThread>,
     /// Its steps, if any were found.
-    pub steps: Option<Steps>,
+    pub steps: Option<Box<Steps>>,
     /// What went wrong with it.
     pub failure: Option<String>,
     /// The GPUs that it gave work to.

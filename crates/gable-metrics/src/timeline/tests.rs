@@ -264,7 +264,7 @@ impl Training {
             Problem::InSteps(loss) => Some((loss.part, loss.gain_ns)),
             _ => None,
         });
-        (summary.processes.remove(0).steps.unwrap(), losses.collect(), gpu_ns / Self::STEPS)
+        (*summary.processes.remove(0).steps.unwrap(), losses.collect(), gpu_ns / Self::STEPS)
     }
 }
 

@@ -128,7 +128,7 @@ fn process(process: &ProcessSummary) -> Value {
         "failure": process.failure,
         "threads": process.threads.iter().map(thread).collect::<Value>(),
         "python_threads": process.python_threads.iter().map(python_thread).collect::<Value>(),
-        "typical_step": process.steps.as_ref().map(steps::typical_json),
+        "typical_step": process.steps.as_deref().map(steps::typical_json),
         "gpus": process.devices.iter().map(device).collect::<Value>(),
         "graphs": process.graphs.iter().map(graph).collect::<Value>(),
     })

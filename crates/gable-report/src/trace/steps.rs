@@ -118,7 +118,7 @@ struct Fix {
 
 /// The first process that has steps: in a job, the lowest rank.
 fn leading(summary: &Summary) -> Option<(&ProcessSummary, &Steps)> {
-    summary.processes.iter().find_map(|process| Some((process, process.steps.as_ref()?)))
+    summary.processes.iter().find_map(|process| Some((process, process.steps.as_deref()?)))
 }
 
 /// The steps and the fixes, or nothing if there are no steps. With an analysis, kernels have fixes too.

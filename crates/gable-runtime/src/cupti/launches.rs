@@ -57,6 +57,8 @@ struct State {
     local_bytes: BTreeMap<(u64, usize), Option<u32>>,
     /// When the launch under way began, if it is counted or tried.
     held_since_ns: Option<u64>,
+    /// Its kind and when it began, if it is only tallied.
+    tallied: Option<(u64, u64)>,
     /// Off between windows, and while counting, because it adds instructions to every kernel.
     timing: bool,
 }
@@ -91,6 +93,7 @@ pub(super) fn start(cupti: &'static Cupti, driver: &'static Driver, order: &'sta
         windows: Windows::new(order.full_launches),
         local_bytes: BTreeMap::new(),
         held_since_ns: None,
+        tallied: None,
         timing: order.takes_times(),
     });
     LAUNCHES.get_or_init(|| Launches {
@@ -105,7 +108,11 @@ pub(super) fn start(cupti: &'static Cupti, driver: &'static Driver, order: &'sta
 }
 
 pub(super) fn on_driver_call(call: DriverCall<'_>) {
-    enter(|launches| launches.observe(call));
+    enter(|launches| {
+        if !launches.tallies(call) {
+            launches.observe(call);
+        }
+    });
 }
 
 /// Handlers run last first, so this is repeated after NVIDIA's libraries have registered theirs.
@@ -143,6 +150,37 @@ impl Launches {
         !self.order.passes.is_empty() || self.order.full_launches.is_some()
     }
 
+    /// Takes the usual launch between windows. The program's own code pushes ours out of the caches
+    /// before each launch, so what counts is how little of it there is.
+    #[inline]
+    fn tallies(&'static self, call: DriverCall<'_>) -> bool {
+        if self.order.full_launches.is_none() || !LAUNCH_FUNCTIONS.contains(&call.function()) {
+            return false;
+        }
+        let mut state = self.lock();
+        if call.is_beginning() {
+            state.tallied = self.to_tally(call, &state);
+        } else if let Some((kind, start_ns)) = state.tallied.take() {
+            if call.succeeded() {
+                state.windows.tally(kind, start_ns);
+            }
+            return true;
+        }
+        let is_tallied = state.tallied.is_some();
+        HELD.with(|held| held.set(Some(state)));
+        is_tallied
+    }
+
+    #[inline]
+    fn to_tally(&self, call: DriverCall<'_>, state: &State) -> Option<(u64, u64)> {
+        (state.windows.is_paused() && state.captures == 0).then_some(())?;
+        let place = state.places.iter().find(|place| Some(place.context) == call.context())?;
+        let Candidate { kind, .. } = Candidate::new(call.launch()?, place.uuid, self.order);
+        let start_ns = now_ns();
+        state.windows.only_tallies(kind, start_ns).then_some((kind, start_ns))
+    }
+
+    #[inline(never)]
     fn observe(&'static self, call: DriverCall<'_>) {
         if WAITS.contains(&call.function()) {
             if call.succeeded() {

@@ -11,7 +11,7 @@
 use std::ffi::c_int;
 use std::sync::Once;
 
-use gable_cupti::callback::DriverCall;
+use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS};
 use gable_cupti::driver::Driver;
 use gable_cupti::{Cupti, Result};
 use gable_wire::Recording;
@@ -66,5 +66,7 @@ fn start_parts(
 fn on_driver_call(call: DriverCall<'_>) {
     // It decides whether a launch is recorded.
     launches::on_driver_call(call);
-    tracer::on_driver_call(call);
+    if !LAUNCH_FUNCTIONS.contains(&call.function()) {
+        tracer::on_driver_call(call);
+    }
 }

@@ -19,8 +19,10 @@ use gable_cupti::timeline::{
     WORK_KINDS,
 };
 use gable_cupti::{Cupti, Error, layout};
+use gable_wire::records::CudaDevice;
 use gable_wire::records::markers::START_PAUSED;
 use gable_wire::records::timeline::{ApiCall, PERIODIC_SETTING, Tracing};
+use gable_wire::standby::STANDBY_SETTING;
 use gable_wire::{Recording, now_ns};
 
 use super::failure::report;
@@ -59,8 +61,9 @@ struct Tracer {
     flusher: OnceLock<Thread>,
     /// Those of the flusher, and of the thread that waits for the GPU; 0 until they start.
     own_threads: [AtomicU32; 2],
-    /// Whether there may be windows. Calls then come from callbacks, which can be turned off.
-    has_windows: bool,
+    /// Whether calls come from callbacks, which cost nothing once they are off: between the windows
+    /// of a profile, or on standby.
+    times_calls: bool,
     is_between_windows: AtomicBool,
     exiting: AtomicBool,
     finished: AtomicBool,
@@ -105,6 +108,7 @@ pub(super) fn start(
     has_windows: bool,
 ) -> Result<(), Error> {
     cupti.use_system_ids_and_clock(read_clock)?;
+    let times_calls = has_windows || recording.setting(STANDBY_SETTING).is_some();
     let tracer = TRACER.get_or_init(|| Tracer {
         cupti,
         driver,
@@ -114,13 +118,13 @@ pub(super) fn start(
         switched_on: Mutex::new(None),
         flusher: OnceLock::new(),
         own_threads: Default::default(),
-        has_windows,
+        times_calls,
         is_between_windows: AtomicBool::new(false),
         exiting: AtomicBool::new(false),
         finished: AtomicBool::new(false),
     });
     cupti.start_activity(&SETUP_KINDS, Receiver { record: on_record, dropped: count_lost })?;
-    if has_windows {
+    if times_calls {
         cupti.time_calls(now_ns, on_call);
     }
     let flusher = spawn(|| tracer.flush_until_exit());
@@ -139,6 +143,13 @@ pub(super) fn start(
 pub(crate) fn describe_machine() {
     // If this fails, its GPUs only have no names.
     tracer().inspect(|tracer| drop(SETUP_KINDS.map(|kind| tracer.cupti.dump_activity(kind))));
+}
+
+/// On standby no launches are noted, and a profile needs to know which GPU is which.
+fn name_devices(driver: &Driver) {
+    for (ordinal, uuid) in (0..).map_while(|at| Some((at, driver.uuid(at).ok()?))) {
+        with_stream(|stream| stream.write(&CudaDevice { ordinal, uuid }));
+    }
 }
 
 /// Turns CUPTI off while nothing is being collected, so that the program runs at full speed.
@@ -189,7 +200,7 @@ impl Tracer {
     fn switch_calls(&self, on: bool) -> Result<(), Error> {
         let keeps_all = self.recording.setting(EVERY_CALL_SETTING).is_some();
         let is_trivial = |name: &str| !keeps_all && TRIVIAL_CALLS.contains(&name);
-        if self.has_windows {
+        if self.times_calls {
             let is_between = self.is_between_windows.load(SeqCst);
             let blocks = |name: &str| BLOCKING_CALLS.iter().any(|part| name.contains(part));
             let is_timed = |name: &str| on && !is_trivial(name) && (!is_between || blocks(name));
@@ -211,9 +222,14 @@ impl Tracer {
         self.own_threads[0].store(thread_id(), SeqCst);
         let periodic = self.recording.setting(PERIODIC_SETTING).is_some();
         let mut last_flush = Instant::now();
+        let mut has_devices = self.recording.setting(STANDBY_SETTING).is_none();
         loop {
             thread::park_timeout(if periodic { PERIOD_POLL_INTERVAL } else { FLUSH_INTERVAL });
             follow_pause();
+            if !has_devices && is_collecting() && Driver::is_started() {
+                has_devices = true;
+                name_devices(self.driver);
+            }
             let exiting = self.exiting.load(SeqCst);
             if !exiting && last_flush.elapsed() < FLUSH_INTERVAL {
                 continue;
@@ -244,7 +260,7 @@ impl Tracer {
     fn is_still_ours(&self) -> bool {
         let switched_on = self.switch();
         CLOCK_WAS_READ.set(false);
-        self.has_windows
+        self.times_calls
             || *switched_on != Some(true)
             || self.driver.cuda_version().is_err()
             || CLOCK_WAS_READ.get()

@@ -4,8 +4,8 @@
 
 use std::collections::HashMap;
 
-use gable_wire::now_ns;
 use gable_wire::records::Unrecorded;
+use gable_wire::{ByHash, now_ns};
 
 use crate::recorder::with_stream;
 
@@ -45,8 +45,8 @@ struct Pause {
     latest_ns: u64,
     is_unwaited: bool,
     /// Since the last save: by kind, and by CUPTI's id of the executable.
-    kinds: HashMap<u64, u64>,
-    graphs: HashMap<u64, u64>,
+    kinds: ByHash<u64>,
+    graphs: ByHash<u64>,
 }
 
 pub(super) struct Windows {
@@ -74,6 +74,28 @@ impl Windows {
     pub(super) fn wants_operators(&self) -> bool {
         let lead = self.full_launches / WINDOW_DIVISOR / 2;
         self.pause.as_ref().is_none_or(|pause| self.launched + lead >= pause.until.0)
+    }
+
+    /// Whether a launch of this kind changes nothing but its tally.
+    #[inline]
+    pub(super) fn only_tallies(&self, kind: u64, now_ns: u64) -> bool {
+        self.pause.as_ref().is_some_and(|pause| {
+            now_ns < pause.until.1.min(pause.saved_ns + SAVE_INTERVAL_NS)
+                && pause.kinds.contains_key(&kind)
+        }) && !self.wants_operators()
+    }
+
+    /// Stands for [`Self::advance`] and [`Self::launched`], for a launch that only tallies.
+    #[inline]
+    pub(super) fn tally(&mut self, kind: u64, now_ns: u64) {
+        if let Some(pause) = &mut self.pause
+            && let Some(tally) = pause.kinds.get_mut(&kind)
+        {
+            *tally += 1;
+            self.launched += 1;
+            pause.latest_ns = now_ns;
+            pause.is_unwaited = true;
+        }
     }
 
     /// How many launches of this work have been recorded.
@@ -110,8 +132,8 @@ impl Windows {
                 saved_ns: 0,
                 latest_ns: now_ns,
                 is_unwaited: false,
-                kinds: HashMap::new(),
-                graphs: HashMap::new(),
+                kinds: ByHash::default(),
+                graphs: ByHash::default(),
             });
         }
         was_paused != self.is_paused()

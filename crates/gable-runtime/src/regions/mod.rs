@@ -158,6 +158,9 @@ static ON_LOAD: extern "C" fn() = on_load;
 extern "C" fn on_load() {
     guard((), || {
         loader::note_startup();
+        if crate::adoption::start_if_injected() {
+            return;
+        }
         #[cfg(target_arch = "x86_64")]
         crate::patching::prepare();
         let Some(recording) = recording().filter(|_| loader::is_first_copy()) else { return };

@@ -11,3 +11,7 @@ pub(crate) fn switch_operators(_: bool) {}
 pub(crate) fn before_launch() {}
 
 pub(crate) fn after_launch() {}
+
+pub(crate) fn adopt_from_outside() -> bool {
+    true
+}

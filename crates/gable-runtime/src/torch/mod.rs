@@ -28,10 +28,13 @@ const PERIOD_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The wrapper for `dlopen` of a file, if that is PyTorch's extension module.
 pub(crate) fn opener(path: &[u8]) -> Option<usize> {
-    let (directory, name) = path.split_at(path.iter().rposition(|&byte| byte == b'/')?);
-    let is_torch = directory.ends_with(b"/torch") && name.starts_with(b"/_C.cpython-");
-    let is_wanted = is_torch && recording()?.setting(OPERATORS_SETTING).is_some();
+    let is_wanted = is_extension(path) && recording()?.setting(OPERATORS_SETTING).is_some();
     is_wanted.then_some(open as *const () as usize)
+}
+
+fn is_extension(path: &[u8]) -> bool {
+    let (directory, name) = path.split_at(path.iter().rposition(|&byte| byte == b'/').unwrap_or(0));
+    directory.ends_with(b"/torch") && name.starts_with(b"/_C.cpython-")
 }
 
 /// Python holds its GIL during this call.
@@ -54,6 +57,13 @@ pub(crate) fn adopt(path: &CStr) {
     {
         start(handle, path);
     }
+}
+
+/// Like [`adopt`], from a thread that Python does not know. It gives whether PyTorch is loaded.
+pub(crate) fn adopt_from_outside() -> bool {
+    let mut objects = loader::objects().into_iter();
+    let extension = objects.find(|object| is_extension(object.path.to_bytes()));
+    extension.inspect(|it| python::on_thread_with_gil(&|| adopt(&it.path))).is_some()
 }
 
 fn start(handle: *mut c_void, path: &CStr) {

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 
 use gable_cpython::{Interpreter, Memory};
 
-use crate::host::c_text;
+use crate::host::{c_text, guard};
 use crate::loader;
 
 /// How many modules are searched for one that their holder has called.
@@ -82,6 +82,42 @@ functions! {
     PyImport_ImportModule(*const c_char) -> Object;
     PyCFunction_NewEx(*const MethodDefinition, Object, Object) -> Object;
     PyList_Append(Object, Object) -> c_int;
+}
+
+/// Does `work` on a new thread that holds the GIL, and waits for it. A Python that is ending unwinds
+/// such a thread, which one of Rust's own would not survive.
+pub fn on_thread_with_gil(work: &(dyn Fn() + Sync)) {
+    struct Task<'a> {
+        ensure: extern "C-unwind" fn() -> c_int,
+        release: extern "C-unwind" fn(c_int),
+        work: &'a (dyn Fn() + Sync),
+    }
+    type Start = extern "C-unwind" fn(&Task<'_>) -> usize;
+    extern "C-unwind" fn start(task: &Task<'_>) -> usize {
+        let gil = (task.ensure)();
+        guard((), task.work);
+        (task.release)(gil);
+        0
+    }
+    let run = || {
+        let everywhere = null_mut();
+        // SAFETY: the types are those of the headers, and the task outlives the thread.
+        unsafe {
+            let is_running: extern "C" fn() -> c_int =
+                loader::function(everywhere, c"Py_IsInitialized")?;
+            let create: extern "C" fn(&mut usize, usize, Start, &Task<'_>) -> c_int =
+                loader::function(everywhere, c"pthread_create")?;
+            let join: extern "C" fn(usize, usize) -> c_int =
+                loader::function(everywhere, c"pthread_join")?;
+            let ensure = loader::function(everywhere, c"PyGILState_Ensure")?;
+            let release = loader::function(everywhere, c"PyGILState_Release")?;
+            let task = Task { ensure, release, work };
+            let mut thread = 0;
+            (is_running() != 0 && create(&mut thread, 0, start, &task) == 0)
+                .then(|| join(thread, 0))
+        }
+    };
+    run();
 }
 
 pub struct Python {

@@ -40,6 +40,7 @@ pub fn self_test(
     let counters = &|arch: &str| Ok(CounterChoice::default().on(arch)?);
     let job = Job {
         program: &program,
+        attachment: None,
         directory: directory.path(),
         request: &request,
         counters,

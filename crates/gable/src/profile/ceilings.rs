@@ -36,8 +36,11 @@ pub fn measure_ceilings(settings: &Settings, progress: &Progress) -> Result<Devi
     let directory = settings.destination.of_rank(&[], Some(device), job::rank_among_peers());
     let file = directory.as_ref().map(|directory| directory.join(ceilings::FILE_NAME));
     file.iter().try_for_each(|file| files::check_free(file, settings.overwrite))?;
-    let measured =
-        Benchmarks { settings, backend, progress }.measure(device, gpu, &Cache::new(false))?;
+    let measured = Benchmarks { settings, backend, progress, may_run: true }.measure(
+        device,
+        gpu,
+        &Cache::new(false),
+    )?;
     directory.iter().try_for_each(|directory| save(&measured, directory, gpu))?;
     let warnings = measured.warnings();
     Ok(DeviceCeilings { device: device.clone(), ceilings: measured.ceilings, warnings, file })
@@ -60,6 +63,8 @@ pub(super) struct Benchmarks<'a> {
     pub settings: &'a Settings,
     pub backend: &'a Backend,
     pub progress: &'a Progress,
+    /// Whether the device may be measured. Otherwise only the cache is asked.
+    pub may_run: bool,
 }
 
 impl Benchmarks<'_> {
@@ -126,7 +131,8 @@ impl Benchmarks<'_> {
             Some(_) => Err(anyhow!(
                 "the program chose another kind of GPU than the first; name it with --device"
             )),
-            None => self.measure(&device, gpu, &Cache::new(true)),
+            None if self.may_run => self.measure(&device, gpu, &Cache::new(true)),
+            None => self.measure(&device, gpu, &Cache::without_measuring()),
         };
         let is_cpu = device.vendor == Vendor::Cpu;
         let doubt = |message| Warning::new(WarningKind::MissingData, message);

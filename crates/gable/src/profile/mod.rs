@@ -1,5 +1,6 @@
 //! Counting what each kernel of a program does, on its GPU or on the CPU.
 
+mod attach;
 mod backend;
 mod ceilings;
 mod counters;
@@ -17,6 +18,7 @@ pub use gable_collect::ceilings::Ceiling;
 pub use gable_collect::profile::{JoinType, Multiplexing, Plan, Selection, Top};
 pub use gable_cpu::Kernels as CpuKernels;
 
+pub use attach::{Attached, attach};
 pub(crate) use backend::Backend;
 pub use ceilings::{DeviceCeilings, measure_ceilings};
 pub use counters::{CounterChoice, HARDWARE_BLOCKS};

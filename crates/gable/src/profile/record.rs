@@ -7,6 +7,7 @@ use anyhow::Context;
 use gable_collect::launch::{self, Outcome, Program};
 use gable_collect::output_directory;
 use gable_collect::profile::{Cause, Collected, Job, Plan, Request, Step, resume};
+use gable_collect::trace::Attachment;
 use gable_formats::manifest::UNDER_WAY;
 use gable_formats::workload::{is_workload, rank_directories};
 use gable_model::Device;
@@ -71,8 +72,9 @@ pub fn record(program: &Program, settings: &Settings, progress: &Progress) -> Re
     settings.check()?;
     let earlier = launch::latest();
     let backend = settings.device.backend(Some(program), progress);
-    let profiled =
-        backend.and_then(|backend| Profiler { program, settings, backend, progress }.run());
+    let profiled = backend.and_then(|backend| {
+        Profiler { program, attachment: None, settings, backend, progress }.run()
+    });
     match (profiled, job::rank_among_peers().filter(|_| settings.runs_as_rank())) {
         (Err(error), Some(rank)) => {
             let outcome = rank::see_through(rank, program, error, earlier, progress)?;
@@ -80,6 +82,18 @@ pub fn record(program: &Program, settings: &Settings, progress: &Progress) -> Re
         }
         (profiled, _) => profiled,
     }
+}
+
+/// Profiles a running process that has the runtime inside, if this machine has NVIDIA GPUs.
+pub(super) fn record_attached(
+    attachment: &Attachment,
+    settings: &Settings,
+    progress: &Progress,
+) -> Option<Result<Profiled>> {
+    let program = attachment.program();
+    let backend = Backend::Nvidia(gable_collect::nvidia::Machine::find().ok()?);
+    let backend = backend.with_tools(program).ok()?;
+    Some(Profiler { program, attachment: Some(attachment), settings, backend, progress }.run())
 }
 
 /// Passes on the news of a backend.
@@ -104,6 +118,7 @@ fn where_it_goes(directory: &Path, rank: Option<&Rank>, goes_on: bool) -> String
 
 struct Profiler<'a> {
     program: &'a Program,
+    attachment: Option<&'a Attachment>,
     settings: &'a Settings,
     backend: Backend,
     progress: &'a Progress,
@@ -111,7 +126,7 @@ struct Profiler<'a> {
 
 impl Profiler<'_> {
     fn run(&self) -> Result<Profiled> {
-        let Self { program, settings, ref backend, progress } = *self;
+        let Self { program, attachment, settings, ref backend, progress } = *self;
         let mut request = settings.request();
         let device = backend.likely(request.selection.gpu()).map(|(_, device)| device);
         // A mistyped block is better found before the first run than after it.
@@ -125,12 +140,13 @@ impl Profiler<'_> {
         let earlier_ranks =
             if settings.overwrite { rank_directories(directory) } else { Vec::new() };
         let rank = self.prepare(directory, device, &mut request)?;
-        let benchmarks = Benchmarks { settings, backend, progress };
+        let benchmarks = Benchmarks { settings, backend, progress, may_run: attachment.is_none() };
         // Until the programs start, the ranks leave their devices alone.
         let early = rank.as_ref().and_then(|_| benchmarks.measure_early());
         let counters = &|arch: &str| Ok(settings.counters.on(arch)?);
         let tell = &|step: Step<'_>| forward(step, progress);
-        let job = &Job { program, directory, request: &request, counters, progress: tell };
+        let job =
+            &Job { program, attachment, directory, request: &request, counters, progress: tell };
         let saved = |outcome, directory: &Path, gpu| {
             pictures::draw(settings, directory, gpu, progress)?;
             let job_directory = rank.as_ref().map(|rank| rank.home.clone());

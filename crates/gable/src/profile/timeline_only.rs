@@ -25,7 +25,7 @@ pub(super) fn keep(
 ) -> Result<PathBuf> {
     let outcome = run.outcome;
     let advice = match run.cause {
-        ProfileError::NoKernel(_) => {
+        ProfileError::NoKernel(_) if job.attachment.is_none() => {
             ", and `gable profile --device cpu --overwrite` gives verdicts on the CPU"
         }
         _ => "",

@@ -1,5 +1,6 @@
 //! Recording a program's timeline: GPU work, API calls, markers, and sampled call stacks.
 
+mod attach;
 mod companion;
 mod record;
 mod result;
@@ -11,8 +12,10 @@ pub use gable_collect::trace::{
 };
 pub use gable_wire::records::regions::Subject;
 
+pub(crate) use attach::record_attached;
+pub use attach::{Running, attach, standby};
 pub use companion::accompany;
 pub(crate) use record::record_patched;
-pub use record::{attach, record, sample, standby};
+pub use record::{record, sample};
 pub use result::{Contents, ProbeCost, Saved, Summary, Traced};
 pub use settings::{Domains, Output, Settings};

@@ -1,12 +1,11 @@
 //! One trace from start to end: running the program, and saving what it recorded.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use gable_collect::instrument::has_probes;
 use gable_collect::launch::Program;
-use gable_collect::trace::{self, Attachment, Backend, Recorded, Rocprofv3, Standby};
+use gable_collect::trace::{self, Backend, Recorded, Rocprofv3};
 use gable_formats::trace::Totals;
 use gable_model::Warning;
 use gable_model::timeline::Source;
@@ -15,8 +14,8 @@ use gable_wire::job;
 use super::result::{Contents, ProbeCost, Saved, Summary, Traced};
 use super::settings::{Output, Settings};
 use super::timemory::Saver;
-use crate::error::{Error, ProgramFailed, Result, invalid};
-use crate::progress::{Progress, Update};
+use crate::error::{Error, ProgramFailed, Result};
+use crate::progress::Progress;
 
 /// Runs a program once, and saves its timeline.
 ///
@@ -48,43 +47,6 @@ pub fn record(program: &Program, settings: &Settings, progress: &Progress) -> Re
 pub fn sample(program: &Program, settings: &Settings, progress: &Progress) -> Result<Traced> {
     let sampling = Some(settings.sampling.clone().unwrap_or_default());
     record(program, &Settings { sampling, ..settings.clone() }, progress)
-}
-
-/// Records a running process and its descendants for `duration`, or else until it ends or the user
-/// interrupts. It has kernels and regions if it was started [paused](Settings::paused), and
-/// otherwise only sampled call stacks.
-pub fn attach(
-    pid: u32,
-    duration: Option<Duration>,
-    settings: &Settings,
-    progress: &Progress,
-) -> Result<Traced> {
-    if !matches!(settings.output, Output::Files) {
-        return Err(invalid(
-            "a running process is recorded into files; leave out --raw and --totals",
-        ));
-    }
-    let resolved =
-        Settings { backend: Some(Backend::Builtin), ..settings.clone() }.resolve(false)?;
-    let attachment = Attachment::to(pid)?;
-    if !attachment.has_runtime() && settings.sampling.is_none() {
-        progress.warn_that(
-            "only call stacks are recorded; for kernels, operators and regions too, start the \
-             program with `gable trace --paused`",
-        );
-    }
-    let until = duration.map_or("until Ctrl-C".into(), |duration| format!("for {duration:?}"));
-    let begun = || progress.send(Update::Status(&format!("Recording process {pid} {until}.")));
-    let recorded = attachment.record(duration.unwrap_or(Duration::MAX), &resolved, begun)?;
-    let saved = write_files(&recorded, settings.summary, progress)?;
-    Ok(Traced { outcome: recorded.outcome, saved: Some(saved), probe_cost: None })
-}
-
-/// Prepares a recording that `program` can join by loading the runtime, and [`attach`] then finds.
-pub fn standby(directory: &Path, program: &Program) -> Result<Standby> {
-    let settings =
-        Settings { backend: Some(Backend::Builtin), paused: true, ..Settings::default() };
-    Ok(Standby::prepare(directory, program, &settings.resolve(false)?)?)
 }
 
 /// Traces a program that is patched as it starts, by the service that `patching` names.
@@ -160,7 +122,11 @@ fn settle(recorded: &Recorded<'_>, progress: &Progress) -> Result<Vec<Warning>> 
     Ok(known)
 }
 
-fn write_files(recorded: &Recorded<'_>, summarize: bool, progress: &Progress) -> Result<Saved> {
+pub(super) fn write_files(
+    recorded: &Recorded<'_>,
+    summarize: bool,
+    progress: &Progress,
+) -> Result<Saved> {
     let raw = recorded.raw_directory();
     let known = settle(recorded, progress)?;
     let (sources, left_out) = recorded.sources().map_err(Error::from_boxed)?;

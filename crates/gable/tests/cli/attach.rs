@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::nvidia::StandIn;
-use crate::python::script;
+use crate::python::{script, with_pytorch};
 use crate::{gable, stderr_of, stdout_of};
 
 const NOBODY: u32 = 65534;
@@ -28,8 +28,12 @@ struct Server {
 impl Server {
     /// `command` ends with a Python.
     fn start(command: &mut Command) -> Self {
+        Self::start_with(command, &[])
+    }
+
+    fn start_with(command: &mut Command, arguments: &[&str]) -> Self {
         let directory = TempDir::new().unwrap();
-        command.arg(script("server.py")).current_dir(&directory);
+        command.arg(script("server.py")).args(arguments).current_dir(&directory);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(process.stdout.take().unwrap());
         let mut server = Self { process, answers, requests: 0, directory };
@@ -48,7 +52,8 @@ impl Server {
     /// Gives a gable that has begun to record.
     fn attach(&self, line: &str) -> Child {
         let mut command = gable();
-        command.current_dir(&self.directory).args(line.split(' ')).stderr(Stdio::piped());
+        command.current_dir(&self.directory).env("TMPDIR", self.directory.path());
+        command.args(line.split(' ')).stderr(Stdio::piped());
         let mut gable = command.arg(format!("--pid={}", self.process.id())).spawn().unwrap();
         let mut said = BufReader::new(gable.stderr.as_mut().unwrap()).lines();
         assert!(said.any(|line| line.unwrap().starts_with("Recording process")));
@@ -119,14 +124,80 @@ fn a_paused_program_records_only_while_a_gable_is_attached() {
     let mut killed = server.attach("trace -d killed");
     killed.kill().unwrap();
     killed.wait().unwrap();
-    let start = Instant::now();
-    while !gable_wire::Recording::open(&raw.path()).unwrap().is_suspended() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it records on");
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    await_suspension(&raw.path());
     server.ask();
     server.end();
     assert_eq!(server.report("all")["regions"][0]["calls"], 8);
+}
+
+fn standby_recording(directory: &Path) -> Option<PathBuf> {
+    let mut paths = directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    paths.find(|path| path.join(gable_wire::standby::READY_FILE).exists())
+}
+
+fn await_suspension(recording: &Path) {
+    let start = Instant::now();
+    while !gable_wire::Recording::open(recording).unwrap().is_suspended() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it records on");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_pytorch_that_is_running_gets_the_runtime_and_is_left_as_it_was() {
+    let Some(python) = with_pytorch() else { return };
+    let mut server = Server::start_with(&mut Command::new(python), &["torch"]);
+    for (verb, count) in [("trace", 3), ("profile", 5)] {
+        let gable = server.attach(&format!("{verb} --output-directory {verb}"));
+        (0..count).for_each(|_| server.ask());
+        interrupt(gable);
+        server.ask();
+        let report = server.report(verb);
+        let fill =
+            report["operators"].as_array().unwrap().iter().find(|it| it["name"] == "aten::full");
+        assert_eq!(fill.unwrap()["calls"], count);
+        assert_eq!(fill.unwrap()["callers"][0]["source"]["function"], "answer");
+    }
+    let mut killed = server.attach("trace -d killed");
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    let recording = standby_recording(server.directory.path()).unwrap();
+    assert_eq!(recording.metadata().unwrap().mode() & 0o777, 0o700);
+    await_suspension(&recording);
+    server.ask();
+    server.end();
+    assert!(!recording.exists());
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_thread_that_loads_the_runtime_keeps_its_state_and_a_busy_one_is_left_alone() {
+    let directory = TempDir::new().unwrap();
+    crate::compile_in(directory.path(), "int answer;", "-shared -fPIC -o libcuda.so.0");
+    let mut compiler = crate::compiler("cc", "trace_programs/waiter.c");
+    stdout_of(compiler.args(["-o", "app", "-ldl", "-lm"]).current_dir(&directory));
+    for arguments in [&["spin"][..], &[]] {
+        let mut program = Command::new(directory.path().join("app"));
+        program.args(arguments).current_dir(&directory);
+        let mut program = program.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut echoes = BufReader::new(program.stdout.take().unwrap()).lines();
+        echoes.next();
+        let mut trace = gable();
+        trace.current_dir(&directory).env("TMPDIR", directory.path());
+        trace.args(["trace", "--overwrite", "--duration=50ms", &format!("--pid={}", program.id())]);
+        let said = stderr_of(&mut trace, 0);
+        let is_busy = !arguments.is_empty();
+        assert_eq!(said.contains("none of its threads was waiting"), is_busy, "{said}");
+        assert_eq!(standby_recording(directory.path()).is_none(), is_busy);
+        if is_busy {
+            program.kill().unwrap();
+        } else {
+            writeln!(program.stdin.take().unwrap(), "again").unwrap();
+            assert_eq!(echoes.next().unwrap().unwrap(), "again");
+        }
+        assert_eq!(program.wait().unwrap().success(), !is_busy);
+    }
 }
 
 #[test]
@@ -151,20 +222,39 @@ fn what_cannot_be_attached_to_is_refused() {
 }
 
 #[test]
-fn a_gpus_counters_are_sampled_with_nothing_inside_the_process() {
+fn a_gpus_counters_are_tracks_with_nothing_inside_the_process_and_verdicts_with_the_runtime() {
     let machine = StandIn::new();
-    let mut profile = machine.gable();
-    profile.env("STAND_IN_SAMPLER", machine.path("ran"));
-    let variables = profile.get_envs().filter_map(|(name, value)| Some((name, value?)));
+    let profile = || {
+        let mut command = machine.gable();
+        command.env("STAND_IN_SAMPLER", machine.path("ran")).env("TMPDIR", machine.path(""));
+        command
+    };
+    let example = profile();
+    let variables = example.get_envs().filter_map(|(name, value)| Some((name, value?)));
     let mut program = Command::new(machine.path("app"));
     // Row 3 is a launch of `stream_triad`, which reads 1 GiB in 514 µs.
-    let mut program = program.envs(variables).args(["3", "wait"].repeat(50_000)).spawn().unwrap();
+    let mut program =
+        program.envs(variables).arg("events").args(["3", "wait"].repeat(50_000)).spawn().unwrap();
     while !machine.path("ran").exists() {
         assert!(program.try_wait().unwrap().is_none());
         std::thread::sleep(Duration::from_millis(5));
     }
     let pid = format!("--pid={}", program.id());
-    let shown = stdout_of(profile.args(["profile", "-p", "out", "--duration=2s", &pid]));
+    let attach = |flags: &[&str]| {
+        stdout_of(profile().args(["profile", "--duration=1.5s", &pid]).args(flags))
+    };
+    let shown = attach(&["-p", "out", "--no-inject"]);
+    assert_eq!(standby_recording(&machine.path("")), None);
+    if cfg!(target_arch = "x86_64") {
+        let calls = ["first", "second"].map(|name| {
+            let verdicts = attach(&["-p", name]);
+            assert!(verdicts.contains("memory-bound: DRAM"), "{verdicts}");
+            let json = stdout_of(machine.gable().args(["analyze", name, "-f", "json"]));
+            serde_json::from_str::<Value>(&json).unwrap()["kernels"][0]["calls"].as_u64().unwrap()
+        });
+        // Each has its own 1.5 s alone.
+        assert!(calls.iter().all(|calls| (1..3500).contains(calls)), "{calls:?}");
+    }
     program.kill().unwrap();
     program.wait().unwrap();
     assert!(shown.contains("GPU 0 DRAM reads"), "{shown}");

@@ -27,7 +27,7 @@ fn pythons(variable: &str) -> Vec<PathBuf> {
     list.iter().flat_map(std::env::split_paths).collect()
 }
 
-fn with_pytorch() -> Option<PathBuf> {
+pub fn with_pytorch() -> Option<PathBuf> {
     pythons("GABLE_TEST_PYTORCH").pop()
 }
 
@@ -156,6 +156,15 @@ fn a_slow_loader_and_garbage_are_found_at_their_lines() {
     let run = Run::of("trace", &python, "train.py 6 garbage");
     let found = run.list("findings").iter().map(|it| json!([it["kind"], it["source"]["line"]]));
     assert_eq!(Vec::from_iter(found), [json!(["garbage_collection", line_of("collect")])]);
+}
+
+#[test]
+fn compiling_again_is_found_at_its_line() {
+    let Some(python) = with_pytorch() else { return };
+    let run = Run::of("sample", &python, "train.py 18 compile");
+    let finding = &run.list("findings")[0];
+    assert_eq!(finding["kind"], "recompilation");
+    assert_eq!(finding["source"]["line"], line_of("compile"));
 }
 
 /// Traces of `bench/nvidia` on an H200, with a GPT of one layer: `faulty_training.py 8 32 loader

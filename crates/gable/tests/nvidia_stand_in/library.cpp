@@ -162,7 +162,7 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
 }
 
 void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
-    state.running = true;
+    state.running = state.running || state.tracing;
     const uint64_t start = std::max(boot_time(), state.busy_until + 2000);
     state.busy_until = start + kernel->end - kernel->start;
     if (has_sampler())
@@ -259,7 +259,10 @@ int cuDriverGetVersion(int *version) {
 }
 int cuDeviceGetCount(int *count) { return *count = std::getenv("STAND_IN_GPUS") ? 2 : 1, 0; }
 int cuDeviceGetName(char *name, int, int) { return std::strcpy(name, "NVIDIA H100 80GB HBM3"), 0; }
-int cuDeviceGetUuid_v2(char *uuid, int device) { return std::memset(uuid, 7 + device, 16), 0; }
+int cuDeviceGetUuid_v2(char *uuid, int device) {
+    int count;
+    return cuDeviceGetCount(&count), std::memset(uuid, 7 + device, 16), device < count ? 0 : 101;
+}
 int cuCtxGetDevice(int *device) { return *device = state.device, 0; }
 int cuCtxPushCurrent_v2(void *) { return 0; }
 int cuCtxPopCurrent_v2(void **) { return 0; }

@@ -2,6 +2,8 @@
 // table, `!` begins a command to run as a child, and some words take a value after `=`.
 
 #include <dlfcn.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -64,6 +66,14 @@ static bool annotate(const char *step) {
     return false;
 }
 
+// A real driver has such a thread.
+static void *await_events(void *nothing) {
+    while (poll(NULL, 0, 100) == 0)
+        ;
+    abort();
+    return nothing;
+}
+
 int main(int argc, char **argv) {
     cuInit(0);
     for (int i = 1; i < argc; ++i) {
@@ -87,6 +97,8 @@ int main(int argc, char **argv) {
             standInCapture(!strcmp(step, "capture"));
         else if (!strcmp(step, "graph"))
             standInLaunchGraph();
+        else if (!strcmp(step, "events"))
+            pthread_create(&(pthread_t){0}, NULL, await_events, NULL);
         else if (!strcmp(step, "reset"))
             standInReset();
         else if (step[0] == '!' && system(step + 1))

@@ -1,13 +1,21 @@
-"""Answers each line on its input with a sum, which takes some work inside a ROCTx range."""
+"""Answers each line on its input with a sum, which takes some work inside a ROCTx range.
+
+With an argument, PyTorch works it out.
+"""
 
 import ctypes
 import selectors
 import sys
 
+if sys.argv[1:]:
+    import torch
+
 runtime = ctypes.CDLL(None)
 
 
 def answer(number):
+    if sys.argv[1:]:
+        return int(torch.full([20000], number).sum())
     has_ranges = hasattr(runtime, "roctxRangePushA")
     if has_ranges:
         runtime.roctxRangePushA(b"request")

@@ -1,7 +1,8 @@
 """Trains a small model on the CPU.
 
-Usage: train.py STEPS [slow] [garbage] [peer]. `slow` has a worker that sleeps for each sample,
-`garbage` makes cycles, and `peer` prints how often torch.profiler saw each operator.
+Usage: train.py STEPS [slow] [garbage] [compile] [peer]. `slow` has a worker that sleeps for each
+sample, `garbage` makes cycles, `compile` compiles in every third step, and `peer` prints how often
+torch.profiler saw each operator.
 """
 
 import collections
@@ -60,7 +61,12 @@ def train():
     batches = [torch.ones(BATCH, 64)] * STEPS
     if "slow" in OPTIONS:
         batches = torch.utils.data.DataLoader(Samples(), BATCH, num_workers=1)
-    for batch in batches:  # load
+    scale = None
+    if "compile" in OPTIONS:
+        scale = torch.compile(lambda x, by: x * by, backend="eager", dynamic=False)
+    for number, batch in enumerate(batches):  # load
+        if scale:
+            batch = scale(batch, number // 3)  # compile
         with torch.profiler.record_function("forward"):
             loss = model(batch).mean()
         loss.backward()

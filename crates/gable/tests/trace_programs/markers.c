@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <rocprofiler-sdk-roctx/roctx.h>
 #include <signal.h>
@@ -54,6 +55,18 @@ static void basics(void) {
     assert(roctxRangePop() == 0);
     print_time();
     in_thread(stop_range, &overlapping);
+}
+
+/* The C library itself takes a few bytes for the first range of a thread. */
+static void heap(void) {
+    char name[200];
+    ranges("first", 1);
+    size_t used = mallinfo2().uordblks;
+    for (int i = 0; i < 1000; ++i) {
+        snprintf(name, sizeof name, "%0*d", i % 190, i);
+        ranges(name, 1);
+    }
+    assert(mallinfo2().uordblks == used);
 }
 
 static void unbalanced(void) {
@@ -143,6 +156,8 @@ int main(int argc, char **argv) {
     const int number = argc > 2 ? atoi(argv[2]) : 0;
     if (!strcmp(name, "basics"))
         basics();
+    else if (!strcmp(name, "heap"))
+        heap();
     else if (!strcmp(name, "unbalanced"))
         unbalanced();
     else if (!strcmp(name, "pauses"))

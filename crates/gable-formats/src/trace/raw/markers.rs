@@ -10,6 +10,7 @@ use gable_wire::{Clock, Frame, Record, Ticks};
 
 use super::output::Output;
 use super::streams::Halt;
+use super::xla;
 
 /// The ranges of one process image that have only one end so far.
 pub(super) struct Markers<'a> {
@@ -115,6 +116,11 @@ impl<'a> Markers<'a> {
             && let Some(end_ns) = self.stopped_ns.remove(&id)
         {
             self.started.remove(&id);
+            if let Activity::Region(region) = range.activity
+                && let Some(operator) = xla::operator(region, &mut output.process)
+            {
+                output.emit(Event { end_ns, activity: Activity::Region(operator), ..range })?;
+            }
             output.emit(Event { end_ns, ..range })?;
         }
         Ok(())

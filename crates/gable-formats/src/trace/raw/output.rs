@@ -13,6 +13,8 @@ use super::streams::Halt;
 pub(super) struct Output<'a> {
     pub process: Process,
     pub visit: EventVisitor<'a>,
+    /// What ended before this is left out.
+    pub since_ns: u64,
     /// The latest time seen so far.
     pub last_ns: u64,
     pub kokkos_labels: KokkosLabels,
@@ -25,6 +27,9 @@ impl Output<'_> {
         event.end_ns = event.end_ns.max(event.start_ns);
         if event.end_ns > i64::MAX as u64 {
             return Err(io::Error::other("a time is impossible").into());
+        }
+        if event.end_ns < self.since_ns {
+            return Ok(());
         }
         self.last_ns = self.last_ns.max(event.end_ns);
         self.cost.add(&event);

@@ -25,6 +25,13 @@ fn every_closed_range_survives_a_kill_or_a_crash_in_parent_and_child() {
 }
 
 #[test]
+fn the_runtime_takes_nothing_from_the_programs_heap() {
+    let scratch = Scratch::new();
+    scratch.trace_markers("", "heap", 0);
+    assert_eq!(census(&scratch.only_process()).len(), 1001);
+}
+
+#[test]
 fn a_process_stays_one_process_over_exec() {
     let scratch = Scratch::new();
     scratch.trace_markers("", "exec", 0);

@@ -61,8 +61,7 @@ pub struct Flags {
     #[arg(last = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
 
-    /// Record this running process: its stacks, its GPUs' counters and, if `gable trace --paused`
-    /// started it, its kernels
+    /// Record this running process and its descendants, and leave them running
     #[arg(long, value_name = "PID")]
     #[arg(conflicts_with_all = ["command", "html", "resume", "rerun", "iteration_multiplexing", "bench_only", "plan"])]
     #[arg(conflicts_with_all = ["LaunchFlags", "CounterFlags", "RooflineFlags"])]
@@ -72,6 +71,10 @@ pub struct Flags {
     #[arg(long, value_name = "TIME", requires = "pid", conflicts_with = "command")]
     #[arg(value_parser = parse_duration)]
     pub duration: Option<Duration>,
+
+    /// With --pid, load nothing into a process that uses CUDA or PyTorch
+    #[arg(long, requires = "pid", conflicts_with = "command")]
+    pub no_inject: bool,
 
     #[command(flatten)]
     pub launches: LaunchFlags,

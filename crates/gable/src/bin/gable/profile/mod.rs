@@ -23,7 +23,7 @@ use crate::output;
 /// Does what the flags say. After running a program, it returns that program's exit status.
 pub fn run(flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {
     if let Some(pid) = flags.pid {
-        return attach::run(pid, flags);
+        return attach::run(pid, flags, &settings);
     } else if let Some(arch) = &flags.plan {
         plan::print(arch, &profile::plan(arch, &settings.counters)?, flags.format)?;
     } else if flags.bench_only {

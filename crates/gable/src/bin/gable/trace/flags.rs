@@ -36,6 +36,10 @@ pub struct Flags {
     #[arg(value_parser = parse_duration)]
     pub duration: Option<Duration>,
 
+    /// With --pid, load nothing into a process that uses CUDA or PyTorch, as `sample` never does
+    #[arg(long, requires = "pid", conflicts_with = "command")]
+    pub no_inject: bool,
+
     /// Start the program, and record it only while another gable is attached with --pid
     #[arg(long, conflicts_with = "collection_period")]
     paused: bool,

@@ -5,22 +5,28 @@ mod flags;
 mod sampling;
 mod summary;
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use gable::convert::Format;
 use gable::document::{counted, duration};
 use gable::job;
-use gable::trace::{Contents, Saved, Settings, Traced};
+use gable::trace::{Contents, Running, Saved, Settings, Traced};
 
 use crate::output;
 pub use flags::{FileFormat, Flags, output_of};
 
 pub fn run(flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
+    record(flags, settings, !flags.no_inject)
+}
+
+fn record(flags: &Flags, settings: &Settings, injects: bool) -> anyhow::Result<ExitCode> {
     let progress = output::progress();
     let traced = match flags.pid {
-        Some(pid) => gable::trace::attach(pid, flags.duration, settings, &progress)?,
+        Some(pid) => {
+            let running = Running { pid, duration: flags.duration, injects };
+            gable::trace::attach(running, settings, &progress)?
+        }
         None => gable::trace(&gable::program(&flags.command)?, settings, &progress)?,
     };
     conclude(flags, settings, &traced)
@@ -29,17 +35,16 @@ pub fn run(flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
 pub fn sample(flags: &Flags) -> anyhow::Result<ExitCode> {
     let mut settings = flags.settings()?;
     settings.sampling.get_or_insert_default();
-    run(flags, &settings)
+    record(flags, &settings, false)
 }
 
 /// For the Python package: prepares a recording in `directory`, and prints how to join it.
 pub fn standby(directory: &OsStr, python: &OsStr) -> anyhow::Result<ExitCode> {
     let standby = gable::trace::standby(directory.as_ref(), &gable::program([python])?)?;
-    let variables = standby.environment.iter();
-    let variables = variables.map(|(name, value)| (*name, value.to_string_lossy()));
+    let (name, value) = &standby.variable;
     let answer = serde_json::json!({
-        "runtime": standby.runtime.to_string_lossy(),
-        "environment": BTreeMap::from_iter(variables),
+        "runtime": standby.runtime.path().to_string_lossy(),
+        "environment": {*name: value.to_string_lossy()},
         "has_cuda": standby.has_cuda,
     });
     serde_json::to_writer(std::io::stdout(), &answer)?;
