@@ -1,9 +1,9 @@
 """Trains the small GPT from a data loader, with planted faults. It prints the time of a step.
 
-Usage: faulty_training.py STEPS BATCH [loader] [item] [FILE.json]
+Usage: faulty_training.py STEPS BATCH [loader] [item] [churn] [FILE.json]
 
-`loader` makes each sample slow, and `item` reads the loss in every step. With a file,
-torch.profiler writes its trace there.
+`loader` makes each sample slow, `item` reads the loss in every step, and `churn` empties the
+allocator's cache. With a file, torch.profiler writes its trace there.
 """
 
 import contextlib
@@ -51,6 +51,8 @@ def train() -> None:
         optimizer.zero_grad()
         if "item" in OPTIONS:
             losses.append(loss.item())  # synchronization
+        if "churn" in OPTIONS:
+            torch.cuda.empty_cache()
         ends.append(time.perf_counter())
     torch.cuda.synchronize()
     first = STEPS // 2

@@ -6,10 +6,11 @@ It prints Markdown, and exits with 1 if a goal is missed. Profiles stay in DIREC
 
 import json
 import re
-import signal
 import subprocess
 import sys
 from collections import Counter
+from signal import SIGKILL, SIGTERM
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from against_ncu import HERE
@@ -108,34 +109,82 @@ def graph(bench: Bench) -> None:
     )
 
 
-def paused(bench: Bench) -> None:
-    """A copy that is paused takes turns with one that runs alone, and is then attached to."""
-    out = ["--overwrite", "-d", str(bench.directory / "paused")]
-    alone, server = (
-        Turns(it) for it in [[], [bench.gable, "trace", "--paused", *out, "--"]]
-    )
-    alone_us, paused_us = mean_turns([alone, server])
-    bench.report("paused", f"{paused_us / alone_us:.3f}×", paused_us / alone_us <= 1.02)
+def churn(bench: Bench) -> None:
+    bench.run("churn", bench.profile("churn", training(40, "churn")))
+    found = [it["kind"] for it in bench.read("report", "churn")["findings"]]
+    bench.report("findings for emptying the cache", str(found), "allocations" in found)
+
+
+def short(bench: Bench) -> None:
+    """All the steps of a short run are recorded, which slows a host that sets the pace."""
+    recorded_ms = step_ms(bench, "short", bench.profile("short", gpt(60, "train")))
+    step = bench.read("report", "short")["processes"][0]["typical_step"]
+    alone_ms = step_ms(bench, "short-alone", gpt(300, "train"))
+    ratio = step["duration_ns"] / 1e6 / alone_ms
+    what = f"gable's step over {alone_ms:.1f} ms alone; {recorded_ms:.1f} ms recorded"
+    bench.report(what, f"{ratio:.3f}×", abs(ratio - 1) <= 0.25)
+
+
+def two_profilers(bench: Bench) -> None:
+    program = training(10, str(bench.directory / "second.json"))
+    is_named = "torch.profiler" in bench.run("two", bench.profile("two", program))
+    bench.report("beside torch.profiler", "named" if is_named else "silent", is_named)
+
+
+def attach(bench: Bench, server: Turns, verb: str, steps: int, end: int) -> None:
+    out = ["--overwrite", "--output-directory", f"{bench.directory}/{verb}.profile"]
+    command = [bench.gable, verb, "--pid", str(server.process.pid), *out]
+    with subprocess.Popen(command, stderr=PIPE, stdout=DEVNULL, text=True) as gable:
+        assert gable.stderr
+        if not any("Recording process" in line for line in gable.stderr):
+            raise subprocess.SubprocessError("gable did not attach")
+        server.take(steps)
+        gable.send_signal(end)
+        gable.stderr.read()
+
+
+def attach_often(bench: Bench, server: Turns, verb: str) -> None:
     whole = 0
     for number in range(20):
-        out = ["--overwrite", "-d", str(bench.directory / "attached.profile")]
-        command = [bench.gable, "sample", "--pid", str(server.process.pid), *out]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gable:
-            assert gable.stderr
-            gable.stderr.readline()
-            server.take(3)
-            gable.send_signal(signal.SIGKILL if number == 10 else signal.SIGTERM)
-            gable.stderr.read()
+        attach(bench, server, verb, 3, SIGKILL if number == 10 else SIGTERM)
         if number != 10:
-            operators = bench.read("report", "attached")["operators"]
+            operators = bench.read("report", verb)["operators"]
             whole += any(
                 (it["name"], it["kernels"]) == ("aten::gelu", 18) for it in operators
             )
-    is_well = [copy.end() for copy in [alone, server]] == [0, 0]
-    bench.report(
-        "attachments with every kernel", f"{whole} of 19", is_well and whole == 19
-    )
+    bench.report("attachments with every kernel", f"{whole} of 19", whole == 19)
+
+
+def compare(bench: Bench, what: str, copies: list[Turns]) -> None:
+    alone_us, other_us = mean_turns(copies)
+    bench.report(what, f"{other_us / alone_us:.3f}×", other_us / alone_us <= 1.02)
+
+
+def compare_and_end(bench: Bench, copies: list[Turns]) -> None:
+    compare(bench, "a step after gable has left", copies)
+    statuses = [copy.end() for copy in copies]
+    bench.report("exit statuses", str(statuses), not any(statuses))
+
+
+def paused(bench: Bench) -> None:
+    """A copy that is paused takes turns with one that runs alone, and is attached to."""
+    out = ["--overwrite", "-d", str(bench.directory / "paused")]
+    copies = [Turns([]), Turns([bench.gable, "trace", "--paused", *out, "--"])]
+    compare(bench, "a step while it is paused", copies)
+    attach_often(bench, copies[1], "sample")
+    compare_and_end(bench, copies)
+
+
+def injected(bench: Bench) -> None:
+    """The same for a copy that was started without gable."""
+    copies = [Turns([]), Turns([])]
+    copies[1].take(3)
+    attach_often(bench, copies[1], "trace")
+    attach(bench, copies[1], "profile", 200, SIGTERM)
+    bench.share("profile", "with a verdict", 95, lambda k: bool(k["verdict"]["cause"]))
+    compare_and_end(bench, copies)
 
 
 if __name__ == "__main__":
-    sys.exit(main([findings, peer, graph, paused], __doc__))
+    checks = [findings, peer, graph, churn, short, two_profilers, paused, injected]
+    sys.exit(main(checks, __doc__))

@@ -47,7 +47,8 @@ pub(super) fn read(
     let mut processes = RawProcess::open_all(directory)?;
     // Ids rise as processes and threads are created, and then start again from low.
     processes.sort_by_key(|it| (it.identity().rank, it.identity().pid.wrapping_sub(root_pid)));
-    for source in &processes {
+    for source in &mut processes {
+        source.skip_operators();
         reader.run.warnings.extend_from_slice(source.warnings());
         let mut programs = source.launch_notes()?;
         programs.iter_mut().for_each(|notes| reader.add_troubles(notes));
@@ -116,6 +117,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn add_troubles(&mut self, notes: &mut LaunchNotes) {
+        if notes.cupti.is_some() {
+            self.run.warnings.append(&mut notes.notices);
+        }
         self.cuda.cupti = notes.cupti.take().or(self.cuda.cupti.take());
         self.run.warnings.append(&mut notes.damage);
         self.windows.append(&mut notes.windows);

@@ -110,8 +110,10 @@ fn add_estimates(
             let counted = ledger.timed.launches.iter_mut().zip(&is_whole).filter(|(_, it)| **it);
             counted.for_each(|(launch, _)| launch.sampled = None);
         }
-        tables::write_pass(ledger, job.directory, pass, &columns, &values)
-            .map_err(ProfileError::writing(job.directory))?;
+        if job.request.keep_passes || values.iter().any(Option::is_some) {
+            tables::write_pass(ledger, job.directory, pass, &columns, &values)
+                .map_err(ProfileError::writing(job.directory))?;
+        }
     }
     let is_brief = !job.request.is_thorough && !ledger.capabilities.times_while_counting;
     let timed_first = usize::from(!ledger.capabilities.times_while_counting);

@@ -72,6 +72,7 @@ pub struct RawProcess {
     clock: Arc<Clock>,
     conventions: Arc<Conventions>,
     rename_kernels: bool,
+    reads_operators: bool,
     attached_ns: Option<u64>,
     /// What ROCm's tool recorded of the same process.
     driven: Option<Box<dyn Source>>,
@@ -134,6 +135,11 @@ impl RawProcess {
         Ok(processes)
     }
 
+    /// Has scans leave out PyTorch's operators and ranges, which are most of its events.
+    pub fn skip_operators(&mut self) {
+        self.reads_operators = false;
+    }
+
     /// Whether the process is alive on this machine, and so may record more.
     pub fn is_running(&self) -> bool {
         self.birth.is_some() && self.birth == gable_wire::process_birth(self.identity.pid)
@@ -172,6 +178,7 @@ impl RawProcess {
             clock: Arc::clone(clock),
             conventions: Arc::clone(conventions),
             rename_kernels: recording.setting(RENAME_SETTING).is_some(),
+            reads_operators: true,
             attached_ns: number(recording, ATTACHED_SETTING),
             lost_records: 0,
             warnings: Vec::new(),
@@ -288,10 +295,7 @@ impl RawProcess {
         let mut gpu = GpuEvents::new(launches, *earlier);
         let damage = image.read(|frame| {
             match frame.kind {
-                Notice::KIND => {
-                    let note = &**frame.string(frame.decode::<Notice>()?.message)?;
-                    output.warn(Warning::of(WarningCode::RecorderNote, note).about(note));
-                }
+                Notice::KIND => output.warn(output::notice(frame)?),
                 Thread::KIND => {
                     let name = frame.string(frame.decode::<Thread>()?.name)?;
                     output
@@ -305,7 +309,9 @@ impl RawProcess {
             samples.read(frame, output)?;
             markers.read(frame, output)?;
             regions.read(frame, output)?;
-            operators.read(frame, output)?;
+            if self.reads_operators {
+                operators.read(frame, output)?;
+            }
             gpu.read(frame, output)
         })?;
         output.process.warnings.extend(damage);

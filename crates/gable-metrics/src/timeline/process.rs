@@ -1,6 +1,7 @@
 //! The summary of one process, from its events in time order.
 
 use std::collections::BTreeMap;
+use std::panic::resume_unwind;
 
 use foldhash::HashMap;
 use gable_model::timeline::{
@@ -14,11 +15,33 @@ use super::named::{Named, Transfers};
 use super::operators::OperatorWatch;
 use super::region_tree::RegionWatch;
 use super::sources::Doings;
+use super::steps::{Loss, Steps};
 use super::summary::{ProcessSummary, Summary};
 use super::threads::ThreadWatch;
 use super::{findings, python, steps};
 
+type FoundSteps = Result<Option<(Steps, Vec<Loss>)>, ScanError>;
+
 pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
+    let switches = recording_switches(trace)?;
+    let doings = Doings::of(&trace.process);
+    let find = |is_python| steps::find(trace, (&doings, is_python), &switches);
+    std::thread::scope(|scope| {
+        // With operators the steps will be wanted, and their passes need not wait for the others.
+        let early = (trace.census.operators > 0).then(|| scope.spawn(|| find(true)));
+        summarise_with(trace, &switches, &doings, |is_python| match early {
+            Some(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            None => find(is_python),
+        })
+    })
+}
+
+fn summarise_with(
+    trace: &Ordered,
+    all_switches: &[(u64, bool)],
+    doings: &Doings,
+    find_steps: impl FnOnce(bool) -> FoundSteps,
+) -> Result<Summary, ScanError> {
     let process = &trace.process;
     let mut summary = Summary::default();
     let mut kernels = HashMap::<StringId, Statistics>::default();
@@ -33,7 +56,6 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let mut threads = ThreadWatch::default();
     let mut blocks = findings::BlockWatch::default();
     let mut operators = OperatorWatch::new(trace);
-    let all_switches = recording_switches(trace)?;
     let mut switches = all_switches.iter().copied().peekable();
     let mut switch_until = |time_ns, devices: &mut BTreeMap<_, DeviceWatch>| {
         while let Some((at_ns, is_on)) = switches.next_if(|&(at_ns, _)| at_ns <= time_ns) {
@@ -109,11 +131,10 @@ pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
     let graphs = graphs.finish();
     let attributed: u64 = graphs.iter().map(|graph| graph.launches).sum();
     let (threads, barriers) = threads.finish(process);
-    let doings = Doings::of(process);
-    let (python_threads, fetching) = python::summarise(trace, &doings)?;
+    let (python_threads, fetching) = python::summarise(trace, doings)?;
     let is_python = trace.census.operators > 0 || doings.has_python() && !devices.is_empty();
     let has_steps = steps::may_have(is_python, !devices.is_empty(), &summary.regions);
-    let found = has_steps.then(|| steps::find(trace, (&doings, is_python), &all_switches));
+    let found = has_steps.then(|| find_steps(is_python));
     let (steps, losses) = found.transpose()?.flatten().unzip();
     let whole = ProcessSummary {
         identity: process.identity.clone(),

@@ -222,6 +222,8 @@ struct Training {
     loading_ns: u64,
     kernel_ns: u64,
     waits: bool,
+    /// How long an operator that does nothing takes to record. There is one for each launch.
+    recording_ns: u64,
 }
 
 impl Training {
@@ -245,6 +247,11 @@ impl Training {
             }
             host_ns += self.loading_ns + Self::PREPARING_NS;
             for _ in 0..100 {
+                if self.recording_ns > 0 {
+                    let operator = RegionKind::Operator(OriginId::UNKNOWN);
+                    program.region(operator, "aten::view", host_ns, self.recording_ns);
+                    host_ns += 5 * self.recording_ns;
+                }
                 let correlation = program.0.events.len() as u64;
                 program.call("cudaLaunchKernel", host_ns, Self::LAUNCH_NS);
                 program.0.events.last_mut().unwrap().correlation = correlation;
@@ -270,7 +277,8 @@ impl Training {
 
 #[test]
 fn each_fix_of_a_step_gains_what_was_predicted() {
-    let faulty = Training { loading_ns: 20_000 * US, kernel_ns: 80 * US, waits: true };
+    let faulty =
+        Training { loading_ns: 20_000 * US, kernel_ns: 80 * US, waits: true, recording_ns: 0 };
     let loaded = Training { loading_ns: 0, ..faulty };
     let fixed = Training { waits: false, ..loaded };
     let [faulty, loaded, fixed] = [faulty, loaded, fixed].map(Training::run);
@@ -290,8 +298,21 @@ fn each_fix_of_a_step_gains_what_was_predicted() {
 
 #[test]
 fn a_wait_for_a_gpu_that_is_already_done_costs_nothing() {
-    let (steps, losses, _) = Training { loading_ns: 0, kernel_ns: 2 * US, waits: true }.run();
+    let (steps, losses, _) =
+        Training { kernel_ns: 2 * US, waits: true, ..Training::default() }.run();
     assert_eq!(Vec::from_iter(losses.iter().map(|loss| loss.0)), [Part::Launching]);
     assert_eq!(steps.all.len() as u64, Training::STEPS);
     assert_eq!([steps.all[0].kind, steps.all[1].kind], [StepKind::WarmUp, StepKind::Typical]);
+}
+
+#[test]
+fn recording_is_taken_off_a_step_only_where_it_left_the_gpu_idle() {
+    for kernel_ns in [2 * US, 80 * US] {
+        let alone = Training { kernel_ns, ..Training::default() };
+        let [(_, _, alone_ns), (steps, _, recorded_ns)] =
+            [alone, Training { recording_ns: 2 * US, ..alone }].map(Training::run);
+        let ratio = steps.typical.total_ns() as f64 / alone_ns as f64;
+        assert!((ratio - 1.0).abs() < 0.03, "{ratio}, of {recorded_ns} ns");
+        assert_eq!(steps.recording_ns > 0, kernel_ns < Training::LAUNCH_NS);
+    }
 }

@@ -196,6 +196,10 @@ fn headline(steps: &Steps) -> String {
         duration(steps.median_ns as f64),
         Vec::from_iter([start_up].into_iter().chain(left_out)).join(", "),
     );
+    if steps.recording_ns as f64 >= NOTABLE_SHARE * whole_ns as f64 {
+        let recording = duration(steps.recording_ns as f64);
+        text += &format!(" So is an estimated {recording} that recording added to each step.");
+    }
     if steps.has_gpu {
         let busy_ns =
             [Part::Kernels, Part::Communication, Part::Copies].map(|part| steps.typical[part]);
@@ -212,7 +216,7 @@ fn slow_steps(steps: &Steps) -> Option<String> {
     let slow = steps.all.iter().filter(|step| step.kind == StepKind::Slow);
     let slowest = slow.clone().max_by_key(|step| step.parts.total_ns())?;
     let excess_ns = |&part: &Part| slowest.parts[part].saturating_sub(steps.typical[part]);
-    let cause = Part::ALL.into_iter().max_by_key(excess_ns)?;
+    let cause = Part::ALL.into_iter().filter(|&part| part != Part::Gable).max_by_key(excess_ns)?;
     Some(format!(
         "{} slow. The slowest, {}, took {}; most of the excess was {}.",
         counted(slow.count(), "step was", "steps were"),
@@ -275,21 +279,22 @@ fn parts_json(parts: &Parts) -> Value {
 pub(super) fn json(summary: &Summary) -> Vec<Value> {
     let of_process = summary.processes.iter().zip(0_usize..).filter_map(|(process, place)| {
         Some(process.steps.as_ref()?.all.iter().map(move |step| {
+            let kind = match step.kind {
+                StepKind::WarmUp => "warm_up",
+                StepKind::Compilation => "compilation",
+                StepKind::HeldUp => "held_up",
+                StepKind::Typical => "typical",
+                StepKind::Slow => "slow",
+            };
             json!({
-                            "name": *step.name,
-                            "process": place,
-                            "start_ns": step.start_ns,
-                            "duration_ns": step.parts.total_ns(),
-                            "parts": parts_json(&step.parts),
-                            "kind": match step.kind {
-                                StepKind::WarmUp => "warm_up",
-                                StepKind::Compilation => "compilation",
-                                StepKind::HeldUp => "held_up",
-            StepKind::Typical => "typical",
-                                StepKind::Slow => "slow",
-                            },
-                            "is_estimated": step.is_estimated,
-                        })
+                "name": *step.name,
+                "process": place,
+                "start_ns": step.start_ns,
+                "duration_ns": step.parts.total_ns(),
+                "parts": parts_json(&step.parts),
+                "kind": kind,
+                "is_estimated": step.is_estimated,
+            })
         }))
     });
     of_process.flatten().collect()
@@ -306,6 +311,7 @@ pub(super) fn typical_json(steps: &Steps) -> Value {
         "steps": steps.averaged,
         "duration_ns": steps.typical.total_ns(),
         "median_ns": steps.median_ns,
+        "recording_ns": steps.recording_ns,
         "parts": parts_json(&steps.typical),
         "is_estimated": steps.is_estimated,
         "start_up_ns": steps.start_up_ns,

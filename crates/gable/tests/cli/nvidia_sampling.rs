@@ -113,3 +113,13 @@ fn a_full_buffer_and_a_refusal_are_named_and_the_timeline_stays() {
         assert_eq!((&triad["calls"], &triad["verdict"]["basis"]), (&2.into(), &Value::Null));
     }
 }
+
+#[test]
+fn a_second_profiler_is_named_once_by_each_verb() {
+    let machine = StandIn::new();
+    let said = stderr_of(&mut profile(&machine, "", "3 subscribe 3 wait"), 0);
+    let again = ["analyze", "report"].map(|verb| stderr_of(machine.gable().args([verb, "out"]), 0));
+    for said in [said].iter().chain(&again) {
+        assert_eq!(said.matches("such as torch.profiler").count(), 1, "{said}");
+    }
+}

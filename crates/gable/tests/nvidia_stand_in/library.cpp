@@ -369,7 +369,7 @@ int cuptiGetCallbackName(int, uint32_t id, const char **name) {
 }
 
 int cuptiSubscribe(void **, decltype(state.callback) callback, void *) {
-    return fault("another-profiler") ? 39 : (state.callback = callback, 0);
+    return fault("another-profiler") || state.callback ? 39 : (state.callback = callback, 0);
 }
 
 int cuptiActivityRegisterCallbacks(decltype(state.lend) lend, decltype(state.receive) receive) {

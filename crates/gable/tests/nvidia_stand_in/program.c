@@ -99,6 +99,8 @@ int main(int argc, char **argv) {
             standInLaunchGraph();
         else if (!strcmp(step, "events"))
             pthread_create(&(pthread_t){0}, NULL, await_events, NULL);
+        else if (!strcmp(step, "subscribe"))
+            call("cuptiSubscribe", NULL);
         else if (!strcmp(step, "reset"))
             standInReset();
         else if (step[0] == '!' && system(step + 1))

@@ -12,10 +12,11 @@ use gable_model::{ScanError, Warning};
 use gable_wire::Record;
 use gable_wire::records::{
     CounterWindow, CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters, KernelLaunch,
-    LaunchCall, ProfileFinished, WaitingKind,
+    LaunchCall, Notice, ProfileFinished, WaitingKind,
 };
 
 use super::launches::Launches;
+use super::output::notice;
 use super::{Image, RawProcess};
 
 /// A call that launched one kernel or a graph.
@@ -56,6 +57,8 @@ pub struct LaunchNotes {
     pub windows: Vec<CounterWindow>,
     /// Whether it ran its exit handlers, and so saved everything.
     pub is_finished: bool,
+    /// What its runtime had to say.
+    pub notices: Vec<Warning>,
     /// The streams that could not be read to their end.
     pub damage: Vec<Warning>,
 }
@@ -69,6 +72,8 @@ impl RawProcess {
             let dispatches = earlier + 1..earlier + launches.kernels + 1;
             let mut notes = LaunchNotes { dispatches, ..LaunchNotes::default() };
             notes.read(image, launches, earlier)?;
+            let title = format!("{}: ", self.identity.title());
+            notes.notices = notes.notices.into_iter().map(|it| it.prefixed(&title)).collect();
             earlier += launches.kernels;
             Ok(notes)
         };
@@ -113,6 +118,7 @@ impl LaunchNotes {
                     let CuptiFailure { code, message } = frame.decode()?;
                     self.failures.push((code, frame.string(message)?.to_string()));
                 }
+                Notice::KIND => self.notices.push(notice(frame)?),
                 WaitingKind::KIND => self.waiting.push(frame.decode()?),
                 CounterWindow::KIND => self.windows.push(frame.decode()?),
                 ProfileFinished::KIND => self.is_finished = true,

@@ -2,8 +2,10 @@
 
 use std::io;
 
-use gable_model::Warning;
 use gable_model::timeline::{Event, EventVisitor, Process};
+use gable_model::{Warning, WarningCode};
+use gable_wire::Frame;
+use gable_wire::records::Notice;
 
 use super::cost::OwnCost;
 use super::labels::KokkosLabels;
@@ -42,4 +44,10 @@ impl Output<'_> {
             self.process.warnings.push(warning);
         }
     }
+}
+
+/// The warning in a [`Notice`].
+pub(super) fn notice(frame: &Frame<'_>) -> io::Result<Warning> {
+    let note = &**frame.string(frame.decode::<Notice>()?.message)?;
+    Ok(Warning::of(WarningCode::RecorderNote, note).about(note))
 }

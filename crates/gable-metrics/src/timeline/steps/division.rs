@@ -199,6 +199,7 @@ impl Division {
         doings: &Doings,
         thread: u32,
         (whole, step_ns): (Range<u64>, u64),
+        mut also_visit: impl FnMut(&Event),
     ) -> Result<Self, ScanError> {
         let (division, gpu_work, kernel_parts, blockings, blocked, latest_copies, pageable_copies) =
             Default::default();
@@ -213,7 +214,10 @@ impl Division {
             latest_copies,
             pageable_copies,
         };
-        trace.for_each(|event| all.add(event))?;
+        trace.for_each(|event| {
+            all.add(event);
+            also_visit(event);
+        })?;
         trace.try_for_each_sampled(|event| {
             if let Activity::Sample(sample) = event.activity {
                 let doing = doings.at(sample.stack);

@@ -4,6 +4,7 @@ mod boundaries;
 mod division;
 mod lag;
 mod losses;
+mod overhead;
 mod parts;
 mod spans;
 
@@ -19,6 +20,7 @@ use boundaries::Boundaries;
 pub use boundaries::StepBasis;
 use division::Division;
 pub use losses::Loss;
+use overhead::Overhead;
 pub use parts::{Part, Parts};
 use spans::Spans;
 
@@ -89,6 +91,8 @@ pub struct Steps {
     pub typical: Parts,
     /// The median of the same.
     pub median_ns: u64,
+    /// An estimate of what recording added to those. The mean and the median are without it.
+    pub recording_ns: u64,
     /// How many they are.
     pub averaged: usize,
     /// Whether they ran between windows, at the program's own speed.
@@ -138,15 +142,17 @@ pub(super) fn find(
     if are_of_host && trace.census.kernels > 0 {
         times_ns = lag::caught_up(trace, &times_ns)?;
     }
+    let mut host_starts_ns = Vec::new();
     let mut was_paused = false;
     let steps = steps.into_iter().zip(times_ns.as_chunks().0);
     let steps = steps.filter_map(|((span, name), &[start_ns, end_ns])| {
         let is_paused = pauses.ns_within(span.clone()) > 0;
         // The first after a pause waits for kernels that were not recorded.
         let is_estimated = std::mem::replace(&mut was_paused, is_paused) || is_paused;
-        let span = if is_estimated { span } else { start_ns..end_ns };
         // What marks a repetition is not recorded in a pause.
-        (basis != StepBasis::Repetition || !is_estimated).then_some((span, name, is_estimated))
+        (basis != StepBasis::Repetition || !is_estimated).then_some(())?;
+        host_starts_ns.push(span.start);
+        Some((if is_estimated { span } else { start_ns..end_ns }, name, is_estimated))
     });
     let steps = Vec::from_iter(steps);
     let last_ns = steps.iter().map(|(span, ..)| span.end).max();
@@ -157,7 +163,10 @@ pub(super) fn find(
     let mut durations_ns = Vec::from_iter(steps.iter().map(|(span, ..)| span.end - span.start));
     durations_ns.sort_unstable();
     let upper_ns = quantile(&durations_ns, 0.75);
-    let division = Division::of(trace, doings, thread, (whole.clone(), upper_ns as u64))?;
+    let mut overhead = Overhead::new(host_starts_ns.into_iter());
+    let division = Division::of(trace, doings, thread, (whole.clone(), upper_ns as u64), |it| {
+        overhead.add(it)
+    })?;
 
     let mut texts = Texts::of(&trace.process);
     let mut is_warm = false;
@@ -204,19 +213,26 @@ pub(super) fn find(
         step.parts[Part::Synchronization] += more_ns;
         step.parts[Part::Launching] -= more_ns;
     }
+    for (step, ns) in all.iter_mut().zip(overhead.ns()) {
+        if division.has_gpu && !step.is_estimated {
+            step.parts.charge_to_gable(ns);
+        }
+    }
     mark_slow(&mut all);
 
     let is_estimated =
         all.iter().filter(|it| it.is_steady() && it.is_estimated).count() >= ENOUGH_UNRECORDED;
     let averaged = all.iter().filter(|step| step.is_steady() && step.is_estimated == is_estimated);
-    let typical = Parts::mean(averaged.clone().map(|step| step.parts));
+    let mut typical = Parts::mean(averaged.clone().map(|step| step.parts));
+    let recording_ns = std::mem::take(&mut typical[Part::Gable]);
     let averaged_ns = sorted_ns(averaged);
     let first_ns = trace.process.start_ns.or(trace.census.extent_ns.map(|(start_ns, _)| start_ns));
     let steps = Steps {
         basis,
         start_up_ns: whole.start.saturating_sub(first_ns.unwrap_or(u64::MAX)),
         typical,
-        median_ns: quantile(&averaged_ns, 0.5) as u64,
+        median_ns: (quantile(&averaged_ns, 0.5) as u64).saturating_sub(recording_ns),
+        recording_ns,
         averaged: averaged_ns.len(),
         is_estimated,
         has_gpu: division.has_gpu,

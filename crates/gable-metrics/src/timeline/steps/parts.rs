@@ -84,6 +84,16 @@ impl Parts {
         Self(Part::ALL.map(|part| (sum(part) / count) as u64))
     }
 
+    /// Takes as much of the host's time for recording as has left the GPU idle.
+    pub(super) fn charge_to_gable(&mut self, mut ns: u64) {
+        for part in [Part::Launching, Part::Host] {
+            let given_ns = ns.min(self[part]);
+            self[part] -= given_ns;
+            self[Part::Gable] += given_ns;
+            ns -= given_ns;
+        }
+    }
+
     /// The same, made to add up to a step that ran without the cost of recording. That cost is the
     /// host's, so its parts give way first.
     pub(super) fn fitted_to(mut self, duration_ns: u64) -> Self {
