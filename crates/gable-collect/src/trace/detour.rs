@@ -24,7 +24,7 @@ const RED_ZONE: u64 = 128;
 const LEAST_FREE_STACK: u64 = 128 << 10;
 /// A wait that begins again counts its time from nothing, so it may last this much longer.
 const LONGEST_TIMEOUT_MS: i32 = 1000;
-/// Linux ignores these flags, and so keeps the thread's stack for signals. gVisor sees `SS_DISABLE`.
+/// Flags that mean nothing, for which the kernel leaves the thread's stack for signals as it is.
 const KEEP_SIGNAL_STACK: u64 = 0x72;
 /// The results by which the kernel says that a stop has broken off a call.
 const INTERRUPTED: [i64; 5] = [-4, -512, -513, -514, -516];

@@ -165,7 +165,7 @@ pub(super) fn find(
     let upper_ns = quantile(&durations_ns, 0.75);
     let mut overhead = Overhead::new(host_starts_ns.into_iter());
     let division = Division::of(trace, doings, thread, (whole.clone(), upper_ns as u64), |it| {
-        overhead.add(it)
+        overhead.add(&trace.process, it)
     })?;
 
     let mut texts = Texts::of(&trace.process);

@@ -2,7 +2,7 @@
 //!
 //! The quickest operators do next to nothing, so their time is that of recording them on this host.
 
-use gable_model::timeline::{Activity, Event};
+use gable_model::timeline::{Activity, Event, Process};
 
 /// An event costs this many times the duration that a tenth of the operators stay below. Steps with
 /// and without records gave from 1.9 to 2.7, for two programs on three hosts.
@@ -32,12 +32,15 @@ impl Overhead {
     }
 
     /// Takes the events in order.
-    pub fn add(&mut self, event: &Event) {
+    pub fn add(&mut self, process: &Process, event: &Event) {
         match event.activity {
             Activity::Region(region) if region.kind.is_operator() => {
-                self.operators += 1;
-                let bin = self.bins.get_mut((event.duration_ns() / BIN_NS) as usize);
-                bin.into_iter().for_each(|count| *count += 1);
+                // XLA has no trivial ones.
+                if process.strings[region.name].starts_with("aten::") {
+                    self.operators += 1;
+                    let bin = self.bins.get_mut((event.duration_ns() / BIN_NS) as usize);
+                    bin.into_iter().for_each(|count| *count += 1);
+                }
             }
             Activity::Call(_) => {}
             _ => return,
