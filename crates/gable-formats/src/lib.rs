@@ -4,6 +4,7 @@ pub mod analysis_database;
 pub mod ceiling_table;
 pub mod counter_table;
 mod delimited;
+mod export_tool;
 mod json_walk;
 pub mod manifest;
 mod recording;

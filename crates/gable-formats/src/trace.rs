@@ -1,4 +1,4 @@
-//! Trace files: rocprofv3's CSV, JSON and rocpd, Perfetto's protobuf, and those of rocprof v1.
+//! Trace files: rocprofv3's CSV, JSON and rocpd, Perfetto's protobuf, and those of other profilers.
 //!
 //! [`Trace::open`] gives a [`Source`](gable_model::timeline::Source) for each process that it
 //! finds, and [`write`] takes them.
@@ -8,6 +8,7 @@ mod complete;
 mod csv;
 mod error;
 mod export;
+mod foreign;
 mod json;
 mod launch_regions;
 mod legacy;

@@ -135,6 +135,8 @@ pub struct Job {
     pub missing: Vec<RangeInclusive<u32>>,
     /// Every name that took time, the greatest excess first.
     pub spreads: Vec<Spread>,
+    /// Who waited for whom, if a trace's collectives could be matched between the ranks.
+    pub lateness: Option<crate::timeline::Lateness>,
     /// What makes a straggler, in the order in which it is tried. Never empty.
     pub loads: &'static [Load],
 }
@@ -168,13 +170,23 @@ impl Job {
             missing: job.missing.clone(),
             spreads: spreads.finish(ranks.len()),
             loads: if has_work { &[Load::Kernels, Load::Work] } else { &[Load::Kernels] },
+            lateness: None,
             ranks,
         }
     }
 
     /// The rank with the most to do, if that is clearly more than the others have.
     pub fn straggler(&self) -> Option<Straggler> {
-        self.loads.iter().find_map(|&load| self.straggler_by(load))
+        self.loads.iter().find_map(|&load| self.straggler_by(load)).filter(|it| self.stands(it))
+    }
+
+    /// Totals mislead where the late rank changes, or the waits are hidden in kernels.
+    fn stands(&self, straggler: &Straggler) -> bool {
+        self.lateness.as_ref().is_none_or(|lateness| {
+            lateness.culprit() == Some(straggler.rank.rank)
+                || straggler.rank.waiting_ns.is_some()
+                    && lateness.waiting_ns / 2 < straggler.excess_ns
+        })
     }
 
     fn straggler_by(&self, load: Load) -> Option<Straggler> {

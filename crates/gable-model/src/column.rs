@@ -40,10 +40,12 @@ pub const WEIGHT: &str = "launch__weight";
 pub const IN_GRAPH: &str = "launch__in_graph";
 /// How the columns begin that hold a launch's share of sampled counters.
 pub const SAMPLED: &str = "sampled__";
+/// What the names of Nsight Compute's own shares of the roofs begin with.
+pub const NSIGHT: &str = "nsight__";
 
 /// Whether gable fills a column in by itself, so that no pass can be asked for it.
 pub fn is_worked_out(name: &str) -> bool {
-    [WEIGHT, IN_GRAPH].contains(&name) || name.starts_with(SAMPLED)
+    [WEIGHT, IN_GRAPH].contains(&name) || name.starts_with(SAMPLED) || name.starts_with(NSIGHT)
 }
 
 /// The process that made the launch: [`crate::LaunchId::pid`].

@@ -16,8 +16,9 @@ pub fn without_descriptor(name: &str) -> &str {
 }
 
 /// Parts of the names of kernels that exchange data with other GPUs, in lower case.
-const COMMUNICATION: [&str; 10] = [
+const COMMUNICATION: [&str; 11] = [
     "nccl",
+    "rccl",
     "nvshmem",
     "mscclpp",
     "deep_ep",

@@ -10,6 +10,7 @@ mod agent;
 mod autograd;
 mod call_tree;
 mod captures;
+mod collective;
 mod contexts;
 mod enclosure;
 mod event;
@@ -38,6 +39,7 @@ mod context_tests;
 
 pub use agent::{Agent, AgentId, AgentKind};
 pub use call_tree::{CallTree, NodeId};
+pub use collective::Collective;
 pub use contexts::{ContextId, Contexts, Frame, FrameKind};
 pub use event::{
     Activity, Allocation, AllocationKind, Api, Call, Counter, Direction, Event, GraphLaunch,

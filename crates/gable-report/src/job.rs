@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gable_metrics::job::{Job, Load, Rank, Spread, Straggler, Subject};
+use gable_metrics::timeline::{LateStep, Lateness};
 use gable_model::job::{listed, sentence};
 use gable_model::{Warning, WarningKind};
 use serde_json::{Value, json};
@@ -168,10 +169,24 @@ pub(crate) fn json(job: &Job) -> Value {
             "slowest_rank": spread.slowest_rank, "imbalance": spread.imbalance(),
         })
     };
+    let lateness = |lateness: &Lateness| {
+        let ranks =
+            lateness.ranks.iter().map(|it| json!({"rank": it.rank, "waiting_ns": it.waiting_ns}));
+        let steps = lateness.steps.iter().map(|LateStep { name, late, .. }| {
+            json!({"name": **name, "rank": late.rank, "waiting_ns": late.waiting_ns})
+        });
+        json!({
+            "collectives": lateness.collectives, "duration_ns": lateness.duration_ns,
+            "waiting_ns": lateness.waiting_ns,
+            "ranks": ranks.collect::<Value>(), "steps": steps.collect::<Value>(),
+        })
+    };
+    let late_rank = || job.lateness.as_ref()?.culprit();
     json!({
+        "lateness": job.lateness.as_ref().map(lateness),
         "size": job.size,
         "missing": job.missing.iter().cloned().flatten().take(MOST_MISSING).collect::<Value>(),
-        "straggler": job.straggler().map(|straggler| straggler.rank.rank),
+        "straggler": job.straggler().map(|straggler| straggler.rank.rank).or_else(late_rank),
         "ranks": job.ranks.iter().map(rank).collect::<Value>(),
         "spread": job.spreads.iter().map(spread).collect::<Value>(),
     })

@@ -55,7 +55,7 @@ struct GraphCall {
 
 /// All the work of a graph launch has the correlation id of the call. So a trace with those calls
 /// and no summaries gets the summaries and, if it lacks them, the graph ids of the work.
-fn recover_graph_launches(trace: Ordered) -> Result<Ordered, ScanError> {
+pub(super) fn recover_graph_launches(trace: Ordered) -> Result<Ordered, ScanError> {
     let mut launches =
         if trace.census.graph_launches == 0 { find_launches(&trace)? } else { Vec::new() };
     if launches.is_empty() {

@@ -6,8 +6,8 @@ use gable_model::{ScanError, Warning, WarningCode};
 
 use crate::whole_file::WriteError;
 
-pub(super) const WHAT_IS_READ: &str = "gable reads its own recordings, and the CSV, JSON and .db files of rocprofv3 and rocprof, \
-     but not Perfetto's";
+pub(super) const WHAT_IS_READ: &str = "gable reads its own recordings, and those of ROCm's tools, PyTorch, JAX, Nsight \
+     Systems and Nsight Compute, and Chrome's JSON";
 
 /// Why a trace could not be opened or written.
 #[derive(Debug, thiserror::Error)]

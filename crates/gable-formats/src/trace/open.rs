@@ -10,9 +10,10 @@ use gable_model::{ScanError, Warning, WarningKind};
 use rayon::prelude::*;
 
 use super::TraceError;
-use super::complete::complete;
+use super::complete::{complete, recover_graph_launches};
 use super::csv::{self, CsvFile};
 use super::error::WHAT_IS_READ;
+use super::foreign::{self, Foreign};
 use super::json::JsonFile;
 use super::legacy::LegacySource;
 use super::profile::{self, CounterRows, Profiled, Recorded};
@@ -25,7 +26,11 @@ use crate::sqlite::{self, is_cut};
 use crate::workload::{self, OpenOptions};
 
 /// In a directory, only files with these endings are looked at, packed with gzip or not.
-const EXTENSIONS: [&str; 4] = [".csv", ".json", ".db", ".sqlite"];
+const EXTENSIONS: [&str; 6] = [".csv", ".json", ".db", ".sqlite", ".rpd", ".xplane.pb"];
+/// These lie beside a better form of the same run, if there is one, and are read only without it.
+const LESSER_EXTENSIONS: [&str; 4] = [".pftrace", ".proto", ".perfetto-trace", ".nsys-rep"];
+/// A file's format shows within this many bytes.
+const TELLING_BYTES: u64 = 64 << 10;
 
 impl Trace {
     /// Opens files and searches directories. A run that is there in several formats counts once.
@@ -57,6 +62,7 @@ enum Form {
     LegacyDatabase,
     LegacyJson,
     Csv,
+    Foreign,
 }
 
 /// The directory and the prefix that the files of one run share.
@@ -93,19 +99,17 @@ impl Finder {
             self.refusals.extend(outcome.err());
             return Ok(());
         }
-        let found = |finder: &Self| {
-            finder.candidates.len()
-                + finder.csv_files.len()
-                + finder.profiles.len()
-                + finder.refusals.len()
-        };
-        let before = found(self);
+        let before = self.found();
         self.directory(path)?;
-        if found(self) == before {
+        if self.found() == before {
             let reason = format!("holds no trace; {WHAT_IS_READ}");
             self.refusals.push(TraceError::not_a_trace(path, reason).into());
         }
         Ok(())
+    }
+
+    fn found(&self) -> usize {
+        self.candidates.len() + self.csv_files.len() + self.profiles.len() + self.refusals.len()
     }
 
     /// Whether this is the first time that a file or directory is met, under any name.
@@ -136,8 +140,12 @@ impl Finder {
             is_database.then(|| RocpdSource::open(path).ok())?.filter(|found| !found.is_empty())
         };
         let databases: Vec<_> = paths.par_iter().map(open).collect();
+        let has_xplane = paths.iter().any(|path| plain_name(path).ends_with(".xplane.pb"));
+        let mut lesser = Vec::new();
+        let mut found_here = 0;
         for (path, database) in paths.into_iter().zip(databases) {
             let name = plain_name(&path);
+            let before = self.found();
             let outcome = if let Some(sources) = database {
                 if self.is_new(&path) {
                     sources.into_iter().for_each(|source| self.add(&path, Form::Rocpd, source));
@@ -145,15 +153,25 @@ impl Finder {
                 Ok(())
             } else if path.is_dir() {
                 self.directory(&path)
+            } else if is_lesser(&name, has_xplane) {
+                lesser.push(path.clone());
+                Ok(())
             } else if EXTENSIONS.iter().any(|ending| name.ends_with(ending)) {
                 // Other files are expected here. One that is named like a trace should be one.
                 let is_named_so = name.ends_with("_trace.csv")
                     || name.ends_with("_results.json")
-                    || name.ends_with("results.db");
+                    || name.ends_with("results.db")
+                    || name.ends_with("trace.json")
+                    || name.ends_with(".json") && name.contains("rank");
                 self.file(&path).or_else(|error| if is_named_so { Err(error) } else { Ok(()) })
             } else {
                 Ok(())
             };
+            self.refusals.extend(outcome.err());
+            found_here += if path.is_dir() { 0 } else { self.found() - before };
+        }
+        for path in lesser.iter().filter(|_| found_here == 0) {
+            let outcome = self.file(path);
             self.refusals.extend(outcome.err());
         }
         Ok(())
@@ -187,9 +205,20 @@ impl Finder {
             return Ok(());
         }
         let mut start = Vec::new();
-        let read = Input::open(path).and_then(|input| input.text.take(64).read_to_end(&mut start));
-        read.map_err(|cause| TraceError::read(path, cause))?;
-        if start.starts_with(&sqlite::MAGIC) {
+        let read =
+            Input::open(path).and_then(|it| it.text.take(TELLING_BYTES).read_to_end(&mut start));
+        if let (Err(cause), true) = (read, start.is_empty()) {
+            return Err(TraceError::read(path, cause).into());
+        }
+        let is_of_rocprof = memchr::memmem::find(&start, b"\"BeginNs\"").is_some();
+        let foreign = if start.starts_with(&sqlite::MAGIC) {
+            foreign::open_database(path)?
+        } else {
+            foreign::open_binary(path, &start[..start.len().min(256)])?
+        };
+        if let Some(sources) = foreign {
+            self.add_foreign(path, sources);
+        } else if start.starts_with(&sqlite::MAGIC) {
             let sources = RocpdSource::open(path).map_err(|cause| TraceError::read(path, cause))?;
             if sources.is_empty() {
                 self.add(path, Form::LegacyDatabase, LegacySource::database(path)?);
@@ -198,17 +227,32 @@ impl Finder {
         } else if start.trim_ascii_start().starts_with(b"{") {
             match JsonFile::open(path)? {
                 JsonFile::Rocprofv3(source) => self.add(path, Form::Json, source),
-                JsonFile::Chrome => self.add(path, Form::LegacyJson, LegacySource::json(path)?),
+                JsonFile::Chrome if is_of_rocprof => {
+                    self.add(path, Form::LegacyJson, LegacySource::json(path)?)
+                }
+                JsonFile::Chrome => self.add_foreign(path, foreign::open_chrome(path)?),
             }
-        } else if [".pftrace", ".proto"].iter().any(|ending| plain_name(path).ends_with(ending)) {
-            let reason = "is a Perfetto file, which gable writes but does not read; open it at \
-                          ui.perfetto.dev, or name the .db, JSON or CSV files of the same run";
-            return Err(TraceError::not_a_trace(path, reason).into());
+        } else if start
+            .trim_ascii_start()
+            .strip_prefix(b"[")
+            .is_some_and(|it| it.trim_ascii_start().starts_with(b"{"))
+        {
+            self.add_foreign(path, foreign::open_chrome(path)?);
         } else {
             let files = CsvFile::open(path)?;
             self.csv_files.entry(group_of(path)).or_default().extend(files);
         }
         Ok(())
+    }
+
+    /// Their own readers have checked their times.
+    fn add_foreign(&mut self, path: &Path, sources: Vec<Foreign>) {
+        self.candidates.extend(sources.into_iter().map(|source| Candidate {
+            path: path.to_owned(),
+            form: Form::Foreign,
+            source: Box::new(Reworked { source: Box::new(source), change: recover_graph_launches }),
+            counters: None,
+        }));
     }
 
     fn add(&mut self, path: &Path, form: Form, source: impl Source + 'static) {
@@ -284,6 +328,23 @@ impl Finder {
                 .next()
                 .unwrap_or_else(|| "no trace was named".into()));
         }
+        let unranked = self
+            .candidates
+            .iter()
+            .filter(|it| it.form == Form::Foreign && it.source.identity().rank.is_none());
+        let unranked = BTreeSet::from_iter(unranked.map(|it| &it.path));
+        if let (Some(first), 2..) = (
+            unranked.first(),
+            self.candidates.iter().map(|it| &it.path).collect::<BTreeSet<_>>().len(),
+        ) {
+            let message = format!(
+                "{} of the files, such as {}, name no rank, so they are not compared as a job; if they \
+                 are PyTorch's, put `rank` and its number in their names",
+                unranked.len(),
+                first.display()
+            );
+            self.warnings.push(Warning::new(WarningKind::MissingData, message));
+        }
         let skipped =
             |error| Warning::new(WarningKind::DamagedInput, format!("{error}; it was left out"));
         let warnings = self.refusals.into_iter().map(skipped).chain(self.warnings).collect();
@@ -337,6 +398,12 @@ fn without_repeats(mut candidates: Vec<Candidate>, warnings: &mut Vec<Warning>) 
     });
     candidates.sort_by_key(|candidate| candidate.source.identity().rank);
     candidates
+}
+
+/// JAX writes a part of its trace as JSON too.
+fn is_lesser(name: &str, has_xplane: bool) -> bool {
+    LESSER_EXTENSIONS.iter().any(|ending| name.ends_with(ending))
+        || has_xplane && name.ends_with(".json")
 }
 
 /// The name of a file in lower case, without `.gz`.

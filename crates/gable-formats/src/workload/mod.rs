@@ -21,6 +21,7 @@ mod lock;
 mod long;
 mod multiplex;
 mod native;
+mod nsight;
 mod options;
 mod passes;
 mod pc_sampling;

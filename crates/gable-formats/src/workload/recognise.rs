@@ -41,5 +41,5 @@ pub(crate) fn holds_counters(path: &Path) -> bool {
 
 /// Whether a file is the table of a workload.
 pub(crate) fn is_table(path: &Path) -> bool {
-    layout::table_stem(path) == Some("pmc_perf")
+    layout::table_stem(path) == Some("pmc_perf") || super::nsight::is_of_nsight(path)
 }

@@ -10,7 +10,7 @@ use super::layout::{self, Files};
 use super::options::OpenOptions;
 use super::pc_sampling::{SampledDispatches, pc_sample_file, unread_samples};
 use super::rocprofv3::{self, has_counters};
-use super::{config, native, passes};
+use super::{config, native, nsight, passes};
 use crate::manifest::Manifest;
 
 pub(crate) fn open_one(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
@@ -57,6 +57,9 @@ fn open_samples(directory: &Path, file: &Path, options: &OpenOptions) -> Result<
 
 /// One counter file, described by the files beside it.
 fn open_file(path: &Path, options: &OpenOptions) -> Result<Workload, Error> {
+    if nsight::is_of_nsight(path) {
+        return nsight::open(path);
+    }
     let directory = path.parent().filter(|parent| *parent != Path::new(""));
     let directory = directory.unwrap_or(Path::new("."));
     if rocprofv3::is_counter_file(path) {

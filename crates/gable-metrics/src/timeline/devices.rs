@@ -26,6 +26,12 @@ pub struct DeviceSummary {
     pub span_ns: u64,
     /// How much of that at least one was running.
     pub busy_ns: u64,
+    /// How many of its kernels communicate.
+    pub communication_launches: u64,
+    /// How long at least one of those was running.
+    pub communication_ns: u64,
+    /// The part of that in which no other kernel ran.
+    pub exposed_communication_ns: u64,
     /// How many gaps lasted a millisecond or more.
     pub long_gaps: u64,
     /// Their sum.
@@ -62,12 +68,30 @@ pub struct LaunchBound {
     pub idle_ns: u64,
 }
 
+/// The time in which at least one of some kernels ran, from those in time order.
+#[derive(Default)]
+struct Covered {
+    ns: u64,
+    until_ns: u64,
+}
+
+impl Covered {
+    fn add(&mut self, event: &Event) {
+        let more_ns = event.end_ns.saturating_sub(self.until_ns.max(event.start_ns));
+        grow(&mut self.ns, more_ns.saturating_mul(event.weight()));
+        self.until_ns = self.until_ns.max(event.end_ns);
+    }
+}
+
 /// Follows the work of one device in time order.
 #[derive(Default)]
 pub(super) struct DeviceWatch {
     summary: DeviceSummary,
     start_ns: u64,
     busy_until_ns: u64,
+    in_kernels: Covered,
+    computing: Covered,
+    communicating: Covered,
     /// The times in which gable held the program up, as far as they may reach past `busy_until_ns`.
     holds_ns: Vec<(u64, u64)>,
     /// How long the device was idle for those.
@@ -112,13 +136,20 @@ impl DeviceWatch {
         now_ns.saturating_sub(since_ns) - held_ns
     }
 
-    pub fn add(&mut self, process: &Process, event: &Event) {
+    pub fn add(&mut self, process: &Process, event: &Event, communicates: bool) {
         if self.summary.operations == 0 {
             self.start_ns = event.start_ns;
             self.busy_until_ns = event.start_ns;
         }
         if let Activity::Kernel(_) = event.activity {
             self.repeats = event.weight() - 1;
+            self.in_kernels.add(event);
+            if communicates {
+                self.communicating.add(event);
+                grow(&mut self.summary.communication_launches, event.weight());
+            } else {
+                self.computing.add(event);
+            }
         }
         let gap_ns = if self.is_between_windows { 0 } else { self.gap_until(event.start_ns) };
         let all_gaps_ns = gap_ns.saturating_mul(self.repeats + 1);
@@ -181,6 +212,9 @@ impl DeviceWatch {
             *ns = left_ns.min(*ns);
             left_ns -= *ns;
         }
+        summary.communication_ns = self.communicating.ns.min(summary.busy_ns);
+        summary.exposed_communication_ns =
+            self.in_kernels.ns.saturating_sub(self.computing.ns).min(summary.communication_ns);
         summary
     }
 }

@@ -83,6 +83,7 @@ pub(super) fn find(
         // Judged apart from the long gaps, so that a slow start does not hide it.
         let working_ns = summary.span_ns - summary.long_gaps_ns;
         consider(Problem::LaunchBound { device }, summary.launch_bound.idle_ns, working_ns);
+        consider(Problem::Communication { device }, summary.exposed_communication_ns, working_ns);
     }
     let matching = |kind: Blocking| {
         let wanted = calls.iter().filter(|call| Blocking::of(&call.name) == Some(kind));

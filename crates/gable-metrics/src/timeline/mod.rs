@@ -1,8 +1,11 @@
 //! What a trace comes to: time by name, by device and by graph, and what stands out.
 
+mod communication;
 mod devices;
 mod findings;
 mod graphs;
+mod lateness;
+mod meetings;
 mod named;
 mod operators;
 mod pooling;
@@ -10,18 +13,22 @@ mod process;
 mod python;
 mod ranks;
 mod region_tree;
+mod shapes;
 mod sources;
 mod steps;
 mod summary;
 mod threads;
 pub(crate) mod warnings;
 
+pub use communication::CollectiveKind;
 pub use devices::{DeviceSummary, Gap, LaunchBound};
 pub use graphs::{GraphSummary, NodeSummary};
+pub use lateness::{LateRank, LateStep, Lateness};
 pub use named::{Named, Transfers, event_name};
 pub use operators::{OperatorCost, OperatorGroup, OperatorUse, Operators};
 pub use python::{Fetching, PythonThread, PythonWaits};
 pub use region_tree::{Attribution, Launched, RegionPath};
+pub use shapes::{Shape, ShapeCost, ShapeVerdict, Work};
 pub use sources::Source;
 pub use steps::{Loss, Part, Parts, Step, StepBasis, StepKind, Steps};
 pub use summary::{Finding, Problem, ProcessSummary, Summary};

@@ -10,6 +10,7 @@ use gable_model::timeline::{
 };
 
 use super::region_tree::Launched;
+use super::shapes::{Shape, ShapeCost, ShapeWatch};
 use super::sources::{Source, Texts};
 
 /// An operator as it was called from one place with one set of shapes.
@@ -94,6 +95,8 @@ impl<'a, Key: Ord> OperatorGroup<'a, Key> {
 pub struct Operators {
     /// In no order.
     pub uses: HashMap<OperatorUse, OperatorCost>,
+    /// Those whose work follows from their shapes.
+    pub shapes: BTreeMap<Shape, ShapeCost>,
     /// Whether they were recorded only in windows. Their kernels stand for the whole run, but their
     /// calls and their times on the CPU do not.
     pub are_partial: bool,
@@ -102,6 +105,9 @@ pub struct Operators {
 impl Operators {
     pub(super) fn merge(&mut self, other: Self) {
         self.are_partial |= other.are_partial;
+        for (shape, cost) in other.shapes {
+            self.shapes.entry(shape).or_default().merge(cost);
+        }
         other
             .uses
             .into_iter()
@@ -125,15 +131,23 @@ pub(super) struct OperatorWatch<'a> {
     /// By name and thread, the end of the latest that is inside no other of its name.
     until_ns: HashMap<(StringId, u32), u64>,
     tallies: HashMap<Region, Tally>,
+    shapes: ShapeWatch<'a>,
 }
 
 impl<'a> OperatorWatch<'a> {
     pub fn new(trace: &'a Ordered) -> Self {
         let nesting = Nesting::new(MAX_REGION_DEPTH);
-        Self { trace, nesting, until_ns: HashMap::default(), tallies: HashMap::default() }
+        Self {
+            trace,
+            nesting,
+            shapes: ShapeWatch::new(trace),
+            until_ns: HashMap::default(),
+            tallies: HashMap::default(),
+        }
     }
 
     pub fn add_operator(&mut self, event: &Event, operator: Region) {
+        self.shapes.add(event);
         let ns = event.duration_ns();
         let grow = |total_ns: &mut u64| *total_ns = total_ns.saturating_add(ns);
         let until_ns = self.until_ns.entry((operator.name, event.thread)).or_default();
@@ -153,6 +167,7 @@ impl<'a> OperatorWatch<'a> {
         if let (Some(operator), Activity::Kernel(kernel)) =
             (self.trace.operator_of(event), &event.activity)
         {
+            self.shapes.add(event);
             let gpu_ns = if is_on_cpu { 0 } else { event.total_ns() };
             let kernels = &mut self.tallies.entry(operator).or_default().kernels;
             let launched = kernels.entry(self.trace.process.kernel_name(kernel)).or_default();
@@ -178,6 +193,10 @@ impl<'a> OperatorWatch<'a> {
             ))
         });
         let uses: HashMap<_, _> = uses.collect();
-        Operators { are_partial: has_pauses && !uses.is_empty(), uses }
+        Operators {
+            are_partial: has_pauses && !uses.is_empty(),
+            uses,
+            shapes: self.shapes.finish(),
+        }
     }
 }

@@ -6,12 +6,13 @@ use gable_model::ScanError;
 use gable_model::timeline::Source;
 use rayon::prelude::*;
 
+use super::meetings::LatenessSum;
 use super::named::NamedSum;
 use super::region_tree::RegionSum;
-use super::summary::{Finding, Problem, Summary};
+use super::summary::Summary;
 use super::warnings::WarningSum;
 use super::{findings, process, ranks};
-use crate::job::{Job, SpreadSum};
+use crate::job::SpreadSum;
 
 impl Summary {
     /// Reads the sources, several at a time, and calls `on_read` after each.
@@ -22,6 +23,7 @@ impl Summary {
         let mut regions = NamedSum::default();
         let mut region_tree = RegionSum::default();
         let mut job = SpreadSum::default();
+        let mut lateness = LatenessSum::default();
         let mut warnings = WarningSum::default();
         let mut sources: Vec<_> = sources.iter().collect();
         sources.sort_by_key(|source| source.identity().rank);
@@ -30,7 +32,8 @@ impl Summary {
                 |source: &dyn Source| process::summarise(&source.ordered()?).inspect(|_| on_read());
             let parts: Vec<_> = some.par_iter().map(|source| read(source.as_ref())).collect();
             for part in parts {
-                let mut part = part?;
+                let (mut part, meetings) = part?;
+                lateness.add(total.processes.len(), &part.processes[0].identity, meetings);
                 ranks::add(&mut job, &part);
                 kernels.add(take(&mut part.kernels));
                 calls.add(take(&mut part.calls));
@@ -44,13 +47,8 @@ impl Summary {
         total.calls = calls.finish();
         total.regions = regions.finish();
         total.region_tree = region_tree.finish();
-        total.job = ranks::job(job, &total.processes);
-        if let Some(straggler) = total.job.as_ref().and_then(Job::straggler) {
-            let process = straggler.rank.process.unwrap_or(0);
-            let cost_ns = straggler.excess_ns;
-            let problem = Problem::Straggler(Box::new(straggler));
-            total.findings.push(Finding { problem, process, cost_ns, others: 0 });
-        }
+        total.job = ranks::job(job, lateness.finish(&total.processes), &total.processes);
+        total.findings.extend(total.job.iter().flat_map(ranks::findings));
         total.findings = findings::worst_of_each_kind(total.findings);
         findings::name_slow_fetching(&mut total.findings, &total.fetching);
         total.warnings = warnings.finish();
@@ -60,6 +58,9 @@ impl Summary {
     fn add(&mut self, mut part: Self) {
         for (direction, transfers) in part.transfers {
             self.transfers.entry(direction).or_default().merge(&transfers);
+        }
+        for (kind, statistics) in part.collectives {
+            self.collectives.entry(kind).or_default().merge(&statistics);
         }
         for (name, bytes) in part.call_bytes {
             let total = self.call_bytes.entry(name).or_default();

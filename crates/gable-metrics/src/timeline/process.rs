@@ -9,6 +9,7 @@ use gable_model::timeline::{
 };
 use gable_model::{ScanError, Warning, WarningKind};
 
+use super::communication::{CommunicationWatch, Meetings};
 use super::devices::{DeviceWatch, explain_gaps, is_own_call, recording_switches};
 use super::graphs::GraphWatch;
 use super::named::{Named, Transfers};
@@ -22,7 +23,7 @@ use super::{findings, python, steps};
 
 type FoundSteps = Result<Option<(Steps, Vec<Loss>)>, ScanError>;
 
-pub(super) fn summarise(trace: &Ordered) -> Result<Summary, ScanError> {
+pub(super) fn summarise(trace: &Ordered) -> Result<(Summary, Meetings), ScanError> {
     let switches = recording_switches(trace)?;
     let doings = Doings::of(&trace.process);
     let find = |is_python| steps::find(trace, (&doings, is_python), &switches);
@@ -41,7 +42,7 @@ fn summarise_with(
     all_switches: &[(u64, bool)],
     doings: &Doings,
     find_steps: impl FnOnce(bool) -> FoundSteps,
-) -> Result<Summary, ScanError> {
+) -> Result<(Summary, Meetings), ScanError> {
     let process = &trace.process;
     let mut summary = Summary::default();
     let mut kernels = HashMap::<StringId, Statistics>::default();
@@ -56,6 +57,7 @@ fn summarise_with(
     let mut threads = ThreadWatch::default();
     let mut blocks = findings::BlockWatch::default();
     let mut operators = OperatorWatch::new(trace);
+    let mut communication = CommunicationWatch::default();
     let mut switches = all_switches.iter().copied().peekable();
     let mut switch_until = |time_ns, devices: &mut BTreeMap<_, DeviceWatch>| {
         while let Some((at_ns, is_on)) = switches.next_if(|&(at_ns, _)| at_ns <= time_ns) {
@@ -104,9 +106,10 @@ fn summarise_with(
         threads.add(process, event, waits.add(process, event));
         blocks.add(process, event);
         graphs.add(process, event);
+        let communicates = communication.add(process, event);
         // Between its kernels a CPU runs the rest of the program: it is not idle.
         if let Some(placement) = event.placement().filter(|_| !is_on_cpu) {
-            devices.entry(placement.agent).or_default().add(process, event);
+            devices.entry(placement.agent).or_default().add(process, event, communicates);
         }
     })?;
     switch_until(u64::MAX, &mut devices);
@@ -165,8 +168,12 @@ fn summarise_with(
                        time is not the program's, so no findings are given for it";
         summary.warnings.push(Warning::new(WarningKind::MissingData, message));
     }
-    Ok(Summary {
+    let (collectives, mut meetings) = communication.finish(process);
+    // Each rank has windows of its own, so what they recorded cannot be paired.
+    meetings.retain(|_, _| all_switches.is_empty());
+    let summary = Summary {
         processes: vec![whole],
+        collectives,
         operators: operators.finish(!all_switches.is_empty()),
         fetching,
         attribution: region_tree.attribution,
@@ -179,5 +186,6 @@ fn summarise_with(
         graph_launches: trace.census.graph_launches.max(attributed),
         lost_records: process.lost_records,
         ..summary
-    })
+    };
+    Ok((summary, meetings))
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gable_model::job::gaps;
 
-use super::summary::{ProcessSummary, Summary};
+use super::lateness::Lateness;
+use super::summary::{Finding, Problem, ProcessSummary, Summary};
 use crate::job::Subject::{Call, Function, Kernel, Region};
 use crate::job::{Job, Load, Rank, SpreadSum};
 
@@ -21,7 +22,11 @@ pub(super) fn add(spreads: &mut SpreadSum, part: &Summary) {
 }
 
 /// `None` unless the processes are of a job of several ranks.
-pub(super) fn job(spreads: SpreadSum, processes: &[ProcessSummary]) -> Option<Job> {
+pub(super) fn job(
+    spreads: SpreadSum,
+    lateness: Option<Lateness>,
+    processes: &[ProcessSummary],
+) -> Option<Job> {
     let ranks = ranks_of(processes);
     let sizes: BTreeSet<_> = processes.iter().filter_map(|at| at.identity.job_size).collect();
     let size = sizes.last().copied().unwrap_or(0).max(ranks.last()?.rank.saturating_add(1));
@@ -31,7 +36,29 @@ pub(super) fn job(spreads: SpreadSum, processes: &[ProcessSummary]) -> Option<Jo
         missing: gaps(&Vec::from_iter(ranks.iter().map(|at| at.rank)), size),
         spreads: spreads.finish(ranks.len()),
         loads: &[Load::Work],
+        lateness,
         ranks,
+    })
+}
+
+/// Its straggler, and its late ranks if they tell more.
+pub(super) fn findings(job: &Job) -> impl Iterator<Item = Finding> {
+    let straggler = job.straggler();
+    let named = straggler.as_ref().map(|it| it.rank.rank);
+    let tells_more =
+        |it: &&Lateness| named.is_none() || it.culprit() != named || !it.steps.is_empty();
+    let late = job.lateness.as_ref().filter(|it| it.is_notable()).filter(tells_more).map(|it| {
+        let first =
+            job.ranks.iter().find(|rank| Some(rank.rank) == it.ranks.first().map(|it| it.rank));
+        (first.and_then(|rank| rank.process), it.waiting_ns, Problem::Late(Box::new(it.clone())))
+    });
+    let straggler =
+        straggler.map(|it| (it.rank.process, it.excess_ns, Problem::Straggler(Box::new(it))));
+    straggler.into_iter().chain(late).map(|(process, cost_ns, problem)| Finding {
+        problem,
+        process: process.unwrap_or(0),
+        cost_ns,
+        others: 0,
     })
 }
 

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use gable_model::Warning;
-use gable_model::timeline::{Direction, Identity, MpiTime, Sampled};
+use gable_model::timeline::{Direction, Identity, MpiTime, Sampled, Statistics};
 
+use super::communication::CollectiveKind;
 use super::devices::DeviceSummary;
 use super::graphs::GraphSummary;
+use super::lateness::Lateness;
 use super::named::{Named, Transfers};
 use super::operators::Operators;
 use super::python::{Fetching, PythonThread};
@@ -26,6 +28,8 @@ pub struct Summary {
     pub kernels: Vec<Named>,
     /// The copies and fills.
     pub transfers: BTreeMap<Direction, Transfers>,
+    /// The kernels that communicate, by what they do.
+    pub collectives: BTreeMap<CollectiveKind, Statistics>,
     /// The calls into libraries.
     pub calls: Vec<Named>,
     /// The marks and regions.
@@ -96,6 +100,13 @@ pub enum Problem {
         /// Its place among the devices of the process.
         device: usize,
     },
+    /// A device communicated while no other kernel ran.
+    Communication {
+        /// Its place among the devices of the process.
+        device: usize,
+    },
+    /// Ranks waited in collectives for the last to come.
+    Late(Box<Lateness>),
     /// The host waited in calls that copy. They are given longest first.
     SynchronousCopies(Vec<Named>),
     /// These copies went through the driver's staging buffer.

@@ -42,6 +42,11 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// A compiled function, of which only the file that holds it is known.
+    pub fn native(function: StringId, module: Option<StringId>) -> Self {
+        Self { kind: FrameKind::Native, function, module, file: None, line: None, inlined: false }
+    }
+
     /// A line of a Python function.
     pub fn python(function: StringId, file: Option<StringId>, first_line: u32, line: u32) -> Self {
         let kind = FrameKind::Python { first_line };
@@ -133,8 +138,13 @@ impl Contexts {
 
     /// Of the operators of a context, the one that began last.
     pub fn innermost_operator(&self, context: ContextId) -> Option<Region> {
-        let mut regions = self.outwards(context).filter_map(|it| self.frame(it).any_region());
-        regions.find(|region| region.kind.is_operator())
+        self.operators_outwards(context).next()
+    }
+
+    /// The operators of a context, innermost first.
+    pub fn operators_outwards(&self, context: ContextId) -> impl Iterator<Item = Region> {
+        let regions = self.outwards(context).filter_map(|it| self.frame(it).any_region());
+        regions.filter(|region| region.kind.is_operator())
     }
 
     /// The names of the regions of a context, outermost first.

@@ -270,6 +270,11 @@ impl Ordered {
     /// The innermost operator around a call, or around the call that launched some work. For a
     /// kernel of a graph, that is the call that was captured.
     pub fn operator_of(&self, event: &Event) -> Option<Region> {
+        self.operators_of(event).next()
+    }
+
+    /// That operator, and then those around it.
+    pub fn operators_of(&self, event: &Event) -> impl Iterator<Item = Region> {
         let node = event.placement().and_then(|placement| placement.graph);
         let context = match event.activity {
             _ if self.census.operators == 0 => None,
@@ -278,7 +283,7 @@ impl Ordered {
         };
         let context =
             context.or_else(|| self.context_of(event).filter(|_| self.census.operators > 0));
-        self.process.contexts.innermost_operator(context?)
+        context.into_iter().flat_map(|context| self.process.contexts.operators_outwards(context))
     }
 
     /// Whether it is known which regions enclosed the launch of some device work, if only that

@@ -30,6 +30,9 @@ pub struct Origin {
     pub dims: Option<StringId>,
     /// The type of each argument's elements, between commas.
     pub types: Option<StringId>,
+    /// The strides, padding and the like among the arguments, as a JSON array that has an array of
+    /// numbers for each. Only other profilers record them.
+    pub settings: Option<StringId>,
     /// Whether it is of a backward pass. The line and the module are then those of the forward one.
     pub is_backward: bool,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::agent::{Agent, AgentId, AgentKind};
+use super::collective::Collective;
 use super::contexts::Contexts;
 use super::event::{Activity, Event, Kernel};
 use super::origins::Origins;
@@ -76,6 +77,8 @@ pub struct Process {
     pub contexts: Contexts,
     /// Where its operators come from.
     pub origins: Origins,
+    /// The collectives that its trace describes, by the correlation ids of their kernels.
+    pub collectives: BTreeMap<u64, Collective>,
     /// What the program declared about itself, such as the version of its Kokkos.
     pub metadata: BTreeMap<String, String>,
     /// What went wrong with the program, to follow its name: `exited with status 3`.
@@ -86,6 +89,8 @@ pub struct Process {
     pub was_serialised: bool,
     /// Whether it comes from a file of gable's, where a kernel of no length is a call without a time.
     pub is_exported: bool,
+    /// Whether it was recorded by a profiler that is neither gable nor rocprof.
+    pub is_foreign: bool,
     /// How many records the recorder had to drop.
     pub lost_records: u64,
     /// What was found wrong while recording or reading.

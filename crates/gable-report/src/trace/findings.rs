@@ -23,6 +23,15 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
         Problem::LaunchBound { device } => {
             ("launch_bound", "Launch-bound", launch_bound(process, &process.devices[*device]))
         }
+        Problem::Communication { device } => (
+            "communication",
+            "Communication",
+            super::communication::exposed(&process.devices[*device]),
+        ),
+        Problem::Late(lateness) => {
+            let text = super::communication::late(lateness);
+            return Described { kind: "late_rank", title: "Late rank", text };
+        }
         Problem::SynchronousCopies(calls) => {
             let text = format!(
                 "The host waited {cost} in {}. That includes waiting for earlier work. Asynchronous \

@@ -1,5 +1,6 @@
 //! Views of a trace.
 
+mod communication;
 mod findings;
 mod flame;
 mod json;
@@ -7,6 +8,7 @@ mod operators;
 mod page;
 mod region_tree;
 mod sampled;
+mod shapes;
 mod steps;
 mod summary;
 mod tracks;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use gable_metrics::timeline::{OperatorCost, OperatorGroup, OperatorUse, Operators, Source};
+use gable_metrics::timeline::{
+    OperatorCost, OperatorGroup, OperatorUse, Operators, ShapeCost, Source, Work,
+};
 use serde_json::{Value, json};
 
 use crate::ColumnKind::{Name, Text};
@@ -115,6 +117,16 @@ pub(super) fn tables(operators: &Operators) -> [(&'static str, Table); 2] {
     [("Operators", names), ("Lines of Python", Table { columns, rows: rows.collect() })]
 }
 
+/// A quantity of one call, summed over all. `None` unless it is known for each.
+fn total<'a>(
+    costs: impl Iterator<Item = &'a ShapeCost>,
+    of_call: fn(&Work) -> Option<f64>,
+) -> Option<u64> {
+    let each =
+        costs.map(|it| Some(of_call(&it.work).filter(|_| !it.is_replayed)? * it.calls as f64));
+    each.reduce(|a, b| Some(a? + b?))?.map(|total| total as u64)
+}
+
 /// The `operators` of the JSON report.
 pub(super) fn json(operators: &Operators) -> Vec<Value> {
     let if_whole = |number: u64| Some(number).filter(|_| !operators.are_partial);
@@ -126,14 +138,28 @@ pub(super) fn json(operators: &Operators) -> Vec<Value> {
         object["self_cpu_ns"] = if_whole(cost.self_cpu_ns).into();
         object
     };
+    let mut costs_by_name = BTreeMap::<_, Vec<_>>::new();
+    let mut costs_by_shape = BTreeMap::<_, Vec<_>>::new();
+    for (shape, cost) in operators.shapes.iter().filter(|_| !operators.are_partial) {
+        let arguments = (shape.dims.as_deref(), shape.types.as_deref());
+        costs_by_name.entry(&*shape.operator).or_default().push(cost);
+        costs_by_shape.entry((&*shape.operator, arguments)).or_default().push(cost);
+    }
+    let with_work = |mut object: Value, costs: Option<&Vec<&ShapeCost>>| {
+        let costs = || costs.into_iter().flatten().copied();
+        object["flops"] = total(costs(), |work| work.flops).into();
+        object["bytes"] = total(costs(), |work| work.bytes).into();
+        object
+    };
     let operator = |group: OperatorGroup<'_, &str>| {
         let uses = || group.uses.iter().copied();
         let shapes = OperatorGroup::all(uses(), |it| (it.dims.as_deref(), it.types.as_deref()));
         let shapes =
             shapes.into_iter().map(|OperatorGroup { key: (dims, types), cost, .. }| {
+                let costs = costs_by_shape.get(&(group.key, (dims, types)));
                 let dims = dims.and_then(|dims| serde_json::from_str::<Value>(dims).ok());
                 let types = types.map(|types| Vec::from_iter(types.split(',')));
-                with_cost(json!({"dims": dims, "types": types, "flops": null}), &cost)
+                with_cost(with_work(json!({"dims": dims, "types": types}), costs), &cost)
             });
         let callers = OperatorGroup::all(uses(), |it: &OperatorUse| {
             (&it.source, it.module.as_deref(), it.is_backward)
@@ -150,8 +176,10 @@ pub(super) fn json(operators: &Operators) -> Vec<Value> {
         let kernels = group.cost.kernels.iter().map(|(name, launched)| {
             json!({"name": **name, "calls": launched.kernels, "gpu_ns": launched.gpu_ns})
         });
-        let mut object =
-            with_cost(json!({"name": group.key, "flops": null, "bytes": null}), &group.cost);
+        let mut object = with_cost(
+            with_work(json!({"name": group.key}), costs_by_name.get(group.key)),
+            &group.cost,
+        );
         object["shapes"] = shapes.collect();
         object["callers"] = callers.collect();
         object["kernel_names"] = kernels.collect();

@@ -85,6 +85,11 @@ pub(super) fn describe(loss: &Loss) -> (&'static str, &'static str, String) {
             let text = "Later steps compile again. Keep shapes and constants steady, or mark them dynamic.";
             ("recompilation", "Recompilation", text.into())
         }
+        Part::Communication => {
+            let text =
+                format!("No kernel hides this communication. {}", super::communication::ADVICE);
+            ("communication", "Communication", text)
+        }
         Part::Launching => {
             let text =
                 "The GPU waits for launches. Use a CUDA graph, torch.compile or a larger batch.";
@@ -145,8 +150,9 @@ pub fn document(summary: &Summary, analysis: Option<&Analysis>) -> Document {
     });
     let mut fixes = Vec::from_iter(losses.map(|(finding, loss)| {
         let owner = &summary.processes[finding.process];
-        let whose = (owner != process).then(|| format!(", in {}", owner.identity.title()));
-        let whereabouts = whereabouts(loss) + &whose.unwrap_or_default();
+        let whose = (owner != process).then(|| format!("in {}", owner.identity.title()));
+        let place = Some(whereabouts(loss)).filter(|text| !text.is_empty());
+        let whereabouts = Vec::from_iter(place.into_iter().chain(whose)).join(", ");
         Fix { gain_ns: loss.gain_ns as f64, what: describe(loss).2, whereabouts }
     }));
     if let Some(analysis) = analysis.filter(|_| steps.has_gpu) {
@@ -183,19 +189,24 @@ fn headline(steps: &Steps) -> String {
         (count(StepKind::WarmUp), "of warm-up"),
         (count(StepKind::Compilation), "that compiled"),
         (count(StepKind::HeldUp), "that gable held up"),
+        (count(StepKind::Unfinished), "that the trace cut short"),
     ];
     let left_out = left_out.into_iter().filter(|(count, _)| *count > 0);
     let left_out =
         left_out.map(|(count, which)| format!("{} {which}", counted(count, "step", "steps")));
-    let start_up = format!("{} of start-up", duration(steps.start_up_ns as f64));
+    let start_up = (steps.start_up_ns > 0)
+        .then(|| format!("{} of start-up", duration(steps.start_up_ns as f64)));
+    let left_out = Vec::from_iter(start_up.into_iter().chain(left_out)).join(", ");
     let mut text = format!(
-        "A step takes {} (the mean of {}{}; median {}). Left out: {}.",
+        "A step takes {} (the mean of {}{}; median {}).",
         duration(whole_ns as f64),
         steps.averaged,
         if steps.is_estimated { " between windows of records" } else { "" },
         duration(steps.median_ns as f64),
-        Vec::from_iter([start_up].into_iter().chain(left_out)).join(", "),
     );
+    if !left_out.is_empty() {
+        text += &format!(" Left out: {left_out}.");
+    }
     if steps.recording_ns as f64 >= NOTABLE_SHARE * whole_ns as f64 {
         let recording = duration(steps.recording_ns as f64);
         text += &format!(" So is an estimated {recording} that recording added to each step.");
@@ -283,6 +294,7 @@ pub(super) fn json(summary: &Summary) -> Vec<Value> {
                 StepKind::WarmUp => "warm_up",
                 StepKind::Compilation => "compilation",
                 StepKind::HeldUp => "held_up",
+                StepKind::Unfinished => "unfinished",
                 StepKind::Typical => "typical",
                 StepKind::Slow => "slow",
             };

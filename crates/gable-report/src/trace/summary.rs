@@ -80,6 +80,14 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     for (title, table) in super::operators::tables(&summary.operators) {
         view.table(title, table.columns, table.rows.into_iter());
     }
+    let shapes = super::shapes::table(summary);
+    view.table("Operators by shape", shapes.columns, shapes.rows.into_iter());
+    for remark in super::shapes::remarks(summary) {
+        view.document.paragraph(Style::Plain, remark);
+    }
+    for (title, table) in super::communication::tables(summary) {
+        view.table(title, table.columns, table.rows.into_iter());
+    }
     view.graphs();
     view.transfers();
     view.names("Calls", &summary.calls, Extra::Data);

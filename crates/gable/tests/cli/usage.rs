@@ -117,7 +117,6 @@ fn a_mistake_is_answered_with_its_remedy() {
         ("trace -d empty -- true", 0, "gable sample"),
         ("compare empty empty", 1, "gable profile"),
         ("trace -d drawn -f pftrace -- true", 0, "Perfetto"),
-        ("report drawn", 1, "not Perfetto's"),
     ] {
         let message = desk.stderr(line, code);
         assert!(message.contains(remedy), "{line}\n{message}");

@@ -63,6 +63,8 @@ pub struct Extras {
     pub epoch_ns: Option<u64>,
     pub failure: Option<String>,
     pub thread_names: BTreeMap<u32, String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_foreign: bool,
     pub lost_records: u64,
     pub warnings: Vec<Warning>,
 }
@@ -77,6 +79,7 @@ impl Extras {
             epoch_ns: process.identity.epoch_ns,
             failure: process.failure.clone(),
             thread_names: process.thread_names.clone(),
+            is_foreign: process.is_foreign,
             lost_records: process.lost_records,
             warnings: process.warnings.clone(),
         }
@@ -90,6 +93,7 @@ impl Extras {
         process.failure = self.failure;
         process.is_exported = !self.version.is_empty();
         process.thread_names.extend(self.thread_names);
+        process.is_foreign = self.is_foreign;
         process.lost_records = self.lost_records;
         process.warnings.extend(self.warnings);
     }

@@ -72,6 +72,7 @@ fn region(begin: &OperatorBegin, frame: &Frame<'_>, output: &mut Output<'_>) -> 
         module: if_known(begin.module)?,
         dims: if_known(begin.dims)?,
         types: if_known(begin.types)?,
+        settings: None,
         is_backward: begin.is_backward,
     });
     let kind = if begin.is_range { RegionKind::Annotation } else { RegionKind::Operator };

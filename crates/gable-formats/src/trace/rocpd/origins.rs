@@ -22,12 +22,14 @@ pub struct OriginRecord<'a> {
     dims: Text<'a>,
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     types: Text<'a>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    settings: Text<'a>,
     backward: bool,
 }
 
 impl<'a> OriginRecord<'a> {
     pub fn of(origin: OriginId, process: &'a Process) -> Self {
-        let Origin { source, module, dims, types, is_backward } = process.origins[origin];
+        let Origin { source, module, dims, types, settings, is_backward } = process.origins[origin];
         let text = |id: Option<StringId>| id.map(|id| process.strings[id].into());
         Self {
             file: text(source.map(|it| it.file)),
@@ -36,16 +38,24 @@ impl<'a> OriginRecord<'a> {
             module: text(module),
             dims: text(dims),
             types: text(types),
+            settings: text(settings),
             backward: is_backward,
         }
     }
 
     pub fn add_to(self, process: &mut Process) -> OriginId {
-        let [file, function, module, dims, types] =
-            [self.file, self.function, self.module, self.dims, self.types]
+        let [file, function, module, dims, types, settings] =
+            [self.file, self.function, self.module, self.dims, self.types, self.settings]
                 .map(|text| text.map(|text| process.strings.intern(&text)));
         let source = || Some(SourceLine { file: file?, line: self.line?, function: function? });
         let is_backward = self.backward;
-        process.origins.intern(Origin { source: source(), module, dims, types, is_backward })
+        process.origins.intern(Origin {
+            source: source(),
+            module,
+            dims,
+            types,
+            settings,
+            is_backward,
+        })
     }
 }

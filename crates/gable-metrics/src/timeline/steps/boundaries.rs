@@ -12,6 +12,7 @@ use regex::Regex;
 
 /// What the names of PyTorch's own ranges begin with.
 const OPTIMIZER: &str = "Optimizer.step#";
+const PROFILER_STEP: &str = "ProfilerStep";
 pub(super) const DATA_LOADER: &str = "enumerate(DataLoader)#";
 /// The name that gable's runtime gives a collection of Python's garbage.
 pub(super) const GARBAGE_COLLECTION: &str = "[garbage collection]";
@@ -116,7 +117,14 @@ pub(super) fn find(trace: &Ordered, is_python: bool) -> Result<Option<Boundaries
             }
         }
     })?;
-    let series = series.into_iter().filter(|(_, ranges)| ranges.len() >= FEWEST_STEPS);
+    // `torch.profiler` records a few whole steps, and says which they are.
+    let is_foreign = trace.process.is_foreign;
+    let is_declared = is_foreign && series.keys().any(|&(_, stem, _)| stem == PROFILER_STEP);
+    let series = series.into_iter().filter(|&((_, stem, _), ref ranges)| {
+        if is_declared { stem == PROFILER_STEP } else { ranges.len() >= FEWEST_STEPS }
+    });
+    // Such a trace is often of one pass, in which only the layers repeat.
+    beats.retain(|_, _| !is_foreign);
     // Of a step's optimizers, the last ends it. Of nested markers, the outer ones are fewer.
     let best = series.min_by_key(|((basis, ..), ranges)| match basis {
         StepBasis::Optimizer => (*basis, usize::MAX - ranges.len(), Reverse(ranges[0].0.end)),

@@ -13,12 +13,13 @@ use crate::timeline::sources::{Source, Texts};
 
 /// The parts that are losses, with the share of a step from which each is named. Those that a line
 /// causes are cheap to mend.
-const NOTABLE: [(Part, f64); 7] = [
+const NOTABLE: [(Part, f64); 8] = [
     (Part::DataLoader, 0.05),
     (Part::Synchronization, 0.01),
     (Part::PageableCopies, 0.02),
     (Part::Allocation, 0.02),
     (Part::GarbageCollection, 0.02),
+    (Part::Communication, 0.05),
     (Part::Launching, 0.1),
     (Part::Host, 0.1),
 ];

@@ -32,6 +32,8 @@ const SLOW_SPREADS: f64 = 3.0;
 const SLOW_SHARE: f64 = 0.25;
 /// gable has held a step up if it took this share of it.
 const HELD_UP: f64 = 0.1;
+/// The last step of another profiler's trace is unfinished if it is below this share of that quartile.
+const UNFINISHED: f64 = 0.1;
 /// With this many steps between windows of records, those tell how long a step takes.
 const ENOUGH_UNRECORDED: usize = 5;
 /// Compiling again is named from this share of all steps' time.
@@ -46,6 +48,8 @@ pub enum StepKind {
     Compilation,
     /// gable held it up, to count a kernel or to begin sampling.
     HeldUp,
+    /// The recording ended soon after it began.
+    Unfinished,
     /// It is like most.
     Typical,
     /// It took far longer than most.
@@ -68,7 +72,7 @@ pub struct Step {
 }
 
 impl Step {
-    fn span(&self) -> Range<u64> {
+    pub(super) fn span(&self) -> Range<u64> {
         self.start_ns..self.start_ns + self.parts.total_ns()
     }
 
@@ -169,7 +173,9 @@ pub(super) fn find(
     })?;
 
     let mut texts = Texts::of(&trace.process);
-    let mut is_warm = false;
+    // Another profiler is switched on once the program has warmed up.
+    let is_foreign = trace.process.is_foreign;
+    let mut is_warm = is_foreign;
     let mut all = Vec::new();
     for ((span, name, is_estimated), number) in steps.into_iter().zip(1..) {
         let mut parts = Parts::default();
@@ -181,6 +187,12 @@ pub(super) fn find(
         is_warm |= number > 1 && !compiles && parts.total_ns() as f64 <= WARM_UP * upper_ns;
         let kind = match (compiles, is_warm) {
             (true, _) => StepKind::Compilation,
+            _ if is_foreign
+                && span.end == whole.end
+                && (parts.total_ns() as f64) < UNFINISHED * upper_ns =>
+            {
+                StepKind::Unfinished
+            }
             (_, false) => StepKind::WarmUp,
             _ if parts[Part::Gable] as f64 > HELD_UP * parts.total_ns() as f64 => StepKind::HeldUp,
             _ => StepKind::Typical,
@@ -214,7 +226,7 @@ pub(super) fn find(
         step.parts[Part::Launching] -= more_ns;
     }
     for (step, ns) in all.iter_mut().zip(overhead.ns()) {
-        if division.has_gpu && !step.is_estimated {
+        if division.has_gpu && !step.is_estimated && !is_foreign {
             step.parts.charge_to_gable(ns);
         }
     }

@@ -123,9 +123,9 @@ fn a_foreign_file_is_named_and_the_rest_is_read() {
     for (name, contents, reason) in [
         ("notes.txt", "hello\n", "is not a trace"),
         ("empty.csv", "", "empty"),
-        ("torch.json", r#"{"traceEvents": [{"ph": "X", "ts": 1, "dur": 2}]}"#, "is not a trace"),
+        ("torch.json", r#"{"traceEvents": []}"#, "is not a trace"),
         ("cut.json", r#"{"rocprofiler-sdk-tool": [{"meta"#, "cut short"),
-        ("out.pftrace", "\n\u{2}P\u{1}", "Perfetto"),
+        ("out.pftrace", "\n\u{2}P\u{1}", "no events"),
         ("stats.csv", "Name,Calls,TotalDurationNs\nk,1,2\n", "statistics"),
         (
             "rounded.csv",

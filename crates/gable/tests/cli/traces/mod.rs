@@ -2,6 +2,7 @@
 
 mod corpus;
 mod files;
+mod foreign;
 pub mod perfetto;
 mod rocpd;
 mod timeline;
