@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Callable
 from signal import SIGKILL, SIGTERM
 from subprocess import DEVNULL, PIPE
 from typing import Any
@@ -19,6 +20,13 @@ from one_run import Bench, Turns, gpt, main, mean_turns
 SCRIPT = HERE / "faulty_training.py"
 STEPS = 300
 BATCH = 32
+# Each has a type of its own, so that no two share a kernel.
+PRODUCTS = """import torch
+def ones(kind, *shape): return torch.ones(shape, dtype=kind, device="cuda")
+ones(torch.bfloat16, 4096, 1024) @ ones(torch.bfloat16, 1024, 2048)
+torch.addmm(ones(torch.float16, 3072), ones(torch.float16, 8192, 768), ones(torch.float16, 768, 3072))
+ones(torch.float32, 16, 512, 1024) @ ones(torch.float32, 16, 1024, 512)
+torch.cuda.synchronize()"""
 FAULTS = ["data_loader", "synchronization"]
 
 
@@ -125,6 +133,26 @@ def short(bench: Bench) -> None:
     bench.report(what, f"{ratio:.3f}×", abs(ratio - 1) <= 0.25)
 
 
+def flops(bench: Bench) -> None:
+    """The FLOPs of products from their shapes, beside those that the counters give."""
+    bench.run(
+        "flops",
+        bench.profile(
+            "flops", [sys.executable, "-c", PRODUCTS], "--roof-only", "--rerun"
+        ),
+    )
+    counted = {
+        it["name"]: it["flops"] for it in bench.read("analyze", "flops")["kernels"]
+    }
+    for operator in bench.read("report", "flops")["operators"]:
+        if operator["name"] in ["aten::mm", "aten::addmm", "aten::bmm"]:
+            ratio = operator["flops"] / sum(
+                counted[it["name"]] for it in operator["kernel_names"]
+            )
+            what = f"FLOPs of {operator['name']} from shapes, over the counters'"
+            bench.report(what, f"{ratio:.4f}×", abs(ratio - 1) <= 0.02)
+
+
 def two_profilers(bench: Bench) -> None:
     program = training(10, str(bench.directory / "second.json"))
     is_named = "torch.profiler" in bench.run("two", bench.profile("two", program))
@@ -186,5 +214,15 @@ def injected(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    checks = [findings, peer, graph, churn, short, two_profilers, paused, injected]
+    checks: list[Callable[[Bench], None]] = [
+        findings,
+        peer,
+        graph,
+        churn,
+        short,
+        flops,
+        two_profilers,
+        paused,
+        injected,
+    ]
     sys.exit(main(checks, __doc__))

@@ -120,6 +120,8 @@ fn find_header(splitter: &mut Splitter, marks: &[&str]) -> Result<Header, Proble
                 splitter.begin_rows(line, header.delimiter);
                 return Ok(header);
             }
+            // Nsight Compute logs a line for each launch.
+            None if line.starts_with(b"==PROF==") => {}
             None => titles += 1,
         }
     }

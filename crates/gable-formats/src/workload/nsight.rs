@@ -10,7 +10,7 @@ use std::path::Path;
 use gable_model::{Ceilings, Device, Vendor, Workload};
 
 use super::error::Error;
-use crate::delimited::Table;
+use crate::delimited::{Table, number};
 use crate::export_tool;
 use launches::Launches;
 
@@ -52,16 +52,18 @@ pub(super) fn open(path: &Path) -> Result<Workload, Error> {
     }
     let table = Table::open(export.as_ref().map_or(path, |file| file.path()), &MARKS[..1])?;
     let (launches, warnings) = Launches::read(table, path)?;
-    let version = launches.capability.as_deref().map(|it| it.replace(['.', ','], ""));
-    let version = version.filter(|it| it.parse::<u32>().is_ok()).ok_or_else(|| {
-        invalid("has no column CC; export the report again with a later Nsight Compute".to_owned())
+    let capability = launches.capability.as_deref().unwrap_or_default();
+    let version = number(capability.as_bytes(), b',').ok_or_else(|| {
+        invalid(format!(
+            "its column CC has {capability:?}, not a version such as 9.0; export it again"
+        ))
     })?;
     let known = |&(name, metric, factor): &(&str, &str, f64)| {
         Some((name.to_owned(), factor * launches.greatest(metric).filter(|&it| it > 0.0)?))
     };
     let device = Device {
         vendor: Vendor::Nvidia,
-        arch: format!("sm_{version}"),
+        arch: format!("sm_{:.0}", 10.0 * version),
         model: launches.model.clone().unwrap_or_else(|| "NVIDIA GPU".to_owned()),
         specs: BTreeMap::from_iter(SPECIFICATIONS.iter().filter_map(known)),
     };

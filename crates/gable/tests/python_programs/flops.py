@@ -45,4 +45,11 @@ with torch.profiler.profile(record_shapes=True) as profile:
 profile.export_chrome_trace("trace.json")
 with flop_counter.FlopCounterMode(display=False, custom_mapping=ON_THE_CPU) as counter:
     step()
-print(json.dumps({str(name).replace(".", "::"): flops for name, flops in counter.get_flop_counts()["Global"].items()}))
+print(
+    json.dumps(
+        {
+            str(name).replace(".", "::"): flops
+            for name, flops in counter.get_flop_counts()["Global"].items()
+        }
+    )
+)

@@ -1,4 +1,5 @@
-/* Echoes its input, and checks that waiting for it has changed nothing. With an argument it spins. */
+/* Echoes its input, and checks that waiting for it has changed nothing. With an argument it spins.
+ */
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>

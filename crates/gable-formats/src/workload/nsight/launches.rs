@@ -9,7 +9,7 @@ use gable_model::{
 use indexmap::{IndexMap, IndexSet};
 
 use super::units::{factor, grouped, has_decimal_comma};
-use crate::delimited::{Damage, Fields, Header, MAX_COLUMNS, Row, Table, integer, text};
+use crate::delimited::{Damage, Fields, Header, MAX_COLUMNS, Row, Table, integer, same_name, text};
 use crate::workload::Error;
 
 const BATCH_ROWS: usize = 1024;
@@ -60,7 +60,7 @@ const COLUMNS: [(&str, &str, &str); 16] = [
 /// What formulas call a metric or a label, if they can know it.
 fn column_of<'a>(name: &'a str, unit: &str) -> Option<&'a str> {
     let is_it = |(_, metric, label): &&(&str, &str, &str)| {
-        !name.is_empty() && (name == *metric || name.eq_ignore_ascii_case(label))
+        !name.is_empty() && [metric, label].iter().any(|it| same_name(name, it))
     };
     match COLUMNS.iter().find(is_it) {
         // One label is that of a share and of a rate.
@@ -143,7 +143,7 @@ impl Reader {
             .map(|[name, unit, value]| (self.place(&field(name), &field(unit)), value));
         let (_, values) = self.rows.entry(id).or_insert_with(|| {
             let gpu = layout.device.and_then(|place| field(place).parse().ok()).unwrap_or(0);
-            (Dispatch { id, kernel: field(layout.kernel).into(), gpu }, Vec::new())
+            (Dispatch { id, kernel: field(layout.kernel).trim().into(), gpu }, Vec::new())
         });
         let all = self.fields.iter().flatten().copied().zip(0..);
         for (column, place) in all.chain(one) {

@@ -241,3 +241,14 @@ fn ranks_can_share_their_profiles_and_their_trace() {
         assert_eq!(found, expected);
     }
 }
+
+#[test]
+fn ranks_that_are_late_in_turn_are_named_and_neither_is_the_straggler() {
+    let Some(job) = Job::build(MPICH, "turns.c", "") else { return };
+    job.trace();
+    let report = job.scratch.report();
+    assert!(report["job"]["straggler"].is_null(), "{}", report["job"]);
+    assert_eq!(report["job"]["lateness"]["collectives"], 12);
+    let message = report["findings"][0]["message"].as_str().unwrap();
+    assert!(message.contains("MPI_Allreduce. The late rank changes"), "{message}");
+}

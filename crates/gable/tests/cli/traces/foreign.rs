@@ -111,7 +111,7 @@ fn nsight_compute_gives_verdicts_however_its_table_is_saved() {
         let scratch = TempDir::new().unwrap();
         let saved = scratch.path().join("saved.csv");
         let text = fs::read_to_string(path).unwrap().replace("\"528032\"", "\"528,032\"");
-        let logged = "the program's own line\n".repeat(15);
+        let logged = "the program's own line\n".repeat(15) + &"==PROF== Profiling\n".repeat(50);
         fs::write(&saved, format!("==PROF== Connected\n{logged}{text}==PROF== Done\n")).unwrap();
         assert_eq!(analysis(&saved)["kernels"], clean);
         fs::write(&saved, text.replace("78.", "78,")).unwrap();
@@ -283,4 +283,24 @@ fn a_shape_has_its_share_of_the_roof() {
         assert!((head["verdict"]["roof_share"].as_f64().unwrap() - share).abs() < 1e-9, "{head}");
         assert_eq!(head["verdict"]["basis"], "shapes");
     });
+}
+
+#[test]
+fn nsight_computes_shares_decide_the_limiter() {
+    let metrics = ["gpu__compute_memory", "sm_", "gpu__dram", "lts_"];
+    let metrics =
+        metrics.map(|unit| format!("{unit}_throughput.avg.pct_of_peak_sustained_elapsed"));
+    // The first two are a large product and a sum on an H100, but for their shares of L2.
+    let text = format!(
+        "ID,Process ID,Host Name,Kernel Name,CC,gpu__time_duration.sum,{}\n,,,,,us,%,%,%,%\n\
+         0,1,h,product,9.0,1530,95,94,25,60\n1,1,h,sum,9.0,85.7,87,21,87,60\n\
+         2,1,h,chase,9.0,50,9,4,9,3\n3,1,h,tiny,9.0,2,1,1,1,1\n",
+        metrics.join(",")
+    );
+    let directory = TempDir::new().unwrap();
+    let path = directory.path().join("kernels.csv");
+    fs::write(&path, text).unwrap();
+    let found = analysis(&path);
+    let limiters = list(&found["kernels"]).iter().map(|it| it["verdict"]["limiter"].clone());
+    assert_eq!(limiters.collect::<Value>(), json!(["compute", "memory", "latency", "launch"]));
 }
