@@ -4,17 +4,26 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(transparent)]
-pub struct Raw<'a>(#[serde(borrow)] Option<&'a RawValue>);
+/// serde_json's `RawValue` would do, but its feature slows every other reader of JSON by a fifth.
+#[derive(Clone, Copy, Default)]
+pub struct Raw<'a>(Option<&'a str>);
 
 impl<'a> Raw<'a> {
+    /// Takes a value off the start of `text`.
+    fn take(text: &mut &'a str) -> Option<Self> {
+        let start = text.trim_ascii_start();
+        let mut values = serde_json::Deserializer::from_str(start).into_iter::<IgnoredAny>();
+        values.next()?.ok()?;
+        let value;
+        (value, *text) = start.split_at(values.byte_offset());
+        Some(Self((value != "null").then_some(value)))
+    }
+
     /// As the file spells it.
     pub fn json(self) -> Option<&'a str> {
-        self.0.map(RawValue::get)
+        self.0
     }
 
     pub fn parsed<T: DeserializeOwned>(self) -> Option<T> {
@@ -52,22 +61,64 @@ impl<'a> Raw<'a> {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
+/// Takes an object off the start of `text`. `member` gets each key, and takes its value.
+fn take_object<'a>(
+    text: &mut &'a str,
+    mut member: impl FnMut(Cow<'a, str>, &mut &'a str) -> Option<()>,
+) -> Option<()> {
+    let eat = |text: &mut &'a str, mark| {
+        text.trim_ascii_start().strip_prefix(mark).map(|rest| *text = rest)
+    };
+    eat(text, '{')?;
+    while eat(text, '}').is_none() {
+        let key = Raw::take(text)?.text();
+        eat(text, ':')?;
+        member(key, text)?;
+        if eat(text, ',').is_none() {
+            return eat(text, '}');
+        }
+    }
+    Some(())
+}
+
+#[derive(Default)]
 pub struct Record<'a> {
-    #[serde(rename = "ph")]
     pub phase: Raw<'a>,
-    #[serde(rename = "cat")]
     pub category: Raw<'a>,
     pub name: Raw<'a>,
     pub pid: Raw<'a>,
     pub tid: Raw<'a>,
-    #[serde(rename = "ts")]
     pub start: Raw<'a>,
-    #[serde(rename = "dur")]
     pub duration: Raw<'a>,
     pub id: Raw<'a>,
     pub args: Arguments<'a>,
+}
+
+impl<'a> Record<'a> {
+    /// The one that `text` begins with, and the text after it.
+    pub fn split(mut text: &'a str) -> Option<(Self, &'a str)> {
+        let mut record = Self::default();
+        take_object(&mut text, |key, text| {
+            let field = match &*key {
+                "ph" => &mut record.phase,
+                "cat" => &mut record.category,
+                "name" => &mut record.name,
+                "pid" => &mut record.pid,
+                "tid" => &mut record.tid,
+                "ts" => &mut record.start,
+                "dur" => &mut record.duration,
+                "id" => &mut record.id,
+                "args" if text.trim_ascii_start().starts_with('{') => {
+                    return take_object(text, |key, text| {
+                        Raw::take(text).map(|it| record.args.add(key, it))
+                    });
+                }
+                _ => &mut Raw(None),
+            };
+            Raw::take(text).map(|value| *field = value)
+        })?;
+        Some((record, text))
+    }
 }
 
 /// A map, of which the keys that PyTorch has in most events are fields.
@@ -86,43 +137,19 @@ impl<'a> Arguments<'a> {
     pub fn get(&self, key: &str) -> Raw<'a> {
         self.others.iter().find(|(name, _)| name == key).map_or(Raw(None), |(_, value)| *value)
     }
-}
 
-impl<'de: 'a, 'a> Deserialize<'de> for Arguments<'a> {
-    fn deserialize<D: serde::Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_any(Self::default())
-    }
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de: 'a, 'a> serde::de::Visitor<'de> for Arguments<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_unit<E>(self) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_map<A: serde::de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(Key(key)) = map.next_key()? {
-            match &*key {
-                "correlation" => self.correlation = map.next_value()?,
-                "Input Dims" | "Input dims" => self.dims = map.next_value()?,
-                "Input type" => self.types = map.next_value()?,
-                "Concrete Inputs" => self.values = map.next_value()?,
-                "Sequence number" => self.sequence = map.next_value()?,
-                "Fwd thread id" => self.forward_thread = map.next_value()?,
-                "External id" | "Ev Idx" | "Record function id" | "Input Strides" | "Python id"
-                | "Python parent id" | "cbid" => _ = map.next_value::<serde::de::IgnoredAny>()?,
-                _ => self.others.push((key, map.next_value()?)),
-            }
+    fn add(&mut self, key: Cow<'a, str>, value: Raw<'a>) {
+        match &*key {
+            "correlation" => self.correlation = value,
+            "Input Dims" | "Input dims" => self.dims = value,
+            "Input type" => self.types = value,
+            "Concrete Inputs" => self.values = value,
+            "Sequence number" => self.sequence = value,
+            "Fwd thread id" => self.forward_thread = value,
+            "External id" | "Ev Idx" | "Record function id" | "Input Strides" | "Python id"
+            | "Python parent id" | "cbid" => {}
+            _ => self.others.push((key, value)),
         }
-        Ok(self)
     }
 }
 

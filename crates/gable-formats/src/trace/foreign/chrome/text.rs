@@ -63,14 +63,13 @@ fn parse(mut text: &str) -> Piece<'_> {
         if let Some(tail) = text.strip_prefix(']') {
             return Piece { tail: Some(tail), ..piece };
         }
-        let mut events = Deserializer::from_str(text).into_iter();
-        match events.next() {
-            None => return piece,
-            Some(Ok(record)) => {
+        match Record::split(text) {
+            _ if text.is_empty() => return piece,
+            Some((record, rest)) => {
                 piece.records.push(Ok(record));
-                text = &text[events.byte_offset()..];
+                text = rest;
             }
-            Some(Err(error)) => {
+            None => {
                 // It may be sound JSON of another shape. Otherwise its end can only be guessed.
                 let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
                 let length = match values.next() {
@@ -81,7 +80,7 @@ fn parse(mut text: &str) -> Piece<'_> {
                 let Some(length) = length else { return Piece { rest: text, ..piece } };
                 let start = &text[..text.floor_char_boundary(length.min(80))];
                 let start = Vec::from_iter(start.split_whitespace()).join(" ");
-                piece.records.push(Err(format!("{start} is no event: {error}")));
+                piece.records.push(Err(format!("{start} is no sound object of JSON")));
                 text = &text[length..];
             }
         }
