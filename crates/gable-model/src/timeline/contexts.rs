@@ -136,11 +136,6 @@ impl Contexts {
         self.regions_outwards(context).next()
     }
 
-    /// Of the operators of a context, the one that began last.
-    pub fn innermost_operator(&self, context: ContextId) -> Option<Region> {
-        self.operators_outwards(context).next()
-    }
-
     /// The operators of a context, innermost first.
     pub fn operators_outwards(&self, context: ContextId) -> impl Iterator<Item = Region> {
         let regions = self.outwards(context).filter_map(|it| self.frame(it).any_region());
