@@ -8,7 +8,7 @@ use std::sync::Once;
 
 use gable_model::ScanError;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, ffi};
+use rusqlite::{Connection, OpenFlags, Row, ffi};
 use serde_json::Value;
 
 /// What every database begins with.
@@ -29,6 +29,25 @@ fn stop_counting_memory() {
 
 /// Opens a database that must not change.
 pub fn open_database(path: &Path) -> Result<Connection, ScanError> {
+    let database = connect(path)?;
+    // rusqlite panics at the name of a column that is not UTF-8. Other damage shows when a table is read.
+    let has_bad_name = database.prepare("SELECT sql FROM sqlite_schema").is_ok_and(|mut schema| {
+        let is_bad = |row: &Row<'_>| {
+            Ok(str::from_utf8(row.get_ref(0)?.as_bytes().unwrap_or_default()).is_err())
+        };
+        schema
+            .query_map([], is_bad)
+            .is_ok_and(|rows| rows.map_while(Result::ok).any(|is_bad| is_bad))
+    });
+    if has_bad_name {
+        return Err(
+            "the description of its tables is damaged; copy or export the file again".into()
+        );
+    }
+    Ok(database)
+}
+
+fn connect(path: &Path) -> Result<Connection, ScanError> {
     stop_counting_memory();
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let Some(whole_bytes) = whole_pages_if_cut(path) else {

@@ -6,11 +6,11 @@ mod batch;
 pub mod column;
 mod csv_row;
 mod device;
-mod elements;
 pub mod job;
 mod launch;
 pub mod libraries;
 mod pc_samples;
+mod pytorch;
 mod selection;
 pub mod spreadsheet;
 mod symbol;
@@ -21,9 +21,9 @@ mod workload;
 pub use batch::{Batch, Dispatch};
 pub use csv_row::CsvRow;
 pub use device::{Ceilings, Device, Vendor};
-pub use elements::element_bytes;
 pub use launch::LaunchId;
 pub use pc_samples::{InstructionSamples, PcSample, PcSamples};
+pub use pytorch::{element_bytes, module_pattern};
 pub use selection::{Colon, KernelPattern, LaunchFilter, Ranges};
 pub use symbol::{
     cpp_name, demangled, is_communication, short_name, without_descriptor, without_signature,

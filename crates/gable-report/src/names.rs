@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use gable_model::{demangled, without_signature};
+use serde_json::{Value, json};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The level at which a name is shown as recorded.
@@ -175,6 +176,18 @@ fn with_template_depth(name: &str, depth: usize, mark: &str) -> String {
         }
     }
     result
+}
+
+/// The sizes of the first arguments that are tensors, such as `[16, 512] [512]`.
+pub(crate) fn tensor_dims(dims: &str) -> Option<String> {
+    /// With a bias, that is both factors of a product.
+    const SHOWN_TENSORS: usize = 3;
+    let arguments: Vec<Vec<Value>> = serde_json::from_str(dims).ok()?;
+    let tensors = arguments.iter().filter(|sizes| sizes.first().is_some_and(Value::is_number));
+    let texts = Vec::from_iter(
+        tensors.take(SHOWN_TENSORS).map(|sizes| json!(sizes).to_string().replace(',', ", ")),
+    );
+    (!texts.is_empty()).then(|| texts.join(" "))
 }
 
 #[cfg(test)]

@@ -246,6 +246,11 @@ fn anywhere(name: &CStr) -> Option<usize> {
     libraries.filter_map(|library| library.function(name)).find(|&found| !is_own(found))
 }
 
+/// A variable of some library. If the program has a copy of it, that is the one in use.
+pub(crate) fn variable(name: &CStr) -> Option<usize> {
+    symbol(RTLD_DEFAULT, name).or_else(|| anywhere(name))
+}
+
 /// A function of which a process has one, looked up at its first use.
 pub(crate) struct Function {
     /// With a zero byte at its end.

@@ -44,11 +44,16 @@ pub struct Table {
 impl Table {
     /// Opens a table whose header is the first row that names one of the columns in `marks`.
     pub fn open(path: &Path, marks: &[&str]) -> Result<Self, Error> {
+        Self::open_below(path, marks, MAX_TITLE_ROWS)
+    }
+
+    /// The same, for a table below up to `titles` other rows.
+    pub fn open_below(path: &Path, marks: &[&str], titles: usize) -> Result<Self, Error> {
         let fail = |problem| Error { path: path.to_owned(), problem };
         let input = Input::open(path).map_err(|error| fail(Problem::Io(error)))?;
         let verbatim = input.verbatim;
         let mut splitter = Splitter::new(input.text);
-        let header = find_header(&mut splitter, marks).map_err(fail)?;
+        let header = find_header(&mut splitter, marks, titles).map_err(fail)?;
         Ok(Self { path: path.to_owned(), header, verbatim, splitter })
     }
 
@@ -107,9 +112,13 @@ impl Table {
     }
 }
 
-fn find_header(splitter: &mut Splitter, marks: &[&str]) -> Result<Header, Problem> {
+fn find_header(
+    splitter: &mut Splitter,
+    marks: &[&str],
+    mut most_titles: usize,
+) -> Result<Header, Problem> {
     let mut titles = 0;
-    while titles <= MAX_TITLE_ROWS
+    while titles <= most_titles
         && let Some(line) = splitter.next_line()?
     {
         let mut headers = b",;\t|".iter().map(|&delimiter| Header::parse(&line, delimiter));
@@ -120,8 +129,8 @@ fn find_header(splitter: &mut Splitter, marks: &[&str]) -> Result<Header, Proble
                 splitter.begin_rows(line, header.delimiter);
                 return Ok(header);
             }
-            // Nsight Compute logs a line for each launch.
-            None if line.starts_with(b"==PROF==") => {}
+            // Nsight Compute prints its table after all that it and the program have logged.
+            None if line.starts_with(b"==PROF==") => most_titles = usize::MAX,
             None => titles += 1,
         }
     }

@@ -180,7 +180,7 @@ impl Decoder {
             stream: number(row, &["stream-id"]).unwrap_or(0),
             graph: None,
         };
-        let call = |api| Activity::Call(Call { api, name, bytes: None });
+        let call = |api| Activity::Call(Call::new(api, name));
         let is_call = row.contains_key("args");
         let activity = match TRANSFERS.parse(text.trim_end_matches(|at: char| at.is_ascii_digit()))
         {

@@ -26,7 +26,7 @@ const TABLES: [(&str, &[&str]); 6] = [
     ("kernels", &[ON_DEVICE, "dispatch_id symbol:text grid_size? workgroup_size? calls", CONTEXT]),
     ("copies", &[ON_DEVICE, "bytes?"]),
     ("regions", &["category:text"]),
-    ("calls", &["category:text correlation_id? bytes?"]),
+    ("calls", &["category:text correlation_id? bytes? peer?"]),
     ("samples", &["stack:text module?:text file?:text line? waiting:boolean"]),
     ("counters", &["agent dispatch_id counter:text value:double"]),
 ];
@@ -100,7 +100,8 @@ impl Writer for ParquetWriter {
                 Activity::Call(call) => begin(calls, process, event, name)
                     .text(Some(category))
                     .number(known(event.correlation))
-                    .number(call.bytes),
+                    .number(call.bytes)
+                    .number(call.peer.map(u64::from)),
                 Activity::Sample(sample) => {
                     let frame = process.contexts.frame(sample.stack);
                     let stack = stacks.entry(sample.stack);

@@ -60,6 +60,7 @@ impl Trace {
         for source in sources {
             let mut kernels = HashMap::<_, Vec<_>>::default();
             let mut regions = HashMap::<_, Vec<_>>::default();
+            let mut operators = HashMap::<_, Vec<_>>::default();
             let process = source.scan(&mut |process, event| {
                 let total_ns = event.total_ns();
                 match &event.activity {
@@ -68,8 +69,9 @@ impl Trace {
                         kernels.entry(process.kernel_name(kernel)).or_default().push(timed);
                     }
                     Activity::Region(region) if total_ns > 0 => {
-                        regions
-                            .entry(region.name)
+                        let list =
+                            if region.kind.is_operator() { &mut operators } else { &mut regions };
+                        list.entry(region.name)
                             .or_default()
                             .push(TimedCalls { total_ns, calls: 1 });
                     }
@@ -77,7 +79,11 @@ impl Trace {
                 }
                 Ok(())
             })?;
-            for (list, by_name) in [(&mut all.kernels, kernels), (&mut all.regions, regions)] {
+            for (list, by_name) in [
+                (&mut all.kernels, kernels),
+                (&mut all.regions, regions),
+                (&mut all.operators, operators),
+            ] {
                 for (name, times) in by_name {
                     list.entry(process.strings[name].to_owned()).or_default().extend(times);
                 }
@@ -95,6 +101,8 @@ pub struct Timings {
     pub kernels: BTreeMap<String, Vec<TimedCalls>>,
     /// Those of the regions, without the marks.
     pub regions: BTreeMap<String, Vec<TimedCalls>>,
+    /// Those of a framework's operators, on the host.
+    pub operators: BTreeMap<String, Vec<TimedCalls>>,
     /// What was found wrong while opening and reading.
     pub warnings: Vec<Warning>,
 }

@@ -71,7 +71,12 @@ fn activity(
                 [Api::HipRuntime, Api::CudaDriver, Api::Rccl, Api::Mpi, Api::MarkerControl, other];
             let api = apis[usize::from(a) % apis.len()];
             let bytes = size.map(u64::from).filter(|_| api == Api::Mpi);
-            Activity::Call(Call { api, name, bytes })
+            Activity::Call(Call {
+                api,
+                name,
+                bytes,
+                peer: bytes.and((b % 2 == 0).then_some(c.into())),
+            })
         }
         5 => {
             use RegionKind::*;

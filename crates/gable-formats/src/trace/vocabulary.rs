@@ -257,7 +257,7 @@ impl HostDomain {
     /// `marker` is what the record's operation says, where the format has one.
     pub fn activity(self, name: StringId, marker: Option<RegionKind>, instant: bool) -> Activity {
         match self {
-            Self::Calls(api) => Activity::Call(Call { api, name, bytes: None }),
+            Self::Calls(api) => Activity::Call(Call::new(api, name)),
             Self::Regions(RegionKind::NestedRange) => {
                 let by_length = if instant { RegionKind::Mark } else { RegionKind::NestedRange };
                 Activity::Region(Region { kind: marker.unwrap_or(by_length), name })
@@ -267,10 +267,10 @@ impl HostDomain {
     }
 }
 
-/// The activity with the size of its data, if it is a call.
-pub(super) fn with_bytes(activity: Activity, bytes: Option<u64>) -> Activity {
+/// The activity with the size of its data and its peer, if it is a call.
+pub(super) fn with_message(activity: Activity, bytes: Option<u64>, peer: Option<u32>) -> Activity {
     match activity {
-        Activity::Call(call) => Activity::Call(Call { bytes, ..call }),
+        Activity::Call(call) => Activity::Call(Call { bytes, peer, ..call }),
         other => other,
     }
 }

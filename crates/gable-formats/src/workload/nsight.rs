@@ -10,7 +10,7 @@ use std::path::Path;
 use gable_model::{Ceilings, Device, Vendor, Workload};
 
 use super::error::Error;
-use crate::delimited::{Table, number};
+use crate::delimited::{self, Table, number};
 use crate::export_tool;
 use launches::Launches;
 
@@ -32,6 +32,12 @@ const SPECIFICATIONS: [(&str, &str, f64); 12] = [
     ("fp32_to_fp64_ratio", "device__attribute_single_to_double_precision_perf_ratio", 1.0),
 ];
 
+fn table(path: &Path) -> Result<Table, delimited::Error> {
+    /// What a program may print before it first uses the GPU.
+    const MOST_LOGGED_ROWS: usize = 1000;
+    Table::open_below(path, &MARKS[..1], MOST_LOGGED_ROWS)
+}
+
 fn is_report(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("ncu-rep"))
 }
@@ -39,7 +45,7 @@ fn is_report(path: &Path) -> bool {
 /// Whether a file is Nsight Compute's report or CSV.
 pub(super) fn is_of_nsight(path: &Path) -> bool {
     let has_marks = |table: Table| MARKS.iter().all(|mark| table.header().find(&[mark]).is_some());
-    path.is_file() && (is_report(path) || Table::open(path, &MARKS[..1]).is_ok_and(has_marks))
+    path.is_file() && (is_report(path) || table(path).is_ok_and(has_marks))
 }
 
 pub(super) fn open(path: &Path) -> Result<Workload, Error> {
@@ -50,7 +56,7 @@ pub(super) fn open(path: &Path) -> Result<Workload, Error> {
         export_tool::nsight_compute(path, file.reopen().map_err(Error::io(path))?)
             .map_err(invalid)?;
     }
-    let table = Table::open(export.as_ref().map_or(path, |file| file.path()), &MARKS[..1])?;
+    let table = table(export.as_ref().map_or(path, |file| file.path()))?;
     let (launches, warnings) = Launches::read(table, path)?;
     let capability = launches.capability.as_deref().unwrap_or_default();
     let version = number(capability.as_bytes(), b',').ok_or_else(|| {

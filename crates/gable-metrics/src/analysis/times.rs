@@ -1,4 +1,4 @@
-//! The kernels of a trace that has no counters: how long they ran, and nothing of why.
+//! The kernels of a trace that has no counters: how long they ran, and what their operators' shapes tell.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use super::filter::Filter;
 use super::kernels::{Durations, RankedKernel, rank_durations};
 use super::{AnalysisError, Kernel};
 use crate::timeline::warnings::WarningSum;
+use crate::timeline::{KernelShape, Summary, kernel_shapes};
 
 /// The kernel table of a trace, pooled over its processes.
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub struct Times {
     pub kernels: Vec<Kernel>,
     /// The ranks of those that the kernel filter selected.
     pub selected_ranks: Vec<usize>,
+    /// By name, the verdicts of those whose operators' shapes give one for most of their time.
+    pub shapes: BTreeMap<Arc<str>, KernelShape>,
     /// What was found wrong while reading.
     pub warnings: Vec<Warning>,
 }
@@ -57,6 +60,22 @@ pub fn of_times(sources: &[Box<dyn Source>], filter: &Filter) -> Result<Times, A
         filter.check_matches(pool.examples.iter(), &ranked)?;
     }
     let kernels = without_results(ranked);
+    let mut shapes = BTreeMap::new();
+    // The shapes are those of all launches.
+    if pool.has_shapes
+        && !kernels.is_empty()
+        && filter.gpus.is_empty()
+        && filter.dispatches.is_empty()
+    {
+        let summary = Summary::of(sources, &|| ()).map_err(AnalysisError::Scan)?;
+        let mut all = kernel_shapes(&summary.operators.shapes);
+        let typical = kernels.iter().filter_map(|kernel| {
+            let (name, found) = all.remove_entry(&kernel.name)?;
+            (found.gpu_ns as f64 >= kernel.timing.total_ns.clone().ok()? / 2.0)
+                .then_some((name, found))
+        });
+        shapes.extend(typical);
+    }
     let is_selected = |kernel: &&Kernel| {
         filter.kernels.is_empty()
             || filter.kernels.iter().any(|choice| choice.matches(&kernel.name, kernel.rank))
@@ -65,6 +84,7 @@ pub fn of_times(sources: &[Box<dyn Source>], filter: &Filter) -> Result<Times, A
         devices: pool.devices.into_iter().collect(),
         selected_ranks: kernels.iter().filter(is_selected).map(|kernel| kernel.rank).collect(),
         kernels,
+        shapes,
         warnings: pool.warnings.finish(),
     })
 }
@@ -119,6 +139,7 @@ struct Pool {
     devices: BTreeSet<String>,
     /// The first dispatch on each GPU and in each range of the filter, to show that it chose some.
     examples: Vec<Dispatch>,
+    has_shapes: bool,
     warnings: WarningSum,
 }
 
@@ -148,6 +169,7 @@ impl Pool {
             }
         }
         self.devices.extend(agents.into_iter().map(|agent| process.agent_title(agent)));
+        self.has_shapes |= process.origins.has_shapes();
         self.warnings.add(&process.identity, process.warnings);
     }
 }

@@ -93,7 +93,7 @@ impl Classes {
                         .filter(|_| members.iter().all(|it| it.grid == members[0].grid)),
                     is_cold: classes::is_cold(class, launches),
                     quantities: quantities.fill(totals),
-                    verdict: verdicts.decide(totals, &timing, places.get(&*kernel.name)),
+                    verdict: verdicts.decide(&kernel.name, totals, &timing, places),
                     timing,
                 })
             };

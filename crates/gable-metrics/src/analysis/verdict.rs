@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use gable_model::{Places, is_communication};
+
 use super::quantities::PlannedQuantity;
 use super::{Measurement, Timing};
 use crate::catalogue::{Rule, Sentence};
@@ -12,6 +14,8 @@ use crate::{Aggregate, Formula, Limiter, Unknown, Value};
 const NOTABLE_GAIN: f64 = 1.05;
 /// From this gain on, a finding is taken to cause the limit.
 const LEADING_GAIN: f64 = 1.15;
+const COMMUNICATES: &str = "it communicates, so its time is that of the network and of waiting for \
+                            other ranks; `gable report` shows how much of it no other kernel hides";
 
 /// What limits a kernel, and what else stands out.
 #[derive(Clone, Debug)]
@@ -97,8 +101,8 @@ impl Verdict {
     }
 }
 
-/// One kernel's part of [`gable_model::Places`].
-type Places<'a> = Option<&'a BTreeMap<String, String>>;
+/// One kernel's part of the [`Places`].
+type KernelPlaces<'a> = Option<&'a BTreeMap<String, String>>;
 
 fn is_true(totals: &Totals, test: NodeId) -> bool {
     totals.get(test).is_ok_and(|truth| truth != 0.0)
@@ -137,7 +141,7 @@ impl<'a> PlannedRule<'a> {
     }
 
     /// Sentences with an unknown value in them are left out.
-    fn finding(&self, totals: &Totals, places: Places<'_>) -> Finding {
+    fn finding(&self, totals: &Totals, places: KernelPlaces<'_>) -> Finding {
         let evidence = self.evidence.iter().map(|(sentence, quantities)| Evidence {
             texts: sentence.texts.clone(),
             measurements: quantities.iter().map(|quantity| quantity.fill(totals)).collect(),
@@ -193,7 +197,19 @@ impl<'a> VerdictPlan<'a> {
         of_rules.chain(self.provenance)
     }
 
-    pub fn decide(&self, totals: &Totals, timing: &Timing, places: Places<'_>) -> Verdict {
+    pub fn decide(&self, name: &str, totals: &Totals, timing: &Timing, places: &Places) -> Verdict {
+        if is_communication(name) {
+            let reason = Unknown::stated(COMMUNICATES);
+            return Verdict {
+                limiter: Limiter::Unknown,
+                cause: Err(reason.clone()),
+                basis: None,
+                speedup: Err(reason.clone()),
+                run_speedup: Err(reason),
+                findings: Vec::new(),
+            };
+        }
+        let places = places.get(name);
         let (limiters, findings): (Vec<_>, Vec<_>) =
             self.rules.iter().partition(|planned| planned.rule.limiter.is_some());
         // The last rule is the one that needs the least to settle the matter.

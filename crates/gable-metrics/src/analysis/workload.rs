@@ -52,11 +52,7 @@ pub fn analyze(
         let results =
             kernel.group.map(|group| &scanned.groups[group]).map(|totals| KernelResults {
                 quantities: quantities.fill(totals),
-                verdict: verdicts.decide(
-                    totals,
-                    &kernel.timing,
-                    workload.places.get(&*kernel.name),
-                ),
+                verdict: verdicts.decide(&kernel.name, totals, &kernel.timing, &workload.places),
                 variants: Vec::new(),
                 panels: tables.fill(totals, true),
             });

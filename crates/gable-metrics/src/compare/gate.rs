@@ -1,6 +1,6 @@
 //! Whether a change passes `--fail-above`, and what a pass leaves open.
 
-use super::{Comparison, Pair, percent_change};
+use super::comparison::{Comparison, Pair, percent_change};
 use crate::analysis::Kernel;
 
 /// The kernels of a comparison that a limit has something to say about.
@@ -22,6 +22,8 @@ pub struct Gate<'a> {
     pub added: &'a [&'a Kernel],
     /// Whether the runs have no kernel in common.
     pub is_empty: bool,
+    /// Whether operators stand in for the kernels, of which the runs share none.
+    pub is_of_operators: bool,
 }
 
 impl<'a> Gate<'a> {

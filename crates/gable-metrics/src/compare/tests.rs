@@ -3,6 +3,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::analysis::Kernel;
 use crate::analysis::timed_kernels;
 
 const LOST: f64 = f64::NAN;

@@ -5,8 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gable_model::is_communication;
-use gable_model::timeline::{Activity, Api, Call, Event, Process, Statistics, StringId};
+use gable_model::timeline::{
+    Activity, Api, Call, Collective, Event, Ordered, Process, Region, Statistics, StringId,
+};
+use gable_model::{element_bytes, is_communication};
+use serde_json::Value;
+
+/// How the names of PyTorch's operator and of its range around a collective begin.
+const OPERATOR: &str = "c10d::";
+const RANGE: &str = "nccl:";
 
 /// No rank leaves these before all have come. The names are in lower case, without `_`.
 const MEETINGS: [&str; 5] = ["allreduce", "allgather", "alltoall", "reducescatter", "barrier"];
@@ -37,18 +44,44 @@ fn is_meeting(name: &str) -> bool {
     !is_partial && MEETINGS.iter().any(|meeting| name.contains(meeting))
 }
 
+/// The size of the largest argument. Only an operator on whole tensors has both sides of a gather or
+/// a scatter among its arguments, and only the range knows the type of a list in PyTorch's traces.
+fn size_of_collective(process: &Process, operator: Region, range: Option<Region>) -> Option<u64> {
+    let name = &process.strings[operator.name];
+    let has_lists =
+        !name.contains("_base_") && (name.contains("gather") || name.contains("scatter"));
+    let largest = |region: Region| {
+        let origin = process.origins[region.kind.origin()?];
+        let dims: Vec<Value> = serde_json::from_str(&process.strings[origin.dims?]).ok()?;
+        let arguments = dims.iter().zip(process.strings[origin.types?].split(','));
+        arguments.filter_map(|(dims, kind)| elements(dims)?.checked_mul(element_bytes(kind)?)).max()
+    };
+    largest(operator).or_else(|| largest(range?)).filter(|_| !has_lists)
+}
+
+/// Those of a tensor, or of a list of them. A list that was too long to record looks like a scalar.
+fn elements(dims: &Value) -> Option<u64> {
+    let items = dims.as_array()?;
+    match items.first()?.is_array() {
+        true => items.iter().try_fold(0, |sum, it| elements(it).unwrap_or(1).checked_add(sum)),
+        false => items.iter().try_fold(1, |product, it| it.as_u64()?.checked_mul(product)),
+    }
+}
+
 /// Follows the events of one process in time order.
 #[derive(Default)]
 pub(super) struct CommunicationWatch {
     communicates: HashMap<StringId, bool>,
     meets: HashMap<StringId, bool>,
     kinds: HashMap<(StringId, Option<u64>, Option<u32>), Statistics>,
+    sizes: HashMap<(Region, Option<Region>), Option<u64>>,
     meetings: HashMap<(Option<StringId>, StringId), Vec<Range<u64>>>,
 }
 
 impl CommunicationWatch {
     /// Takes an event of any kind, and gives whether it is a GPU's kernel that communicates.
-    pub fn add(&mut self, process: &Process, event: &Event) -> bool {
+    pub fn add(&mut self, trace: &Ordered, event: &Event) -> bool {
+        let process = &trace.process;
         match &event.activity {
             Activity::Call(Call { api: Api::Mpi, name, .. }) => {
                 self.meet(process, None, *name, event);
@@ -61,6 +94,7 @@ impl CommunicationWatch {
                     return false;
                 }
                 let known = process.collectives.get(&event.correlation);
+                let known = known.copied().or_else(|| self.described_by_operators(trace, event));
                 let kind = known.map_or((symbol, None, None), |it| (it.name, it.bytes, it.ranks));
                 self.kinds.entry(kind).or_default().add_calls(kernel.calls, event.total_ns());
                 self.meet(process, known.and_then(|it| it.group), kind.0, event);
@@ -68,6 +102,19 @@ impl CommunicationWatch {
             }
             _ => false,
         }
+    }
+
+    fn described_by_operators(&mut self, trace: &Ordered, event: &Event) -> Option<Collective> {
+        let process = &trace.process;
+        let begins = |region: &Region, prefix| process.strings[region.name].starts_with(prefix);
+        let operator = trace.operators_of(event).find(|it| begins(it, OPERATOR))?;
+        let context = trace.context_of(event).into_iter();
+        let range = context
+            .flat_map(|it| process.contexts.regions_outwards(it))
+            .find(|it| begins(it, RANGE));
+        let describe = || size_of_collective(process, operator, range);
+        let bytes = *self.sizes.entry((operator, range)).or_insert_with(describe);
+        Some(Collective { name: operator.name, bytes, group: None, ranks: None })
     }
 
     fn meet(&mut self, process: &Process, group: Option<StringId>, name: StringId, event: &Event) {
@@ -78,12 +125,21 @@ impl CommunicationWatch {
     }
 
     pub fn finish(self, process: &Process) -> (BTreeMap<CollectiveKind, Statistics>, Meetings) {
-        let text = |id: StringId| Arc::from(&process.strings[id]);
-        let kinds = self.kinds.into_iter().map(|((name, bytes, ranks), statistics)| {
-            (CollectiveKind { name: text(name), bytes, ranks }, statistics)
-        });
-        let meetings = self.meetings.into_iter();
-        let meetings = meetings.map(|((group, name), all)| ((group.map(text), text(name)), all));
-        (kinds.collect(), meetings.collect())
+        let text = |id: StringId| {
+            let name = &process.strings[id];
+            Arc::from(name.strip_prefix(OPERATOR).map_or(name, |it| it.trim_matches('_')))
+        };
+        let mut kinds = BTreeMap::<_, Statistics>::new();
+        for ((name, bytes, ranks), statistics) in self.kinds {
+            let kind = CollectiveKind { name: text(name), bytes, ranks };
+            kinds.entry(kind).or_default().merge(&statistics);
+        }
+        let mut meetings = Meetings::new();
+        for ((group, name), spans) in self.meetings {
+            let all = meetings.entry((group.map(text), text(name))).or_default();
+            all.extend(spans);
+            all.sort_by_key(|span| span.start);
+        }
+        (kinds, meetings)
     }
 }

@@ -26,6 +26,8 @@ pub struct DeviceSummary {
     pub span_ns: u64,
     /// How much of that at least one was running.
     pub busy_ns: u64,
+    /// How long at least one kernel was running that does not communicate.
+    pub compute_ns: u64,
     /// How many of its kernels communicate.
     pub communication_launches: u64,
     /// How long at least one of those was running.
@@ -213,6 +215,7 @@ impl DeviceWatch {
             left_ns -= *ns;
         }
         summary.communication_ns = self.communicating.ns.min(summary.busy_ns);
+        summary.compute_ns = self.computing.ns;
         summary.exposed_communication_ns =
             self.in_kernels.ns.saturating_sub(self.computing.ns).min(summary.communication_ns);
         summary

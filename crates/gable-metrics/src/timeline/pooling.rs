@@ -68,6 +68,7 @@ impl Summary {
         }
         part.findings.iter_mut().for_each(|finding| finding.process = self.processes.len());
         self.findings.extend(part.findings);
+        self.messages.extend(part.messages);
         self.processes.extend(part.processes);
         self.operators.merge(part.operators);
         self.fetching.merge(part.fetching);

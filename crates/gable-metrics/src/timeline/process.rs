@@ -12,6 +12,7 @@ use gable_model::{ScanError, Warning, WarningKind};
 use super::communication::{CommunicationWatch, Meetings};
 use super::devices::{DeviceWatch, explain_gaps, is_own_call, recording_switches};
 use super::graphs::GraphWatch;
+use super::messages::MessageWatch;
 use super::named::{Named, Transfers};
 use super::operators::OperatorWatch;
 use super::region_tree::RegionWatch;
@@ -58,6 +59,7 @@ fn summarise_with(
     let mut blocks = findings::BlockWatch::default();
     let mut operators = OperatorWatch::new(trace);
     let mut communication = CommunicationWatch::default();
+    let mut messages = MessageWatch::default();
     let mut switches = all_switches.iter().copied().peekable();
     let mut switch_until = |time_ns, devices: &mut BTreeMap<_, DeviceWatch>| {
         while let Some((at_ns, is_on)) = switches.next_if(|&(at_ns, _)| at_ns <= time_ns) {
@@ -82,6 +84,7 @@ fn summarise_with(
                     devices.values_mut().for_each(|device| device.hold(event));
                 }
                 if let Some(bytes) = call.bytes {
+                    messages.add(event);
                     let total = call_bytes.entry(call.name).or_default();
                     *total = total.saturating_add(bytes);
                 }
@@ -106,7 +109,7 @@ fn summarise_with(
         threads.add(process, event, waits.add(process, event));
         blocks.add(process, event);
         graphs.add(process, event);
-        let communicates = communication.add(process, event);
+        let communicates = communication.add(trace, event);
         // Between its kernels a CPU runs the rest of the program: it is not idle.
         if let Some(placement) = event.placement().filter(|_| !is_on_cpu) {
             devices.entry(placement.agent).or_default().add(process, event, communicates);
@@ -174,6 +177,7 @@ fn summarise_with(
     let summary = Summary {
         processes: vec![whole],
         collectives,
+        messages: messages.finish(process),
         operators: operators.finish(!all_switches.is_empty()),
         fetching,
         attribution: region_tree.attribution,

@@ -9,6 +9,7 @@ use super::communication::CollectiveKind;
 use super::devices::DeviceSummary;
 use super::graphs::GraphSummary;
 use super::lateness::Lateness;
+use super::messages::Messages;
 use super::named::{Named, Transfers};
 use super::operators::Operators;
 use super::python::{Fetching, PythonThread};
@@ -30,6 +31,8 @@ pub struct Summary {
     pub transfers: BTreeMap<Direction, Transfers>,
     /// The kernels that communicate, by what they do.
     pub collectives: BTreeMap<CollectiveKind, Statistics>,
+    /// The calls of MPI that move data, in the order of the ranks.
+    pub messages: Vec<Messages>,
     /// The calls into libraries.
     pub calls: Vec<Named>,
     /// The marks and regions.

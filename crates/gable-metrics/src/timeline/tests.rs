@@ -44,11 +44,7 @@ impl Program {
 
     fn call(&mut self, name: &str, start_ns: u64, duration_ns: u64) {
         let name = self.0.process.strings.intern(name);
-        self.add(
-            start_ns,
-            duration_ns,
-            Activity::Call(Call { api: Api::CudaRuntime, name, bytes: None }),
-        );
+        self.add(start_ns, duration_ns, Activity::Call(Call::new(Api::CudaRuntime, name)));
     }
 
     fn region(&mut self, kind: RegionKind, name: &str, start_ns: u64, duration_ns: u64) {
@@ -170,7 +166,7 @@ fn a_region_has_the_kernels_launched_at_any_depth_inside_it() {
     program.region(RegionKind::FreeRange, "io", 15, 300);
     program.region(RegionKind::NestedRange, "forward", 20, 40);
     let name = program.0.process.strings.intern("MPI_Send");
-    program.add(70, 20, Activity::Call(Call { api: Api::Mpi, name, bytes: None }));
+    program.add(70, 20, Activity::Call(Call::new(Api::Mpi, name)));
     program.region(RegionKind::NestedRange, "pack", 72, 10);
     for (start_ns, kernel_ns) in [(5, 1), (30, 10), (75, 100), (200, 1000), (500, 10_000)] {
         program.launch(start_ns, kernel_ns);

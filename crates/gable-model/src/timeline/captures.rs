@@ -109,7 +109,7 @@ mod tests {
         let mut watch = CaptureWatch::default();
         for (function, correlation) in functions.split(' ').zip(1..) {
             let name = process.strings.intern(function);
-            let activity = Activity::Call(Call { api: Api::CudaRuntime, name, bytes: None });
+            let activity = Activity::Call(Call::new(Api::CudaRuntime, name));
             watch
                 .add(&process, &Event { start_ns: 0, end_ns: 0, thread: 1, correlation, activity });
         }

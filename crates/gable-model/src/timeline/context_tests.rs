@@ -30,7 +30,7 @@ impl Script {
 
     fn call(&mut self, correlation: u64, ns: Range<u64>) {
         let name = self.trace.process.strings.intern("hipLaunchKernel");
-        self.add(ns, correlation, Activity::Call(Call { api: Api::HipRuntime, name, bytes: None }));
+        self.add(ns, correlation, Activity::Call(Call::new(Api::HipRuntime, name)));
     }
 
     fn kernel(

@@ -284,6 +284,15 @@ pub struct Call {
     pub name: StringId,
     /// The size of its data, for an MPI call that has some.
     pub bytes: Option<u64>,
+    /// The rank in the whole job that this data went to or came from, if there is one.
+    pub peer: Option<u32>,
+}
+
+impl Call {
+    /// One that moves no data.
+    pub fn new(api: Api, name: StringId) -> Self {
+        Self { api, name, bytes: None, peer: None }
+    }
 }
 
 /// A traced library.

@@ -30,8 +30,8 @@ pub struct Origin {
     pub dims: Option<StringId>,
     /// The type of each argument's elements, between commas.
     pub types: Option<StringId>,
-    /// The strides, padding and the like among the arguments, as a JSON array that has an array of
-    /// numbers for each. Only other profilers record them.
+    /// What else its work depends on, as JSON. Other profilers give strides, padding and the like, as
+    /// an array of numbers for each argument. gable gives an object of the sizes that follow from those.
     pub settings: Option<StringId>,
     /// Whether it is of a backward pass. The line and the module are then those of the forward one.
     pub is_backward: bool,
@@ -60,6 +60,11 @@ impl Origins {
     /// The id of an origin, which is added if it is new.
     pub fn intern(&mut self, origin: Origin) -> OriginId {
         OriginId(self.0.insert_full(origin).0 as u32)
+    }
+
+    /// Whether any has the sizes of its arguments.
+    pub fn has_shapes(&self) -> bool {
+        self.0.iter().any(|origin| origin.dims.is_some())
     }
 }
 

@@ -5,6 +5,7 @@ mod csv;
 mod json;
 mod page;
 mod pc_samples;
+mod shapes;
 mod summary;
 mod tables;
 mod times;

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use gable_metrics::analysis::{Kernel, Times};
+use gable_model::is_communication;
 use serde_json::json;
 
 use super::Display;
@@ -10,7 +11,8 @@ use super::csv::CellWriter;
 use super::json::timed_kernel;
 use super::summary::{timing_cells, timing_columns, totals};
 use super::tables::{KERNELS, timing_table, titled};
-use crate::ColumnKind::Number;
+use crate::ColumnKind::{Number, Text};
+use crate::names::short;
 use crate::numbers::{counted, duration};
 use crate::{Block, Cell, Document, Style};
 
@@ -19,6 +21,8 @@ pub const NO_COUNTERS: &str = "this recording has times but no counters; \
                                `gable profile -- PROGRAM` records both";
 /// A headline names this many devices, and counts any more.
 const NAMED_DEVICES: usize = 2;
+/// How many verdicts are spelled out.
+const EXPLAINED: usize = 3;
 
 /// The default view: the costliest of the selected kernels, and why they have no verdicts.
 pub fn times_summary(times: &Times, display: &Display) -> Document {
@@ -39,10 +43,18 @@ pub fn times_summary(times: &Times, display: &Display) -> Document {
 
     let mut columns = timing_columns();
     columns.extend([Number.titled("Mean"), Number.titled("Median")]);
+    let has_verdicts = !times.shapes.is_empty();
+    columns.extend(has_verdicts.then(|| Text.titled("Limiter")));
     let row = |kernel: &Kernel| {
         let mut row = timing_cells(kernel, display);
         row.push(Cell::value(&kernel.timing.mean_ns, duration));
         row.push(Cell::value(&kernel.timing.median_ns, duration));
+        let limiter = match times.shapes.get(&kernel.name) {
+            Some(found) => Cell::text(found.verdict.limiter).styled(Style::Accent),
+            None if is_communication(&kernel.name) => Cell::text("communication"),
+            None => Cell::text("unknown").styled(Style::Faint),
+        };
+        row.extend(has_verdicts.then_some(limiter));
         row
     };
     document.table(columns, times.selected().take(display.listed).map(row));
@@ -50,7 +62,12 @@ pub fn times_summary(times: &Times, display: &Display) -> Document {
         let rest = counted(rest, "more kernel", "more kernels");
         document.paragraph(Style::Faint, format!("{rest}: --list-stats."));
     }
-    add_reason(&mut document);
+    let judged = times.selected().filter_map(|it| Some((it, times.shapes.get(&it.name)?)));
+    for (kernel, found) in judged.take(EXPLAINED) {
+        document.heading(2, format!("{}  {}", kernel.rank, short(&kernel.name)));
+        document.blocks.push(Block::Fields(super::shapes::fields(kernel, found)));
+    }
+    add_reason(&mut document, times);
     document
 }
 
@@ -62,12 +79,18 @@ pub fn times_list(times: &Times, display: &Display) -> Document {
     let is_selected = |kernel: &Kernel| times.selected_ranks.binary_search(&kernel.rank).is_ok();
     let mut document = Document::default();
     titled(&mut document, KERNELS, timing_table(&times.kernels, is_selected, display, usize::MAX));
-    add_reason(&mut document);
+    add_reason(&mut document, times);
     document
 }
 
-fn add_reason(document: &mut Document) {
-    document.paragraph(Style::Plain, format!("There are no verdicts, because {NO_COUNTERS}."));
+fn add_reason(document: &mut Document, times: &Times) {
+    let text = match times.shapes.is_empty() {
+        true => format!("There are no verdicts, because {NO_COUNTERS}."),
+        false => format!(
+            "Verdicts come only from the shapes of operators and the GPU's data sheet, because {NO_COUNTERS}."
+        ),
+    };
+    document.paragraph(Style::Plain, text);
 }
 
 /// Writes the cells of table 0.1, as [`write_cells`](super::write_cells) does for a workload.
@@ -82,6 +105,11 @@ pub fn write_times_cells(out: impl Write, times: &Times, display: &Display) -> i
 /// Writes the fields of [`write_json`](super::write_json), with null for all that takes counters.
 /// `no_verdicts_because` has the reason, and `devices` the titles of what the kernels ran on.
 pub fn write_times_json(mut out: impl Write, times: &Times) -> io::Result<()> {
+    let kernel = |kernel| {
+        let mut fields = timed_kernel(kernel);
+        fields["verdict"] = super::shapes::json(kernel, times);
+        fields
+    };
     let report = json!({
         "device": null,
         "devices": times.devices,
@@ -89,7 +117,7 @@ pub fn write_times_json(mut out: impl Write, times: &Times) -> io::Result<()> {
         "warning_details": times.warnings,
         "job": null,
         "no_verdicts_because": NO_COUNTERS,
-        "kernels": Vec::from_iter(times.selected().map(timed_kernel)),
+        "kernels": Vec::from_iter(times.selected().map(kernel)),
         "roofline": null,
         "tables": [],
     });

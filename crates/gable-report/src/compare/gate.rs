@@ -15,17 +15,17 @@ const NAME_WIDTH: usize = 40;
 pub fn gate_sentence(gate: &Gate<'_>) -> String {
     let limit = gate.limit_percent;
     if !gate.failed.is_empty() {
-        format!("The gate failed: more than {limit}% slower in {}.", pairs(&gate.failed))
+        format!("The gate failed: more than {limit}% slower in {}.", pairs(gate, &gate.failed))
     } else if gate.is_empty {
         "The gate cannot tell: the runs have no kernel in common.".to_owned()
     } else if !gate.can_tell() {
         format!(
             "The gate cannot tell: one run has no usable times for {}. Record it again, or choose \
              the other kernels with -k.",
-            pairs(&gate.untimed)
+            pairs(gate, &gate.untimed)
         )
     } else {
-        format!("The gate passed: no kernel is shown to be more than {limit}% slower.")
+        format!("The gate passed: no {} is shown to be more than {limit}% slower.", noun(gate))
     }
 }
 
@@ -47,23 +47,28 @@ pub fn doubts(gate: &Gate<'_>) -> Vec<Warning> {
     ];
     let doubts = doubts.into_iter().filter(|(chosen, _)| !chosen.is_empty());
     let added = (!gate.added.is_empty()).then(|| {
-        format!("the gate has nothing in the base to compare with {}", kernels(gate.added))
+        format!("the gate has nothing in the base to compare with {}", kernels(gate, gate.added))
     });
-    let messages = doubts.map(|(chosen, doubt)| format!("{doubt} {}", pairs(chosen))).chain(added);
+    let messages =
+        doubts.map(|(chosen, doubt)| format!("{doubt} {}", pairs(gate, chosen))).chain(added);
     messages.map(|message| Warning::new(WarningKind::MissingData, message)).collect()
 }
 
-fn pairs(pairs: &[&Pair<'_>]) -> String {
-    kernels(&pairs.iter().map(|pair| pair.new).collect::<Vec<_>>())
+fn noun(gate: &Gate<'_>) -> &'static str {
+    if gate.is_of_operators { "operator" } else { "kernel" }
+}
+
+fn pairs(gate: &Gate<'_>, pairs: &[&Pair<'_>]) -> String {
+    kernels(gate, &pairs.iter().map(|pair| pair.new).collect::<Vec<_>>())
 }
 
 /// Such as `5 kernels (a, b, c and 2 more)`.
-fn kernels(kernels: &[&Kernel]) -> String {
+fn kernels(gate: &Gate<'_>, kernels: &[&Kernel]) -> String {
     let names: Vec<_> = kernels.iter().take(NAMED).map(|kernel| &*kernel.name).collect();
     let more = match kernels.len() - names.len() {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
     let names = shortened(&names, NAME_WIDTH).join(", ");
-    format!("{} ({names}{more})", counted(kernels.len(), "kernel", "kernels"))
+    format!("{} ({names}{more})", counted(kernels.len(), noun(gate), &format!("{}s", noun(gate))))
 }

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use gable_metrics::analysis::Kernel;
-use gable_metrics::compare::{Gate, Pair, Shift, Totals, percent_change, whole_total_ns};
+use gable_metrics::compare::{Gate, Level, Pair, Shift, Totals, percent_change, whole_total_ns};
+use gable_metrics::timeline::Unit;
 use gable_model::Warning;
 use serde_json::{Map, Value as Json, json};
 
@@ -19,8 +20,10 @@ pub fn write_json(
 ) -> io::Result<()> {
     let report = tables.report;
     let comparison = |(index, candidate): (usize, &Candidate<'_>)| {
-        let Candidate { run: new, comparison, regions, gate } = candidate;
+        let Candidate { run: new, comparison, regions, levels, gate } = candidate;
         let Totals { base_ns, new_ns } = candidate.totals(report.base);
+        let [step, parts, operators, modules] =
+            [Level::Step, Level::Parts, Level::Operators, Level::Modules].map(|it| levels.of(it));
         json!({
             "new": run(*new),
             "base_total_ns": number(&base_ns),
@@ -32,6 +35,21 @@ pub fn write_json(
             "regions": list(&regions.pairs, pair),
             "new_regions": list(&regions.added, |one| kernel(one)),
             "vanished_regions": list(&regions.vanished, |one| kernel(one)),
+            "step": step.pairs.first().map(pair),
+            "step_parts": list(&parts.pairs, pair),
+            "new_step_parts": list(&parts.added, |one| kernel(one)),
+            "vanished_step_parts": list(&parts.vanished, |one| kernel(one)),
+            "operator_unit": match levels.unit {
+                Unit::Step => "step",
+                Unit::Call => "call",
+                Unit::Run => "run",
+            },
+            "operators": list(&operators.pairs, pair),
+            "new_operators": list(&operators.added, |one| kernel(one)),
+            "vanished_operators": list(&operators.vanished, |one| kernel(one)),
+            "modules": list(&modules.pairs, pair),
+            "new_modules": list(&modules.added, |one| kernel(one)),
+            "vanished_modules": list(&modules.vanished, |one| kernel(one)),
             "tables": list(&tables.tables, |joined| table(joined, index)),
         })
     };
@@ -59,6 +77,7 @@ fn verdict(gate: &Gate<'_>) -> Json {
     json!({
         "limit_percent": gate.limit_percent,
         "result": gate.result(),
+        "judges": if gate.is_of_operators { "operators" } else { "kernels" },
         "failed": names(&gate.failed),
         "untimed": names(&gate.untimed),
         "timed_once": names(&gate.timed_once),

@@ -3,12 +3,14 @@
 mod gate;
 mod job;
 mod json;
+mod levels;
+mod pairs;
 mod summary;
 mod tables;
 
 use gable_metrics::Unknown;
 use gable_metrics::analysis::Analysis;
-use gable_metrics::compare::{Comparison, Gate, Totals};
+use gable_metrics::compare::{ComparedLevels, Comparison, Gate, Totals};
 use gable_metrics::job::Job;
 
 pub use gate::{doubts, gate_sentence};
@@ -39,6 +41,8 @@ pub struct Candidate<'a> {
     pub comparison: &'a Comparison<'a>,
     /// The same for the regions of traces that have kernels too.
     pub regions: &'a Comparison<'a>,
+    /// The same for steps, operators and modules.
+    pub levels: &'a ComparedLevels<'a>,
     /// What `--fail-above` says of it.
     pub gate: Option<Gate<'a>>,
 }

@@ -29,7 +29,10 @@ pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
             super::communication::exposed(&process.devices[*device]),
         ),
         Problem::Late(lateness) => {
-            let text = super::communication::late(lateness);
+            let mut text = super::communication::late(lateness);
+            if summary.job.as_ref().is_some_and(|job| job.size as usize > job.ranks.len()) {
+                text += " Some ranks have no trace, and one of those may have been later still.";
+            }
             return Described { kind: "late_rank", title: "Late rank", text };
         }
         Problem::SynchronousCopies(calls) => {

@@ -6,14 +6,13 @@ use std::path::Path;
 use gable_metrics::timeline::{
     OperatorCost, OperatorGroup, OperatorUse, Operators, ShapeCost, Source, Work,
 };
+use gable_model::module_pattern;
 use serde_json::{Value, json};
 
 use crate::ColumnKind::{Name, Text};
 use crate::cells::{count, numbers, share, time, unknown};
 use crate::{Cell, Table};
 
-/// With a bias, that is both factors of a product.
-const SHOWN_TENSORS: usize = 3;
 const IN_WINDOWS: &str = "operators were recorded only in windows";
 
 /// Such as `train.py:37`.
@@ -29,29 +28,11 @@ pub(super) fn source_json(source: &Source) -> Value {
     json!({"file": *source.file, "line": source.line, "function": *source.function})
 }
 
-/// One name for the like modules of a list: `blocks.*.norm` for `blocks.3.norm`.
-pub(super) fn module_pattern(path: &str) -> String {
-    let mut parts = Vec::from_iter(path.split('.'));
-    let index = parts.iter_mut().find(|part| part.parse::<u32>().is_ok());
-    index.into_iter().for_each(|index| *index = "*");
-    parts.join(".")
-}
-
 /// The module of some uses that have one pattern, or that pattern if they have several.
 pub(super) fn modules(uses: &[(&OperatorUse, &OperatorCost)]) -> Option<String> {
     let first = uses.first()?.0.module.as_deref()?;
     let is_one = uses.iter().all(|(one, _)| one.module.as_deref() == Some(first));
     Some(if is_one { first.to_owned() } else { module_pattern(first) })
-}
-
-/// The sizes of the first arguments that are tensors, such as `[16, 512] [512]`.
-pub(super) fn tensor_dims(dims: &str) -> Option<String> {
-    let arguments: Vec<Vec<Value>> = serde_json::from_str(dims).ok()?;
-    let tensors = arguments.iter().filter(|sizes| sizes.first().is_some_and(Value::is_number));
-    let texts = Vec::from_iter(
-        tensors.take(SHOWN_TENSORS).map(|sizes| json!(sizes).to_string().replace(',', ", ")),
-    );
-    (!texts.is_empty()).then(|| texts.join(" "))
 }
 
 fn by_name(operators: &Operators) -> Vec<OperatorGroup<'_, &str>> {

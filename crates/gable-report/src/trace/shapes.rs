@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use gable_metrics::timeline::{Shape, ShapeCost, Summary};
 use serde_json::{Value, json};
 
-use super::operators::tensor_dims;
 use crate::ColumnKind::{Name, Text};
 use crate::cells::{count, numbers, time, unknown};
+use crate::names::tensor_dims;
 use crate::numbers::{percent, scaled};
 use crate::{Cell, Table};
 

@@ -6,13 +6,14 @@ use gable_metrics::analysis::{Analysis, Kernel, KernelResults};
 use gable_metrics::timeline::{
     Loss, OperatorGroup, Part, Parts, Problem, ProcessSummary, StepBasis, StepKind, Steps, Summary,
 };
+use gable_model::module_pattern;
 use serde_json::{Map, Value, json};
 
-use super::operators::{module_pattern, modules, place, tensor_dims};
+use super::operators::{modules, place};
 use crate::ColumnKind::{Number, Text};
 use crate::analysis::verdict_title;
 use crate::cells::time;
-use crate::names::short;
+use crate::names::{short, tensor_dims};
 use crate::numbers::{counted, duration, percent};
 use crate::{Cell, Document, Style};
 
@@ -25,22 +26,22 @@ const NOTABLE_SHARE: f64 = 0.01;
 const GOOD_SHARE: f64 = 0.85;
 const NOTABLE_SPEEDUP: f64 = 1.4;
 
-/// What scripts know a part by, and what it is called.
-fn names(part: Part) -> (&'static str, &'static str) {
+/// What a part is called.
+pub(crate) fn part_name(part: Part) -> &'static str {
     match part {
-        Part::DataLoader => ("data_loader", "waiting for data"),
-        Part::Compilation => ("compilation", "compiling"),
-        Part::GarbageCollection => ("garbage_collection", "collecting garbage"),
-        Part::Allocation => ("allocation", "allocating"),
-        Part::Host => ("host", "other work of the host"),
-        Part::Launching => ("launching", "launching"),
-        Part::Synchronization => ("synchronization", "synchronising"),
-        Part::PageableCopies => ("pageable_copies", "pageable copies"),
-        Part::Copies => ("copies", "copies"),
-        Part::Operators => ("operators", "operators"),
-        Part::Kernels => ("kernels", "kernels"),
-        Part::Communication => ("communication", "communication not hidden"),
-        Part::Gable => ("gable", "gable's own"),
+        Part::DataLoader => "waiting for data",
+        Part::Compilation => "compiling",
+        Part::GarbageCollection => "collecting garbage",
+        Part::Allocation => "allocating",
+        Part::Host => "other work of the host",
+        Part::Launching => "launching",
+        Part::Synchronization => "synchronising",
+        Part::PageableCopies => "pageable copies",
+        Part::Copies => "copies",
+        Part::Operators => "operators",
+        Part::Kernels => "kernels",
+        Part::Communication => "communication not hidden",
+        Part::Gable => "gable's own",
     }
 }
 
@@ -140,7 +141,7 @@ pub fn document(summary: &Summary, analysis: Option<&Analysis>) -> Document {
         .into_iter()
         .filter(|&part| steps.typical[part] as f64 >= NOTABLE_SHARE * whole_ns);
     let parts =
-        parts.map(|part| format!("{} {}", names(part).1, duration(steps.typical[part] as f64)));
+        parts.map(|part| format!("{} {}", part_name(part), duration(steps.typical[part] as f64)));
     document.paragraph(Style::Strong, Vec::from_iter(parts).join(" | "));
     slow_steps(steps).into_iter().for_each(|text| document.paragraph(Style::Plain, text));
 
@@ -233,7 +234,7 @@ fn slow_steps(steps: &Steps) -> Option<String> {
         counted(slow.count(), "step was", "steps were"),
         slowest.name,
         duration(slowest.parts.total_ns() as f64),
-        names(cause).1,
+        part_name(cause),
     ))
 }
 
@@ -283,7 +284,7 @@ fn kernel_fix(
 
 fn parts_json(parts: &Parts) -> Value {
     let present = Part::ALL.into_iter().filter(|&part| parts[part] > 0);
-    Map::from_iter(present.map(|part| (names(part).0.to_owned(), parts[part].into()))).into()
+    Map::from_iter(present.map(|part| (part.key().to_owned(), parts[part].into()))).into()
 }
 
 /// The `steps` of the JSON report.

@@ -85,7 +85,9 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     for remark in super::shapes::remarks(summary) {
         view.document.paragraph(Style::Plain, remark);
     }
-    for (title, table) in super::communication::tables(summary) {
+    for (title, table) in
+        super::communication::tables(summary).into_iter().chain(super::messages::tables(summary))
+    {
         view.table(title, table.columns, table.rows.into_iter());
     }
     view.graphs();

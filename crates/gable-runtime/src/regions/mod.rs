@@ -13,6 +13,7 @@ mod kokkos;
 mod kokkos_variables;
 mod mpi;
 mod mpi_call;
+mod mpi_peers;
 mod ompt;
 mod resources;
 mod site;
@@ -25,8 +26,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gable_wire::Ticks;
 use gable_wire::records::regions::{
-    self, Enter, LOAD_IN_KOKKOS_SETTING, Leave, NO_BYTES, RESOURCES_SETTING, SUBJECTS_SETTING,
-    SURPLUS, Subject,
+    self, Enter, LOAD_IN_KOKKOS_SETTING, Leave, NO_BYTES, Peer, RESOURCES_SETTING,
+    SUBJECTS_SETTING, SURPLUS, Subject,
 };
 
 use crate::counting::{self, Edge};
@@ -124,11 +125,18 @@ fn enter_at(subject: Subject, time: Option<Ticks>, name: &[u8], detail: u64) {
 }
 
 fn leave(subject: Subject) {
-    leave_with(subject, None, || None);
+    leave_with(subject, None, Message::default);
 }
 
-/// It ends now, unless an earlier time is given. `bytes` is asked only if the region is recorded.
-fn leave_with(subject: Subject, time: Option<Ticks>, bytes: impl FnOnce() -> Option<u64>) {
+/// What an MPI call has moved, and to or from which rank of the job.
+#[derive(Default)]
+struct Message {
+    bytes: Option<u64>,
+    peer: Option<u32>,
+}
+
+/// It ends now, unless an earlier time is given. `message` is asked only if the region is recorded.
+fn leave_with(subject: Subject, time: Option<Ticks>, message: impl FnOnce() -> Message) {
     if !is_wanted(subject) {
         return;
     }
@@ -143,8 +151,12 @@ fn leave_with(subject: Subject, time: Option<Ticks>, bytes: impl FnOnce() -> Opt
         });
         let Some((depth, recording)) = depth.zip(recording()) else { return };
         let time = time.unwrap_or_else(|| recording.ticks());
-        let bytes = bytes().unwrap_or(NO_BYTES);
+        let Message { bytes, peer } = message();
+        let bytes = bytes.unwrap_or(NO_BYTES);
         with_stream(|stream| {
+            if let Some(rank) = peer {
+                stream.write(&Peer { rank });
+            }
             write_reading(stream);
             stream.write(&Leave { time, subject: subject as u8, depth, bytes });
         });

@@ -11,11 +11,12 @@
 
 use std::ffi::c_int;
 
+use super::Message;
 use super::imports::{self, Files, Replacement};
 use super::loader::Function;
 use super::mpi_call::Call;
+use super::mpi_peers::{SUCCESS, ask, in_communicator, in_window, is_inter, sender};
 
-const SUCCESS: c_int = 0;
 /// Any other value is an error in every implementation.
 const NO_LIBRARY: c_int = 15;
 
@@ -30,17 +31,6 @@ fn int(word: usize) -> c_int {
 /// `MPI_IN_PLACE` is 1 in Open MPI and -1 in MPICH.
 fn is_in_place(buffer: usize) -> bool {
     buffer == 1 || buffer == usize::MAX
-}
-
-/// Calls a function that takes a handle and gives a number. Handles must be ones that the library
-/// has just accepted, because it aborts on others.
-fn ask<T: Default>(function: &Function, handle: usize) -> Option<T> {
-    type Ask<T> = unsafe extern "C" fn(usize, &mut T) -> c_int;
-    let address = function.address()?;
-    let mut answer = T::default();
-    // SAFETY: each caller names a function of this type.
-    let result = unsafe { std::mem::transmute::<usize, Ask<T>>(address)(handle, &mut answer) };
-    (result == SUCCESS).then_some(answer)
 }
 
 fn bytes_of(count: u64, datatype: usize) -> Option<u64> {
@@ -58,10 +48,9 @@ fn rooted(root: usize, bytes: impl FnOnce() -> Option<u64>) -> Option<u64> {
 }
 
 fn peers(communicator: usize) -> Option<usize> {
-    static IS_INTER: Function = Function::named("PMPI_Comm_test_inter\0");
     static LOCAL: Function = Function::named("PMPI_Comm_size\0");
     static REMOTE: Function = Function::named("PMPI_Comm_remote_size\0");
-    let group = if ask::<c_int>(&IS_INTER, communicator)? == 0 { &LOCAL } else { &REMOTE };
+    let group = if is_inter(communicator)? { &REMOTE } else { &LOCAL };
     ask::<c_int>(group, communicator)?.try_into().ok()
 }
 
@@ -159,7 +148,8 @@ macro_rules! export {
 macro_rules! wrap {
     ($width:ident; $(
         $name:ident($($argument:ident),*)
-        $(after $prepare:ident)? $(filling $status:ident)? $(polling $found:ident)? $(=> $bytes:expr)?;
+        $(after $prepare:ident)? $(filling $status:ident)? $(polling $found:ident)?
+        $(=> $bytes:expr $(, peer $peer:expr)?)?;
     )+) => {const LARGE_COUNT_FORMS: &[[Replacement; 2]] = &[$({
         #[allow(clippy::too_many_arguments)]
         unsafe fn wrapper(real: &Function, $width: Width, $($argument: usize),*) -> c_int {
@@ -182,7 +172,10 @@ macro_rules! wrap {
             let result = unsafe { std::mem::transmute::<usize, Real>(real)($($argument),*) };
             if let Some(call) = call {
                 let in_vain = result == SUCCESS && [$(is_zero($found),)? false][0];
-                call.end(in_vain, || (result == SUCCESS).then(|| [$($bytes,)? None][0])?);
+                call.end(in_vain, || match result {
+                    SUCCESS => Message { bytes: [$($bytes,)? None][0], peer: [$($($peer,)?)? None][0] },
+                    _ => Message::default(),
+                });
             }
             result
         }
@@ -214,21 +207,30 @@ wrap! {
     MPI_Cart_create(group, dimensions, sizes, periods, reorder, new);
     MPI_Abort(group, code);
 
-    MPI_Send(data, count, kind, to, tag, group) => width.sent(count, kind, to);
-    MPI_Bsend(data, count, kind, to, tag, group) => width.sent(count, kind, to);
-    MPI_Rsend(data, count, kind, to, tag, group) => width.sent(count, kind, to);
-    MPI_Ssend(data, count, kind, to, tag, group) => width.sent(count, kind, to);
-    MPI_Isend(data, count, kind, to, tag, group, request) => width.sent(count, kind, to);
-    MPI_Ibsend(data, count, kind, to, tag, group, request) => width.sent(count, kind, to);
-    MPI_Irsend(data, count, kind, to, tag, group, request) => width.sent(count, kind, to);
-    MPI_Issend(data, count, kind, to, tag, group, request) => width.sent(count, kind, to);
+    MPI_Send(data, count, kind, to, tag, group)
+        => width.sent(count, kind, to), peer in_communicator(to, group);
+    MPI_Bsend(data, count, kind, to, tag, group)
+        => width.sent(count, kind, to), peer in_communicator(to, group);
+    MPI_Rsend(data, count, kind, to, tag, group)
+        => width.sent(count, kind, to), peer in_communicator(to, group);
+    MPI_Ssend(data, count, kind, to, tag, group)
+        => width.sent(count, kind, to), peer in_communicator(to, group);
+    MPI_Isend(data, count, kind, to, tag, group, request)
+        => width.sent(count, kind, to), peer in_communicator(to, group);
+    MPI_Ibsend(data, count, kind, to, tag, group, request)
+        => width.sent(count, kind, to), peer in_communicator(to, group);
+    MPI_Irsend(data, count, kind, to, tag, group, request)
+        => width.sent(count, kind, to), peer in_communicator(to, group);
+    MPI_Issend(data, count, kind, to, tag, group, request)
+        => width.sent(count, kind, to), peer in_communicator(to, group);
     MPI_Recv(data, count, kind, from, tag, group, status)
-        filling status => width.received(status, kind);
-    MPI_Irecv(data, count, kind, from, tag, group, request) => width.size(count, kind);
+        filling status => width.received(status, kind), peer sender(status, group);
+    MPI_Irecv(data, count, kind, from, tag, group, request)
+        => width.size(count, kind), peer in_communicator(from, group);
     MPI_Sendrecv(data, count, kind, to, tag, into, room, into_kind, from, from_tag, group, status)
-        => width.sent(count, kind, to);
+        => width.sent(count, kind, to), peer in_communicator(to, group);
     MPI_Sendrecv_replace(data, count, kind, to, tag, from, from_tag, group, status)
-        => width.sent(count, kind, to);
+        => width.sent(count, kind, to), peer in_communicator(to, group);
     MPI_Probe(from, tag, group, status);
     MPI_Mprobe(from, tag, group, message, status);
     MPI_Mrecv(data, count, kind, message, status) filling status => width.received(status, kind);
@@ -292,11 +294,12 @@ wrap! {
     MPI_Neighbor_alltoall(data, count, kind, into, room, into_kind, group);
     MPI_Neighbor_alltoallv(data, counts, offsets, kind, into, rooms, into_offsets, into_kind, group);
 
-    MPI_Put(data, count, kind, to, offset, room, into_kind, window) => width.sent(count, kind, to);
+    MPI_Put(data, count, kind, to, offset, room, into_kind, window)
+        => width.sent(count, kind, to), peer in_window(to, window);
     MPI_Get(into, room, into_kind, from, offset, count, kind, window)
-        => width.sent(room, into_kind, from);
+        => width.sent(room, into_kind, from), peer in_window(from, window);
     MPI_Accumulate(data, count, kind, to, offset, room, into_kind, operation, window)
-        => width.sent(count, kind, to);
+        => width.sent(count, kind, to), peer in_window(to, window);
     MPI_Win_fence(assertion, window);
     MPI_Win_lock(kind, rank, assertion, window);
     MPI_Win_unlock(rank, window);

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use gable_wire::Ticks;
 use gable_wire::records::regions::{POLLING_NAME, Subject};
 
-use super::{enter, enter_at, is_wanted, leave_with};
+use super::{Message, enter, enter_at, is_wanted, leave_with};
 use crate::mpi_state::OPEN_AT;
 use crate::recorder::recording;
 
@@ -63,7 +63,7 @@ impl Loop {
         } else if !self.is_spinning() {
             self.open_slice();
         }
-        leave_with(Subject::Mpi, Some(self.last), || None);
+        leave_with(Subject::Mpi, Some(self.last), Message::default);
         self.spins = 0;
     }
 
@@ -123,10 +123,10 @@ impl Call {
     }
 
     /// `in_vain` is for a poll that found nothing.
-    pub fn end(self, in_vain: bool, bytes: impl FnOnce() -> Option<u64>) {
+    pub fn end(self, in_vain: bool, message: impl FnOnce() -> Message) {
         let mut polling = LOOP.get();
         if self.shared_since.is_none() {
-            leave_with(Subject::Mpi, None, bytes);
+            leave_with(Subject::Mpi, None, message);
         }
         if in_vain || self.shared_since.is_some() {
             polling.polls = polling.polls.saturating_add(1);

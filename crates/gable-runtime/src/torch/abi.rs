@@ -20,10 +20,14 @@ const SEQUENCE: usize = 200;
 const FORWARD_THREAD: usize = 304;
 const OLD_STRING_SAVES: usize = 24;
 
-/// In a `c10::IValue`, and the tag of a tensor.
+/// In a `c10::IValue`, and some of its tags.
 pub const VALUE_BYTES: usize = 16;
 const TAG: usize = 8;
 const TENSOR_TAG: u32 = 1;
+const REAL_TAG: u32 = 3;
+const INTEGER_TAG: u32 = 5;
+/// How far the tag of a `bool` is before that of a list.
+const FLAG_BEFORE_LIST: u32 = 4;
 /// In a `c10::detail::ListImpl`.
 const ELEMENTS: usize = 16;
 /// From a tensor's `sizes_and_strides_`, which holds up to five sizes itself.
@@ -182,21 +186,31 @@ impl Library {
         (0..count).map(move |index| Value(first + index * VALUE_BYTES))
     }
 
-    fn object(&self, value: Value, tag: u32) -> Option<usize> {
-        // SAFETY: the value is PyTorch's, and with either tag that is asked for it holds a pointer.
+    fn payload<T: Copy>(&self, value: Value, tag: u32) -> Option<T> {
+        // SAFETY: the value is PyTorch's, and each caller asks for the type that its tag stands for.
         unsafe { (read::<u32>(value.0 + TAG) == tag).then(|| read(value.0)) }
+    }
+
+    pub fn is_real(&self, value: Value) -> bool {
+        self.payload::<()>(value, REAL_TAG).is_some()
+    }
+
+    /// That of an integer, or of a flag.
+    pub fn whole_number(&self, value: Value) -> Option<i64> {
+        let flag = || self.payload::<u8>(value, self.list_tag - FLAG_BEFORE_LIST).map(i64::from);
+        self.payload(value, INTEGER_TAG).or_else(flag)
     }
 
     pub fn elements(&self, list: Value) -> Option<impl ExactSizeIterator<Item = Value> + use<>> {
         // SAFETY: a list has a `std::vector` there.
         let [start, end]: [usize; 2] =
-            unsafe { read(self.object(list, self.list_tag)? + ELEMENTS) };
+            unsafe { read(self.payload::<usize>(list, self.list_tag)? + ELEMENTS) };
         Some((start..end).step_by(VALUE_BYTES).map(Value))
     }
 
     /// The sizes of a tensor, and its `c10::ScalarType`. Its own methods could call into Python.
     pub fn tensor<'a>(&self, value: Value) -> Option<(&'a [i64], u16)> {
-        let fields = self.object(value, TENSOR_TAG)? + self.sizes;
+        let fields = self.payload::<usize>(value, TENSOR_TAG)? + self.sizes;
         // SAFETY: these are the fields of a tensor. One that is not defined has no keys.
         unsafe {
             (read::<u64>(fields + KEY_SET) != 0).then_some(())?;

@@ -1,4 +1,4 @@
-//! The shapes and types of an operator's arguments, as text. No value is read.
+//! The shapes and types of an operator's arguments, as text. No value is kept.
 
 use std::fmt::Write;
 
@@ -41,20 +41,22 @@ const TYPES: [&str; 30] = [
     "uint64",
 ];
 
-/// Both are empty for an operator that PyTorch gave no arguments of.
+/// They are empty for an operator that PyTorch gave no arguments of.
 #[derive(Default)]
 pub struct Inputs {
     pub dims: String,
     pub types: String,
+    pub sizes: Option<String>,
 }
 
 impl Inputs {
     pub fn clear(&mut self) {
         self.dims.clear();
         self.types.clear();
+        self.sizes = None;
     }
 
-    pub fn read(&mut self, library: &Library, record: Record) {
+    pub fn read(&mut self, name: &[u8], library: &Library, record: Record) {
         self.clear();
         let inputs = library.inputs(record);
         if inputs.len() > 0 {
@@ -63,6 +65,7 @@ impl Inputs {
                 self.types.push(',');
             });
             self.types.pop();
+            self.sizes = super::sizes::of(name, library, record);
         }
     }
 }
@@ -90,7 +93,10 @@ fn sizes(dims: &mut String, sizes: &[i64]) {
 
 /// Writes the sizes of a tensor or of a list of them, and gives the type of the first.
 fn argument(dims: &mut String, library: &Library, value: Value) -> Option<u16> {
-    if let Some((own, number)) = library.tensor(value) {
+    // Autograd passes a missing tensor as one that has no elements and a type after all others.
+    let is_defined =
+        |&(own, number): &(&[i64], u16)| own != [0] || usize::from(number) < TYPES.len();
+    if let Some((own, number)) = library.tensor(value).filter(is_defined) {
         sizes(dims, own);
         return Some(number);
     }

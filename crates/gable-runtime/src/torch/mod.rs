@@ -8,6 +8,7 @@ mod garbage;
 mod inputs;
 mod operators;
 mod python;
+mod sizes;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::time::Duration;

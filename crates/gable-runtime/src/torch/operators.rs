@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use gable_wire::Ticks;
-use gable_wire::records::operators::{DIRECT_LAUNCH, OperatorBegin, OperatorEnd};
+use gable_wire::records::operators::{DIRECT_LAUNCH, OperatorBegin, OperatorEnd, OperatorSizes};
 
 use super::abi::{Library, Record, Scope};
 use super::callers::{Caller, Callers};
@@ -124,7 +124,7 @@ impl Torch {
             if is_node && let Some(engine) = thread.open.last_mut().filter(|it| it.is_backward) {
                 engine.caller.clone_from(&caller);
             }
-            thread.inputs.read(&self.library, record);
+            thread.inputs.read(name, &self.library, record);
             thread.begin(name, Open { id: record.id(), is_range, is_backward, caller }, None);
         });
         if !is_range && self.recorded.fetch_add(1, Relaxed) + 1 == MOST_OPERATORS {
@@ -142,7 +142,11 @@ impl Thread {
         let Caller { module, file, function, line } = open.caller.as_deref().unwrap_or(&unknown);
         with_stream(|stream| {
             let name = stream.intern(name);
-            let Inputs { dims, types } = &self.inputs;
+            let Inputs { dims, types, sizes } = &self.inputs;
+            if let Some(sizes) = sizes {
+                let sizes = stream.intern(sizes.as_bytes());
+                stream.write(&OperatorSizes { sizes });
+            }
             let [dims, types, module, file, function] =
                 [dims, types, &**module, file, function].map(|it| stream.intern(it.as_bytes()));
             stream.write(&OperatorBegin {

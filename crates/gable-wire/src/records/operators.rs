@@ -36,6 +36,12 @@ record! {
         line: u32,
     }
 
+    /// What the shapes of the inputs do not tell, for the operator whose beginning follows.
+    OperatorSizes = 114 {
+        /// A JSON object of numbers.
+        sizes: StringId,
+    }
+
     /// It ends.
     OperatorEnd = 113 {
         /// When.

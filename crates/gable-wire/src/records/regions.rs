@@ -134,6 +134,12 @@ record! {
         values: [u64; 11],
     }
 
+    /// The other end of the MPI call whose [`Leave`] follows.
+    Peer = 109 {
+        /// Its rank in the whole job.
+        rank: u32,
+    }
+
     /// A fact that Kokkos or the program declares about the run.
     Metadata = 108 {
         /// What it is about.

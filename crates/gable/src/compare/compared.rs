@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{bail, ensure};
 use gable_metrics::PC_SAMPLING_PANEL;
 use gable_metrics::analysis::KernelChoice;
-use gable_metrics::compare::{Comparison, Gate};
+use gable_metrics::compare::{Comparison, Gate, Level, Levels};
 use gable_model::{Warning, WarningKind};
 use gable_report::compare::{Candidate, Report};
 use gable_report::numbers::counted;
@@ -137,9 +137,21 @@ impl Compared {
         let comparisons = self.comparisons();
         let regions = self.region_comparisons();
         let both = comparisons.iter().zip(&regions);
-        let candidates = self.sides[1..].iter().zip(both).map(|(side, (comparison, regions))| {
-            let gate = limits.fail_above.map(|limit| Gate::new(comparison, limit));
-            Candidate { run: side.view(), comparison, regions, gate }
+        let levels = |side: &Side| Levels::new(&self.sides[0].breakdown, &side.breakdown);
+        let levels = Vec::from_iter(self.sides[1..].iter().map(levels));
+        let levels = Vec::from_iter(levels.iter().map(Levels::compare));
+        let all = self.sides[1..].iter().zip(both).zip(&levels);
+        let candidates = all.map(|((side, (comparison, regions)), levels)| {
+            let operators = levels.of(Level::Operators);
+            let by_operators = comparison.pairs.is_empty() && !operators.pairs.is_empty();
+            let gate = limits.fail_above.map(|limit| match by_operators {
+                // A total over other numbers of steps says nothing.
+                true => {
+                    Gate { is_of_operators: true, grown: Vec::new(), ..Gate::new(operators, limit) }
+                }
+                false => Gate::new(comparison, limit),
+            });
+            Candidate { run: side.view(), comparison, regions, levels, gate }
         });
         let base = self.sides[0].view();
         show(&Report { base, candidates: candidates.collect(), threshold: limits.point_out_above })

@@ -1,9 +1,9 @@
-//! What changed from one run to another: kernels, regions and metric tables.
+//! What changed from one run to another: steps, operators, modules, kernels, regions and metric tables.
 
 mod compared;
 mod side;
 
-pub use gable_metrics::compare::{Comparison, Gate};
+pub use gable_metrics::compare::{ComparedLevels, Comparison, Gate, Level};
 pub use gable_report::compare::{
     Candidate, Report, SideBySide, doubts, gate_sentence, summary, write_json,
 };

@@ -10,7 +10,7 @@ use gable_formats::trace::Timings;
 use gable_formats::workload::rank_directories;
 use gable_metrics::analysis::{Analysis, Kernel, KernelChoice, timed_kernels};
 use gable_metrics::job::Job;
-use gable_metrics::timeline::Summary;
+use gable_metrics::timeline::{Breakdown, Summary};
 use gable_model::timeline::TimedCalls;
 use gable_model::{Warning, WarningKind};
 use gable_report::compare as views;
@@ -70,6 +70,8 @@ pub struct Side {
     kernels: Kernels,
     /// `None` if they are not known, or are not to be compared.
     pub regions: Option<Vec<Kernel>>,
+    /// Empty if the same holds of its steps and operators.
+    pub breakdown: Breakdown,
     /// Those of its timeline.
     warnings: Vec<Warning>,
     /// `None` if all kernels are.
@@ -124,9 +126,11 @@ impl Side {
 
         let mut warnings = Vec::new();
         let mut regions = None;
+        let mut breakdown = Breakdown::default();
         if takes_all && !input.chooses_launches() && has_timeline(&input.path) {
             match recording.timeline().and_then(|timeline| timings(&timeline)) {
-                Ok(mut lists) => {
+                Ok((mut lists, found)) => {
+                    breakdown = found;
                     // On the CPU, regions are what was counted as kernels.
                     let is_kernel =
                         |name: &str| analysis.kernels.iter().any(|it| &*it.name == name);
@@ -145,6 +149,7 @@ impl Side {
             path: input.path.display().to_string(),
             kernels,
             regions,
+            breakdown,
             warnings,
             chosen: None,
         })
@@ -152,7 +157,11 @@ impl Side {
 
     fn timed(input: &Input, timeline: &Timeline) -> Result<Self> {
         let path = input.path.display().to_string();
-        let Timings { kernels, regions, mut warnings } = timings(timeline)?;
+        let (Timings { kernels, mut regions, operators, mut warnings }, breakdown) =
+            timings(timeline)?;
+        if kernels.is_empty() {
+            regions.extend(operators);
+        }
         ensure!(
             !kernels.is_empty() || !regions.is_empty(),
             "{path} holds no GPU kernels and no regions; trace it again with --kernel-trace or, for work \
@@ -174,7 +183,7 @@ impl Side {
             false => (timed(regions), None),
         };
         let kernels = Kernels::Timed(Box::new(Timed { kernels, has_kernels, job }));
-        Ok(Self { path, kernels, regions, warnings, chosen: None })
+        Ok(Self { path, kernels, regions, breakdown, warnings, chosen: None })
     }
 
     pub fn counters(&self) -> Option<&Counted> {
@@ -239,7 +248,7 @@ impl Side {
         self.kernels().iter().filter(is_chosen).collect()
     }
 
-    /// Keeps only these kernels, and no regions.
+    /// Keeps only these kernels, and no regions, steps or operators.
     pub fn narrow(&mut self, names: Names, input: &Input) -> Result<()> {
         if let Some(counted) =
             self.counters_mut().filter(|_| input.wants_tables() && !names.is_empty())
@@ -249,13 +258,20 @@ impl Side {
         }
         self.chosen = Some(names);
         self.regions = None;
+        self.breakdown = Breakdown::default();
         Ok(())
     }
 }
 
-fn timings(timeline: &Timeline) -> Result<Timings> {
-    let read = timeline.progress.during("Reading the trace", || timeline.trace.timings());
-    read.map_err(Error::from_boxed)
+fn timings(timeline: &Timeline) -> Result<(Timings, Breakdown)> {
+    let read = || {
+        let all = timeline.trace.timings()?;
+        let may_have_steps =
+            !all.operators.is_empty() || !all.kernels.is_empty() && !all.regions.is_empty();
+        let breakdown = may_have_steps.then(|| Breakdown::of(&timeline.trace.sources));
+        Ok((all, breakdown.transpose()?.unwrap_or_default()))
+    };
+    timeline.progress.during("Reading the trace", read).map_err(Error::from_boxed)
 }
 
 fn timed(by_name: BTreeMap<String, Vec<TimedCalls>>) -> Vec<Kernel> {

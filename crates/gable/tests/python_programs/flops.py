@@ -1,6 +1,7 @@
 """Writes PyTorch's own trace of a transformer and of a convolutional network, and prints its count of their FLOPs."""
 
 import json
+import sys
 
 import torch
 from torch import nn
@@ -38,8 +39,15 @@ def step():
     network(torch.randn(2, 3, 17, 14)).sum().backward()
     first = torch.randn(5, 6, 7, requires_grad=True)
     (first @ torch.randn(5, 7, 9)).sum().backward()
+    heads = torch.randn(2, 3, 8, 16, requires_grad=True)
+    nn.functional.scaled_dot_product_attention(
+        heads, heads, heads, is_causal=True
+    ).sum().backward()
 
 
+if sys.argv[1:] == ["once"]:
+    step()
+    sys.exit()
 with torch.profiler.profile(record_shapes=True) as profile:
     step()
 profile.export_chrome_trace("trace.json")

@@ -47,6 +47,7 @@ columns! {
     Source = ["Source_Agent_Id"],
     Destination = ["Destination_Agent_Id"],
     Bytes = ["Bytes", "Allocation_Size"],
+    Peer = ["Peer"],
     HostMemory = ["Host_Memory"],
     Operation = ["Operation"],
     Address = ["Address"],

@@ -16,7 +16,7 @@ use crate::delimited::{self, integer};
 use crate::trace::error::{LeftOut, checked_times, cut_short};
 use crate::trace::vocabulary::{
     AGENT_KINDS, AGENT_PROPERTIES, ALLOCATIONS, DIRECTIONS, HOST_MEMORIES, HostDomain,
-    parse_address, with_bytes,
+    parse_address, with_message,
 };
 
 /// The CSV files of one process.
@@ -95,9 +95,10 @@ impl Reader {
                 let strings = &mut self.process.strings;
                 let name = strings.intern(&row.text(Column::Function));
                 let domain = HostDomain::parse(row.text(Column::Domain).trim(), strings);
-                with_bytes(
+                with_message(
                     domain.activity(name, None, start_ns == end_ns),
                     row.number(Column::Bytes)?,
+                    row.number(Column::Peer)?,
                 )
             }
             Content::GraphLaunches => Activity::GraphLaunch(GraphLaunch {

@@ -77,7 +77,7 @@ impl Table {
                  Counter_Value,{TIMES}"
             ),
             Self::Section(_) | Self::Regions => {
-                let bytes = if self == Self::Section(Section::MpiApi) { ",Bytes" } else { "" };
+                let bytes = if self == Self::Section(Section::MpiApi) { ",Bytes,Peer" } else { "" };
                 format!("Domain,Function,Process_Id,Thread_Id,Correlation_Id,{TIMES}{bytes}")
             }
             Self::Agents => format!(
@@ -207,8 +207,8 @@ impl Rows<'_> {
                 self.line.text(kind).text(name).number(self.process.identity.pid);
                 self.line.number(event.thread).number(event.correlation);
                 self.times(event);
-                if let Activity::Call(Call { api: Api::Mpi, bytes, .. }) = event.activity {
-                    self.line.maybe(bytes);
+                if let Activity::Call(Call { api: Api::Mpi, bytes, peer, .. }) = event.activity {
+                    self.line.maybe(bytes).maybe(peer);
                 }
             }
             Activity::GraphLaunch(launch) => self.graph_launch(event, launch),

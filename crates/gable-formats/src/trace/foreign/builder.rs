@@ -162,10 +162,10 @@ impl<'a> Builder<'a> {
     }
 
     /// A call of `library`, unless its name says otherwise.
-    pub fn call(&mut self, function: &str, library: &str, bytes: Option<u64>) -> Activity {
+    pub fn call(&mut self, function: &str, library: &str) -> Activity {
         let strings = &mut self.process.strings;
         let api = api_of(function).unwrap_or_else(|| Api::Other(strings.intern(library)));
-        Activity::Call(Call { api, name: strings.intern(function), bytes })
+        Activity::Call(Call::new(api, strings.intern(function)))
     }
 
     pub fn region(&mut self, kind: RegionKind, name: &str) -> Activity {

@@ -17,6 +17,7 @@ use super::source::{Foreign, Reader};
 use super::table::{Database, Row};
 use crate::export_tool;
 use crate::trace::TraceError;
+use crate::trace::vocabulary::with_message;
 
 const STRINGS: &str = "StringIds";
 const KERNELS: &str = "CUPTI_ACTIVITY_KIND_KERNEL";
@@ -26,6 +27,7 @@ const FILLS: &str = "CUPTI_ACTIVITY_KIND_MEMSET";
 const GRAPHS: &str = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE";
 const RANGES: &str = "NVTX_EVENTS";
 const SAMPLES: &str = "COMPOSITE_EVENTS";
+const WAITS: &str = "MPI_START_WAIT_EVENTS";
 const WORK: [&str; 4] = [KERNELS, COPIES, FILLS, GRAPHS];
 /// With the library of each.
 const CALLS: [(&str, &str); 8] = [
@@ -35,7 +37,7 @@ const CALLS: [(&str, &str); 8] = [
     ("CUDNN_EVENTS", "cudnn"),
     ("MPI_P2P_EVENTS", "mpi"),
     ("MPI_COLLECTIVES_EVENTS", "mpi"),
-    ("MPI_START_WAIT_EVENTS", "mpi"),
+    (WAITS, "mpi"),
     ("MPI_OTHER_EVENTS", "mpi"),
 ];
 /// Tables of events that a user has asked for, and that gable does not read, by how their names begin.
@@ -159,6 +161,8 @@ struct Tables<'a> {
     process: i64,
     strings: HashMap<i64, String>,
     default_streams: Vec<u64>,
+    /// The handles of `MPI_COMM_WORLD`. In any other communicator, the file does not tell who a peer is.
+    worlds: Vec<i64>,
 }
 
 impl Tables<'_> {
@@ -231,7 +235,9 @@ impl Tables<'_> {
             |digits: &str| digits.len() >= 4 && digits.bytes().all(|it| it.is_ascii_digit());
         let name =
             name.rsplit_once("_v").filter(|(_, it)| is_release(it)).map_or(name, |(name, _)| name);
-        builder.call(name, library, row.number("size"))
+        let is_in_world = row.number("commHandle").is_some_and(|it| self.worlds.contains(&it));
+        let peer = row.number("remoteRank").filter(|_| is_in_world);
+        with_message(builder.call(name, library), row.number("size"), peer)
     }
 
     fn ranges(&self, builder: &mut Builder<'_>) -> Result<(), Halt> {
@@ -263,7 +269,7 @@ impl Tables<'_> {
                 match (domains.get(&domain), pytorch::from_nvtx(text, &mut builder.process)) {
                     (_, Some(region)) => Activity::Region(region),
                     _ if domain != 0 && (text.starts_with("MPI_") || text.starts_with("nccl")) => {
-                        builder.call(text, "", None)
+                        builder.call(text, "")
                     }
                     (Some(domain), _) => builder.region(kind, &format!("{domain}:{text}")),
                     (None, _) => builder.region(kind, text),
@@ -350,8 +356,13 @@ impl Reader for Export {
         let table = "TARGET_INFO_CUDA_NULL_STREAM";
         let query = format!("SELECT streamId FROM {table} WHERE processId = {}", process & ID);
         let default_streams = database.list(table, &query, |row| row.number("streamId"));
-        let tables =
-            Tables { database, process, strings: strings.into_iter().collect(), default_streams };
+        let table = "MPI_COMMUNICATORS";
+        let query = format!(
+            "SELECT DISTINCT commHandle FROM {table} WHERE parentHandle = 0 AND size > 1 AND localRank = rank"
+        );
+        let worlds = database.list(table, &query, |row| row.number("commHandle"));
+        let strings = strings.into_iter().collect();
+        let tables = Tables { database, process, strings, default_streams, worlds };
 
         // Damage to one table leaves the others readable.
         let mut outcomes = Vec::new();
@@ -362,7 +373,13 @@ impl Reader for Export {
             }));
         }
         for (table, library) in CALLS {
+            let mut latest = HashMap::default();
             outcomes.push(tables.each(table, "globalTid", |row| {
+                // A call such as `MPI_Waitall` has a row for each of its requests.
+                let Span { start_ns, thread, .. } = span(row);
+                if table == WAITS && latest.insert(thread, start_ns) == Some(start_ns) {
+                    return Ok(());
+                }
                 let call = tables.call(library, row, builder);
                 builder.emit(span(row), call)
             }));

@@ -208,7 +208,7 @@ impl Sequence {
             || api_of(&name).is_some()
                 && !["marker", "roctx", "host", "user"].iter().any(|it| category.contains(it))
         {
-            builder.call(&name, &category, None)
+            builder.call(&name, &category)
         } else {
             builder.region(RegionKind::NestedRange, &name)
         }

@@ -42,7 +42,7 @@ fn span(row: &Row<'_>) -> Span {
 fn call(row: &Row<'_>, builder: &mut Builder<'_>) -> Result<(), Halt> {
     let name = row.text("name").unwrap_or_default();
     if name != "UserMarker" {
-        let call = builder.call(&name, "rpd", None);
+        let call = builder.call(&name, "rpd");
         return builder.emit(span(row), call);
     }
     let text = row.text("arguments").unwrap_or_default();

@@ -211,7 +211,7 @@ fn of_host(
         let operator = Region { kind, name: process.strings.intern(operator.unwrap_or(&path)) };
         builder.emit(Span { correlation: 0, ..span }, Activity::Region(operator))?;
     }
-    let call = builder.call(name, "xla", None);
+    let call = builder.call(name, "xla");
     builder.emit(span, call)
 }
 

@@ -14,7 +14,7 @@ use crate::trace::Section;
 use crate::trace::error::checked_times;
 use crate::trace::vocabulary::{
     ALLOCATIONS, DIRECTIONS, HOST_MEMORIES, HostDomain, MARKER_OPERATIONS, parse_address,
-    with_bytes,
+    with_message,
 };
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Decoder {
                 agent: self.agent(record.agent_id),
                 kernels: record.kernel_dispatch_count.unwrap_or(0),
             }),
-            _ => with_bytes(self.call_or_region(record)?, record.bytes),
+            _ => with_message(self.call_or_region(record)?, record.bytes, record.peer),
         };
         timed(record, activity)
     }

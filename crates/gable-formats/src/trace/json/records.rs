@@ -311,6 +311,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub host_memory: Option<String>,
     /// In hexadecimal; early versions have a handle.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -342,7 +342,7 @@ fn record(event: &Event) -> Record {
             kernel_dispatch_count: Some(launch.kernels),
             ..base
         },
-        Activity::Call(call) => Record { bytes: call.bytes, ..base },
+        Activity::Call(call) => Record { bytes: call.bytes, peer: call.peer, ..base },
         Activity::Region(_) | Activity::Counter(_) => base,
         Activity::Sample(_) | Activity::Gauge(_) => base,
     }

@@ -29,9 +29,10 @@ enum Argument {
     Function,
     Dims,
     Types,
+    Peer,
 }
 
-const NAMES: [&str; 18] = [
+const NAMES: [&str; 19] = [
     "corr_id",
     "dispatch_id",
     "grid_size",
@@ -50,6 +51,7 @@ const NAMES: [&str; 18] = [
     "function",
     "dims",
     "types",
+    "peer",
 ];
 
 /// The numbers of the two texts that name the regions of a context.
@@ -173,7 +175,10 @@ fn numbers(event: &Event, mut add: impl FnMut(Argument, u64)) {
             add(Argument::Executable, launch.executable.map(u64::from));
             add(Argument::Kernels, Some(launch.kernels));
         }
-        Activity::Call(call) => add(Argument::Bytes, call.bytes),
+        Activity::Call(call) => {
+            add(Argument::Bytes, call.bytes);
+            add(Argument::Peer, call.peer.map(u64::from));
+        }
         Activity::Region(_) | Activity::Counter(_) => {}
         Activity::Sample(_) | Activity::Gauge(_) => {}
     }

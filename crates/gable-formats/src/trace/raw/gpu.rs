@@ -82,7 +82,7 @@ impl<'a> GpuEvents<'a> {
             Hold::KIND => {
                 let Hold { start_ns, end_ns } = frame.decode()?;
                 let name = output.process.strings.intern(OWN_NAME);
-                let activity = Activity::Call(Call { api: Api::CudaDriver, bytes: None, name });
+                let activity = Activity::Call(Call::new(Api::CudaDriver, name));
                 output.emit(Event {
                     start_ns,
                     end_ns,
@@ -256,11 +256,8 @@ impl<'a> GpuEvents<'a> {
             *times = (times.0.min(start_ns), times.1.max(end_ns));
         }
         let api = if driver { Api::CudaDriver } else { Api::CudaRuntime };
-        let activity = Activity::Call(Call {
-            api,
-            bytes: None,
-            name: output.process.strings.intern(frame.string(name)?),
-        });
+        let name = output.process.strings.intern(frame.string(name)?);
+        let activity = Activity::Call(Call::new(api, name));
         output.emit(Event {
             start_ns,
             end_ns,

@@ -74,7 +74,7 @@ impl<'a> Markers<'a> {
             Control::KIND => {
                 let Control { start, end, function } = frame.decode()?;
                 let name = intern(frame, function, output)?;
-                let call = Call { api: Api::MarkerControl, name, bytes: None };
+                let call = Call::new(Api::MarkerControl, name);
                 let call = self.instant(frame, start, Activity::Call(call));
                 output.emit(Event { end_ns: self.clock.ns(end), ..call })?;
             }

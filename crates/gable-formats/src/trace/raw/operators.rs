@@ -2,9 +2,9 @@
 
 use std::io;
 
-use gable_model::timeline::{Activity, Event, Origin, Region, RegionKind, SourceLine};
+use gable_model::timeline::{Activity, Event, Origin, Region, RegionKind, SourceLine, StringId};
 use gable_wire::records::Thread;
-use gable_wire::records::operators::{OperatorBegin, OperatorEnd};
+use gable_wire::records::operators::{OperatorBegin, OperatorEnd, OperatorSizes};
 use gable_wire::{Clock, Frame, Record};
 
 use super::output::Output;
@@ -20,19 +20,25 @@ pub(super) struct Operators<'a> {
     open: Vec<(u32, Event)>,
     /// Those whose thread has no more records.
     abandoned: Vec<Event>,
+    /// For the next that begins.
+    sizes: Option<StringId>,
 }
 
 impl<'a> Operators<'a> {
     pub fn new(clock: &'a Clock) -> Self {
-        Self { clock, open: Vec::new(), abandoned: Vec::new() }
+        Self { clock, open: Vec::new(), abandoned: Vec::new(), sizes: None }
     }
 
     /// Takes a record of any kind.
     pub fn read(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> Result<(), Halt> {
         match frame.kind {
+            OperatorSizes::KIND => {
+                let OperatorSizes { sizes } = frame.decode()?;
+                self.sizes = Some(output.process.strings.intern(frame.string(sizes)?));
+            }
             OperatorBegin::KIND => {
                 let begin: OperatorBegin = frame.decode()?;
-                let activity = Activity::Region(region(&begin, frame, output)?);
+                let activity = Activity::Region(region(&begin, self.sizes.take(), frame, output)?);
                 let ns = self.clock.ns(begin.time);
                 output.last_ns = output.last_ns.max(ns.min(i64::MAX as u64));
                 let thread = frame.tid;
@@ -61,7 +67,12 @@ impl<'a> Operators<'a> {
     }
 }
 
-fn region(begin: &OperatorBegin, frame: &Frame<'_>, output: &mut Output<'_>) -> io::Result<Region> {
+fn region(
+    begin: &OperatorBegin,
+    settings: Option<StringId>,
+    frame: &Frame<'_>,
+    output: &mut Output<'_>,
+) -> io::Result<Region> {
     let strings = &mut output.process.strings;
     let name = strings.intern(frame.string(begin.name)?);
     let mut if_known =
@@ -72,7 +83,7 @@ fn region(begin: &OperatorBegin, frame: &Frame<'_>, output: &mut Output<'_>) -> 
         module: if_known(begin.module)?,
         dims: if_known(begin.dims)?,
         types: if_known(begin.types)?,
-        settings: None,
+        settings,
         is_backward: begin.is_backward,
     });
     let kind = if begin.is_range { RegionKind::Annotation } else { RegionKind::Operator };

@@ -15,7 +15,7 @@ use gable_model::{Warning, WarningCode};
 use gable_wire::records::Thread;
 use gable_wire::records::regions::{
     self, Enter, KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KokkosMemory, Leave, Metadata,
-    NO_BYTES, RESOURCES_SETTING, Reading, SURPLUS, Subject,
+    NO_BYTES, Peer, RESOURCES_SETTING, Reading, SURPLUS, Subject,
 };
 use gable_wire::{Clock, Frame, Record, Recording};
 
@@ -154,6 +154,8 @@ pub(super) struct Regions<'a> {
     abandoned: Vec<Open>,
     /// For the next region that begins or ends.
     reading: Option<Reading>,
+    /// For the next that ends.
+    peer: Option<u32>,
     surplus_ends: u64,
 }
 
@@ -166,6 +168,7 @@ impl<'a> Regions<'a> {
             stacks: Default::default(),
             abandoned: Vec::new(),
             reading: None,
+            peer: None,
             surplus_ends: 0,
         }
     }
@@ -176,6 +179,7 @@ impl<'a> Regions<'a> {
             Enter::KIND => self.enter(frame, output)?,
             Leave::KIND => self.leave(&frame.decode()?, output)?,
             Reading::KIND => self.reading = Some(frame.decode()?),
+            Peer::KIND => self.peer = Some(frame.decode::<Peer>()?.rank),
             KokkosMemory::KIND => self.memory(frame, output)?,
             Metadata::KIND => {
                 let Metadata { key, value } = frame.decode()?;
@@ -220,6 +224,7 @@ impl<'a> Regions<'a> {
     fn leave(&mut self, leave: &Leave, output: &mut Output<'_>) -> Result<(), Halt> {
         let subject = subject(leave.subject)?;
         let after = self.reading.take();
+        let peer = self.peer.take();
         // A program may exit from any of its threads.
         self.surplus_ends += u64::from(leave.depth == SURPLUS && subject != Subject::Program);
         let end_ns = self.clock.ns(leave.time);
@@ -236,6 +241,7 @@ impl<'a> Regions<'a> {
         event.end_ns = end_ns;
         if let Activity::Call(call) = &mut event.activity {
             call.bytes = Some(leave.bytes).filter(|&bytes| bytes != NO_BYTES);
+            call.peer = peer;
         }
         output.emit(event)?;
         let Some((before, after)) = reading.zip(after) else { return Ok(()) };
@@ -310,7 +316,7 @@ impl<'a> Regions<'a> {
 }
 
 fn activity(subject: Subject, name: StringId) -> Activity {
-    let call = |api| Activity::Call(Call { api, name, bytes: None });
+    let call = |api| Activity::Call(Call::new(api, name));
     let region = |kind| Activity::Region(Region { kind, name });
     match subject {
         Subject::Program => region(RegionKind::Function),

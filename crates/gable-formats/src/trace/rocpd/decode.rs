@@ -13,7 +13,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use serde::Deserialize;
 
-use super::kernel_extras::CALLS_PREFIX;
+use super::kernel_extras::{CALLS_PREFIX, COLLECTIVE_PREFIX, CollectiveRecord};
 use super::origins::OriginRecord;
 use super::schema::{ALLOCATION_TYPES, LEVELS, table};
 use crate::trace::error::checked_times;
@@ -33,6 +33,8 @@ struct ExtraData<'a> {
     message: Option<Message<'a>>,
     size_unknown: bool,
     bytes: Option<u64>,
+    peer: Option<u32>,
+    collective: Option<CollectiveRecord>,
     calls: u64,
     weight: u64,
     host_memory: &'a str,
@@ -213,6 +215,12 @@ impl Decoder {
     }
 
     pub fn kernel(&mut self, row: &Row<'_>) -> Result<Activity, ScanError> {
+        let json = row.get_ref(FIRST + 16)?.as_bytes().unwrap_or_default();
+        if json.starts_with(COLLECTIVE_PREFIX.as_bytes())
+            && let Some(record) = extra_data(row, FIRST + 16)?.collective
+        {
+            record.add_to(id(row, FIRST - 1)?, &mut self.process);
+        }
         self.dispatch(row).map(Activity::Kernel)
     }
 
@@ -285,11 +293,8 @@ impl Decoder {
             }));
         }
         if let HostDomain::Calls(api @ Api::Mpi) = domain {
-            return Ok(Activity::Call(Call {
-                api,
-                name,
-                bytes: extra_data(row, FIRST + 2)?.bytes,
-            }));
+            let ExtraData { bytes, peer, .. } = extra_data(row, FIRST + 2)?;
+            return Ok(Activity::Call(Call { api, name, bytes, peer }));
         }
         Ok(domain.activity(name, marker, id(row, 0)? == id(row, 1)?))
     }

@@ -1,4 +1,4 @@
-//! A kernel's regions, its operator, its calls and its quantities, which the view `launches` shows.
+//! A kernel's regions, its operator, its collective, its calls and its quantities, which the view `launches` shows.
 //!
 //! rocpd has no columns for those, so they are in the `extdata` of the kernel's event, which every
 //! reader of rocpd passes over.
@@ -7,7 +7,8 @@ use std::fmt::Write;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use gable_model::timeline::{ContextId, Event, Kernel, Ordered, Region};
+use gable_model::timeline::{Collective, ContextId, Event, Kernel, Ordered, Process, Region};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::descriptions::Descriptions;
@@ -17,6 +18,30 @@ use crate::trace::launch_regions::Enclosing;
 
 /// What the `extdata` of a kernel of several calls begins with, so that others need no parsing.
 pub const CALLS_PREFIX: &str = r#"{"calls":"#;
+/// The same for a kernel whose collective is described. It stands for one call.
+pub const COLLECTIVE_PREFIX: &str = r#"{"collective":"#;
+
+#[derive(Serialize, Deserialize)]
+pub struct CollectiveRecord {
+    name: String,
+    bytes: Option<u64>,
+    group: Option<String>,
+    ranks: Option<u32>,
+}
+
+impl CollectiveRecord {
+    fn of(Collective { name, bytes, group, ranks }: Collective, process: &Process) -> Self {
+        let text = |id| String::from(&process.strings[id]);
+        Self { name: text(name), bytes, group: group.map(text), ranks }
+    }
+
+    pub fn add_to(self, correlation: u64, process: &mut Process) {
+        let Self { name, bytes, group, ranks } = self;
+        let name = process.strings.intern(&name);
+        let group = group.map(|group| process.strings.intern(&group));
+        process.collectives.insert(correlation, Collective { name, bytes, group, ranks });
+    }
+}
 
 /// Makes the `extdata` of the kernels of one process.
 pub struct KernelExtras<'a> {
@@ -48,6 +73,9 @@ impl<'a> KernelExtras<'a> {
         let mut fields = String::new();
         if kernel.calls != 1 {
             _ = write!(fields, r#""calls":{},"#, kernel.calls);
+        } else if let Some(&collective) = self.trace.process.collectives.get(&event.correlation) {
+            let record = CollectiveRecord::of(collective, &self.trace.process);
+            _ = write!(fields, r#""collective":{},"#, json!(record));
         }
         if kernel.is_example {
             _ = write!(fields, r#""weight":{},"#, kernel.calls);

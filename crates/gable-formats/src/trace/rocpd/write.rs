@@ -184,6 +184,9 @@ impl<'a> Events<'a> {
                 let json = || json!({"message": &self.process.strings[name]}).to_string().into();
                 self.messages.entry(name).or_insert_with(json).clone()
             }
+            Activity::Call(Call { bytes, peer: Some(peer), .. }) => {
+                json!({"bytes": bytes, "peer": peer}).to_string().into()
+            }
             Activity::Call(Call { bytes: Some(bytes), .. }) => {
                 json!({"bytes": bytes}).to_string().into()
             }

@@ -1,5 +1,6 @@
 //! A roofline without counters: operators' work from their shapes, over the time of their kernels.
 
+mod kernels;
 mod rules;
 mod sheets;
 
@@ -9,15 +10,18 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gable_model::timeline::{Activity, AgentId, Event, Ordered, Region, StringId};
 
+pub use kernels::{KernelShape, kernel_shapes};
 use rules::Rule;
 pub use rules::Work;
 use sheets::Sheet;
+
+use super::sources::Texts;
 
 /// As in the verdicts from counters.
 const BOUND_SHARE: f64 = 0.5;
 const LAUNCH_BOUND_NS: f64 = 10_000.0;
 /// In the names of kernels that round FP32 for the matrix units.
-const TF32_WORDS: [&str; 3] = ["tf32", "tensorop", "TF32"];
+const TF32_WORDS: [&str; 4] = ["tf32", "tensorop", "TF32", "_S_MX_"];
 
 /// An operator that has a rule, with one set of arguments on one kind of GPU.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +51,8 @@ pub struct ShapeCost {
     /// Whether some are replayed by a graph, so that the calls do not tell how often they ran.
     pub is_replayed: bool,
     uses_tf32: bool,
+    /// The time of each of those kernels, by its name.
+    kernels: BTreeMap<Arc<str>, u64>,
 }
 
 /// What limits a [`Shape`].
@@ -60,7 +66,11 @@ pub struct ShapeVerdict {
 }
 
 impl ShapeCost {
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(super) fn merge(&mut self, mut other: Self) {
+        for (name, ns) in std::mem::take(&mut self.kernels) {
+            let total_ns = other.kernels.entry(name).or_default();
+            *total_ns = total_ns.saturating_add(ns);
+        }
         *self = Self {
             calls: self.calls.saturating_add(other.calls),
             gpu_ns: self.gpu_ns.saturating_add(other.gpu_ns),
@@ -112,6 +122,7 @@ pub(super) struct ShapeWatch<'a> {
     until_ns: HashMap<u32, u64>,
     costs: HashMap<Region, (ShapeCost, Option<AgentId>)>,
     rounds: HashMap<StringId, bool>,
+    kernels: HashMap<(Region, StringId), u64>,
 }
 
 impl<'a> ShapeWatch<'a> {
@@ -122,6 +133,7 @@ impl<'a> ShapeWatch<'a> {
             until_ns: HashMap::default(),
             costs: HashMap::default(),
             rounds: HashMap::default(),
+            kernels: HashMap::default(),
         }
     }
 
@@ -152,21 +164,28 @@ impl<'a> ShapeWatch<'a> {
                 cost.is_replayed |= kernel.placement.graph.is_some();
                 cost.uses_tf32 |= *self.rounds.entry(name).or_insert_with(rounds);
                 *agent = Some(kernel.placement.agent);
+                let own_ns =
+                    self.kernels.entry((operator, trace.process.kernel_name(kernel))).or_default();
+                *own_ns = own_ns.saturating_add(event.duration_ns());
             }
             _ => {}
         }
     }
 
-    pub fn finish(self) -> BTreeMap<Shape, ShapeCost> {
+    pub fn finish(mut self) -> BTreeMap<Shape, ShapeCost> {
         let process = &self.trace.process;
-        let text = |id: StringId| Arc::from(&process.strings[id]);
+        let mut texts = Texts::of(process);
+        let mut text = |id| texts.text(id);
+        for ((operator, name), ns) in self.kernels {
+            self.costs.entry(operator).or_default().0.kernels.insert(text(name), ns);
+        }
         let mut all = BTreeMap::<Shape, ShapeCost>::new();
         for (operator, (cost, agent)) in self.costs {
             let Some(origin) = operator.kind.origin().map(|id| process.origins[id]) else {
                 continue;
             };
             let [dims, types, settings] =
-                [origin.dims, origin.types, origin.settings].map(|it| it.map(text));
+                [origin.dims, origin.types, origin.settings].map(|it| it.map(&mut text));
             let gpu = agent.map(|id| process.agents.get(&id).map_or("", |it| &it.product).into());
             let shape = Shape { operator: text(operator.name), dims, types, settings, gpu };
             all.entry(shape).or_default().merge(cost);

@@ -143,10 +143,11 @@ impl Rule {
         let mut arguments = Arguments {
             tensors: dims.into_iter().enumerate().map(tensor).collect(),
             settings: settings.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default(),
-            bound: BTreeMap::new(),
+            bound: settings.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default(),
         };
         for (name, formula) in &self.bindings {
-            arguments.bound.insert(name, arguments.evaluate(&formula.0.root));
+            let value = arguments.evaluate(&formula.0.root);
+            arguments.bound.entry(name).or_insert(value);
         }
         let width = arguments.tensors.get(self.typed_by).and_then(|it| it.as_ref()?.1);
         let multiple = width.filter(|&width| width <= 2).map(|width| ROW_BYTES / width as f64);

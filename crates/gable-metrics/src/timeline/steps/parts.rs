@@ -51,6 +51,25 @@ impl Part {
         Self::Communication,
         Self::Gable,
     ];
+
+    /// What scripts know it by.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::DataLoader => "data_loader",
+            Self::Compilation => "compilation",
+            Self::GarbageCollection => "garbage_collection",
+            Self::Allocation => "allocation",
+            Self::Host => "host",
+            Self::Launching => "launching",
+            Self::Synchronization => "synchronization",
+            Self::PageableCopies => "pageable_copies",
+            Self::Copies => "copies",
+            Self::Operators => "operators",
+            Self::Kernels => "kernels",
+            Self::Communication => "communication",
+            Self::Gable => "gable",
+        }
+    }
 }
 
 /// The nanoseconds of each [`Part`].

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use gable_testkit::program;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Scratch, compile, mpi_calls, rows, said, text_rows};
 
@@ -79,11 +79,44 @@ impl Job {
     }
 }
 
+fn by_peer(report: &Value) -> Value {
+    let all = report["messages"].as_array().unwrap().iter().filter(|it| !it["peer"].is_null());
+    all.map(|it| {
+        json!(["rank", "name", "peer", "most_bytes", "calls", "bytes"].map(|key| &it[key]))
+    })
+    .collect()
+}
+
+#[test]
+fn a_peer_is_a_rank_of_the_whole_job() {
+    for family in [OPEN_MPI, MPICH] {
+        let Some(job) = Job::build(family, "mpi_peers.c", "") else { return };
+        said(&mut job.mpirun(3, "./gable trace --backend builtin -d out", ""), Some(0));
+        let expected = json!([
+            [0, "MPI_Recv", 2, 4, 1, 4],
+            [0, "MPI_Recv", 2, 4096, 1, 4000],
+            [1, "MPI_Put", 0, 16, 1, 8],
+            [1, "MPI_Recv", 2, 16, 1, 12],
+            [2, "MPI_Send", 0, 4, 1, 4],
+            [2, "MPI_Send", 0, 4096, 1, 4000],
+            [2, "MPI_Send", 1, 16, 1, 12],
+        ]);
+        assert_eq!(by_peer(&job.scratch.report()), expected);
+    }
+}
+
 fn check_calls(family: Family) {
     let Some(job) = Job::build(family, "mpi.c", "") else { return };
     let scratch = &job.scratch;
     assert_eq!(job.trace(), "got 6 from 0\n");
     assert_eq!(mpi_calls(&scratch.report()), CALLS);
+    let expected = json!([
+        [0, "MPI_Send", 1, 256, 3, 240],
+        [0, "MPI_Sendrecv", 1, 64, 1, 56],
+        [1, "MPI_Recv", 0, 256, 3, 240],
+        [1, "MPI_Sendrecv", 0, 64, 1, 56],
+    ]);
+    assert_eq!(by_peer(&scratch.report()), expected);
     for flags in ["json", "csv", "csv --csv-layout rocprofv3"] {
         let directory = flags.replace(' ', "");
         said(&mut scratch.gable(&format!("convert out -d {directory} -f {flags}")), Some(0));

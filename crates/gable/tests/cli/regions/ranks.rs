@@ -147,7 +147,7 @@ fn write_ranks(scratch: &Scratch) {
         let event = |(text, thread, start_ms, end_ms): (&str, u32, u64, u64)| {
             let name = process.strings.intern(text);
             let activity = match text.starts_with("MPI_") {
-                true => Activity::Call(Call { api: Api::Mpi, name, bytes: None }),
+                true => Activity::Call(Call::new(Api::Mpi, name)),
                 false => Activity::Region(Region { kind: RegionKind::Kokkos, name }),
             };
             let [start_ns, end_ns] = [start_ms, end_ms].map(|ms| uptime_ns + ms * MS);

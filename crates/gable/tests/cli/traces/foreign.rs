@@ -1,4 +1,4 @@
-//! The files of other profilers: real ones against `facts.json`, and faulty ones of our own.
+//! What is made of the files of other profilers, real and faulty.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,95 +7,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::facts::{for_each_file, list};
 use super::{convert, query, report, sum};
 use crate::{gable, stdout_of};
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap()
-}
-
-/// Each real file whose path begins so, unpacked if it must be, with its facts.
-fn for_each_file(prefixes: &[&str], check: impl Fn(&Path, &Value)) {
-    let Some(root) = gable_testkit::shared("corpus/foreign") else { return };
-    let Some(xz) = gable_testkit::program("xz") else { return };
-    let all: Value = serde_json::from_slice(&fs::read(root.join("facts.json")).unwrap()).unwrap();
-    let scratch = TempDir::new().unwrap();
-    for prefix in prefixes {
-        let files = all["files"].as_object().unwrap().iter();
-        let files = Vec::from_iter(files.filter(|(name, _)| name.starts_with(prefix)));
-        assert!(!files.is_empty(), "{prefix}");
-        for (name, file) in files {
-            let mut path = root.join(name);
-            if name.ends_with(".xz") {
-                let bytes = Command::new(&xz).arg("-dc").arg(&path).output().unwrap().stdout;
-                path = scratch.path().join(path.file_stem().unwrap());
-                fs::write(&path, bytes).unwrap();
-            }
-            check(&path, &file["facts"]);
-        }
-    }
-}
-
-fn check_facts(path: &Path, facts: &Value) {
-    let found = report([path]);
-    let kernels = &found["kernels"];
-    let (fills, copies): (Vec<_>, Vec<_>) =
-        list(&found["copies"]).iter().cloned().partition(|row| row["name"] == "memset");
-    let copies = Value::from(copies);
-    let operators = list(&found["operators"]).iter().take(3);
-    let operators = operators
-        .map(|it| json!({"name": it["name"], "kernels": it["kernels"], "gpu_ns": it["gpu_ns"]}));
-    let apart = |of_kernels, of_operators| {
-        sum(kernels, of_kernels) - sum(&found["operators"], of_operators)
-    };
-    let ours = json!({
-        "kernel_launches": sum(kernels, "calls"),
-        "kernel_ns": sum(kernels, "total_ns"),
-        "kernel_names": list(kernels).len(),
-        "copies": sum(&copies, "calls"),
-        "copy_ns": sum(&copies, "total_ns"),
-        "copy_bytes": list(&copies).iter().map(|row| row["bytes"].as_u64()).sum::<Option<u64>>(),
-        "memsets": sum(&fills.into(), "calls"),
-        "profiler_steps": list(&found["steps"]).len(),
-        "top_operators": operators.collect::<Value>(),
-        "kernels_without_operator": {"count": apart("calls", "kernels"), "gpu_ns": apart("total_ns", "gpu_ns")},
-        "rank": found["processes"][0]["rank"],
-        "world_size": found["job"]["size"].as_u64().unwrap_or(1),
-    });
-    for (key, value) in ours.as_object().unwrap().iter().filter(|(key, _)| !facts[key].is_null()) {
-        assert_eq!(value, &facts[key], "{key} of {path:?}");
-    }
-    let top = &facts["top_kernel"];
-    let plain =
-        |name: &Value| name.as_str().unwrap().replace(" [clone .kd]", "").replace(".kd", "");
-    assert_eq!(
-        (plain(&kernels[0]["name"]), &kernels[0]["calls"], &kernels[0]["total_ns"]),
-        (plain(&top["name"]), &top["count"], &top["total_ns"])
-    );
-    let gpus = Vec::from_iter(list(&found["processes"]).iter().flat_map(|it| list(&it["gpus"])));
-    let expected = facts["gpus"].as_array().into_iter().flatten().chain(facts.get("gpu"));
-    for (place, expected) in expected.enumerate() {
-        let ns = |key| gpus[place][key].as_u64().unwrap();
-        let ours = [
-            ("first_to_last_ns", ns("busy_ns") + ns("idle_ns")),
-            ("busy_ns", ns("busy_ns")),
-            ("comm_launches", ns("communication_launches")),
-            ("comm_ns", ns("communication_ns")),
-            ("exposed_comm_ns", ns("exposed_communication_ns")),
-        ];
-        ours.iter().for_each(|(key, value)| assert_eq!(expected[key], *value, "{key} of {path:?}"));
-    }
-}
-
-#[test]
-fn traces_of_pytorch_have_their_facts() {
-    for_each_file(&["kineto"], check_facts);
-}
-
-#[test]
-fn other_files_have_their_facts() {
-    for_each_file(&["nsys", "rpd", "rocpd", "perfetto", "xplane", "ncu-csv"], check_facts);
-}
 
 fn analysis(path: &Path) -> Value {
     serde_json::from_str(&stdout_of(gable().args(["analyze", "-f", "json"]).arg(path))).unwrap()
@@ -111,8 +25,12 @@ fn nsight_compute_gives_verdicts_however_its_table_is_saved() {
         let scratch = TempDir::new().unwrap();
         let saved = scratch.path().join("saved.csv");
         let text = fs::read_to_string(path).unwrap().replace("\"528032\"", "\"528,032\"");
-        let logged = "the program's own line\n".repeat(15) + &"==PROF== Profiling\n".repeat(50);
-        fs::write(&saved, format!("==PROF== Connected\n{logged}{text}==PROF== Done\n")).unwrap();
+        let logged = "the program's own line\n".repeat(500);
+        fs::write(
+            &saved,
+            format!("{logged}==PROF== Connected\n{logged}{logged}{text}==PROF== Done\n"),
+        )
+        .unwrap();
         assert_eq!(analysis(&saved)["kernels"], clean);
         fs::write(&saved, text.replace("78.", "78,")).unwrap();
         let refusal = gable().arg("analyze").arg(&saved).output().unwrap().stderr;
@@ -225,7 +143,10 @@ fn the_other_verbs_agree() {
         let converted = report([convert(&path, &format!("-f {format}")).path()]);
         assert_eq!(converted["kernels"], direct["kernels"], "{format}");
     }
-    assert_eq!(report([convert(&path, "-f rocpd").path()])["steps"], direct["steps"]);
+    let converted = report([convert(&path, "-f rocpd").path()]);
+    for key in ["steps", "collectives"] {
+        assert_eq!(converted[key], direct[key]);
+    }
     assert_eq!(
         query(&path, "SELECT sum(duration) AS ns FROM kernels"),
         json!([{"ns": 40_000_000}])
@@ -260,15 +181,27 @@ fn a_faulty_trace_keeps_the_rest_and_names_the_fault() {
 fn flops_are_those_that_pytorch_counts() {
     let Some(python) = crate::python::with_pytorch() else { return };
     let directory = TempDir::new().unwrap();
-    let mut command = Command::new(python);
-    let counted = stdout_of(command.arg(crate::python::script("flops.py")).current_dir(&directory));
+    let mut command = Command::new(&python);
+    let script = crate::python::script("flops.py");
+    let counted = stdout_of(command.arg(&script).current_dir(&directory));
     let counted: Value = serde_json::from_str(&counted).unwrap();
     let found = report([directory.path().join("trace.json")]);
     assert_eq!(counted.as_object().unwrap().len(), 7, "{counted}");
+    let mut tracing = gable();
+    tracing.current_dir(&directory).args(["trace", "-d", "own", "--"]).arg(python).arg(script);
+    stdout_of(tracing.arg("once"));
+    let own = report([directory.path().join("own")]);
     for (name, flops) in counted.as_object().unwrap() {
-        let ours = list(&found["operators"]).iter().find(|it| it["name"] == **name).unwrap();
-        assert_eq!(&ours["flops"], flops, "{name}");
+        let [theirs, ours] = [&found, &own]
+            .map(|all| list(&all["operators"]).iter().find(|it| it["name"] == **name).unwrap());
+        assert_eq!([&theirs["flops"], &ours["flops"]], [flops; 2], "{name}");
+        assert_eq!(ours["bytes"].as_u64().unwrap(), theirs["bytes"], "{name}");
     }
+    let causal = query(
+        &directory.path().join("own"),
+        "SELECT DISTINCT extdata ->> 'settings' AS sizes FROM regions WHERE name LIKE '%flash_attention%' ORDER BY 1",
+    );
+    assert_eq!(causal, json!([{"sizes": r#"{"scored":0.5}"#}, {"sizes": r#"{"scored":1}"#}]));
 }
 
 #[test]
@@ -282,6 +215,14 @@ fn a_shape_has_its_share_of_the_roof() {
         let share = bytes / 3352.0 / head["gpu_ns"].as_f64().unwrap();
         assert!((head["verdict"]["roof_share"].as_f64().unwrap() - share).abs() < 1e-9, "{head}");
         assert_eq!(head["verdict"]["basis"], "shapes");
+
+        let kernels = &analysis(path)["kernels"];
+        let verdict =
+            &list(kernels).iter().find(|it| it["total_ns"] == head["gpu_ns"]).unwrap()["verdict"];
+        assert_eq!([&verdict["basis"], &verdict["limiter"]], ["shapes", "latency"]);
+        assert!(verdict["cause"]["advice"].as_str().unwrap().starts_with("Pad 30522 to 30528"));
+        let gather = list(kernels).iter().find(|it| it["name"].to_string().contains("indexSelect"));
+        assert_eq!(gather.unwrap()["verdict"], Value::Null);
     });
 }
 
@@ -294,7 +235,8 @@ fn nsight_computes_shares_decide_the_limiter() {
     let text = format!(
         "ID,Process ID,Host Name,Kernel Name,CC,gpu__time_duration.sum,{}\n,,,,,us,%,%,%,%\n\
          0,1,h,product,9.0,1530,95,94,25,60\n1,1,h,sum,9.0,85.7,87,21,87,60\n\
-         2,1,h,chase,9.0,50,9,4,9,3\n3,1,h,tiny,9.0,2,1,1,1,1\n",
+         2,1,h,chase,9.0,50,9,4,9,3\n3,1,h,tiny,9.0,2,1,1,1,1\n\
+         4,1,h,ncclDevKernel_Generic,9.0,60,9,4,9,3\n",
         metrics.join(",")
     );
     let directory = TempDir::new().unwrap();
@@ -302,5 +244,112 @@ fn nsight_computes_shares_decide_the_limiter() {
     fs::write(&path, text).unwrap();
     let found = analysis(&path);
     let limiters = list(&found["kernels"]).iter().map(|it| it["verdict"]["limiter"].clone());
-    assert_eq!(limiters.collect::<Value>(), json!(["compute", "memory", "latency", "launch"]));
+    assert_eq!(
+        limiters.collect::<Value>(),
+        json!(["compute", "memory", "unknown", "latency", "launch"])
+    );
+    assert!(
+        found["kernels"][2]["verdict"]["unknown_because"].to_string().contains("it communicates")
+    );
+}
+
+#[test]
+fn an_undescribed_collective_has_the_size_of_its_operators_arguments() {
+    for_each_file(&["kineto-amd/mi300x-resnet"], |path, _| {
+        let directory = TempDir::new().unwrap();
+        let bare = directory.path().join("bare.json");
+        let text = stdout_of(Command::new("gzip").arg("-dc").arg(path));
+        fs::write(&bare, text.replace("Collective name", "Unheard of")).unwrap();
+        let sized = |path: &Path| {
+            let all = report([path])["collectives"].clone();
+            let sized = list(&all).iter().filter(|it| !it["bytes"].is_null());
+            Vec::from_iter(
+                sized.map(|it| json!([it["name"], it["bytes"], it["calls"], it["total_ns"]])),
+            )
+        };
+        let described = sized(path);
+        assert!(described.len() > 1);
+        assert_eq!(sized(&bare), described);
+    });
+}
+
+fn comparison(base: &Path, new: &Path) -> (Value, Option<i32>) {
+    let mut command = gable();
+    let output = command.args(["compare", "-f", "json", "--fail-above", "5"]).args([base, new]);
+    let output = output.output().unwrap();
+    let found: Value = serde_json::from_slice(&output.stdout).unwrap();
+    (found["comparisons"][0].clone(), output.status.code())
+}
+
+/// Each step has a product in a module `Linear_0`, and a sum of 2 ms in a module `Norm_0`.
+fn write_steps(path: &Path, (steps, is_marked): (u64, bool), vendor: &str, product_us: u64) {
+    let mut events = Vec::new();
+    for step in 0..steps {
+        let start = 1_000_000 + step * (product_us + 2200);
+        let mut add = |category: &str, name: &str, after: u64, duration: u64, correlation: u64| {
+            events.push(json!({
+                "ph": "X", "cat": category, "name": name, "pid": 9, "tid": 7, "ts": start + after,
+                "dur": duration, "args": {"correlation": correlation, "device": 0},
+            }));
+        };
+        if is_marked {
+            add("user_annotation", &format!("ProfilerStep#{step}"), 0, product_us + 2200, 0);
+        }
+        let layers = [
+            ("Linear_0", "aten::mm", 100, product_us),
+            ("Norm_0", "aten::sum", 100 + product_us, 2000),
+        ];
+        for (place, (module, operator, after, duration)) in (0..).zip(layers) {
+            let id = 1 + 2 * step + place;
+            add("python_function", &format!("nn.Module: {module}"), 10 + 40 * place, 30, 0);
+            add("cpu_op", operator, 12 + 40 * place, 20, 0);
+            add("cuda_runtime", "cudaLaunchKernel", 15 + 40 * place, 5, id);
+            add("kernel", &format!("{vendor}_{place}"), after, duration, id);
+        }
+    }
+    fs::write(path, json!({"schemaVersion": 1, "traceEvents": events}).to_string()).unwrap();
+}
+
+#[test]
+fn runs_with_no_kernel_in_common_are_compared_by_step_operator_and_module() {
+    let directory = TempDir::new().unwrap();
+    let [base, new] = ["base.json", "new.json"].map(|name| directory.path().join(name));
+    let rows = |all: &Value| {
+        let row =
+            |it: &Value| json!([it["name"], it["result"], it["base_call_ns"], it["new_call_ns"]]);
+        list(all).iter().map(row).collect::<Value>()
+    };
+    write_steps(&base, (4, true), "ampere", 8000);
+    write_steps(&new, (7, true), "Cijk", 10000);
+    let (found, status) = comparison(&base, &new);
+    assert_eq!(found["kernels"], json!([]));
+    assert_eq!(rows(&json!([found["step"]])), json!([["step", "slower", 10.2e6, 12.2e6]]));
+    assert_eq!(rows(&found["step_parts"])[0], json!(["kernels", "slower", 10e6, 12e6]));
+    let expected = |[a, b]: [&str; 2]| json!([[a, "slower", 8e6, 10e6], [b, "same", 2e6, 2e6]]);
+    assert_eq!(rows(&found["operators"]), expected(["aten::mm", "aten::sum"]));
+    assert_eq!(rows(&found["modules"]), expected(["Linear_0", "Norm_0"]));
+    assert_eq!((&found["gate"]["failed"], status), (&json!(["aten::mm"]), Some(3)));
+    assert_eq!(comparison(&new, &base).1, Some(0));
+
+    // Two calls are too few to find steps by.
+    write_steps(&new, (2, false), "Cijk", 10000);
+    let (found, _) = comparison(&base, &new);
+    assert_eq!((&found["operator_unit"], &found["step"]), (&json!("call"), &Value::Null));
+    assert_eq!(rows(&found["operators"]), expected(["aten::mm", "aten::sum"]));
+}
+
+#[test]
+fn a_network_on_nvidia_is_compared_with_one_on_amd() {
+    for_each_file(&["kineto-nvidia/a100-resnet"], |base, base_facts| {
+        for_each_file(&["kineto-amd/mi300x-resnet"], |new, _| {
+            let (found, _) = comparison(base, new);
+            let pair = |name| {
+                list(&found["operators"]).iter().find(|it| it["base"]["name"] == name).unwrap()
+            };
+            assert_eq!(pair("aten::cudnn_convolution")["name"], "aten::miopen_convolution");
+            let backward = &pair("aten::convolution_backward")["base"];
+            assert_eq!(backward["total_ns"], base_facts["top_operators"][1]["gpu_ns"]);
+            assert_eq!(backward["calls"], base_facts["profiler_steps"]);
+        });
+    });
 }

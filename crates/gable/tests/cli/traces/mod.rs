@@ -1,6 +1,7 @@
 //! `report`, `convert`, `query` and the `rocpd` name.
 
 mod corpus;
+mod facts;
 mod files;
 mod foreign;
 pub mod perfetto;

@@ -167,7 +167,7 @@ impl Decoder {
                 Activity::Kernel(kernel(record, builder))
             }
             Kind::Transfer => Activity::Transfer(copy(record, builder)),
-            Kind::Call => builder.call(&record.name.text(), &category, None),
+            Kind::Call => builder.call(&record.name.text(), &category),
             _ => return self.hold(record, kind, span, builder),
         };
         // A kernel without a time has 0 for its start, where the others count from a date.
