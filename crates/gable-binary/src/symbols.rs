@@ -228,6 +228,21 @@ impl Symbolizer {
         self.dwarf.is_some()
     }
 
+    /// Where the source's line changes within `addresses`, with their start and their end.
+    pub fn line_boundaries(&self, addresses: Range<u64>) -> Vec<u64> {
+        let starts = self.dwarf.as_ref().and_then(|dwarf| {
+            dwarf.read(|loader| {
+                let rows = loader.find_location_range(addresses.start, addresses.end).ok()?;
+                Some(Vec::from_iter(rows.map(|(start, ..)| start)))
+            })
+        });
+        let inner = starts.into_iter().flatten().filter(|start| addresses.contains(start));
+        let mut boundaries = Vec::from_iter(inner.chain([addresses.start, addresses.end]));
+        boundaries.sort_unstable();
+        boundaries.dedup();
+        boundaries
+    }
+
     /// Where `address` is in its own function: for inlined code, at the call.
     pub fn position(&self, address: u64) -> Option<Position<'_>> {
         let place = self.dwarf.as_ref()?.read(|loader| {

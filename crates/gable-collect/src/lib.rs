@@ -1,6 +1,7 @@
 //! Launches programs under gable's runtime and gathers what they record.
 
 pub mod amd;
+pub mod causal;
 pub mod ceilings;
 mod installations;
 pub mod instrument;

@@ -1,10 +1,11 @@
 //! The `rocprofv3` that ROCm installed, which traces and counts on AMD GPUs.
 
 use std::collections::BTreeSet;
-use std::env;
-
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, io};
 
 use crate::launch::{is_executable, on_path};
 
@@ -60,6 +61,13 @@ impl Rocprofv3 {
     /// Its file.
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// Replaces this process with the tool of this name in its directory, and so returns only an error.
+    pub fn exec_beside(&self, name: &str, words: &[OsString]) -> io::Error {
+        let path = self.0.with_file_name(name);
+        let cause = Self(path.clone()).command().args(words).exec();
+        io::Error::new(cause.kind(), format!("cannot run ROCm's {}: {cause}", path.display()))
     }
 
     pub(crate) fn command(&self) -> Command {

@@ -3,6 +3,7 @@
 //! [`Trace::open`] gives a [`Source`](gable_model::timeline::Source) for each process that it
 //! finds, and [`write`] takes them.
 
+mod callers;
 mod clocks;
 mod complete;
 mod csv;
@@ -14,6 +15,7 @@ mod launch_regions;
 mod legacy;
 mod names;
 mod open;
+mod otf2;
 mod parquet;
 mod perfetto;
 mod profile;
@@ -32,6 +34,7 @@ mod write;
 #[cfg(test)]
 mod tests;
 
+pub use callers::{Caller, CallerKind};
 pub use error::TraceError;
 pub use export::{check_free, is_trace_file, write};
 use names::base_name;

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod adoption;
+mod causal;
 #[cfg_attr(not(target_arch = "x86_64"), path = "counting/absent.rs")]
 mod counting;
 pub mod cupti;
@@ -21,6 +22,7 @@ mod mpi_state;
 #[cfg(target_arch = "x86_64")]
 mod patching;
 mod pause;
+mod perf_events;
 #[cfg(target_arch = "x86_64")]
 mod probes;
 pub mod recorder;

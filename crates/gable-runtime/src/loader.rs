@@ -273,6 +273,11 @@ impl Function {
         self.found_by(next)
     }
 
+    /// Settles on a library's own default version. Before glibc 2.36 the next one is the oldest.
+    pub fn choose_default_version(&self) {
+        self.found_by(anywhere);
+    }
+
     #[inline]
     fn found_by(&self, search: fn(&CStr) -> Option<usize>) -> Option<usize> {
         if self.address.load(Relaxed) == 0 {

@@ -7,6 +7,7 @@
 //!
 //! A new kind of record is one [`record!`] in a module of [`records`].
 
+pub mod causal;
 mod clock;
 pub mod job;
 mod layout;

@@ -49,6 +49,7 @@
 //! ```
 
 pub mod analysis;
+pub mod causal;
 pub mod compare;
 pub mod convert;
 pub mod doctor;
@@ -68,7 +69,9 @@ pub mod trace;
 mod worker;
 
 pub use gable_collect::launch::{Outcome, Program};
-pub use gable_model::{Colon, Device, KernelPattern, LaunchFilter, Ranges, Warning, WarningKind};
+pub use gable_model::{
+    Colon, Device, KernelPattern, LaunchFilter, Ranges, Warning, WarningKind, no_such,
+};
 
 pub use convert::convert;
 pub use error::{Error, InvalidSettings, ProgramFailed, Result};

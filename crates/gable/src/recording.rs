@@ -7,10 +7,11 @@ use anyhow::{Context, bail};
 use gable_formats::RecordingError;
 use gable_formats::trace::{KernelNames, Window};
 use gable_formats::workload::{self, JoinType};
+use gable_metrics::CatalogueError;
 use gable_metrics::analysis::{Filter, Kernel, Timing, Verdict};
 use gable_model::{Ranges, Warning, WarningKind};
 
-use crate::analysis::{Analyzer, Settings, load_catalogue};
+use crate::analysis::{Analyzer, Settings, load_catalogue, of_raw_counters};
 use crate::error::{Error, Result, invalid};
 use crate::progress::Progress;
 use crate::timeline::Timeline;
@@ -178,14 +179,30 @@ impl Recording {
     /// Its counters, or why it has none.
     pub fn counters(&self) -> Result<Counters> {
         let opened = self.progress.during("Opening the recording", || self.parts.counters());
-        let workload = match opened.map_err(refusal)? {
+        let mut workload = match opened.map_err(refusal)? {
             gable_formats::Counters::Present(workload) => *workload,
             gable_formats::Counters::Absent(why) => return self.without_counters(why),
         };
         let path = self.parts.paths().first().cloned().unwrap_or_default();
+        let arch = &workload.device.arch;
+        let catalogue = match load_catalogue(arch, self.options.config_dir.as_deref()) {
+            Err(error)
+                if arch.starts_with("gfx")
+                    && matches!(
+                        error.downcast_ref(),
+                        Some(CatalogueError::UnknownArchitecture { .. })
+                    ) =>
+            {
+                let message = format!(
+                    "{error}. There are no verdicts, and -b sol shows the counters as they were recorded"
+                );
+                workload.warnings.push(Warning::new(WarningKind::MissingData, message));
+                of_raw_counters(arch, workload.source.columns())
+            }
+            catalogue => catalogue,
+        };
         let mut catalogue =
-            load_catalogue(&workload.device.arch, self.options.config_dir.as_deref())
-                .with_context(|| format!("cannot analyze {}", path.display()))?;
+            catalogue.with_context(|| format!("cannot analyze {}", path.display()))?;
         catalogue.as_upstream = self.options.upstream_values || self.options.upstream_times;
         let parts = Arc::clone(&self.parts);
         let progress = self.progress.clone();

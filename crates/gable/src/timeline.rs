@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gable_formats::trace::Trace;
-pub use gable_formats::trace::{KernelNames, Moment, Section, Totals, Window};
+pub use gable_formats::trace::{Caller, CallerKind, KernelNames, Moment, Section, Totals, Window};
 use gable_metrics::analysis::{Filter, Times, of_times};
 pub use gable_metrics::timeline::Summary;
 use gable_model::Warning;
@@ -112,6 +112,11 @@ impl Timeline {
             self.progress.during("Reading", || of_times(&self.trace.sources, filter))?;
         times.warnings.splice(..0, self.trace.warnings.iter().cloned());
         Ok(times)
+    }
+
+    /// The launches by the operators and the ranges that made them.
+    pub fn callers(&self) -> Result<Vec<Caller>> {
+        self.progress.during("Reading", || self.trace.callers()).map_err(Error::from_boxed)
     }
 
     /// The times of each process, read as they are asked for.

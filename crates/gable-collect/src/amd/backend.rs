@@ -1,6 +1,6 @@
 //! Runs a program under the installed rocprofv3.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
@@ -34,6 +34,7 @@ use crate::session::{Console, Hooks, Output, Session, SessionError, Startup};
 const ACCUMULATOR: &str = "SQ_ACCUM_PREV_HIRES";
 const COUNTED_NOTHING: &str = "rocprofv3 counted nothing; see its messages above. Counting may need \
     the capability CAP_PERFMON, and `gable doctor --self-test` tries it on a kernel of its own";
+const NAMED_DEFINITIONS: usize = 8;
 /// The signals on which rocprofv3 still writes its files.
 const SURVIVED_SIGNALS: [i32; 4] = [libc::SIGINT, libc::SIGQUIT, libc::SIGABRT, libc::SIGTERM];
 
@@ -131,6 +132,34 @@ impl AmdBackend<'_> {
         let uncounted = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let usual = patience::usual(timed.launches.len(), uncounted.unwrap_or(Duration::MAX));
         self.pass_limit.unwrap_or(usual)
+    }
+
+    /// What it takes to find out why a pass failed.
+    fn bug_report(&self, columns: &Columns, outcome: Outcome) -> String {
+        let release = self.host.iter().find(|(name, _)| name == "rocm_version");
+        let architectures = BTreeSet::from_iter(self.gpus.values().map(|gpu| &*gpu.device.arch));
+        let defined =
+            Vec::from_iter(columns.definitions.iter().map(|it| &*it.name).take(NAMED_DEFINITIONS));
+        format!(
+            "under rocprofv3 the program {}. For a bug report: gable {}, {} of ROCm {}, table of counters {:?}, \
+             {}, --pmc {}, {} definitions ({})",
+            outcome.early_end().unwrap_or_default(),
+            env!("CARGO_PKG_VERSION"),
+            self.tool.path().display(),
+            release.map_or("unknown", |(_, version)| version),
+            self.tool.table.as_ref().map(|table| table.schema),
+            Vec::from_iter(architectures).join(" "),
+            Vec::from_iter(
+                columns
+                    .names
+                    .iter()
+                    .map(String::as_str)
+                    .filter(|it| !it.ends_with(']') || it.ends_with("[0]"))
+            )
+            .join(" "),
+            columns.definitions.len(),
+            defined.join(" "),
+        )
     }
 
     fn pass_columns(&self, counters: &[String]) -> Columns {
@@ -233,11 +262,26 @@ impl CounterBackend for AmdBackend<'_> {
         let hardware = Hardware::of(&gpu.device.arch).map_err(ProfileError::backend)?;
         self.check_may_count().map_err(ProfileError::backend)?;
         let mut caveats = Vec::new();
-        let plan = match self.job.request.multiplexing {
-            Some(_) => self.plan_one_run(hardware, counters, &mut caveats),
-            None => hardware.plan(counters),
+        let mut counters = counters.clone();
+        let mut undefined = counters.all();
+        let table = self.tool.table.as_ref();
+        undefined.retain(|name| table.is_some_and(|table| !hardware.is_definable(name, table)));
+        counters.groups.iter_mut().for_each(|group| group.retain(|name| !undefined.contains(name)));
+        let left = counters.all();
+        // A counter that has two spellings needs only one.
+        undefined
+            .retain(|name| hardware.can_count(name) && !left.contains(&hardware.spelling(name)));
+        if !undefined.is_empty() {
+            caveats.push(format!("the installed ROCm does not define {}", undefined.join(", ")));
+        }
+        let mut plan = match self.job.request.multiplexing {
+            Some(_) => self.plan_one_run(hardware, &counters, &mut caveats),
+            None => hardware.plan(&counters),
         };
-        let columns = |pass: &Vec<String>| (pass.clone(), hardware.columns(pass, &gpu.device));
+        plan.unavailable.extend(undefined);
+        let table = self.tool.table.as_ref();
+        let columns =
+            |pass: &Vec<String>| (pass.clone(), hardware.columns(pass, &gpu.device, table));
         self.planned = Some(plan.passes.iter().map(columns).collect());
         Ok(Planned { plan, matrix_activity: None, caveats })
     }
@@ -246,8 +290,11 @@ impl CounterBackend for AmdBackend<'_> {
         self.pass_columns(counters).names
     }
 
-    /// Kokkos's labels would rename the timeline's kernels, and the reruns know no labels.
+    /// Kokkos's labels rename the timeline's kernels and not those of the table, so they must be asked for.
     fn hooks(&self) -> Hooks {
+        if self.job.request.follows_frameworks {
+            return Hooks::all();
+        }
         let subjects = [Subject::TEAMS, &[Subject::Mpi], Subject::THREADS].concat();
         Hooks { subjects, ..Hooks::default() }
     }
@@ -266,7 +313,7 @@ impl CounterBackend for AmdBackend<'_> {
         wanted: &[bool],
         counters: &[String],
     ) -> Result<Finished, ProfileError> {
-        let columns = self.pass_columns(counters);
+        let mut columns = self.pass_columns(counters);
         let limit = self.pass_limit(timed);
         let is_first = self.filter.is_none();
         let mut filter = self
@@ -283,6 +330,25 @@ impl CounterBackend for AmdBackend<'_> {
                 startup.rerun_within(limit)?.ok_or_else(|| ProfileError::Stalled(stalled()))?;
             let outcome = ended.outcome;
             let mut run = self.read_after(&files, outcome, &[&columns])?;
+            // The program ran well for its times, and rocprofv3 aborts it before its first kernel.
+            let is_refused = outcome.failure().is_some()
+                && !outcome.interrupted
+                && !run.counted_any()
+                && (outcome.status.signal() == Some(libc::SIGABRT) || run.launches.is_empty());
+            if is_refused && !columns.definitions.is_empty() {
+                (self.job.progress)(Step::Note(&self.bug_report(&columns, outcome)));
+                (self.job.progress)(Step::Note(
+                    "this pass runs again without gable's definitions of counters",
+                ));
+                columns.definitions.clear();
+                continue;
+            } else if is_refused && outcome.status.signal() == Some(libc::SIGABRT) {
+                run.has_own_refusal = true;
+                run.refusals.insert(self.bug_report(&columns, outcome));
+                run.launches.clear();
+                let outcome = Outcome::success(outcome.pid, outcome.elapsed);
+                break Finished { run, outcome, failed_output: ended.output.map(Output::tail) };
+            }
             let partners = pairing::pair(timed, &run);
             let is_uncounted = |position: usize| match partners[position] {
                 Partner::At(at) | Partner::InOtherShape(at) => run.launches[at].counts.is_none(),

@@ -4,6 +4,7 @@ use gable_model::Device;
 use serde_json::{Value, json};
 
 use super::error::AmdError;
+use super::table::{CounterTable, Definition};
 
 type Slots = &'static [(&'static str, usize)];
 
@@ -18,9 +19,12 @@ const RDNA: Slots = &[
     ("GL1A", 4), ("GL1C", 4), ("GL2A", 4), ("GL2C", 4),
 ];
 #[rustfmt::skip]
-const ARCHITECTURES: [(&str, Slots); 9] = [
+const RADEON: Slots = &[("SQ", 8), ("TA", 2), ("GRBM", 2), ("GL2C", 4)];
+#[rustfmt::skip]
+const ARCHITECTURES: [(&str, Slots); 14] = [
     ("gfx908", CDNA), ("gfx90a", CDNA), ("gfx940", CDNA), ("gfx941", CDNA), ("gfx942", CDNA),
     ("gfx950", CDNA), ("gfx1150", RDNA), ("gfx1151", RDNA), ("gfx1152", RDNA),
+    ("gfx1100", RADEON), ("gfx1101", RADEON), ("gfx1102", RADEON), ("gfx1200", RADEON), ("gfx1201", RADEON),
 ];
 
 /// The events that the catalogue needs and rocprofv3 does not define, by their number in their
@@ -66,8 +70,8 @@ pub(super) fn event(counter: &str) -> &str {
 pub(super) struct Columns {
     /// With each L2 channel on its own.
     pub names: Vec<String>,
-    /// Those that rocprofv3 does not know, in the form of its `--extra-counters`.
-    pub definitions: Vec<Value>,
+    /// Those that rocprofv3 does not know.
+    pub definitions: Vec<Definition>,
 }
 
 impl Hardware {
@@ -113,16 +117,35 @@ impl Hardware {
         })
     }
 
-    /// Writes out the channels of `device`, and defines what rocprofv3 lacks.
-    pub(super) fn columns(&self, counters: &[String], device: &Device) -> Columns {
+    /// Whether the installed table has the counter, or gable can define it from what is there.
+    pub(super) fn is_definable(&self, counter: &str, table: &CounterTable) -> bool {
+        let written = level(counter).unwrap_or(event(counter));
+        let listed = self.listed(written);
+        let event = self.spelling(written);
+        let has_event =
+            table.has(self.arch, &event) || listed.is_some_and(|it| it.parse::<u32>().is_ok());
+        let is_derived =
+            is_per_channel(counter) || level(counter).is_some() || counter.ends_with("_sum");
+        table.has(self.arch, counter) || has_event && (is_derived || event == counter)
+    }
+
+    /// Writes out the channels of `device`, and defines what rocprofv3 lacks. Without its table, that
+    /// is what its releases are known to lack.
+    pub(super) fn columns(
+        &self,
+        counters: &[String],
+        device: &Device,
+        table: Option<&CounterTable>,
+    ) -> Columns {
         let spec = |name| device.specs.get(name).map_or(0, |&value| value as usize);
         let banks = spec("l2_banks").max(1);
         let channels = spec("total_l2_chan");
         let mut columns = Columns::default();
-        let mut define = |name: &str, mut definition: Value| {
-            definition["architectures"] = json!([self.arch]);
-            let counter = json!({"name": name, "description": "", "definitions": [definition]});
-            if !columns.definitions.contains(&counter) {
+        let mut define = |name: &str, fields: Value| {
+            let counter = Definition { name: name.to_owned(), arch: self.arch, fields };
+            if !columns.definitions.contains(&counter)
+                && !table.is_some_and(|it| it.has(self.arch, name))
+            {
                 columns.definitions.push(counter);
             }
         };
@@ -146,7 +169,9 @@ impl Hardware {
             }
             if level(counter).is_some() {
                 define(counter, json!({"expression": format!("accumulate({event},HIGH_RES)")}));
-            } else if counter.ends_with("_sum") && (listed.is_some() || event != written) {
+            } else if counter.ends_with("_sum")
+                && (listed.is_some() || event != written || table.is_some())
+            {
                 define(counter, json!({"expression": format!("reduce({event},sum)")}));
             }
             columns.names.push(counter.clone());

@@ -11,6 +11,7 @@ mod plan;
 mod rotation;
 mod run;
 mod sysinfo;
+mod table;
 mod telling;
 mod tool;
 
@@ -18,3 +19,4 @@ pub use backend::collect;
 pub use error::AmdError;
 pub use hardware::Hardware;
 pub use machine::{Gpu, Machine, check_access, hip_ordinal};
+pub use table::CounterTable;

@@ -86,6 +86,7 @@ mod tests {
     fn counters(groups: &[&str], telling: &[&str]) -> Counters {
         let names = |group: &&str| group.split(' ').map(String::from).collect();
         Counters {
+            suggestions: None,
             groups: groups.iter().map(names).collect(),
             telling: telling.iter().map(names).collect(),
         }

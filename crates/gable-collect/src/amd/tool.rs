@@ -6,17 +6,20 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::error::AmdError;
 use super::filter::Filter;
 use super::hardware::Columns;
+use super::table::{CounterTable, Schema};
 use crate::rocprofv3::Rocprofv3;
 
 /// An installed rocprofv3, and the flags that it has.
 pub(super) struct Tool<'a> {
     rocprofv3: &'a Rocprofv3,
     known: BTreeSet<String>,
+    /// `None` if it was not found.
+    pub table: Option<CounterTable>,
 }
 
 /// What a run counts. Every run also lists all kernels, with their times.
@@ -33,8 +36,12 @@ impl<'a> Tool<'a> {
         let known = rocprofv3.vocabulary();
         let known =
             known.map_err(|reason| AmdError::BrokenTool(rocprofv3.path().into(), reason))?;
-        let tool = Self { rocprofv3, known };
+        let tool = Self { rocprofv3, known, table: CounterTable::of(rocprofv3) };
         if tool.has("--pmc") { Ok(tool) } else { Err(AmdError::OldTool(rocprofv3.path().into())) }
+    }
+
+    pub fn path(&self) -> &Path {
+        self.rocprofv3.path()
     }
 
     fn has(&self, flag: &str) -> bool {
@@ -49,8 +56,8 @@ impl<'a> Tool<'a> {
     /// All that comes before the program. Files for rocprofv3 go into `scratch`, and its own into `output`.
     pub fn command(&self, task: Task<'_>, scratch: &Path, output: &Path) -> io::Result<Command> {
         let mut command = self.rocprofv3.command();
-        let file = |name: &str, contents: Value| {
-            fs::write(scratch.join(name), contents.to_string()).map(|()| scratch.join(name))
+        let file = |name: &str, contents: String| {
+            fs::write(scratch.join(name), contents).map(|()| scratch.join(name))
         };
         let mut definitions = Vec::new();
         match task {
@@ -59,14 +66,15 @@ impl<'a> Tool<'a> {
                 command.arg("--pmc").args(&columns.names);
                 definitions.extend(&columns.definitions);
             }
-            // Such a release may abort on definitions in today's form, and this is the only run.
             Task::Rotation([columns], _) if !self.has_groups() => {
                 command.arg("--pmc").args(&columns.names);
+                // Without the table they are a guess, and this is the only run.
+                definitions.extend(columns.definitions.iter().filter(|_| self.table.is_some()));
             }
             Task::Rotation(groups, _) => {
                 let names = Vec::from_iter(groups.iter().map(|columns| &columns.names));
                 let job = json!({"jobs": [{"pmc_groups": names, "pmc_group_interval": 1}]});
-                command.arg("-i").arg(file("groups.json", job)?);
+                command.arg("-i").arg(file("groups.json", job.to_string())?);
                 for definition in groups.iter().flat_map(|columns| &columns.definitions) {
                     definitions.extend(Some(definition).filter(|it| !definitions.contains(it)));
                 }
@@ -77,10 +85,9 @@ impl<'a> Tool<'a> {
         }
         // One that cannot be told of them leaves those counters out, which is then reported.
         if !definitions.is_empty() && self.has("--extra-counters") {
-            // JSON is YAML, and short enough for the one environment variable that carries it.
-            let schema = json!({"counters-schema-version": 1, "counters": definitions});
-            command.arg("--extra-counters");
-            command.arg(file("counters.yaml", json!({"rocprofiler-sdk": schema}))?);
+            let usual = if self.has_groups() { Schema::Listed } else { Schema::ByName };
+            let schema = self.table.as_ref().map_or(usual, |table| table.schema);
+            command.arg("--extra-counters").arg(file("counters.yaml", schema.write(&definitions))?);
         }
         if !matches!(task, Task::Pass(..)) {
             let timeline = ["--marker-trace", "--hip-runtime-trace", "--memory-copy-trace"];

@@ -72,7 +72,12 @@ pub(super) fn run(
 }
 
 fn begin(backend: &mut dyn CounterBackend, job: &Job<'_>) -> Result<Ledger, ProfileError> {
-    let expected = backend.likely_gpu().and_then(|gpu| plan(backend, job, &gpu));
+    let mut named = Ok(());
+    let expected = backend.likely_gpu().and_then(|gpu| {
+        let counters = (job.counters)(&gpu.device.arch).map_err(ProfileError::Backend)?;
+        backend.plan(&gpu, &counters).inspect(|planned| named = counters.check(&planned.plan))
+    });
+    named.map_err(ProfileError::backend)?;
     (job.progress)(Step::Note(&runs_to_come(expected.ok().map(|planned| planned.plan))));
     (job.progress)(Step::Times);
     let FirstRun { run, outcome, timeline, .. } =
@@ -256,7 +261,7 @@ impl Passes<'_> {
             if let Some(end) = outcome.early_end() {
                 return Ok(Some(self.stopped(&format!("the program {end} in {place}"))));
             } else if let Some(refusal) = run.refusal() {
-                if self.ledger.progress.done.is_empty() {
+                if self.ledger.progress.done.is_empty() && !run.has_own_refusal {
                     return Ok(Some(Shortfall(format!("only times were recorded: {refusal}"))));
                 }
                 self.shortfall.get_or_insert(Shortfall(format!(

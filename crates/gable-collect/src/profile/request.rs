@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use gable_formats::workload::JoinType;
+use gable_model::no_such;
 
 use super::selection::Selection;
 
@@ -27,6 +28,8 @@ pub struct Request {
     pub is_rank: bool,
     /// On AMD, count even a program whose kernels may wait for each other, and then hang.
     pub may_serialize: bool,
+    /// On AMD, record PyTorch's operators and Kokkos's regions too, as other devices always do.
+    pub follows_frameworks: bool,
     /// Go on from the passes that the directory holds, after checking that they are of this request.
     pub resume: bool,
     /// Also leave each pass in a file of its own, `pmc_perf_N.csv`.
@@ -111,6 +114,7 @@ impl Request {
             full_launches: _,
             is_rank: _,
             may_serialize: _,
+            follows_frameworks: _,
             blocks: _,
         } = self;
         let Selection { filter, marker, top } = selection;
@@ -157,9 +161,19 @@ pub struct Counters {
     /// Those of each quantity that a verdict rests on, the most telling first. They may name
     /// counters that are in no group, and so not wanted.
     pub telling: Vec<BTreeSet<String>>,
+    /// If the user has named each counter, so that one which is unknown is an error: those to suggest.
+    pub suggestions: Option<Vec<String>>,
 }
 
 impl Counters {
+    /// Refuses a plan that lacks a counter which the user has named.
+    pub fn check(&self, plan: &Plan) -> Result<(), String> {
+        match self.suggestions.as_ref().zip(plan.unavailable.first()) {
+            Some((known, name)) => Err(no_such("counter", name, known.iter().map(String::as_str))),
+            None => Ok(()),
+        }
+    }
+
     /// Each counter once, in order of name.
     pub fn all(&self) -> Vec<String> {
         BTreeSet::from_iter(self.groups.iter().flatten()).into_iter().cloned().collect()

@@ -119,6 +119,8 @@ pub(crate) struct Run {
     pub threads: Vec<usize>,
     /// Why the vendor's tool refused to time or to count, each with its fix where one is known.
     pub refusals: BTreeSet<String>,
+    /// Whether they hold only for its own counters, so that other passes may still count.
+    pub has_own_refusal: bool,
     /// The one of `refusals` which says that a process found the counters in use.
     pub busy: Option<String>,
     /// The kinds of launch that were found to wait.

@@ -39,6 +39,23 @@ pub use standby::Standby;
 /// The header of the runtime's ROCTx functions, to install as `rocprofiler-sdk-roctx/roctx.h`.
 pub const ROCTX_HEADER: &str = include_str!("../../include/rocprofiler-sdk-roctx/roctx.h");
 
+/// The headers of rocprofiler-systems's interface, by their names.
+pub const USER_HEADERS: [(&str, &str); 4] = [
+    ("categories.h", include_str!("../../include/rocprofiler-systems/categories.h")),
+    ("causal.h", include_str!("../../include/rocprofiler-systems/causal.h")),
+    ("types.h", include_str!("../../include/rocprofiler-systems/types.h")),
+    ("user.h", include_str!("../../include/rocprofiler-systems/user.h")),
+];
+
+/// The files of the Python package `rocprofsys`, by their names.
+pub const PYTHON_PACKAGE: [(&str, &str); 5] = [
+    ("__init__.py", include_str!("../../python/rocprofsys/__init__.py")),
+    ("__main__.py", include_str!("../../python/rocprofsys/__main__.py")),
+    ("_runtime.py", include_str!("../../python/rocprofsys/_runtime.py")),
+    ("profiler.py", include_str!("../../python/rocprofsys/profiler.py")),
+    ("user.py", include_str!("../../python/rocprofsys/user.py")),
+];
+
 /// The processes of a trace.
 pub type Sources<'a> = Vec<Box<dyn Source + 'a>>;
 

@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::csv::{self, CsvWriter};
 use super::error::TraceError;
 use super::json::JsonWriter;
+use super::otf2::{self, Otf2Writer};
 use super::parquet::{self, ParquetWriter};
 use super::perfetto::PerfettoWriter;
 use super::profile::{CounterRows, Quantify};
@@ -38,6 +39,9 @@ impl Format {
             Self::Json => "results.json",
             Self::Rocpd => "results.db",
             Self::Perfetto => "results.pftrace",
+            Self::Otf2 => {
+                return ["results.otf2", "results.def", "results"].map(String::from).into();
+            }
             Self::Folded => FOLDED_NAME,
             Self::Pprof => PPROF_NAME,
             Self::Firefox => FIREFOX_NAME,
@@ -72,8 +76,12 @@ fn existing_files(prefix: &Path, options: &WriteOptions) -> Vec<PathBuf> {
     paths
 }
 
-/// Fails if [`write`] would for a file that exists, so that a caller can know before a long run.
+/// Fails if [`write`] would for a file that exists or a library that does not, so that a caller can know before a long run.
 pub fn check_free(prefix: &Path, options: &WriteOptions) -> Result<(), TraceError> {
+    if options.formats.contains(&Format::Otf2) {
+        let path = with_prefix(prefix, "results.otf2");
+        otf2::library().map_err(|reason| TraceError::Write { path, cause: reason.into() })?;
+    }
     match existing_files(prefix, options).into_iter().next() {
         Some(path) if !options.overwrite => Err(TraceError::Exists(path)),
         _ => Ok(()),
@@ -131,10 +139,14 @@ fn write_inputs(
     let mut written = Written::default();
     let keeps_counters = options.formats.iter().any(|format| format.keeps_counters());
     for input in inputs {
-        let trace = input.source.ordered()?;
-        let wanted = input.counters.filter(|_| keeps_counters);
+        let mut trace = input.source.ordered()?;
+        let mut rows = input.counters;
+        if let Some(rows) = rows.take_if(|_| !options.counter_events.is_empty()) {
+            trace = rows.read(None)?.into_events(trace, &options.counter_events)?;
+        }
+        let wanted = rows.filter(|_| keeps_counters);
         let counters = wanted.map(|rows| rows.read(quantify)).transpose()?;
-        for warning in losses(&trace, input.counters.is_some(), &options.formats)? {
+        for warning in losses(&trace, rows.is_some(), &options.formats)? {
             if !written.warnings.contains(&warning) {
                 written.warnings.push(warning);
             }
@@ -183,6 +195,11 @@ fn losses(
     formats: &[Format],
 ) -> Result<Vec<Warning>, ScanError> {
     let mut messages = Vec::new();
+    let census = &trace.census;
+    if formats.contains(&Format::Otf2) && (trace.is_sampled() || census.counters > 0) {
+        messages
+            .push("OTF2 gets the calls, regions, kernels and copies, and no samples or counters");
+    }
     if has_counters && !formats.iter().all(|format| format.keeps_counters()) {
         messages.push("only rocpd, Perfetto and Parquet have a place for a profile's counters");
     }
@@ -215,6 +232,7 @@ fn open_writers(prefix: &Path, options: &WriteOptions) -> Result<Vec<Box<dyn Wri
             Format::Json => Box::new(JsonWriter::create(results("json"))?),
             Format::Rocpd => Box::new(RocpdWriter::create(results("db"))?),
             Format::Perfetto => Box::new(PerfettoWriter::create(results("pftrace"), options)?),
+            Format::Otf2 => Box::new(Otf2Writer::create(with_prefix(prefix, "results"))?),
             Format::Folded => Box::new(FoldedWriter::new(with_prefix(prefix, FOLDED_NAME))),
             Format::Pprof => Box::new(PprofWriter::new(with_prefix(prefix, PPROF_NAME))),
             Format::Firefox => Box::new(FirefoxWriter::new(with_prefix(prefix, FIREFOX_NAME))),

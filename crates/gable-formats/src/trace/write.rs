@@ -21,6 +21,8 @@ pub enum Format {
     Rocpd,
     /// `PREFIX_results.pftrace`.
     Perfetto,
+    /// `PREFIX_results.otf2`, with `PREFIX_results.def` and the directory `PREFIX_results`.
+    Otf2,
     /// `PREFIX_stacks.folded`: sampled call stacks, one on each line.
     Folded,
     /// `PREFIX_pprof.pb.gz`: sampled call stacks, for pprof.
@@ -80,6 +82,8 @@ pub struct WriteOptions {
     pub agent_numbering: AgentNumbering,
     /// Give Perfetto a track for each hardware queue, not for each stream.
     pub group_by_queue: bool,
+    /// These counters of a profile become events, as they are in rocprofv3's files, and its others are left out.
+    pub counter_events: Vec<String>,
     /// Replace files that exist.
     pub overwrite: bool,
 }

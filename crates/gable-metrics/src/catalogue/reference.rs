@@ -12,9 +12,10 @@ use crate::{Formula, Source};
 const UPDATE: &str = "GABLE_UPDATE_DOCS";
 
 /// The file, the title and the family of architectures of each page.
-const PAGES: [(&str, &str, &str); 4] = [
+const PAGES: [(&str, &str, &str); 5] = [
     ("amd-cdna.md", "AMD CDNA", "gfx9"),
     ("amd-rdna.md", "AMD RDNA", "gfx115x"),
+    ("amd-radeon.md", "AMD Radeon", "radeon"),
     ("nvidia.md", "NVIDIA", "nvidia"),
     ("cpu.md", "CPU", "cpu"),
 ];

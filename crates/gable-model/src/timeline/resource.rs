@@ -29,6 +29,8 @@ pub enum Resource {
     BytesWritten,
     /// What Kokkos allocated or freed.
     KokkosMemory,
+    /// How often the thread caused an event of the processor, by its place in [`Self::EVENTS`].
+    Event(u8),
 }
 
 impl Resource {
@@ -47,8 +49,26 @@ impl Resource {
         Self::BytesWritten,
     ];
 
+    /// The name of each event in Linux, and in PAPI if that has one, in the order of a recording.
+    pub const EVENTS: [(&str, &str); 10] = [
+        ("PERF_COUNT_HW_CPU_CYCLES", "PAPI_TOT_CYC"),
+        ("PERF_COUNT_HW_INSTRUCTIONS", "PAPI_TOT_INS"),
+        ("PERF_COUNT_HW_CACHE_REFERENCES", "PAPI_L3_TCA"),
+        ("PERF_COUNT_HW_CACHE_MISSES", "PAPI_L3_TCM"),
+        ("PERF_COUNT_HW_BRANCH_INSTRUCTIONS", "PAPI_BR_INS"),
+        ("PERF_COUNT_HW_BRANCH_MISSES", "PAPI_BR_MSP"),
+        ("PERF_COUNT_HW_STALLED_CYCLES_FRONTEND", ""),
+        ("PERF_COUNT_HW_STALLED_CYCLES_BACKEND", ""),
+        ("PERF_COUNT_HW_REF_CPU_CYCLES", "PAPI_REF_CYC"),
+        ("PERF_COUNT_SW_PAGE_FAULTS", ""),
+    ];
+
     /// Its bit in a set of resources.
     pub fn bit(self) -> u32 {
-        1 << self as u32
+        let counted = Self::COUNTED.len();
+        1 << match self {
+            Self::Event(index) => counted + 1 + usize::from(index),
+            _ => Self::COUNTED.iter().position(|&other| other == self).unwrap_or(counted),
+        }
     }
 }

@@ -4,6 +4,7 @@ mod nvtx;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod opening;
 mod roctx;
+mod selected;
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,9 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use gable_wire::records::markers::{Mark, Pop, Push, Start, Stop, ThreadName};
 
 use crate::counting::{Edge, cross, forget};
-use crate::pause::is_collecting;
+use crate::pause::is_thread_collecting;
 use crate::recorder::{notice, with_stream};
 use crate::scope::{self, Nest};
+use selected::Range;
 
 /// A thread's pushed ranges. Their names and times are in the stream alone.
 #[derive(Clone, Copy)]
@@ -29,7 +31,7 @@ thread_local! {
 }
 
 pub(crate) fn mark(name: &[u8]) {
-    if is_collecting() {
+    if is_thread_collecting() {
         with_stream(|stream| {
             let name = stream.intern(name);
             stream.write(&Mark { time: stream.ticks(), name });
@@ -39,10 +41,11 @@ pub(crate) fn mark(name: &[u8]) {
 
 /// Gives the depth of the new range, from 0.
 #[inline(always)]
-fn push(name: &[u8]) -> i32 {
+pub(crate) fn push(name: &[u8]) -> i32 {
     cross(Edge::Named);
     let Stack { depth, recorded_depth } = STACK.get();
-    let collecting = is_collecting();
+    selected::begin(Range::Pushed(depth), name);
+    let collecting = is_thread_collecting();
     let deeper = depth.saturating_add(1);
     STACK.set(Stack {
         depth: deeper,
@@ -63,7 +66,7 @@ fn push(name: &[u8]) -> i32 {
 
 /// Gives the depth of the range that ended, or -1 if there was none.
 #[inline(always)]
-fn pop() -> i32 {
+pub(crate) fn pop() -> i32 {
     let end = cross(Edge::Named);
     let Stack { depth, recorded_depth } = STACK.get();
     let depth = depth - 1;
@@ -78,6 +81,7 @@ fn pop() -> i32 {
             stream.write(&Pop { time, depth: depth as u16 });
         });
     }
+    selected::end(Range::Pushed(depth));
     if scope::has_range() {
         scope::pop(Nest::Markers);
     }
@@ -98,8 +102,10 @@ fn report_surplus_pop() {
 pub(crate) fn start(name: &[u8]) -> u64 {
     static NEXT_ID: AtomicU64 = AtomicU64::new(2);
     cross(Edge::Named);
-    let collecting = is_collecting();
-    let id = NEXT_ID.fetch_add(2, Relaxed) | u64::from(collecting);
+    let number = NEXT_ID.fetch_add(2, Relaxed);
+    selected::begin(Range::Started(number), name);
+    let collecting = is_thread_collecting();
+    let id = number | u64::from(collecting);
     if collecting {
         with_stream(|stream| {
             let name = stream.intern(name);
@@ -118,6 +124,7 @@ pub(crate) fn stop(id: u64) {
             stream.write(&Stop { time: end.unwrap_or_else(|| stream.ticks()), id })
         });
     }
+    selected::end(Range::Started(id & !1));
     scope::stop(id);
 }
 

@@ -74,7 +74,8 @@ unsafe extern "C" fn handler() {
         // rsi: the first half of the event.
         "mov rsi, rsp; shr rsi, 3; shl rsi, 32; or rsi, rdx",
         "2:",
-        "mov rdi, [rip + {offset}]; mov rdi, fs:[rdi]",
+        "mov rcx, [rip + {offset}]; mov rdi, fs:[rcx]",
+        "cmp byte ptr fs:[rcx + {is_paused}], 0; jne 7f",
         "mov rcx, [rip + {suspended}]",
         "cmp qword ptr [rcx], 0; jne 7f",
         "cmp dword ptr [rip + {resumes}], 0; jle 7f",
@@ -108,6 +109,7 @@ unsafe extern "C" fn handler() {
         "jmp 3b",
         ".cfi_endproc",
         offset = sym local::OFFSET,
+        is_paused = const std::mem::offset_of!(local::Local, is_paused),
         suspended = sym SUSPENDED,
         resumes = sym RESUMES,
         make_room = sym make_room_keeping_registers,

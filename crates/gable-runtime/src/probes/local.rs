@@ -14,6 +14,8 @@ pub struct Local {
     /// The start of a `ThreadFile`, except while the handler's cost is measured.
     pub buffer: Cell<*mut Buffer>,
     pub is_busy: Cell<bool>,
+    /// Whether the thread has paused itself.
+    pub is_paused: Cell<bool>,
 }
 
 /// From the thread pointer to its [`Local`].
@@ -21,7 +23,7 @@ pub static OFFSET: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static LOCAL: Local =
-        const { Local { buffer: Cell::new(std::ptr::null_mut()), is_busy: Cell::new(false) } };
+        const { Local { buffer: Cell::new(std::ptr::null_mut()), is_busy: Cell::new(false), is_paused: Cell::new(false) } };
 }
 
 fn thread_pointer() -> usize {
@@ -40,4 +42,8 @@ pub fn prepare() {
 pub fn local() -> &'static Local {
     // SAFETY: it is this thread's `LOCAL`, which is never dropped and cannot pass to another.
     unsafe { &*(thread_pointer().wrapping_add(OFFSET.load(Relaxed)) as *const Local) }
+}
+
+pub fn set_paused(is_paused: bool) {
+    LOCAL.with(|local| local.is_paused.set(is_paused));
 }

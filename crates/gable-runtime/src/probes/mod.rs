@@ -10,6 +10,7 @@ mod shared;
 mod system;
 mod threads;
 
+pub use local::set_paused;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};

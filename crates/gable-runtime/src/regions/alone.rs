@@ -1,4 +1,4 @@
-//! Working with no launcher, when Kokkos has loaded the runtime by name.
+//! Working with no launcher, when Kokkos or Python has loaded the runtime by name.
 //!
 //! The runtime then starts gable as a companion, which is no child of the program. Over a socket
 //! the companion names a new recording. It writes the output when the program says that it is done
@@ -31,12 +31,12 @@ unsafe extern "C" {
     fn fflush(file: *mut c_void) -> c_int;
 }
 
-pub(super) fn begin() {
+pub(super) fn begin(root: &[u8]) {
     if recording().is_some() {
         return;
     }
     match start_companion() {
-        Ok(()) => enter(Subject::Program, b"kokkos_main", 0),
+        Ok(()) => enter(Subject::Program, root, 0),
         Err(error) => {
             let _ = writeln!(io::stderr(), "warning: gable records nothing: {error}");
         }

@@ -14,7 +14,7 @@ use gable_wire::records::regions::Subject;
 use super::imports::{self, Files, Replacement};
 use super::loader::{self, Function};
 use super::site::Site;
-use super::{enter, is_wanted, leave};
+use super::{enter, is_wanted, leave, tasks};
 use crate::host::guard;
 
 thread_local! {
@@ -58,9 +58,16 @@ pub(super) fn follow_libgomp(code: usize) {
         files.extend(is_new.then_some(bias));
         is_new
     };
-    if is_wanted(Subject::TeamBarrier)
+    if (is_wanted(Subject::TeamBarrier) || is_wanted(Subject::Task))
         && loader::objects().iter().any(|object| object.holds(code) && is_new(object.bias))
     {
+        imports::redirect(WRAPPERS, Files::BoundToReal);
+    }
+}
+
+/// Redirects the files that a program starts with, since no parallel region need come first.
+pub(super) fn follow_targets() {
+    if is_wanted(Subject::Target) {
         imports::redirect(WRAPPERS, Files::BoundToReal);
     }
 }
@@ -91,22 +98,41 @@ macro_rules! barrier {
 
 /// A function that makes tasks. An older compiler passes fewer arguments, and says so in its flags.
 macro_rules! task {
-    ($name:literal, $($argument:ident),+) => {{
+    ($name:literal, $body:ident, $($argument:ident),+) => {{
         static REAL: Function = Function::named(concat!($name, "\0"));
-        unsafe extern "C-unwind" fn entry($($argument: usize),+) {
-            type Real = unsafe extern "C-unwind" fn($($argument: usize),+);
+        unsafe extern "C-unwind" fn entry($body: usize, $($argument: usize),+) {
+            type Real = unsafe extern "C-unwind" fn(usize, $($argument: usize),+);
             note_task();
-            if let Some(real) = REAL.address() {
-                // SAFETY: each of its arguments is a word, and is passed on as it came.
-                unsafe { std::mem::transmute::<usize, Real>(real)($($argument),+) }
-            }
+            let Some(real) = REAL.address() else { return };
+            let $body = tasks::timed($body);
+            let was_wrapped = tasks::IS_WRAPPED.replace(true);
+            // SAFETY: each of its arguments is a word, and the body calls the program's.
+            unsafe { std::mem::transmute::<usize, Real>(real)($body, $($argument),+) };
+            tasks::IS_WRAPPED.set(was_wrapped);
         }
         Replacement { name: $name, real: &REAL, entry: entry as *const () }
     }};
 }
 
+static TARGET: Function = Function::named("GOMP_target_ext\0");
+
+type Word = usize;
+
+/// The second argument is the region's code for the host.
+#[rustfmt::skip]
+unsafe extern "C-unwind" fn target(device: Word, body: Word, maps: Word, addresses: Word, sizes: Word, kinds: Word, flags: Word, needs: Word, more: Word) {
+    type Real = unsafe extern "C-unwind" fn(Word, Word, Word, Word, Word, Word, Word, Word, Word);
+    let Some(real) = TARGET.address() else { return };
+    let site = guard(None, || is_wanted(Subject::Target).then(|| Site::at(body, None, || &[])));
+    site.inspect(|site| site.enter_as(Subject::Target));
+    // SAFETY: each of its arguments is a word, and is passed on as it came.
+    unsafe { std::mem::transmute::<usize, Real>(real)(device, body, maps, addresses, sizes, kinds, flags, needs, more) };
+    site.inspect(|_| leave(Subject::Target));
+}
+
 #[rustfmt::skip]
 const WRAPPERS: &[Replacement] = &[
+    Replacement { name: "GOMP_target_ext", real: &TARGET, entry: target as *const () },
     barrier!("GOMP_barrier"),
     barrier!("GOMP_barrier_cancel"),
     barrier!("GOMP_loop_end"),

@@ -39,6 +39,7 @@ unsafe extern "C-unwind" fn gable_team_member(team: usize) {
     let is_worker = thread_id() != team.primary;
     if is_worker {
         crate::counting::join_team(team.primary);
+        crate::causal::join_team();
         team.site.enter();
     }
     // SAFETY: this is the call that libgomp would have made.

@@ -51,6 +51,8 @@ pub(super) struct Replacement {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Files {
     All,
+    /// The one that has `malloc` is bound to the real functions, since recording may call it.
+    AllButAllocator,
     /// Those that would otherwise call the very function that the wrapper does.
     BoundToReal,
 }
@@ -119,6 +121,8 @@ impl<'a> Tables<'a> {
         // SAFETY: the loader has read the same tables.
         let read = |(start, size)| unsafe { slice_at::<Relocation>(start, size) };
         let all = RELOCATIONS.iter().filter_map(table).flat_map(read);
+        let is_spared = files == Files::AllButAllocator
+            && loader::definer(c"malloc").is_some_and(|file| file.bias == self.object.bias);
         for import in all.filter(|relocation| IMPORTS.contains(&relocation.kind)) {
             let (name, _) = self.symbol(import.symbol)?;
             let place = self.object.bias + import.offset;
@@ -129,9 +133,9 @@ impl<'a> Tables<'a> {
                 replacements.iter().find(|it| it.name.as_bytes() == name.to_bytes())
                 && slot.load(Relaxed) != 0
                 && let Some(real) = found.real.address()
-                && (files == Files::All || loader::bound_for(name, place) == Some(real))
+                && (files != Files::BoundToReal || loader::bound_for(name, place) == Some(real))
             {
-                fill(self.object, slot, found.entry as usize);
+                fill(self.object, slot, if is_spared { real } else { found.entry as usize });
             }
         }
         Some(())

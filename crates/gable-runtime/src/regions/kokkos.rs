@@ -47,7 +47,7 @@ fn with_section(id: u32, change: impl FnOnce(&mut Option<Section>)) {
 
 #[unsafe(no_mangle)]
 extern "C" fn kokkosp_init_library(_: c_int, _version: u64, _devices: u32, _: *const c_void) {
-    guard((), alone::begin);
+    guard((), || alone::begin(b"kokkos_main"));
 }
 
 #[unsafe(no_mangle)]

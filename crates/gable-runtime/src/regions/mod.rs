@@ -11,13 +11,16 @@ mod imports;
 mod kmp;
 mod kokkos;
 mod kokkos_variables;
+mod locks;
 mod mpi;
 mod mpi_call;
 mod mpi_peers;
 mod ompt;
 mod resources;
 mod site;
+mod tasks;
 mod threads;
+mod user;
 
 use std::cell::Cell;
 use std::os::unix::ffi::OsStrExt;
@@ -30,10 +33,11 @@ use gable_wire::records::regions::{
     SUBJECTS_SETTING, SURPLUS, Subject,
 };
 
+use crate::causal;
 use crate::counting::{self, Edge};
 use crate::host::{atexit, guard};
 use crate::loader;
-use crate::pause::is_collecting;
+use crate::pause::is_thread_collecting;
 use crate::recorder::{Stream, recording, with_stream};
 
 const UNREAD: u32 = u32::MAX;
@@ -76,6 +80,7 @@ fn write_reading(stream: &mut Stream) {
     let wanted = mask(&RESOURCES, RESOURCES_SETTING);
     if wanted != 0 {
         stream.write(&resources::read(wanted));
+        resources::count_events(wanted).inspect(|counts| stream.write(counts));
     }
 }
 
@@ -99,9 +104,10 @@ fn enter_at(subject: Subject, time: Option<Ticks>, name: &[u8], detail: u64) {
         return;
     }
     guard((), || {
+        causal::enter(subject);
         cross(subject, Edge::Fork);
         // The whole program encloses whatever windows are collected.
-        let collecting = is_collecting() || subject == Subject::Program;
+        let collecting = is_thread_collecting() || subject == Subject::Program;
         let depth = STACKS.with(|stacks| {
             let Stack { depth, recorded_depth } = stacks[subject as usize].get();
             let deeper = depth.saturating_add(1);
@@ -141,6 +147,7 @@ fn leave_with(subject: Subject, time: Option<Ticks>, message: impl FnOnce() -> M
         return;
     }
     guard((), || {
+        causal::leave(subject);
         let time = time.or(cross(subject, Edge::Join).filter(|_| subject != Subject::Mpi));
         let depth = STACKS.with(|stacks| {
             let Stack { depth, recorded_depth } = stacks[subject as usize].get();
@@ -180,6 +187,9 @@ extern "C" fn on_load() {
         #[cfg(target_arch = "x86_64")]
         crate::patching::start();
         counting::forget();
+        causal::start(recording);
+        locks::follow();
+        barriers::follow_targets();
         kokkos_variables::mend(recording.setting(LOAD_IN_KOKKOS_SETTING).is_some());
         if is_wanted(Subject::Program) {
             let program = std::env::args_os().next().unwrap_or_default();

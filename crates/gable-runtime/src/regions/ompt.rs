@@ -9,18 +9,22 @@ use gable_wire::records::regions::Subject;
 
 use super::gomp::IS_STARTING;
 use super::site::Site;
-use super::{barriers, is_wanted, leave, loader};
+use super::{barriers, is_wanted, leave, loader, tasks};
 use crate::host::guard;
 use crate::recorder::{notice, thread_id};
 
 const PARALLEL_BEGIN: c_int = 3;
 const PARALLEL_END: c_int = 4;
 const TASK_CREATE: c_int = 5;
+const TASK_SCHEDULE: c_int = 6;
 const IMPLICIT_TASK: c_int = 7;
+const TARGET: c_int = 8;
 const SYNC_REGION: c_int = 23;
 const SCOPE_BEGIN: c_int = 1;
 const TASK_IS_IMPLICIT: c_int = 2;
 const TASK_IS_EXPLICIT: c_int = 4;
+/// Complete, cancelled, and detached.
+const TASK_ENDS: [c_int; 3] = [1, 3, 4];
 const IMPLICIT_BARRIER: c_int = 2;
 /// Of any sort, implicit, explicit, the implementation's own, and that after a work-sharing construct.
 const BARRIERS: [c_int; 5] = [1, IMPLICIT_BARRIER, 3, 4, 8];
@@ -39,7 +43,8 @@ type Lookup = unsafe extern "C" fn(*const c_char) -> Option<SetCallback>;
 type SetCallback = unsafe extern "C" fn(c_int, *const ()) -> c_int;
 /// The word that a tool may keep with a region. Ours is its site, if it is recorded.
 type RegionData<'a> = Option<&'a mut Option<&'static Site>>;
-/// The word that a tool may keep with a task. Ours is 1 while a worker's part is open.
+/// The word that a tool may keep with a task. Ours is 1 while a worker's part is open, and the
+/// address of its site for an explicit task.
 type TaskData<'a> = Option<&'a mut u64>;
 
 #[repr(C)]
@@ -82,6 +87,15 @@ unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
     ] {
         // SAFETY: each callback takes the arguments of its event, or the first of them.
         unsafe { set_callback(event, callback) };
+    }
+    for (subject, event, callback) in [
+        (Subject::Task, TASK_SCHEDULE, task_schedule as *const ()),
+        (Subject::Target, TARGET, target as *const ()),
+    ] {
+        if is_wanted(subject) {
+            // SAFETY: as above.
+            unsafe { set_callback(event, callback) };
+        }
     }
     1
 }
@@ -126,6 +140,7 @@ extern "C" fn implicit_task(
         let is_worker = member != 0 && flags & TASK_IS_IMPLICIT != 0;
         let site = region.filter(|_| is_worker).copied().flatten();
         site.inspect(|_| crate::counting::join_team(PRIMARY.load(Relaxed)));
+        site.inspect(|_| crate::causal::join_team());
         *task = site.inspect(|site| site.enter()).is_some().into();
     }
 }
@@ -145,9 +160,35 @@ extern "C" fn sync_region(kind: c_int, endpoint: c_int, _: usize, task: TaskData
     }
 }
 
-extern "C" fn task_create(_parent: usize, _frame: usize, _task: usize, flags: c_int) {
-    if flags & TASK_IS_EXPLICIT != 0 {
-        barriers::note_task();
+extern "C" fn task_create(
+    _parent: usize,
+    _frame: usize,
+    task: TaskData<'_>,
+    flags: c_int,
+    _has_dependences: c_int,
+    return_address: usize,
+) {
+    let Some(task) = task.filter(|_| flags & TASK_IS_EXPLICIT != 0) else { return };
+    barriers::note_task();
+    if is_wanted(Subject::Task) && !tasks::IS_WRAPPED.get() {
+        let site = guard(None, || Site::before(return_address));
+        *task = site.map_or(0, |site| std::ptr::from_ref(site).expose_provenance() as u64);
+    }
+}
+
+extern "C" fn task_schedule(prior: usize, status: c_int, next: Option<&u64>) {
+    let Some(next) = next else { return };
+    // SAFETY: a word above 1 is from `task_create`, and sites are never freed.
+    let site = (*next > 1).then(|| unsafe { &*(*next as *const Site) });
+    let next = std::ptr::from_ref(next).addr();
+    guard((), || tasks::switch(prior, TASK_ENDS.contains(&status), next, site));
+}
+
+extern "C" fn target(_kind: c_int, endpoint: c_int, _: c_int, _: usize, _: u64, code: usize) {
+    match guard(None, || Site::before(code)) {
+        Some(site) if endpoint == SCOPE_BEGIN => site.enter_as(Subject::Target),
+        Some(_) => leave(Subject::Target),
+        None => {}
     }
 }
 

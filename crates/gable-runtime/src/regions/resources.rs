@@ -1,12 +1,17 @@
 //! What the process and the thread have used so far.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
+use std::fs::File;
+use std::io::Read;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gable_wire::records::regions::Reading;
+use gable_wire::records::regions::{EVENTS, EventCounts, FIRST_EVENT_BIT, Reading};
 use gable_wire::without_cancellation;
+
+use crate::perf_events;
+use crate::recorder::thread_id;
 
 const RUSAGE_SELF: c_int = 0;
 const RUSAGE_THREAD: c_int = 1;
@@ -95,4 +100,26 @@ pub(super) fn read(wanted: u32) -> Reading {
             thread.blocks_out * BLOCK_BYTES,
         ],
     }
+}
+
+/// `None` unless the mask has events.
+pub(super) fn count_events(wanted: u32) -> Option<EventCounts> {
+    thread_local! {
+        /// With the thread that they count, which is another after a fork.
+        static OPEN: RefCell<(u32, [Option<File>; EVENTS.len()])> = RefCell::default();
+    }
+    let wanted = Some(wanted >> FIRST_EVENT_BIT).filter(|&wanted| wanted != 0)?;
+    let open = |index| (wanted >> index & 1 == 1).then(|| perf_events::open(EVENTS[index], 0))?;
+    let count = |mut file: &File| {
+        let mut bytes = [0; 8];
+        file.read_exact(&mut bytes).ok().map(|()| u64::from_ne_bytes(bytes))
+    };
+    let read = |events: &RefCell<(u32, [Option<File>; _])>| {
+        let (thread, files) = &mut *events.borrow_mut();
+        if std::mem::replace(thread, thread_id()) != thread_id() {
+            *files = std::array::from_fn(open);
+        }
+        files.each_ref().map(|file| file.as_ref().and_then(count).unwrap_or(u64::MAX))
+    };
+    Some(EventCounts { values: without_cancellation(|| OPEN.try_with(read)).ok()? })
 }

@@ -16,7 +16,8 @@ macro_rules! wrap {
             type Real = unsafe extern "C-unwind" fn($($argument: usize),+) -> c_int;
             static REAL: Function = Function::named(concat!(stringify!($name), "\0"));
             let Some(real) = REAL.address() else { return ENOSYS };
-            $(let ($function, $with) = crate::counting::adopt($function, $with);)?
+            $(let ($function, $with) = crate::counting::adopt($function, $with);
+            let ($function, $with) = crate::causal::adopt($function, $with);)?
             enter(Subject::$subject, stringify!($name).as_bytes(), 0);
             // SAFETY: each of its arguments is a word, and is passed on as it came.
             let result = unsafe { std::mem::transmute::<usize, Real>(real)($($argument),+) };

@@ -6,6 +6,8 @@ use crate::{StringId, Ticks, record};
 pub const START_PAUSED: &str = "start-paused";
 /// The setting, with any value, under which only the outermost resume and pause take effect.
 pub const COUNT_RESUMES: &str = "count-resumes";
+/// The setting that lists, apart by commas, the ranges outside which a process is paused.
+pub const SELECTED_RANGES: &str = "selected-ranges";
 
 record! {
     /// An instant.

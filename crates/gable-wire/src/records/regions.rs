@@ -14,6 +14,12 @@ pub const KOKKOS_LENGTH_SETTING: &str = "kokkos-length";
 /// The setting that says which of the values of a [`Reading`] are wanted, as a decimal mask.
 pub const RESOURCES_SETTING: &str = "resources";
 
+/// The bit in that mask of the first of [`EVENTS`].
+pub const FIRST_EVENT_BIT: u32 = 12;
+/// The type and the number of each perf event of [`EventCounts`].
+pub const EVENTS: [(u32, u32); 10] =
+    [(0, 0), (0, 1), (0, 2), (0, 3), (0, 4), (0, 5), (0, 7), (0, 8), (0, 9), (1, 2)];
+
 /// The `depth` of a [`Leave`] that had no region to end.
 pub const SURPLUS: u16 = u16::MAX;
 /// The `bytes` of a [`Leave`] that has no size.
@@ -53,11 +59,22 @@ pub enum Subject {
     TeamEnd,
     /// The process makes its first OpenMP task, so threads at barriers may be running those.
     FirstTask,
+    Mutex,
+    ReadWriteLock,
+    SpinLock,
+    /// A call on a condition variable or a semaphore.
+    Condition,
+    /// An explicit task of OpenMP, or a stretch of one.
+    Task,
+    /// The host's side of a target construct.
+    Target,
+    /// A region of rocprofiler-systems's interface, or a call in Python.
+    User,
 }
 
 impl Subject {
     /// Every subject, by its number.
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 22] = [
         Self::Program,
         Self::KokkosFor,
         Self::KokkosReduce,
@@ -73,11 +90,20 @@ impl Subject {
         Self::TeamBarrier,
         Self::TeamEnd,
         Self::FirstTask,
+        Self::Mutex,
+        Self::ReadWriteLock,
+        Self::SpinLock,
+        Self::Condition,
+        Self::Task,
+        Self::Target,
+        Self::User,
     ];
     /// Those that Kokkos reports.
     pub const KOKKOS: &[Self] = Self::ALL.split_at(7).0.split_at(1).1;
     /// The calls of the threads library.
     pub const THREADS: &[Self] = &[Self::Create, Self::Join, Self::Barrier];
+    /// Those of its calls that may come millions of times a second.
+    pub const LOCKS: &[Self] = &[Self::Mutex, Self::ReadWriteLock, Self::SpinLock, Self::Condition];
     /// OpenMP's regions, and what tells how long their threads wait.
     pub const TEAMS: &[Self] = &[Self::OpenMp, Self::TeamBarrier, Self::TeamEnd, Self::FirstTask];
 
@@ -132,6 +158,12 @@ record! {
         /// the process's peak of resident bytes; and the thread's minor and major faults,
         /// voluntary and forced context switches, and bytes read from and written to storage.
         values: [u64; 11],
+    }
+
+    /// What the thread had caused by the time of the [`Enter`] or [`Leave`] that follows.
+    EventCounts = 110 {
+        /// For each of [`EVENTS`], its count or `u64::MAX`.
+        values: [u64; 10],
     }
 
     /// The other end of the MPI call whose [`Leave`] follows.

@@ -21,6 +21,7 @@ pub use database::{Export, ExportDatabase};
 pub use page::page;
 pub(crate) use page::write_page;
 pub use panels::load_catalogue;
+pub(crate) use panels::of_raw_counters;
 pub use pc_sampling::{add_samples_as_metrics, chosen_samples};
 pub(crate) use roofline::write_pdfs;
 pub use roofline::{Points, RooflineSettings, roofline, write_roofline_pages};

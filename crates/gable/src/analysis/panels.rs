@@ -76,3 +76,24 @@ fn read(path: &Path) -> anyhow::Result<String> {
     );
     fs::read_to_string(path).with_context(cannot_read)
 }
+
+/// For an AMD GPU that gable does not know: one table, with each counter as it was recorded.
+pub(crate) fn of_raw_counters(arch: &str, columns: &[String]) -> anyhow::Result<Catalogue> {
+    let is_word =
+        |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    ensure!(is_word(arch), "{arch:?} is not the name of an architecture");
+    let mut text = format!(
+        "architecture {arch} is unknown\nfor {arch}\npanel 2 sol \"Counters\"\n\
+         table 1 \"Counters of a Dispatch\" columns avg min max\n\
+         \"Duration\" = duration\n"
+    );
+    let is_counter =
+        |name: &&String| is_word(name) && name.starts_with(|c: char| c.is_ascii_uppercase());
+    text.extend(
+        columns
+            .iter()
+            .filter(is_counter)
+            .map(|name| format!("\"{name}\" = {name} unit \"Count\"\n")),
+    );
+    Ok(Catalogue::extended(arch, &[Source::new("raw counters", text)], &[])?)
+}

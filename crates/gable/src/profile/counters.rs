@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
+use gable_collect::amd;
 use gable_collect::profile::Counters;
+use gable_collect::trace::Rocprofv3;
 use gable_metrics::{Blocks, Catalogue, PC_SAMPLING_PANEL};
+use gable_model::no_such;
 
 use super::sets::{self, SETS, Set};
 use crate::analysis::load_catalogue;
@@ -24,6 +27,8 @@ const ROOFLINE_PANEL: u32 = 4;
 /// Which counters to collect. The default is those of every metric.
 #[derive(Clone, Debug, Default)]
 pub struct CounterChoice {
+    /// Only these, by the vendor's names.
+    pub named: Vec<String>,
     /// Only those of these panels (`17`), tables (`17.2`), metrics (`17.2.3`) or aliases (`sol`).
     pub blocks: Vec<String>,
     /// Only those in these of the [`HARDWARE_BLOCKS`].
@@ -78,6 +83,11 @@ impl CounterChoice {
 
     /// The counters to collect on an architecture.
     pub(crate) fn on(&self, arch: &str) -> anyhow::Result<Counters> {
+        if !self.named.is_empty() {
+            let suggestions = Some(Self::default().names(arch)?);
+            let groups = vec![self.named.iter().cloned().collect()];
+            return Ok(Counters { groups, suggestions, ..Counters::default() });
+        }
         let catalogue = self.catalogue(arch)?;
         let ids = self.ids();
         let hardware = &self.hardware_blocks;
@@ -127,7 +137,13 @@ impl CounterChoice {
             let inside = |group: BTreeSet<_>| group.into_iter().filter(is_inside).collect();
             groups.extend(self.all_groups(&catalogue)?.into_iter().map(inside));
         }
-        Ok(Counters { groups, telling: TELLING.map(|name| catalogue.counters_of(name)).into() })
+        let telling = TELLING.map(|name| catalogue.counters_of(name)).into();
+        Ok(Counters { groups, telling, suggestions: None })
+    }
+
+    /// The names of the counters that it comes to on an architecture.
+    pub fn names(&self, arch: &str) -> anyhow::Result<Vec<String>> {
+        Ok(self.on(arch)?.all())
     }
 
     fn all_groups(&self, catalogue: &Catalogue) -> anyhow::Result<Vec<BTreeSet<String>>> {
@@ -139,6 +155,28 @@ impl CounterChoice {
             groups.extend(UNREAD_LEVELS.map(|name| BTreeSet::from([name.to_owned()])));
         }
         Ok(groups)
+    }
+}
+
+/// Refuses a counter that ROCm's table has for none of this machine's GPUs. It passes if either is unknown.
+pub fn check_amd_counters<'a>(
+    rocprofv3: &Rocprofv3,
+    names: impl Iterator<Item = &'a str>,
+) -> anyhow::Result<()> {
+    let mut names = names.filter(|name| !name.is_empty()).peekable();
+    let Some(table) = names.peek().and_then(|_| amd::CounterTable::of(rocprofv3)) else {
+        return Ok(());
+    };
+    let gpus = amd::Machine::find().into_iter().flat_map(|machine| machine.gpus);
+    let known =
+        BTreeSet::from_iter(gpus.flat_map(|gpu| table.names(&gpu.device.arch)).map(String::as_str));
+    // A name may be followed by the GPU that it is for.
+    match names
+        .filter_map(|name| name.split(':').next())
+        .find(|name| !known.is_empty() && !known.contains(name))
+    {
+        Some(name) => Err(invalid(no_such("counter", name, known))),
+        None => Ok(()),
     }
 }
 

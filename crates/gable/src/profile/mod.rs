@@ -21,7 +21,7 @@ pub use gable_cpu::Kernels as CpuKernels;
 pub use attach::{Attached, attach};
 pub(crate) use backend::Backend;
 pub use ceilings::{DeviceCeilings, measure_ceilings};
-pub use counters::{CounterChoice, HARDWARE_BLOCKS};
+pub use counters::{CounterChoice, HARDWARE_BLOCKS, check_amd_counters};
 pub use device::{DeviceChoice, likely_architecture};
 pub use directory::{Destination, DeviceNaming};
 pub(crate) use record::forward;

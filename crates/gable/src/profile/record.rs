@@ -20,7 +20,7 @@ use super::device::DeviceChoice;
 use super::rank::{self, Rank};
 use super::settings::Settings;
 use super::{pictures, timeline_only};
-use crate::error::{Error, ProgramFailed, Result};
+use crate::error::{Error, ProgramFailed, Result, invalid};
 use crate::progress::{Progress, Update};
 use crate::recording::Recording;
 
@@ -45,7 +45,10 @@ impl Profiled {
 
 /// The passes that `counters` take on an architecture such as `gfx942`, which need not be here.
 pub fn plan(arch: &str, counters: &CounterChoice) -> Result<Plan> {
-    backend::plan(arch, &counters.on(arch)?)
+    let counters = counters.on(arch)?;
+    let plan = backend::plan(arch, &counters)?;
+    counters.check(&plan).map_err(invalid)?;
+    Ok(plan)
 }
 
 /// Runs a program and saves the recording. It runs once, unless the settings say `rerun`.

@@ -53,6 +53,8 @@ pub struct Settings {
     /// Whether an AMD GPU counts a program that may use RCCL. Its kernels then run one at a time,
     /// which can make it hang.
     pub may_serialize: bool,
+    /// Whether the timeline of an AMD GPU has PyTorch's operators and Kokkos's regions, as others do.
+    pub follows_frameworks: bool,
     /// When to measure the device's ceilings.
     pub ceilings: CeilingChoice,
     /// The roofline to draw in PDFs, in the recording.
@@ -153,6 +155,7 @@ impl Settings {
             full_launches: self.full_launches.or(usual.then_some(FULL_LAUNCHES)),
             is_rank: self.runs_as_rank(),
             may_serialize: self.may_serialize,
+            follows_frameworks: self.follows_frameworks,
             resume: self.resume && self.rerun,
             keep_passes: self.keep_passes,
             blocks: self.counters.recorded_blocks(None),

@@ -1,6 +1,7 @@
 // Stands in for ROCm's rocprofv3. It runs the program, which lists its launches in $STAND_IN_LOG,
 // and writes the CSV files that the flags ask for. It honours counters and filters as the real one
-// does, and refuses a pass that overfills a block.
+// does, and refuses a pass that overfills a block. $STAND_IN_RELEASE chooses the release whose
+// flags and form of definitions it takes.
 //
 // A line of the log is `PID push NAME`, `PID pop` or `PID kernel TAG GRID GPU COPY IN_GRAPH NAME`.
 // A kernel runs for TAG microseconds, or three times as long while it is counted.
@@ -27,7 +28,8 @@ namespace {
 
 std::map<string, Words> flags;
 std::vector<Words> groups;
-string definitions;
+// Each counter of --extra-counters, with its expression if it has one.
+std::map<string, string> defined;
 
 [[noreturn]] void refuse(const string &why) {
     fprintf(stderr, "rocprofv3 stand-in: %s\n", why.c_str());
@@ -42,6 +44,12 @@ string contents(const string &path) {
     return text.str();
 }
 
+// Such as 604 for ROCm 6.4.
+int release() {
+    const string text = setting("STAND_IN_RELEASE");
+    return text.empty() ? 700 : 100 * stoi(text) + stoi(text.substr(text.find('.') + 1));
+}
+
 Words split(const string &text, const char *separators) {
     Words words;
     for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != string::npos;) {
@@ -51,28 +59,65 @@ Words split(const string &text, const char *separators) {
     return words;
 }
 
+// The installed table has a name at the start of a line or, in the later form, after a key.
+bool is_in_table(const string &counter) {
+    static const string table = contents(setting("ROCPROFILER_METRICS_PATH") +
+                                         (release() < 713 ? "/counter_defs.yaml" : "/config.yaml"));
+    if (table.empty())
+        return counter.back() != ']' && counter.find("_ACCUM") == string::npos;
+    return table.find(release() < 700 ? "\n" + counter + ":" : "name: " + counter + "\n") !=
+           string::npos;
+}
+
 // What --extra-counters defines a counter as, or else its name.
 string meaning(const string &counter) {
-    const size_t entry = definitions.find("\"name\":\"" + counter + "\"");
-    const size_t key = definitions.find("\"expression\":", entry);
-    if (key == string::npos || definitions.find("\"name\":", entry + 1) < key)
-        return counter;
-    return split(definitions.substr(key, 200), "\"")[2];
+    const auto found = defined.find(counter);
+    return found == defined.end() || found->second.empty() ? counter : found->second;
 }
 
 // Like the real one, it leaves out what it does not know.
 bool is_known(const string &counter) {
-    const bool is_derived = counter.back() == ']' || counter.find("_ACCUM") != string::npos;
-    return is_derived ? meaning(counter) != counter : counter != setting("STAND_IN_UNKNOWN");
+    return counter != setting("STAND_IN_UNKNOWN") &&
+           (defined.count(counter) || is_in_table(counter));
+}
+
+[[noreturn]] void crash(const string &why) {
+    fprintf(stderr, "rocprofv3 stand-in: %s\n", why.c_str());
+    abort();
+}
+
+// Before 7.0 they are appended to the table, a map by name. Later releases look only below one key.
+void read_definitions(const string &text) {
+    if (text.size() > 131000)
+        refuse("the definitions do not fit in an environment variable");
+    if (setting("STAND_IN_FAULT") == "definitions" || (release() < 700 && text[0] != '\n'))
+        crash("the definitions cannot be parsed");
+    const string start = release() < 700 ? "\n\"" : "\"name\":\"";
+    for (size_t at = text.find(start); at != string::npos;) {
+        const size_t next = text.find(start, at += start.size());
+        const string entry = text.substr(at, next - at);
+        const size_t key = entry.find("\"expression\":");
+        defined[split(entry, "\"")[0]] =
+            key == string::npos ? "" : split(entry.substr(key), "\"")[2];
+        at = next;
+    }
+    for (const auto &[name, expression] : defined) {
+        if (getenv("ROCPROFILER_METRICS_PATH") && is_in_table(name))
+            crash(name + " is defined twice");
+        if (!expression.empty() && !is_known(split(expression, "(,")[1]))
+            crash("AST was not generated for " + name);
+    }
 }
 
 void check_slots(const Words &counters) {
-    const std::map<string, size_t> slots = {{"SQ", 8},  {"TA", 2},  {"TD", 2},
-                                            {"TCP", 4}, {"TCC", 4}, {"CPC", 2},
-                                            {"CPF", 2}, {"SPI", 6}, {"GRBM", 2}};
+    const std::map<string, size_t> slots = {{"SQ", 8},   {"TA", 2},  {"TD", 2},  {"TCP", 4},
+                                            {"TCC", 4},  {"CPC", 2}, {"CPF", 2}, {"SPI", 6},
+                                            {"GRBM", 2}, {"GL2C", 4}};
     std::map<string, std::set<string>> events;
     int levels = 0;
     for (const string &counter : counters) {
+        if (counter == setting("STAND_IN_ABORTS_AT"))
+            crash("Could not construct profile cfg");
         const string block = counter.rfind("SQC_", 0) == 0 ? "SQ" : split(counter, "_")[0];
         const Words parts = split(meaning(counter), "(,[");
         const string event = meaning(counter) == counter ? parts[0] : parts[1];
@@ -196,13 +241,11 @@ class Process {
 
 void read_counters() {
     if (flags.count("--extra-counters"))
-        definitions = contents(flags["--extra-counters"].at(0));
-    if (definitions.size() > 131000)
-        refuse("the definitions do not fit in an environment variable");
+        read_definitions(contents(flags["--extra-counters"].at(0)));
     if (flags.count("--pmc"))
         groups.push_back(flags["--pmc"]);
     for (const string &path : flags["-i"]) {
-        if (setting("STAND_IN_FAULT") == "old")
+        if (release() < 700)
             refuse("this release has no counter groups");
         const string job = contents(path);
         const size_t first = job.find("\"pmc_groups\":[[") + 14;
@@ -217,10 +260,17 @@ void read_counters() {
 } // namespace
 
 int main(int, char **words) {
-    const string help =
-        "-i -d -o --output-format --kernel-trace --marker-trace --hip-runtime-trace "
-        "--pmc --kernel-include-regex --kernel-iteration-range " +
-        string(setting("STAND_IN_FAULT") == "old" ? "" : "--version --extra-counters ");
+    const std::map<int, string> added = {
+        {602, "-i -d -o --output-format --kernel-trace --marker-trace --hip-runtime-trace "
+              "--memory-copy-trace "},
+        {603,
+         "--pmc --kernel-include-regex --kernel-iteration-range --kernel-rename --kokkos-trace "},
+        {604, "--extra-counters --memory-allocation-trace --collection-period "
+              "--collection-period-unit "},
+        {700, "--version --selected-regions "}};
+    string help;
+    for (const auto &[since, names] : added)
+        help += since <= release() ? names : "";
     if (words[1] == string("--help"))
         return puts(help.c_str()) < 0;
     for (string flag; *++words != string("--");) {

@@ -279,13 +279,11 @@ fn the_old_names_show_every_table_in_their_own_default_unit() {
             text.contains("17. L2 Cache") && text.contains(&format!("requests are {unit}")),
             "{text}"
         );
-        assert!(
-            stderr_of(
-                Command::new(&program).args(["analyze", "--gui", "-p"]).arg(directory.path()),
-                2
-            )
-            .contains("--gui")
-        );
+        let mut gui = Command::new(&program);
+        gui.args(["analyze", "--gui", "-p"]).arg(directory.path());
+        let said = stderr_of(gui.env("BROWSER", "true").env("TMPDIR", prefix.path()), 0);
+        let page = said.split("The page is ").nth(1).unwrap().split(". ").next().unwrap();
+        assert!(fs::read_to_string(page).unwrap().contains("L2 Cache"));
     }
 
     let taken = prefix.path().join("bin/omniperf");

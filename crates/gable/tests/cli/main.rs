@@ -19,6 +19,7 @@ mod library;
 mod memory_chart;
 mod nvidia;
 mod nvidia_catalogue;
+mod nvidia_old_names;
 mod nvidia_requests;
 mod nvidia_sampling;
 mod nvidia_waiting;

@@ -262,6 +262,8 @@ impl<T> From<Axes<T>> for [T; 3] {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DispatchInfo {
+    #[serde(skip_deserializing)]
+    pub size: u64,
     pub agent_id: Handle,
     pub queue_id: Handle,
     pub kernel_id: u64,
@@ -290,6 +292,9 @@ impl From<Id> for u64 {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
+    /// That of the record in the memory of the tool that wrote it. ROCm's validators require one.
+    #[serde(skip_deserializing)]
+    pub size: u64,
     pub kind: usize,
     pub operation: usize,
     pub thread_id: u32,

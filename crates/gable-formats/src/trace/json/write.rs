@@ -284,6 +284,7 @@ fn string_key(id: StringId) -> u64 {
 
 fn base_record(event: &Event) -> Record {
     Record {
+        size: size_of::<Event>() as u64,
         thread_id: event.thread,
         correlation_id: Correlation { internal: event.correlation, external: 0 },
         start_timestamp: Some(event.start_ns),
@@ -305,6 +306,7 @@ fn placed(placement: &Placement, record: Record) -> Record {
 fn kernel_record(kernel: &Kernel, mut record: Record) -> Record {
     record.correlation_id.external = kernel.label.map_or(0, string_key);
     record.dispatch_info = Some(DispatchInfo {
+        size: size_of::<Kernel>() as u64,
         agent_id: kernel.placement.agent.into(),
         queue_id: kernel.placement.queue.into(),
         kernel_id: kernel.symbol.index() as u64 + 1,

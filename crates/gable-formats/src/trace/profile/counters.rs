@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use gable_model::timeline::{Activity, Counter, Event, Ordered, Sorter};
 use gable_model::{Batch, DispatchSource, ScanError, Warning, Workload, column};
 use tempfile::SpooledTempFile;
 
@@ -66,6 +67,11 @@ impl Spool {
 }
 
 impl CounterRows {
+    /// That by which `analyze` selects the launch with this number.
+    pub fn id_of(&self, dispatch: u64) -> Option<u64> {
+        Some(self.rows[super::rows::find(&self.rows, dispatch)?].id)
+    }
+
     pub fn read(&self, quantify: Option<&Quantify>) -> Result<LaunchCounters, ScanError> {
         let mut workload = self.table.open()?;
         let mut warnings = std::mem::take(&mut workload.warnings);
@@ -109,6 +115,29 @@ impl CounterRows {
 }
 
 impl LaunchCounters {
+    /// Gives each kernel of `trace` an event for each of these counters that it has.
+    pub fn into_events(self, mut trace: Ordered, wanted: &[String]) -> Result<Ordered, ScanError> {
+        let strings = &mut trace.process.strings;
+        let names = Vec::from_iter(
+            self.names.iter().map(|it| wanted.contains(it).then(|| strings.intern(it))),
+        );
+        let mut sorter = Sorter::default();
+        trace.try_for_all(|event| {
+            if let Activity::Kernel(kernel) = event.activity {
+                for (column, value) in self.of(kernel.dispatch)? {
+                    let Some(name) = names[column] else { continue };
+                    sorter.push(Event {
+                        activity: Activity::Counter(Counter { kernel, name, value }),
+                        ..*event
+                    })?;
+                }
+            }
+            sorter.push(*event)
+        })?;
+        trace.process.warnings.extend(self.warnings);
+        sorter.finish(trace.process)
+    }
+
     /// The known values of the launch with this number, each with its place in `names`.
     pub fn of(&self, dispatch: u64) -> Result<Vec<(usize, f64)>, ScanError> {
         let Some(place) = find(&self.rows, dispatch) else { return Ok(Vec::new()) };

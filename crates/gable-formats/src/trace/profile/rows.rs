@@ -10,6 +10,8 @@ use gable_model::{Batch, DispatchSource, LaunchId, ScanError, column};
 pub struct TableRow {
     /// Its place in the table.
     pub place: usize,
+    /// That by which `analyze` selects it.
+    pub id: u64,
     /// For a table without a timeline: process 0, and the id by which `analyze` selects it.
     pub launch: LaunchId,
     /// 0 if unknown.
@@ -92,6 +94,7 @@ fn unplaced(batch: &Batch, names: &[&str], row: usize, start_ns: Option<u64>) ->
     let weight = value(column::WEIGHT).filter(|&weight| weight > 1.0);
     let row = TableRow {
         place: 0,
+        id: dispatch.id,
         launch,
         thread: small(column::TID).unwrap_or(0),
         kernel: Arc::clone(&dispatch.kernel),

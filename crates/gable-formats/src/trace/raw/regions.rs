@@ -11,11 +11,11 @@ use gable_model::timeline::{
     Activity, Api, Barrier, Call, Event, Gauge, GaugeKind, Nesting, Region, RegionKind, Resource,
     StringId,
 };
-use gable_model::{Warning, WarningCode};
+use gable_model::{Warning, WarningCode, WarningKind};
 use gable_wire::records::Thread;
 use gable_wire::records::regions::{
-    self, Enter, KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KokkosMemory, Leave, Metadata,
-    NO_BYTES, Peer, RESOURCES_SETTING, Reading, SURPLUS, Subject,
+    self, Enter, EventCounts, KOKKOS_LENGTH_SETTING, KOKKOS_PREFIX_SETTING, KokkosMemory, Leave,
+    Metadata, NO_BYTES, Peer, RESOURCES_SETTING, Reading, SURPLUS, Subject,
 };
 use gable_wire::{Clock, Frame, Record, Recording};
 
@@ -70,6 +70,8 @@ impl Conventions {
             Subject::KokkosFence => "[fence]",
             Subject::KokkosCopy => return self.kokkos_name(text, "[deep_copy]"),
             Subject::OpenMp => return Some(self.openmp_name("[omp parallel", text, detail)),
+            Subject::Task => return Some(self.openmp_name("[omp task", text, detail)),
+            Subject::Target => return Some(self.openmp_name("[omp target", text, detail)),
             Subject::TeamBarrier => {
                 return Some(self.openmp_name(Barrier::Inside.words(), text, detail));
             }
@@ -141,6 +143,7 @@ struct Open {
     /// `None` if its label is left out.
     event: Option<Event>,
     reading: Option<Reading>,
+    counts: Option<Box<EventCounts>>,
 }
 
 /// The regions of one process image that have not ended yet.
@@ -154,9 +157,11 @@ pub(super) struct Regions<'a> {
     abandoned: Vec<Open>,
     /// For the next region that begins or ends.
     reading: Option<Reading>,
+    counts: Option<Box<EventCounts>>,
     /// For the next that ends.
     peer: Option<u32>,
     surplus_ends: u64,
+    has_uncounted: bool,
 }
 
 impl<'a> Regions<'a> {
@@ -168,8 +173,10 @@ impl<'a> Regions<'a> {
             stacks: Default::default(),
             abandoned: Vec::new(),
             reading: None,
+            counts: None,
             peer: None,
             surplus_ends: 0,
+            has_uncounted: false,
         }
     }
 
@@ -179,6 +186,7 @@ impl<'a> Regions<'a> {
             Enter::KIND => self.enter(frame, output)?,
             Leave::KIND => self.leave(&frame.decode()?, output)?,
             Reading::KIND => self.reading = Some(frame.decode()?),
+            EventCounts::KIND => self.counts = Some(Box::new(frame.decode()?)),
             Peer::KIND => self.peer = Some(frame.decode::<Peer>()?.rank),
             KokkosMemory::KIND => self.memory(frame, output)?,
             Metadata::KIND => {
@@ -217,20 +225,24 @@ impl<'a> Regions<'a> {
         });
         output.cost.add_polls(frame.tid, ns, polls);
         let reading = self.reading.take();
-        self.stacks[subject as usize].push(Open { subject, depth, event, reading });
+        let counts = self.counts.take();
+        self.stacks[subject as usize].push(Open { subject, depth, event, reading, counts });
         Ok(())
     }
 
     fn leave(&mut self, leave: &Leave, output: &mut Output<'_>) -> Result<(), Halt> {
         let subject = subject(leave.subject)?;
         let after = self.reading.take();
+        let counts_after = self.counts.take();
         let peer = self.peer.take();
         // A program may exit from any of its threads.
         self.surplus_ends += u64::from(leave.depth == SURPLUS && subject != Subject::Program);
         let end_ns = self.clock.ns(leave.time);
         output.last_ns = output.last_ns.max(end_ns.min(i64::MAX as u64));
         let open = self.stacks[subject as usize].pop_if(|top| top.depth == leave.depth);
-        let Some(Open { event: Some(mut event), reading, .. }) = open else { return Ok(()) };
+        let Some(Open { event: Some(mut event), reading, counts, .. }) = open else {
+            return Ok(());
+        };
         if subject == Subject::Program {
             // What is still open ends with the program, and so stays inside it.
             self.abandon_stacks();
@@ -248,6 +260,15 @@ impl<'a> Regions<'a> {
         for (index, resource) in Resource::COUNTED.into_iter().enumerate() {
             let used = after.values[index].saturating_sub(before.values[index]);
             self.emit_use(event, resource, used, output)?;
+        }
+        let Some((before, after)) = counts.zip(counts_after) else { return Ok(()) };
+        for ((before, after), index) in before.values.into_iter().zip(after.values).zip(0..) {
+            if before.max(after) != u64::MAX {
+                self.emit_use(event, Resource::Event(index), after.saturating_sub(before), output)?;
+            } else {
+                self.has_uncounted |=
+                    self.conventions.resources & Resource::Event(index).bit() != 0;
+            }
         }
         Ok(())
     }
@@ -307,6 +328,11 @@ impl<'a> Regions<'a> {
             );
             output.warn(Warning::of(WarningCode::SurplusEnds, message));
         }
+        if self.has_uncounted {
+            let message = "some regions lack counts, because the processor had no counter free; \
+                           ask for fewer events";
+            output.warn(Warning::new(WarningKind::MissingData, message));
+        }
         let last_ns = output.last_ns;
         self.abandoned.into_iter().filter_map(|open| open.event).try_for_each(|event| {
             let end_ns = if event.end_ns > event.start_ns { event.end_ns } else { last_ns };
@@ -319,11 +345,12 @@ fn activity(subject: Subject, name: StringId) -> Activity {
     let call = |api| Activity::Call(Call::new(api, name));
     let region = |kind| Activity::Region(Region { kind, name });
     match subject {
-        Subject::Program => region(RegionKind::Function),
-        Subject::OpenMp => region(RegionKind::OpenMp),
+        Subject::Program | Subject::User => region(RegionKind::Function),
+        Subject::OpenMp | Subject::Task | Subject::Target => region(RegionKind::OpenMp),
         Subject::Mpi => call(Api::Mpi),
         Subject::Create | Subject::Join | Subject::Barrier => call(Api::Threads),
         Subject::TeamBarrier | Subject::TeamEnd | Subject::FirstTask => call(Api::Threads),
+        _ if Subject::LOCKS.contains(&subject) => call(Api::Threads),
         _ => region(RegionKind::Kokkos),
     }
 }

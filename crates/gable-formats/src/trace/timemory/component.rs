@@ -84,6 +84,19 @@ impl Component {
     pub const SAMPLED_SHARE: Self =
         component("sampling_percent", Measure::SampledShare, "Share of the thread's samples");
 
+    /// The counts of the processor's events, each with its name in PAPI or an empty one. They go
+    /// by Linux's names, since which cache those mean depends on the processor.
+    pub fn events() -> impl Iterator<Item = (Self, &'static str)> {
+        let title = "Events that the thread caused in user mode";
+        let events = Resource::EVENTS.into_iter().zip(0..);
+        events.map(move |((name, in_papi), index)| (used(name, Event(index), title), in_papi))
+    }
+
+    /// What it measures, in a few words.
+    pub fn title(self) -> &'static str {
+        self.title
+    }
+
     /// What must be recorded for it.
     pub fn resource(self) -> Option<Resource> {
         match self.measure {

@@ -23,6 +23,8 @@ pub enum FormatFlag {
     /// For ui.perfetto.dev
     #[value(alias = "perfetto")]
     Pftrace,
+    /// For Vampir; it needs the OTF2 library
+    Otf2,
     /// Sampled call stacks, one on each line, for flame graph tools
     Folded,
     /// Sampled call stacks, for pprof
@@ -40,6 +42,7 @@ impl From<FormatFlag> for Format {
             FormatFlag::Json => Self::Json,
             FormatFlag::Rocpd => Self::Rocpd,
             FormatFlag::Pftrace => Self::Perfetto,
+            FormatFlag::Otf2 => Self::Otf2,
             FormatFlag::Folded => Self::Folded,
             FormatFlag::Pprof => Self::Pprof,
             FormatFlag::Firefox => Self::Firefox,
@@ -151,6 +154,7 @@ impl WriteFlags {
         quiet: bool,
     ) -> anyhow::Result<ExitCode> {
         let options = WriteOptions {
+            counter_events: Vec::new(),
             formats: self.formats.iter().map(|&flag| flag.into()).collect(),
             statistics: self.stats,
             counts_every_level: false,

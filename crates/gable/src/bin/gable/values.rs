@@ -87,3 +87,12 @@ pub fn allow_boolean(flag: Arg) -> Arg {
     let flag = flag.value_name("BOOL").default_value("false").default_missing_value("true");
     flag.hide_default_value(true).hide_possible_values(true)
 }
+
+/// Puts long flags in place of short ones that the parser cannot read.
+pub fn spell_out(words: &mut [std::ffi::OsString], spellings: &[(&str, &str)]) {
+    for word in words.iter_mut().take_while(|word| *word != "--") {
+        if let Some((_, long)) = spellings.iter().find(|(short, _)| word == short) {
+            *word = long.into();
+        }
+    }
+}

@@ -152,7 +152,7 @@ fn a_profile_that_ends_early_keeps_its_passes_and_resumes() {
 fn what_rocprofv3_cannot_count_is_named_and_the_rest_is_kept() {
     for (variable, value, flags, warning) in [
         ("STAND_IN_FAULT", "no-counters", FEW, "counted nothing"),
-        ("STAND_IN_FAULT", "old", "-b 2.1.14", "no values for SQ_LEVEL_WAVES_ACCUM;"),
+        ("STAND_IN_RELEASE", "6.3", "-b 2.1.14", "no values for SQ_LEVEL_WAVES_ACCUM;"),
         ("STAND_IN_UNKNOWN", "CPF_CPF_STAT_BUSY", FEW, "no values for CPF_CPF_STAT_BUSY;"),
         ("STAND_IN_FAULT", "no-counters", "-b 5 --iteration-multiplexing", "only times"),
     ] {

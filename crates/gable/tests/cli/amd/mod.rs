@@ -4,6 +4,7 @@ mod collection;
 mod omniperf;
 mod one_run;
 pub mod plans;
+mod releases;
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -76,7 +76,7 @@ fn gaps_that_counting_may_have_made_are_no_finding() {
 fn a_rocprofv3_without_groups_counts_the_most_telling_pass() {
     let machine = Machine::with(&[MI210]);
     let mut command = script(&machine, "", "k 1000 a; k 1000 b");
-    command.env("STAND_IN_FAULT", "old").env("STAND_IN_VALUES", STREAMING);
+    command.env("STAND_IN_RELEASE", "6.3").env("STAND_IN_VALUES", STREAMING);
     let said = stderr_of(&mut command, 0);
     assert!(said.contains("the most telling") && said.contains("add --rerun"), "{said}");
     assert_eq!(machine.lines("runs"), ["1"]);

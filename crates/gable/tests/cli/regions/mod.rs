@@ -4,6 +4,7 @@ mod amd;
 mod damage;
 mod host;
 mod instrument;
+mod interfaces;
 mod kokkos;
 mod mpi;
 mod openmp;

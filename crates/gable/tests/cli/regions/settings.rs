@@ -46,13 +46,12 @@ fn an_earlier_run_is_replaced_only_when_asked() {
 #[test]
 fn a_variable_that_is_not_honoured_gets_one_warning() {
     let scratch = Scratch::new();
-    let variables =
-        "PAPI_EVENTS=x TRACE_THREAD_LOCKS=ON SAMPLING_GPUS=all TIMEMORY_COMPONENTS=page_rss";
+    let variables = "ROCM_EVENTS=x USE_UCX=ON SAMPLING_GPUS=all TIMEMORY_COMPONENTS=page_rss";
     let mut command = scratch.launch("rocprof-sys-run", variables, "sh".as_ref());
     let err = said(command.args(["-c", "/bin/true; /bin/true"]), Some(0)).err;
     let warnings: Vec<_> = err.lines().filter(|line| line.starts_with("warning")).collect();
     assert_eq!(warnings.len(), 3, "{err}");
-    for (warning, name) in warnings.iter().zip(["page_rss", "PAPI_EVENTS", "THREAD_LOCKS"]) {
+    for (warning, name) in warnings.iter().zip(["page_rss", "ROCM_EVENTS", "USE_UCX"]) {
         assert!(warning.contains(name), "{err}");
     }
 }
@@ -61,9 +60,9 @@ fn a_variable_that_is_not_honoured_gets_one_warning() {
 fn what_cannot_be_done_is_refused_by_name_before_anything_runs() {
     let scratch = Scratch::new();
     for (flags, variables, code, named) in [
-        ("-C PAPI_TOT_CYC", "", 2, "--cpu-events"),
+        ("-C PAPI_TOT_CYCLES", "", 2, "the nearest are PAPI_TOT_CYC"),
         ("--preset hpc", "", 2, "--preset"),
-        ("-I mutex-locks", "", 2, "mutex-locks"),
+        ("-I ucx", "", 2, "ucx"),
         ("--cputime 100 0 main", "", 2, "CPUTIME_TIDS"),
         ("-f fast", "", 2, "SAMPLING_FREQ"),
         ("-w -1", "", 2, "_DELAY"),

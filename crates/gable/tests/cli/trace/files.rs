@@ -106,12 +106,12 @@ fn a_summary_has_a_row_for_each_name() {
 fn what_cannot_be_honoured_is_refused_by_name() {
     let scratch = Scratch::new();
     for (flags, name) in [
-        ("--pmc SQ_WAVES", "--pmc"),
-        ("-i counters.txt", "-i"),
+        ("--pmc A -P 1:1:1", "--collection-period"),
+        ("-i counters.txt", "counters.txt"),
+        ("-E mine.yaml", "-E"),
         ("--att-target-cu=1", "--att-target-cu"),
-        ("--attach 1", "--attach"),
+        ("--attach 1", "--pid"),
         ("--rccl-trace", "--rccl-trace"),
-        ("-f otf2", "otf2"),
         ("-P 1:0:1", "--collection-period"),
         ("--kernel-include-regex (", "--kernel-include-regex"),
         ("--no-such-flag", "--no-such-flag"),

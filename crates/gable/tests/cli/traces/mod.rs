@@ -4,6 +4,7 @@ mod corpus;
 mod facts;
 mod files;
 mod foreign;
+mod otf2;
 pub mod perfetto;
 mod rocpd;
 mod timeline;

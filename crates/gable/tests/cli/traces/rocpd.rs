@@ -79,7 +79,6 @@ fn merge_keeps_every_process_once() {
 #[test]
 fn what_gable_lacks_is_refused_by_name() {
     for (words, name) in [
-        ("convert -i a.db -f otf2", "otf2"),
         ("convert -i a.db -f pftrace --perfetto-backend system", "--perfetto-backend"),
         ("query -i a.db --query x --email-to=someone", "--email-to"),
         ("package -i a.db", "package"),

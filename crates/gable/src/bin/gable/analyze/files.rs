@@ -54,7 +54,19 @@ enum OutputFormat {
     Db,
 }
 
+fn random_name() -> PathBuf {
+    format!("rocprof_compute_{}", uuid::Uuid::now_v7().simple()).into()
+}
+
 impl FileFlags {
+    /// Puts the files of `--output-format` into a directory.
+    pub fn move_into(&mut self, directory: &Path) {
+        if self.output_format != OutputFormat::Stdout {
+            self.output_name =
+                Some(directory.join(self.output_name.take().unwrap_or_else(random_name)));
+        }
+    }
+
     pub fn wants_tables(&self) -> bool {
         self.save_dfs.is_some() || self.wants_database()
     }
@@ -76,9 +88,9 @@ impl FileFlags {
 
     /// The files that take the place of standard output.
     fn targets(&self) -> Vec<PathBuf> {
-        let random = || format!("rocprof_compute_{}", uuid::Uuid::now_v7().simple()).into();
-        let name =
-            || self.output_name.as_ref().unwrap_or_else(|| self.random_name.get_or_init(random));
+        let name = || {
+            self.output_name.as_ref().unwrap_or_else(|| self.random_name.get_or_init(random_name))
+        };
         match self.output_format {
             OutputFormat::Stdout => Vec::from_iter(self.output.clone()),
             OutputFormat::Txt => vec![name().with_added_extension("txt")],

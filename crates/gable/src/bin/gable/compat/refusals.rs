@@ -13,7 +13,7 @@ const IN_PROFILE: Lacking = &[
         "workloads are CSV, and `gable analyze --output-format db` exports one",
     ),
     (&["--subpath"], "write %hostname% or %gpumodel% in -p"),
-    (&["--attach-pid", "--attach-duration-msec"], "name the program after `--`"),
+    (&["--attach-pid", "--attach-duration-msec"], "use --pid and --duration"),
     (&["--spatial-multiplexing"], "--iteration-multiplexing takes one run"),
     (
         &["--hip-trace", "--kokkos-trace", "--torch-trace", "--triton-trace", "--ml-api-trace"],
@@ -42,7 +42,7 @@ const IN_ANALYZE: Lacking = &[
             "--torch-operator",
             "--triton-operator",
         ],
-        "-k PATTERN selects kernels by name",
+        "`rocprof-compute analyze` has it, and `gable report` lists the operators",
     ),
 ];
 

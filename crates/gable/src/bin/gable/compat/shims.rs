@@ -8,8 +8,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Args;
 use gable::files;
-use gable::runtime::{LIBRARY, LIBRARY_NAMES, ROCTX_HEADER};
+use gable::runtime::{LIBRARY, LIBRARY_NAMES, PYTHON_PACKAGE, ROCTX_HEADER, USER_HEADERS};
 
+use super::rocprof_sys::omnitrace::as_omnitrace;
 use super::tools::TOOLS;
 
 #[derive(Args)]
@@ -26,10 +27,15 @@ pub struct Flags {
 /// The runtime library's names.
 const LIBRARIES: &[&str] = &["librocprofiler-sdk-roctx.so", LIBRARY_NAMES[0], LIBRARY_NAMES[1]];
 
+/// More names of it, as links.
+const LINKS: [&str; 4] =
+    ["librocprof-sys-user.so", "libomnitrace.so", "libomnitrace-dl.so", "libomnitrace-user.so"];
+const PACKAGES: &str = "lib/python/site-packages";
+
 /// What is installed at a path.
 enum Shim<'a> {
     Link(&'a Path),
-    File(&'static [u8]),
+    File(&'a [u8]),
 }
 
 impl Shim<'_> {
@@ -61,8 +67,22 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let root = std::path::absolute(&flags.directory)?;
     let bin = root.join("bin");
     let lib = root.join("lib");
-    let mut shims: Vec<_> =
-        TOOLS.iter().map(|(name, _)| (bin.join(name), Shim::Link(&binary))).collect();
+    let names = TOOLS.iter().flat_map(|(names, _)| *names);
+    let mut shims = Vec::from_iter(names.map(|name| (bin.join(name), Shim::Link(&binary))));
+    shims.extend(LINKS.map(|name| (lib.join(name), Shim::Link(LIBRARY_NAMES[0].as_ref()))));
+    let own =
+        |files: &[(&'static str, &str)]| files.iter().map(|it| (it.0, it.1.to_owned())).collect();
+    let texts: [(_, Vec<_>); _] = [
+        (root.join("include/rocprofiler-systems"), own(&USER_HEADERS)),
+        (root.join("include/omnitrace"), as_omnitrace(&USER_HEADERS)),
+        (root.join(PACKAGES).join("rocprofsys"), own(&PYTHON_PACKAGE)),
+        (root.join(PACKAGES).join("omnitrace"), as_omnitrace(&PYTHON_PACKAGE)),
+    ];
+    for (directory, files) in &texts {
+        shims.extend(
+            files.iter().map(|(name, text)| (directory.join(name), Shim::File(text.as_bytes()))),
+        );
+    }
     shims.extend(LIBRARIES.iter().map(|name| (lib.join(name), Shim::File(LIBRARY))));
     shims.push((
         root.join("include/rocprofiler-sdk-roctx/roctx.h"),
@@ -76,12 +96,12 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     for (path, shim) in &shims {
         shim.install(path)?;
     }
-    let names: Vec<_> = TOOLS.iter().map(|(name, _)| *name).collect();
-    eprintln!("{} has {}. Put it first in your PATH.", bin.display(), names.join(", "));
     eprintln!(
-        "{} has {}, and include/ beside it has ROCTx's header.",
-        lib.display(),
-        LIBRARIES.join(", ")
+        "{} has rocprofv3, rocprof-compute, rocprof-sys-run and the rest. Put it first in your PATH.",
+        bin.display()
+    );
+    eprintln!(
+        "lib/ and include/ beside it have ROCTx and rocprof-sys's interface, and {PACKAGES} has rocprofsys."
     );
     Ok(ExitCode::SUCCESS)
 }

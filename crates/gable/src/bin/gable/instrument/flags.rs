@@ -125,7 +125,7 @@ enum Label {
     Args,
 }
 
-fn parse_variable(text: &str) -> Result<String, &'static str> {
+pub fn parse_variable(text: &str) -> Result<String, &'static str> {
     let has_key = text.split_once('=').is_some_and(|(key, _)| !key.is_empty());
     has_key.then(|| text.to_owned()).ok_or("write KEY=VALUE")
 }
@@ -134,11 +134,7 @@ fn parse_variable(text: &str) -> Result<String, &'static str> {
 pub fn spell_out(words: &mut [OsString]) {
     let long =
         [("-MI", "--module-include"), ("-ME", "--module-exclude"), ("-MR", "--module-restrict")];
-    for word in words.iter_mut().take_while(|word| *word != "--") {
-        if let Some((_, long)) = long.iter().find(|(short, _)| word == short) {
-            *word = long.into();
-        }
-    }
+    crate::values::spell_out(words, &long);
 }
 
 impl ProbeFlags {

@@ -63,6 +63,14 @@ impl Listings {
         ]
     }
 
+    /// Asks for each listing that has not been asked for.
+    pub fn add_all(&mut self) {
+        let Self { print_available, print_instrumented, print_excluded, print_overlapping } = self;
+        for form in [print_available, print_instrumented, print_excluded, print_overlapping] {
+            form.get_or_insert(Form::PairInFull);
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.all().iter().all(|listing| listing.1.is_none())
     }

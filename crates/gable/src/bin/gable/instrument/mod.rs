@@ -14,7 +14,7 @@ use gable::{Program, Progress, Update};
 use crate::errors::usage_error;
 use crate::output;
 use crate::trace::{self, FileFormat};
-pub use flags::{ProbeFlags, spell_out};
+pub use flags::{ProbeFlags, parse_variable, spell_out};
 
 #[derive(Args)]
 pub struct Flags {

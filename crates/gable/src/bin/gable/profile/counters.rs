@@ -42,6 +42,7 @@ impl CounterFlags {
             self.blocks.iter().cloned().partition(is_hardware);
         hardware_blocks.extend(self.ipblocks.iter().map(|block| block.to_ascii_uppercase()));
         CounterChoice {
+            named: Vec::new(),
             blocks,
             hardware_blocks,
             set: self.set.clone(),

@@ -273,6 +273,7 @@ impl Flags {
             keep_passes: self.verbose > 0,
             device: self.launches.device()?,
             counts_every_gpu: false,
+            follows_frameworks: false,
             selection,
             counters: self.counters.choice(),
             join: self.join_type.into(),

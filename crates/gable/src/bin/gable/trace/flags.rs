@@ -168,6 +168,7 @@ pub enum FileFormat {
     Rocpd,
     #[value(alias = "perfetto")]
     Pftrace,
+    Otf2,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -195,6 +196,7 @@ impl From<FileFormat> for Format {
             FileFormat::Json => Self::Json,
             FileFormat::Rocpd => Self::Rocpd,
             FileFormat::Pftrace => Self::Perfetto,
+            FileFormat::Otf2 => Self::Otf2,
         }
     }
 }

@@ -98,9 +98,16 @@ pub fn tell_saved(saved: &Saved, settings: &Settings) {
         Contents::Files { events, processes, .. } => {
             let events = counted(events as usize, "event", "events");
             let processes = counted(processes, "process", "processes");
-            let is_readable =
-                settings.files.formats.iter().any(|&format| format != Format::Perfetto);
-            let next = if is_readable { &report } else { "open it in Perfetto" };
+            let is_readable = settings
+                .files
+                .formats
+                .iter()
+                .any(|format| ![Format::Perfetto, Format::Otf2].contains(format));
+            let next = match settings.files.formats.contains(&Format::Perfetto) {
+                _ if is_readable => &report,
+                true => "open it in Perfetto",
+                false => "open it in Vampir",
+            };
             match job::rank_among_peers() {
                 None => eprintln!("Wrote {events} of {processes} to {path}. To see them: {next}"),
                 Some(rank) => {

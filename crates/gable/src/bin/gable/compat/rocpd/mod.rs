@@ -20,8 +20,7 @@ use crate::window::WindowFlags;
 use summary::SummaryFlags;
 
 /// What rocpd has and gable does not, with what to do instead.
-const REFUSED: [(&[&str], &str); 6] = [
-    (&["otf2"], "gable writes csv, pftrace, json and rocpd"),
+const REFUSED: [(&[&str], &str); 5] = [
     (
         &["html", "pdf", "dashboard", "clipboard", "--template-path"],
         "use csv, json or md, or `gable report --html FILE`",

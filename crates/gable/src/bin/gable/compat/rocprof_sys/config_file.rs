@@ -10,6 +10,8 @@ use anyhow::{Context, anyhow, bail};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use super::omnitrace::{OLD_PREFIX, renamed};
+
 /// What the name of each setting begins with.
 pub(super) const PREFIX: &str = "ROCPROFSYS_";
 
@@ -20,19 +22,21 @@ static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\$(env:)?([A-Za-z_]\w*)").expect("the pattern is valid"));
 
 /// Names without their prefix, and values, in the order of the file.
-type Entries = Vec<(String, String)>;
+pub(super) type Entries = Vec<(String, String)>;
+
+pub(super) fn text_of(path: &Path) -> anyhow::Result<String> {
+    let mut text = String::new();
+    let file = File::open(path)?.take(MAX_BYTES as u64 + 1);
+    encoding_rs_io::DecodeReaderBytes::new(file).read_to_string(&mut text)?;
+    if text.len() > MAX_BYTES {
+        bail!("it is larger than {} MiB", MAX_BYTES >> 20);
+    }
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Entries> {
-    let read = || {
-        let mut text = String::new();
-        let file = File::open(path)?.take(MAX_BYTES as u64 + 1);
-        encoding_rs_io::DecodeReaderBytes::new(file).read_to_string(&mut text)?;
-        if text.len() > MAX_BYTES {
-            bail!("it is larger than {} MiB", MAX_BYTES >> 20);
-        }
-        parse(text.trim_start_matches('\u{feff}'))
-    };
-    read().with_context(|| format!("cannot use the configuration file {}", path.display()))
+    let entries = text_of(path).and_then(|text| parse(&text));
+    entries.with_context(|| format!("cannot use the configuration file {}", path.display()))
 }
 
 fn parse(text: &str) -> anyhow::Result<Entries> {
@@ -47,8 +51,14 @@ fn parse(text: &str) -> anyhow::Result<Entries> {
     }
 }
 
+/// The setting that a variable holds, under either prefix.
+pub(super) fn setting_of(variable: &str) -> Option<String> {
+    let older = || variable.strip_prefix(OLD_PREFIX).map(renamed);
+    variable.strip_prefix(PREFIX).or_else(older).map(String::from)
+}
+
 fn setting_name(key: &str) -> Option<String> {
-    key.to_ascii_uppercase().strip_prefix(PREFIX).map(String::from)
+    setting_of(&key.to_ascii_uppercase())
 }
 
 /// Settings may be at any depth, and are a value or an object that has one.

@@ -20,9 +20,9 @@ const BYTES_PER_INSTRUCTION: u64 = 4;
 /// rocprof-sys-instrument.
 #[derive(Parser)]
 #[command(name = "rocprof-sys-instrument", version, max_term_width = 100)]
-#[command(mut_arg("loop_traps", allow_boolean))]
+#[command(mut_arg("loop_traps", allow_boolean), mut_arg("mpi", allow_boolean))]
 #[command(mut_arg("min_instructions", |flag| flag.help("Leave out functions with fewer instructions [default: 1024]")))]
-struct Tool {
+pub struct Tool {
     #[command(flatten)]
     probes: ProbeFlags,
 
@@ -38,9 +38,21 @@ struct Tool {
     #[arg(long, help_heading = "Choosing functions")]
     loop_traps: bool,
 
-    /// For sampling, use rocprof-sys-sample
-    #[arg(short = 'M', long, value_parser = ["trace"], help_heading = None)]
+    /// With sampling, call stacks are sampled and no function gets probes
+    #[arg(short = 'M', long, value_parser = ["trace", "sampling"], help_heading = None)]
     mode: Option<String>,
+
+    /// Follow MPI, as is done unless ROCPROFSYS_USE_MPIP is off
+    #[arg(long, help_heading = None)]
+    mpi: bool,
+
+    /// Always so: the whole program is the root region, whatever its entry is called
+    #[arg(short, long, value_name = "NAME", help_heading = None)]
+    main_function: Option<String>,
+
+    /// List the functions that were found, taken and left out, and those that overlap
+    #[arg(long, help_heading = "Listing functions")]
+    dump_info: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -54,7 +66,14 @@ enum Linkage {
 /// Runs the tool, given its whole command line.
 pub fn run(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     instrument::spell_out(&mut words);
-    let Tool { mut probes, config, linkage, .. } = Tool::try_parse_from(words)?;
+    let Tool { mut probes, config, linkage, mode, mpi, dump_info, .. } =
+        Tool::try_parse_from(words)?;
+    let only_samples = mode.is_some_and(|mode| mode == "sampling");
+    let implied = [(only_samples, "ROCPROFSYS_USE_SAMPLING=ON"), (mpi, "ROCPROFSYS_USE_MPIP=ON")];
+    probes.env.splice(..0, implied.iter().filter(|it| it.0).map(|it| it.1.to_owned()));
+    if dump_info {
+        probes.listings.add_all();
+    }
     if !config.is_empty() {
         let paths = config.iter().map(|path| Ok(std::path::absolute(path)?.display().to_string()));
         let paths = paths.collect::<anyhow::Result<Vec<_>>>()?;
@@ -74,10 +93,15 @@ pub fn run(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     usual.labels.spelling = Spelling::Terse;
     let mut settings = probes.settings(usual);
     settings.rules.standard_library = false;
+    if only_samples {
+        settings.rules.functions.exclude.push(regex::Regex::new("")?);
+        settings.rules.functions.include.clear();
+        settings.rules.functions.restrict.clear();
+    }
     if probes.output.is_some() {
         return instrument::rewrite(&probes, &settings, "rocprof-sys-run");
     }
-    let tracing = |program: &_| for_launch(program, Vec::new(), probes.overwrite);
+    let tracing = |program: &_| Ok(for_launch(program, Vec::new(), probes.overwrite)?.0);
     instrument::launch(&probes, &settings, false, tracing).map_err(with_own_advice)
 }
 

@@ -8,7 +8,7 @@ use gable::sampling::{
     Clock, GpuSensor, MAX_FREQUENCY, MIN_FREQUENCY, OVERFLOW_EVENTS, Overflow, Sensors, Settings,
 };
 
-use super::categories::{Categories, Part};
+use super::categories::{Categories, Part, listed};
 use super::variables::{PREFIX, Variables, is_off, warn_once};
 use crate::values::parse_ranges;
 
@@ -145,7 +145,18 @@ fn read_sensors(variables: &mut Variables, categories: &Categories) -> anyhow::R
     let all = vec![0..=u64::MAX];
     let gpus = given.as_ref().unwrap_or(&all);
     let is_on = variables.on("USE_AMD_SMI", true)? & variables.on("USE_ROCM_SMI", true)?;
-    let mut wanted = vec![Busy, Temperature, Power, Memory];
+    let mut wanted = listed(
+        variables,
+        "AMD_SMI_METRICS",
+        "all",
+        &[
+            (Busy, "all busy usage utilization"),
+            (Temperature, "all temp temperature"),
+            (Power, "all power"),
+            (Memory, "all mem_usage memory"),
+        ],
+    );
+    wanted.dedup();
     wanted.retain(|&sensor| is_on && !gpus.is_empty() && categories.allow(Part::Gpu(sensor)));
     // All of no GPUs is nothing, and that is no surprise.
     let is_expected = *gpus != all || (given.is_some() && Path::new("/dev/nvidiactl").exists());

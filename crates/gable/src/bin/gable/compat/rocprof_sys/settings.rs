@@ -1,21 +1,24 @@
 //! What the variables ask for.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use gable::Program;
 use gable::sampling::Clock;
 use gable::trace::timemory::{Component, Layout, MEMORY_UNITS, Output, TIME_UNITS, Unit};
-use gable::trace::{self, Backend, Domain, Domains, Hooks, Period, Rocprofv3, Settings, Subject};
+use gable::trace::{self, Backend, Domains, Hooks, Period, Rocprofv3, Settings, Subject};
 
-use super::categories::{Categories, Part};
+use super::categories::Categories;
+use super::config_file::{Entries, setting_of};
 use super::variables::{PREFIX, Variables, is_off, parse_seconds, warn_once};
+use crate::errors::usage_error;
+use crate::values::parse_ranges;
 
 const FOREVER: Duration = Duration::from_secs(1 << 32);
 
 /// They change nothing here: nothing is dropped from a trace, and gable's messages are few.
-const MOOT: [&str; 7] = [
+const MOOT: [&str; 9] = [
+    "PRESET_DIR",
+    "USE_ROCTX",
     "PERFETTO_BUFFER_SIZE_KB",
     "PERFETTO_FILL_POLICY",
     "DEFAULT_MIN_INSTRUCTIONS",
@@ -25,14 +28,7 @@ const MOOT: [&str; 7] = [
     "LOG_LEVEL",
 ];
 /// What gable does not have, so that turning it off is honoured.
-const ABSENT: [&str; 6] = [
-    "DEBUG",
-    "TRACE_THREAD_LOCKS",
-    "TRACE_THREAD_RW_LOCKS",
-    "TRACE_THREAD_SPIN_LOCKS",
-    "USE_RCCLP",
-    "USE_CAUSAL",
-];
+const ABSENT: [&str; 3] = ["DEBUG", "USE_CAUSAL", "USE_ROCPROFILER"];
 /// What else a library with no launcher does not have.
 const OF_LAUNCHER: [&str; 8] = [
     "USE_SAMPLING",
@@ -46,49 +42,78 @@ const OF_LAUNCHER: [&str; 8] = [
 ];
 
 /// The libraries that only a launcher can follow, each with its variable and its default.
-const WRAPPED: [(&str, bool, Subject); 4] = [
-    ("USE_OMPT", false, Subject::OpenMp),
-    ("USE_MPIP", true, Subject::Mpi),
-    ("TRACE_THREAD_JOIN", true, Subject::Join),
-    ("TRACE_THREAD_BARRIERS", true, Subject::Barrier),
+const WRAPPED: [(&str, bool, &[Subject]); 7] = [
+    ("USE_OMPT", false, &[Subject::OpenMp, Subject::Task, Subject::Target]),
+    ("USE_MPIP", true, &[Subject::Mpi]),
+    ("TRACE_THREAD_JOIN", true, &[Subject::Join]),
+    ("TRACE_THREAD_BARRIERS", true, &[Subject::Barrier]),
+    ("TRACE_THREAD_LOCKS", false, &[Subject::Mutex]),
+    ("TRACE_THREAD_RW_LOCKS", false, &[Subject::ReadWriteLock]),
+    ("TRACE_THREAD_SPIN_LOCKS", false, &[Subject::SpinLock]),
 ];
 
-/// The settings for launching a program, which may have variables stored in it. `flags` beat those.
+/// The settings for launching a program, which may have variables stored in it, and whether this
+/// rank says what it has written. `flags` beat the program's variables.
 pub(super) fn for_launch(
     program: &Program,
-    flags: Vec<(String, String)>,
+    flags: Entries,
     overwrite: bool,
-) -> anyhow::Result<Settings> {
+) -> anyhow::Result<(Settings, bool)> {
     let own = program.environment().iter();
-    let own =
-        own.filter_map(|(key, value)| Some((key.strip_prefix(PREFIX)?.into(), value.clone())));
-    let mut settings = read(Variables::load(own.chain(flags).collect())?, true)?;
+    let own = own.filter_map(|(key, value)| Some((setting_of(key)?, value.clone())));
+    let mut variables = Variables::load(own.chain(flags).collect())?;
+    let rank = match variables.text("RANK_FILTER_ID") {
+        Some(name) => {
+            let rank = std::env::var(&name).ok().and_then(|text| text.trim().parse().ok());
+            let refusal = || usage_error(format!("{PREFIX}RANK_FILTER_ID: {name} holds no rank"));
+            Some(rank.ok_or_else(refusal)?)
+        }
+        None => gable::job::rank().map(u64::from),
+    };
+    let mut passes = |name| {
+        let ranks =
+            variables.parsed(name, "ranks such as 0-3,8", |text| parse_ranges(text).ok())?;
+        anyhow::Ok(ranks.zip(rank).is_none_or(|(ranks, rank)| ranks.contains(rank)))
+    };
+    let is_recorded = passes("RANK_FILTER_OUTPUT")?;
+    let speaks = passes("RANK_FILTER_LOGS")?;
+    let mut settings = read(variables, true)?;
     settings.files.overwrite = overwrite;
-    Ok(settings)
+    if !is_recorded {
+        // No rank has this number.
+        settings.ranks.0 = vec![u64::MAX..=u64::MAX];
+    }
+    Ok((settings, speaks))
 }
 
 /// Takes the variables that can be honoured, and warns of the rest. With no launcher, only Kokkos is
 /// followed.
 pub(super) fn read(mut variables: Variables, has_launcher: bool) -> anyhow::Result<Settings> {
-    use Domain::{Graph, Kernel, Marker, MemoryCopy, Runtime};
     MOOT.iter().for_each(|name| variables.accept(name, |_| true));
     ABSENT.iter().for_each(|name| variables.accept(name, is_off));
     variables.accept("PERFETTO_BACKEND", |backend| backend == "inprocess");
 
     let categories = Categories::read(&mut variables);
-    let mut domains = BTreeSet::from([Kernel, MemoryCopy, Marker, Graph, Runtime]);
-    domains.retain(|&domain| categories.allow(Part::Domain(domain)));
+    let domains = categories.domains(&mut variables)?;
     let mut hooks = read_kokkos(&mut variables)?;
     let mut output = read_output(&mut variables)?;
     hooks.resources.extend(output.components.iter().filter_map(|at| at.resource()));
     let mut settings = Settings { backend: Some(Backend::Builtin), ..Settings::default() };
     if has_launcher {
         hooks.subjects.push(Subject::Create);
-        for (name, default, subject) in WRAPPED {
-            hooks.subjects.extend(variables.on(name, default)?.then_some(subject));
+        for (name, default, subjects) in WRAPPED {
+            hooks.subjects.extend(if variables.on(name, default)? { subjects } else { &[] });
         }
         if variables.on("USE_ROCM", true)? && !domains.is_empty() {
             settings.backend = Some(find_backend());
+        }
+        if let Some(names) = variables.text("SELECTED_REGIONS") {
+            if let Some(Backend::Rocprofv3(_)) = settings.backend {
+                return Err(usage_error(format!(
+                    "{PREFIX}SELECTED_REGIONS cannot steer ROCm's tool; use roctxProfilerPause and roctxProfilerResume"
+                )));
+            }
+            hooks.more.push((trace::SELECTED_RANGES, names));
         }
         settings.periods = read_periods(&mut variables)?;
         settings.sampling = super::sampling::read(&mut variables, &categories)?;
@@ -97,7 +122,7 @@ pub(super) fn read(mut variables: Variables, has_launcher: bool) -> anyhow::Resu
         let needing = WRAPPED.map(|at| at.0).into_iter().chain(OF_LAUNCHER);
         needing.for_each(|name| variables.accept(name, is_off));
     }
-    variables.warn_of_unused();
+    variables.warn_of_unused("");
     hooks.subjects.retain(|&subject| categories.allow_regions(subject));
     output.has_root = hooks.subjects.contains(&Subject::Program);
     Ok(Settings {
@@ -144,7 +169,7 @@ pub(super) fn with_own_advice(error: anyhow::Error) -> anyhow::Error {
 }
 
 fn read_kokkos(variables: &mut Variables) -> anyhow::Result<Hooks> {
-    let mut subjects = [&[Subject::Program], Subject::KOKKOS].concat();
+    let mut subjects = [&[Subject::Program, Subject::User], Subject::KOKKOS].concat();
     if !variables.on("KOKKOSP_DEEP_COPY", false)? {
         subjects.retain(|&subject| subject != Subject::KokkosCopy);
     }
@@ -161,10 +186,12 @@ fn read_output(variables: &mut Variables) -> anyhow::Result<Output> {
     let trace = variables.switch("TRACE")?;
     let profile = variables.switch("PROFILE")?;
     let perfetto = trace.unwrap_or(profile != Some(true));
-    let components = read_components(variables);
+    let events = super::counters::read(variables)?;
+    // Counts are shown only in profiles.
+    let profile = profile.or((!events.is_empty()).then_some(true));
+    let components = [read_components(variables), events].concat();
     let to_files = variables.on("FILE_OUTPUT", true)?;
-    let path = variables.text("OUTPUT_PATH");
-    let mut directory = PathBuf::from(path.as_deref().unwrap_or("rocprofsys-%tag%-output"));
+    let mut directory = variables.output_path();
     let undated = directory.clone();
     let collapse_processes = variables.on("COLLAPSE_PROCESSES", false)?;
     let now = jiff::ZonedDateTime::now();
@@ -194,7 +221,10 @@ fn read_output(variables: &mut Variables) -> anyhow::Result<Output> {
 }
 
 fn read_components(variables: &mut Variables) -> Vec<Component> {
-    let names = variables.list("TIMEMORY_COMPONENTS").unwrap_or_else(|| vec!["wall_clock".into()]);
+    let mut names =
+        variables.list("TIMEMORY_COMPONENTS").unwrap_or_else(|| vec!["wall_clock".into()]);
+    // `PAPI_EVENTS` is enough.
+    names.retain(|name| !["papi_array", "papi_vector"].contains(&&**name));
     let is_known = |name: &&String| Component::ALL.iter().any(|known| known.name == *name);
     let unknown: Vec<_> = names.iter().filter(|name| !is_known(name)).cloned().collect();
     if !unknown.is_empty() {

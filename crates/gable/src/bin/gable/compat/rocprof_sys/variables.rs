@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::config_file;
 pub(super) use super::config_file::PREFIX;
+use super::omnitrace::is_own_name;
 use crate::errors::usage_error;
 use crate::output;
 
@@ -40,10 +41,11 @@ pub(super) fn parse_seconds(text: &str) -> Option<Duration> {
 impl Variables {
     pub fn load(flags: Vec<(String, String)>) -> anyhow::Result<Self> {
         let mut given = BTreeMap::new();
-        for (name, value) in std::env::vars_os() {
-            if let Some(short) = name.to_string_lossy().strip_prefix(PREFIX) {
-                let not_text = |_| usage_error(format!("{PREFIX}{short} is not UTF-8 text"));
-                given.insert(short.to_owned(), value.into_string().map_err(not_text)?);
+        // In this order today's prefix comes later, and so wins.
+        for (name, value) in BTreeMap::from_iter(std::env::vars_os()) {
+            if let Some(setting) = config_file::setting_of(&name.to_string_lossy()) {
+                let not_text = |_| usage_error(format!("{} is not UTF-8 text", name.display()));
+                given.insert(setting, value.into_string().map_err(not_text)?);
             }
         }
         given.extend(flags);
@@ -51,9 +53,12 @@ impl Variables {
             Some(list) => {
                 list.split([':', ';']).filter(|path| !path.is_empty()).map(Into::into).collect()
             }
-            None => [".rocprof-sys.cfg", ".rocprof-sys.json"]
+            None => ["cfg", "json"]
                 .into_iter()
-                .filter_map(|name| Some(std::env::home_dir()?.join(name)))
+                .filter_map(|extension| {
+                    let name = if is_own_name() { ".omnitrace" } else { ".rocprof-sys" };
+                    Some(std::env::home_dir()?.join(name).with_extension(extension))
+                })
                 .filter(|path| path.exists())
                 .collect(),
         };
@@ -111,9 +116,20 @@ impl Variables {
         }
     }
 
-    pub fn warn_of_unused(self) {
+    /// Where the output goes, but for its dated part.
+    pub fn output_path(&mut self) -> PathBuf {
+        let tool = if is_own_name() { "omnitrace" } else { "rocprofsys" };
+        self.text("OUTPUT_PATH").unwrap_or(format!("{tool}-%tag%-output")).into()
+    }
+
+    pub fn into_all(self) -> BTreeMap<String, String> {
         self.0
-            .keys()
-            .for_each(|name| warn_once(&format!("{PREFIX}{name} is not honoured by gable")));
+    }
+
+    /// Warns of those that are left, and whose names begin so.
+    pub fn warn_of_unused(self, beginning: &str) {
+        for name in self.0.keys().filter(|name| name.starts_with(beginning)) {
+            warn_once(&format!("{PREFIX}{name} is not honoured by gable"));
+        }
     }
 }

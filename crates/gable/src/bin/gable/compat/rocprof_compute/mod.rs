@@ -1,9 +1,14 @@
 //! The names `omniperf` and `rocprof-compute`: `profile` and `analyze` with those tools' defaults.
 
+mod gui;
+mod operators;
+mod spellings;
+
 use std::convert::Infallible;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Args, Parser, Subcommand};
@@ -16,12 +21,13 @@ use crate::analyze::{self, Layout};
 use crate::errors::usage_error;
 use crate::profile;
 use crate::values::iteration_range;
+use operators::OperatorFlags;
 
 /// gable, with the flags and defaults of Omniperf and rocprof-compute.
 #[derive(Parser)]
 #[command(version, disable_version_flag = true, propagate_version = true, max_term_width = 100)]
 #[command(args_override_self = true)]
-struct ComputeTool {
+pub struct ComputeTool {
     /// Print version
     #[arg(short = 'v', long, action = clap::ArgAction::Version, global = true)]
     version: (),
@@ -60,6 +66,17 @@ struct AnalyzeFlags {
     #[command(flatten)]
     flags: analyze::Flags,
 
+    /// Write the page, and open it in a browser
+    #[arg(long, help_heading = "Files")]
+    gui: bool,
+
+    /// Where the files of --output-format go
+    #[arg(long, value_name = "DIR", help_heading = "Files")]
+    output_directory: Option<PathBuf>,
+
+    #[command(flatten)]
+    operators: OperatorFlags,
+
     // These ask for what gable does anyway.
     #[arg(short = 'V', long, action = ArgAction::Count, hide = true)]
     verbose: u8,
@@ -67,6 +84,31 @@ struct AnalyzeFlags {
     experimental: bool,
     #[arg(long, hide = true)]
     membw_analysis: bool,
+    #[arg(long, hide = true)]
+    debug: bool,
+    #[arg(long, hide = true, requires = "gui")]
+    random_port: bool,
+}
+
+impl AnalyzeFlags {
+    fn run(self, layout: Layout) -> anyhow::Result<ExitCode> {
+        let Self { mut flags, gui, output_directory, operators, .. } = self;
+        flags.input.upstream_values = true;
+        output_directory.inspect(|directory| flags.files.move_into(directory));
+        let paths = Vec::from_iter(flags.directory.iter().chain(&flags.paths));
+        let only = paths.first().filter(|_| paths.len() == 1).map(|path| path.as_path());
+        if let Some(listing) = operators.listing(&flags.input, only)? {
+            flags.files.print(&listing)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        operators.choose(&mut flags.input, only)?;
+        if !gui {
+            return analyze::run(flags, layout);
+        }
+        let page = flags.pictures.html.take().map_or_else(gui::page_path, Ok)?;
+        flags.pictures.html = Some(page.clone());
+        analyze::run(flags, Layout { tables: false, ..layout }).inspect(|_| gui::open(&page))
+    }
 }
 
 #[derive(Args)]
@@ -75,11 +117,22 @@ struct ProfileFlags {
     #[command(flatten)]
     flags: profile::Flags,
 
+    /// With --attach-pid, how long to record [default: until Ctrl-C]
+    #[arg(long, value_name = "MS", requires = "pid")]
+    attach_duration_msec: Option<u64>,
+
+    /// Record PyTorch's operators, Triton's launches and Kokkos's regions on AMD too
+    #[arg(long, visible_aliases = ["triton-trace", "ml-api-trace", "kokkos-trace", "trace-ml-api"])]
+    #[arg(value_name = "API", num_args = 0.., value_delimiter = ',', value_parser = ["torch", "triton"])]
+    torch_trace: Option<Vec<String>>,
+
     // These ask for what gable does anyway.
     #[arg(long, hide = true)]
     experimental: bool,
     #[arg(long, hide = true)]
     no_native_tool: bool,
+    #[arg(long, hide = true)]
+    hip_trace: bool,
     #[arg(long, hide = true)]
     format_rocprof_output: Option<String>,
 }
@@ -94,11 +147,9 @@ fn allow_label(flag: Arg) -> Arg {
 /// Runs `omniperf`, given its whole command line.
 pub fn omniperf(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     match parse(words)? {
-        ComputeVerb::Analyze(old) => {
-            let mut flags = old.flags;
-            flags.input.upstream_values = true;
-            flags.input.normal_unit.get_or_insert(Normalisation::Wave);
-            analyze::run(flags, Layout { tables: true, fp32_roofs: true, roofline_pages: false })
+        ComputeVerb::Analyze(mut old) => {
+            old.flags.input.normal_unit.get_or_insert(Normalisation::Wave);
+            old.run(Layout { tables: true, fp32_roofs: true, roofline_pages: false })
         }
         ComputeVerb::Profile(mut old) => {
             if old.flags.roofline.kernel_names && !old.flags.counters.roof_only {
@@ -124,9 +175,8 @@ pub fn omniperf(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
 /// Runs `rocprof-compute`, given its whole command line.
 pub fn rocprof_compute(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     match parse(words)? {
-        ComputeVerb::Analyze(mut old) => {
-            old.flags.input.upstream_values = true;
-            analyze::run(old.flags, Layout { tables: true, fp32_roofs: true, roofline_pages: true })
+        ComputeVerb::Analyze(old) => {
+            old.run(Layout { tables: true, fp32_roofs: true, roofline_pages: true })
         }
         ComputeVerb::Profile(mut old) => {
             // Its `-d` counts the launches of each kernel.
@@ -142,16 +192,20 @@ pub fn rocprof_compute(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
 
 impl ProfileFlags {
     /// With the defaults that both tools have.
-    fn settings(&self) -> anyhow::Result<Settings> {
+    fn settings(&mut self) -> anyhow::Result<Settings> {
         if self.format_rocprof_output.as_ref().is_some_and(|format| format != "csv") {
             return Err(usage_error(
                 "gable profile has no --format-rocprof-output but csv; `gable analyze --output-format db` exports a workload",
             ));
         }
         let mut settings = self.flags.settings()?;
+        self.flags.duration =
+            self.flags.duration.or(self.attach_duration_msec.map(Duration::from_millis));
+        settings.follows_frameworks = self.torch_trace.is_some();
         settings.destination.by_device = true;
         // They run the program for each pass, which an MPI rank would not survive.
-        settings.rerun |= !self.flags.asks_for_one_run() && !settings.runs_as_rank();
+        settings.rerun |=
+            !self.flags.asks_for_one_run() && !settings.runs_as_rank() && self.flags.pid.is_none();
         // Their `--device` chooses where to measure ceilings, and filters nothing.
         settings.counts_every_gpu = true;
         if settings.device == DeviceChoice::Automatic {
@@ -182,7 +236,8 @@ fn parse(mut words: Vec<OsString>) -> anyhow::Result<ComputeVerb> {
         }
         None => {}
     }
-    let mode = words.get(1).and_then(|mode| mode.to_str()).unwrap_or_default();
+    let mode = &words.get(1).map(|mode| mode.to_string_lossy().into_owned()).unwrap_or_default();
+    let words = spellings::respelled(mode, words);
     let explain = |error: clap::Error| {
         let flag = error
             .get(ContextKind::InvalidArg)

@@ -1,0 +1,49 @@
+/* Values that a program may attach to a region. gable takes them, and does not record them. */
+#ifndef GABLE_ROCPROFSYS_CATEGORIES_H
+#define GABLE_ROCPROFSYS_CATEGORIES_H
+
+#include <stdint.h>
+
+typedef enum ROCPROFSYS_ANNOTATION_TYPE {
+    ROCPROFSYS_VALUE_NONE = 0,
+    ROCPROFSYS_VALUE_CSTR = 1,
+    ROCPROFSYS_STRING = 1,
+    ROCPROFSYS_VALUE_SIZE_T = 2,
+    ROCPROFSYS_SIZE_T = 2,
+    ROCPROFSYS_VALUE_INT64 = 3,
+    ROCPROFSYS_INT64 = 3,
+    ROCPROFSYS_I64 = 3,
+    ROCPROFSYS_VALUE_UINT64 = 4,
+    ROCPROFSYS_UINT64 = 4,
+    ROCPROFSYS_U64 = 4,
+    ROCPROFSYS_VALUE_FLOAT64 = 5,
+    ROCPROFSYS_FLOAT64 = 5,
+    ROCPROFSYS_FP64 = 5,
+    ROCPROFSYS_VALUE_VOID_P = 6,
+    ROCPROFSYS_VOID_P = 6,
+    ROCPROFSYS_PTR = 6,
+    ROCPROFSYS_VALUE_INT32 = 7,
+    ROCPROFSYS_INT32 = 7,
+    ROCPROFSYS_I32 = 7,
+    ROCPROFSYS_VALUE_UINT32 = 8,
+    ROCPROFSYS_UINT32 = 8,
+    ROCPROFSYS_U32 = 8,
+    ROCPROFSYS_VALUE_FLOAT32 = 9,
+    ROCPROFSYS_FLOAT32 = 9,
+    ROCPROFSYS_FP32 = 9,
+    ROCPROFSYS_VALUE_INT16 = 10,
+    ROCPROFSYS_INT16 = 10,
+    ROCPROFSYS_I16 = 10,
+    ROCPROFSYS_VALUE_UINT16 = 11,
+    ROCPROFSYS_UINT16 = 11,
+    ROCPROFSYS_U16 = 11,
+    ROCPROFSYS_VALUE_LAST
+} rocprofsys_annotation_type_t;
+
+typedef struct rocprofsys_annotation {
+    const char *name;
+    uintptr_t type;
+    void *value;
+} rocprofsys_annotation_t;
+
+#endif
