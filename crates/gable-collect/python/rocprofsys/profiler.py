@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import os
 import re
 import sys
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Any, Callable
+from typing import Any
 
 from ._runtime import encoded, library
 
@@ -62,11 +64,10 @@ def choose(function: str, file: str) -> bool | None:
 
 
 def arguments(frame: FrameType) -> str:
-    try:
+    # An object may have no text before its constructor has run.
+    with contextlib.suppress(Exception):
         return inspect.formatargvalues(*inspect.getargvalues(frame))
-    except Exception:
-        # An object may have no text before its constructor has run.
-        return "(...)"
+    return "(...)"
 
 
 def label(name: str, frame: FrameType) -> bytes:
@@ -74,7 +75,9 @@ def label(name: str, frame: FrameType) -> bytes:
     if not config.include_filename:
         return encoded(name + line)
     path = frame.f_code.co_filename
-    return encoded(f"[{name}][{path if config.full_filepath else os.path.basename(path)}{line}]")
+    return encoded(
+        f"[{name}][{path if config.full_filepath else os.path.basename(path)}{line}]"
+    )
 
 
 class Follower:
@@ -109,7 +112,9 @@ class Follower:
             choice = self.choices[key]
         self.calls.append(choice)
         if choice:
-            self.begin(label(name + arguments(frame) if with_arguments else name, frame))
+            self.begin(
+                label(name + arguments(frame) if with_arguments else name, frame)
+            )
 
 
 def follow_new_thread(frame: FrameType, event: str, function: Any) -> None:

@@ -3,6 +3,8 @@
 //! Each reads its tool's flags and variables, and ends in the settings that a verb of gable's own
 //! would give. Nothing outside this folder knows which name was used.
 
+#[cfg(test)]
+mod gaps;
 mod refusals;
 mod rocpd;
 mod rocprof_compute;

@@ -22,6 +22,7 @@ use crate::errors::usage_error;
 use crate::profile;
 use crate::values::iteration_range;
 use operators::OperatorFlags;
+pub use spellings::respelled;
 
 /// gable, with the flags and defaults of Omniperf and rocprof-compute.
 #[derive(Parser)]
@@ -62,6 +63,7 @@ enum ComputeVerb {
 }
 
 #[derive(Args)]
+#[command(mut_arg("paths", |flag| flag.num_args(1..)))]
 struct AnalyzeFlags {
     #[command(flatten)]
     flags: analyze::Flags,
@@ -237,7 +239,7 @@ fn parse(mut words: Vec<OsString>) -> anyhow::Result<ComputeVerb> {
         None => {}
     }
     let mode = &words.get(1).map(|mode| mode.to_string_lossy().into_owned()).unwrap_or_default();
-    let words = spellings::respelled(mode, words);
+    let words = respelled(mode, words);
     let explain = |error: clap::Error| {
         let flag = error
             .get(ContextKind::InvalidArg)

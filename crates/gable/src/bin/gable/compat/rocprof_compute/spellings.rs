@@ -19,8 +19,11 @@ const IN_PROFILE: Spellings = &[
     ("--attach-pid", &["--pid"]),
 ];
 
-const IN_ANALYZE: Spellings =
-    &[("--roofline", &["--block=4"]), ("--debug-table-view", &["--view=table"])];
+const IN_ANALYZE: Spellings = &[
+    ("--roofline", &["--block=4"]),
+    ("--debug-table-view", &["--view=table"]),
+    ("--db", &["--output-format=db", "--output-name"]),
+];
 
 /// The command line of `mode`, in gable's words.
 pub fn respelled(mode: &str, mut words: Vec<OsString>) -> Vec<OsString> {
@@ -31,8 +34,10 @@ pub fn respelled(mode: &str, mut words: Vec<OsString>) -> Vec<OsString> {
         let text = word.to_str().unwrap_or_default();
         let (flag, value) = text.split_at(text.find('=').unwrap_or(text.len()));
         match own.iter().chain(IN_BOTH).find(|(old, _)| *old == flag) {
-            Some((_, new)) => Vec::from_iter(new.iter().map(|new| format!("{new}{value}").into())),
-            None => vec![word],
+            Some((_, [others @ .., last])) => {
+                others.iter().map(OsString::from).chain([format!("{last}{value}").into()]).collect()
+            }
+            _ => vec![word],
         }
     };
     words.into_iter().flat_map(respell).chain(program).collect()

@@ -175,14 +175,10 @@ pub(super) enum Task {
     Export(Option<PathBuf>),
 }
 
-/// The flags that gable lacks, and what it says of each.
+/// Whether the parser knows a flag only to say what gable lacks.
 #[cfg(test)]
-pub fn refused() -> Vec<(String, String)> {
-    let refusal = |&(_, names, takes, _): &(_, &[&str], _, _)| match takes {
-        Refused(what) => Some((format!("--{}", names[0]), format!("gable has no {what}"))),
-        _ => None,
-    };
-    FLAGS.iter().filter_map(refusal).collect()
+pub fn is_refused(name: &str) -> bool {
+    FLAGS.iter().any(|flag| flag.1.contains(&name) && matches!(flag.2, Refused(_)))
 }
 
 impl Takes {
@@ -228,7 +224,7 @@ fn part_switches(words: Vec<OsString>) -> Vec<OsString> {
     if words.contains(&"--".into()) { words.into_iter().flat_map(part).collect() } else { words }
 }
 
-fn command(tool: Tool) -> Command {
+pub fn command(tool: Tool) -> Command {
     let name = if tool == Tool::Run { "rocprof-sys-run" } else { "rocprof-sys-sample" };
     let flags = FLAGS.iter().map(|&(letter, names, takes, help)| {
         let flag = Arg::new(names[0]).short(letter).long(names[0]).visible_aliases(&names[1..]);

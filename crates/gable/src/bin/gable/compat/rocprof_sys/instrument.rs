@@ -10,6 +10,7 @@ use gable::instrument::{Settings, Size, Spelling};
 use super::settings::{for_launch, with_own_advice};
 use crate::errors::usage_error;
 use crate::instrument::{self, ProbeFlags};
+use crate::output;
 use crate::values::allow_boolean;
 
 const LEAST_INSTRUCTIONS: u64 = 1024;
@@ -20,7 +21,8 @@ const BYTES_PER_INSTRUCTION: u64 = 4;
 /// rocprof-sys-instrument.
 #[derive(Parser)]
 #[command(name = "rocprof-sys-instrument", version, max_term_width = 100)]
-#[command(mut_arg("loop_traps", allow_boolean), mut_arg("mpi", allow_boolean))]
+#[command(mut_arg("loop_traps", allow_boolean))]
+#[command(mut_arg("mpi", allow_boolean))]
 #[command(mut_arg("min_instructions", |flag| flag.help("Leave out functions with fewer instructions [default: 1024]")))]
 pub struct Tool {
     #[command(flatten)]
@@ -50,6 +52,14 @@ pub struct Tool {
     #[arg(short, long, value_name = "NAME", help_heading = None)]
     main_function: Option<String>,
 
+    /// Always so: functions are looked for in the whole file
+    #[arg(long, help_heading = "Choosing functions")]
+    all_functions: bool,
+
+    /// The same as -v 2
+    #[arg(long, help_heading = None)]
+    debug: bool,
+
     /// List the functions that were found, taken and left out, and those that overlap
     #[arg(long, help_heading = "Listing functions")]
     dump_info: bool,
@@ -66,11 +76,14 @@ enum Linkage {
 /// Runs the tool, given its whole command line.
 pub fn run(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     instrument::spell_out(&mut words);
-    let Tool { mut probes, config, linkage, mode, mpi, dump_info, .. } =
+    let Tool { mut probes, config, linkage, mode, mpi, debug, dump_info, .. } =
         Tool::try_parse_from(words)?;
     let only_samples = mode.is_some_and(|mode| mode == "sampling");
     let implied = [(only_samples, "ROCPROFSYS_USE_SAMPLING=ON"), (mpi, "ROCPROFSYS_USE_MPIP=ON")];
     probes.env.splice(..0, implied.iter().filter(|it| it.0).map(|it| it.1.to_owned()));
+    if debug {
+        probes.verbose = probes.verbose.max(2);
+    }
     if dump_info {
         probes.listings.add_all();
     }
@@ -99,6 +112,10 @@ pub fn run(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
         settings.rules.functions.restrict.clear();
     }
     if probes.output.is_some() {
+        if probes.command.len() > 1 {
+            probes.command.truncate(1);
+            output::warn_that("a copy keeps no arguments; give them when you run it");
+        }
         return instrument::rewrite(&probes, &settings, "rocprof-sys-run");
     }
     let tracing = |program: &_| Ok(for_launch(program, Vec::new(), probes.overwrite)?.0);

@@ -68,7 +68,11 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
         Some(root) => Rocprofv3::find(Some(root)),
         None => Rocprofv3::for_this_machine(),
     };
-    let needs_rocm = all.iter().any(|(flag, _)| is_of_rocm(flag) || OF_COUNTING.contains(&&**flag));
+    let needs_rocm = all.iter().any(|(flag, values)| {
+        // Its words choose among OpenMP's events.
+        let has_words = flag == "--ompt-trace" && !values.is_empty();
+        is_of_rocm(flag) || OF_COUNTING.contains(&&**flag) || has_words
+    });
     if let Some(rocm) = rocm.filter(|_| needs_rocm) {
         // ROCm's tool would run the program, and only warn.
         if !all.iter().any(|(flag, _)| ["-E", "--extra-counters"].contains(&&**flag)) {
