@@ -18,24 +18,23 @@ mod mpi_peers;
 mod ompt;
 mod resources;
 mod site;
+mod startup;
 mod tasks;
 mod threads;
 mod user;
 
 use std::cell::Cell;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gable_wire::Ticks;
 use gable_wire::records::regions::{
-    self, Enter, LOAD_IN_KOKKOS_SETTING, Leave, NO_BYTES, Peer, RESOURCES_SETTING,
-    SUBJECTS_SETTING, SURPLUS, Subject,
+    self, Enter, Leave, NO_BYTES, Peer, RESOURCES_SETTING, SUBJECTS_SETTING, SURPLUS, Subject,
 };
 
 use crate::causal;
 use crate::counting::{self, Edge};
-use crate::host::{atexit, guard};
+use crate::host::guard;
 use crate::loader;
 use crate::pause::is_thread_collecting;
 use crate::recorder::{Stream, recording, with_stream};
@@ -168,40 +167,4 @@ fn leave_with(subject: Subject, time: Option<Ticks>, message: impl FnOnce() -> M
             stream.write(&Leave { time, subject: subject as u8, depth, bytes });
         });
     });
-}
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = on_load;
-
-extern "C" fn on_load() {
-    guard((), || {
-        loader::note_startup();
-        if crate::adoption::start_if_injected() {
-            return;
-        }
-        #[cfg(target_arch = "x86_64")]
-        crate::patching::prepare();
-        let Some(recording) = recording().filter(|_| loader::is_first_copy()) else { return };
-        counting::start();
-        #[cfg(target_arch = "x86_64")]
-        crate::patching::start();
-        counting::forget();
-        causal::start(recording);
-        locks::follow();
-        barriers::follow_targets();
-        kokkos_variables::mend(recording.setting(LOAD_IN_KOKKOS_SETTING).is_some());
-        if is_wanted(Subject::Program) {
-            let program = std::env::args_os().next().unwrap_or_default();
-            let name = program.as_bytes().rsplit(|&byte| byte == b'/').next();
-            enter(Subject::Program, name.unwrap_or_default(), 0);
-            atexit(on_exit);
-        }
-        #[cfg(target_arch = "x86_64")]
-        atexit(crate::probes::end_process);
-    });
-}
-
-extern "C" fn on_exit() {
-    leave(Subject::Program);
 }

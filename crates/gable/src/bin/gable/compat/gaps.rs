@@ -47,8 +47,8 @@ fn row(tool: &str, old: &str) -> String {
 fn the_table_of_gaps_is_what_the_parsers_say() {
     let tools = include_str!("old_flags.txt").lines().filter_map(|line| line.split_once(": "));
     let rows = String::from_iter(tools.map(|(tool, old)| row(tool, old)));
-    let path = gable_testkit::project_root().join("docs/gaps.md");
-    let page = std::fs::read_to_string(&path).unwrap();
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/gaps.md");
+    let page = std::fs::read_to_string(path).unwrap();
     let (before, rest) = page.split_once(HEADING).unwrap();
     let after = rest.split_once("\n\n").unwrap().1;
     let fresh = format!("{before}{HEADING}|---|--:|---|---|\n{rows}\n{after}");

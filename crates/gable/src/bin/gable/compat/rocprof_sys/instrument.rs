@@ -21,8 +21,7 @@ const BYTES_PER_INSTRUCTION: u64 = 4;
 /// rocprof-sys-instrument.
 #[derive(Parser)]
 #[command(name = "rocprof-sys-instrument", version, max_term_width = 100)]
-#[command(mut_arg("loop_traps", allow_boolean))]
-#[command(mut_arg("mpi", allow_boolean))]
+#[command(mut_args(|flag| if ["loop_traps", "mpi"].contains(&flag.get_id().as_str()) { allow_boolean(flag) } else { flag }))]
 #[command(mut_arg("min_instructions", |flag| flag.help("Leave out functions with fewer instructions [default: 1024]")))]
 pub struct Tool {
     #[command(flatten)]

@@ -7,6 +7,7 @@ use clap::{Parser, Subcommand};
 use gable::profile::{self, CounterChoice, DeviceChoice};
 use gable::trace::Rocprofv3;
 
+use super::flags::refuse_flags_of_rocm;
 use crate::errors::usage_error;
 use crate::output;
 
@@ -44,7 +45,7 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     if let Some(rocm) = Rocprofv3::for_this_machine() {
         return Err(rocm.exec_beside("rocprofv3-avail", &words[1..]).into());
     }
-    super::refuse_flags_of_rocm(&words)?;
+    refuse_flags_of_rocm(&words)?;
     let Tool { device, verb } = Tool::try_parse_from(words)?;
     match verb {
         Verb::List { pmc, agent } => list(device, agent || !pmc, pmc || !agent)?,

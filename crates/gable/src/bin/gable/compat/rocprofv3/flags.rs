@@ -1,9 +1,11 @@
 //! The flags of rocprofv3.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgAction, Parser};
 
+use crate::errors::usage_error;
 use crate::trace::Flags;
 use crate::values::allow_boolean;
 
@@ -43,7 +45,7 @@ pub const OF_ROCM: [(&[&str], &str); 6] = [
 ];
 
 /// What a flag of [`OF_ROCM`] is for.
-pub fn purpose_in_rocm(flag: &str) -> Option<&'static str> {
+fn purpose_in_rocm(flag: &str) -> Option<&'static str> {
     let names_it =
         |name: &&str| name.strip_suffix('*').map_or(flag == *name, |start| flag.starts_with(start));
     OF_ROCM.iter().find(|(names, _)| names.iter().any(names_it)).map(|(_, purpose)| *purpose)
@@ -51,6 +53,31 @@ pub fn purpose_in_rocm(flag: &str) -> Option<&'static str> {
 
 pub fn is_of_rocm(flag: &str) -> bool {
     purpose_in_rocm(flag).is_some()
+}
+
+/// The flags before the program, each with the words that follow it.
+pub fn split(words: &[OsString]) -> Vec<(String, Vec<OsString>)> {
+    let mut flags = Vec::<(_, Vec<_>)>::new();
+    for word in words.iter().take_while(|word| *word != "--") {
+        match word.to_str().filter(|word| word.starts_with('-')) {
+            Some(word) => {
+                let (flag, value) =
+                    word.split_once('=').map_or((word, None), |(a, b)| (a, Some(b.into())));
+                flags.push((flag.to_owned(), Vec::from_iter(value)));
+            }
+            None => flags.last_mut().into_iter().for_each(|(_, values)| values.push(word.clone())),
+        }
+    }
+    flags
+}
+
+pub fn refuse_flags_of_rocm(words: &[OsString]) -> anyhow::Result<()> {
+    match split(words).iter().find_map(|(flag, _)| Some((flag, purpose_in_rocm(flag)?))) {
+        Some((flag, purpose)) => Err(usage_error(format!(
+            "{flag} is for {purpose}, and needs an AMD GPU with ROCm's rocprofv3 on the PATH or under ROCM_PATH"
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// gable, with the flags and defaults of rocprofv3.

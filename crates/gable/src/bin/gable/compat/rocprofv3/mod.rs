@@ -14,7 +14,7 @@ use gable::trace::{Domain, Rocprofv3, Settings};
 
 use crate::errors::usage_error;
 use crate::{output, trace};
-use flags::{Tool, is_of_rocm, purpose_in_rocm};
+use flags::{Tool, is_of_rocm, refuse_flags_of_rocm, split};
 use input::Job;
 
 /// On AMD these are left to ROCm's tool too.
@@ -28,31 +28,6 @@ const OF_COUNTING: [&str; 8] = [
     "--attach",
     "--attach-duration-msec",
 ];
-
-/// The flags before the program, each with the words that follow it.
-fn split(words: &[OsString]) -> Vec<(String, Vec<OsString>)> {
-    let mut flags = Vec::<(_, Vec<_>)>::new();
-    for word in words.iter().take_while(|word| *word != "--") {
-        match word.to_str().filter(|word| word.starts_with('-')) {
-            Some(word) => {
-                let (flag, value) =
-                    word.split_once('=').map_or((word, None), |(a, b)| (a, Some(b.into())));
-                flags.push((flag.to_owned(), Vec::from_iter(value)));
-            }
-            None => flags.last_mut().into_iter().for_each(|(_, values)| values.push(word.clone())),
-        }
-    }
-    flags
-}
-
-fn refuse_flags_of_rocm(words: &[OsString]) -> anyhow::Result<()> {
-    match split(words).iter().find_map(|(flag, _)| Some((flag, purpose_in_rocm(flag)?))) {
-        Some((flag, purpose)) => Err(usage_error(format!(
-            "{flag} is for {purpose}, and needs an AMD GPU with ROCm's rocprofv3 on the PATH or under ROCM_PATH"
-        ))),
-        None => Ok(()),
-    }
-}
 
 pub fn run(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     let given = split(&words);
