@@ -54,6 +54,8 @@ const UNREAD: [&str; 7] = [
 /// A global id has a thread in its lowest bits, and a process in as many above them.
 const ID_BITS: u32 = 24;
 const ID: i64 = (1 << ID_BITS) - 1;
+/// The class of a row that repeats a call of CUDA, to give its stack.
+const BACKTRACE: u32 = 67;
 // The types of NVTX's events.
 const MARK: u32 = 34;
 const THREAD_NAME: u32 = 39;
@@ -379,6 +381,12 @@ impl Reader for Export {
                 let Span { start_ns, thread, .. } = span(row);
                 if table == WAITS && latest.insert(thread, start_ns) == Some(start_ns) {
                     return Ok(());
+                }
+                if library == "cuda" && row.number("eventClass") == Some(BACKTRACE) {
+                    let name = tables.string(row, "nameId").unwrap_or_default();
+                    let note = builder.call(&format!("[backtrace] {name}"), library);
+                    let instant = Span { start_ns, end_ns: start_ns, thread, correlation: 0 };
+                    return builder.emit(instant, note);
                 }
                 let call = tables.call(library, row, builder);
                 builder.emit(span(row), call)

@@ -164,7 +164,7 @@ fn check_events(path: &Path, facts: &Value) {
                 (*count, *sum) = (*count + 1, *sum + gauge.value);
                 "reading"
             }
-            Activity::Call(call) if process.strings[call.name].starts_with("cu") => "cuda",
+            Activity::Call(call) if is_cuda(&process.strings[call.name]) => "cuda",
             Activity::Call(call) if format!("{:?}", call.api).starts_with("Other") => "other call",
             Activity::Call(_) | Activity::Region(_) => "slice",
             _ => return,
@@ -198,6 +198,21 @@ fn check_events(path: &Path, facts: &Value) {
         let names = if path.ends_with("a100-saxpy-mpi.sqlite") { 2 } else { 0 };
         assert_eq!(count("slice") + names, rows, "{path:?}");
     }
+}
+
+fn is_cuda(call: &str) -> bool {
+    call.trim_start_matches("[backtrace] ").starts_with("cu")
+}
+
+/// The figures are those of `nsys stats`, which lists the backtraces apart too.
+#[test]
+fn a_call_with_a_backtrace_counts_once() {
+    for_each_file(&["nsys-sqlite/a100"], |path, _| {
+        let found = report([path]);
+        let copies =
+            list(&found["api_calls"]).iter().find(|call| call["name"] == "cudaMemcpy").unwrap();
+        assert_eq!([&copies["calls"], &copies["total_ns"]], [15, 374_336_827]);
+    });
 }
 
 #[test]
