@@ -1,4 +1,4 @@
-// The program of docs/tutorial.md: it multiplies two matrices a few times.
+// The program of docs/guide.md: it multiplies two matrices a few times.
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-//! Events as Parquet tables, for DuckDB and Spark. `docs/parquet.md` gives the schema.
+//! Events as Parquet tables, for DuckDB and Spark. `docs/scripting.md` gives the schema.
 
 mod table;
 

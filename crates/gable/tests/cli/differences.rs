@@ -1,5 +1,5 @@
 //! The values in which gable differs from rocprofiler-compute 3.8, in the order of
-//! docs/rocprof-compute.md. Each is checked against a count worked out here, and against a real
+//! docs/rocm-tools.md. Each is checked against a count worked out here, and against a real
 //! recording where one shows it.
 
 use std::fs;

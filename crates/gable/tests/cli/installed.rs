@@ -133,7 +133,13 @@ fn every_command_has_a_man_page_and_a_page_of_the_manual() {
     for verb in verbs() {
         let page = read(&directory.path().join(format!("man1/gable-{verb}.1")));
         assert!(page.contains(&format!(".TH gable-{verb} 1")), "{page}");
-        let name = if ["man", "completions"].contains(&&*verb) { "install" } else { &verb };
+        let name = match &*verb {
+            "man" | "completions" | "doctor" => "install",
+            "sample" | "instrument" => "trace",
+            "convert" | "query" => "scripting",
+            "shims" => "rocm-tools",
+            verb => verb,
+        };
         let manual = read(&gable_testkit::project_root().join(format!("docs/{name}.md")));
         assert!(manual.contains(&format!("gable {verb}")), "{verb}");
     }

@@ -69,7 +69,7 @@ fn ranks_convert_apart_and_the_manuals_queries_find_the_straggler() {
     let refusal = said(&mut scratch.gable("convert out -f parquet -d tables"), Some(1));
     assert!(refusal.err.contains("--overwrite"));
 
-    let manual = fs::read_to_string(project_root().join("docs/parquet.md")).unwrap();
+    let manual = fs::read_to_string(project_root().join("docs/scripting.md")).unwrap();
     let blocks = manual.split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap());
     let mut queries: Vec<_> = blocks.map(String::from).collect();
     let worked = queries.len();
