@@ -243,7 +243,8 @@ fn work_between_polls_is_work() {
 
 #[test]
 fn the_insides_of_mpi_are_one_function_and_a_log_has_no_colours() {
-    let Some(job) = Job::build(OPEN_MPI, "mpi_polls.c", "") else { return };
+    // A profile reads all counters at each call of MPI, so 800,000 polls would take minutes.
+    let Some(job) = Job::build(OPEN_MPI, "mpi_polls.c", "-DRARITY=200") else { return };
     let tool = "./gable profile --device cpu --no-roof -p out";
     let super::Said { out, err } = said(job.mpirun(2, tool, "").env("TERM", "xterm"), Some(0));
     assert!(out.contains("Verdict") && !(out + &err).contains('\x1b'));
