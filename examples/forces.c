@@ -1,10 +1,9 @@
-// The MPI job of docs/guide.md: it sums the forces between pairs of particles. A particle meets
+// The MPI job of docs/guide.md: it sums the forces of springs between particles. A particle meets
 // only those before it, so the later ones take longer.
-#include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 
-#define PARTICLES 8000
+#define PARTICLES 16000
 #define STEPS 10
 
 static double position[PARTICLES];
@@ -16,7 +15,7 @@ __attribute__((noinline)) static double forces(int rank, int ranks) {
         if (owner != rank)
             continue;
         for (int j = 0; j < i; j++)
-            sum += 1 / sqrt(position[i] - position[j]);
+            sum += position[i] - position[j];
     }
     return sum;
 }

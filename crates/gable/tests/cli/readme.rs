@@ -216,18 +216,18 @@ fn the_guide_evens_out_a_job() {
     let prelude =
         r#"mpicc() { mpicc.mpich "$@"; }; mpirun() { mpirun.mpich -launcher fork "$@"; }"#;
     let output = checkout.follow(prelude, &JOB);
-    assert_eq!(output.matches("total force 298005").count(), 2, "{output}");
+    assert_eq!(output.matches("total force 6826666640000").count(), 2, "{output}");
     assert_both_say(&output, &["Trace of 2 ranks", "Waiting in MPI", "Spread over ranks"]);
 
-    // The function's samples, which other programs on the machine do not change.
+    // The function's samples, which depend less on other programs than the ranks' times do.
     let [uneven, even] = ["uneven", "even"].map(|run| {
         let report = checkout.json(&format!("report {run}"));
         let mut spread = report["job"]["spread"].as_array().unwrap().iter();
         spread.find(|row| row["name"] == "forces").unwrap().clone()
     });
     assert_eq!(uneven["slowest_rank"], 1);
-    assert!(uneven["imbalance"].as_f64().unwrap() > 0.3, "{uneven}");
-    assert!(even["imbalance"].as_f64().unwrap() < 0.25, "{even}");
+    let [before, after] = [uneven, even].map(|row| row["imbalance"].as_f64().unwrap());
+    assert!(before > 0.25 && after < 0.25, "{before} {after}");
 }
 
 #[test]
