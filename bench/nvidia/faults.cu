@@ -1,7 +1,9 @@
 // Pairs of a kernel with one planted fault, NAME_fault, and its twin without, NAME_fixed.
+// With the argument `graph`, a round of them is one graph.
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 constexpr int kBlock = 256;
 constexpr int kWords = 1 << 28;
@@ -131,7 +133,7 @@ static void check(cudaError_t status) {
     }
 }
 
-int main() {
+int main(int argc, char **argv) {
     constexpr int kBlocks = kItems / kBlock;
     float *in;
     float *out;
@@ -143,20 +145,33 @@ int main() {
     const dim3 tiles(kSide / kTile, kSide / kTile);
     const dim3 tile(kTile, 8);
 
-    for (int round = 0; round < kRounds; ++round) {
-        coalescing_fault<<<kBlocks, kBlock>>>(out, in);
-        coalescing_fixed<<<kBlocks, kBlock>>>(out, in);
-        banks_fault<<<tiles, tile>>>(out, in);
-        banks_fixed<<<tiles, tile>>>(out, in);
-        registers_fault<<<kBlocks / 128, kBlock>>>(out, in);
-        registers_fixed<<<kBlocks / 128, kBlock>>>(out, in);
-        divergence_fault<<<kBlocks / 8, kBlock>>>(out, 0.5f);
-        divergence_fixed<<<kBlocks / 8, kBlock>>>(out, 0.5f);
-        grid_fault<<<32, kBlock>>>(out4, in4);
-        grid_fixed<<<kBlocks / 8, kBlock>>>(out4, in4);
-        atomics_fault<<<kItems / 8 / 1024, 1024>>>(out, in);
-        atomics_fixed<<<kItems / 8 / 1024, 1024>>>(out, in);
+    const auto launch = [&](cudaStream_t stream) {
+        coalescing_fault<<<kBlocks, kBlock, 0, stream>>>(out, in);
+        coalescing_fixed<<<kBlocks, kBlock, 0, stream>>>(out, in);
+        banks_fault<<<tiles, tile, 0, stream>>>(out, in);
+        banks_fixed<<<tiles, tile, 0, stream>>>(out, in);
+        registers_fault<<<kBlocks / 128, kBlock, 0, stream>>>(out, in);
+        registers_fixed<<<kBlocks / 128, kBlock, 0, stream>>>(out, in);
+        divergence_fault<<<kBlocks / 8, kBlock, 0, stream>>>(out, 0.5f);
+        divergence_fixed<<<kBlocks / 8, kBlock, 0, stream>>>(out, 0.5f);
+        grid_fault<<<32, kBlock, 0, stream>>>(out4, in4);
+        grid_fixed<<<kBlocks / 8, kBlock, 0, stream>>>(out4, in4);
+        atomics_fault<<<kItems / 8 / 1024, 1024, 0, stream>>>(out, in);
+        atomics_fixed<<<kItems / 8 / 1024, 1024, 0, stream>>>(out, in);
+    };
+
+    cudaGraphExec_t executable = nullptr;
+    if (argc > 1 && !std::strcmp(argv[1], "graph")) {
+        cudaStream_t stream;
+        cudaGraph_t graph;
+        check(cudaStreamCreate(&stream));
+        check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        launch(stream);
+        check(cudaStreamEndCapture(stream, &graph));
+        check(cudaGraphInstantiate(&executable, graph));
     }
+    for (int round = 0; round < kRounds; ++round)
+        executable ? check(cudaGraphLaunch(executable, nullptr)) : launch(nullptr);
     check(cudaGetLastError());
     check(cudaDeviceSynchronize());
 }

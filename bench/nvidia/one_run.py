@@ -53,11 +53,11 @@ class Bench:
         print(f"| {what} | {figure}{'' if is_met else ' (miss)'} |", flush=True)
         self.misses += not is_met
 
-    def built(self, source: Path) -> str:
-        program = self.directory / source.stem
+    def built(self, source: Path, *flags: str) -> str:
+        program = self.directory / (source.stem + "".join(flags))
         if not program.exists():
-            command = ["nvcc", "-O3", "-arch=native", "-o", str(program), str(source)]
-            subprocess.run(command, check=True)
+            command = ["nvcc", "-O3", "-arch=native", *flags, "-o", str(program)]
+            subprocess.run([*command, str(source)], check=True)
         return str(program)
 
     def profile(self, name: str, program: list[str], *flags: str) -> list[str]:

@@ -8,6 +8,7 @@
 mod address_space;
 mod binary;
 mod contents;
+pub mod cubin;
 mod debug_files;
 mod fortran;
 mod frame_table;

@@ -10,6 +10,7 @@ use gable_model::timeline::{StringId, Strings};
 use gable_model::{MOST_TIME, Places, Warning, WarningCode, WarningKind};
 
 use crate::attribution::Attribution;
+use crate::code::{self, Code};
 use crate::enclosure::Moment;
 use crate::error::CpuError;
 use crate::estimates::Estimates;
@@ -22,6 +23,7 @@ use crate::samples::{Evidence, PERIOD_NS, Site, State};
 use crate::table::{self, TableRow, TimeShares};
 use crate::tally::{MOST_INSTRUCTIONS, Tally, Totals};
 use crate::work::{Count, Work};
+use gable_model::code::SampledCode;
 
 /// With fewer samples, a function's time is not known.
 pub(crate) const FEWEST_TIME_SAMPLES: u64 = 10;
@@ -80,6 +82,24 @@ impl Findings<'_> {
         let mut rows = Vec::from_iter(kernels.into_values().flatten());
         rows.sort_by_cached_key(|row| row.order_ns);
         Ok((rows, places))
+    }
+
+    /// The lines and instructions of the kernels that take the most time among the `rows`.
+    pub fn code(&mut self, rows: &[TableRow], keeps_source: bool) -> SampledCode {
+        let mut times = BTreeMap::<&str, u64>::new();
+        rows.iter()
+            .for_each(|row| *times.entry(&row.kernel).or_default() += row.duration_ns.unwrap_or(0));
+        let mut kernels = Vec::from_iter(times);
+        kernels.sort_by_key(|&(_, ns)| std::cmp::Reverse(ns));
+        let mut code = Code::default();
+        let none = Evidence::default();
+        for (name, _) in kernels.into_iter().take(code::MOST_KERNELS) {
+            let kernel = self.names.intern(name);
+            let samples =
+                (self.evidence.get(&kernel).unwrap_or(&none), &self.first.samples.sites[..]);
+            code.add(kernel, samples, self.counts.as_mut(), &mut self.names);
+        }
+        code.finish(keeps_source)
     }
 
     fn warn(&mut self, code: WarningCode, message: String) {
@@ -355,8 +375,8 @@ impl Findings<'_> {
             uncounted_samples += uncounted;
             uncounted_files.extend(
                 evidence
-                    .sites()
-                    .map(|at| &sites[at])
+                    .by_site()
+                    .map(|(at, _)| &sites[at])
                     .filter(|site| uncounted > 0 && is_uncounted(site))
                     .map(|site| &site.file),
             );

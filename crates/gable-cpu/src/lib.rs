@@ -9,6 +9,7 @@ mod borrowing;
 mod bursts;
 mod calls;
 mod ceilings;
+mod code;
 mod counter;
 mod coverage;
 mod derivation;

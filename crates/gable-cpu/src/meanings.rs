@@ -2,12 +2,16 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gable_binary::{Binary, Symbolizer, is_rust};
+use gable_binary::{Binary, SourceFrame, Symbolizer, is_rust};
+use gable_model::code::SourceLine;
 use gable_model::timeline::{StringId, Strings};
-use gable_rewrite::iced_x86::{Decoder, Instruction, InstructionInfoFactory, Mnemonic};
+use gable_rewrite::iced_x86::{
+    Decoder, FastFormatter, Instruction, InstructionInfoFactory, Mnemonic,
+};
 use object::{Object, ObjectSection};
 
 use crate::places;
@@ -34,6 +38,15 @@ pub enum Effect {
 pub struct Decoded {
     pub function: StringId,
     pub effect: Effect,
+}
+
+/// An instruction that ran.
+pub struct CountedInstruction {
+    pub binary: PathBuf,
+    pub address: u64,
+    pub text: String,
+    pub chain: Vec<SourceLine>,
+    pub executed: u64,
 }
 
 /// What advice on a kernel's flags must know.
@@ -175,9 +188,33 @@ impl Meanings {
         let each = Work::of_each(&block, &mut self.factory);
         let first = block.iter().zip(each).find(|(_, work)| measure(work) > 0).map(|it| it.0);
         let frames = file.symbols.frames(&file.binary, first.map_or(address, Instruction::ip));
-        Some(places::describe(frames.iter().rev().map(|frame| places::Frame {
-            function: &frame.function,
-            line: frame.file.as_deref().zip(frame.line),
-        })))
+        Some(places::describe(outwards(&frames)))
     }
+
+    /// The instructions of a decoded slot that is a block, each of which has run `executed` times.
+    pub fn instructions(&self, slot: u32, executed: u64) -> Vec<CountedInstruction> {
+        let Slot { file, address, meaning, .. } = self.slots.slots[slot as usize];
+        let (Some(Some(file)), Meaning::Block(size)) = (self.files.get(&file), meaning) else {
+            return Vec::new();
+        };
+        let mut formatter = FastFormatter::new();
+        let counted = |instruction: Instruction| {
+            let mut text = String::new();
+            formatter.format(&instruction, &mut text);
+            let address = instruction.ip();
+            let chain = places::chain(outwards(&file.symbols.frames(&file.binary, address)));
+            CountedInstruction { binary: file.binary.path().into(), address, text, chain, executed }
+        };
+        file.instructions(address)
+            .take_while(|at| at.ip() < address + u64::from(size))
+            .map(counted)
+            .collect()
+    }
+}
+
+fn outwards(frames: &[SourceFrame]) -> impl Iterator<Item = places::Frame<'_>> + Clone {
+    frames.iter().rev().map(|frame| places::Frame {
+        function: &frame.function,
+        line: frame.file.as_deref().zip(frame.line),
+    })
 }

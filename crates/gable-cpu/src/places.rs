@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-/// A line in these is seldom one that the user can change.
-const OTHERS_SOURCE: [&str; 5] = ["/usr/", "/rustc/", "/include/c++/", "/lib/gcc/", "/lib/clang/"];
+use gable_model::code::SourceLine;
+use gable_model::libraries::is_others_source;
 
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
@@ -11,13 +11,18 @@ pub struct Frame<'a> {
     pub line: Option<(&'a str, u32)>,
 }
 
+/// The lines of those `frames` that have one.
+pub fn chain<'a>(frames: impl Iterator<Item = Frame<'a>>) -> Vec<SourceLine> {
+    let line = |Frame { function, line }| {
+        let (file, line) = line?;
+        Some(SourceLine { file: file.to_owned(), line, function: Some(function.to_owned()) })
+    };
+    frames.filter_map(line).collect()
+}
+
 /// The innermost of `frames` that is in the user's source, or else the innermost.
 pub fn describe<'a>(frames: impl Iterator<Item = Frame<'a>> + Clone) -> String {
-    let is_own = |frame: &Frame<'_>| {
-        frame
-            .line
-            .is_some_and(|(file, _)| !OTHERS_SOURCE.iter().any(|others| file.contains(others)))
-    };
+    let is_own = |frame: &Frame<'_>| frame.line.is_some_and(|(file, _)| !is_others_source(file));
     match frames.clone().find(is_own).or(frames.clone().next()) {
         Some(Frame { line: Some((file, line)), .. }) => {
             let file = Path::new(file);

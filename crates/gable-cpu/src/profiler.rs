@@ -50,6 +50,8 @@ pub struct Settings<'a> {
     pub counters: &'a [String],
     /// Whether the program runs only once, and is timed while it is counted.
     pub runs_once: bool,
+    /// Whether the profile holds the text of its kernels' source files.
+    pub keeps_source: bool,
     /// Is told of each run.
     pub progress: &'a dyn Fn(Step<'_>),
 }
@@ -149,7 +151,7 @@ pub fn profile(
         warnings,
         outcome,
     };
-    Profile::new(findings, mpi)
+    Profile::new(findings, mpi, settings.keeps_source)
 }
 
 /// The columns that a run with these probes gives.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use gable_binary::Binary;
+use gable_model::code::SourceLine;
 use gable_model::libraries::{self, is_runtime};
 use gable_model::timeline::{ContextId, Frame, Process, StringId, Strings};
 use object::{Object, ObjectSymbol};
@@ -38,6 +39,8 @@ pub struct Site {
     /// Whether it is in a copy with probes.
     pub is_copy: bool,
     pub place: StringId,
+    /// Its line, and the calls that this was inlined at.
+    pub chain: Vec<SourceLine>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,16 +93,18 @@ impl Site {
         };
         let in_file = own.iter().take_while(|frame| frame.module == own[0].module);
         let inlined = own.iter().take_while(|frame| frame.inlined).count();
-        let place = places::describe(in_file.take(inlined + 1).map(|frame| places::Frame {
+        let innermost = in_file.take(inlined + 1).map(|frame| places::Frame {
             function: text(frame.function),
             line: frame.file.map(text).zip(frame.line),
-        }));
+        });
+        let chain = places::chain(innermost.clone());
+        let place = places::describe(innermost);
         let is_copy = add_ons.is_some() && file.as_deref().and_then(Path::parent) == add_ons;
         let place = if is_copy { text(own[0].function).to_owned() } else { place };
         let called =
             own.iter().filter(|frame| !frame.inlined).chain(own.last().filter(|last| last.inlined));
         let functions = called.map(|frame| names.intern(text(frame.function))).collect();
-        Self { state, functions, file, is_copy, place: names.intern(&place) }
+        Self { state, functions, file, is_copy, place: names.intern(&place), chain }
     }
 
     /// The function that a sample here counts towards: the innermost that `is_timed`, or else the
@@ -222,9 +227,9 @@ impl Evidence {
         )
     }
 
-    /// The sites that its samples fell at.
-    pub fn sites(&self) -> impl Iterator<Item = usize> {
-        self.by_site.keys().copied()
+    /// The sites that its samples fell at, and how many at each.
+    pub fn by_site(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.by_site.iter().map(|(&site, &count)| (site, count))
     }
 
     /// How many calls were under way at once, as a call sees it.

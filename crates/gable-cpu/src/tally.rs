@@ -1,6 +1,6 @@
 //! Giving each count of a pass to the row that it belongs to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::mem::take;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use gable_wire::records::counting::MODEL_SLOTS;
 
 use crate::attribution::Attribution;
 use crate::enclosure::Enclosure;
-use crate::meanings::{Build, Decoded, Effect, Meanings};
+use crate::meanings::{Build, CountedInstruction, Decoded, Effect, Meanings};
 use crate::pass::RecordedPass;
 use crate::rows::Rows;
 use crate::work::{Count, Measure, Work};
@@ -34,6 +34,9 @@ const TOPICS: [(&str, Measure); 6] = [
 const LOOPS: &str = "loops";
 const NAMED_LOOPS: usize = 3;
 const LOOP_DIVISOR: u64 = 8;
+/// A kernel's instructions are listed until all but this part of what ran is, or until there are so many.
+const NEGLIGIBLE_DIVISOR: u64 = 1000;
+const MOST_INSTRUCTIONS_LISTED: usize = 5000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
@@ -204,6 +207,31 @@ impl Tally {
     pub fn build(&mut self, kernel: StringId, names: &mut Strings) -> Option<Build> {
         let &(_, slot) = self.amounts(kernel, TOPICS[0].1, names).first()?;
         self.meanings.build(slot)
+    }
+
+    /// The instructions of a kernel's busiest blocks, in order of address.
+    pub fn instructions(
+        &mut self,
+        kernel: StringId,
+        names: &mut Strings,
+    ) -> Vec<CountedInstruction> {
+        let amounts = self.amounts(kernel, TOPICS[0].1, names);
+        let mut left = amounts.iter().map(|(amount, _)| amount).sum::<u64>();
+        let negligible = left / NEGLIGIBLE_DIVISOR;
+        // The copies of a function have their own slots for the same instructions.
+        let mut found = BTreeMap::<_, CountedInstruction>::new();
+        for (amount, slot) in amounts {
+            if left <= negligible || found.len() >= MOST_INSTRUCTIONS_LISTED {
+                break;
+            }
+            left -= amount;
+            for new in self.meanings.instructions(slot, self.gains[&kernel][&slot]) {
+                let executed = new.executed;
+                let known = found.entry((new.binary.clone(), new.address));
+                known.and_modify(|known| known.executed += executed).or_insert(new);
+            }
+        }
+        found.into_values().collect()
     }
 
     /// For each topic that a kernel has any of, the line with the most.

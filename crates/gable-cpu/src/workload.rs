@@ -10,6 +10,7 @@ use gable_collect::profile::is_workload_file;
 use gable_collect::session::RawDirectory;
 use gable_formats::counter_table::FILE_NAME;
 use gable_formats::manifest::{FORMAT_VERSION, Manifest};
+use gable_model::code::SampledCode;
 use gable_model::timeline::MpiTime;
 use gable_model::{Warning, WarningKind};
 
@@ -25,6 +26,8 @@ pub struct Profile {
     manifest: Manifest,
     rows: Vec<TableRow>,
     timeline: io::Result<RawDirectory>,
+    /// The lines and instructions of its kernels.
+    pub code: SampledCode,
     /// Its time as a rank.
     pub mpi: Option<MpiTime>,
     /// How the last run of the program ended.
@@ -32,8 +35,13 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn new(mut findings: Findings<'_>, mpi: Option<MpiTime>) -> Result<Self, CpuError> {
+    pub(crate) fn new(
+        mut findings: Findings<'_>,
+        mpi: Option<MpiTime>,
+        keeps_source: bool,
+    ) -> Result<Self, CpuError> {
         let (rows, places) = findings.join()?;
+        let code = findings.code(&rows, keeps_source);
         let Findings { program, machine, first, passes, warnings, outcome, .. } = findings;
         let command = program.words().iter().map(|word| word.to_string_lossy().into_owned());
         let manifest = Manifest {
@@ -49,7 +57,7 @@ impl Profile {
             places,
             warnings,
         };
-        Ok(Self { manifest, rows, timeline: first.into_timeline(), mpi, outcome })
+        Ok(Self { manifest, rows, timeline: first.into_timeline(), code, mpi, outcome })
     }
 
     /// Writes it into the directory that it was recorded in. An earlier profile there goes only

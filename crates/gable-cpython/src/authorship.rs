@@ -24,7 +24,7 @@ impl Authorship {
         let is_generated = file.starts_with('<')
             && !["<string>", "<stdin>"].contains(&file)
             && !file.starts_with("<ipython")
-            || file.contains("/torchinductor_");
+            || is_of_inductor(file);
         match in_package {
             Some(path) if FRAMEWORKS.iter().any(|it| path.starts_with(it)) => Self::Framework,
             Some(_) => Self::Package,
@@ -37,6 +37,15 @@ impl Authorship {
             None => Self::User,
         }
     }
+}
+
+/// Its cache may be anywhere, but names each file after a hash, in a directory named after a part of that.
+fn is_of_inductor(file: &str) -> bool {
+    let mut names = file.rsplit('/');
+    let hash = names.next().and_then(|name| name.strip_prefix('c')?.strip_suffix(".py"));
+    let directory = names.next().filter(|name| name.len() == 2);
+    hash.zip(directory)
+        .is_some_and(|(hash, directory)| hash.len() == 51 && hash.starts_with(directory))
 }
 
 #[cfg(test)]
@@ -52,7 +61,8 @@ mod tests {
             ("/usr/lib/python3/dist-packages/torch/nn/functional.py", Framework),
             ("/usr/lib/python3.11/contextlib.py", Framework),
             ("<frozen importlib._bootstrap>", Framework),
-            ("/tmp/torchinductor_me/ab/cab.py", Framework),
+            ("/cache/k7/ck7oqqgkokofdttju2ee4tgwc7wzgu3xoogdxozv2lwuimxa6c7q.py", Framework),
+            ("/work/ac/cache.py", User),
         ] {
             assert_eq!(Authorship::of(file), authorship, "{file}");
         }

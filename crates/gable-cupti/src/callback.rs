@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use crate::driver::{Context, Function, Stream};
 use crate::layout::{self, CallbackData, Handle};
 use crate::library::{call, text};
-use crate::{Cupti, Error, Result, calls};
+use crate::{Cupti, Error, Result, calls, code, gate};
 
 /// A call of a driver function, which the handler sees twice: as it begins and as it ends.
 #[derive(Clone, Copy)]
@@ -110,12 +110,36 @@ struct Subscription {
     /// Those of the functions that the handler hears of, by callback id less one. Reading the name
     /// anew for each call would slow every launch.
     stems: Vec<Option<&'static str>>,
+    /// Whether the [`gate`] guards each, once it is known that it will be used.
+    guarded: OnceLock<Vec<bool>>,
+}
+
+/// While this lives, no other thread is in a function of the driver that could run a kernel.
+pub struct ShutGate<'a> {
+    cupti: &'a Cupti,
+    /// The callbacks that were off.
+    borrowed: Vec<u32>,
+}
+
+impl Drop for ShutGate<'_> {
+    fn drop(&mut self) {
+        for &id in &self.borrowed {
+            let domain = layout::CUPTI_CB_DOMAIN_DRIVER_API;
+            let _ = self.cupti.switch_callback(domain, id, calls::is_timed(id));
+        }
+        gate::open();
+    }
 }
 
 impl Subscription {
     fn stem(&self, domain: u32, id: u32) -> Option<&'static str> {
         let stem = self.stems.get((id as usize).wrapping_sub(1));
         *stem.filter(|_| domain == layout::CUPTI_CB_DOMAIN_DRIVER_API)?
+    }
+
+    fn guards(&self, domain: u32, id: u32) -> bool {
+        let guarded = self.guarded.get().and_then(|all| all.get((id as usize).wrapping_sub(1)));
+        domain == layout::CUPTI_CB_DOMAIN_DRIVER_API && guarded == Some(&true)
     }
 }
 
@@ -146,9 +170,32 @@ impl Cupti {
         let stems = (1..).map_while(|id| self.callback_name(domain, id)).map(stem);
         let stems = stems.map(|stem| functions.contains(&stem).then_some(stem)).collect();
         let subscriber = subscriber as usize;
-        let subscription = SUBSCRIPTION.get_or_init(|| Subscription { handler, subscriber, stems });
+        let guarded = OnceLock::new();
+        let subscription =
+            SUBSCRIPTION.get_or_init(|| Subscription { handler, subscriber, stems, guarded });
         let mut heard = (1..).zip(&subscription.stems).filter(|(_, stem)| stem.is_some());
         heard.try_for_each(|(id, _)| self.switch_callback(domain, id, true))
+    }
+
+    /// Keeps count of the calls that [`Self::shut_gate`] must wait for.
+    pub fn prepare_gate(&self) {
+        let names =
+            (1..).map_while(|id| self.callback_name(layout::CUPTI_CB_DOMAIN_DRIVER_API, id));
+        let guarded = names.map(|name| gate::guards(stem(name))).collect();
+        SUBSCRIPTION.get().map(|subscription| subscription.guarded.set(guarded));
+    }
+
+    /// Holds the other threads back from the driver. `None` if a call of theirs does not end soon.
+    pub fn shut_gate(&self) -> Option<ShutGate<'_>> {
+        let subscription = SUBSCRIPTION.get()?;
+        let domain = layout::CUPTI_CB_DOMAIN_DRIVER_API;
+        let is_off = |id| subscription.stem(domain, id).is_none() && !calls::is_timed(id);
+        let borrowed = (1..).zip(subscription.guarded.get()?).filter_map(|(id, &is_guarded)| {
+            (is_guarded && is_off(id)).then(|| self.switch_callback(domain, id, true).ok())??;
+            Some(id)
+        });
+        let shut = ShutGate { cupti: self, borrowed: borrowed.collect() };
+        gate::shut().then_some(shut)
     }
 
     /// Those that the handler hears of stay on.
@@ -165,17 +212,28 @@ impl Cupti {
 
 unsafe extern "C" fn dispatch(_: Handle, domain: u32, id: u32, data: *const c_void) {
     let Some(subscription) = SUBSCRIPTION.get() else { return };
-    // SAFETY: only the domains of the driver and the runtime are on, and this is their data.
+    if domain == layout::CUPTI_CB_DOMAIN_RESOURCE {
+        // SAFETY: of that domain, only the callbacks about modules are on.
+        return drop(catch_unwind(|| unsafe { code::note(id, data) }));
+    }
+    // SAFETY: the other domains that are on are the driver and the runtime, and this is their data.
     let data: &CallbackData = unsafe { &*data.cast() };
     let is_beginning = data.callbackSite == layout::CUPTI_API_ENTER;
     let is_own = IS_HANDLING.replace(true);
     let _ = catch_unwind(AssertUnwindSafe(|| {
+        let is_guarded = !is_own && subscription.guards(domain, id);
+        if is_guarded && !is_beginning {
+            gate::leave(id);
+        }
         // The handler's own time is kept out of the call's.
         if !is_own && !is_beginning {
             calls::note(domain, id, data);
         }
         if let Some(function) = subscription.stem(domain, id) {
             (subscription.handler)(DriverCall { data, function });
+        }
+        if is_guarded && is_beginning {
+            gate::enter(id);
         }
         if !is_own && is_beginning {
             calls::note(domain, id, data);

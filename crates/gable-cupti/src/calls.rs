@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::layout::{self, CallbackData};
-use crate::{Cupti, Error, Result};
+use crate::{Cupti, Error, Result, gate};
 
 /// A call that has ended. Those that CUDA makes inside it are left out.
 #[expect(missing_docs)]
@@ -75,8 +75,16 @@ impl Cupti {
                 }
             }
         }
+        gate::forget_calls();
         Ok(())
     }
+}
+
+/// Whether this callback of the driver is on for timing.
+pub(crate) fn is_timed(id: u32) -> bool {
+    let function =
+        TIMER.get().and_then(|timer| timer.functions[0].get((id as usize).wrapping_sub(1)));
+    function.is_some_and(|function| function.is_timed.load(Relaxed))
 }
 
 /// Takes the beginning or the end of a call.

@@ -44,8 +44,10 @@ const HEADER: usize = size_of::<Parameters<()>>();
 
 impl<T: Call> Parameters<T> {
     pub(crate) fn new(fields: T) -> Self {
-        // CUPTI tells versions apart by this size, which leaves out trailing padding.
-        let structSize = T::FIELDS.last().map_or(HEADER, |last| last.offset + last.size);
+        // CUPTI tells versions apart by this size, which leaves out trailing padding, and by an
+        // oversight of its header one field.
+        let last = T::FIELDS.iter().rfind(|field| field.name != "pMetricsData");
+        let structSize = last.map_or(HEADER, |last| last.offset + last.size);
         Self { structSize, pPriv: Handle::default(), fields }
     }
 }
@@ -81,7 +83,7 @@ macro_rules! records {
     ($($rust:ident = $c:literal { $($field:ident: $type:ty),* $(,)? })*) => {
         $(
             #[repr(C)]
-            #[derive(Clone, Copy, Debug)]
+            #[derive(Clone, Copy, Debug, Default)]
             pub struct $rust { $(pub $field: $type),* }
         )*
         /// The structures that CUPTI passes to gable.
@@ -197,6 +199,41 @@ calls! {
         pPmSamplingObject: Handle, pCounterDataImage: *const u8, counterDataImageSize: usize,
         sampleIndex: usize, startTimestamp: u64, endTimestamp: u64,
     }
+
+    PcEnable = c"cuptiPCSamplingEnable"("CUpti_PCSamplingEnableParams") { ctx: Handle }
+    PcDisable = c"cuptiPCSamplingDisable"("CUpti_PCSamplingDisableParams") { ctx: Handle }
+    PcStart = c"cuptiPCSamplingStart"("CUpti_PCSamplingStartParams") { ctx: Handle }
+    PcStop = c"cuptiPCSamplingStop"("CUpti_PCSamplingStopParams") { ctx: Handle }
+    PcConfigure = c"cuptiPCSamplingSetConfigurationAttribute"("CUpti_PCSamplingConfigurationInfoParams") {
+        ctx: Handle, numAttributes: usize, pPCSamplingConfigurationInfo: *mut PcAttribute,
+    }
+    PcCountReasons = c"cuptiPCSamplingGetNumStallReasons"("CUpti_PCSamplingGetNumStallReasonsParams") {
+        ctx: Handle, numStallReasons: *mut usize,
+    }
+    PcListReasons = c"cuptiPCSamplingGetStallReasons"("CUpti_PCSamplingGetStallReasonsParams") {
+        ctx: Handle, numStallReasons: usize, stallReasonIndex: *mut u32,
+        stallReasons: *mut *mut c_char,
+    }
+    PcGetData = c"cuptiPCSamplingGetData"("CUpti_PCSamplingGetDataParams") {
+        ctx: Handle, pcSamplingData: Handle,
+    }
+
+    SassDescribe = c"cuptiSassMetricsGetProperties"("CUpti_SassMetrics_GetProperties_Params") {
+        pChipName: *const c_char, pMetricName: *const c_char, metric: SassDetails,
+    }
+    SassConfigure = c"cuptiSassMetricsSetConfig"("CUpti_SassMetricsSetConfig_Params") {
+        numOfMetricConfig: usize, pConfigs: *mut SassConfig, deviceIndex: u32,
+    }
+    SassEnable = c"cuptiSassMetricsEnable"("CUpti_SassMetricsEnable_Params") {
+        ctx: Handle, enableLazyPatching: u8,
+    }
+    SassGetSizes = c"cuptiSassMetricsGetDataProperties"("CUpti_SassMetricsGetDataProperties_Params") {
+        ctx: Handle, numOfPatchedInstructionRecords: usize, numOfInstances: usize,
+    }
+    SassFlush = c"cuptiSassMetricsFlushData"("CUpti_SassMetricsFlushData_Params") {
+        ctx: Handle, numOfPatchedInstructionRecords: usize, numOfInstances: usize,
+        pMetricsData: *mut SassData,
+    }
 }
 
 records! {
@@ -270,6 +307,37 @@ records! {
         gridDimX: u32, gridDimY: u32, gridDimZ: u32, blockDimX: u32, blockDimY: u32,
         blockDimZ: u32, sharedMemBytes: u32, hStream: Handle,
     }
+
+    ResourceData = "CUpti_ResourceData" {
+        context: Handle, resourceHandle: Handle, resourceDescriptor: Handle,
+    }
+    ModuleData = "CUpti_ModuleResourceData" { moduleId: u32, cubinSize: usize, pCubin: *const c_char }
+    CubinCrc = "CUpti_GetCubinCrcParams" {
+        size: usize, cubinSize: usize, cubin: *const c_void, cubinCrc: u64,
+    }
+    PcAttribute = "CUpti_PCSamplingConfigurationInfo" {
+        attributeType: u32, attributeStatus: u32, attributeData: [u64; 3],
+    }
+    PcSamples = "CUpti_PCSamplingData" {
+        size: usize, collectNumPcs: usize, totalSamples: u64, droppedSamples: u64,
+        totalNumPcs: usize, remainingNumPcs: usize, rangeId: u64, pPcData: *mut PcData,
+        nonUsrKernelsTotalSamples: u64, hardwareBufferFull: u8,
+    }
+    PcData = "CUpti_PCSamplingPCData" {
+        size: usize, cubinCrc: u64, pcOffset: u64, functionIndex: u32, pad: u32,
+        functionName: *const c_char, stallReasonCount: usize, stallReason: *mut StallCount,
+        correlationId: u32,
+    }
+    StallCount = "CUpti_PCSamplingStallReason" { pcSamplingStallReasonIndex: u32, samples: u32 }
+    SassDetails = "CUpti_SassMetrics_MetricDetails" {
+        metricId: u64, pMetricName: *const c_char, pMetricDescription: *const c_char,
+    }
+    SassConfig = "CUpti_SassMetrics_Config" { metricId: u64, outputGranularity: u8 }
+    SassValue = "CUpti_SassMetrics_InstanceValue" { metricId: u64, value: u64 }
+    SassData = "CUpti_SassMetrics_Data" {
+        structSize: usize, pPriv: Handle, cubinCrc: u32, functionIndex: u32,
+        functionName: *const c_char, pcOffset: u32, pInstanceValues: *mut SassValue,
+    }
 }
 
 constants! {
@@ -300,6 +368,15 @@ constants! {
     CUPTI_API_ENTER = 0,
     CUPTI_CB_DOMAIN_DRIVER_API = 1,
     CUPTI_CB_DOMAIN_RUNTIME_API = 2,
+    CUPTI_CB_DOMAIN_RESOURCE = 3,
+    CUPTI_CBID_RESOURCE_MODULE_LOADED = 6,
+    CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING = 7,
+    CUPTI_STALL_REASON_STRING_SIZE = 128,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD = 1,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE = 4,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL = 6,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER = 8,
+    CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_WORKER_THREAD_PERIODIC_SLEEP_SPAN = 9,
     CUPTI_PROFILER_TYPE_RANGE_PROFILER = 0,
     CUPTI_PROFILER_TYPE_PM_SAMPLING = 1,
     CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL = 0,

@@ -7,12 +7,16 @@
 pub mod activity;
 pub mod callback;
 pub mod calls;
+pub mod code;
 pub mod driver;
 mod error;
+mod gate;
+pub mod instruction_counters;
 pub mod layout;
 mod library;
 pub mod metrics;
 pub mod nvml;
+pub mod pc_sampler;
 pub mod range;
 pub mod sampler;
 pub mod timeline;
@@ -102,6 +106,12 @@ impl Cupti {
     /// The major version of the CUDA release that it belongs to.
     pub fn cuda_major(&self) -> u32 {
         (self.version / 10_000).max(12)
+    }
+
+    /// Whether its counts of instructions are of a process's first kernel alone. NVIDIA's own sample
+    /// shows that with CUDA 13.0.
+    pub fn counts_one_kernel(&self) -> bool {
+        self.version / 100 == 1300
     }
 
     /// The file that was loaded.

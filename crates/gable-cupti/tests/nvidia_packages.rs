@@ -29,7 +29,8 @@ fn find(installation: &Path, child: &str, names: &[&str]) -> PathBuf {
 fn assertions(activity_header: &str) -> String {
     let mut source = "#include <cstddef>\n#include <cupti.h>\n#include <cupti_target.h>\n\
         #include <cupti_profiler_host.h>\n#include <cupti_range_profiler.h>\n\
-        #include <cupti_pmsampling.h>\n"
+        #include <cupti_pmsampling.h>\n#include <cupti_pcsampling.h>\n\
+        #include <cupti_sass_metrics.h>\n"
         .to_owned();
     for structure in layout::PARAMETERS.iter().chain(layout::RECORDS) {
         // Older versions of a record move to another header, so this is the one that is delivered.

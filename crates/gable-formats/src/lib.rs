@@ -2,6 +2,7 @@
 
 pub mod analysis_database;
 pub mod ceiling_table;
+pub mod code;
 pub mod counter_table;
 mod delimited;
 mod export_tool;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use gable_model::code::SampledCode;
 use gable_model::{PcSamples, ScanError, Warning, WarningKind, Workload};
 use gable_wire::records::sampling::PYTHON_MARK;
 
@@ -141,6 +142,16 @@ impl Recording {
             Some(trace) => Ok(trace),
             None => Ok(Trace::open_with(&self.paths, &self.options)?),
         }
+    }
+
+    /// Reads what it knows of its kernels' instructions and lines, which may be nothing. An error here
+    /// leaves the other parts readable.
+    pub fn code(&self) -> Result<SampledCode, ScanError> {
+        let mut code = SampledCode::default();
+        for path in &self.paths {
+            code.extend(crate::code::read(path, &self.options)?);
+        }
+        Ok(code)
     }
 
     /// Reads the PC samples; `None` if there are none. An error here leaves the other parts readable.

@@ -3,6 +3,7 @@
 //! Readers and collectors produce these types; metrics and reports consume them.
 
 mod batch;
+pub mod code;
 pub mod column;
 mod csv_row;
 mod device;
@@ -14,6 +15,7 @@ mod pc_samples;
 mod pytorch;
 mod selection;
 pub mod spreadsheet;
+pub mod stalls;
 mod symbol;
 pub mod timeline;
 mod warning;

@@ -26,6 +26,27 @@ const MPI: [&str; 16] = [
 /// What gable's runtime is called, and the names under which Kokkos loads it.
 const RUNTIME: [&str; 2] = ["libgable_runtime.", "librocprof-sys"];
 
+/// A line in these is seldom one that the user can change.
+const OTHERS_SOURCE: [&str; 12] = [
+    "/usr/",
+    "/rustc/",
+    "/include/c++/",
+    "/lib/gcc/",
+    "/lib/clang/",
+    "/opt/rocm",
+    "/targets/x86_64-linux/",
+    "/targets/sbsa-linux/",
+    "/nvidia/cu",
+    "/cupy/_core/include/",
+    "/triton/language/",
+    "/torch/_inductor/runtime/",
+];
+
+/// Whether a source file is of a compiler, a toolkit or the system.
+pub fn is_others_source(file: &str) -> bool {
+    OTHERS_SOURCE.iter().any(|others| file.contains(others))
+}
+
 /// Whether it is a shared library.
 pub fn is_library(path: &Path) -> bool {
     path.file_name().unwrap_or_default().to_string_lossy().contains(".so")

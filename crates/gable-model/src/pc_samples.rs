@@ -1,6 +1,7 @@
 //! Where a GPU's waves were when they were sampled.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::batch::Dispatch;
@@ -13,10 +14,12 @@ pub struct PcSamples {
     pub launches: BTreeMap<LaunchId, Dispatch>,
     /// Its samples, in no particular order.
     pub samples: Vec<PcSample>,
+    /// The files of the code objects that came from one.
+    pub code_objects: BTreeMap<u64, PathBuf>,
 }
 
 /// The samples of one launch that found a wave at one instruction in one state.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PcSample {
     /// The launch, if the recording says.
     pub launch: Option<LaunchId>,

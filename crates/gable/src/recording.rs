@@ -11,7 +11,7 @@ use gable_metrics::CatalogueError;
 use gable_metrics::analysis::{Filter, Kernel, Timing, Verdict};
 use gable_model::{Ranges, Warning, WarningKind};
 
-use crate::analysis::{Analyzer, Settings, load_catalogue, of_raw_counters};
+use crate::analysis::{Analyzer, Code, Settings, Times, load_catalogue, of_raw_counters};
 use crate::error::{Error, Result, invalid};
 use crate::progress::Progress;
 use crate::timeline::Timeline;
@@ -132,6 +132,7 @@ impl Recording {
             }
             Counters::Absent { why, timeline } => {
                 let mut times = timeline.times(&Filter::default())?;
+                self.add_lines(&mut times);
                 times.warnings.insert(0, why);
                 Ok(KernelTable { kernels: times.kernels, warnings: times.warnings })
             }
@@ -170,6 +171,15 @@ impl Recording {
         Ok(Timeline::new(trace, &self.progress))
     }
 
+    /// Gives the selected kernels of its timeline their lines, if it has PC samples. Those of an
+    /// [`Analyzer`] have them already.
+    pub fn add_lines(&self, times: &mut Times) {
+        let Times { kernels, selected_ranks, warnings, .. } = times;
+        let selected =
+            kernels.iter_mut().filter(|it| selected_ranks.binary_search(&it.rank).is_ok());
+        warnings.extend(Code::new(&self.parts).add_lines(selected, 0));
+    }
+
     /// Whether it is a profile of a Python program, whose [summary](Timeline::summary) may have steps.
     /// Telling takes no reading.
     pub fn is_profile_of_python(&self) -> bool {
@@ -206,7 +216,15 @@ impl Recording {
         catalogue.as_upstream = self.options.upstream_values || self.options.upstream_times;
         let parts = Arc::clone(&self.parts);
         let progress = self.progress.clone();
-        Ok(Counters::Present(Box::new(Analyzer { path, workload, catalogue, parts, progress })))
+        let code = Code::new(&parts);
+        Ok(Counters::Present(Box::new(Analyzer {
+            path,
+            workload,
+            catalogue,
+            parts,
+            code,
+            progress,
+        })))
     }
 
     fn without_counters(&self, why: Warning) -> Result<Counters> {

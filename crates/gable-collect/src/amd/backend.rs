@@ -6,8 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
-use gable_formats::manifest::Manifest;
+use gable_formats::manifest::{Manifest, TIMELINE_DIRECTORY};
 use gable_formats::trace::raw::TOOL_DIRECTORY;
+use gable_model::code::SampledCode;
 use gable_model::{Warning, WarningKind};
 use gable_wire::records::regions::Subject;
 
@@ -19,7 +20,8 @@ use super::machine::{Gpu, Machine};
 use super::run::{self, Wanted};
 use super::telling::Ranked;
 use super::tool::{Task, Tool};
-use super::{patience, rotation, sysinfo};
+use super::{patience, pc_sampling, rotation, sysinfo};
+use crate::installations::children;
 use crate::launch::Outcome;
 use crate::profile::backend::{
     Capabilities, CounterBackend, Finished, NameTest, NumberedGpu, Planned, SideTable,
@@ -27,7 +29,7 @@ use crate::profile::backend::{
 };
 use crate::profile::pairing::{self, Partner};
 use crate::profile::run::Run;
-use crate::profile::{Collected, Counters, Job, Plan, ProfileError, Step, driver};
+use crate::profile::{Collected, Counters, Job, PcSampling, Plan, ProfileError, Step, driver};
 use crate::session::{Console, Hooks, Output, Session, SessionError, Startup};
 
 /// What a level's own file calls its running sum.
@@ -46,7 +48,18 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileErr
         let tool = Tool::new(rocprofv3)?;
         let likely = machine.likely_gpu(request.selection.gpu());
         likely.map(|gpu| Hardware::of(&gpu.device.arch)).transpose()?;
+        let sampling = match request.pc_sampling {
+            PcSampling::Asked(_) if !tool.has(pc_sampling::FLAG) => {
+                return Err(AmdError::NoPcSamples("they need ROCm 6.4 or later".into()));
+            }
+            PcSampling::Asked(how) => {
+                let arch = likely.map_or("", |gpu| &gpu.device.arch);
+                Some(pc_sampling::flags(how, arch, tool.has_groups())?)
+            }
+            PcSampling::Usual | PcSampling::Never => None,
+        };
         Ok::<_, AmdError>(AmdBackend {
+            sampling,
             machine,
             job,
             tool,
@@ -88,6 +101,8 @@ struct AmdBackend<'a> {
     communication: Option<Sign>,
     /// How long the user lets a pass take.
     pass_limit: Option<Duration>,
+    /// rocprofv3's flags for PC samples, if they were asked for.
+    sampling: Option<Vec<String>>,
 }
 
 impl AmdBackend<'_> {
@@ -220,6 +235,11 @@ impl AmdBackend<'_> {
         let files = session.recording().directory().join(TOOL_DIRECTORY);
         let (startup, _inputs) = self.startup(task, &files, console)?;
         let outcome = record_timeline(session, startup)?.outcome;
+        // The JSON has the same samples.
+        let tables = children(&files, "")
+            .into_iter()
+            .filter(|it| it.to_string_lossy().contains("_pc_sampling_"));
+        tables.for_each(|table| drop(fs::remove_file(table)));
         let mut run = self.read_after(&files, outcome, passes)?;
         if outcome.status.signal().is_some_and(|signal| !SURVIVED_SIGNALS.contains(&signal)) {
             let loss = "rocprofv3 could not save the kernels of the process that the signal ended";
@@ -261,6 +281,10 @@ impl CounterBackend for AmdBackend<'_> {
     fn plan(&mut self, gpu: &NumberedGpu, counters: &Counters) -> Result<Planned, ProfileError> {
         let hardware = Hardware::of(&gpu.device.arch).map_err(ProfileError::backend)?;
         self.check_may_count().map_err(ProfileError::backend)?;
+        if self.sampling.is_some() && self.job.request.multiplexing.is_some() {
+            let why = "one run takes either PC samples or counters; --rerun takes both";
+            return Err(ProfileError::Backend(why.into()));
+        }
         let mut caveats = Vec::new();
         let mut counters = counters.clone();
         let mut undefined = counters.all();
@@ -300,7 +324,43 @@ impl CounterBackend for AmdBackend<'_> {
     }
 
     fn time(&mut self, session: &Session, console: Console) -> Result<Finished, ProfileError> {
-        self.first_run(session, console, Task::Times, &[])
+        let sampling = self.sampling.clone().filter(|_| self.job.request.multiplexing.is_some());
+        self.first_run(
+            session,
+            console,
+            sampling.as_deref().map_or(Task::Times, Task::Samples),
+            &[],
+        )
+    }
+
+    fn code_runs(&self) -> usize {
+        self.sampling.is_some().into()
+    }
+
+    fn code(&mut self, timed: &Run) -> Result<(SampledCode, Vec<Warning>), ProfileError> {
+        let Job { directory, request, progress, .. } = *self.job;
+        let Some(flags) = &self.sampling else { return Ok(Default::default()) };
+        let scratch = tempfile::tempdir().map_err(SessionError::Scratch)?;
+        let mut files = directory.join(TIMELINE_DIRECTORY).join(TOOL_DIRECTORY);
+        let mut ending = None;
+        if request.multiplexing.is_none() {
+            progress(Step::Note("one more run: PC samples"));
+            files = scratch.path().join("out");
+            let (startup, _inputs) = self.startup(Task::Samples(flags), &files, Console::Hidden)?;
+            ending = match startup.rerun_within(self.pass_limit(timed))? {
+                Some(ended) => {
+                    let outcome = ended.outcome;
+                    ended.failed_output().inspect(|output| progress(Step::FailedOutput(output)));
+                    outcome.early_end()
+                }
+                None => Some("did not end in time".to_owned()),
+            };
+        }
+        let (code, mut warnings) = pc_sampling::keep(&files, directory, !request.omits_source)
+            .map_err(ProfileError::writing(directory))?;
+        let message = ending.map(|end| format!("the program {end} in the run for PC samples"));
+        warnings.extend(message.map(|message| Warning::new(WarningKind::MissingData, message)));
+        Ok((code, warnings))
     }
 
     fn read_timed(&mut self, timeline: &Path, root_pid: u32) -> Result<Run, ProfileError> {

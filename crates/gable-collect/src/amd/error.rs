@@ -8,6 +8,9 @@ use std::time::Duration;
 /// Why nothing could be collected.
 #[derive(Debug, thiserror::Error)]
 pub enum AmdError {
+    /// PC samples were asked for that cannot be had.
+    #[error("cannot take PC samples: {0}")]
+    NoPcSamples(String),
     /// There is a GPU but no `rocprofv3`.
     #[error(
         "ROCm's rocprofv3 is not on the PATH, under ROCM_PATH or in /opt/rocm; install the package \

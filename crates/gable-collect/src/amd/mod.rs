@@ -7,6 +7,7 @@ mod filter;
 mod hardware;
 mod machine;
 mod patience;
+mod pc_sampling;
 mod plan;
 mod rotation;
 mod run;

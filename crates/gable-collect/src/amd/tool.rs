@@ -26,6 +26,8 @@ pub(super) struct Tool<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Task<'a> {
     Times,
+    /// PC samples, by these flags. They do not go with counters.
+    Samples(&'a [String]),
     Pass(&'a Columns, &'a Filter),
     /// Successive launches on a GPU that pass the filter take these groups in turn.
     Rotation(&'a [&'a Columns], &'a Filter),
@@ -44,7 +46,7 @@ impl<'a> Tool<'a> {
         self.rocprofv3.path()
     }
 
-    fn has(&self, flag: &str) -> bool {
+    pub fn has(&self, flag: &str) -> bool {
         self.known.contains(flag)
     }
 
@@ -62,6 +64,7 @@ impl<'a> Tool<'a> {
         let mut definitions = Vec::new();
         match task {
             Task::Times | Task::Rotation([], _) => {}
+            Task::Samples(flags) => drop(command.args(flags)),
             Task::Pass(columns, _) => {
                 command.arg("--pmc").args(&columns.names);
                 definitions.extend(&columns.definitions);
@@ -94,6 +97,8 @@ impl<'a> Tool<'a> {
             command.args(timeline.into_iter().filter(|flag| self.has(flag)));
         }
         command.args(["--kernel-trace", "--output-format", "csv"]);
+        // Only JSON has the addresses of samples.
+        command.args(matches!(task, Task::Samples(_)).then_some("json"));
         Rocprofv3::write_into(&mut command, output);
         Ok(command)
     }

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
+use std::time::SystemTime;
 
 use gable_cupti::Cupti;
-use gable_model::Ranges;
+use gable_model::code::SampledCode;
+use gable_model::{Ranges, Warning, WarningKind};
 use gable_wire::records::timeline::TRACE_SETTING;
-use gable_wire::records::{ListedLaunches, Pace, ProfileOrder, Rotation, Wish};
+use gable_wire::records::{CodeTask, ListedLaunches, Pace, ProfileOrder, Rotation, Wish};
 
+use super::code::Findings;
 use super::error::{NvidiaError, explain};
-use super::libraries::{find_cupti, read_clock};
+use super::libraries::{find_cupti, find_cupti_12, read_clock};
 use super::machine::Machine;
 use super::questions::{self, Asked};
 use super::run::{self, CudaUse, shown_name};
@@ -22,7 +25,9 @@ use crate::profile::backend::{
     stack_sampling,
 };
 use crate::profile::run::Run;
-use crate::profile::{Collected, Counters, Job, ProfileError, Step, driver, pairing};
+use crate::profile::{
+    AmdSampling, Collected, Counters, Job, PcSampling, ProfileError, Step, driver, pairing,
+};
 use crate::session::{
     Console, Cuda, Ended, Hooks, Observers, RawDirectory, Session, SessionError, Startup,
 };
@@ -32,9 +37,16 @@ use crate::trace::Attachment;
 const BUDGET_MS: u64 = 1500;
 /// How long that run waits for a kernel to end alone. Samples settle any longer one.
 const ROTATION_PATIENCE_MS: u64 = 250;
+const NO_COUNTS: &str = "lines lack excess sectors and bank conflicts, since CUPTI 13.0 counts the \
+    instructions of one kernel only; `pip install nvidia-cuda-cupti-cu12` gives gable one that counts all";
 
 /// Profiles a program on NVIDIA GPUs.
 pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileError> {
+    if matches!(job.request.pc_sampling, PcSampling::Asked(how) if how != AmdSampling::default()) {
+        let why =
+            "--pc-sampling-method and --pc-sampling-interval are for AMD GPUs; leave them out";
+        return Err(ProfileError::Backend(why.into()));
+    }
     let cupti = find_cupti(machine.cuda_version.0, Some(job.program.path()));
     let order = ProfileOrder {
         range: job.request.selection.marker.clone(),
@@ -45,10 +57,17 @@ pub fn collect(machine: &Machine, job: &Job<'_>) -> Result<Collected, ProfileErr
     let cupti = cupti.map_err(ProfileError::backend)?;
     // Samples must be on the timeline's clock, which CUPTI takes only before its other work.
     cupti.use_system_ids_and_clock(read_clock).map_err(ProfileError::backend)?;
-    driver::collect(
-        &mut NvidiaBackend { machine, job, cupti, cuda: CudaUse::default(), order, waiting: None },
+    let mut backend = NvidiaBackend {
+        machine,
         job,
-    )
+        cupti,
+        cuda: CudaUse::default(),
+        order,
+        waiting: None,
+        findings: Findings::default(),
+        start: SystemTime::now(),
+    };
+    driver::collect(&mut backend, job)
 }
 
 struct NvidiaBackend<'a> {
@@ -62,6 +81,8 @@ struct NvidiaBackend<'a> {
     order: ProfileOrder,
     /// The kinds of launch that reruns have found to wait; `None` before the first.
     waiting: Option<BTreeSet<u64>>,
+    findings: Findings,
+    start: SystemTime,
 }
 
 impl NvidiaBackend<'_> {
@@ -70,9 +91,41 @@ impl NvidiaBackend<'_> {
         Startup { cuda, console, ..Startup::new(self.job.program) }
     }
 
-    fn read(&self, directory: &Path, root_pid: u32) -> Result<(Run, CudaUse), ProfileError> {
-        run::read(directory, root_pid, &self.machine.gpus)
-            .map_err(|cause| ProfileError::Unreadable("the run", cause))
+    fn read(&mut self, directory: &Path, root_pid: u32) -> Result<(Run, CudaUse), ProfileError> {
+        let (run, mut cuda) = run::read(directory, root_pid, &self.machine.gpus)
+            .map_err(|cause| ProfileError::Unreadable("the run", cause))?;
+        self.findings.take(std::mem::take(&mut cuda.code), directory);
+        Ok((run, cuda))
+    }
+
+    fn samples_code(&self) -> bool {
+        self.job.request.pc_sampling != PcSampling::Never
+            && self.cupti.has_pc_sampler()
+            && self.machine.check_can_count(&self.cupti).is_ok()
+    }
+
+    /// Reruns the program for one task, and gives what went wrong.
+    fn code_run(
+        &mut self,
+        timed: &Run,
+        code: CodeTask,
+        what: &str,
+    ) -> Result<Vec<String>, ProfileError> {
+        let mut cupti = self.cupti.path().to_owned();
+        if code == CodeTask::Count && self.cupti.counts_one_kernel() {
+            let Some(older) = find_cupti_12(self.job.program.path()) else {
+                return Ok(vec![NO_COUNTS.to_owned()]);
+            };
+            cupti = older;
+        }
+        (self.job.progress)(Step::Note(&format!("one more run: {what}")));
+        let order =
+            ProfileOrder { code, patience_ms: waiting::patience_ms(timed), ..self.order.clone() };
+        let Finished { run, outcome, failed_output } = self.rerun_with(&order, cupti)?;
+        failed_output.inspect(|output| (self.job.progress)(Step::FailedOutput(output)));
+        let ending = outcome.early_end().map(|end| format!("the program {end}"));
+        let troubles = ending.into_iter().chain(run.refusals);
+        Ok(troubles.map(|trouble| format!("{what} may be missing: {trouble}")).collect())
     }
 
     /// Records the timeline, and meanwhile samples the GPUs and answers the runtime.
@@ -142,7 +195,7 @@ impl NvidiaBackend<'_> {
 
     /// Finds the kinds that wait, among the `wanted` launches that ran beside others.
     fn try_alone(
-        &self,
+        &mut self,
         timed: &Run,
         wanted: &[bool],
         order: &ProfileOrder,
@@ -204,13 +257,23 @@ impl NvidiaBackend<'_> {
         }
     }
 
-    fn rerun(&self, order: &ProfileOrder) -> Result<Finished, ProfileError> {
+    fn rerun(&mut self, order: &ProfileOrder) -> Result<Finished, ProfileError> {
+        self.rerun_with(order, self.cupti.path().into())
+    }
+
+    fn rerun_with(
+        &mut self,
+        order: &ProfileOrder,
+        cupti: PathBuf,
+    ) -> Result<Finished, ProfileError> {
         let directory = RawDirectory::temporary().map_err(SessionError::Scratch)?;
         let session = Session::new(directory, Hooks { load_in_kokkos: true, ..Hooks::default() })?;
         // Markers then only tell where launches are, and leave no records.
         session.recording().set_suspended(true);
         order.write(session.recording()).map_err(SessionError::Scratch)?;
-        let ended = session.run(self.startup(Console::Hidden), Observers::default())?;
+        let startup =
+            Startup { cuda: Cuda::Followed(Some(cupti)), ..self.startup(Console::Hidden) };
+        let ended = session.run(startup, Observers::default())?;
         let (run, _) = self.read(session.recording().directory(), ended.outcome.pid)?;
         Ok(finished(run, ended))
     }
@@ -351,9 +414,35 @@ impl CounterBackend for NvidiaBackend<'_> {
             rotation: Some(rotation),
             patience_ms: ROTATION_PATIENCE_MS,
             stall_ms: waiting::stall_ms(0, true),
+            code: match self.job.request.pc_sampling {
+                _ if !self.samples_code() => CodeTask::None,
+                PcSampling::Asked(_) => CodeTask::Sample,
+                _ => CodeTask::SampleBriefly,
+            },
             ..self.order.clone()
         };
         self.first_run(session, console, order, names)
+    }
+
+    fn code_runs(&self) -> usize {
+        if self.samples_code() { 2 } else { 0 }
+    }
+
+    fn code(&mut self, timed: &Run) -> Result<(SampledCode, Vec<Warning>), ProfileError> {
+        let keeps_source = !self.job.request.omits_source;
+        let mut troubles = Vec::new();
+        if self.job.request.multiplexing.is_none() {
+            troubles = self.code_run(timed, CodeTask::SampleAll, "PC samples")?;
+            // Whether added code lets kernels wait for each other is not known.
+            let may_wait = timed.launches.iter().any(|launch| launch.waits)
+                || self.waiting.as_ref().is_some_and(|kinds| !kinds.is_empty());
+            if troubles.is_empty() && !may_wait && self.findings.has_lines() {
+                troubles = self.code_run(timed, CodeTask::Count, "counts of instructions")?;
+            }
+        }
+        let (code, mut warnings) = self.findings.code(&timed.launches, self.start, keeps_source);
+        warnings.extend(troubles.into_iter().map(|it| Warning::new(WarningKind::MissingData, it)));
+        Ok((code, warnings))
     }
 }
 

@@ -10,6 +10,7 @@ use gable_model::timeline::{Activity, Event, Kernel, Placement, Process, Source}
 use gable_model::{LaunchId, ScanError, Warning, WarningCode, demangled};
 use gable_wire::records::{CounterWindow, KernelCounters, KernelShape};
 
+use super::code::Findings;
 use super::error::explain;
 use super::machine::Gpu;
 use super::sampling::{self, Transfer};
@@ -22,6 +23,7 @@ pub(super) struct CudaUse {
     pub cupti: Option<PathBuf>,
     /// Whether a process with kernels ended without running its exit handlers.
     pub ended_abruptly: bool,
+    pub code: Findings,
 }
 
 /// A kernel's Kokkos label, or else its demangled name.
@@ -123,6 +125,7 @@ impl Reader<'_> {
         self.cuda.cupti = notes.cupti.take().or(self.cuda.cupti.take());
         self.run.warnings.append(&mut notes.damage);
         self.windows.append(&mut notes.windows);
+        self.cuda.code.add(notes);
         self.run.waiting.extend(notes.waiting.iter().map(|it| it.kind));
         self.run.has_stalled |= notes.waiting.iter().any(|it| it.has_stalled);
         for (code, message) in notes.failures.drain(..) {

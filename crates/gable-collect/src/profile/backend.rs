@@ -4,7 +4,8 @@ use std::io;
 use std::path::Path;
 
 use gable_formats::manifest::Manifest;
-use gable_model::Device;
+use gable_model::code::SampledCode;
+use gable_model::{Device, Warning};
 
 use super::error::ProfileError;
 use super::request::{Counters, Plan};
@@ -114,6 +115,13 @@ pub(crate) trait CounterBackend {
         planned: &Planned,
         names: Option<NameTest<'_>>,
     ) -> Result<Finished, ProfileError>;
+
+    /// Gives the code of the kernels of `timed`, with its samples. For a profile of passes that takes
+    /// further runs; the one run has them already. The profile's directory holds its timeline by then.
+    fn code(&mut self, timed: &Run) -> Result<(SampledCode, Vec<Warning>), ProfileError>;
+
+    /// How many runs that takes at most, in a profile of passes.
+    fn code_runs(&self) -> usize;
 
     /// Adds the files that describe the machine to the vendor's own tools.
     fn describe(&self, _directory: &Path, _manifest: &Manifest, _gpu: u32) -> io::Result<()> {

@@ -1,8 +1,9 @@
 //! What every backend is given, what it tells on the way, and what it gives back.
 
-use std::fmt;
 use std::path::Path;
+use std::{fmt, io};
 
+use gable_model::code::{FileText, SampledCode};
 use gable_model::timeline::MpiTime;
 
 use super::error::{Cause, TimelineOnly};
@@ -29,6 +30,20 @@ pub struct Job<'a> {
     pub counters: CounterSource<'a>,
     /// Takes the news.
     pub progress: &'a dyn Fn(Step<'_>),
+}
+
+impl Job<'_> {
+    /// Adds the kernels' lines and instructions to the profile, and says so if sources go with them.
+    pub fn save_code(&self, code: &SampledCode) -> io::Result<()> {
+        if code.kernels.is_empty() {
+            return Ok(());
+        }
+        let kept = code.files.values().filter(|text| matches!(text, FileText::Kept(_))).count();
+        gable_formats::code::write(code, self.directory)?;
+        (kept > 0 && gable_wire::job::rank_among_peers().is_none_or(|rank| rank == 0))
+            .then(|| (self.progress)(Step::KeptSources(kept)));
+        Ok(())
+    }
 }
 
 /// What came of a job.
@@ -70,6 +85,8 @@ pub enum Step<'a> {
     Resuming(usize),
     /// There is nothing left to resume.
     AlreadyComplete,
+    /// The profile holds the text of this many source files.
+    KeptSources(usize),
     /// News that only one kind of device has.
     Note(&'a str),
     /// A rerun failed, and this is the end of its output.
@@ -91,6 +108,11 @@ impl fmt::Display for Step<'_> {
             }
             Self::Resuming(passes) => write!(f, "resuming, with {passes} of the passes done"),
             Self::AlreadyComplete => f.write_str("the profile is complete, so nothing is run"),
+            Self::KeptSources(count) => write!(
+                f,
+                "the recording holds the text of {count} source file{}; --no-source leaves that out",
+                if count == 1 { "" } else { "s" }
+            ),
             Self::Note(text) | Self::FailedOutput(text) => f.write_str(text),
         }
     }

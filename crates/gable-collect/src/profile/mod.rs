@@ -26,10 +26,14 @@ mod tables;
 mod timeline_only;
 
 pub use error::{Cause, ProfileError, TimelineOnly};
+pub(crate) use files::PC_SAMPLES;
 pub use files::{UNFINISHED, is_workload_file};
 pub use gable_formats::workload::JoinType;
 pub(crate) use identity::modified;
 pub use job::{Collected, CounterSource, Job, Step};
 pub use mpi::mpi_time;
-pub use request::{Counters, Feature, Multiplexing, Plan, Request, Unsupported};
+pub use request::{
+    AmdSampling, Counters, Feature, Multiplexing, PcSampling, Plan, Request, SamplingMethod,
+    Unsupported,
+};
 pub use selection::{Choice, NoMatch, Selection, TimedLaunch, Top};

@@ -62,6 +62,7 @@ pub(super) fn run(
     }) {
         ledger.warn(busy);
     }
+    store::save_code(job, backend, &mut ledger)?;
     let status = outcome.early_end().map(|end| format!("the program {end}; what it ran is kept"));
     store::publish(job, backend, &ledger, status.as_deref())?;
     store::tidy(job, &ledger)?;

@@ -63,6 +63,10 @@ pub(super) fn run(
         ))),
         None => passes.count()?.or(passes.shortfall.take()),
     };
+    if shortfall.is_none() && passes.backend.code_runs() > 0 {
+        passes.publish_so_far("the runs for PC samples")?;
+        store::save_code(job, passes.backend, &mut passes.ledger)?;
+    }
     let Passes { backend, ledger, .. } = passes;
     store::publish(job, backend, &ledger, shortfall.as_ref().map(|it| &*it.0))?;
     if shortfall.is_none() {
@@ -78,7 +82,10 @@ fn begin(backend: &mut dyn CounterBackend, job: &Job<'_>) -> Result<Ledger, Prof
         backend.plan(&gpu, &counters).inspect(|planned| named = counters.check(&planned.plan))
     });
     named.map_err(ProfileError::backend)?;
-    (job.progress)(Step::Note(&runs_to_come(expected.ok().map(|planned| planned.plan))));
+    (job.progress)(Step::Note(&runs_to_come(
+        expected.ok().map(|planned| planned.plan),
+        backend.code_runs(),
+    )));
     (job.progress)(Step::Times);
     let FirstRun { run, outcome, timeline, .. } =
         first_run::record(backend, job, |backend, session| backend.time(session, Console::Shown))?;
@@ -90,17 +97,22 @@ fn begin(backend: &mut dyn CounterBackend, job: &Job<'_>) -> Result<Ledger, Prof
 }
 
 /// How often the program will run, by the plan for the GPU that it is likely to use.
-fn runs_to_come(plan: Option<Plan>) -> String {
+fn runs_to_come(plan: Option<Plan>, code_runs: usize) -> String {
+    let for_code = match code_runs {
+        0 => "",
+        1 => "; one more run takes PC samples",
+        _ => "; up to two more sample and count its instructions",
+    };
     let each = "once for times, and once for each pass of counters";
     let Some(Plan { passes, matrix_passes, .. }) = plan else {
-        return format!("the program will run {each} that its GPU can give");
+        return format!("the program will run {each} that its GPU can give{for_code}");
     };
     let runs = 1 + passes.len();
     let more = match matrix_passes.len() {
         0 => String::new(),
         more => format!(", or {} if it uses tensor cores", runs + more),
     };
-    format!("the program will run {runs} times{more}: {each}")
+    format!("the program will run {runs} times{more}: {each}{for_code}")
 }
 
 fn cannot_resume(job: &Job<'_>, reason: impl Into<String>) -> ProfileError {

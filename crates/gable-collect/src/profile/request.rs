@@ -34,8 +34,42 @@ pub struct Request {
     pub resume: bool,
     /// Also leave each pass in a file of its own, `pmc_perf_N.csv`.
     pub keep_passes: bool,
+    /// What to find out about the kernels' instructions.
+    pub pc_sampling: PcSampling,
+    /// Leave the text of source files out of the profile.
+    pub omits_source: bool,
     /// The panels, tables and metrics that the counters are for, to be recorded; empty for all.
     pub blocks: Vec<String>,
+}
+
+/// Whether a GPU's program counters are sampled, which tells the lines that its kernels stall at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PcSampling {
+    /// On NVIDIA, as far as that is quick.
+    #[default]
+    Usual,
+    /// However long it takes, and on AMD too.
+    Asked(AmdSampling),
+    /// They are not.
+    Never,
+}
+
+/// How an AMD GPU samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AmdSampling {
+    /// The default is the best that the GPU has.
+    pub method: Option<SamplingMethod>,
+    /// In cycles if the method is stochastic, and otherwise in microseconds.
+    pub interval: Option<u64>,
+}
+
+/// The ways in which an AMD GPU samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SamplingMethod {
+    /// By the hardware, with reasons for stalls. From the MI300 on.
+    Stochastic,
+    /// By the host, without. From the MI200 on.
+    HostTrap,
 }
 
 /// Which launches take the passes in turn.
@@ -71,6 +105,8 @@ pub enum Feature {
     Resume,
     /// [`Request::keep_passes`]
     KeepPasses,
+    /// [`PcSampling::Asked`]
+    PcSampling,
 }
 
 impl Feature {
@@ -87,6 +123,7 @@ impl Feature {
             Self::Multiplexing => "--iteration-multiplexing",
             Self::Resume => "--resume",
             Self::KeepPasses => "-V",
+            Self::PcSampling => "--pc-sampling",
         }
     }
 }
@@ -115,6 +152,8 @@ impl Request {
             is_rank: _,
             may_serialize: _,
             follows_frameworks: _,
+            pc_sampling,
+            omits_source: _,
             blocks: _,
         } = self;
         let Selection { filter, marker, top } = selection;
@@ -129,6 +168,7 @@ impl Request {
             (Feature::Multiplexing, multiplexing.is_some()),
             (Feature::Resume, *resume),
             (Feature::KeepPasses, *keep_passes),
+            (Feature::PcSampling, matches!(pc_sampling, PcSampling::Asked(_))),
         ];
         asked.into_iter().filter_map(|(feature, is_asked)| is_asked.then_some(feature)).collect()
     }

@@ -59,6 +59,17 @@ pub(super) fn begin(
         .map_err(ProfileError::writing(job.directory))
 }
 
+/// Adds the lines and instructions of the kernels, if the backend has any.
+pub(super) fn save_code(
+    job: &Job<'_>,
+    backend: &mut dyn CounterBackend,
+    ledger: &mut Ledger,
+) -> Result<(), ProfileError> {
+    let (code, warnings) = backend.code(&ledger.timed)?;
+    ledger.add_warnings(warnings);
+    job.save_code(&code).map_err(ProfileError::writing(job.directory))
+}
+
 /// Notes how far the profile has come. `root_pid` is that of a run for times which ended well.
 pub(super) fn save_state(
     job: &Job<'_>,

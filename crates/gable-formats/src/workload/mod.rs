@@ -52,7 +52,7 @@ pub use join::pair_by_occurrence;
 pub use layout::is_workload;
 pub(crate) use native::{check_timeline, lost_timeline, open_undescribed};
 pub use options::{JoinType, OpenOptions};
-pub(crate) use pc_sampling::{pc_sample_file, read_samples};
+pub(crate) use pc_sampling::{REASON_PREFIX, pc_sample_file, pc_sample_files, read_samples};
 pub use ranks::{RankDirectory, rank_directories};
 pub(crate) use recognise::{holds_counters, is_profile, is_table};
 pub(crate) use single::open_one;

@@ -4,6 +4,7 @@
 //! passes when a workload has only samples.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,12 +21,12 @@ use super::layout::entries;
 use crate::json_walk::{Walker, Within, each, skip, walk};
 
 const FILE_NAME: &str = "ps_file_results.json";
-const REASON_PREFIX: &str = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_";
+pub(crate) const REASON_PREFIX: &str = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_";
 const GPU_AGENT: u32 = 2;
 const BATCH_ROWS: usize = 4096;
 
 /// The files of samples in a workload's directory, largest first. A name may begin with a process's id.
-fn pc_sample_files(directory: &Path) -> Vec<PathBuf> {
+pub(crate) fn pc_sample_files(directory: &Path) -> Vec<PathBuf> {
     let mut files = entries(directory).unwrap_or_default();
     files.retain(|path| path.is_file() && path.to_string_lossy().ends_with(FILE_NAME));
     files.sort_by_key(|path| Reverse(path.metadata().map_or(0, |file| file.len())));
@@ -68,7 +69,7 @@ pub(crate) fn read_samples(path: &Path) -> Result<PcSamples, Error> {
             count,
         }
     });
-    Ok(PcSamples { launches, samples: samples.collect() })
+    Ok(PcSamples { launches, samples: samples.collect(), code_objects: file.code_objects })
 }
 
 impl Contents {
@@ -164,6 +165,7 @@ struct Contents {
     gpus: Vec<(u64, u64)>,
     instructions: Vec<Arc<str>>,
     comments: Vec<Arc<str>>,
+    code_objects: BTreeMap<u64, PathBuf>,
 }
 
 /// All that tells two samples apart.
@@ -216,6 +218,9 @@ impl Walker for Contents {
                 self.kernels.insert(symbol.kernel_id, symbol.formatted_kernel_name.into());
             }),
             (Place::Part, "kernel_dispatch") => each(object, |one| self.dispatches.push(one)),
+            (Place::Process, "code_objects") => each(object, |one: CodeObject| {
+                self.code_objects.extend(one.file().map(|file| (one.code_object_id, file)));
+            }),
             (Place::Part, "pc_sample_instructions") => {
                 each(object, |one: String| self.instructions.push(one.into()))
             }
@@ -234,6 +239,20 @@ impl Walker for Contents {
 struct Metadata {
     #[serde(default)]
     pid: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CodeObject {
+    code_object_id: u64,
+    uri: String,
+}
+
+impl CodeObject {
+    fn file(&self) -> Option<PathBuf> {
+        let path = self.uri.strip_prefix("file://")?.split('#').next()?;
+        Some(percent_encoding::percent_decode_str(path).decode_utf8().ok()?.as_ref().into())
+    }
 }
 
 #[derive(Deserialize)]

@@ -151,7 +151,7 @@ mod tests {
 
     fn kernel(rows: &[(f64, usize)]) -> Kernel {
         let timing = timing(rows.iter().copied(), 1.0);
-        Kernel { name: "k".into(), rank: 0, timing, results: None }
+        Kernel::timed("k".into(), 0, timing)
     }
 
     #[test]

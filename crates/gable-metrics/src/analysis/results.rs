@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gable_model::{Ceilings, Device, Dispatch, Warning};
 
 use super::kernels::Timing;
+use super::lines::Lines;
 use super::quantities::Quantities;
 use super::tables::MetricPanel;
 use super::verdict::Verdict;
@@ -47,6 +48,27 @@ pub struct Kernel {
     pub timing: Timing,
     /// What its counters say; `None` if the kernel filter left it out.
     pub results: Option<KernelResults>,
+    /// Its lines and instructions, if the recording has samples or counts of them.
+    pub lines: Option<Box<Lines>>,
+}
+
+impl Kernel {
+    /// One that has only its times.
+    pub fn timed(name: Arc<str>, rank: usize, timing: Timing) -> Self {
+        Self { name, rank, timing, results: None, lines: None }
+    }
+
+    /// Gives it its lines, and each of its findings that has no place yet the line that it is about.
+    pub fn set_lines(&mut self, lines: Lines) {
+        if let Some(KernelResults { verdict, variants, .. }) = &mut self.results {
+            let verdicts = variants.iter_mut().map(|variant| &mut variant.verdict).chain([verdict]);
+            let findings = verdicts.flat_map(|it| it.cause.iter_mut().chain(&mut it.findings));
+            for finding in findings.filter(|finding| finding.place.is_none()) {
+                finding.place = lines.place(&finding.topic).map(|line| line.source.to_string());
+            }
+        }
+        self.lines = Some(Box::new(lines));
+    }
 }
 
 /// What the counters say of one kernel.

@@ -102,8 +102,7 @@ pub fn timed_kernels(
 }
 
 fn without_results(ranked: Vec<RankedKernel>) -> Vec<Kernel> {
-    let kernel =
-        |(rank, RankedKernel { name, timing, .. })| Kernel { name, rank, timing, results: None };
+    let kernel = |(rank, RankedKernel { name, timing, .. })| Kernel::timed(name, rank, timing);
     ranked.into_iter().enumerate().map(kernel).collect()
 }
 

@@ -71,6 +71,8 @@ pub struct Finding {
     pub advice: String,
     /// The line of source that it is about, if the recording tells.
     pub place: Option<String>,
+    /// Which of the kernel's lines that is, such as the one with the most time.
+    pub(crate) topic: String,
     /// How many times faster its advice is estimated to make the kernel.
     pub gain: Option<f64>,
     /// The most that it can.
@@ -160,6 +162,7 @@ impl<'a> PlannedRule<'a> {
                 .collect(),
             advice: Vec::from_iter(advice.map(|(text, _)| *text)).join(" "),
             place: places.and_then(|places| places.get(&self.rule.topic)).cloned(),
+            topic: self.rule.topic.clone(),
         }
     }
 }

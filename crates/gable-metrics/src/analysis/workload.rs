@@ -56,7 +56,7 @@ pub fn analyze(
                 variants: Vec::new(),
                 panels: tables.fill(totals, true),
             });
-        Kernel { name: kernel.name, rank, timing: kernel.timing, results }
+        Kernel { results, ..Kernel::timed(kernel.name, rank, kernel.timing) }
     });
     let mut kernels: Vec<_> = kernels.collect();
     if let Some(of_classes) = &of_classes {

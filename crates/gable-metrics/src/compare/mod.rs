@@ -5,6 +5,7 @@ mod change;
 mod comparison;
 mod gate;
 mod levels;
+mod lines;
 mod pairing;
 
 pub use causes::{Shift, roof_shifts};
@@ -15,3 +16,4 @@ pub use levels::{ComparedLevels, Level, Levels};
 
 #[cfg(test)]
 mod tests;
+pub use lines::LineChange;

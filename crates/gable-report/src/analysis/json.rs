@@ -57,7 +57,7 @@ pub(crate) fn number(value: &Value) -> Json {
 /// The fields of a kernel, with null for all that takes counters.
 pub(super) fn timed_kernel(kernel: &Kernel) -> Json {
     let timing = &kernel.timing;
-    json!({
+    let mut fields = json!({
         "name": &*kernel.name,
         "rank": kernel.rank,
         "calls": number(&timing.known_calls()),
@@ -71,7 +71,9 @@ pub(super) fn timed_kernel(kernel: &Kernel) -> Json {
         "quantities": null,
         "unknown": {},
         "tables": [],
-    })
+    });
+    super::lines::add_json(&mut fields, kernel.lines.as_deref());
+    fields
 }
 
 fn kernel(kernel: &Kernel, results: &KernelResults) -> Json {
@@ -79,6 +81,9 @@ fn kernel(kernel: &Kernel, results: &KernelResults) -> Json {
     let mut fields = timed_kernel(kernel);
     fields["flops"] = number(&quantities.get("total_flops"));
     fields["verdict"] = verdict(&results.verdict);
+    fields["verdict"]["waits_for"] = json!(super::verdict::waits_for(kernel, &results.verdict));
+    let advised = super::verdict::advised(&results.verdict);
+    fields["verdict"]["where"] = json!(super::verdict::place(advised, kernel.lines.as_deref()));
     fields["variants"] = results.variants.iter().map(variant).collect();
     fields["quantities"] =
         quantities.iter().map(|one| (one.info.name.clone(), number(&one.value))).collect();

@@ -3,6 +3,7 @@
 mod catalogue;
 mod csv;
 mod json;
+mod lines;
 mod page;
 mod pc_samples;
 mod shapes;
@@ -16,6 +17,7 @@ pub use self::csv::{saved_tables, write_cells};
 pub use catalogue::{block_list, explanation, metric_list};
 pub(crate) use json::number as json_number;
 pub use json::write_json;
+pub use lines::annotated;
 pub use page::{PageContents, detailed_kernels, page};
 pub use pc_samples::{pc_sample_panel, pc_sample_table};
 pub use summary::summary;

@@ -49,9 +49,14 @@ pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Docu
         } else {
             format!("{}: -k NUMBER. ", counted(rest, "more verdict", "more verdicts"))
         };
+        let source = if kernels.iter().any(|(kernel, _)| kernel.lines.is_some()) {
+            "Lines: --source. "
+        } else {
+            ""
+        };
         document.paragraph(
             Style::Faint,
-            format!("{more}Tables: -b sol, or --all. A page to explore: --html FILE."),
+            format!("{more}{source}Tables: -b sol, or --all. A page to explore: --html FILE."),
         );
         document
     };

@@ -11,6 +11,7 @@ use super::csv::CellWriter;
 use super::json::timed_kernel;
 use super::summary::{timing_cells, timing_columns, totals};
 use super::tables::{KERNELS, timing_table, titled};
+use super::verdict::place;
 use crate::ColumnKind::{Number, Text};
 use crate::names::short;
 use crate::numbers::{counted, duration};
@@ -66,6 +67,17 @@ pub fn times_summary(times: &Times, display: &Display) -> Document {
     for (kernel, found) in judged.take(EXPLAINED) {
         document.heading(2, format!("{}  {}", kernel.rank, short(&kernel.name)));
         document.blocks.push(Block::Fields(super::shapes::fields(kernel, found)));
+    }
+    let placed = times.selected().filter_map(|it| Some((it, place(None, it.lines.as_deref())?)));
+    let fields = placed
+        .take(EXPLAINED)
+        .map(|(it, place)| (Style::Faint.span(format!("Where in {}", it.rank)), place));
+    let fields = Vec::from_iter(fields);
+    if !fields.is_empty() {
+        document.blocks.push(Block::Fields(fields));
+    }
+    if times.selected().any(|kernel| kernel.lines.is_some()) {
+        document.paragraph(Style::Faint, "Lines: --source.");
     }
     add_reason(&mut document, times);
     document

@@ -1,11 +1,14 @@
 //! A kernel's verdict in words.
 
 use gable_metrics::analysis::{
-    Basis, Finding, Kernel, KernelResults, Measurement, Quantities, Variant, Verdict,
+    Basis, Cost, Finding, Kernel, KernelResults, Lines, Measurement, Quantities, Variant, Verdict,
 };
 use gable_metrics::roofline::LEVELS;
 use gable_metrics::{Limiter, Terms, Unknown};
+use gable_model::MOST_TIME;
+use gable_model::code::SourceLine;
 
+use super::lines;
 use crate::numbers::{counted, duration, percent, significant, with_unit};
 use crate::{Cell, Span, Style};
 
@@ -28,8 +31,7 @@ pub fn verdict_fields(
 ) -> Vec<(Span, String)> {
     let verdict = &results.verdict;
     let fault = verdict.fault();
-    // The limiter's own advice is for a kernel that wastes nothing.
-    let advised = fault.or(verdict.cause.as_ref().ok());
+    let advised = advised(verdict);
     let label = |text: &str| Style::Faint.span(text);
     let share = kernel
         .timing
@@ -43,7 +45,8 @@ pub fn verdict_fields(
     fields.extend(leading.map(|variant| (label("For"), launches(variant, terms))));
     fields.push((label("Because"), because(verdict)));
     fields.extend(verdict.basis.as_ref().and_then(sampling).map(|text| (label("Basis"), text)));
-    fields.extend(advised.and_then(|it| it.place.clone()).map(|place| (label("Where"), place)));
+    fields.extend(waits_for(kernel, verdict).map(|text| (label("Waits for"), text)));
+    fields.extend(place(advised, kernel.lines.as_deref()).map(|place| (label("Where"), place)));
     let quantities = leading.map_or(&results.quantities, |variant| &variant.quantities);
     fields.extend(work(quantities, terms).map(|work| (label("A call"), work)));
     fields.extend(gain(verdict).map(|(name, text)| (label(name), text)));
@@ -60,6 +63,58 @@ pub fn verdict_fields(
         fields.push((limiter_style(verdict.limiter).span("Others"), text));
     }
     fields
+}
+
+/// The limiter's own advice is for a kernel that wastes nothing.
+pub(super) fn advised(verdict: &Verdict) -> Option<&Finding> {
+    verdict.fault().or(verdict.cause.as_ref().ok())
+}
+
+/// What the samples of a latency-bound kernel show it to wait for.
+pub(super) fn waits_for(kernel: &Kernel, verdict: &Verdict) -> Option<String> {
+    let lines = kernel.lines.as_ref().filter(|it| it.is_telling() && it.total.stall().is_some())?;
+    (verdict.limiter == Limiter::Latency).then(|| lines::waits(lines, 2))
+}
+
+/// From this share on, a second line is named too.
+const SECOND_LINE_PERCENT: f64 = 20.0;
+
+/// The line of a finding or else, on a GPU, the costliest line or instruction.
+pub(super) fn place(finding: Option<&Finding>, lines: Option<&Lines>) -> Option<String> {
+    let named = finding.and_then(|finding| finding.place.clone());
+    let Some(lines) = lines.filter(|it| it.is_telling() && !it.total.stalls.is_empty()) else {
+        return named;
+    };
+    let cost = |cost: &Cost| {
+        let stall = cost
+            .stall()
+            .map(|stall| format!(", most of them waiting for {}", lines::stall_text(stall)));
+        let stall = stall.filter(|_| cost.kinds()[0].2 * 2 > cost.samples).unwrap_or_default();
+        format!("{} of the samples{stall}", percent(lines.share(cost)))
+    };
+    let line = match &named {
+        Some(named) => lines.lines.iter().find(|line| line.source.to_string() == *named),
+        None => lines.place(MOST_TIME),
+    };
+    let Some(line) = line else {
+        let instruction = lines.costliest_instruction()?;
+        let what = lines::instruction_text(instruction).unwrap_or_else(|| "the instruction".into());
+        let offset =
+            instruction.offset.map(|offset| format!(" at {offset:#x}")).unwrap_or_default();
+        let why = lines.why_no_lines.as_ref().map(|why| format!("; {why}")).unwrap_or_default();
+        return Some(format!("{what}{offset} has {}{why}", cost(&instruction.cost)));
+    };
+    let felt = line.felt_at.first().filter(|(_, samples)| samples * 2 > line.cost.samples);
+    let near = |other: &SourceLine| match other.file == line.source.file {
+        true => format!("line {}", other.line),
+        false => other.to_string(),
+    };
+    let felt = felt.map(|(at, _)| format!(", felt at {}", near(at))).unwrap_or_default();
+    // A full queue holds up whichever access comes next, so the fault may be on another line.
+    let other = lines.lines.get(1).filter(|_| lines.lines[0].source == line.source);
+    let other = other.filter(|other| lines.share(&other.cost) >= SECOND_LINE_PERCENT);
+    let other = other.map(|it| format!("; {} has {}", near(&it.source), cost(&it.cost)));
+    Some(format!("{} has {}{felt}{}", line.source, cost(&line.cost), other.unwrap_or_default()))
 }
 
 fn because(verdict: &Verdict) -> String {

@@ -119,6 +119,7 @@ fn pair(pair: &Pair<'_>) -> Json {
         "change_percent": change.map(|change| change.percent()),
         "noise_percent": change.and_then(|change| change.noise_percent()),
         "unknown_because": pair.change.as_ref().err().map(ToString::to_string),
+        "lines": super::lines::json(pair),
         "base": kernel(pair.base),
         "new": kernel(pair.new),
         "quantities": pair.shifts().iter().map(shift).collect::<Map<_, _>>(),

@@ -4,6 +4,7 @@ mod gate;
 mod job;
 mod json;
 mod levels;
+mod lines;
 mod pairs;
 mod summary;
 mod tables;

@@ -161,6 +161,7 @@ fn add_explanations(
             let columns: Vec<_> = [Text.titled("A call")].into_iter().chain(numbers).collect();
             document.table(columns, moved.into_iter().map(|shift| shift_row(shift, terms)));
         }
+        super::lines::add(document, pair);
     }
 }
 

@@ -49,6 +49,11 @@ impl Budget {
         self.allowed_ns = self.allowed_ns.max(self.spent_ns + least.as_nanos() as u64);
     }
 
+    /// Leaves this much of what is about to be charged out of the budget, since it has its own.
+    pub(super) fn excuse(&mut self, time: Duration) {
+        self.allowed_ns += time.as_nanos() as u64;
+    }
+
     /// Charges the time since `start_ns`, and shows it in the timeline as gable's own.
     pub(super) fn charge(&mut self, start_ns: u64) {
         let end_ns = now_ns();

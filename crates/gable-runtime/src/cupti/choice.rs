@@ -63,6 +63,14 @@ impl Chooser {
         )
     }
 
+    /// Whether the user's selection has it.
+    pub(super) fn selects(&mut self, candidate: &Candidate<'_>) -> bool {
+        match self {
+            Self::List { .. } => true,
+            Self::Rotate(filter, _) => filter.selects(candidate),
+        }
+    }
+
     /// Whether it is the first selected launch of its kind in a rotation.
     pub(super) fn is_new(&mut self, candidate: &Candidate<'_>) -> bool {
         match self {

@@ -108,6 +108,11 @@ impl Counters {
         self.matrix_users.contains(&kind)
     }
 
+    /// Whether the process has the counters of some device.
+    pub(super) fn is_reserved(&self) -> bool {
+        !self.devices.is_empty()
+    }
+
     /// Whether the latest launch in `context` was counted, and its batch goes on.
     pub(super) fn is_counting(&self, context: Context) -> bool {
         self.devices.iter().any(|it| it.context == context && it.batch.is_some())

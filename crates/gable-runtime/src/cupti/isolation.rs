@@ -33,7 +33,7 @@ pub(super) const OPENINGS: [&str; 14] = [
 ];
 
 /// It makes such calls soon after its first kernels, and getting the counters for those is wasted.
-const PYTORCH: &str = "libtorch_cuda.so";
+pub(super) const PYTORCH: &str = "libtorch_cuda.so";
 
 /// How many launches must end alone before the next are counted, once there is such an opening.
 /// One would not do: programs warm up their kernels with arguments that make them return at once.
@@ -132,15 +132,22 @@ impl Isolation {
         with_stream(|stream| stream.write(&WaitingKind { kind, has_stalled: false }));
     }
 
-    fn comes_to_rest(&mut self, context: Context) -> bool {
+    /// Whether no earlier wait for the GPU is still under way.
+    fn is_at_rest(&mut self) -> bool {
+        self.waiter.as_mut().is_none_or(|waiter| {
+            waiter.is_waiting = waiter.is_waiting && waiter.ends.try_recv().is_err();
+            !waiter.is_waiting
+        })
+    }
+
+    /// Waits for the work of a context, for as long as the order allows. Gives whether it has ended.
+    pub(super) fn comes_to_rest(&mut self, context: Context) -> bool {
         if self.waiter.is_none() {
             self.waiter = Waiter::start(self.driver);
         }
-        let Some(waiter) = &mut self.waiter else { return false };
         // Work that has outlasted one wait is not waited for again.
-        if waiter.is_waiting && waiter.ends.try_recv().is_err() {
-            return false;
-        }
+        let is_at_rest = self.is_at_rest();
+        let Some(waiter) = self.waiter.as_mut().filter(|_| is_at_rest) else { return false };
         let _ = waiter.contexts.send(context);
         let end = waiter.ends.recv_timeout(Duration::from_millis(self.order.patience_ms));
         waiter.is_waiting = end == Err(RecvTimeoutError::Timeout);

@@ -15,7 +15,8 @@ use gable_cupti::layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as KERNEL_TIMES;
 use gable_cupti::timeline::GRAPH_LAUNCH;
 use gable_wire::now_ns;
 use gable_wire::records::{
-    CudaDevice, CuptiLibrary, KernelLaunch, KernelShape, LaunchCall, ProfileFinished, ProfileOrder,
+    CodeTask, CudaDevice, CuptiLibrary, KernelLaunch, KernelShape, LaunchCall, ProfileFinished,
+    ProfileOrder,
 };
 
 use super::choice::Candidate;
@@ -33,6 +34,7 @@ const CAPTURE_BEGINNINGS: [&str; 2] = ["cuStreamBeginCapture", "cuStreamBeginCap
 const CAPTURE_END: &str = "cuStreamEndCapture";
 const CONTEXT_ENDS: [&str; 4] =
     ["cuCtxDestroy", "cuGreenCtxDestroy", "cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxReset"];
+const UNLOADINGS: [&str; 2] = ["cuModuleUnload", "cuLibraryUnload"];
 /// After these, results are saved, since the process may end without running its exit handlers.
 const WAITS: [&str; 4] =
     ["cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize", "cuMemcpyDtoH"];
@@ -79,12 +81,18 @@ thread_local! {
 pub(super) fn functions(order: &ProfileOrder) -> Vec<&'static str> {
     let waits: &[&str] = if order.takes_times() { &WAITS } else { &[] };
     let graphs = [CAPTURE_END, GRAPH_LAUNCH];
-    [&LAUNCH_FUNCTIONS[..], &CAPTURE_BEGINNINGS, &graphs, &CONTEXT_ENDS, &OPENINGS, waits].concat()
+    let code: &[&str] = if order.code == CodeTask::None { &[] } else { &UNLOADINGS };
+    let launches = [&LAUNCH_FUNCTIONS[..], &CAPTURE_BEGINNINGS, &graphs].concat();
+    [&launches[..], &CONTEXT_ENDS, &OPENINGS, waits, code].concat()
 }
 
 pub(super) fn start(cupti: &'static Cupti, driver: &'static Driver, order: &'static ProfileOrder) {
     let path = cupti.path().as_os_str().as_bytes().to_vec();
     with_stream(|stream| stream.write(&CuptiLibrary { path }));
+    if order.code != CodeTask::None {
+        report(cupti.follow_modules());
+        cupti.prepare_gate();
+    }
 
     let state = Mutex::new(State {
         places: Vec::new(),
@@ -147,7 +155,8 @@ impl Launches {
 
     /// Whether anything is decided before a launch.
     fn steers(&self) -> bool {
-        !self.order.passes.is_empty() || self.order.full_launches.is_some()
+        let ProfileOrder { passes, full_launches, code, .. } = self.order;
+        !passes.is_empty() || full_launches.is_some() || *code != CodeTask::None
     }
 
     /// Takes the usual launch between windows. The program's own code pushes ours out of the caches
@@ -186,10 +195,18 @@ impl Launches {
             if call.succeeded() {
                 // Another thread may be inside a launch, and will not be kept waiting for this.
                 if let Ok(mut state) = self.state.try_lock() {
-                    state.steering.rest();
+                    let is_capturing = state.captures > 0;
+                    state.steering.rest(is_capturing);
                     state.windows.waited();
                 }
                 report(self.cupti.flush_finished_activity());
+            }
+        } else if UNLOADINGS.contains(&call.function()) {
+            let mut state = self.lock();
+            if call.is_beginning() && state.captures == 0 {
+                let start_ns = now_ns();
+                state.steering.save_code();
+                state.steering.budget.charge(start_ns);
             }
         } else if OPENINGS.contains(&call.function()) {
             if call.succeeded() {
@@ -227,6 +244,9 @@ impl Launches {
         if let Some((work, place)) = work.zip(place)
             && windows.advance(work, start_ns)
         {
+            if windows.is_paused() && state.captures == 0 {
+                steering.end_turn();
+            }
             tracer::follow_windows(windows.is_paused());
             steering.follow_windows(windows.is_paused(), place);
         }
@@ -236,8 +256,17 @@ impl Launches {
             (Some(place), Some(candidate), _) if state.captures == 0 => {
                 steering.before_kernel(place, candidate);
             }
-            (Some(place), _, Some(graph)) => steering.before_graph(place, windows.recorded(graph)),
+            (Some(place), _, Some(graph)) if state.captures == 0 => {
+                steering.before_graph(
+                    place,
+                    (graph, windows.kernels(graph)),
+                    windows.recorded(graph),
+                );
+            }
             _ => {
+                if capture.is_some() && state.captures == 0 {
+                    steering.end_turn();
+                }
                 steering.counters.pause();
                 state.captures += u32::from(CAPTURE_BEGINNINGS.contains(&function));
             }
@@ -263,6 +292,7 @@ impl Launches {
     fn after(&self, call: DriverCall<'_>, state: &mut State) {
         let function = call.function();
         let correlation = call.correlation();
+        state.steering.after_launch();
         if !state.windows.is_paused() {
             torch::after_launch();
         }
@@ -274,6 +304,7 @@ impl Launches {
                 Some(graph) => {
                     let nodes = self.driver.count_nodes(graph).unwrap_or(1);
                     state.windows.add_graph(executable.address(), nodes as u64);
+                    state.steering.add_graph(Work::Graph(executable.address()));
                 }
                 None => {
                     state.windows.launched(
@@ -345,13 +376,19 @@ impl Launches {
     fn leave_contexts(&self, state: &mut State) {
         state.steering.counters.release();
         let places = std::mem::take(&mut state.places);
-        if self.order.takes_times() && state.captures == 0 {
+        if (self.order.takes_times() || self.order.code.samples()) && state.captures == 0 {
             for Place { context, .. } in places {
                 // A fault in a kernel is the program's to report.
                 let _ = self.driver.within(context, || self.driver.synchronize());
             }
-            report(self.cupti.flush_finished_activity());
+            if self.order.takes_times() {
+                report(self.cupti.flush_finished_activity());
+            }
         }
+        if state.captures == 0 {
+            state.steering.save_code();
+        }
+        state.steering.forget_contexts();
         state.windows.waited();
         state.windows.save();
     }
@@ -361,7 +398,7 @@ impl Launches {
         // The calls that follow are gable's own.
         tracer::stop_recording_calls();
         self.leave_contexts(&mut state);
-        state.steering.counters.count_no_more();
+        state.steering.finish();
         if self.order.takes_times() {
             report(self.cupti.flush_all_activity());
         }

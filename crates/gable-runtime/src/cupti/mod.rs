@@ -2,12 +2,16 @@
 
 mod budget;
 mod choice;
+mod code;
 mod counters;
 mod failure;
 mod graphs;
+mod instruction_counts;
 mod isolation;
 mod launcher;
 mod launches;
+mod pc_sampling;
+mod pc_turns;
 mod rotation;
 mod second_client;
 pub(crate) mod session;

@@ -15,8 +15,8 @@ use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS};
 use gable_cupti::driver::Driver;
 use gable_cupti::{Cupti, Result};
 use gable_wire::Recording;
-use gable_wire::records::ProfileOrder;
 use gable_wire::records::timeline::TRACE_SETTING;
+use gable_wire::records::{CodeTask, ProfileOrder};
 
 use super::failure::report;
 use super::{launches, tracer};
@@ -46,8 +46,12 @@ fn start_parts(
     has_timeline: bool,
     order: Option<&'static ProfileOrder>,
 ) -> Result<()> {
+    let suits = |own: &Cupti, order: &ProfileOrder| match order.code {
+        CodeTask::Count => !own.counts_one_kernel(),
+        _ => own.cuda_major() >= order.cuda_major,
+    };
     let cupti = match Cupti::of_process()? {
-        own if order.is_none_or(|order| own.cuda_major() >= order.cuda_major) => own,
+        own if order.is_none_or(|order| suits(own, order)) => own,
         _ => Box::leak(Box::new(Cupti::named()?)),
     };
     let driver = &*Box::leak(Box::new(Driver::open()?));

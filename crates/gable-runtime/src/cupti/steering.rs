@@ -2,15 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use gable_cupti::Cupti;
 use gable_cupti::driver::Driver;
-use gable_wire::records::{ProfileOrder, Wish};
+use gable_cupti::{Cupti, code};
+use gable_wire::records::{CodeTask, ProfileOrder, Wish};
 
 use super::budget::Budget;
 use super::choice::{Candidate, Chooser};
 use super::counters::{Counted, Counters, Place};
-use super::isolation::{Clearance, Isolation};
+use super::instruction_counts::InstructionCounts;
+use super::isolation::{Clearance, Isolation, PYTORCH};
+use super::pc_sampling::PcSampling;
+use super::pc_turns::Urgency;
 use super::rotation::Turn;
+use super::windows::Work;
 use super::{launcher, stall};
 
 /// After this many, only the launcher's own windows of samples find new kernels. A program whose
@@ -21,6 +25,18 @@ const FOR_GRAPHS: Duration = Duration::from_millis(500);
 /// A program that has had no more windows than this is counted however long they took.
 const FEW_WINDOWS: u32 = 4;
 
+/// Less than this is the ordinary cost of noting a launch.
+const NOTABLE: Duration = Duration::from_micros(100);
+
+/// What else wants the counters for a launch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    None,
+    /// The launcher's sampler, since the work is new.
+    Sampler,
+    Counting,
+}
+
 pub(super) struct Steering {
     driver: &'static Driver,
     order: &'static ProfileOrder,
@@ -28,6 +44,11 @@ pub(super) struct Steering {
     pub counters: Counters,
     pub isolation: Isolation,
     pub budget: Budget,
+    pc_sampling: Option<PcSampling>,
+    instruction_counts: Option<InstructionCounts>,
+    on_libraries_started: fn(),
+    /// When the launcher was last asked to sample new work.
+    last_window: Instant,
     /// What the launch under way is wanted for, if it is counted or tried.
     held: Option<(Turn, Clearance)>,
     windows: u32,
@@ -42,7 +63,13 @@ impl Steering {
         order: &'static ProfileOrder,
         on_libraries_started: fn(),
     ) -> Self {
+        let sampling = || PcSampling::new(cupti, driver, order, on_libraries_started);
+        let counting = || InstructionCounts::new(cupti, driver);
         Self {
+            pc_sampling: (order.code.samples() && cupti.has_pc_sampler()).then(sampling),
+            instruction_counts: (order.code == CodeTask::Count).then(counting),
+            on_libraries_started,
+            last_window: Instant::now(),
             driver,
             order,
             chooser: Chooser::new(order),
@@ -65,7 +92,13 @@ impl Steering {
     }
 
     pub(super) fn before_kernel(&mut self, place: Place, candidate: &Candidate<'_>) {
+        if self.count_instructions(place) || self.sample_kernel_code(place, candidate) {
+            return;
+        }
         self.held = self.hold(place, candidate);
+        if let Some(sampling) = self.pc_sampling.as_mut().filter(|_| self.held.is_some()) {
+            sampling.turns.note_interruption();
+        }
         if self.is_counting() {
             if self.isolation.is_open() {
                 stall::watch(self.order, candidate.kind);
@@ -83,17 +116,141 @@ impl Steering {
         }
     }
 
+    /// Gives whether that is what the run is for.
+    fn count_instructions(&mut self, place: Place) -> bool {
+        if self.instruction_counts.as_mut().is_some_and(|counts| counts.turn_on(place)) {
+            (self.on_libraries_started)();
+        }
+        self.instruction_counts.is_some()
+    }
+
+    fn sample_kernel_code(&mut self, place: Place, candidate: &Candidate<'_>) -> bool {
+        let Self { chooser, counters, isolation, .. } = self;
+        let kind = candidate.kind;
+        let Some(sampling) = &self.pc_sampling else { return false };
+        if !sampling.has_whole_run() && !chooser.selects(candidate) {
+            // The samples of other kernels do no harm.
+            return sampling.is_on() && !(sampling.has_had_its_time() && self.end_turn());
+        }
+        let turn = chooser.turn(candidate, counters.uses_matrix(kind), None);
+        let clearance =
+            turn.map(|turn| isolation.clearance(kind, candidate.launch.stream, turn.round));
+        let claim = match clearance {
+            _ if chooser.is_new(candidate) && self.may_sample() => Claim::Sampler,
+            Some(Clearance::Count | Clearance::Try) if self.may_count(place) => Claim::Counting,
+            _ => Claim::None,
+        };
+        self.sample_code(
+            place,
+            (Work::Kernel(kind), 1),
+            Some(candidate.launch.name.to_bytes()),
+            claim,
+        )
+    }
+
+    /// Begins or ends a turn of the sampler of program counters, if it is time for that. Gives whether
+    /// it has the counters for this launch.
+    fn sample_code(
+        &mut self,
+        place: Place,
+        (work, kernels): (Work, u64),
+        symbol: Option<&[u8]>,
+        claim: Claim,
+    ) -> bool {
+        let Self { pc_sampling: Some(sampling), isolation, counters, budget, .. } = self else {
+            return false;
+        };
+        let start = Instant::now();
+        let is_lacking = sampling.turns.is_uncovered(work);
+        let gives_way = match claim {
+            _ if sampling.has_whole_run() => is_lacking && sampling.is_elsewhere(place),
+            Claim::Sampler => true,
+            Claim::Counting => !is_lacking || sampling.turns.has_had_turn(work),
+            Claim::None => false,
+        };
+        if sampling.is_on() && (gives_way || sampling.is_over(isolation)) {
+            sampling.end(isolation);
+        }
+        let since_sampler = (claim != Claim::Counting).then(|| self.last_window.elapsed());
+        // PyTorch's own kernels have no lines, and many come only while it starts.
+        let is_urgent = || !gable_cupti::is_loaded(PYTORCH) || code::has_lines(symbol);
+        let urgency = match claim {
+            _ if sampling.is_on() => None,
+            _ if sampling.has_whole_run() => {
+                sampling.turns.is_uncovered(work).then_some(Urgency::Soon)
+            }
+            Claim::Sampler => None,
+            // Counting that has begun would have to begin again.
+            Claim::Counting if counters.is_reserved() || !sampling.turns.is_uncovered(work) => None,
+            _ => sampling.turns.wanted(work, since_sampler, is_urgent),
+        };
+        if let Some(urgency) = urgency.filter(|&urgency| sampling.allows(urgency)) {
+            counters.release();
+            sampling.begin(place, urgency, isolation);
+        }
+        if sampling.note(place, work, kernels) && matches!(work, Work::Graph(_)) {
+            counters.release();
+            sampling.witness_graph(place);
+        }
+        if start.elapsed() >= NOTABLE {
+            budget.excuse(start.elapsed());
+        }
+        sampling.is_on()
+    }
+
+    /// Ends that turn, if there is one and it can. Gives whether none is left.
+    pub(super) fn end_turn(&mut self) -> bool {
+        let start = Instant::now();
+        let is_over = self.pc_sampling.as_mut().is_none_or(|it| it.end(&mut self.isolation));
+        if start.elapsed() >= NOTABLE {
+            self.budget.excuse(start.elapsed());
+        }
+        is_over
+    }
+
+    /// Saves what is known of instructions, since modules are about to go. The GPU may be busy.
+    pub(super) fn save_code(&mut self) {
+        self.end_turn();
+        self.instruction_counts.iter_mut().for_each(InstructionCounts::save);
+    }
+
+    pub(super) fn forget_contexts(&mut self) {
+        self.instruction_counts.iter_mut().for_each(InstructionCounts::forget_contexts);
+    }
+
+    /// The process is ending, and NVIDIA's libraries with it.
+    pub(super) fn finish(&mut self) {
+        self.counters.count_no_more();
+        self.pc_sampling.iter_mut().for_each(PcSampling::sample_no_more);
+        self.instruction_counts = None;
+    }
+
+    /// Notes an executable that has just been made.
+    pub(super) fn add_graph(&mut self, graph: Work) {
+        self.pc_sampling.iter_mut().for_each(|sampling| sampling.turns.forget(graph));
+    }
+
+    /// Ends any launch, whether or not it succeeded.
+    pub(super) fn after_launch(&mut self) {
+        self.pc_sampling.iter_mut().for_each(PcSampling::after_launch);
+    }
+
+    fn may_count(&self, place: Place) -> bool {
+        let is_small = !self.has_counted && self.windows <= FEW_WINDOWS;
+        self.counters.may_have(place.device)
+            && (is_small || self.budget.allows(self.counters.delay(place.context)))
+    }
+
     fn hold(&mut self, place: Place, candidate: &Candidate<'_>) -> Option<(Turn, Clearance)> {
+        let may_count = self.may_count(place);
         let Self { chooser, counters, isolation, budget, .. } = self;
-        let Place { context, device, .. } = place;
+        let context = place.context;
         let kind = candidate.kind;
         let turn =
             chooser.turn(candidate, counters.uses_matrix(kind), counters.due_pass(context))?;
         let clearance = isolation.clearance(kind, candidate.launch.stream, turn.round);
-        let is_small = !self.has_counted && self.windows <= FEW_WINDOWS;
         let is_cleared = clearance != Clearance::Leave
-            && counters.may_have(device)
-            && (is_small || budget.allows(counters.delay(context)))
+            && may_count
             // Work still running, such as a graph's, would be counted with the kernel.
             && (counters.is_counting(context) || isolation.makes_room(context, kind));
         if !is_cleared || clearance == Clearance::Try {
@@ -109,10 +266,18 @@ impl Steering {
     }
 
     /// The range profiler gives a graph's kernels no values, and fails after one.
-    pub(super) fn before_graph(&mut self, place: Place, earlier_launches: u64) {
+    pub(super) fn before_graph(&mut self, place: Place, graph: (Work, u64), earlier_launches: u64) {
         self.counters.stand_aside(place.device);
         // A program may soon be done with its graphs, and the first launch is not like the rest.
-        if [0, 2].contains(&earlier_launches) {
+        let is_sampled = [0, 2].contains(&earlier_launches);
+        let claim = match earlier_launches <= 2 && self.may_sample() {
+            true => Claim::Sampler,
+            false => Claim::None,
+        };
+        if !self.count_instructions(place)
+            && !self.sample_code(place, graph, None, claim)
+            && is_sampled
+        {
             self.sample(Wish::SampleGraph, place);
         }
     }
@@ -137,6 +302,7 @@ impl Steering {
             let reserve = if wish == Wish::SampleGraph { Duration::ZERO } else { FOR_GRAPHS };
             let wait = self.budget.left().saturating_sub(reserve);
             launcher::sample(self.order, wish, place.uuid, wait);
+            self.last_window = Instant::now();
         } else {
             self.counters.stand_aside(place.device);
         }
@@ -175,9 +341,12 @@ impl Steering {
     }
 
     /// Saves what has been counted, now that the program has waited for the GPU.
-    pub(super) fn rest(&mut self) {
+    pub(super) fn rest(&mut self, is_capturing: bool) {
         let start_ns = gable_wire::now_ns();
         self.counters.pause();
+        if !is_capturing && self.pc_sampling.as_ref().is_some_and(PcSampling::has_had_its_time) {
+            self.end_turn();
+        }
         self.budget.charge(start_ns);
     }
 }

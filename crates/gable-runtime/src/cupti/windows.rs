@@ -21,7 +21,7 @@ const FAMILIAR: u64 = 8;
 const SAVE_INTERVAL_NS: u64 = 1_000_000_000;
 
 /// What one call launches.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Work {
     /// By its kind.
     Kernel(u64),
@@ -101,6 +101,11 @@ impl Windows {
     /// How many launches of this work have been recorded.
     pub(super) fn recorded(&self, work: Work) -> u64 {
         self.known.get(&work).map_or(0, |known| known.recorded)
+    }
+
+    /// How many kernels a launch of this work stands for.
+    pub(super) fn kernels(&self, work: Work) -> u64 {
+        1 + self.known.get(&work).map_or(0, |known| known.more_nodes)
     }
 
     /// An address may be that of an executable that is gone.

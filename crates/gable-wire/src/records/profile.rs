@@ -3,6 +3,8 @@
 //! Kind 36 is taken: interrupted profiles of the first release have it.
 //! Correlation ids and ordinals hold within a process.
 
+use std::ffi::CStr;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::{Field, Recording, StringId, record};
@@ -37,6 +39,70 @@ impl Field for Pace {
     }
 }
 
+/// What a run finds out about the instructions of its kernels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CodeTask {
+    /// Nothing.
+    #[default]
+    None,
+    /// Program counters are sampled in turns with the counters, as far as that is quick.
+    SampleBriefly,
+    /// The same, however long it takes.
+    Sample,
+    /// The run is for those samples alone, and times nothing.
+    SampleAll,
+    /// The run is for the [`CodeValues::COUNTERS`] alone, and times nothing.
+    Count,
+}
+
+impl CodeTask {
+    /// Whether program counters are sampled.
+    pub fn samples(self) -> bool {
+        matches!(self, Self::SampleBriefly | Self::Sample | Self::SampleAll)
+    }
+
+    /// Whether the run does nothing else.
+    pub fn has_whole_run(self) -> bool {
+        matches!(self, Self::SampleAll | Self::Count)
+    }
+}
+
+impl Field for CodeTask {
+    fn size(&self) -> usize {
+        1
+    }
+
+    fn encode(&self, bytes: &mut &mut [u8]) {
+        (*self as u8).encode(bytes);
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        [Self::None, Self::SampleBriefly, Self::Sample, Self::SampleAll, Self::Count]
+            .get(usize::from(u8::decode(bytes)?))
+            .copied()
+    }
+}
+
+impl CodeValues {
+    /// What is counted for each instruction: how often warps ran it, the sectors of global memory
+    /// that it took and the fewest that would do, and the same for rounds of shared memory.
+    pub const COUNTERS: [&CStr; 5] = [
+        c"smsp__sass_inst_executed",
+        c"smsp__sass_sectors_mem_global",
+        c"smsp__sass_sectors_mem_global_ideal",
+        c"smsp__sass_l1tex_pipe_lsu_wavefronts_mem_shared",
+        c"smsp__sass_l1tex_pipe_lsu_wavefronts_mem_shared_ideal",
+    ];
+
+    /// What the names of modules' files have in them.
+    pub const MODULE_EXTENSION: &str = ".cubin";
+
+    /// Where a recording has the module with this checksum, until the launcher has read it.
+    pub fn module_path(recording: &Path, module: u32) -> PathBuf {
+        recording.join(format!("{module:08x}{}", Self::MODULE_EXTENSION))
+    }
+}
+
 impl ProfileOrder {
     /// Makes `recording` a run of a profile.
     pub fn write(&self, recording: &Recording) -> io::Result<()> {
@@ -52,7 +118,7 @@ impl ProfileOrder {
 
     /// Whether kernels are timed: all of them, or in a rotation those that are not counted.
     pub fn takes_times(&self) -> bool {
-        self.passes.is_empty() || self.rotation.is_some()
+        (self.passes.is_empty() || self.rotation.is_some()) && !self.code.has_whole_run()
     }
 }
 
@@ -87,6 +153,8 @@ record! {
         is_trial: bool,
         /// After this many launches, a process records only those in windows.
         full_launches: Option<u64>,
+        /// What to find out about instructions.
+        code: CodeTask,
     }
 
     /// Launches of one kind.
@@ -224,6 +292,26 @@ record! {
         spans_ns: Vec<[u64; 2]>,
         /// For each sample in turn, what each signal came to in a nanosecond.
         rates: Vec<f32>,
+    }
+
+    /// Samples or counts of the instructions of one function. Those of several records add up.
+    CodeValues = 49 {
+        /// The checksum of its module.
+        module: u32,
+        /// Its symbol.
+        function: StringId,
+        /// Whether the names are reasons for stalling. Otherwise they are counters.
+        are_samples: bool,
+        /// In CUPTI's words.
+        names: Vec<String>,
+        /// An offset in the function, a place among the names, and a value.
+        values: Vec<[u64; 3]>,
+    }
+
+    /// A turn of the sampler of program counters gave nothing.
+    Unsampled = 50 {
+        /// The cause.
+        why: StringId,
     }
 
     /// The process ran its exit handlers, so it saved everything.

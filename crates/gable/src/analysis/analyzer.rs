@@ -8,6 +8,7 @@ use gable_metrics::analysis::{self, Analysis, Explanation, Filter};
 use gable_metrics::{Aggregate, Blocks, Catalogue, NormalUnit, PC_SAMPLING_PANEL};
 use gable_model::Workload;
 
+use super::lines::Code;
 use crate::error::Result;
 use crate::progress::Progress;
 
@@ -26,6 +27,9 @@ pub struct Settings {
     pub normal_unit: NormalUnit,
     /// How ratios are taken over launches.
     pub aggregate: Aggregate,
+    /// How many of the selected kernels get the text of their instructions, if the recording lacks it
+    /// and the toolkit's disassembler is installed. Each takes about half a second.
+    pub disassembled: usize,
 }
 
 /// Which metric tables to compute.
@@ -59,6 +63,7 @@ pub struct Analyzer {
     pub(crate) workload: Workload,
     pub(crate) catalogue: Catalogue,
     pub(crate) parts: Arc<gable_formats::Recording>,
+    pub(crate) code: Code,
     pub(crate) progress: Progress,
 }
 
@@ -93,6 +98,7 @@ impl Analyzer {
 
     /// Gives the kernels their verdicts, and computes the tables.
     pub fn analyze(&self, settings: &Settings) -> Result<Analysis> {
+        let disassembled = settings.disassembled;
         let settings = self.resolve(settings)?;
         let source = &self.workload.source;
         let work = || analysis::analyze(&self.workload, &self.catalogue, &settings);
@@ -102,6 +108,10 @@ impl Analyzer {
         let of_job =
             analysis.job.iter().flat_map(|job| gable_report::job::warnings(job, "workload"));
         analysis.warnings.splice(..0, of_job);
+        let selected = analysis.kernels.iter_mut().filter(|kernel| kernel.results.is_some());
+        let troubles =
+            self.progress.during("Reading lines", || self.code.add_lines(selected, disassembled));
+        analysis.warnings.extend(troubles);
         Ok(analysis)
     }
 

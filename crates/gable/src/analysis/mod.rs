@@ -2,6 +2,7 @@
 
 mod analyzer;
 mod database;
+mod lines;
 mod page;
 mod panels;
 mod pc_sampling;
@@ -9,8 +10,8 @@ mod roofline;
 pub mod views;
 
 pub use gable_metrics::analysis::{
-    Analysis, Basis, Explanation, Filter, Finding, Kernel, KernelChoice, KernelResults, Times,
-    Timing, Variant, Verdict,
+    Analysis, Basis, Cost, CostedInstruction, Explanation, Filter, Finding, Kernel, KernelChoice,
+    KernelResults, Line, Lines, Times, Timing, Variant, Verdict,
 };
 pub use gable_metrics::roofline::{DATA_TYPES, DataType, LEVELS, Level, Roofline};
 pub use gable_metrics::{Aggregate, Catalogue, NormalUnit, Unknown, Value};
@@ -18,6 +19,7 @@ pub use gable_model::InstructionSamples;
 
 pub use analyzer::{Analyzer, Settings, Tables};
 pub use database::{Export, ExportDatabase};
+pub(crate) use lines::Code;
 pub use page::page;
 pub(crate) use page::write_page;
 pub use panels::load_catalogue;

@@ -61,6 +61,16 @@ impl CounterChoice {
         self.set.is_some() || !self.ids().is_empty()
     }
 
+    /// Whether the panel of AMD's PC samples is among the blocks.
+    pub(super) fn names_pc_samples(&self) -> bool {
+        let (number, alias, _) = PC_SAMPLING_PANEL;
+        let is_it = |block: &String| {
+            block.split('.').next() == Some(&number.to_string())
+                || block.eq_ignore_ascii_case(alias)
+        };
+        self.blocks.iter().any(is_it)
+    }
+
     fn set(&self) -> Option<&'static Set> {
         SETS.iter().find(|set| Some(set.name) == self.set.as_deref())
     }
@@ -114,11 +124,6 @@ impl CounterChoice {
              `gable profile --list-blocks {arch}`",
             hardware.join(" or ")
         );
-        if catalogue.has_pc_sampling()
-            && Blocks::parse(&catalogue, &ids)?.names_panel(PC_SAMPLING_PANEL.0)
-        {
-            bail!("gable reads PC samples but does not record them; use rocprofv3 for that");
-        }
         let mut groups = match self.set() {
             Some(set) => set.counter_groups(&catalogue)?,
             None if ids.is_empty() && hardware.is_empty() => self.all_groups(&catalogue)?,

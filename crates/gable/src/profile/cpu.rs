@@ -1,5 +1,6 @@
 //! `profile` on the CPU.
 
+use anyhow::Context;
 use gable_collect::profile::{self, Collected, Counters, Feature, Job, Plan};
 use gable_cpu::{CpuError, Kernels, Machine, Settings, Step};
 
@@ -33,9 +34,10 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
         selection: &request.selection,
         counters,
         runs_once,
+        keeps_source: !request.omits_source,
         progress: &|step| show(job, step),
     };
-    let profile = match gable_cpu::profile(program, machine, &settings) {
+    let mut profile = match gable_cpu::profile(program, machine, &settings) {
         Err(error @ CpuError::ProgramFailed(outcome)) => {
             return Ok(Collected::ProgramFailed(outcome, error.into()));
         }
@@ -43,7 +45,9 @@ pub fn collect(machine: &Machine, kernels: Kernels, job: &Job<'_>) -> anyhow::Re
     };
     let outcome = profile.outcome;
     let mpi = profile.mpi;
+    let code = std::mem::take(&mut profile.code);
     profile.write(directory, &request.blocks)?;
+    job.save_code(&code).with_context(|| format!("cannot write into {}", directory.display()))?;
     Ok(Collected::Workload { outcome, gpu: 0, mpi })
 }
 

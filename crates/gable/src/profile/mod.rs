@@ -15,7 +15,9 @@ mod settings;
 mod timeline_only;
 
 pub use gable_collect::ceilings::Ceiling;
-pub use gable_collect::profile::{JoinType, Multiplexing, Plan, Selection, Top};
+pub use gable_collect::profile::{
+    AmdSampling, JoinType, Multiplexing, PcSampling, Plan, SamplingMethod, Selection, Top,
+};
 pub use gable_cpu::Kernels as CpuKernels;
 
 pub use attach::{Attached, attach};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gable_collect::profile::{JoinType, Multiplexing, Request, Selection};
+use gable_collect::profile::{AmdSampling, JoinType, Multiplexing, PcSampling, Request, Selection};
 use gable_report::names::AS_RECORDED;
 use gable_wire::job;
 
@@ -55,6 +55,10 @@ pub struct Settings {
     pub may_serialize: bool,
     /// Whether the timeline of an AMD GPU has PyTorch's operators and Kokkos's regions, as others do.
     pub follows_frameworks: bool,
+    /// Whether a GPU's program counters are sampled. Choosing counters leaves the usual samples out.
+    pub pc_sampling: PcSampling,
+    /// Whether the text of the source files that kernels' lines are in is left out of the recording.
+    pub omits_source: bool,
     /// When to measure the device's ceilings.
     pub ceilings: CeilingChoice,
     /// The roofline to draw in PDFs, in the recording.
@@ -158,6 +162,18 @@ impl Settings {
             follows_frameworks: self.follows_frameworks,
             resume: self.resume && self.rerun,
             keep_passes: self.keep_passes,
+            pc_sampling: match self.pc_sampling {
+                PcSampling::Usual if self.counters.names_pc_samples() => {
+                    PcSampling::Asked(AmdSampling::default())
+                }
+                PcSampling::Usual
+                    if self.counters.is_narrowed() || !self.counters.named.is_empty() =>
+                {
+                    PcSampling::Never
+                }
+                choice => choice,
+            },
+            omits_source: self.omits_source,
             blocks: self.counters.recorded_blocks(None),
         }
     }

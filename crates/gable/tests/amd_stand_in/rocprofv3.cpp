@@ -4,7 +4,8 @@
 // flags and form of definitions it takes.
 //
 // A line of the log is `PID push NAME`, `PID pop` or `PID kernel TAG GRID GPU COPY IN_GRAPH NAME`.
-// A kernel runs for TAG microseconds, or three times as long while it is counted.
+// A kernel runs for TAG microseconds, or three times as long while it is counted. It has one PC
+// sample at a load on line 2 of kernel.hip, and TAG at the wait for that on line 3.
 
 #include <regex.h>
 #include <sys/stat.h>
@@ -165,6 +166,20 @@ class Process {
   public:
     explicit Process(string pid) : pid(pid) {}
 
+    ~Process() {
+        if (samples.empty() || flags["--output-format"].back() != "json")
+            return;
+        const string source = setting("PWD") + "/kernel.hip:";
+        std::ofstream(flags["-d"][0] + "/" + pid + "_results.json")
+            << R"({"rocprofiler-sdk-tool": [{"metadata": {"pid": )" << pid
+            << R"(}, "kernel_symbols": [)" << symbols.substr(1)
+            << R"(], "buffer_records": {"kernel_dispatch": [)" << sampled.substr(1)
+            << R"(], "pc_sample_)" << flags["--pc-sampling-method"][0] << R"(": [)"
+            << samples.substr(1) << R"(]}, "strings": {"pc_sample_comments": [")" << source
+            << R"(2", ")" << source << R"(3"], "pc_sample_instructions": )"
+            << R"json(["global_load_dword v1, v[2:3], off", "s_waitcnt vmcnt(0)"]}}]})json";
+    }
+
     void read(const string &kind, std::istream &line) {
         now += 10;
         if (kind == "kernel") {
@@ -194,6 +209,23 @@ class Process {
             << ',' << now + 1 << '\n';
     }
 
+    void sample(const string &kernel, long tag) {
+        const string id = std::to_string(dispatches);
+        symbols += R"(,{"kernel_id": )" + id + R"(, "formatted_kernel_name": ")" + kernel + "\"}";
+        sampled += R"(,{"start_timestamp": 1, "end_timestamp": 2, "dispatch_info": {"kernel_id": )" +
+                   id + R"(, "dispatch_id": )" + id + R"(, "agent_id": {"handle": 1}}})";
+        for (long count = 0; count <= tag; ++count) {
+            samples += R"(,{"inst_index": )" + std::to_string(count > 0) +
+                       R"(, "record": {"dispatch_id": )" + id +
+                       R"(, "pc": {"code_object_id": 1, "code_object_offset": )" +
+                       (count ? "264}" : "256}");
+            if (flags["--pc-sampling-method"][0] == "stochastic")
+                samples += R"(, "wave_issued": )" + std::to_string(count == 0) +
+                           R"(, "snapshot": {"stall_reason": "WAITCNT"})";
+            samples += "}}";
+        }
+    }
+
     void launch(std::istream &line) {
         long tag, grid, gpu, copy, in_graph;
         string name;
@@ -220,6 +252,8 @@ class Process {
         if (flags.count("--kernel-trace"))
             file("kernel_trace", header + ",Grid_Size_X,Workgroup_Size_X")
                 << shared.str() << start << ',' << end << '\n';
+        if (flags.count("--pc-sampling-beta-enabled"))
+            sample(name, tag);
         if (!is_counted)
             return;
         std::ofstream("counted", std::ios::app) << tag << '\n';
@@ -231,7 +265,7 @@ class Process {
                     << end << '\n';
     }
 
-    string pid, range;
+    string pid, range, symbols, sampled, samples;
     std::map<string, std::ofstream> files;
     std::map<string, long> iterations;
     std::map<long, size_t> turns;
@@ -257,6 +291,18 @@ void read_counters() {
         check_slots(group);
 }
 
+void check_sampling() {
+    if (!flags.count("--pc-sampling-beta-enabled"))
+        return;
+    const string how = flags["--pc-sampling-method"].at(0) + " " + flags["--pc-sampling-unit"].at(0);
+    const long interval = stol(flags["--pc-sampling-interval"].at(0));
+    if (!groups.empty())
+        refuse("PC samples do not go with counters");
+    if (how != "host_trap time" &&
+        (how != "stochastic cycles" || release() < 700 || (interval & (interval - 1))))
+        crash("Given PC sampling configuration is not supported on any of the agents");
+}
+
 } // namespace
 
 int main(int, char **words) {
@@ -266,7 +312,8 @@ int main(int, char **words) {
         {603,
          "--pmc --kernel-include-regex --kernel-iteration-range --kernel-rename --kokkos-trace "},
         {604, "--extra-counters --memory-allocation-trace --collection-period "
-              "--collection-period-unit "},
+              "--collection-period-unit --pc-sampling-beta-enabled --pc-sampling-method "
+              "--pc-sampling-unit --pc-sampling-interval "},
         {700, "--version --selected-regions "}};
     string help;
     for (const auto &[since, names] : added)
@@ -281,6 +328,7 @@ int main(int, char **words) {
         flags[flag];
     }
     read_counters();
+    check_sampling();
     std::ofstream("runs", std::ios::app) << groups.size() << '\n';
 
     const string log = flags["-d"].at(0) + "/log";

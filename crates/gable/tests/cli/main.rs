@@ -16,6 +16,7 @@ mod installed;
 mod jobs;
 mod joins;
 mod library;
+mod lines;
 mod memory_chart;
 mod nvidia;
 mod nvidia_catalogue;

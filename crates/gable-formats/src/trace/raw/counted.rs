@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use gable_model::{ScanError, Warning};
 use gable_wire::Record;
 use gable_wire::records::{
-    CounterWindow, CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters, KernelLaunch,
-    LaunchCall, Notice, ProfileFinished, WaitingKind,
+    CodeValues, CounterWindow, CudaDevice, CuptiFailure, CuptiLibrary, KernelCounters,
+    KernelLaunch, LaunchCall, Notice, ProfileFinished, Unsampled, WaitingKind,
 };
 
 use super::launches::Launches;
@@ -55,6 +55,10 @@ pub struct LaunchNotes {
     pub waiting: Vec<WaitingKind>,
     /// The samples of each GPU that it was the first to use.
     pub windows: Vec<CounterWindow>,
+    /// The samples and counts of instructions, each with the symbol of its function.
+    pub code: Vec<(Arc<str>, CodeValues)>,
+    /// Why turns of the sampler of program counters gave nothing.
+    pub unsampled: Vec<String>,
     /// Whether it ran its exit handlers, and so saved everything.
     pub is_finished: bool,
     /// What its runtime had to say.
@@ -121,6 +125,14 @@ impl LaunchNotes {
                 Notice::KIND => self.notices.push(notice(frame)?),
                 WaitingKind::KIND => self.waiting.push(frame.decode()?),
                 CounterWindow::KIND => self.windows.push(frame.decode()?),
+                CodeValues::KIND => {
+                    let values: CodeValues = frame.decode()?;
+                    self.code.push((Arc::clone(frame.string(values.function)?), values));
+                }
+                Unsampled::KIND => {
+                    self.unsampled
+                        .push(frame.string(frame.decode::<Unsampled>()?.why)?.to_string());
+                }
                 ProfileFinished::KIND => self.is_finished = true,
                 _ => {}
             }

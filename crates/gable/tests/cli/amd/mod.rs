@@ -3,6 +3,7 @@
 mod collection;
 mod omniperf;
 mod one_run;
+mod pc_samples;
 pub mod plans;
 mod releases;
 

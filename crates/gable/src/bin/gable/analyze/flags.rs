@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use gable::analysis::{Kernel, views};
+use gable::document::Document;
 
 use super::comparison::LimitFlags;
 use super::display::DisplayFlags;
@@ -30,6 +32,14 @@ pub struct Flags {
     /// Show the tables for each kernel, not for all pooled
     #[arg(long)]
     pub per_kernel: bool,
+
+    /// Show the source of the costliest kernel, or of those that -k names, with the cost of each line
+    #[arg(long, conflicts_with_all = ["all", "per_kernel", "list_stats", "explain"])]
+    pub source: bool,
+
+    /// The same, with the cost of each instruction too
+    #[arg(long, conflicts_with_all = ["all", "per_kernel", "list_stats", "explain"])]
+    pub instructions: bool,
 
     /// What to write to standard output
     #[arg(short, long, value_enum, ignore_case = true, default_value_t)]
@@ -72,6 +82,28 @@ pub struct Flags {
     /// Print no warnings
     #[arg(short, long, help_heading = None)]
     pub quiet: bool,
+}
+
+impl Flags {
+    /// How many kernels' source is to be shown.
+    pub fn annotated_kernels(&self) -> usize {
+        match self.source || self.instructions {
+            true if self.input.kernels.is_empty() => 1,
+            true => self.display.resolve().listed,
+            false => 0,
+        }
+    }
+
+    /// That of the `selected` kernels, if it was asked for. Without -k, it is of the first that has lines.
+    pub fn annotated<'a>(&self, selected: impl Iterator<Item = &'a Kernel>) -> Option<Document> {
+        let count = Some(self.annotated_kernels()).filter(|&count| count > 0)?;
+        let mut kernels = Vec::from_iter(selected);
+        if self.input.kernels.is_empty() {
+            kernels.sort_by_key(|kernel| kernel.lines.is_none());
+        }
+        kernels.truncate(count);
+        Some(views::annotated(&kernels, self.instructions, &self.display.resolve()))
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

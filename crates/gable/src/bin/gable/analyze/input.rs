@@ -145,6 +145,7 @@ impl InputFlags {
                 Averaging::Mean => Aggregate::Mean,
             },
             per_kernel: false,
+            disassembled: 0,
         }
     }
 }

@@ -51,7 +51,9 @@ pub fn run(mut flags: Flags, layout: Layout) -> anyhow::Result<ExitCode> {
                     Counters::Present(analyzer) => {
                         analyze_one(&flags, layout, &recording, &analyzer)?
                     }
-                    Counters::Absent { why, timeline } => times::run(&flags, &timeline, why)?,
+                    Counters::Absent { why, timeline } => {
+                        times::run(&flags, &recording, &timeline, why)?
+                    }
                 }
             }
             _ => return several::run(&flags, layout, &paths),
@@ -110,6 +112,7 @@ fn analyze_one(
     };
     let mut settings = flags.input.settings(unasked);
     settings.per_kernel = flags.per_kernel;
+    settings.disassembled = flags.annotated_kernels();
     if let Some(id) = &flags.explain {
         let explanation = analyzer.explain(&settings, id)?;
         return flags.files.print(&views::explanation(&explanation));
@@ -130,12 +133,13 @@ fn analyze_one(
     }
     let mut document = match flags.format {
         _ if is_for_scripts || files.wants_database() => Document::default(),
+        _ if let Some(source) = flags.annotated(analysis.selected().map(|(one, _)| one)) => source,
         _ if flags.list_stats => views::statistics(&analysis, &display),
         _ if shows_tables => pictures.plotted(views::tables(&analysis, &display)),
         _ => pictures.plotted(one_screen(recording, &analysis, &display)),
     };
     if let Some(samples) = &samples {
-        if shows_tables {
+        if shows_tables && flags.annotated_kernels() == 0 {
             document.blocks.extend(flags.samples.document(samples, &display).blocks);
         }
         analysis::add_samples_as_metrics(samples, &mut analysis);

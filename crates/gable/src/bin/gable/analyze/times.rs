@@ -4,7 +4,7 @@ use anyhow::bail;
 use gable::analysis::{Tables, Times, views};
 use gable::document::to_markdown;
 use gable::timeline::Timeline;
-use gable::{Warning, WarningKind};
+use gable::{Recording, Warning, WarningKind};
 
 use super::flags::{Flags, Format};
 use super::input::InputFlags;
@@ -12,7 +12,12 @@ use crate::errors::usage_error;
 use crate::output;
 
 /// `why` says why there are no counters.
-pub fn run(flags: &Flags, timeline: &Timeline, why: Warning) -> anyhow::Result<()> {
+pub fn run(
+    flags: &Flags,
+    recording: &Recording,
+    timeline: &Timeline,
+    why: Warning,
+) -> anyhow::Result<()> {
     let needing_counters = [
         (flags.explain.is_some(), "--explain"),
         (flags.pictures.html.is_some(), "--html; `gable report --html` draws the timeline"),
@@ -23,6 +28,7 @@ pub fn run(flags: &Flags, timeline: &Timeline, why: Warning) -> anyhow::Result<(
         bail!("{why}\nWithout counters there is nothing for {what}");
     }
     let mut times = read(timeline, &flags.input, why)?;
+    recording.add_lines(&mut times);
     let asks_tables = flags.all || flags.per_kernel || !flags.input.blocks.is_empty();
     if asks_tables || flags.pictures.roofline.shapes_plot() {
         let message = "without counters there are no metric tables and no roofline";
@@ -33,6 +39,7 @@ pub fn run(flags: &Flags, timeline: &Timeline, why: Warning) -> anyhow::Result<(
     }
     let display = flags.display.resolve();
     let document = || match flags.list_stats || flags.all {
+        _ if let Some(source) = flags.annotated(times.selected()) => source,
         true => views::times_list(&times, &display),
         false => views::times_summary(&times, &display),
     };

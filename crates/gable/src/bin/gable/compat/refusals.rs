@@ -20,10 +20,6 @@ const IN_PROFILE: Lacking = &[
         "a profile keeps its timeline anyway, and `gable trace` records one alone",
     ),
     (
-        &["--pc-sampling", "--pc-sampling-method", "--pc-sampling-interval"],
-        "record PC samples with rocprofv3, and read them with `gable analyze`",
-    ),
-    (
         &["--rocprofiler-sdk-tool-path", "--rocprofiler-sdk-library-path", "--no-native-tool"],
         "it runs the rocprofv3 on the PATH or under ROCM_PATH",
     ),

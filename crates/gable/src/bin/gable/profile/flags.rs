@@ -13,6 +13,7 @@ use gable::profile::{
 use gable::{KernelPattern, LaunchFilter, Ranges};
 
 use super::counters::CounterFlags;
+use super::lines::LineFlags;
 use crate::analyze::roofline::RooflineFlags;
 use crate::errors::usage_error;
 use crate::values::{Join, dispatch_range, iteration_range, parse_duration};
@@ -64,7 +65,7 @@ pub struct Flags {
     /// Record this running process and its descendants, and leave them running
     #[arg(long, value_name = "PID")]
     #[arg(conflicts_with_all = ["command", "html", "resume", "rerun", "iteration_multiplexing", "bench_only", "plan"])]
-    #[arg(conflicts_with_all = ["LaunchFlags", "CounterFlags", "RooflineFlags"])]
+    #[arg(conflicts_with_all = ["LaunchFlags", "CounterFlags", "LineFlags", "RooflineFlags"])]
     pub pid: Option<u32>,
 
     /// With --pid, how long to record, such as 10s or 2m [default: until Ctrl-C]
@@ -103,6 +104,9 @@ pub struct Flags {
     /// What must match, besides their order, for launches in two runs to be one dispatch
     #[arg(long, value_enum, default_value_t, value_name = "KEY", help_heading = "Counters")]
     join_type: Join,
+
+    #[command(flatten)]
+    lines: LineFlags,
 
     /// Measure no ceilings
     #[arg(long, conflicts_with_all = ["data_types", "memory_levels", "sort", "kernel_names"], help_heading = "Roofline")]
@@ -284,6 +288,8 @@ impl Flags {
             rerun: self.rerun,
             full_launches: self.full_launches,
             may_serialize: self.serialize,
+            pc_sampling: self.lines.pc_sampling(),
+            omits_source: self.lines.no_source,
             ceilings: if self.no_roof { CeilingChoice::Never } else { CeilingChoice::AnyDevice },
             drawing: draws.then_some(drawing),
             page: self.html.clone(),

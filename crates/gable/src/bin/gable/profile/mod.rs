@@ -3,6 +3,7 @@
 mod attach;
 mod counters;
 mod flags;
+mod lines;
 mod plan;
 mod results;
 

@@ -116,7 +116,9 @@ impl OperatorFlags {
                 });
                 sort = named.map(|(sort, _)| sort).or(sort);
                 let text = named.map_or(text, |(_, rest)| rest);
-                patterns.push((sort, WildMatch::new(if text == "all" { "*" } else { text })));
+                // The timeline has the operators that those functions call.
+                let text = text.replace("torch.nn.functional.", "aten::");
+                patterns.push((sort, WildMatch::new(if text == "all" { "*" } else { &text })));
             }
         }
         patterns

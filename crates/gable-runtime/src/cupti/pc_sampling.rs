@@ -1,0 +1,235 @@
+//! Samples the program counters of one context at a time, in the [turns](super::pc_turns) it gets.
+//!
+//! The sampler starts and stops only while its context is idle and no other thread can launch, so
+//! it never waits for a kernel that waits for the program.
+
+use std::time::{Duration, Instant};
+
+use gable_cupti::Cupti;
+use gable_cupti::code::unloaded_modules;
+use gable_cupti::driver::Driver;
+use gable_cupti::pc_sampler::PcSampler;
+use gable_wire::records::{CodeTask, ProfileOrder, Unsampled};
+
+use super::code;
+use super::counters::Place;
+use super::isolation::Isolation;
+use super::launcher::{self, Loan};
+use super::pc_turns::{Turns, Urgency};
+use super::windows::Work;
+use crate::recorder::with_stream;
+
+/// Every 2^14 cycles. At twice that rate, CUPTI cannot keep up with a busy H100.
+const PERIOD: u32 = 14;
+const PERIOD_STEP: u32 = 2;
+const LONGEST_PERIOD: u32 = 20;
+/// How long turns may hold the program up. Beyond that they get one part in so many of the run.
+const BUDGET: Duration = Duration::from_millis(700);
+const SHARE_OF_RUN: u32 = 400;
+/// How long to leave it after the GPU or another thread was busy, or the counters were.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// In a run of their own, samples are saved this often, and go on only for new work.
+const OWN_RUN_TURN: Duration = Duration::from_secs(2);
+/// A GPU that refuses this often has no such sampler, or another user.
+const MOST_REFUSALS: u32 = 3;
+
+pub(super) struct PcSampling {
+    cupti: &'static Cupti,
+    driver: &'static Driver,
+    order: &'static ProfileOrder,
+    pub turns: Turns,
+    turn: Option<Turn>,
+    /// Enabled over the first launch of a graph, whose kernels CUPTI would otherwise never know.
+    witness: Option<PcSampler<'static>>,
+    period: u32,
+    start: Instant,
+    spent: Duration,
+    has_had_settled_turn: bool,
+    last_failed: Option<Instant>,
+    refusals: u32,
+    /// Called when NVIDIA's profiler may have registered its exit handlers.
+    on_libraries_started: Option<fn()>,
+}
+
+struct Turn {
+    sampler: PcSampler<'static>,
+    place: Place,
+    start: Instant,
+    launches: u64,
+    unloaded_modules: u32,
+    _loan: Option<Loan>,
+}
+
+impl PcSampling {
+    pub(super) fn new(
+        cupti: &'static Cupti,
+        driver: &'static Driver,
+        order: &'static ProfileOrder,
+        on_libraries_started: fn(),
+    ) -> Self {
+        Self {
+            cupti,
+            driver,
+            order,
+            turns: Turns::default(),
+            turn: None,
+            witness: None,
+            period: PERIOD,
+            start: Instant::now(),
+            spent: Duration::ZERO,
+            has_had_settled_turn: false,
+            last_failed: None,
+            refusals: 0,
+            on_libraries_started: Some(on_libraries_started),
+        }
+    }
+
+    pub(super) fn is_on(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    /// Whether the run is for these samples alone.
+    pub(super) fn has_whole_run(&self) -> bool {
+        self.order.code == CodeTask::SampleAll
+    }
+
+    fn may_try(&self) -> bool {
+        self.refusals < MOST_REFUSALS && self.last_failed.is_none_or(|it| it.elapsed() >= PATIENCE)
+    }
+
+    /// Whether there is time for a turn.
+    pub(super) fn allows(&self, urgency: Urgency) -> bool {
+        let is_owed = urgency == Urgency::Settled && !self.has_had_settled_turn;
+        let is_paid = self.spent < BUDGET + self.start.elapsed() / SHARE_OF_RUN;
+        self.may_try() && (is_owed || is_paid || self.order.code != CodeTask::SampleBriefly)
+    }
+
+    fn enable(&mut self, place: Place) -> Option<PcSampler<'static>> {
+        let enabled = PcSampler::new(self.cupti, place.context);
+        self.on_libraries_started.take().inspect(|tell| tell());
+        let configured = enabled.and_then(|mut it| it.configure(self.period).map(|()| it));
+        configured.inspect_err(|error| self.refuse(&error.message)).ok()
+    }
+
+    fn refuse(&mut self, why: &str) {
+        self.refusals += 1;
+        self.last_failed = Some(Instant::now());
+        report(why);
+    }
+
+    /// Begins a turn if it can. Nothing else in the process may have the counters.
+    pub(super) fn begin(&mut self, place: Place, urgency: Urgency, isolation: &mut Isolation) {
+        let began = Instant::now();
+        if isolation.comes_to_rest(place.context)
+            && let Some(_shut) = self.cupti.shut_gate()
+            && isolation.comes_to_rest(place.context)
+            && let Some(mut sampler) = self.enable(place)
+        {
+            let loan = launcher::borrow_counters(self.order, place.uuid);
+            if sampler.start().inspect_err(|error| self.refuse(&error.message)).is_ok() {
+                self.turns.begin();
+                self.has_had_settled_turn |= urgency == Urgency::Settled;
+                self.turn = Some(Turn {
+                    sampler,
+                    place,
+                    start: Instant::now(),
+                    launches: 0,
+                    unloaded_modules: unloaded_modules(),
+                    _loan: loan,
+                });
+            }
+        }
+        self.last_failed = self.turn.is_none().then(Instant::now);
+        self.spent += began.elapsed();
+    }
+
+    /// Notes a launch that is about to be made. Gives whether its work is new.
+    pub(super) fn note(&mut self, place: Place, work: Work, kernels: u64) -> bool {
+        let turn = self.turn.as_mut().filter(|turn| turn.place.context == place.context);
+        let is_in_turn = turn.map(|turn| turn.launches += 1).is_some();
+        self.turns.note(work, kernels, is_in_turn)
+    }
+
+    /// Whether the turn under way is in another context.
+    pub(super) fn is_elsewhere(&self, place: Place) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.place.context != place.context)
+    }
+
+    /// Whether the turn has had its time. The program may be far ahead of the GPU, so it is made to
+    /// wait now and then.
+    pub(super) fn is_over(&mut self, isolation: &mut Isolation) -> bool {
+        let Some(turn) = &self.turn else { return false };
+        if turn.launches.is_power_of_two() {
+            isolation.comes_to_rest(turn.place.context);
+        }
+        self.has_had_its_time()
+    }
+
+    pub(super) fn has_had_its_time(&self) -> bool {
+        self.last_failed.is_none_or(|it| it.elapsed() >= PATIENCE)
+            && self.turn.as_ref().is_some_and(|turn| match self.has_whole_run() {
+                true => turn.start.elapsed() >= OWN_RUN_TURN,
+                false => self.turns.is_over(turn.start.elapsed()),
+            })
+    }
+
+    /// Ends the turn, if there is one and it can, and saves its samples. Gives whether none is left.
+    pub(super) fn end(&mut self, isolation: &mut Isolation) -> bool {
+        let Some(Turn { place: Place { context, .. }, start, .. }) = self.turn else { return true };
+        let shut = isolation.comes_to_rest(context).then(|| self.cupti.shut_gate()).flatten();
+        let Some(mut turn) =
+            self.turn.take_if(|_| shut.is_some() && isolation.comes_to_rest(context))
+        else {
+            self.last_failed = Some(Instant::now());
+            return false;
+        };
+        let began = Instant::now();
+        let is_sound = turn.unloaded_modules == unloaded_modules();
+        let stopped = self.driver.within(context, move || {
+            let samples = turn.sampler.stop();
+            drop(turn);
+            samples
+        });
+        drop(shut);
+        let mut length = None;
+        match stopped {
+            Ok(Some(samples)) if is_sound => {
+                code::save(self.cupti, samples, true);
+                length = Some(began - start);
+            }
+            Ok(Some(_)) => report("a module was unloaded while they were taken"),
+            Ok(None) => {
+                self.period = LONGEST_PERIOD.min(self.period + PERIOD_STEP);
+                report("CUPTI's buffer was full, as on a machine with no idle processor");
+            }
+            Err(error) => self.refuse(&error.message),
+        }
+        self.turns.end(length);
+        self.spent += began.elapsed();
+        true
+    }
+
+    /// To be called before the first launch of a graph. Nothing else may have the counters.
+    pub(super) fn witness_graph(&mut self, place: Place) {
+        let is_enabled = self.turn.as_ref().is_some_and(|it| it.place.context == place.context);
+        if !is_enabled && self.refusals < MOST_REFUSALS {
+            self.witness = self.enable(place);
+        }
+    }
+
+    pub(super) fn after_launch(&mut self) {
+        self.witness = None;
+    }
+
+    /// The process is ending, and NVIDIA's libraries with it.
+    pub(super) fn sample_no_more(&mut self) {
+        self.refusals = MOST_REFUSALS;
+    }
+}
+
+fn report(why: &str) {
+    with_stream(|stream| {
+        let why = stream.intern(why.as_bytes());
+        stream.write(&Unsampled { why });
+    });
+}
