@@ -1,4 +1,4 @@
-//! What the manual links to exists.
+//! What the manual links to exists, and so does each page of it that the code names.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -52,4 +52,24 @@ fn every_link_leads_to_a_file_and_its_heading() {
         }
     }
     assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn every_page_that_the_code_names_exists() {
+    let mut named = 0;
+    let mut broken = Vec::new();
+    for (file, text) in texts(&project_root()) {
+        for rest in text.split("docs/").skip(1) {
+            let is_of_path = |it: char| it.is_alphanumeric() || "/-_.#".contains(it);
+            let name = rest.split(|it| !is_of_path(it)).next().unwrap().trim_end_matches('.');
+            let (page, heading) = name.split_once('#').unwrap_or((name, ""));
+            if page.ends_with(".md") {
+                named += 1;
+                if !exists(&project_root().join("docs").join(page), heading) {
+                    broken.push(format!("{}: {name}", file.display()));
+                }
+            }
+        }
+    }
+    assert!(named > 0 && broken.is_empty(), "{broken:#?}");
 }
