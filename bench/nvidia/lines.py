@@ -56,18 +56,15 @@ def by_line(source: Path, table: str) -> Counter[int]:
     lines: dict[int, set[str]] = {}
     samples: dict[str, int] = {}
     is_own = False
-    stalls: list[int] = []
     addresses: set[str] = set()
     for row in csv.reader(table.splitlines()):
         if row[:1] == ["File Path"]:
             is_own = Path(row[1]).name == source.name
-        elif row[:1] == ["Line No"]:
-            stalls = [at for at, title in enumerate(row) if re.fullmatch(r"stall_\w+", title)]
         elif is_own and row[0].isdigit():
             addresses = lines.setdefault(int(row[0]), set())
         elif is_own and len(row) > 4 and row[2].startswith("0x"):
             addresses.add(row[2])
-            samples[row[2]] = sum(int(row[at]) for at in stalls)
+            samples[row[2]] = int(row[4])
     found: Counter[int] = Counter()
     for address, count in samples.items():
         holders = [(len(own), line) for line, own in lines.items() if address in own]

@@ -18,8 +18,10 @@ fn output(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// For each capability, the module and its listing.
-static MODULES: LazyLock<Option<Vec<(u32, Vec<u8>, String)>>> = LazyLock::new(|| {
+/// A capability, its module and the listing of that.
+type Module = (u32, Vec<u8>, String);
+
+static MODULES: LazyLock<Option<Vec<Module>>> = LazyLock::new(|| {
     let tools = gable_testkit::nvidia_packages()?.into_iter().map(|it| it.join("nvidia/cu13/bin"));
     let tools: PathBuf = tools.into_iter().find(|it| it.join("nvdisasm").exists()).unwrap();
     let scratch = tempfile::tempdir().unwrap();

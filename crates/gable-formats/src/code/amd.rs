@@ -229,7 +229,7 @@ mod tests {
         #[test]
         fn any_comment_gives_only_lines_that_it_holds(comment in "([a-c/:0-9]| -> ){0,24}") {
             for line in chain(&comment) {
-                prop_assert!(line.line > 0 && comment.contains(&format!("{}:", line.file)));
+                prop_assert!(line.line > 0 && comment.contains(&(line.file + ":")));
             }
         }
     }

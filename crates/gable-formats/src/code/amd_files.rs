@@ -110,7 +110,10 @@ fn for_each_row<const N: usize>(
     let header = table.header().clone();
     let columns = names.map(|name| header.find(&[name]));
     let damage = table.try_for_each_row(|row| match row.split(&header) {
-        Ok(fields) => ControlFlow::Continue(visit(columns.map(|column| Some(fields[column?])))),
+        Ok(fields) => {
+            visit(columns.map(|column| Some(fields[column?])));
+            ControlFlow::Continue(())
+        }
         Err(why) => ControlFlow::Break(format!("line {} {why}", row.line)),
     })?;
     damage.map_or(Ok(()), |why| Err(format!("{}: {why}; restore the file", path.display()).into()))
@@ -172,7 +175,7 @@ fn read_database(path: &Path) -> Result<PcSamples, ScanError> {
             let text: Option<String> = row.get(column)?;
             Ok::<_, rusqlite::Error>(text.filter(|text| !text.is_empty()).map(Arc::<str>::from))
         };
-        let number = |column| Ok::<_, rusqlite::Error>(row.get::<_, Option<i64>>(column)?);
+        let number = |column| row.get::<_, Option<i64>>(column);
         let reason = |number: i64| {
             REASONS.get(number as usize).map_or(number.to_string(), |it| (*it).into())
         };

@@ -28,11 +28,14 @@ const MOST_DISASSEMBLED_INSTRUCTIONS: usize = 4096;
 const NOTABLE_SHARE: f64 = 0.05;
 const NAMED: usize = 3;
 
+/// The values of a module, by symbol.
+type Functions = BTreeMap<String, Vec<CodeValues>>;
+
 /// What the runs of a profile have found out about instructions.
 #[derive(Default)]
 pub(super) struct Findings {
     /// By checksum: the file of a module, and the values of each of its functions.
-    modules: BTreeMap<u32, (Option<Vec<u8>>, BTreeMap<String, Vec<CodeValues>>)>,
+    modules: BTreeMap<u32, (Option<Vec<u8>>, Functions)>,
     /// Why turns of the sampler gave nothing.
     losses: BTreeSet<String>,
 }
@@ -152,7 +155,7 @@ fn samples(function: &Function) -> u64 {
 }
 
 /// The kernels of one module. If it cannot be read, they have only offsets.
-fn read(file: Option<&[u8]>, functions: &BTreeMap<String, Vec<CodeValues>>) -> Vec<Found> {
+fn read(file: Option<&[u8]>, functions: &Functions) -> Vec<Found> {
     let cubin = file.ok_or_else(|| "its module was not saved".to_owned()).and_then(|bytes| {
         Cubin::parse(bytes).map_err(|cause| format!("its module is damaged: {cause}"))
     });
@@ -205,3 +208,6 @@ impl Source<'_> {
         is_same || (is_cached || stamp.modified == 0) && self.modified <= start
     }
 }
+
+#[cfg(test)]
+mod tests;

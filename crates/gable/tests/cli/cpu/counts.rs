@@ -1,8 +1,11 @@
 //! Counts against what the source says they must be.
 
+use std::path::Path;
+
 use gable_testkit::prerequisite;
 
-use super::{CASES, COUNTS, Report, assert_near, compile, profile};
+use super::{CASES, COUNTS, Report, Scratch, assert_near, compile, profile};
+use crate::stderr_of;
 
 /// Neither is a multiple of any vector's length, nor of the tile's.
 const LENGTH: u64 = 100_003;
@@ -187,4 +190,26 @@ fn traffic_is_estimated_at_the_level_that_feeds_it() {
     if let Some(faults) = prerequisite("perf events", report.metric("write", "Page Faults")) {
         assert_near(faults, size / 4096.0, 0.02);
     }
+}
+
+#[test]
+fn the_source_of_a_kernel_has_the_instructions_that_each_line_ran() {
+    let scratch = Scratch::new();
+    let source = "__attribute__((noinline)) double sum(double *x, long n) {\n\
+                  double total = 0;\n\
+                  while (n--) total += x[n % 1000] * 3;\n\
+                  return total; }\n\
+                  double x[1000];\n\
+                  int main() { return sum(x, 100000000); }";
+    crate::compile_in(scratch.0.path(), source, "-O1 -g -o sum");
+    stderr_of(&mut scratch.command("", Path::new("./sum"), ""), 0);
+    std::fs::remove_file(scratch.0.path().join("source.c")).unwrap();
+    let report = scratch.report();
+    let line = &report.kernel("sum")["lines"][0];
+    assert_eq!(line["text"], "while (n--) total += x[n % 1000] * 3;");
+    assert!(line["percent"].as_f64().unwrap() > 99.0);
+    let mut view = crate::gable();
+    view.args(["analyze", "out", "-k", "sum", "--instructions"]).current_dir(scratch.0.path());
+    let view = crate::stdout_of(&mut view);
+    assert!(view.lines().any(|row| row.contains("mulsd") && row.contains("100 M")), "{view}");
 }
