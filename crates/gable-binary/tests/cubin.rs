@@ -101,9 +101,12 @@ fn lines_operations_and_branches_are_those_of_nvdisasm() {
                 let (_, chain) =
                     lines.range(..=(place * INSTRUCTION_BYTES) as u64).next_back().unwrap();
                 let ours = Vec::from_iter(chain.iter().map(|line| (name(&line.file), line.line)));
+                // nvdisasm does not repeat a line that is inlined anew, at another call.
+                let is_repeated = place > 0 && instructions[place - 1].lines == *theirs;
+                let compared = if is_repeated { 1 } else { ours.len() };
                 assert_eq!(
-                    (&ours, sass.operation(place)),
-                    (theirs, operation(text)),
+                    (ours.len(), &ours[..compared], sass.operation(place)),
+                    (theirs.len(), &theirs[..compared], operation(text)),
                     "sm_{capability} {text}"
                 );
                 if let Some((_, label)) = text.split_once("`(").filter(|_| text.contains("BRA")) {

@@ -107,6 +107,9 @@ fn runs_to_come(plan: Option<Plan>, code_runs: usize) -> String {
     let Some(Plan { passes, matrix_passes, .. }) = plan else {
         return format!("the program will run {each} that its GPU can give{for_code}");
     };
+    if passes.is_empty() {
+        return format!("the program will run once for times{for_code}");
+    }
     let runs = 1 + passes.len();
     let more = match matrix_passes.len() {
         0 => String::new(),

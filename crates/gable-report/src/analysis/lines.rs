@@ -22,6 +22,8 @@ const LINES_AROUND: u32 = 2;
 const LISTED_INSTRUCTIONS: usize = 12;
 /// JSON has this many instructions of a kernel that has no lines.
 const JSON_INSTRUCTIONS: usize = 20;
+/// Source is not cut to fit the terminal, since any part of a line may be the one that matters.
+const LONGEST_LINE: usize = 200;
 const TAB: &str = "    ";
 
 /// Why a kernel has no [`Lines`].
@@ -67,7 +69,7 @@ pub fn annotated(kernels: &[&Kernel], has_instructions: bool, display: &Display)
         for (path, rows) in files(lines, NOTABLE) {
             document.heading(2, path);
             why_no_text(lines, path).inspect(|why| document.paragraph(Style::Warning, why));
-            document.blocks.push(Block::Drawing(listing(lines, &rows, display.width)));
+            document.blocks.push(Block::Drawing(listing(lines, &rows)));
         }
         let all = lines.instructions.iter().filter(|it| it.offset.is_some() || it.text.is_some());
         let mut listed = Vec::from_iter(all);
@@ -246,7 +248,7 @@ impl<'a> Measures<'a> {
                 share(100.0 * cost.samples_here as f64 / self.lines.total.samples as f64)
                     .styled(Style::Faint)
             }
-            Measure::Stall => match cost.stall() {
+            Measure::Stall => match cost.stall().filter(|_| self.lines.share(cost) >= NOTABLE) {
                 Some(stall) if has_terms => Cell::text(stall_text(stall)),
                 Some((kind, _)) => Cell::text(kind.name()),
                 None => Cell::default(),
@@ -262,7 +264,7 @@ impl<'a> Measures<'a> {
 }
 
 /// A table would wrap the source, and lose its indentation.
-fn listing(lines: &Lines, rows: &[SourceRow<'_>], width: usize) -> Vec<Vec<Span>> {
+fn listing(lines: &Lines, rows: &[SourceRow<'_>]) -> Vec<Vec<Span>> {
     let measures = Measures::of(lines);
     let columns = Vec::from_iter(measures.columns().chain([Number.titled("Line")]));
     let none = Cost::default();
@@ -288,7 +290,6 @@ fn listing(lines: &Lines, rows: &[SourceRow<'_>], width: usize) -> Vec<Vec<Span>
         });
         Vec::from_iter(spans)
     };
-    let room = width.saturating_sub(widths.iter().map(|width| width + 2).sum()).max(20);
     let indent = |row: &SourceRow<'_>| row.text.bytes().position(|byte| byte != b' ');
     let indent = rows.iter().filter_map(indent).min().unwrap_or(0);
     let mut drawing = vec![padded(&titles)];
@@ -296,7 +297,7 @@ fn listing(lines: &Lines, rows: &[SourceRow<'_>], width: usize) -> Vec<Vec<Span>
         drawing.extend(row.follows_gap.then(Vec::new));
         let is_hot = row.line.is_some_and(|(_, line)| lines.share(&line.cost) >= HOT);
         let text = printable(row.text.get(indent..).unwrap_or_default()).into_owned();
-        let text = match text.char_indices().nth(room - 1) {
+        let text = match text.char_indices().nth(LONGEST_LINE) {
             Some((end, _)) => format!("{}…", &text[..end]),
             None => text,
         };

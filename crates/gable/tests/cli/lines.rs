@@ -158,7 +158,7 @@ fn a_comparison_gives_the_line_that_a_fix_has_made_cheaper() {
         });
     }
     let comparison = recordings.json("compare rerun fixed");
-    for pair in comparison["kernels"].as_array().unwrap() {
+    for pair in comparison["comparisons"][0]["kernels"].as_array().unwrap() {
         let changes = pair["lines"].as_array().unwrap();
         assert_eq!(changes.is_empty(), pair["name"] != "banks_fault", "{pair}");
         for change in changes.iter().take(1) {

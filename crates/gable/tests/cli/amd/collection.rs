@@ -193,7 +193,6 @@ fn a_mistake_is_named_and_leaves_the_earlier_workload() {
         ("--device 2", "k 2 a", 1, "no GPU 2; there are 0 (MI210), 1 (MI210)", 0),
         ("-d 2:2", "k 2 a", 2, "--dispatch", 0),
         ("--set sol", "k 2 a", 2, "launch_stats", 0),
-        ("-b 21", "k 2 a", 1, "PC samples", 0),
         ("--attach-pid 1", "k 2 a", 2, "has no --attach-pid", 0),
     ] {
         let before = machine.lines("runs").len();

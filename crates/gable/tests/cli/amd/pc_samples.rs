@@ -124,7 +124,7 @@ fn a_database_gives_the_same_lines() {
     let machine = machine(MI210);
     fs::create_dir(machine.path("csv")).unwrap();
     fs::write(machine.path("csv/5_kernel_trace.csv"), KERNEL_TRACE).unwrap();
-    stdout_of(&mut machine.tool("gable", "convert csv -f rocpd -o 5_results.db"));
+    stdout_of(&mut machine.tool("gable", "convert csv -f rocpd -d . -o 5"));
     let database = rusqlite::Connection::open(machine.path("5_results.db")).unwrap();
     let comment = |line| json!(format!("{}:{line}", machine.path("kernel.hip").display()));
     let tables = format!(
