@@ -1,14 +1,11 @@
-"""Time the reading and writing of traces of a million events, and the frames of their timeline.
+"""Time the reading and writing of traces of a million events.
 
 The peer is the `sqlite3` shell importing the same CSV files into plain tables, which is less than
-a conversion to rocpd has to do. Needs GNU time, sqlite3 and chromium. Exits 1 on a miss.
+a conversion to rocpd has to do. Needs GNU time and sqlite3. Exits 1 on a miss.
 """
 
 import argparse
-import json
 import random
-import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,27 +14,11 @@ from pathlib import Path
 
 EVENTS = 1_000_000
 ROCPD_SECONDS, ROCPD_MEGABYTES = 3.0, 300.0
-FRAME_MS = 1000 / 60
 CALL_HEADER = "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n"
 KERNEL_HEADER = (
     "Kind,Agent_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Name,Correlation_Id,"
     "Start_Timestamp,End_Timestamp,Workgroup_Size_X,Grid_Size_X\n"
 )
-
-# Zooms from the whole trace to single events and back, a step each frame, and times the painting.
-FRAMES = """<script type="module">
-import "gable/trace/timeline/timeline.js";
-const lanes = document.querySelector("#timeline .lanes"), times = [];
-lanes.scrollIntoView();
-for (const key of "w".repeat(25) + "d".repeat(20) + "s".repeat(25) + "wa".repeat(15)) {
-  let start;
-  requestAnimationFrame(() => (start = performance.now()));
-  lanes.dispatchEvent(new KeyboardEvent("keydown", { key }));
-  await new Promise(requestAnimationFrame);
-  times.push(performance.now() - start);
-}
-console.log("FRAMES " + JSON.stringify(times));
-</script>"""
 
 
 def write_ranges(directory: Path) -> None:
@@ -55,9 +36,9 @@ def write_ranges(directory: Path) -> None:
             )
 
 
-def write_launches(directory: Path) -> None:
-    """Calls on four threads, and their kernels on eight streams."""
-    chance, now, free_at = random.Random(1), 10**15, [0] * 8
+def write_launches(directory: Path, streams: int = 8) -> None:
+    """Calls on four threads, and their kernels on several streams."""
+    chance, now, free_at = random.Random(1), 10**15, [0] * streams
     with (
         (directory / "7_hip_api_trace.csv").open("w") as calls,
         (directory / "7_kernel_trace.csv").open("w") as kernels,
@@ -68,7 +49,7 @@ def write_launches(directory: Path) -> None:
             now += chance.randrange(4000, 6000) if index % 20_000 else 30_000_000
             thread, stream, kind = (
                 7 + index % 4,
-                chance.randrange(8),
+                chance.randrange(streams),
                 chance.randrange(200),
             )
             call = f'"hipLaunchKernel",7,{thread},{index},{now},{now + chance.randrange(2000, 3900)}'
@@ -96,34 +77,6 @@ def measure(command: list[str], runs: int) -> tuple[float, float]:
     )
 
 
-def frame_times(page: Path) -> list[float]:
-    """The milliseconds that the page's script spends on each frame."""
-    driven = page.with_name("driven.html")
-    driven.write_text(page.read_text().replace("</body>", FRAMES + "</body>"))
-    flags = [
-        "--headless",
-        "--no-sandbox",
-        "--enable-logging=stderr",
-        "--window-size=1440,900",
-    ]
-    profile = f"--user-data-dir={page.with_name('profile')}"
-    command = [
-        "chromium",
-        *flags,
-        profile,
-        "--remote-debugging-port=0",
-        driven.as_uri(),
-    ]
-    with subprocess.Popen(
-        ["timeout", "120", *command], stderr=subprocess.PIPE, text=True
-    ) as run:
-        for line in run.stderr or []:
-            if found := re.search(r"FRAMES (\[.*\])", line):
-                run.terminate()
-                return [float(milliseconds) for milliseconds in json.loads(found[1])]
-    sys.exit("the page drew no frames")
-
-
 def run_case(gable: str, trace: Path, output: Path, runs: int) -> bool:
     """Prints the figures of one trace, and says whether they meet their limits."""
     imports = [f".import --csv {path} {path.stem}" for path in sorted(trace.iterdir())]
@@ -148,13 +101,8 @@ def run_case(gable: str, trace: Path, output: Path, runs: int) -> bool:
         )
     for path in (database, output / "out_results.pftrace", page):
         print(f"  {path.name:20} {path.stat().st_size / 1e6:5.0f} MB on disk")
-    frames = frame_times(page)
-    slow = statistics.quantiles(frames, n=20)[-1]
-    print(
-        f"  frames: median {statistics.median(frames):.1f} ms, 95th percentile {slow:.1f} ms"
-    )
     seconds, megabytes = figures["CSV to rocpd"]
-    return slow < FRAME_MS and megabytes < ROCPD_MEGABYTES and seconds < ROCPD_SECONDS
+    return megabytes < ROCPD_MEGABYTES and seconds < ROCPD_SECONDS
 
 
 def main() -> int:

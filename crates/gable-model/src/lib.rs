@@ -30,7 +30,8 @@ pub use pc_samples::{InstructionSamples, PcSample, PcSamples};
 pub use pytorch::{element_bytes, module_pattern};
 pub use selection::{Colon, KernelPattern, LaunchFilter, Ranges};
 pub use symbol::{
-    cpp_name, demangled, is_communication, short_name, without_descriptor, without_signature,
+    cpp_name, demangled, is_communication, short_name, with_template_depth, without_descriptor,
+    without_namespaces, without_signature,
 };
 pub use warning::{Likeness, Warning, WarningCode, WarningKind};
 pub use workload::{BatchVisitor, DispatchSource, MOST_TIME, Places, ScanError, Workload};

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use regex::Regex;
 
-use crate::symbol::{demangled, without_descriptor};
+use crate::symbol::{demangled, with_template_depth, without_descriptor, without_namespaces};
 
 /// Numbers that a user has listed, such as launches or ranks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -78,7 +78,8 @@ pub struct KernelPattern {
 
 impl KernelPattern {
     /// Names that hold this text or, if it is a regular expression, a match of it. So a name that
-    /// was pasted whole, with its brackets and stars, finds its kernel.
+    /// was pasted whole, with its brackets and stars, finds its kernel. So does one that gable
+    /// has shortened.
     pub fn new(text: &str) -> Self {
         Self { regex: Regex::new(text).ok(), ..Self::text(text) }
     }
@@ -99,8 +100,25 @@ impl KernelPattern {
             self.is_text && name.contains(without_descriptor(&self.written))
                 || self.regex.as_ref().is_some_and(|regex| regex.is_match(name))
         };
-        holds(kernel) || holds(&demangled(kernel))
+        let readable = demangled(kernel);
+        holds(kernel) || holds(&readable) || self.is_text && is_shortened(&self.written, &readable)
     }
+}
+
+/// Whether `text` may be what gable prints for a name: without its namespaces or its inner template
+/// arguments, with `…` for what did not fit, and with a number if it then looked like another.
+fn is_shortened(text: &str, name: &str) -> bool {
+    const TEMPLATE_DEPTHS: usize = 4;
+    let numbered = text.rsplit_once(" #").filter(|(_, number)| number.parse::<usize>().is_ok());
+    let text = numbered.map_or(text, |(text, _)| text);
+    let has_pieces = |spelling: &str| {
+        let mut pieces = text.split('…');
+        pieces.try_fold(spelling, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
+    };
+    let plain = without_namespaces(name);
+    has_pieces(name)
+        || has_pieces(&plain)
+        || (0..TEMPLATE_DEPTHS).any(|depth| has_pieces(&with_template_depth(&plain, depth, "")))
 }
 
 impl fmt::Display for KernelPattern {

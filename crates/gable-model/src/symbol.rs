@@ -96,6 +96,43 @@ pub fn short_name(name: &str) -> String {
     name.trim_start_matches("void ").split(['(', '<']).next().unwrap_or_default().into()
 }
 
+/// A demangled name without the namespaces and classes before each of its words.
+pub fn without_namespaces(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    let mut parts = name.split("::");
+    let mut result = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let kept = result.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+        // After `>` or `)` comes a member, which means nothing without what it is a member of.
+        if kept == result.len() {
+            result.push_str("::")
+        } else {
+            result.truncate(kept)
+        }
+        result.push_str(part);
+    }
+    result
+}
+
+/// Template arguments nested deeper than `depth` become `mark`.
+pub fn with_template_depth(name: &str, depth: usize, mark: &str) -> String {
+    let mut result = String::new();
+    let mut level = 0usize;
+    for c in name.chars() {
+        if c == '<' {
+            result.push_str(if level == depth { mark } else { "" });
+            level += 1;
+        }
+        if level <= depth {
+            result.push(c);
+        }
+        if c == '>' {
+            level = level.saturating_sub(1);
+        }
+    }
+    result
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -1,6 +1,9 @@
 //! What a report says, apart from how it is laid out.
 
+use std::sync::Arc;
+
 use gable_metrics::Value;
+use gable_metrics::timeline::Source;
 
 /// A report.
 #[derive(Clone, Debug, Default)]
@@ -112,6 +115,53 @@ pub struct Cell {
     pub number: Option<f64>,
     /// Why it is unknown or in doubt.
     pub note: Option<String>,
+    /// What it leads to on a page. A name needs none, as the page looks it up.
+    pub link: Option<Link>,
+}
+
+/// What a cell leads to, where a page has it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Link {
+    /// A line of Python.
+    Line(Source),
+    /// An operator with one set of arguments.
+    Operator(OperatorKey),
+    /// The rows of a process on the timeline, by its place in the summary.
+    Process(usize),
+    /// The same, by its rank.
+    Rank(u32),
+    /// The kernel, the operator, the events or the function of this name.
+    Named(String),
+    /// A view of the page, as [`address`](crate::html::address) writes it.
+    Address(String),
+}
+
+/// What tells the calls of operators apart on a page.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OperatorKey {
+    /// Such as `aten::mm`.
+    pub name: Arc<str>,
+    /// The sizes of each argument, as a JSON array.
+    pub dims: Option<Arc<str>>,
+    /// The type of each argument's elements, between commas.
+    pub types: Option<Arc<str>>,
+}
+
+/// A table whose rows are the nodes of a tree, depth first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tree {
+    pub table: Table,
+    /// One for each row.
+    pub nodes: Vec<TreeNode>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TreeNode {
+    pub depth: usize,
+    /// How far its name is set in, in characters.
+    pub indent: usize,
+    /// Whether its children show at first.
+    pub is_open: bool,
 }
 
 impl Cell {
@@ -135,8 +185,8 @@ impl Cell {
             Err(reason) => Self {
                 text: Self::UNKNOWN.to_owned(),
                 style: Style::Faint,
-                number: None,
                 note: Some(format!("{}: {reason}", Self::UNKNOWN)),
+                ..Self::default()
             },
         }
     }
@@ -144,6 +194,11 @@ impl Cell {
     /// The same cell in another style.
     pub fn styled(self, style: Style) -> Self {
         Self { style, ..self }
+    }
+
+    /// The same cell, leading to something.
+    pub fn linked(self, link: impl Into<Option<Link>>) -> Self {
+        Self { link: link.into(), ..self }
     }
 
     /// The same cell, flagged if there is a doubt about it.

@@ -13,7 +13,7 @@ use crate::ColumnKind::{Name, Number, Text};
 use crate::cells::{count, cut_title, numbers, share, time, unknown};
 use crate::names::short;
 use crate::numbers::{duration, percent};
-use crate::{Block, Cell, Document, Style, Table};
+use crate::{Block, Cell, Document, Link, Style, Table};
 
 /// More ranks than any job has, so that a damaged size cannot fill the memory.
 const MOST_MISSING: usize = 1 << 20;
@@ -120,7 +120,11 @@ fn rank_table(job: &Job) -> Table {
         ];
         let kernels = has_kernels.then(|| known(rank.kernel_ns, "no kernel was timed"));
         let times = times.into_iter().filter(|_| has_times);
-        [count(rank.rank.into())].into_iter().chain(times).chain(kernels).collect()
+        [count(rank.rank.into()).linked(Link::Rank(rank.rank))]
+            .into_iter()
+            .chain(times)
+            .chain(kernels)
+            .collect()
     });
     let mut columns = vec![Number.titled("Rank")];
     if has_times {

@@ -14,9 +14,12 @@ pub mod markdown;
 pub mod memory_chart;
 pub mod names;
 pub mod numbers;
+pub mod page;
 pub mod roofline;
 pub mod rows;
 pub mod text;
 pub mod trace;
 
-pub use document::{Block, Cell, Column, ColumnKind, Document, Span, Style, Table};
+pub use document::{
+    Block, Cell, Column, ColumnKind, Document, Link, OperatorKey, Span, Style, Table,
+};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use gable_model::{demangled, without_signature};
+use gable_model::{demangled, with_template_depth, without_namespaces, without_signature};
 use serde_json::{Value, json};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -142,42 +142,6 @@ pub(crate) fn head(text: &str, width: usize) -> String {
     fitting.chain(['…']).take(width).collect()
 }
 
-fn without_namespaces(name: &str) -> String {
-    let name = name.replace("(anonymous namespace)::", "");
-    let mut parts = name.split("::");
-    let mut result = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let kept = result.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
-        // After `>` or `)` comes a member, which means nothing without what it is a member of.
-        if kept == result.len() {
-            result.push_str("::")
-        } else {
-            result.truncate(kept)
-        }
-        result.push_str(part);
-    }
-    result
-}
-
-/// Template arguments nested deeper than `depth` become `mark`.
-fn with_template_depth(name: &str, depth: usize, mark: &str) -> String {
-    let mut result = String::new();
-    let mut level = 0usize;
-    for c in name.chars() {
-        if c == '<' {
-            result.push_str(if level == depth { mark } else { "" });
-            level += 1;
-        }
-        if level <= depth {
-            result.push(c);
-        }
-        if c == '>' {
-            level = level.saturating_sub(1);
-        }
-    }
-    result
-}
-
 /// The sizes of the first arguments that are tensors, such as `[16, 512] [512]`.
 pub(crate) fn tensor_dims(dims: &str) -> Option<String> {
     /// With a bias, that is both factors of a product.
@@ -233,6 +197,28 @@ mod tests {
         let formula = crate::csv_writer::Field::Text("=cmd|' /C calc'!A0");
         crate::csv_writer::write_record(&mut record, [formula]).unwrap();
         assert_eq!(record, b"'=cmd|' /C calc'!A0\n");
+    }
+
+    #[test]
+    fn a_shortened_name_selects_its_kernel_and_not_its_sibling() {
+        let names = ["Mul", "Div"].map(|functor| {
+            format!(
+                "void at::native::(anonymous namespace)::elementwise<4, at::native::Binary<float, at::{functor}<float> >, std::array<char*, 3ul> >(int, at::Tensor*)"
+            )
+        });
+        let names = names.each_ref().map(String::as_str);
+        for width in 12..160 {
+            for (own, short) in shortened(&names, width).iter().enumerate() {
+                let pattern = gable_model::KernelPattern::new(short);
+                assert!(pattern.matches(names[own]), "{short}");
+                let tells_apart = short.contains(["Mul", "Div"][own]);
+                assert!(!tells_apart || !pattern.matches(names[1 - own]), "{short}");
+            }
+        }
+        for level in 0..AS_RECORDED {
+            let short = shortened(&[&at_level(names[0], level)], 50).concat();
+            assert!(gable_model::KernelPattern::new(&short).matches(names[0]), "{short}");
+        }
     }
 
     proptest! {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use proptest::test_runner::{Config, RngSeed};
 
-pub use browser::Browser;
+pub use browser::{Brand, Browser};
 
 /// The root of the checkout.
 pub fn project_root() -> PathBuf {

@@ -1,6 +1,5 @@
-//! Results as headings, paragraphs and tables, and their layout as text, Markdown or HTML.
+//! Results as headings, paragraphs and tables, and their layout as text or Markdown.
 
-pub use gable_report::html::Page;
 pub use gable_report::markdown::render as to_markdown;
 pub use gable_report::names::{AS_RECORDED, printable};
 pub use gable_report::numbers::{counted, duration, percent, significant};

@@ -22,6 +22,7 @@
 //! |---|---|
 //! | Choose kernels and compute metric tables | [`Recording::analyzer`] and [`analysis`] |
 //! | Walk events, or summarise them | [`Recording::timeline`] and [`timeline`] |
+//! | Write one page of HTML with all of it | [`page::Page`] |
 //! | Run SQL | [`query::Database`] |
 //! | Write Perfetto, Parquet and other files | [`convert()`] |
 //! | Compare runs | [`compare::Compared`] |
@@ -58,6 +59,7 @@ mod error;
 pub mod files;
 pub mod instrument;
 pub mod job;
+pub mod page;
 pub mod profile;
 mod progress;
 pub mod query;

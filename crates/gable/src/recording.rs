@@ -45,9 +45,9 @@ pub struct OpenOptions {
 /// Each part is read when it is asked for. If one is damaged, the others come with a warning that
 /// names it. Nothing is written into a recording.
 pub struct Recording {
-    parts: Arc<gable_formats::Recording>,
+    pub(crate) parts: Arc<gable_formats::Recording>,
     options: OpenOptions,
-    progress: Progress,
+    pub(crate) progress: Progress,
 }
 
 /// The counters of a recording, or why it has none.
@@ -178,6 +178,12 @@ impl Recording {
         let selected =
             kernels.iter_mut().filter(|it| selected_ranks.binary_search(&it.rank).is_ok());
         warnings.extend(Code::new(&self.parts).add_lines(selected, 0));
+    }
+
+    /// Whether its timeline has every event, and calls kernels what its counters do.
+    pub(crate) fn is_whole(&self) -> bool {
+        let OpenOptions { window, kernel_names, drops_labels, .. } = &self.options;
+        *window == Window::default() && kernel_names.is_none() && !drops_labels
     }
 
     /// Whether it is a profile of a Python program, whose [summary](Timeline::summary) may have steps.

@@ -9,7 +9,6 @@ use gable_metrics::analysis::{Filter, Times, of_times};
 pub use gable_metrics::timeline::Summary;
 use gable_model::Warning;
 pub use gable_model::timeline::{Activity, Event, Identity, Process, Statistics};
-use gable_report::trace::Tracks;
 pub use gable_report::trace::{
     overview as overview_document, steps as steps_document, summary as summary_document,
     write_json as write_summary_json,
@@ -97,13 +96,6 @@ impl Timeline {
         let of_job = summary.job.iter().flat_map(|job| gable_report::job::warnings(job, "trace"));
         summary.warnings.extend(of_job);
         Ok(summary)
-    }
-
-    /// A page of HTML with its `summary`, up to `rows` rows in each table, and its tracks.
-    pub fn page(&self, title: &str, summary: &Summary, rows: usize) -> Result<String> {
-        let tracks = self.progress.during("Drawing", || Tracks::of(&self.trace.sources));
-        let tracks = tracks.map_err(Error::from_boxed)?;
-        Ok(gable_report::trace::page(title, summary, &tracks, rows).render())
     }
 
     /// The calls and times of the kernels that pass `filter`.

@@ -30,6 +30,7 @@ pub use lateness::{LateRank, LateStep, Lateness};
 pub use messages::{Messages, Traffic};
 pub use named::{Named, Transfers, event_name};
 pub use operators::{OperatorCost, OperatorGroup, OperatorUse, Operators};
+pub use pooling::in_summary_order;
 pub use python::{Fetching, PythonThread, PythonWaits};
 pub use region_tree::{Attribution, Launched, RegionPath};
 pub use shapes::{KernelShape, Shape, ShapeCost, ShapeVerdict, Work, kernel_shapes};

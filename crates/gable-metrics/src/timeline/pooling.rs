@@ -14,6 +14,13 @@ use super::warnings::WarningSum;
 use super::{findings, process, ranks};
 use crate::job::SpreadSum;
 
+/// The sources in the order of [`Summary::processes`].
+pub fn in_summary_order(sources: &[Box<dyn Source>]) -> Vec<&dyn Source> {
+    let mut sources = Vec::from_iter(sources.iter().map(Box::as_ref));
+    sources.sort_by_key(|source| source.identity().rank);
+    sources
+}
+
 impl Summary {
     /// Reads the sources, several at a time, and calls `on_read` after each.
     pub fn of(sources: &[Box<dyn Source>], on_read: &(dyn Fn() + Sync)) -> Result<Self, ScanError> {
@@ -25,12 +32,10 @@ impl Summary {
         let mut job = SpreadSum::default();
         let mut lateness = LatenessSum::default();
         let mut warnings = WarningSum::default();
-        let mut sources: Vec<_> = sources.iter().collect();
-        sources.sort_by_key(|source| source.identity().rank);
-        for some in sources.chunks(4 * rayon::current_num_threads()) {
+        for some in in_summary_order(sources).chunks(4 * rayon::current_num_threads()) {
             let read =
                 |source: &dyn Source| process::summarise(&source.ordered()?).inspect(|_| on_read());
-            let parts: Vec<_> = some.par_iter().map(|source| read(source.as_ref())).collect();
+            let parts: Vec<_> = some.par_iter().map(|source| read(*source)).collect();
             for part in parts {
                 let (mut part, meetings) = part?;
                 lateness.add(total.processes.len(), &part.processes[0].identity, meetings);

@@ -61,6 +61,14 @@ pub struct Summary {
     pub warnings: Vec<Warning>,
 }
 
+impl Summary {
+    /// The start of the first event of any process. Times that people read count from it.
+    pub fn origin_ns(&self) -> u64 {
+        let active = self.processes.iter().filter(|process| process.events > 0);
+        active.map(|process| process.start_ns).min().unwrap_or(0)
+    }
+}
+
 /// One process of a trace.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProcessSummary {

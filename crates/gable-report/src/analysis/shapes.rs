@@ -56,7 +56,7 @@ fn advice(found: &KernelShape) -> String {
 }
 
 /// As labels and sentences.
-pub(super) fn fields(kernel: &Kernel, found: &KernelShape) -> Vec<(Span, String)> {
+pub(crate) fn fields(kernel: &Kernel, found: &KernelShape) -> Vec<(Span, String)> {
     let verdict = format!("{}-bound: {}", found.verdict.limiter, title(found));
     let gain = speedup(found).map(|it| format!("that shape up to {}× faster", significant(it)));
     let mut fields = vec![

@@ -66,7 +66,7 @@ pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Docu
     with_verdicts((2..=kernels.len()).take_while(fits).last().unwrap_or(kernels.len().min(1)))
 }
 
-pub(super) fn headline(analysis: &Analysis) -> Vec<Span> {
+pub(crate) fn headline(analysis: &Analysis) -> Vec<Span> {
     let roofs = match (analysis.device.vendor, analysis.ceilings.is_empty()) {
         (Vendor::Cpu, true) => "not measured",
         (Vendor::Cpu, false) => "measured ceilings; traffic beyond L1 is an estimate",
@@ -83,7 +83,7 @@ pub(super) fn headline(analysis: &Analysis) -> Vec<Span> {
 }
 
 /// Such as `3 kernels, 30 dispatches, 16.2 ms of kernel time`.
-pub(super) fn totals(kernels: &[Kernel]) -> String {
+pub(crate) fn totals(kernels: &[Kernel]) -> String {
     let known = kernels.iter().filter_map(|kernel| kernel.timing.total_ns.clone().ok());
     let calls = kernels.iter().map(|kernel| kernel.timing.calls);
     format!(
@@ -118,7 +118,7 @@ pub(super) fn timing_cells(kernel: &Kernel, display: &Display) -> Vec<Cell> {
     ]
 }
 
-pub(super) fn add_kernel_table(
+pub(crate) fn add_kernel_table(
     document: &mut Document,
     kernels: &[(&Kernel, &KernelResults)],
     display: &Display,

@@ -42,23 +42,7 @@ pub fn times_summary(times: &Times, display: &Display) -> Document {
     let headline = vec![Style::Strong.span(devices), Style::Plain.span(facts)];
     document.blocks.push(Block::Paragraph(headline));
 
-    let mut columns = timing_columns();
-    columns.extend([Number.titled("Mean"), Number.titled("Median")]);
-    let has_verdicts = !times.shapes.is_empty();
-    columns.extend(has_verdicts.then(|| Text.titled("Limiter")));
-    let row = |kernel: &Kernel| {
-        let mut row = timing_cells(kernel, display);
-        row.push(Cell::value(&kernel.timing.mean_ns, duration));
-        row.push(Cell::value(&kernel.timing.median_ns, duration));
-        let limiter = match times.shapes.get(&kernel.name) {
-            Some(found) => Cell::text(found.verdict.limiter).styled(Style::Accent),
-            None if is_communication(&kernel.name) => Cell::text("communication"),
-            None => Cell::text("unknown").styled(Style::Faint),
-        };
-        row.extend(has_verdicts.then_some(limiter));
-        row
-    };
-    document.table(columns, times.selected().take(display.listed).map(row));
+    add_kernel_table(&mut document, times, display);
     if let rest @ 1.. = times.selected_ranks.len().saturating_sub(display.listed) {
         let rest = counted(rest, "more kernel", "more kernels");
         document.paragraph(Style::Faint, format!("{rest}: --list-stats."));
@@ -83,6 +67,26 @@ pub fn times_summary(times: &Times, display: &Display) -> Document {
     document
 }
 
+pub(crate) fn add_kernel_table(document: &mut Document, times: &Times, display: &Display) {
+    let mut columns = timing_columns();
+    columns.extend([Number.titled("Mean"), Number.titled("Median")]);
+    let has_verdicts = !times.shapes.is_empty();
+    columns.extend(has_verdicts.then(|| Text.titled("Limiter")));
+    let row = |kernel: &Kernel| {
+        let mut row = timing_cells(kernel, display);
+        row.push(Cell::value(&kernel.timing.mean_ns, duration));
+        row.push(Cell::value(&kernel.timing.median_ns, duration));
+        let limiter = match times.shapes.get(&kernel.name) {
+            Some(found) => Cell::text(found.verdict.limiter).styled(Style::Accent),
+            None if is_communication(&kernel.name) => Cell::text("communication"),
+            None => Cell::text("unknown").styled(Style::Faint),
+        };
+        row.extend(has_verdicts.then_some(limiter));
+        row
+    };
+    document.table(columns, times.selected().take(display.listed).map(row));
+}
+
 /// Table 0.1 with every kernel, as `--list-stats` shows it.
 pub fn times_list(times: &Times, display: &Display) -> Document {
     if times.kernels.is_empty() {
@@ -95,7 +99,7 @@ pub fn times_list(times: &Times, display: &Display) -> Document {
     document
 }
 
-fn add_reason(document: &mut Document, times: &Times) {
+pub(crate) fn add_reason(document: &mut Document, times: &Times) {
     let text = match times.shapes.is_empty() {
         true => format!("There are no verdicts, because {NO_COUNTERS}."),
         false => format!(

@@ -5,6 +5,7 @@ mod job;
 mod json;
 mod levels;
 mod lines;
+mod page;
 mod pairs;
 mod summary;
 mod tables;
@@ -16,6 +17,7 @@ use gable_metrics::job::Job;
 
 pub use gate::{doubts, gate_sentence};
 pub use json::write_json;
+pub use page::page;
 pub use summary::summary;
 pub use tables::SideBySide;
 

@@ -18,72 +18,74 @@ use crate::numbers::{counted, duration, scaled, significant, with_unit};
 use crate::{Block, Cell, Document, Style};
 
 /// Without `--report-diff`, a quantity is shown when it moved by this many percent or points.
-const NOTABLE: f64 = 5.0;
+pub(super) const NOTABLE: f64 = 5.0;
 
 /// For each run, its kernels beside the base's, and the quantities that moved in those that changed.
 pub fn summary(report: &Report<'_>, display: &Display) -> Document {
     let mut document = Document::default();
     let threshold = report.threshold.unwrap_or(NOTABLE);
     for (index, candidate) in report.candidates.iter().enumerate() {
-        let comparison = candidate.comparison;
-        let (noun, title) = match report.base.has_kernels || candidate.run.has_kernels {
-            true => ("kernel", "Kernel"),
-            false => ("region", "Region"),
-        };
-        document.heading(
-            1,
-            super::levels::step_outcome(candidate.levels) + &headline(comparison, noun),
-        );
-        let Totals { base_ns, new_ns } = candidate.totals(report.base);
-        let mut fields = vec![
-            (Style::Faint.span("Base"), run_text(report.base)),
-            (Style::Faint.span(report.heading(index)), run_text(candidate.run)),
-        ];
-        fields.extend(super::levels::step_field(candidate.levels));
-        if let (Ok(base), Ok(new), Ok(change)) =
-            (&base_ns, &new_ns, percent_change(&base_ns, &new_ns))
-        {
-            let base = duration(*base);
-            let new = duration(*new);
-            let change = signed_percent(change);
-            fields.push((Style::Faint.span("Kernel time"), format!("{base} → {new} ({change})")));
-        }
-        fields.extend(
-            roofs(report.base, candidate.run).map(|text| (Style::Faint.span("Peaks"), text)),
-        );
-        let jobs = report.base.job.zip(candidate.run.job);
-        let jobs = jobs.filter(|(base, new)| base.ranks.len() + new.ranks.len() > 2);
-        fields.extend(jobs.into_iter().flat_map(super::job::fields));
-        document.blocks.push(Block::Fields(fields));
-        if let Some(gate) = &candidate.gate {
-            document.paragraph(
-                if gate.has_passed() { Style::Good } else { Style::Bad },
-                gate_sentence(gate),
-            );
-        }
-
-        let failed = failed_ranks(candidate, false);
-        if super::levels::add(
-            &mut document,
-            candidate.levels,
-            &failed_ranks(candidate, true),
-            display,
-        ) && !comparison.pairs.is_empty()
-        {
-            document.heading(2, format!("{title}s"));
-        }
-        let listed = listed_pairs(comparison, &failed, display);
-        add_pairs(&mut document, title, &listed, &failed, display);
-        add_base_names(&mut document, &listed, display);
-        add_rest(&mut document, comparison.pairs.len() - listed.len());
-        add_unpaired(&mut document, "Only in the new run", &comparison.added, display);
-        add_unpaired(&mut document, "Only in the base run", &comparison.vanished, display);
-        add_regions(&mut document, candidate.regions, display);
-        jobs.into_iter()
-            .for_each(|jobs| super::job::add_spreads(&mut document, jobs, display.listed));
+        let listed = add_candidate(&mut document, report, index, display);
         add_explanations(&mut document, &listed, threshold, display, terms(candidate.run));
     }
     document
+}
+
+/// Adds the tables of one run, and gives the kernels that they list.
+pub(super) fn add_candidate<'a>(
+    document: &mut Document,
+    report: &Report<'a>,
+    index: usize,
+    display: &Display,
+) -> Vec<&'a Pair<'a>> {
+    let candidate = &report.candidates[index];
+    let comparison = candidate.comparison;
+    let (noun, title) = match report.base.has_kernels || candidate.run.has_kernels {
+        true => ("kernel", "Kernel"),
+        false => ("region", "Region"),
+    };
+    document
+        .heading(1, super::levels::step_outcome(candidate.levels) + &headline(comparison, noun));
+    let Totals { base_ns, new_ns } = candidate.totals(report.base);
+    let mut fields = vec![
+        (Style::Faint.span("Base"), run_text(report.base)),
+        (Style::Faint.span(report.heading(index)), run_text(candidate.run)),
+    ];
+    fields.extend(super::levels::step_field(candidate.levels));
+    if let (Ok(base), Ok(new), Ok(change)) = (&base_ns, &new_ns, percent_change(&base_ns, &new_ns))
+    {
+        let base = duration(*base);
+        let new = duration(*new);
+        let change = signed_percent(change);
+        fields.push((Style::Faint.span("Kernel time"), format!("{base} → {new} ({change})")));
+    }
+    fields.extend(roofs(report.base, candidate.run).map(|text| (Style::Faint.span("Peaks"), text)));
+    let jobs = report.base.job.zip(candidate.run.job);
+    let jobs = jobs.filter(|(base, new)| base.ranks.len() + new.ranks.len() > 2);
+    fields.extend(jobs.into_iter().flat_map(super::job::fields));
+    document.blocks.push(Block::Fields(fields));
+    if let Some(gate) = &candidate.gate {
+        document.paragraph(
+            if gate.has_passed() { Style::Good } else { Style::Bad },
+            gate_sentence(gate),
+        );
+    }
+
+    let failed = failed_ranks(candidate, false);
+    if super::levels::add(document, candidate.levels, &failed_ranks(candidate, true), display)
+        && !comparison.pairs.is_empty()
+    {
+        document.heading(2, format!("{title}s"));
+    }
+    let listed = listed_pairs(comparison, &failed, display);
+    add_pairs(document, title, &listed, &failed, display);
+    add_base_names(document, &listed, display);
+    add_rest(document, comparison.pairs.len() - listed.len());
+    add_unpaired(document, "Only in the new run", &comparison.added, display);
+    add_unpaired(document, "Only in the base run", &comparison.vanished, display);
+    add_regions(document, candidate.regions, display);
+    jobs.into_iter().for_each(|jobs| super::job::add_spreads(document, jobs, display.listed));
+    listed
 }
 
 fn add_regions(document: &mut Document, regions: &Comparison<'_>, display: &Display) {
@@ -106,7 +108,7 @@ fn run_text(run: Run<'_>) -> String {
     }
 }
 
-fn terms(run: Run<'_>) -> &'static Terms {
+pub(super) fn terms(run: Run<'_>) -> &'static Terms {
     Terms::of(run.analysis.map_or("", |analysis| &analysis.device.arch))
 }
 
@@ -126,7 +128,7 @@ fn failed_ranks(candidate: &Candidate<'_>, of_operators: bool) -> HashSet<usize>
     gate.flat_map(|gate| &gate.failed).map(|pair| pair.base.rank).collect()
 }
 
-fn add_explanations(
+pub(super) fn add_explanations(
     document: &mut Document,
     pairs: &[&Pair<'_>],
     threshold: f64,
@@ -192,7 +194,7 @@ fn shift_row(shift: &Shift<'_>, terms: &Terms) -> Vec<Cell> {
     ]
 }
 
-fn change_cell(shift: &Shift<'_>) -> Cell {
+pub(super) fn change_cell(shift: &Shift<'_>) -> Cell {
     match shift.change() {
         Ok(points) if shift.is_share() => Cell::number(points, format!("{points:+.1} points")),
         Ok(change) => Cell::number(change, signed_percent(change)),

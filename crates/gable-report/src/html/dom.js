@@ -74,14 +74,36 @@ export function on(type, selector, handle) {
 }
 
 /**
- * Whether a text holds every word of a search, in any letter case.
- * @param {string} search
- * @returns {(text: string) => boolean}
+ * Shows the page's tooltip beside a place in the window.
+ * @param {{ clientX: number, clientY: number }} place
+ * @param {...(Node | string)} children
  */
-export function matcher(search) {
-  const words = search.toLowerCase().split(/\s+/);
-  return (text) => {
-    const lower = text.toLowerCase();
-    return words.every((word) => lower.includes(word));
-  };
+export function showTooltip({ clientX, clientY }, ...children) {
+  const tooltip = find("#tooltip", HTMLElement);
+  tooltip.replaceChildren(...children);
+  tooltip.hidden = false;
+  tooltip.style.left = "0";
+  const left = Math.min(clientX + 14, innerWidth - tooltip.offsetWidth - 20);
+  const below = clientY + 14;
+  const fits = below + tooltip.offsetHeight < innerHeight;
+  tooltip.style.left = `${Math.max(0, left)}px`;
+  tooltip.style.top = `${fits ? below : Math.max(0, clientY - 14 - tooltip.offsetHeight)}px`;
+}
+
+export function hideTooltip() {
+  find("#tooltip", HTMLElement).hidden = true;
+}
+
+/**
+ * Runs the action that a key stands for, unless the key is part of one of the browser's shortcuts.
+ * @param {HTMLElement} target
+ * @param {Record<string, () => void>} actions by the key's name in lower case
+ */
+export function onKeys(target, actions) {
+  target.addEventListener("keydown", (event) => {
+    const key = event.key.toLowerCase();
+    if (!Object.hasOwn(actions, key) || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    actions[key]();
+  });
 }

@@ -5,11 +5,15 @@
 
 mod document;
 
+use std::fmt::Display;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
-pub use document::{blocks, table};
+pub use document::{blocks, prose, table};
+pub(crate) use document::{tooltip, tree};
 
 /// The browser refuses every request, whatever a later change to a page might ask for.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline' data:; img-src data:";
@@ -36,19 +40,57 @@ macro_rules! script {
 }
 pub(crate) use script;
 
-const SHELL: [Script; 2] = [self::script!("html/dom.js"), self::script!("html/shell.js")];
+const SHELL: [Script; 5] = [
+    self::script!("html/dom.js"),
+    self::script!("html/matching.js"),
+    self::script!("html/address.js"),
+    self::script!("html/shell.js"),
+    self::script!("html/tables.js"),
+];
+
+/// One screen of a page. The address chooses it with `view=`.
+#[derive(Debug)]
+pub struct View {
+    /// What the address calls it.
+    pub id: &'static str,
+    /// How the bar shows it.
+    pub entry: Entry,
+    /// What it holds.
+    pub body: Markup,
+}
+
+/// The place of a [`View`] in the bar.
+#[derive(Clone, Copy, Debug)]
+pub enum Entry {
+    /// It has a link with this text.
+    Link(&'static str),
+    /// It is a detail of the view with this id.
+    Under(&'static str),
+}
+
+/// The address of a view, with more of its keys and their values.
+pub fn address(view: &str, keys: &[(&str, &dyn Display)]) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b',').remove(b'_').remove(b'.');
+    keys.iter().fold(format!("#view={view}"), |address, (key, value)| {
+        format!("{address}&{key}={}", utf8_percent_encode(&value.to_string(), ESCAPED))
+    })
+}
+
+/// A part that shows only while the address has this value for a key. If the address has none, that
+/// of the key's first pane in the page is taken.
+pub fn pane(key: &str, value: impl Display, body: &Markup) -> Markup {
+    html! { div data-key=(key) data-value=(value) hidden { (body) } }
+}
 
 /// A page. A view sets the fields that it needs.
 #[derive(Debug, Default)]
 pub struct Page {
     /// The title of the tab and of the page.
     pub title: String,
-    /// The links in the bar: the `id` of an element, and a word or two.
-    pub sections: Vec<(&'static str, &'static str)>,
+    /// Its screens. It opens on the first.
+    pub views: Vec<View>,
     /// The view's own controls in the bar.
     pub controls: Markup,
-    /// What is under the bar.
-    pub body: Markup,
     /// Style sheets, after the shell's.
     pub styles: Vec<&'static str>,
     /// Modules. Each is run once the page has been read.
@@ -60,7 +102,22 @@ pub struct Page {
 impl Page {
     /// A page that shows a document and nothing else.
     pub fn of(title: impl Into<String>, document: &crate::Document) -> Self {
-        Self { title: title.into(), body: blocks(document), ..Self::default() }
+        let mut page = Self { title: title.into(), ..Self::default() };
+        page.add("overview", Entry::Link("Overview"), blocks(document));
+        page
+    }
+
+    /// Adds a view.
+    pub fn add(&mut self, id: &'static str, entry: Entry, body: Markup) {
+        self.views.push(View { id, entry, body });
+    }
+
+    /// Addresses number kernels and lines, so they carry this to show which page they are of.
+    fn fingerprint(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        let bodies = self.views.iter().map(|view| &view.body);
+        bodies.chain(&self.data).for_each(|markup| markup.0.hash(&mut hasher));
+        format!("{:06x}", hasher.finish() >> 40)
     }
 
     /// The whole file.
@@ -68,7 +125,7 @@ impl Page {
         let title = crate::names::printable(&self.title);
         let page = html! {
             (DOCTYPE)
-            html lang="en" {
+            html lang="en" data-fingerprint=(self.fingerprint()) {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
@@ -82,13 +139,22 @@ impl Page {
                     header .bar {
                         span .brand { "gable" }
                         h1 title=(title) { (title) }
-                        nav aria-label="Sections" {
-                            @for (id, label) in &self.sections { a href={ "#" (id) } { (label) } }
+                        nav aria-label="Views" hidden[self.views.len() < 2] {
+                            @for view in &self.views {
+                                @if let Entry::Link(label) = view.entry {
+                                    a href=(address(view.id, &[])) data-view=(view.id) { (label) }
+                                }
+                            }
                         }
                         (self.controls)
                         button #theme type="button" aria-label="Switch between light and dark" { "◐" }
                     }
-                    main { (self.body) }
+                    main { @for (place, view) in self.views.iter().enumerate() {
+                        @let under = match view.entry { Entry::Link(_) => view.id, Entry::Under(id) => id };
+                        section id=(view.id) data-key="view" data-value=(view.id) data-under=(under)
+                            tabindex="-1" hidden[place > 0] { (view.body) }
+                    } }
+                    div #tooltip role="tooltip" hidden {}
                     @for data in &self.data { (data) }
                     (self.modules())
                 }
@@ -109,6 +175,7 @@ impl Page {
             script type="importmap" { (inert_json(&map)) }
             script type="module" {
                 @for script in scripts() { (PreEscaped(format!("import 'gable/{}';", script.path))) }
+                (PreEscaped("import { begin } from 'gable/html/address.js'; begin();"))
             }
         }
     }
@@ -141,6 +208,7 @@ mod tests {
     fn a_page_sorts_searches_and_keeps_text_as_text() {
         let mut document = Document::default();
         document.heading(1, HOSTILE);
+        document.paragraph(crate::Style::Plain, "Try `gable <b>`.");
         let row = |name: &str, time: Cell| vec![Cell::text(name), time];
         let rows = (1..=12).map(|ms| row("copy", Cell::number(ms.into(), format!("{ms} ms"))));
         let odd = [row(HOSTILE, Cell::number(0.5, "500 µs")), row("lost", Cell::text("n/a"))];
@@ -151,6 +219,7 @@ mod tests {
         let Some(mut browser) = Browser::open(file.path()) else { return };
 
         assert_eq!(browser.text("h2"), HOSTILE);
+        assert_eq!([browser.text("p"), browser.text("p code")], ["Try gable <b>.", "gable <b>"]);
         assert_eq!(
             browser.eval("import('gable/html/dom.js').then(dom => dom.pageData('given'))"),
             HOSTILE

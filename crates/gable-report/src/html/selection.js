@@ -1,21 +1,18 @@
 // The one kernel that every part of a page is showing.
 
-/** @type {number | undefined} */
-let current;
-/** @type {((rank: number | undefined) => void)[]} */
-const listeners = [];
+import { go, valueOf, watch, wholeNumbers } from "gable/html/address.js";
 
-/** @param {number | undefined} rank the kernel's, or undefined for all kernels together */
+/** @param {number} rank */
 export function select(rank) {
-  current = rank;
-  for (const listener of listeners) listener(rank);
+  go({ kernel: rank });
 }
 
+/** Its rank, or undefined for all kernels together. */
 export function selected() {
-  return current;
+  return wholeNumbers(valueOf("kernel"))?.[0];
 }
 
 /** @param {(rank: number | undefined) => void} listener */
 export function onSelection(listener) {
-  listeners.push(listener);
+  watch(["kernel"], () => listener(selected()));
 }

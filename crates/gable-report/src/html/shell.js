@@ -1,9 +1,14 @@
-// What every page does: switch its theme, and sort and search its tables.
+// What every page does: switch its theme, follow its links, and show the panes that its address names.
 
-import { find, matcher, on } from "gable/html/dom.js";
+import { accept, current, follow, valueOf, watch } from "gable/html/address.js";
+import { find, hideTooltip, on } from "gable/html/dom.js";
 
-const collator = new Intl.Collator("en", { numeric: true });
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+/**
+ * Where the reader last was in each view, which its link in the bar leads back to.
+ * @type {Map<string | undefined, string>}
+ */
+const lastAddresses = new Map();
 
 /**
  * Style sheets read `data-theme`. A view that paints a canvas listens for `themechange`.
@@ -14,65 +19,45 @@ function setTheme(dark) {
   document.dispatchEvent(new Event("themechange"));
 }
 
-/**
- * @param {HTMLTableCellElement | undefined} cell
- * @param {boolean} numeric
- * @returns {number | string | undefined} undefined for a cell without a value
- */
-function sortKey(cell, numeric) {
-  const text = cell?.dataset.number ?? cell?.textContent ?? "";
-  if (!numeric) return text || undefined;
-  const number = Number.parseFloat(text);
-  return Number.isNaN(number) ? undefined : number;
+const shownView = () => find("main > section:not([hidden])", HTMLElement);
+
+/** @type {Map<string, Map<string, HTMLElement[]>>} */
+const panes = new Map();
+for (const pane of document.querySelectorAll("[data-key][data-value]")) {
+  if (!(pane instanceof HTMLElement)) continue;
+  const { key = "", value = "" } = pane.dataset;
+  const byValue = panes.get(key) ?? new Map();
+  panes.set(key, byValue.set(value, [...(byValue.get(value) ?? []), pane]));
 }
-
-/**
- * Numbers start with the largest and words with A. Unknown values come last either way.
- * @param {HTMLTableCellElement} heading
- */
-function sortBy(heading) {
-  const body = heading.closest("table")?.tBodies[0];
-  if (!body) return;
-  const numeric = heading.classList.contains("number");
-  const descending = heading.ariaSort ? heading.ariaSort === "ascending" : numeric;
-  for (const other of heading.parentElement?.children ?? []) other.ariaSort = null;
-  heading.ariaSort = descending ? "descending" : "ascending";
-
-  const rows = [...body.rows].map((row) => ({
-    row,
-    key: sortKey(row.cells[heading.cellIndex], numeric),
-  }));
-  rows.sort(({ key: a }, { key: b }) => {
-    if (a === undefined || b === undefined)
-      return Number(a === undefined) - Number(b === undefined);
-    const order = numeric ? Number(a) - Number(b) : collator.compare(String(a), String(b));
-    return descending ? -order : order;
+for (const [key, byValue] of panes) {
+  const [first] = byValue.keys();
+  let shown = byValue.get(first) ?? [];
+  accept(key, (value) => byValue.has(value), first);
+  watch([key], () => {
+    for (const pane of shown) pane.hidden = true;
+    shown = byValue.get(valueOf(key) ?? first) ?? [];
+    for (const pane of shown) pane.hidden = false;
+    hideTooltip();
   });
-  for (const { row } of rows) body.append(row);
 }
 
-/**
- * @param {Element} table
- * @param {string} search
- */
-function filterRows(table, search) {
-  const matches = matcher(search);
-  const rows = [...find("tbody", HTMLTableSectionElement, table).rows];
-  for (const row of rows) {
-    row.hidden = !matches(
-      [...row.cells].map((cell) => `${cell.textContent} ${cell.title}`).join(" "),
-    );
+watch(["view"], () => {
+  for (const link of document.querySelectorAll(".bar nav a")) {
+    link.ariaCurrent = link.getAttribute("data-view") === shownView().dataset.under ? "page" : null;
   }
-  const shown = rows.filter((row) => !row.hidden).length;
-  find("output", HTMLOutputElement, table).value = search ? `${shown} of ${rows.length}` : "";
-}
+});
+on("click", "a[href^='#']", (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  lastAddresses.set(valueOf("view"), current());
+  const view = link.getAttribute("data-view");
+  follow((view && lastAddresses.get(view)) || link.getAttribute("href") || "");
+  scrollTo(0, 0);
+  // The link may be hidden now, and the keyboard should go on from what it led to.
+  const target = shownView().querySelector("[data-focus]") ?? shownView();
+  if (target instanceof HTMLElement) target.focus({ preventScroll: true });
+});
 
 setTheme(systemIsDark.matches);
 systemIsDark.addEventListener("change", () => setTheme(systemIsDark.matches));
 on("click", "#theme", () => setTheme(document.documentElement.dataset.theme !== "dark"));
-on("click", ".table th:has(button)", (heading) => {
-  if (heading instanceof HTMLTableCellElement) sortBy(heading);
-});
-on("input", ".table", (table, { target }) => {
-  if (target instanceof HTMLInputElement) filterRows(table, target.value);
-});

@@ -7,8 +7,8 @@ import { svg } from "gable/html/dom.js";
  * @typedef {{label: string, level: number | null, data_type: string | null, is_measured: boolean,
  *   height: number}} Line
  * @typedef {{level: number, x: number, y: number, intensity: string}} Marker
- * @typedef {{rank: number, tag: string, name: string, rate: string | null, main_type: string | null,
- *   markers: Marker[], absence: string | null}} Subject
+ * @typedef {{rank: number, tag: string, name: string, full_name: string, rate: string | null, main_type: string | null,
+ *   markers: Marker[], absence: string | null, isFaded?: boolean}} Subject
  * @typedef {{titles: {x: string, y: string}, x: Pair, y: Pair, levels: {index: number, label: string}[],
  *   lines: Line[], subjects: Subject[]}} Scene
  * @typedef {Scene & {width: number, height: number, selected: number | undefined}} View
@@ -162,7 +162,9 @@ function subjects(view) {
   const tagged = [];
   const groups = rows.map(({ subject, index, chosen }, order) => {
     const group = svg("g", {
-      class: chosen ? "subject selected" : "subject",
+      class: ["subject", chosen && "selected", subject.isFaded && "faded"]
+        .filter(Boolean)
+        .join(" "),
       "data-subject": index,
     });
     if (subject.markers.length === 0) return group;

@@ -1,6 +1,17 @@
 // The roofline's behaviour: its switches, zooming and moving, hovering and selecting.
 
-import { element, find, on, pageData, svg } from "gable/html/dom.js";
+import { accept, adjust, bindSearch, isAccepted, valueOf, watch } from "gable/html/address.js";
+import {
+  element,
+  find,
+  hideTooltip,
+  on,
+  onKeys,
+  pageData,
+  showTooltip,
+  svg,
+} from "gable/html/dom.js";
+import { matcher } from "gable/html/matching.js";
 import { onSelection, select, selected } from "gable/html/selection.js";
 import { MARGIN, SHAPES, draw } from "gable/roofline/drawing.js";
 
@@ -9,37 +20,41 @@ import { MARGIN, SHAPES, draw } from "gable/roofline/drawing.js";
 /** @type {import("gable/roofline/drawing.js").Scene} */
 const scene = pageData("scene");
 const plot = find("#plot", HTMLElement);
-const tooltip = find("#tooltip", HTMLElement);
+const search = find("#point-search", HTMLInputElement);
 const types = find("#types", HTMLFieldSetElement);
 const levels = find("#levels", HTMLFieldSetElement);
 /** The narrowest and widest views, in powers of ten. */
 const SPAN = { least: 0.3, most: 30 };
+/** The furthest power of ten that an axis reaches. */
+const FARTHEST = 100;
 /** A press that moves less than this many pixels is a click. */
 const SLACK = 4;
+/** What an address has when every switch is off. */
+const NONE = "none";
 const HELP = "Drag to move, hold Ctrl and scroll to zoom, click a point to select its kernel.";
 /** @type {Record<string, () => void>} */
 const KEYS = {
   "+": () => zoom(1 / 1.6, focus()),
   "=": () => zoom(1 / 1.6, focus()),
   "-": () => zoom(1.6, focus()),
-  0: () => {
-    isFitted = true;
-    redraw();
-  },
-  ArrowLeft: () => move(-0.1, 0),
-  ArrowRight: () => move(0.1, 0),
-  ArrowDown: () => move(0, -0.1),
-  ArrowUp: () => move(0, 0.1),
+  0: () => adjust({ plot: undefined }),
+  n: () => selectNext(1),
+  p: () => selectNext(-1),
+  arrowleft: () => move(-0.1, 0),
+  arrowright: () => move(0.1, 0),
+  arrowdown: () => move(0, -0.1),
+  arrowup: () => move(0, 0.1),
 };
 
 let { x, y } = scene;
-/** Until the reader zooms or moves, the axes follow what is shown. */
-let isFitted = true;
 /** @type {{at: Pair, moved: boolean, subject: Element | null} | undefined} */
 let press;
 
 /** @param {HTMLFieldSetElement} switches */
 const checked = (switches) => [...switches.querySelectorAll("input")].filter((one) => one.checked);
+
+/** @param {HTMLFieldSetElement} switches */
+const valuesOf = (switches) => [...switches.querySelectorAll("input")].map((one) => one.value);
 
 function area() {
   const { left, top, width, height } = plot.getBoundingClientRect();
@@ -68,7 +83,51 @@ function fit(lines, subjects) {
   y = [y[0], top + 0.5];
 }
 
+/**
+ * The axes of an address. Until the reader zooms or moves there are none, and they follow what is shown.
+ * @param {string | undefined} value
+ * @returns {{ x: Pair, y: Pair } | undefined}
+ */
+function axesOf(value) {
+  const ends = value?.split(",").map(Number) ?? [];
+  const [left, right, bottom, top] = ends;
+  const isSound = ends.length === 4 && ends.every((end) => Math.abs(end) < FARTHEST);
+  const hasRoom = [right - left, top - bottom].every((span) => span > SPAN.least / 100);
+  return isSound && hasRoom ? { x: [left, right], y: [bottom, top] } : undefined;
+}
+
+/** The kernels that the search finds, or all. */
+function found() {
+  const matches = matcher(search.value);
+  return scene.subjects.filter(({ full_name }) => matches(full_name));
+}
+
+/** @param {number} step */
+function selectNext(step) {
+  const ranks = [...new Set(found().flatMap(({ rank, absence }) => (absence ? [] : [rank])))];
+  const place = ranks.indexOf(selected() ?? -1);
+  if (ranks.length) select(ranks[place < 0 ? 0 : (place + step + ranks.length) % ranks.length]);
+}
+
+/**
+ * Ticks the switches that the address names, or else those that `isUsual` picks.
+ * @param {HTMLFieldSetElement} switches
+ * @param {(one: HTMLInputElement) => boolean} isUsual
+ */
+function tick(switches, isUsual) {
+  const named = valueOf(switches.id)?.split(",");
+  for (const one of switches.querySelectorAll("input")) {
+    one.checked = named ? named.includes(one.value) : isUsual(one);
+  }
+}
+
 function redraw() {
+  const own = scene.subjects.find(({ rank }) => rank === selected())?.main_type;
+  const follows = "follows" in types.dataset && valuesOf(types).includes(own ?? "");
+  tick(types, (one) => (follows ? one.value === own : one.defaultChecked));
+  tick(levels, () => true);
+  if (plot.clientWidth === 0) return;
+  const wanted = new Set(found());
   const shownTypes = checked(types);
   const shownLevels = new Set(checked(levels).map((one) => Number(one.value)));
   const onlyIntegers = shownTypes.length > 0 && shownTypes.every((one) => "integer" in one.dataset);
@@ -77,23 +136,28 @@ function redraw() {
   );
   const subjects = (onlyIntegers ? [] : scene.subjects).map((subject) => ({
     ...subject,
+    isFaded: !wanted.has(subject),
     markers: subject.markers.filter(({ level }) => shownLevels.has(level)),
   }));
-  if (isFitted) fit(lines, subjects);
+  const axes = axesOf(valueOf("plot"));
+  if (axes) ({ x, y } = axes);
+  else fit(lines, subjects);
   const worded = (/** @type {string} */ title) =>
     onlyIntegers ? title.replace("FLOP", "OP") : title;
   const titles = { x: worded(scene.titles.x), y: worded(scene.titles.y) };
   plot.replaceChildren(
     draw({ ...scene, ...area(), x, y, titles, lines, subjects, selected: selected() }),
   );
-  tooltip.hidden = true;
+  hideTooltip();
 
   const absent = subjects.find(({ rank, absence }) => rank === selected() && absence);
   find("#plot-note", HTMLElement).textContent = absent
     ? `Kernel ${absent.rank} is not plotted: ${absent.absence}.`
     : onlyIntegers
       ? "Kernels are plotted only under floating-point roofs."
-      : HELP;
+      : search.value.trim()
+        ? `${wanted.size} of ${scene.subjects.length} found. Enter selects the next.`
+        : HELP;
 }
 
 /**
@@ -101,8 +165,8 @@ function redraw() {
  * @param {Pair} newY
  */
 function look(newX, newY) {
-  [x, y, isFitted] = [newX, newY, false];
-  redraw();
+  const value = [...newX, ...newY].map((end) => end.toFixed(5)).join();
+  if (axesOf(value)) adjust({ plot: value });
 }
 
 /**
@@ -142,8 +206,7 @@ const groupAt = ({ target }) => (target instanceof Element ? target.closest(".su
 /** @param {PointerEvent} event */
 function describe(event) {
   const group = groupAt(event);
-  tooltip.hidden = !group;
-  if (!group) return;
+  if (!group) return hideTooltip();
   const { tag, name, rate, markers } = subjectOf(group);
   const facts = markers.flatMap(({ level, intensity }) => [
     element(
@@ -153,13 +216,12 @@ function describe(event) {
     ),
     element("dd", {}, `${intensity} FLOP/B`),
   ]);
-  tooltip.replaceChildren(
+  showTooltip(
+    event,
     element("b", {}, `${tag} `),
     element("code", {}, name),
     element("dl", {}, element("dt", {}, "Rate"), element("dd", {}, rate ?? ""), ...facts),
   );
-  tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 20))}px`;
-  tooltip.style.top = `${Math.min(event.clientY + 14, innerHeight - tooltip.offsetHeight - 4)}px`;
 }
 
 plot.addEventListener("pointerdown", (event) => {
@@ -178,7 +240,7 @@ plot.addEventListener("pointerup", () => {
   if (press?.subject && !press.moved) select(subjectOf(press.subject).rank);
 });
 plot.addEventListener("lostpointercapture", () => (press = undefined));
-plot.addEventListener("pointerleave", () => (tooltip.hidden = true));
+plot.addEventListener("pointerleave", hideTooltip);
 plot.addEventListener(
   "wheel",
   (event) => {
@@ -192,25 +254,29 @@ plot.addEventListener(
   },
   { passive: false },
 );
-plot.addEventListener("keydown", (event) => {
-  if (!Object.hasOwn(KEYS, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  KEYS[event.key]();
-});
+onKeys(plot, KEYS);
+onKeys(search, { enter: () => selectNext(1) });
 on("click", ".zoom button", (button) => KEYS[button.getAttribute("data-key") ?? "0"]());
-levels.addEventListener("change", redraw);
-types.addEventListener("change", () => {
-  delete types.dataset.follows;
-  redraw();
-});
-onSelection((rank) => {
-  const type = scene.subjects.find((subject) => subject.rank === rank)?.main_type;
-  const switches = [...types.querySelectorAll("input")];
-  if ("follows" in types.dataset && switches.some((one) => one.value === type)) {
-    for (const one of switches) one.checked = one.value === type;
-  }
-  redraw();
-});
+
+for (const switches of [types, levels]) {
+  const known = [NONE, ...valuesOf(switches)];
+  accept(switches.id, (value) => value.split(",").every((one) => known.includes(one)));
+  switches.addEventListener("change", () => {
+    adjust({
+      [switches.id]:
+        checked(switches)
+          .map((one) => one.value)
+          .join() || NONE,
+    });
+  });
+}
+// A page of the roofline alone has no pane for each kernel.
+if (!isAccepted("kernel"))
+  accept("kernel", (value) => scene.subjects.some(({ rank }) => String(rank) === value));
+accept("plot", (value) => axesOf(value) !== undefined);
+bindSearch("points", search, redraw);
+watch(["plot", "types", "levels"], redraw);
+onSelection(redraw);
 
 for (const input of levels.querySelectorAll("input")) {
   input.after(

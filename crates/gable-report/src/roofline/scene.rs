@@ -3,7 +3,7 @@
 use gable_metrics::roofline::{DataType, Point, Roof, Roofline};
 use serde::Serialize;
 
-use crate::names::{at_level, shortened};
+use crate::names::{at_level, printable, shortened};
 use crate::numbers::{significant, with_unit};
 
 /// Intensities are shown from 0.01 on, and from less if a kernel has less.
@@ -71,6 +71,11 @@ pub(super) struct Line {
     pub height: f64,
 }
 
+/// A page searches the names as people read them.
+fn readable<S: serde::Serializer>(name: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&printable(&gable_model::demangled(name)))
+}
+
 /// A kernel or a dispatch.
 #[derive(Debug, Serialize)]
 pub(super) struct Subject {
@@ -78,7 +83,7 @@ pub(super) struct Subject {
     /// What stands beside its markers: the kernel's rank or the dispatch's id.
     pub tag: String,
     pub name: String,
-    #[serde(skip)]
+    #[serde(serialize_with = "readable")]
     pub full_name: String,
     pub rate: Option<String>,
     /// The same in GFLOP/s, to sort by.

@@ -4,8 +4,7 @@ use gable_metrics::roofline::DataType;
 use maud::{Markup, html};
 
 use super::Scene;
-use crate::html::{self, Page, script};
-use crate::names::printable;
+use crate::html::{self, Entry, Page, script};
 use crate::numbers::counted;
 
 /// A page with the plot and a table of its points.
@@ -14,7 +13,8 @@ pub fn page(scene: &Scene) -> String {
     let plot = embed(&mut page, scene, &scene.types, false);
     let mut points = crate::Document::default();
     super::terminal::add_points(&mut points, scene);
-    page.body = html! { section .card { (plot) } (html::blocks(&points)) };
+    let body = html! { div .card { (plot) } (html::blocks(&points)) };
+    page.add("roofline", Entry::Link("Roofline"), body);
     page.render()
 }
 
@@ -36,7 +36,7 @@ pub(crate) fn embed(page: &mut Page, scene: &Scene, shown: &[&str], follows: boo
             fieldset #types data-follows[follows] aria-label="Data types" {
                 @for name in &scene.types {
                     label {
-                        input type="checkbox" value=(name) checked[shown.contains(name)] data-integer[is_integer(name)];
+                        input type="checkbox" autocomplete="off" value=(name) checked[shown.contains(name)] data-integer[is_integer(name)];
                         (name)
                     }
                 }
@@ -44,11 +44,12 @@ pub(crate) fn embed(page: &mut Page, scene: &Scene, shown: &[&str], follows: boo
             fieldset #levels aria-label="Memory levels" {
                 @for level in &scene.levels {
                     label class={ "level-" (level.index) } {
-                        input type="checkbox" value=(level.index) checked;
+                        input type="checkbox" autocomplete="off" value=(level.index) checked;
                         (level.label)
                     }
                 }
             }
+            input #point-search type="search" placeholder="Find a kernel" aria-label="Find kernels on the roofline";
             div .zoom {
                 button type="button" data-key="+" aria-label="Zoom in" { "+" }
                 button type="button" data-key="-" aria-label="Zoom out" { "−" }
@@ -56,15 +57,14 @@ pub(crate) fn embed(page: &mut Page, scene: &Scene, shown: &[&str], follows: boo
             }
         }
         div #plot tabindex="0" role="img"
-            aria-label="Roofline plot. Plus and minus zoom, the arrow keys move, and 0 shows all." {}
-        div #tooltip hidden {}
+            aria-label="Roofline plot. Plus and minus zoom, the arrow keys move, 0 shows all, and N and P select the next and the previous point." {}
         p #plot-note .faint aria-live="polite" {}
-        @for note in &scene.notes { p .faint { (note) } }
+        @for note in &scene.notes { p .faint { (html::prose(note)) } }
         @if !absent.is_empty() {
             details #absent {
                 summary .faint { (counted(absent.len(), "kernel is", "kernels are")) " not plotted" }
                 ul { @for (subject, why) in absent {
-                    li { b { (subject.tag) } " " code { (subject.name) } ": " (printable(why)) }
+                    li { b { (subject.tag) } " " code { (subject.name) } ": " (html::prose(why)) }
                 } }
             }
         }

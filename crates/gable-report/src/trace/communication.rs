@@ -10,7 +10,7 @@ use crate::ColumnKind::{Name, Text};
 use crate::cells::{count, numbers, share, time, unknown};
 use crate::names::short;
 use crate::numbers::{counted, duration, percent, scaled};
-use crate::{Cell, Table};
+use crate::{Cell, Link, Table};
 
 const NAMED_RANKS: usize = 3;
 const NO_SIZE: &str = "the trace does not describe this collective";
@@ -97,8 +97,8 @@ pub(super) fn tables(summary: &Summary) -> [(&'static str, Table); 2] {
     steps.sort_by_key(|step| Reverse(step.late.waiting_ns));
     let rows = steps.into_iter().map(|step| {
         vec![
-            Cell::text(&step.name),
-            count(step.late.rank.into()),
+            Cell::text(&step.name).linked(Link::Named(step.name.to_string())),
+            count(step.late.rank.into()).linked(Link::Rank(step.late.rank)),
             time(step.late.waiting_ns as f64),
             share(step.late.waiting_ns, step.duration_ns),
         ]

@@ -1,27 +1,28 @@
 //! What stands out in a trace, in words.
 
-use gable_metrics::timeline::{DeviceSummary, Finding, Named, Problem, ProcessSummary, Summary};
+use gable_metrics::timeline::{DeviceSummary, Finding, Named, Problem, Summary};
 
 use crate::names::short;
 use crate::numbers::{counted, duration, percent, scaled};
 
 /// A finding, ready to show.
-pub(super) struct Described {
+pub(crate) struct Described {
     /// What scripts know it by.
     pub kind: &'static str,
     pub title: &'static str,
     pub text: String,
 }
 
-pub(super) fn describe(summary: &Summary, finding: &Finding) -> Described {
+pub(crate) fn describe(summary: &Summary, finding: &Finding) -> Described {
     let process = &summary.processes[finding.process];
+    let origin_ns = summary.origin_ns();
     let cost = duration(finding.cost_ns as f64);
     let (kind, title, mut text) = match &finding.problem {
         Problem::LongGaps { device } => {
-            ("long_gaps", "Long gaps", long_gaps(process, &process.devices[*device]))
+            ("long_gaps", "Long gaps", long_gaps(origin_ns, &process.devices[*device]))
         }
         Problem::LaunchBound { device } => {
-            ("launch_bound", "Launch-bound", launch_bound(process, &process.devices[*device]))
+            ("launch_bound", "Launch-bound", launch_bound(origin_ns, &process.devices[*device]))
         }
         Problem::Communication { device } => (
             "communication",
@@ -106,7 +107,7 @@ fn calls_of(calls: &[Named]) -> String {
     format!("{} of {}{more}", counted(count, "call", "calls"), names.join(", "))
 }
 
-fn long_gaps(process: &ProcessSummary, device: &DeviceSummary) -> String {
+fn long_gaps(origin_ns: u64, device: &DeviceSummary) -> String {
     let mut text = format!(
         "{} was idle for {}, {} of its time, in {} of 1 ms or more.",
         device.name,
@@ -118,7 +119,7 @@ fn long_gaps(process: &ProcessSummary, device: &DeviceSummary) -> String {
         text += &format!(
             " The longest, {}, began at {} and ended with {}",
             duration(gap.duration_ns as f64),
-            duration((gap.start_ns - process.start_ns) as f64),
+            duration(gap.start_ns.saturating_sub(origin_ns) as f64),
             short(&gap.before),
         );
         text += &match &gap.host {
@@ -132,7 +133,7 @@ fn long_gaps(process: &ProcessSummary, device: &DeviceSummary) -> String {
     text
 }
 
-fn launch_bound(process: &ProcessSummary, device: &DeviceSummary) -> String {
+fn launch_bound(origin_ns: u64, device: &DeviceSummary) -> String {
     let phases = &device.launch_bound;
     let each = |total_ns: u64| duration(total_ns as f64 / phases.operations as f64);
     format!(
@@ -141,7 +142,7 @@ fn launch_bound(process: &ProcessSummary, device: &DeviceSummary) -> String {
         device.name,
         duration(phases.idle_ns as f64),
         phases.operations,
-        duration((phases.start_ns - process.start_ns) as f64),
+        duration(phases.start_ns.saturating_sub(origin_ns) as f64),
         each(phases.busy_ns),
         each(phases.idle_ns),
     )

@@ -11,32 +11,10 @@ use crate::names::{printable, shortened};
 const MAX_PATHS: usize = 100_000;
 const LABEL_WIDTH: usize = 72;
 
-/// The place of the graph, if there are samples.
-pub(super) fn section(sampled: &Sampled) -> Markup {
-    html! {
-        @if sampled.total.samples > 0 {
-            section #flame .card {
-                h2 { "Flame graph" }
-                div .search {
-                    input type="search" placeholder="Search" aria-label="Search the functions";
-                    output .faint {}
-                }
-                p .flame-details .faint {
-                    "Callees hang under their caller, as wide as their time. Click one to zoom in."
-                }
-                div .flame-frames {}
-            }
-        }
-    }
-}
-
-/// Adds what draws the graph in its [`section`].
-pub(super) fn add_parts(page: &mut Page, sampled: &Sampled) {
+/// Gives the page what draws the graph, and returns its place.
+pub(crate) fn embed(page: &mut Page, sampled: &Sampled) -> Markup {
     let tree = &sampled.tree;
     let mut paths = sampled.paths();
-    if paths.is_empty() {
-        return;
-    }
     let mut times: Vec<_> = tree.nodes().map(|node| tree[node].total.ns).collect();
     times.sort_unstable_by(|a, b| b.cmp(a));
     paths.retain(|&(_, node)| times.get(MAX_PATHS).is_none_or(|&ns| tree[node].total.ns > ns));
@@ -53,11 +31,23 @@ pub(super) fn add_parts(page: &mut Page, sampled: &Sampled) {
         "labels": shortened(&texts, LABEL_WIDTH),
         "paths": rows.collect::<Vec<_>>(),
     });
-    // Just before the link to the tables; a page without a timeline has no other links.
-    if !page.sections.is_empty() {
-        page.sections.insert(page.sections.len() - 1, ("flame", "Flame graph"));
-    }
     page.data.push(data("flame-data", &graph));
     page.styles.push(include_str!("flame.css"));
     page.scripts.push(script!("trace/flame.js"));
+    html! {
+        div .card {
+            div .tools {
+                h2 { "Flame graph" }
+                input type="search" placeholder="Search" aria-label="Search the functions";
+                output .faint {}
+                label { input type="checkbox" autocomplete="off"; " Every frame" }
+                button .reset type="button" { "Reset" }
+            }
+            div .flame-window { div .flame-frames {} }
+            p .faint.help {
+                "Callees hang under their caller, as wide as their time. Click one to zoom in. The "
+                "arrow keys move, Enter zooms in, and Escape resets."
+            }
+        }
+    }
 }

@@ -1,22 +1,19 @@
 //! Views of a trace.
 
 mod communication;
-mod findings;
-mod flame;
+pub(crate) mod findings;
+pub(crate) mod flame;
 mod json;
 mod messages;
-mod operators;
-mod page;
-mod region_tree;
-mod sampled;
-mod shapes;
-mod steps;
-mod summary;
-mod tracks;
+pub(crate) mod operators;
+pub(crate) mod region_tree;
+pub(crate) mod sampled;
+pub(crate) mod shapes;
+pub(crate) mod steps;
+pub(crate) mod summary;
+pub(crate) mod timeline;
 
 pub use json::write_json;
-pub use page::page;
 pub use steps::document as steps;
 pub(crate) use steps::part_name;
 pub use summary::{overview, summary};
-pub use tracks::Tracks;

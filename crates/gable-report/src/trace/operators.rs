@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use crate::ColumnKind::{Name, Text};
 use crate::cells::{count, numbers, share, time, unknown};
-use crate::{Cell, Table};
+use crate::{Cell, Link, Table};
 
-const IN_WINDOWS: &str = "operators were recorded only in windows";
+pub(crate) const IN_WINDOWS: &str = "operators were recorded only in windows";
 
 /// Such as `train.py:37`.
-pub(super) fn place(source: &Source) -> String {
+pub(crate) fn place(source: &Source) -> String {
     format!(
         "{}:{}",
         Path::new(&*source.file).file_name().unwrap_or_default().display(),
@@ -29,7 +29,7 @@ pub(super) fn source_json(source: &Source) -> Value {
 }
 
 /// The module of some uses that have one pattern, or that pattern if they have several.
-pub(super) fn modules(uses: &[(&OperatorUse, &OperatorCost)]) -> Option<String> {
+pub(crate) fn modules(uses: &[(&OperatorUse, &OperatorCost)]) -> Option<String> {
     let first = uses.first()?.0.module.as_deref()?;
     let is_one = uses.iter().all(|(one, _)| one.module.as_deref() == Some(first));
     Some(if is_one { first.to_owned() } else { module_pattern(first) })
@@ -84,7 +84,8 @@ pub(super) fn tables(operators: &Operators) -> [(&'static str, Table); 2] {
         let backward_ns = backward.map(|(_, cost)| time_of(cost)).fold(0, u64::saturating_add);
         let costliest = OperatorGroup::all(group.uses.iter().copied(), |it| &*it.name);
         vec![
-            Cell::text(source.as_ref().map(place).unwrap_or_default()),
+            Cell::text(source.as_ref().map(place).unwrap_or_default())
+                .linked((*source).clone().map(Link::Line)),
             Cell::text(modules(&group.uses).unwrap_or_default()),
             time(time_of(&group.cost) as f64),
             share(backward_ns, time_of(&group.cost)),

@@ -3,10 +3,12 @@
 use gable_metrics::timeline::{RegionPath, Summary};
 use serde_json::{Value, json};
 
-use crate::cells::cut_title;
+use crate::ColumnKind::{Name, Number};
+use crate::cells::{count, cut_title, time};
+use crate::document::{Tree, TreeNode};
 use crate::names::shortened;
-use crate::numbers::{counted, duration};
-use crate::{Block, Document, Style};
+use crate::numbers::counted;
+use crate::{Block, Cell, Document, Style};
 
 /// The tree has at most this many rows for each row of a table.
 const TREE_ROWS_PER_ROW: usize = 3;
@@ -15,14 +17,17 @@ const TREE_WIDTH: usize = 66;
 const NARROWEST_NAME: usize = 32;
 /// The columns of a number and the space after it.
 const NUMBER_WIDTH: usize = 10;
+const USUAL_TITLES: [&str; 3] = ["Calls", "Total", "Self"];
+/// On a page, deeper regions start folded.
+const OPEN_LEVELS: usize = 2;
 
-/// Adds the longest paths, if any region is inside another or launched a kernel, and tells whether
-/// some were left out.
-pub(super) fn add_section(document: &mut Document, summary: &Summary, top: usize) -> bool {
+/// The longest paths, and how many there are in all; `None` unless some region is inside another or
+/// launched a kernel.
+fn longest(summary: &Summary, top: usize) -> Option<(Vec<&RegionPath>, usize)> {
     let paths = &summary.region_tree;
-    let has_kernels = paths.iter().any(|path| path.launched.kernels > 0);
-    if !has_kernels && paths.iter().all(|path| path.depth == 0 && path.self_ns == path.total_ns) {
-        return false;
+    let is_flat = |path: &RegionPath| path.depth == 0 && path.self_ns == path.total_ns;
+    if paths.iter().all(|path| is_flat(path) && path.launched.kernels == 0) {
+        return None;
     }
     // A path ranks by the shortest of itself and its ancestors, so none is shown without them.
     let mut open: Vec<u64> = Vec::new();
@@ -40,40 +45,72 @@ pub(super) fn add_section(document: &mut Document, summary: &Summary, top: usize
     ranked.sort_unstable();
     ranked.truncate(top.saturating_mul(TREE_ROWS_PER_ROW));
     ranked.sort_unstable_by_key(|&(_, index)| index);
+    Some((ranked.into_iter().map(|(_, index)| &paths[index]).collect(), all))
+}
 
-    let mut titles = vec!["Calls", "Total", "Self"];
-    let usual_columns = titles.len();
+/// The titles of those [`figures`] that the trace knows.
+fn titles(summary: &Summary) -> Vec<&'static str> {
+    let has_kernels = summary.region_tree.iter().any(|path| path.launched.kernels > 0);
+    let mut titles = Vec::from(USUAL_TITLES);
     titles.extend(has_kernels.then_some("Kernels"));
     titles.extend((has_kernels && summary.attribution.has_gpu_kernels).then_some("GPU time"));
-    let tree_width = TREE_WIDTH - NUMBER_WIDTH * (titles.len() - usual_columns);
+    titles
+}
+
+fn figures(path: &RegionPath) -> [Cell; 5] {
+    [
+        count(path.calls),
+        time(path.total_ns as f64),
+        time(path.self_ns as f64),
+        count(path.launched.kernels),
+        time(path.launched.gpu_ns as f64),
+    ]
+}
+
+/// What to say of kernels that the tree lacks.
+pub(crate) fn remark(summary: &Summary) -> Option<String> {
+    let unknown = Some(summary.attribution.unknown_kernels).filter(|&unknown| unknown > 0)?;
+    let kernels = counted(unknown as usize, "kernel counts", "kernels count");
+    Some(format!(
+        "{kernels} in no region, because the trace lacks the calls that launched them. \
+         Trace the runtime's calls too."
+    ))
+}
+
+/// Adds the longest paths, and tells whether some were left out.
+pub(super) fn add_section(document: &mut Document, summary: &Summary, top: usize) -> bool {
+    let Some((paths, all)) = longest(summary, top) else { return false };
+    let titles = titles(summary);
+    let tree_width = TREE_WIDTH - NUMBER_WIDTH * (titles.len() - USUAL_TITLES.len());
     let mut lines = vec![vec![Style::Faint.span(aligned(&titles) + "Region")]];
-    for path in ranked.iter().map(|&(_, index)| &paths[index]) {
-        let numbers = [
-            path.calls.to_string(),
-            duration(path.total_ns as f64),
-            duration(path.self_ns as f64),
-            path.launched.kernels.to_string(),
-            duration(path.launched.gpu_ns as f64),
-        ];
+    for path in &paths {
         let width = tree_width.saturating_sub(2 * path.depth).max(NARROWEST_NAME);
         lines.push(vec![
-            Style::Plain.span(aligned(&numbers[..titles.len()])),
+            Style::Plain.span(aligned(&figures(path).map(|cell| cell.text)[..titles.len()])),
             Style::Faint.span("│ ".repeat(path.depth)),
             Style::Plain.span(shortened(&[&path.name], width).concat()),
         ]);
     }
-    let shown = ranked.len();
-    document.heading(2, cut_title("Region tree", shown, all));
+    document.heading(2, cut_title("Region tree", paths.len(), all));
     document.blocks.push(Block::Drawing(lines));
-    if let unknown @ 1.. = summary.attribution.unknown_kernels {
-        let kernels = counted(unknown as usize, "kernel counts", "kernels count");
-        let text = format!(
-            "{kernels} in no region, because the trace lacks the calls that launched them. \
-             Trace the runtime's calls too."
-        );
-        document.paragraph(Style::Faint, text);
+    remark(summary).into_iter().for_each(|text| document.paragraph(Style::Faint, text));
+    paths.len() < all
+}
+
+/// The same tree for a page, where it folds, with its title.
+pub(crate) fn tree(summary: &Summary, top: usize) -> Option<(String, Tree)> {
+    let (paths, all) = longest(summary, top)?;
+    let titles = titles(summary);
+    let mut tree = Tree::default();
+    tree.table.columns.push(Name.titled("Region"));
+    tree.table.columns.extend(titles.iter().map(|title| Number.titled(*title)));
+    for path in &paths {
+        let figures = figures(path).into_iter().take(titles.len());
+        tree.table.rows.push([Cell::text(&path.name)].into_iter().chain(figures).collect());
+        let depth = path.depth;
+        tree.nodes.push(TreeNode { depth, indent: 2 * depth, is_open: depth < OPEN_LEVELS });
     }
-    shown < all
+    Some((cut_title("Region tree", paths.len(), all), tree))
 }
 
 fn aligned(numbers: &[impl std::fmt::Display]) -> String {

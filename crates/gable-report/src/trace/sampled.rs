@@ -6,7 +6,8 @@ use gable_model::timeline::{HotFunction, NodeId, Sampled, StringId, Weight};
 use serde_json::{Value, json};
 
 use crate::ColumnKind::{Name, Number, Text};
-use crate::cells::cut_title;
+use crate::cells::{cut_title, numbers, time};
+use crate::document::{Tree, TreeNode};
 use crate::names::shortened;
 use crate::numbers::{counted, duration, percent, scaled, significant};
 use crate::{Block, Cell, Document, Span, Style};
@@ -18,6 +19,8 @@ const SMALLEST_SHARE: f64 = 0.1;
 /// The columns that a name and its guide lines share.
 const TREE_WIDTH: usize = 80;
 const NARROWEST_NAME: usize = 32;
+/// On a page, a path with less of the time starts folded.
+const OPEN_PERCENT: f64 = 10.0;
 
 /// The roots of stacks that are not whole, and what to say of them.
 const BROKEN_ROOTS: [(&str, &str); 2] = [
@@ -47,7 +50,6 @@ pub(super) fn add_sections(document: &mut Document, sampled: &Sampled, top: usiz
         }
     }
     hot_functions(document, sampled, top)
-        | call_tree(document, &sampled.without_direct_recursion(), top)
 }
 
 fn add_sensors(document: &mut Document, sampled: &Sampled) {
@@ -114,10 +116,12 @@ fn hot_functions(document: &mut Document, sampled: &Sampled, top: usize) -> bool
     columns.extend([Number.titled("With callees"), Text.titled("Hottest line")]);
     let row = |HotFunction { function, cost, hottest_line }: HotFunction| {
         let part = |weight| Cell::number(share(sampled, weight), percent(share(sampled, weight)));
-        let time = |ns: u64| Cell::number(ns as f64, duration(ns as f64));
-        let mut cells =
-            vec![Cell::text(&sampled.strings[function.name]), part(cost.own), time(cost.own.ns)];
-        cells.extend(has_waiting.then(|| time(cost.own.waiting_ns)));
+        let mut cells = vec![
+            Cell::text(&sampled.strings[function.name]),
+            part(cost.own),
+            time(cost.own.ns as f64),
+        ];
+        cells.extend(has_waiting.then(|| time(cost.own.waiting_ns as f64)));
         let place = match hottest_line {
             Some((file, line)) => Cell::text(format!("{}:{line}", file_name(sampled, file))),
             None => {
@@ -160,19 +164,19 @@ fn shown_paths(sampled: &Sampled, top: usize) -> (Vec<(usize, NodeId)>, bool) {
     (shown, is_cut)
 }
 
-/// A callee stands under its caller, and is indented only where the tree branches.
-fn call_tree(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
+/// The lines that lead to each path. A callee stands under its caller, and is indented only where
+/// the tree branches.
+fn guides(sampled: &Sampled, paths: &[(usize, NodeId)]) -> Vec<String> {
     let tree = &sampled.tree;
-    let (paths, is_cut) = shown_paths(sampled, top);
     // For each parent, how many of its children are shown, and how many are still to come.
     let slot = |node| tree.parent(node).map_or(0, |parent: NodeId| parent.index() + 1);
     let mut children = vec![(0, 0); tree.nodes().len() + 1];
-    for &(_, node) in &paths {
+    for &(_, node) in paths {
         children[slot(node)] = (children[slot(node)].0 + 1, children[slot(node)].1 + 1);
     }
-    let mut lines = vec![vec![Style::Faint.span("With callees    Self  Function")]];
+    let mut lines = Vec::new();
     let mut guides = vec![String::new()];
-    for (depth, node) in paths {
+    for &(depth, node) in paths {
         guides.truncate(depth + 1);
         let (all, left) = &mut children[slot(node)];
         *left -= 1;
@@ -181,12 +185,47 @@ fn call_tree(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
             (_, 0) => ("└ ", "  "),
             _ => ("├ ", "│ "),
         };
-        lines.push(tree_row(sampled, node, format!("{}{branch}", guides[depth])));
+        lines.push(format!("{}{branch}", guides[depth]));
         guides.push(format!("{}{below}", guides[depth]));
     }
+    lines
+}
+
+/// Adds the tree if there are samples, and tells whether paths were left out.
+pub(super) fn add_call_tree(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
+    if sampled.total.samples == 0 {
+        return false;
+    }
+    let sampled = &sampled.without_direct_recursion();
+    let (paths, is_cut) = shown_paths(sampled, top);
+    let rows = paths.iter().zip(guides(sampled, &paths));
+    let rows = rows.map(|(&(_, node), guide)| tree_row(sampled, node, guide));
+    let titles = vec![Style::Faint.span("With callees    Self  Function")];
     document.heading(2, "Call tree");
-    document.blocks.push(Block::Drawing(lines));
+    document.blocks.push(Block::Drawing([titles].into_iter().chain(rows).collect()));
     is_cut
+}
+
+/// The same tree for a page, where it folds.
+pub(crate) fn call_tree(sampled: &Sampled, top: usize) -> Tree {
+    let sampled = &sampled.without_direct_recursion();
+    let (paths, _) = shown_paths(sampled, top);
+    let part = |weight| Cell::number(share(sampled, weight), percent(share(sampled, weight)));
+    let mut tree = Tree::default();
+    tree.table.columns.push(Name.titled("Function"));
+    tree.table.columns.extend(numbers(["With callees", "Time", "Self"]));
+    for (&(depth, node), guide) in paths.iter().zip(guides(sampled, &paths)) {
+        let cost = sampled.tree[node];
+        let name = Cell::text(&sampled.strings[sampled.tree.key(node).name]);
+        let own = if cost.own.samples == 0 { Cell::default() } else { part(cost.own) };
+        tree.table.rows.push(vec![name, part(cost.total), time(cost.total.ns as f64), own]);
+        let is_open = share(sampled, cost.total) >= OPEN_PERCENT;
+        // A branch stands out a little from the callees that follow it.
+        let indent =
+            guide.chars().count() - usize::from(guide.ends_with("├ ") || guide.ends_with("└ "));
+        tree.nodes.push(TreeNode { depth, indent, is_open });
+    }
+    tree
 }
 
 fn tree_row(sampled: &Sampled, node: NodeId, guide: String) -> Vec<Span> {

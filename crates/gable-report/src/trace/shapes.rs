@@ -9,12 +9,12 @@ use crate::ColumnKind::{Name, Text};
 use crate::cells::{count, numbers, time, unknown};
 use crate::names::tensor_dims;
 use crate::numbers::{percent, scaled};
-use crate::{Cell, Table};
+use crate::{Cell, Link, OperatorKey, Table};
 
 const NAMED_SHAPES: usize = 3;
 
 /// Those that have shapes and ran on a GPU, the costliest first.
-fn costliest(summary: &Summary) -> Vec<(&Shape, &ShapeCost)> {
+pub(crate) fn costliest(summary: &Summary) -> Vec<(&Shape, &ShapeCost)> {
     let all = summary.operators.shapes.iter();
     let mut all =
         Vec::from_iter(all.filter(|(shape, cost)| shape.dims.is_some() && cost.gpu_ns > 0));
@@ -35,8 +35,16 @@ pub(super) fn flop_utilisation(summary: &Summary) -> Option<f64> {
     Some(at_roof.reduce(|a, b| Some(a? + b?))?? / devices.map(|it| it.span_ns as f64).sum::<f64>())
 }
 
-pub(super) fn table(summary: &Summary) -> Table {
-    let row = |(shape, cost): (&Shape, &ShapeCost)| {
+pub(crate) fn key(shape: &Shape) -> OperatorKey {
+    OperatorKey {
+        name: shape.operator.clone(),
+        dims: shape.dims.clone(),
+        types: shape.types.clone(),
+    }
+}
+
+pub(crate) fn table(shapes: &[(&Shape, &ShapeCost)]) -> Table {
+    let row = |&(shape, cost): &(&Shape, &ShapeCost)| {
         let rate = |amount: Option<f64>, unit| {
             let rate = amount.zip(cost.call_ns()).map(|(amount, ns)| 1e9 * amount / ns);
             let missing = || unknown(cost.verdict(shape).err().unwrap_or("its shapes do not tell"));
@@ -51,7 +59,7 @@ pub(super) fn table(summary: &Summary) -> Table {
             Err(reason) => [unknown(reason), unknown(reason)],
         };
         vec![
-            Cell::text(&shape.operator),
+            Cell::text(&shape.operator).linked(Link::Operator(key(shape))),
             Cell::text(dims(shape)),
             count(cost.calls),
             time(cost.gpu_ns as f64),
@@ -64,7 +72,7 @@ pub(super) fn table(summary: &Summary) -> Table {
     let columns = [Name.titled("Operator"), Text.titled("Shapes")].into_iter();
     let columns = columns.chain(numbers(["Calls", "On the GPU", "Arithmetic", "Data", "Of roof"]));
     let columns = columns.chain([Text.titled("Limiter")]).collect();
-    Table { columns, rows: costliest(summary).into_iter().map(row).collect() }
+    Table { columns, rows: shapes.iter().map(row).collect() }
 }
 
 /// What to say below the table.

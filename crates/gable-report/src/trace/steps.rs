@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 
-use gable_metrics::analysis::{Analysis, Kernel, KernelResults};
+use gable_metrics::analysis::{Analysis, Kernel, KernelResults, Verdict};
 use gable_metrics::timeline::{
-    Loss, OperatorGroup, Part, Parts, Problem, ProcessSummary, StepBasis, StepKind, Steps, Summary,
+    Loss, OperatorGroup, Part, Parts, Problem, ProcessSummary, Source, StepBasis, StepKind, Steps,
+    Summary,
 };
 use gable_model::module_pattern;
 use serde_json::{Map, Value, json};
@@ -18,9 +19,9 @@ use crate::numbers::{counted, duration, percent};
 use crate::{Cell, Document, Style};
 
 /// How many fixes are listed.
-const LISTED: usize = 6;
+pub(crate) const LISTED: usize = 6;
 /// A part, or a kernel's fix, is shown from this share of a step.
-const NOTABLE_SHARE: f64 = 0.01;
+pub(crate) const NOTABLE_SHARE: f64 = 0.01;
 /// A good kernel reaches this share of its roof. One without a known fault is listed if that would
 /// make it this many times faster.
 const GOOD_SHARE: f64 = 0.85;
@@ -116,14 +117,24 @@ pub(super) fn whereabouts(loss: &Loss) -> String {
     Vec::from_iter(loss.source.as_ref().map(place).into_iter().chain(slow_in)).join("; ")
 }
 
-struct Fix {
-    gain_ns: f64,
-    what: String,
-    whereabouts: String,
+pub(crate) struct Fix {
+    pub gain_ns: f64,
+    pub what: String,
+    pub whereabouts: String,
+    pub source: Option<Source>,
+    pub subject: FixSubject,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum FixSubject {
+    /// By its place in the summary.
+    Finding(usize),
+    /// By its rank.
+    Kernel(usize),
 }
 
 /// The first process that has steps: in a job, the lowest rank.
-fn leading(summary: &Summary) -> Option<(&ProcessSummary, &Steps)> {
+pub(crate) fn leading(summary: &Summary) -> Option<(&ProcessSummary, &Steps)> {
     summary.processes.iter().find_map(|process| Some((process, process.steps.as_deref()?)))
 }
 
@@ -131,38 +142,12 @@ fn leading(summary: &Summary) -> Option<(&ProcessSummary, &Steps)> {
 pub fn document(summary: &Summary, analysis: Option<&Analysis>) -> Document {
     let mut document = Document::default();
     let Some((process, steps)) = leading(summary) else { return document };
-    let others = summary.processes.iter().filter(|process| process.steps.is_some()).count() - 1;
-    let whose =
-        if others > 0 { format!(" of {}", process.identity.title()) } else { String::new() };
-    document.heading(2, format!("Steps{whose}"));
+    document.heading(2, title(summary, process));
     document.paragraph(Style::Plain, headline(steps));
-    let whole_ns = steps.typical.total_ns() as f64;
-    let parts = Part::ALL
-        .into_iter()
-        .filter(|&part| steps.typical[part] as f64 >= NOTABLE_SHARE * whole_ns);
-    let parts =
-        parts.map(|part| format!("{} {}", part_name(part), duration(steps.typical[part] as f64)));
-    document.paragraph(Style::Strong, Vec::from_iter(parts).join(" | "));
+    document.paragraph(Style::Strong, parts_text(&steps.typical));
     slow_steps(steps).into_iter().for_each(|text| document.paragraph(Style::Plain, text));
 
-    let losses = summary.findings.iter().filter_map(|finding| match &finding.problem {
-        Problem::InSteps(loss) => Some((finding, loss)),
-        _ => None,
-    });
-    let mut fixes = Vec::from_iter(losses.map(|(finding, loss)| {
-        let owner = &summary.processes[finding.process];
-        let whose = (owner != process).then(|| format!("in {}", owner.identity.title()));
-        let place = Some(whereabouts(loss)).filter(|text| !text.is_empty());
-        let whereabouts = Vec::from_iter(place.into_iter().chain(whose)).join(", ");
-        Fix { gain_ns: loss.gain_ns as f64, what: describe(loss).2, whereabouts }
-    }));
-    if let Some(analysis) = analysis.filter(|_| steps.has_gpu) {
-        let kernels = analysis.selected();
-        fixes.extend(
-            kernels.filter_map(|(kernel, results)| kernel_fix(summary, steps, kernel, results)),
-        );
-    }
-    fixes.sort_by_key(|fix| Reverse(fix.gain_ns as u64));
+    let fixes = fixes(summary, analysis);
     if !fixes.is_empty() {
         let columns = [
             Number.titled("#"),
@@ -183,7 +168,60 @@ pub fn document(summary: &Summary, analysis: Option<&Analysis>) -> Document {
     document
 }
 
-fn headline(steps: &Steps) -> String {
+/// What would shorten a step, the greatest gain first.
+pub(crate) fn fixes(summary: &Summary, analysis: Option<&Analysis>) -> Vec<Fix> {
+    let Some((process, steps)) = leading(summary) else { return Vec::new() };
+    let losses =
+        summary.findings.iter().zip(0..).filter_map(|(finding, index)| match &finding.problem {
+            Problem::InSteps(loss) => Some((finding, loss, index)),
+            _ => None,
+        });
+    let mut fixes = Vec::from_iter(losses.map(|(finding, loss, index)| {
+        let owner = &summary.processes[finding.process];
+        let whose = (owner != process).then(|| format!("in {}", owner.identity.title()));
+        let place = Some(whereabouts(loss)).filter(|text| !text.is_empty());
+        let whereabouts = Vec::from_iter(place.into_iter().chain(whose)).join(", ");
+        Fix {
+            gain_ns: loss.gain_ns as f64,
+            what: describe(loss).2,
+            whereabouts,
+            source: loss.source.clone(),
+            subject: FixSubject::Finding(index),
+        }
+    }));
+    if let Some(analysis) = analysis.filter(|_| steps.has_gpu) {
+        let kernels = analysis.selected();
+        fixes.extend(
+            kernels.filter_map(|(kernel, results)| kernel_fix(summary, steps, kernel, results)),
+        );
+    }
+    fixes.sort_by_key(|fix| Reverse(fix.gain_ns as u64));
+    fixes
+}
+
+/// The parts of a step that are worth showing, with their times.
+pub(crate) fn notable_parts(parts: &Parts) -> impl Iterator<Item = (Part, u64)> {
+    let least_ns = NOTABLE_SHARE * parts.total_ns() as f64;
+    Part::ALL
+        .into_iter()
+        .map(|part| (part, parts[part]))
+        .filter(move |&(_, ns)| ns as f64 >= least_ns)
+}
+
+/// Such as `launching 682 µs | kernels 5.49 ms`.
+pub(super) fn parts_text(parts: &Parts) -> String {
+    let text = |(part, ns)| format!("{} {}", part_name(part), duration(ns as f64));
+    Vec::from_iter(notable_parts(parts).map(text)).join(" | ")
+}
+
+pub(crate) fn title(summary: &Summary, process: &ProcessSummary) -> String {
+    match summary.processes.iter().filter(|process| process.steps.is_some()).count() {
+        ..2 => "Steps".to_owned(),
+        _ => format!("Steps of {}", process.identity.title()),
+    }
+}
+
+pub(crate) fn headline(steps: &Steps) -> String {
     let whole_ns = steps.typical.total_ns();
     let count = |kind| steps.all.iter().filter(|step| step.kind == kind).count();
     let left_out = [
@@ -224,7 +262,7 @@ fn headline(steps: &Steps) -> String {
     text
 }
 
-fn slow_steps(steps: &Steps) -> Option<String> {
+pub(crate) fn slow_steps(steps: &Steps) -> Option<String> {
     let slow = steps.all.iter().filter(|step| step.kind == StepKind::Slow);
     let slowest = slow.clone().max_by_key(|step| step.parts.total_ns())?;
     let excess_ns = |&part: &Part| slowest.parts[part].saturating_sub(steps.typical[part]);
@@ -238,6 +276,14 @@ fn slow_steps(steps: &Steps) -> Option<String> {
     ))
 }
 
+/// An estimate of how many times faster a kernel would be after its fix, if it has one.
+pub(crate) fn likely_speedup(verdict: &Verdict) -> Option<f64> {
+    verdict.cause.as_ref().ok()?;
+    let near_roof =
+        || Some(GOOD_SHARE * verdict.speedup.clone().ok()?).filter(|&it| it >= NOTABLE_SPEEDUP);
+    verdict.fault().and_then(|fault| fault.gain).or_else(near_roof)
+}
+
 fn kernel_fix(
     summary: &Summary,
     steps: &Steps,
@@ -245,10 +291,7 @@ fn kernel_fix(
     results: &KernelResults,
 ) -> Option<Fix> {
     let verdict = &results.verdict;
-    verdict.cause.as_ref().ok()?;
-    let near_roof =
-        || Some(GOOD_SHARE * verdict.speedup.clone().ok()?).filter(|&it| it >= NOTABLE_SPEEDUP);
-    let speedup = verdict.fault().and_then(|fault| fault.gain).or_else(near_roof)?;
+    let speedup = likely_speedup(verdict)?;
     let own_ns = steps.typical[Part::Kernels] as f64 * kernel.timing.percent.clone().ok()? / 100.0;
     let gain_ns = own_ns * (1.0 - 1.0 / speedup);
     let step_ns = steps.typical.total_ns() - steps.typical[Part::DataLoader];
@@ -279,7 +322,13 @@ fn kernel_fix(
         Some(fault) => format!("{subject}: {}.", fault.title),
         None => format!("{subject} is {}.", verdict_title(verdict)),
     };
-    Some(Fix { gain_ns, what, whereabouts: whereabouts.unwrap_or_default() })
+    Some(Fix {
+        gain_ns,
+        what,
+        whereabouts: whereabouts.unwrap_or_default(),
+        source: most.and_then(|group| group.key.1.clone()),
+        subject: FixSubject::Kernel(kernel.rank),
+    })
 }
 
 fn parts_json(parts: &Parts) -> Value {

@@ -11,17 +11,31 @@ use super::findings::describe;
 use crate::ColumnKind::{Name, Number, Text};
 use crate::cells::{count, cut_title, numbers, share, time, unknown};
 use crate::numbers::{counted, duration, scaled};
-use crate::{Block, Cell, Column, Document, Style};
+use crate::{Block, Cell, Column, Document, Link, Style};
 
 /// The summary, with at most `top` rows in each table.
 pub fn summary(summary: &Summary, top: usize) -> Document {
     let mut document = overview(summary);
-    document.blocks.extend(tables(summary, top).blocks);
+    document.blocks.extend(tables(summary, top, Trees::Drawn).blocks);
     document
 }
 
 /// What the trace is of, and what stands out in it.
 pub fn overview(summary: &Summary) -> Document {
+    let mut document = introduction(summary);
+    document.blocks.extend(super::steps::document(summary, None).blocks);
+    let others = summary.findings.iter().filter(|it| !matches!(it.problem, Problem::InSteps(_)));
+    if others.clone().next().is_some() {
+        let findings = others.map(|finding| describe(summary, finding));
+        let fields = findings.map(|found| (Style::Warning.span(found.title), found.text));
+        document.heading(2, "Findings");
+        document.blocks.push(Block::Fields(fields.collect()));
+    }
+    document
+}
+
+/// What the trace is of.
+pub(crate) fn introduction(summary: &Summary) -> Document {
     let mut document = Document::default();
     let longest_ns = summary.processes.iter().map(|process| process.duration_ns).max();
     let longest = duration(longest_ns.unwrap_or(0) as f64);
@@ -57,19 +71,19 @@ pub fn overview(summary: &Summary) -> Document {
         );
         document.paragraph(Style::Warning, text);
     }
-    document.blocks.extend(super::steps::document(summary, None).blocks);
-    let others = summary.findings.iter().filter(|it| !matches!(it.problem, Problem::InSteps(_)));
-    if others.clone().next().is_some() {
-        let findings = others.map(|finding| describe(summary, finding));
-        let fields = findings.map(|found| (Style::Warning.span(found.title), found.text));
-        document.heading(2, "Findings");
-        document.blocks.push(Block::Fields(fields.collect()));
-    }
     document
 }
 
+/// Whether the trees of calls and of regions are among the tables.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trees {
+    Drawn,
+    /// A page has them apart, so that they can fold.
+    LeftOut,
+}
+
 /// The tables of the summary.
-pub(super) fn tables(summary: &Summary, top: usize) -> Document {
+pub(crate) fn tables(summary: &Summary, top: usize, trees: Trees) -> Document {
     let mut view = View { summary, top, document: Document::default(), is_cut: false };
     for (title, table) in summary.job.iter().flat_map(crate::job::tables) {
         view.table(title, table.columns, table.rows.into_iter());
@@ -80,7 +94,7 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     for (title, table) in super::operators::tables(&summary.operators) {
         view.table(title, table.columns, table.rows.into_iter());
     }
-    let shapes = super::shapes::table(summary);
+    let shapes = super::shapes::table(&super::shapes::costliest(summary));
     view.table("Operators by shape", shapes.columns, shapes.rows.into_iter());
     for remark in super::shapes::remarks(summary) {
         view.document.paragraph(Style::Plain, remark);
@@ -94,9 +108,14 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Document {
     view.transfers();
     view.names("Calls", &summary.calls, Extra::Data);
     view.names("Regions", &summary.regions, Extra::None);
-    view.is_cut |= super::region_tree::add_section(&mut view.document, summary, top);
+    if trees == Trees::Drawn {
+        view.is_cut |= super::region_tree::add_section(&mut view.document, summary, top);
+    }
     view.python_threads();
     view.is_cut |= super::sampled::add_sections(&mut view.document, &summary.sampled, top);
+    if trees == Trees::Drawn {
+        view.is_cut |= super::sampled::add_call_tree(&mut view.document, &summary.sampled, top);
+    }
     if view.is_cut {
         view.document.paragraph(Style::Faint, "--top N shows more rows, and --format json all.");
     }
@@ -136,6 +155,12 @@ impl View<'_> {
         self.document.table(Vec::from_iter(columns), rows.take(self.top));
     }
 
+    /// A cell that leads to the rows of a process.
+    fn cell_in(&self, process: &ProcessSummary, text: &str) -> Cell {
+        let place = self.summary.processes.element_offset(process);
+        Cell::text(self.qualified(process, text)).linked(place.map(Link::Process))
+    }
+
     /// `text`, with its process if there are several.
     fn qualified(&self, process: &ProcessSummary, text: &str) -> String {
         match self.summary.processes.len() {
@@ -161,7 +186,7 @@ impl View<'_> {
             let known = |ns: Option<u64>| ns.map_or_else(no_waits, |ns| time(ns as f64));
             let waiting = |work_ns| share(thread.duration_ns - work_ns, thread.duration_ns);
             vec![
-                Cell::text(self.qualified(process, &thread.tid.to_string())),
+                self.cell_in(process, &thread.tid.to_string()),
                 time(thread.duration_ns as f64),
                 known(thread.work_ns()),
                 time(thread.mpi_ns as f64),
@@ -192,7 +217,7 @@ impl View<'_> {
                 [(); 3].map(|()| unknown("it has no sample of a wait; --clock wall takes those"))
             });
             let known = [time(thread.running_ns as f64), time(thread.gpu_ns as f64)];
-            [Cell::text(self.qualified(process, &thread.tid.to_string()))]
+            [self.cell_in(process, &thread.tid.to_string())]
                 .into_iter()
                 .chain(known)
                 .chain(waits)
@@ -222,7 +247,7 @@ impl View<'_> {
         let rows: Vec<_> = (devices.into_iter())
             .map(|(process, device)| {
                 vec![
-                    Cell::text(self.qualified(process, &device.name)),
+                    self.cell_in(process, &device.name),
                     count(device.operations),
                     time(device.span_ns as f64),
                     time(device.busy_ns as f64),
@@ -281,7 +306,7 @@ impl View<'_> {
                 Some(_) => unknown("they took no time"),
                 None => unknown("the trace does not have their sizes"),
             };
-            let name = Cell::text(direction.name());
+            let name = Cell::text(direction.name()).linked(Link::Named(direction.name().into()));
             let mean = time(transfers.statistics.mean_ns());
             let size = amount(1.0, "B");
             let rate = amount(total_ns as f64 / 1e9, "B/s");
@@ -369,7 +394,7 @@ mod tests {
             regions: rows,
             ..Summary::default()
         };
-        let text = crate::text::render(&tables(&summary, 10), 120);
+        let text = crate::text::render(&tables(&summary, 10, Trees::Drawn), 120);
         assert!(text.contains("took no time") && !text.contains("0%"), "{text}");
         assert_eq!(text.matches("80 B").count(), 1, "{text}");
     }

@@ -3,7 +3,6 @@
 mod analyzer;
 mod database;
 mod lines;
-mod page;
 mod panels;
 mod pc_sampling;
 mod roofline;
@@ -20,8 +19,6 @@ pub use gable_model::InstructionSamples;
 pub use analyzer::{Analyzer, Settings, Tables};
 pub use database::{Export, ExportDatabase};
 pub(crate) use lines::Code;
-pub use page::page;
-pub(crate) use page::write_page;
 pub use panels::load_catalogue;
 pub(crate) use panels::of_raw_counters;
 pub use pc_sampling::{add_samples_as_metrics, chosen_samples};

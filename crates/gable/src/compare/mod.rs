@@ -5,7 +5,7 @@ mod side;
 
 pub use gable_metrics::compare::{ComparedLevels, Comparison, Gate, Level};
 pub use gable_report::compare::{
-    Candidate, Report, SideBySide, doubts, gate_sentence, summary, write_json,
+    Candidate, Report, SideBySide, doubts, gate_sentence, page, summary, write_json,
 };
 
 pub use compared::{Compared, Limits, Settings};

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::settings::Settings;
-use crate::analysis::{self, RooflineSettings};
+use crate::analysis::write_pdfs;
 use crate::error::Result;
+use crate::files;
+use crate::page::Page;
 use crate::progress::Progress;
 use crate::recording::{Counters, OpenOptions, Recording};
 
@@ -22,19 +24,19 @@ pub(super) fn draw(
         return Ok(());
     }
     let recording = Recording::open_with(&[directory], &OpenOptions::default(), progress)?;
-    let Counters::Present(analyzer) = recording.counters()? else {
-        progress.warn_that(
-            "nothing is drawn without counters; `gable report --html` draws the timeline",
-        );
-        return Ok(());
-    };
     if let Some((pdfs, gpu)) = pdfs {
         let named = device.gpu().or(pdfs.always_names_gpu.then_some(gpu));
-        progress.warn(&analysis::write_pdfs(&analyzer, &pdfs.roofline, named, pdfs.name_level)?);
+        match recording.counters()? {
+            Counters::Present(analyzer) => {
+                progress.warn(&write_pdfs(&analyzer, &pdfs.roofline, named, pdfs.name_level)?)
+            }
+            Counters::Absent { .. } => progress.warn_that("no roofline is drawn without counters"),
+        }
     }
-    if let Some(page) = page {
-        let usual = RooflineSettings::default();
-        analysis::write_page(&analyzer, drawing.as_ref().map_or(&usual, |it| &it.roofline), page)?;
+    if let Some(path) = page {
+        let drawn = drawing.as_ref().map(|it| it.roofline.clone()).unwrap_or_default();
+        let text = Page { drawn, ..Page::default() }.render(&recording)?;
+        files::write(path, text.as_bytes(), true)?;
     }
     Ok(())
 }

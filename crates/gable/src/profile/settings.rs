@@ -63,7 +63,7 @@ pub struct Settings {
     pub ceilings: CeilingChoice,
     /// The roofline to draw in PDFs, in the recording.
     pub drawing: Option<Drawing>,
-    /// Where to write a page with the verdicts, the roofline and every table.
+    /// Where to write the [page](crate::page::Page) of the recording.
     pub page: Option<PathBuf>,
 }
 

@@ -92,7 +92,7 @@ fn a_trace_is_analyzed_for_its_times_and_says_how_to_get_verdicts() {
     assert!(desk.stdout("analyze run -f csv").contains("0.1.0,first"));
     assert!(desk.stdout("analyze -p run -p h100 --list-stats").contains("plain"));
     assert!(desk.stderr("analyze run -b sol", 0).contains("no metric tables"));
-    for flags in ["--html page.html", "--explain 2.1.0", "--save-dfs tables"] {
+    for flags in ["--explain 2.1.0", "--save-dfs tables"] {
         assert!(desk.stderr(&format!("analyze run {flags}"), 1).contains("gable profile"));
     }
     assert!(desk.stderr("analyze run -k none", 1).contains("no kernel"));

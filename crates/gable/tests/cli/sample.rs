@@ -353,6 +353,7 @@ fn flame_graph_zooms_and_searches() {
     let (run, all, heavy) = split_and_counts();
     run.read(&["report", "run", "--html", "run.html"]);
     let Some(mut browser) = Browser::open(&run.directory.path().join("run.html")) else { return };
+    browser.click_text(".bar nav a", "Flame graph");
     let widths = "[...document.querySelectorAll('.flame-frames .found')].map(at => parseFloat(at.style.width))";
     let share = 100.0 * heavy as f64 / all as f64;
     browser.type_into("#flame input", "HEAVY");

@@ -1,6 +1,7 @@
 //! The parts of a step that a fix could win back, each with its line.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -39,6 +40,8 @@ pub struct Loss {
     pub has_workers: bool,
     /// Where a data loader's batches take longest, and that function's share of their time.
     pub slow_in: Option<(Source, f64)>,
+    /// The stretch of time that shows it best.
+    pub example: Option<Range<u64>>,
 }
 
 /// Time by line, each with the operator that it was last seen in.
@@ -113,6 +116,24 @@ impl Division {
         }
     }
 
+    /// From the first to the last of a part's moments in the worst cause on `line`, or else the
+    /// longest of them in `steps`.
+    fn example(&self, part: Part, line: Option<SourceLine>, steps: &Spans) -> Option<Range<u64>> {
+        let moments = self.moments.get(&part)?.clone().take(steps);
+        let causes = self.causes.get(&part).into_iter().flatten().filter(|it| it.line == line);
+        let length = |span: &Range<u64>| span.end - span.start;
+        let worst = causes.max_by_key(|cause| moments.ns_within(cause.span.clone()));
+        let caused =
+            worst.and_then(|it| moments.within(it.span.clone()).reduce(|a, b| a.start..b.end));
+        let Range { start, end } = caused.or_else(|| moments.iter().max_by_key(length))?;
+        // What a wait costs comes after it, and is to be seen with it.
+        let waits =
+            self.uncharged.iter().filter(|it| part == Part::Synchronization && it.line == line);
+        let waited_ns = waits.map(|wait| wait.span.end).filter(|&ns| ns <= start).max();
+        let is_in_wait = self.waiting.ns_within(start..end) > 0;
+        Some(waited_ns.filter(|_| !is_in_wait).unwrap_or(start)..end)
+    }
+
     pub(super) fn loss(
         &self,
         part: Part,
@@ -127,6 +148,7 @@ impl Division {
             operator: operator.map(|name| texts.text(name)),
             has_workers: self.has_workers,
             slow_in: None,
+            example: self.example(part, line, steps),
         };
         self.blame(part, steps).into_iter().map(loss).collect()
     }

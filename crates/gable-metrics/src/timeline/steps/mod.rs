@@ -72,7 +72,8 @@ pub struct Step {
 }
 
 impl Step {
-    pub(super) fn span(&self) -> Range<u64> {
+    /// From its start to its end.
+    pub fn span(&self) -> Range<u64> {
         self.start_ns..self.start_ns + self.parts.total_ns()
     }
 

@@ -164,7 +164,7 @@ fn layout(parts: &[Part]) -> Markup {
             div .block[part.title.is_some()] .flow[part.title.is_none()] style=(place) {
                 @if let Some(title) = &part.title { h4 { (title) } }
                 dl { @for figure in &part.figures {
-                    div title=(figure.meaning) { dt { (figure.label) } dd data-load[figure.label == LOAD] {} }
+                    div title=(html::tooltip(&figure.meaning)) { dt { (figure.label) } dd data-load[figure.label == LOAD] {} }
                 } }
             }
         }
@@ -174,5 +174,7 @@ fn layout(parts: &[Part]) -> Markup {
 /// The text and note of each figure, in the order of the layout.
 fn cells(parts: Vec<Part>) -> Vec<(String, Option<String>)> {
     let figures = parts.into_iter().flat_map(|part| part.figures);
-    figures.map(|figure| (figure.cell.text, figure.cell.note)).collect()
+    figures
+        .map(|figure| (figure.cell.text, figure.cell.note.as_deref().map(html::tooltip)))
+        .collect()
 }

@@ -1,6 +1,8 @@
 // The selected kernel's metric tables. A panel is laid out only while it is open.
 
-import { element, find, matcher, pageData } from "gable/html/dom.js";
+import { bindSearch } from "gable/html/address.js";
+import { element, find, pageData } from "gable/html/dom.js";
+import { distance, matcher } from "gable/html/matching.js";
 import { onSelection, selected } from "gable/html/selection.js";
 
 /**
@@ -41,12 +43,24 @@ function valueCell(entry, isShare) {
 }
 
 /**
- * The rows of a table that the search finds, each with its place in the table.
+ * How far a row is from the search. Among matches of one kind, the shorter name is the nearer.
+ * @param {string[]} row
+ */
+function remoteness([id, name]) {
+  if (id && id === search.value.trim()) return 0;
+  return distance(search.value, name) + name.length / (name.length + 1);
+}
+
+/**
+ * The rows of a table that the search finds, the best first, each with its place in the table.
  * @param {Table} table
  */
 function found(table) {
   const matches = matcher(search.value);
-  return [...table.rows.entries()].filter(([, row]) => matches(`${table.title} ${row.join(" ")}`));
+  const rows = [...table.rows.entries()];
+  if (!search.value.trim()) return rows;
+  const matching = rows.filter(([, row]) => matches(`${table.title} ${row.join(" ")}`));
+  return matching.sort(([, a], [, b]) => remoteness(a) - remoteness(b));
 }
 
 /** @param {Table} table */
@@ -88,40 +102,45 @@ function layOut(table) {
   return table.title ? [element("h3", {}, table.title), framed] : [framed];
 }
 
-const sections = panels.map((panel) => {
+const sections = panels.map((panel, index) => {
   const summary = element("summary", {}, panel.title);
   const details = element("details", { class: "card" }, summary);
   const fill = () =>
-    details.replaceChildren(
-      summary,
-      ...(details.open && !details.hidden ? panel.tables.flatMap(layOut) : []),
-    );
+    details.replaceChildren(summary, ...(details.open ? panel.tables.flatMap(layOut) : []));
+  details.open = index === Math.min(1, panels.length - 1);
   details.addEventListener("toggle", () => {
-    if (details.open && details.childElementCount === 1)
+    if (details.isConnected && details.open && details.childElementCount === 1)
       details.append(...panel.tables.flatMap(layOut));
   });
   return { panel, details, fill };
 });
 
-/** @param {boolean} [reopen] whether the search decides which panels are open */
-function refresh(reopen) {
-  const available = cells[selected() ?? "all"].length;
-  let total = 0;
-  sections.forEach(({ panel, details, fill }, index) => {
-    const here = panel.tables.filter((table) => tables.indexOf(table) < available);
-    const count = here.flatMap(found).length;
-    total += count;
-    details.hidden = count === 0;
-    if (reopen) details.open = search.value ? count > 0 : index === Math.min(1, panels.length - 1);
-    fill();
-  });
-  find("#metrics output", HTMLOutputElement).value = search.value ? `${total} found` : "";
+function refresh() {
+  const available = tables.slice(0, cells[selected() ?? "all"].length);
+  const shown = find("#panels", HTMLElement);
+  const count = find("#metrics output", HTMLOutputElement);
+  if (search.value.trim()) {
+    const hits = available
+      .map((table) => ({ table, rows: found(table) }))
+      .filter(({ rows }) => rows.length);
+    hits.sort((a, b) => remoteness(a.rows[0][1]) - remoteness(b.rows[0][1]));
+    const untitled = element("h3", {}, panels[0].title);
+    shown.replaceChildren(
+      ...hits.flatMap(({ table }) => [...(table.title ? [] : [untitled]), ...layOut(table)]),
+    );
+    count.value = `${hits.reduce((sum, { rows }) => sum + rows.length, 0)} found`;
+  } else {
+    const here = sections.filter(({ panel }) =>
+      panel.tables.every((one) => available.includes(one)),
+    );
+    for (const { fill } of here) fill();
+    shown.replaceChildren(...here.map(({ details }) => details));
+    count.value = "";
+  }
   const notice = find("#no-room", HTMLElement);
-  notice.hidden = available === tables.length;
+  notice.hidden = available.length === tables.length;
   notice.textContent = `To stay small, this page has tables only for the longest kernels. For this one's, add -k ${selected()} to the command.`;
 }
 
-find("#panels", HTMLElement).append(...sections.map(({ details }) => details));
-search.addEventListener("input", () => refresh(true));
-onSelection(() => refresh());
-refresh(true);
+bindSearch("metric", search, refresh);
+onSelection(refresh);

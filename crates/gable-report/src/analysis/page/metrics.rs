@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gable_metrics::Value;
 use gable_metrics::analysis::{Analysis, Doubt, MetricPanel, Quantities};
+use gable_metrics::{PC_SAMPLING_PANEL, Value};
 use indexmap::IndexSet;
 use maud::{Markup, html};
 use serde::Serialize;
@@ -16,10 +16,16 @@ use crate::html::{self, Page, script};
 /// Keeps the tables of a page near 3 MB.
 const MAX_CELLS: usize = 500_000;
 
+/// The samples of instructions are a panel too, which a page has in each kernel's Source tab.
+fn of_metrics(panels: &[MetricPanel]) -> impl Iterator<Item = &MetricPanel> {
+    panels.iter().filter(|panel| panel.number != PC_SAMPLING_PANEL.0)
+}
+
 /// How many kernels can have their own tables in a page.
 pub fn detailed_kernels(analysis: &Analysis) -> usize {
-    let metrics =
-        analysis.panels.iter().flat_map(|panel| &panel.tables).flat_map(|table| &table.metrics);
+    let metrics = of_metrics(&analysis.panels)
+        .flat_map(|panel| &panel.tables)
+        .flat_map(|table| &table.metrics);
     MAX_CELLS / metrics.map(|metric| metric.cells.len()).sum::<usize>().max(1)
 }
 
@@ -40,7 +46,7 @@ struct Encoder {
 
 impl Encoder {
     fn entry(&mut self, value: &Value, doubt: Option<Doubt>) -> Entry {
-        let mut note = |text: String| self.notes.insert_full(text).0;
+        let mut note = |text: String| self.notes.insert_full(html::tooltip(&text)).0;
         match (value.as_ref().map(|number| rounded(*number, self.decimals)), doubt) {
             (Err(reason), _) => Entry::Unknown([note(reason.to_string())]),
             (Ok(number), Some(doubt)) => Entry::Doubted(note(doubt.to_string()), number),
@@ -52,7 +58,7 @@ impl Encoder {
     fn tables(&mut self, choice: &Choice<'_>) -> Vec<Vec<Entry>> {
         let overview = choice.quantities.iter().map(|one| self.entry(&one.value, one.doubt));
         let mut tables = vec![overview.collect()];
-        for table in choice.panels.unwrap_or_default().iter().flat_map(|panel| &panel.tables) {
+        for table in of_metrics(choice.panels.unwrap_or_default()).flat_map(|panel| &panel.tables) {
             let cells = table.metrics.iter().flat_map(|metric| &metric.cells);
             let entries = cells.map(|cell| {
                 cell.as_ref().map_or(Entry::Blank, |cell| self.entry(&cell.value, cell.doubt))
@@ -88,7 +94,7 @@ pub(super) fn embed(
         decimals: display.decimals,
         panels: [overview(&analysis.quantities)]
             .into_iter()
-            .chain(analysis.panels.iter().map(outline))
+            .chain(of_metrics(&analysis.panels).map(outline))
             .collect(),
         cells: choices.iter().map(|choice| (choice.key(), encoder.tables(choice))).collect(),
         notes: encoder.notes.into_iter().collect(),
@@ -106,8 +112,9 @@ pub(super) fn embed(
 }
 
 fn overview(quantities: &Quantities) -> serde_json::Value {
-    let rows =
-        quantities.iter().map(|one| ["", &one.info.name, &one.info.unit, &one.info.description]);
+    let rows = quantities
+        .iter()
+        .map(|one| ["", &one.info.name, &one.info.unit, &one.info.description].map(html::tooltip));
     let table =
         json!({ "title": "", "columns": [{ "title": "Value" }], "rows": rows.collect::<Vec<_>>() });
     json!({ "title": "Quantities behind the verdict", "tables": [table] })
@@ -121,10 +128,10 @@ fn outline(panel: &MetricPanel) -> serde_json::Value {
             .columns
             .iter()
             .map(|one| json!({ "title": one.title, "isShare": one.is_percent_of_peak }));
-        let rows = table
-            .metrics
-            .iter()
-            .map(|one| [&one.info.id, &one.info.title, &one.info.unit, &one.info.description]);
+        let rows = table.metrics.iter().map(|one| {
+            [&one.info.id, &one.info.title, &one.info.unit, &one.info.description]
+                .map(|text| html::tooltip(text))
+        });
         json!({
             "title": format!("{} {}", table.info.id, table.info.title),
             "columns": columns.collect::<Vec<_>>(),

@@ -1,25 +1,21 @@
-// Draws the timeline. The work of a frame depends on the pixels in view, not on the events:
-// each lane is worked out as one line of pixels, which is then stretched to its height.
+// Draws the timeline. Each row is worked out as one line of pixels, and stretched to its height.
 
-import { firstFrom, formatTime } from "gable/trace/timeline/model.js";
+import { formatTime } from "gable/trace/timeline/model.js";
+import { drawnLanes } from "gable/trace/timeline/overlay.js";
+import { heights, shade } from "gable/trace/timeline/pixels.js";
 
 /** @import { Lane, Place, Row } from "gable/trace/timeline/model.js" */
 
-export const ROW_HEIGHT = 20;
+export const ROW_HEIGHT = 22;
 export const AXIS_HEIGHT = 24;
-const NARROWEST_NAMED = 28;
 const MOST_LINKS = 300;
 const FONT = '11px system-ui, "Liberation Sans", sans-serif';
-/** Light enough for dark text, in either theme. */
-const PALETTE = [
-  0x8ab4f8, 0xf6b26b, 0x8fd19e, 0xf19a9a, 0xbfa5ee, 0x7fd4d9, 0xe8d06b, 0xf0a6d2, 0xb5cf7a,
-  0xa8b8cc, 0xd9b18f, 0x9fa8f5,
-];
 const INK = "#141922";
 
 /**
  * @typedef {object} Scene
  * @property {Row[]} rows
+ * @property {Map<Lane, number>} rowOf
  * @property {string[]} texts by label
  * @property {Uint32Array} colours by label
  * @property {Uint8Array | undefined} wanted by label, during a search
@@ -29,53 +25,8 @@ const INK = "#141922";
  * @property {number} gutter the width of the titles
  * @property {Place | undefined} selected
  * @property {Place[]} linked
+ * @property {number[] | undefined} range the ends of what the ruler measures
  */
-
-/**
- * A name always has the same colour, given as the red, green and blue bytes of a pixel.
- * @param {string} name
- */
-export function colourOf(name) {
-  let hash = 0x811c9dc5;
-  for (let at = 0; at < name.length; at++) hash = Math.imul(hash ^ name.charCodeAt(at), 0x1000193);
-  const rgb = PALETTE[(hash >>> 8) % PALETTE.length];
-  return (rgb >> 16) | (rgb & 0xff00) | ((rgb & 0xff) << 16);
-}
-
-/**
- * Fills a line of pixels. Where events share a pixel, it is as solid as they cover it.
- * @param {Uint32Array} pixels
- * @param {Lane} lane
- * @param {Scene} scene
- * @returns {[label: number, left: number, right: number][]} the events wide enough for a name
- */
-function shade(pixels, lane, { from, to, colours, wanted }) {
-  const { starts, ends, before, labels } = lane;
-  const [width, scale] = [pixels.length, pixels.length / (to - from)];
-  /** @type {[number, number, number][]} */
-  const wide = [];
-  let index = firstFrom(ends, from);
-  while (index < starts.length && starts[index] <= to) {
-    const left = Math.min(width - 1, Math.max(0, Math.floor((starts[index] - from) * scale)));
-    const right = Math.min(width, Math.floor((ends[index] - from) * scale));
-    let [label, next, opacity] = [labels[index], index + 1, 255];
-    if (right <= left) {
-      next = firstFrom(ends, from + (left + 1) / scale, next);
-      opacity = 130 + 125 * Math.min(1, (before[next] - before[index]) * scale);
-      // A search shows its matches however small they are.
-      for (let other = index + 1; wanted && !wanted[label] && other < next; other++) {
-        label = labels[other];
-      }
-    }
-    if (wanted) opacity = wanted[label] ? 255 : 36;
-    const pixel = colours[label] | (opacity << 24);
-    if (right - left > 1) pixels.fill(pixel, left, right - left > 4 ? right - 1 : right);
-    else if (pixel >>> 24 >= pixels[left] >>> 24) pixels[left] = pixel;
-    if (right - left >= NARROWEST_NAMED && opacity === 255) wide.push([label, left, right]);
-    index = next;
-  }
-  return wide;
-}
 
 export class Painter {
   #canvas;
@@ -108,21 +59,27 @@ export class Painter {
   paint(scene) {
     if (this.#width <= scene.gutter) return;
     const style = getComputedStyle(this.#canvas);
-    const first = Math.floor(scene.scroll / ROW_HEIGHT);
-    const rows = scene.rows.slice(first, first + Math.ceil(this.#height / ROW_HEIGHT) + 1);
+    // A curve in the row above reaches into view.
+    const first = Math.max(0, Math.floor(scene.scroll / ROW_HEIGHT) - 1);
+    const rows = scene.rows.slice(first, first + Math.ceil(this.#height / ROW_HEIGHT) + 2);
     const top = AXIS_HEIGHT + first * ROW_HEIGHT - scene.scroll;
     this.#box(style.backgroundColor, 0, 0, this.#width, this.#height);
     const ticks = this.#ticks(scene);
     for (const { x } of ticks) this.#box(style.outlineColor, x, 0, 1, this.#height);
     this.#lanes(scene, rows, top);
+    this.#curves(scene, rows, top, style.accentColor);
+    rows.forEach(({ isHeading }, line) => {
+      if (isHeading) this.#box(style.borderTopColor, 0, top + line * ROW_HEIGHT, this.#width, 1);
+    });
     this.#selection(scene, style.color);
-    this.#titles(scene, rows, top, style);
     this.#box(style.backgroundColor, 0, 0, this.#width, AXIS_HEIGHT);
     this.#box(style.borderTopColor, 0, AXIS_HEIGHT - 1, this.#width, 1);
     for (const { x, text } of ticks) {
       this.#box(style.borderTopColor, x, 6, 1, AXIS_HEIGHT - 6);
       this.#text(style.caretColor, text, x + 4, AXIS_HEIGHT / 2, Infinity);
     }
+    this.#ruler(scene, style);
+    this.#box(style.backgroundColor, 0, 0, scene.gutter, this.#height);
   }
 
   /**
@@ -155,9 +112,12 @@ export class Painter {
     const [width, strip] = [this.#width - scene.gutter, this.#strip];
     const image = new ImageData(width, Math.max(1, rows.length));
     const pixels = new Uint32Array(image.data.buffer);
-    const named = rows.map(({ lane }, line) =>
-      lane ? shade(pixels.subarray(line * width, (line + 1) * width), lane, scene) : [],
-    );
+    const named = rows.map((row, line) => {
+      const lanes = drawnLanes(row, scene.wanted !== undefined);
+      return lanes.length
+        ? shade(pixels.subarray(line * width, (line + 1) * width), lanes, scene)
+        : [];
+    });
     [strip.canvas.width, strip.canvas.height] = [image.width, image.height];
     strip.putImageData(image, 0, 0);
     named.forEach((events, line) => {
@@ -177,9 +137,9 @@ export class Painter {
     if (!scene.selected) return;
     const context = this.#context;
     /** @param {Place} place */
-    const boxOf = ({ row, lane, index }) => {
+    const boxOf = ({ lane, index }) => {
       const x = this.#x(scene, lane.starts[index]);
-      const y = AXIS_HEIGHT + row * ROW_HEIGHT - scene.scroll;
+      const y = AXIS_HEIGHT + (scene.rowOf.get(lane) ?? 0) * ROW_HEIGHT - scene.scroll;
       return { x, y, width: Math.max(1, this.#x(scene, lane.ends[index]) - x) };
     };
     const origin = boxOf(scene.selected);
@@ -193,7 +153,11 @@ export class Painter {
       context.rect(x, y + 2, width, ROW_HEIGHT - 3);
     }
     // One line, to the first at the other end, says enough; a graph has thousands.
-    for (const { x, y } of scene.linked.filter(isOnOtherTrack(scene)).slice(0, 1).map(boxOf)) {
+    const own = scene.selected.lane.track;
+    for (const { x, y } of scene.linked
+      .filter(({ lane }) => lane.track !== own)
+      .slice(0, 1)
+      .map(boxOf)) {
       context.moveTo(origin.x, origin.y + ROW_HEIGHT / 2);
       context.lineTo(x, y + ROW_HEIGHT / 2);
     }
@@ -206,17 +170,47 @@ export class Painter {
    * @param {Scene} scene
    * @param {Row[]} rows
    * @param {number} top
+   * @param {string} colour
+   */
+  #curves(scene, rows, top, colour) {
+    const context = this.#context;
+    context.fillStyle = colour;
+    context.globalAlpha = 0.6;
+    context.beginPath();
+    rows.forEach(({ curve }, line) => {
+      if (!curve) return;
+      const bottom = top + (line + 2) * ROW_HEIGHT - 2;
+      const all = heights(curve, this.#width - scene.gutter, scene);
+      for (let left = 0, right = 1; left < all.length; left = right++) {
+        while (all[right] === all[left]) right++;
+        // A known zero is a thin line, and an unknown value is nothing.
+        const height = 1 + all[left] * (2 * ROW_HEIGHT - 6);
+        if (height) context.rect(scene.gutter + left, bottom - height, right - left, height);
+      }
+    });
+    context.fill();
+    context.globalAlpha = 1;
+  }
+
+  /**
+   * @param {Scene} scene
    * @param {CSSStyleDeclaration} style
    */
-  #titles({ gutter }, rows, top, style) {
-    this.#box(style.backgroundColor, 0, 0, gutter, this.#height);
-    this.#box(style.borderTopColor, gutter - 1, 0, 1, this.#height);
-    rows.forEach(({ title, lane }, line) => {
-      const y = top + line * ROW_HEIGHT;
-      if (title) this.#box(style.outlineColor, 0, y, this.#width, lane ? 1 : ROW_HEIGHT);
-      if (lane) this.#text(style.caretColor, title, 16, y + ROW_HEIGHT / 2 + 1, gutter - 20);
-      else this.#text(style.color, title, 8, y + ROW_HEIGHT / 2 + 1, this.#width - 16);
-    });
+  #ruler(scene, { accentColor, backgroundColor }) {
+    if (!scene.range) return;
+    const [left, right] = scene.range.map((time) => Math.round(this.#x(scene, time)));
+    if (right < scene.gutter || left > this.#width) return;
+    this.#context.globalAlpha = 0.12;
+    this.#box(accentColor, left, 0, right - left, this.#height);
+    this.#context.globalAlpha = 1;
+    for (const x of [left, right]) this.#box(accentColor, x, 0, 1, this.#height);
+    this.#box(accentColor, left, AXIS_HEIGHT - 3, right - left, 2);
+    const text = formatTime(scene.range[1] - scene.range[0]);
+    const width = 6 * text.length + 14;
+    const middle = (Math.max(left, scene.gutter) + Math.min(right, this.#width)) / 2;
+    const x = Math.max(scene.gutter, Math.min(this.#width - width, middle - width / 2));
+    this.#box(accentColor, x, 3, width, AXIS_HEIGHT - 6);
+    this.#text(backgroundColor, text, x + 6, AXIS_HEIGHT / 2 + 1, width);
   }
 
   /**
@@ -242,11 +236,6 @@ export class Painter {
     const shown = text.length > fitting ? `${text.slice(0, fitting - 1)}…` : text;
     this.#context.fillText(shown, x, y, Math.min(room, this.#width));
   }
-}
-
-/** @param {Scene} scene */
-function isOnOtherTrack({ rows, selected }) {
-  return (/** @type {Place} */ place) => rows[place.row].track !== rows[selected?.row ?? 0].track;
 }
 
 /** @param {HTMLCanvasElement} canvas */

@@ -51,7 +51,7 @@ const GUIDES: &[Guide] = &[
     },
     Guide {
         verb: "trace",
-        main_flags: "output-directory output-format overwrite raw quiet selected-regions \
+        main_flags: "output-directory output-format html overwrite raw quiet selected-regions \
                      kernel-trace marker-trace mpi-trace sample summary pid duration paused",
         examples: &[
             ("trace -- ./app --size 4096", "Everything, into traces/app"),
@@ -61,7 +61,7 @@ const GUIDES: &[Guide] = &[
     },
     Guide {
         verb: "sample",
-        main_flags: "output-directory output-format overwrite quiet freq clock sample-delay \
+        main_flags: "output-directory output-format html overwrite quiet freq clock sample-delay \
                      sample-duration pid duration",
         examples: &[
             ("sample -d run -- ./app --size 4096", "Sample running threads at 1 kHz"),

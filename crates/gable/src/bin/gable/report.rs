@@ -1,6 +1,5 @@
 //! `gable report`: the summary of any recording's timeline.
 
-use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,14 +7,14 @@ use std::process::ExitCode;
 use anyhow::bail;
 use clap::{Args, ValueEnum};
 use gable::document::to_markdown;
+use gable::page::Page;
 use gable::timeline::{summary_document, write_summary_json};
-use gable::{WarningKind, files};
+use gable::{Recording, WarningKind, files};
 
 use crate::output;
 use crate::window::WindowFlags;
 
 const TERMINAL_ROWS: usize = 10;
-const PAGE_ROWS: usize = 500;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -39,7 +38,7 @@ pub struct Flags {
     #[arg(long, value_name = "N")]
     top: Option<NonZeroUsize>,
 
-    /// Also write a page with a timeline, which needs no network
+    /// Also write the recording as one page, which needs no network
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
@@ -58,7 +57,9 @@ pub struct Flags {
 pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     flags.html.iter().try_for_each(|path| files::check_free(path, flags.overwrite))?;
     let top = |default| flags.top.map_or(default, NonZeroUsize::get);
-    let timeline = flags.window.open(&flags.paths)?;
+    let recording =
+        Recording::open_with(&flags.paths, &flags.window.options(), &output::progress())?;
+    let timeline = recording.timeline()?;
     let mut summary = timeline.summary()?;
     let is_empty = summary.processes.iter().all(|process| process.events == 0);
     summary.warnings.extend(flags.window.advice_on_emptiness().filter(|_| is_empty));
@@ -74,10 +75,9 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         bail!("none of the records could be read");
     }
     if let Some(path) = &flags.html {
-        let names = flags.paths.iter().map(|path| path.file_name().unwrap_or(path.as_os_str()));
-        let title = names.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(", ");
-        let page = timeline.page(&title, &summary, top(PAGE_ROWS))?;
-        files::write(path, page.as_bytes(), flags.overwrite)?;
+        let mut page = Page { summarised: Some((&timeline, &summary)), ..Page::default() };
+        page.rows = top(page.rows);
+        files::write(path, page.render(&recording)?.as_bytes(), flags.overwrite)?;
     }
     match flags.format {
         Format::Text => output::print(&summary_document(&summary, top(TERMINAL_ROWS))),

@@ -44,7 +44,7 @@ const ELSEWHERE: &[(&[&str], &[&str], &str)] = &[
     (&["instrument"], &["--loop-traps"], "leave it out: loops never need a trap"),
     (TRACERS, &["--pid"], "gable cannot attach, so start the program under it"),
     (TRACERS, &["--pmc"], "counters come from `gable profile`"),
-    (TRACERS, &["--html"], "`gable report DIR --html FILE` writes the page afterwards"),
+    (&["instrument"], &["--html"], "`gable report DIR --html FILE` writes the page afterwards"),
     (TRACERS, &["folded", "pprof", "firefox", "parquet"], "`gable convert` writes that afterwards"),
     (&["analyze", "report", "convert"], &["html"], "`--html FILE` of analyze or report writes it"),
     (&["report"], &["csv"], "`gable convert -f csv --stats` and `gable query -f csv` write CSV"),

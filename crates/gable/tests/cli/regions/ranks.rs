@@ -211,7 +211,6 @@ fn machines_that_started_at_different_times_are_on_one_clock() {
     }
     said(&mut scratch.gable("report out --html page.html"), Some(0));
     let Some(mut browser) = Browser::open(&scratch.path("page.html")) else { return };
-    browser.eval("import('gable/trace/timeline/timeline.js').then(() => true)");
     let text =
         browser.eval("new Promise(requestAnimationFrame).then(() => document.body.innerText)");
     let window = browser.eval("document.querySelector('#timeline .window').textContent");

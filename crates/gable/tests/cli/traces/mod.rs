@@ -7,7 +7,6 @@ mod foreign;
 mod otf2;
 pub mod perfetto;
 mod rocpd;
-mod timeline;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -18,7 +17,7 @@ use tempfile::TempDir;
 
 use crate::{gable, stdout_of};
 
-const ODD_NAME: &str = "=k<\"a\", b>\n</script>\u{1b}[2J";
+pub const ODD_NAME: &str = "=k<\"a\", b>\n</script>\u{1b}[2J";
 
 fn report<P: AsRef<OsStr>>(paths: impl IntoIterator<Item = P>) -> Value {
     let text = stdout_of(gable().args(["report", "--format", "json"]).args(paths));

@@ -8,7 +8,7 @@ use gable::Warning;
 use gable::analysis::Tables;
 use gable::analysis::views::Display;
 use gable::compare::{self as views, Compared, Gate, Input, Limits, Report, Settings, SideBySide};
-use gable::document::{Document, Page, Style, to_markdown};
+use gable::document::{Document, Style, to_markdown};
 
 use super::files::FileFlags;
 use super::input::InputFlags;
@@ -165,7 +165,9 @@ impl Request<'_> {
         let width = Display::default().width;
         let display = Display { listed: usize::MAX, width, ..self.display.clone() };
         let paths: Vec<_> = self.paths.iter().map(|path| path.display().to_string()).collect();
-        Page::of(paths.join(" → "), &self.document(report, tables, warnings, &display)).render()
+        let tables =
+            if self.shows_tables() { tables.document(&display) } else { Document::default() };
+        views::page(&paths.join(" → "), report, &tables, warnings, &display)
     }
 
     /// A document that is read away from standard error carries its own warnings.

@@ -145,7 +145,7 @@ fn analyze_one(
         analysis::add_samples_as_metrics(samples, &mut analysis);
     }
     files.save_tables(|| views::saved_tables(&analysis, &display))?;
-    pictures.write(&analysis, &settings)?;
+    pictures.write(recording, &analysis, &settings)?;
     // The process is about to end, and freeing every cell would take a tenth of a short analysis.
     let analysis = ManuallyDrop::new(analysis);
     let document = ManuallyDrop::new(document);

@@ -3,7 +3,8 @@
 use gable::analysis::views::{self, Display, Scene};
 use gable::analysis::{self, Analysis, Analyzer, DataType, Roofline, RooflineSettings, Settings};
 use gable::document::Document;
-use gable::files;
+use gable::page::Page;
+use gable::{Recording, files};
 
 use super::flags::{Flags, Format, Layout, PictureFlags};
 use crate::output;
@@ -65,16 +66,26 @@ impl<'a> Pictures<'a> {
         document
     }
 
-    pub fn write(&self, analysis: &Analysis, settings: &Settings) -> anyhow::Result<()> {
+    pub fn write(
+        &self,
+        recording: &Recording,
+        analysis: &Analysis,
+        settings: &Settings,
+    ) -> anyhow::Result<()> {
         let Self { flags, analyzer, display, roofline, drawn, .. } = self;
         let overwrite = flags.files.overwrite;
         if let Some(path) = &flags.pictures.pdf {
             files::write(path, &views::plot_pdf(&self.scene(), drawn.kernel_names), overwrite)?;
         }
         if let Some(path) = &flags.pictures.html {
-            let page =
-                analysis::page(analyzer, settings, analysis, roofline, &drawn.types, display)?;
-            files::write(path, page.as_bytes(), overwrite)?;
+            let page = Page {
+                settings: settings.clone(),
+                drawn: drawn.clone(),
+                display: (*display).clone(),
+                analyzed: Some((analyzer, analysis, roofline)),
+                ..Page::default()
+            };
+            files::write(path, page.render(recording)?.as_bytes(), overwrite)?;
         }
         if self.in_workload {
             let chosen = analysis.selected().filter(|_| !flags.input.kernels.is_empty());

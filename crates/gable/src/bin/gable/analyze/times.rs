@@ -3,6 +3,7 @@
 use anyhow::bail;
 use gable::analysis::{Tables, Times, views};
 use gable::document::to_markdown;
+use gable::page::Page;
 use gable::timeline::Timeline;
 use gable::{Recording, Warning, WarningKind};
 
@@ -20,7 +21,6 @@ pub fn run(
 ) -> anyhow::Result<()> {
     let needing_counters = [
         (flags.explain.is_some(), "--explain"),
-        (flags.pictures.html.is_some(), "--html; `gable report --html` draws the timeline"),
         (flags.pictures.pdf.is_some(), "--pdf"),
         (flags.files.wants_tables(), "a file of tables; `gable convert` exports the timeline"),
     ];
@@ -44,6 +44,11 @@ pub fn run(
         false => views::times_summary(&times, &display),
     };
     let files = &flags.files;
+    if let Some(path) = &flags.pictures.html {
+        let settings = flags.input.settings(Tables::None);
+        let page = Page { settings, display: display.clone(), ..Page::default() };
+        gable::files::write(path, page.render(recording)?.as_bytes(), files.overwrite)?;
+    }
     match flags.format {
         Format::Csv => files.emit(|out| views::write_times_cells(out, &times, &display)),
         Format::Json => files.emit(|out| views::write_times_json(out, &times)),

@@ -33,7 +33,7 @@ pub struct Flags {
     #[arg(long)]
     pub overwrite: bool,
 
-    /// Write the page of `gable analyze --html` too
+    /// Also write the recording as one page, which needs no network
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
 

@@ -72,9 +72,13 @@ pub struct Flags {
     #[arg(conflicts_with_all = ["output_format", "output_file", "stats", "SummaryFlags", "KernelFlags"])]
     totals: bool,
 
+    /// Also write the recording as one page, which needs no network
+    #[arg(long, value_name = "FILE", conflicts_with = "paused")]
+    pub html: Option<PathBuf>,
+
     /// Replace an earlier trace
     #[arg(long)]
-    overwrite: bool,
+    pub overwrite: bool,
 
     /// Print only warnings, and not what was written
     #[arg(short, long)]

@@ -10,9 +10,11 @@ use std::process::ExitCode;
 
 use gable::convert::Format;
 use gable::document::{counted, duration};
-use gable::job;
+use gable::page::Page;
 use gable::trace::{Contents, Running, Saved, Settings, Traced};
+use gable::{files, job};
 
+use crate::errors::usage_error;
 use crate::output;
 pub use flags::{FileFormat, Flags, output_of};
 
@@ -21,6 +23,14 @@ pub fn run(flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
 }
 
 fn record(flags: &Flags, settings: &Settings, injects: bool) -> anyhow::Result<ExitCode> {
+    if let Some(path) = &flags.html {
+        if job::rank_among_peers().is_some() {
+            return Err(usage_error(
+                "no rank can write the page of a whole job; run `gable report DIR --html FILE` afterwards",
+            ));
+        }
+        files::check_free(path, flags.overwrite)?;
+    }
     let progress = output::progress();
     let traced = match flags.pid {
         Some(pid) => {
@@ -62,6 +72,13 @@ fn conclude(flags: &Flags, settings: &Settings, traced: &Traced) -> anyhow::Resu
     }
     if !flags.quiet {
         tell(traced, settings);
+    }
+    if let Some(path) = &flags.html {
+        let page = traced.open().and_then(|recording| Page::default().render(&recording));
+        match page.and_then(|page| files::write(path, page.as_bytes(), flags.overwrite)) {
+            Err(error) if traced.outcome.failure().is_some() => eprintln!("error: {error:#}"),
+            written => written?,
+        }
     }
     Ok(traced.outcome.exit_code())
 }

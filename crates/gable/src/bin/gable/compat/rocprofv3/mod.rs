@@ -142,6 +142,10 @@ fn count(
         return Err(usage_error(
             "--pmc cannot count in a running process here; `gable profile --pid` samples its counters",
         ));
+    } else if flags.html.is_some() {
+        return Err(usage_error(
+            "--html cannot go with --pmc; `gable report DIR --html FILE` writes the page afterwards",
+        ));
     } else if settings.summary {
         return Err(usage_error(
             "--summary cannot go with --pmc here; --stats writes the same figures",
