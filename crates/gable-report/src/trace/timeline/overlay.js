@@ -1,6 +1,6 @@
 // What a folded row draws. A frame takes time for each lane, so a row keeps its lanes few.
 
-import { eventAt, firstFrom } from "gable/trace/timeline/model.js";
+import { eventAt } from "gable/trace/timeline/model.js";
 
 /** @import { Events, Group, Lane, Place, Row } from "gable/trace/timeline/model.js" */
 
@@ -15,19 +15,28 @@ const MOST_THREADS = 4;
 const merges = new WeakMap();
 
 /**
- * The places of some times, from the earliest to the latest. Sorting the places by their times takes
- * several times as long as sorting the times and looking each up.
- * @param {Float64Array} times
+ * Visits the events of some lanes by their starts.
+ * @param {Lane[]} lanes
+ * @param {(origin: number, index: number) => void} visit
  */
-function inOrder(times) {
-  const sorted = times.toSorted();
-  const order = new Uint32Array(times.length);
-  const equalsSoFar = new Uint32Array(times.length);
-  for (let place = 0, first = 0; place < times.length; place++) {
-    first = firstFrom(sorted, times[place], times[place] >= times[place - 1] ? first : 0);
-    order[first + equalsSoFar[first]++] = place;
+function inOrder(lanes, visit) {
+  const next = new Uint32Array(lanes.length);
+  const heads = Float64Array.from(lanes, (lane) => lane.starts[0] ?? Infinity);
+  // A tournament: the lanes are its leaves, and each node has the earlier of its two children.
+  const winners = new Uint32Array(2 * lanes.length).map((_, node) => node - lanes.length);
+  /** @param {number} node */
+  const play = (node) => {
+    const left = winners[2 * node];
+    const right = winners[2 * node + 1];
+    winners[node] = heads[left] <= heads[right] ? left : right;
+  };
+  for (let node = lanes.length - 1; node > 0; node--) play(node);
+  for (let origin = winners[1]; heads[origin] < Infinity; origin = winners[1]) {
+    const { starts } = lanes[origin];
+    visit(origin, next[origin]++);
+    heads[origin] = next[origin] < starts.length ? starts[next[origin]] : Infinity;
+    for (let node = (origin + lanes.length) >> 1; node > 0; node >>= 1) play(node);
   }
-  return order;
 }
 
 /**
@@ -36,45 +45,42 @@ function inOrder(times) {
  * @returns {Merged[]}
  */
 function merge(lanes) {
-  const count = lanes.reduce((sum, lane) => sum + lane.starts.length, 0);
-  const starts = new Float64Array(count);
-  const origins = new Uint32Array(count);
-  const indices = new Uint32Array(count);
-  let filled = 0;
-  lanes.forEach((lane, origin) => {
-    starts.set(lane.starts, filled);
-    origins.fill(origin, filled, filled + lane.starts.length);
-    for (let index = 0; index < lane.starts.length; index++) indices[filled++] = index;
-  });
-  /** @type {{ until: number, events: number[] }[]} */
+  /** @type {{ until: number, count: number }[]} */
   const packed = [];
-  for (const event of inOrder(starts)) {
+  const targets = lanes.map((lane) => new Uint32Array(lane.starts.length));
+  const places = lanes.map((lane) => new Uint32Array(lane.starts.length));
+  inOrder(lanes, (origin, index) => {
+    const { starts, ends } = lanes[origin];
     let free = 0;
-    while (free < packed.length && packed[free].until > starts[event]) free++;
-    packed[free] ??= { until: 0, events: [] };
-    packed[free].until = lanes[origins[event]].ends[indices[event]];
-    packed[free].events.push(event);
-  }
-  return packed.map(({ events: { length }, events }) => {
-    const merged = {
-      starts: new Float64Array(length),
-      ends: new Float64Array(length),
-      before: new Float64Array(length + 1),
-      labels: new Uint32Array(length),
-      origins: new Uint32Array(length),
-      indices: new Uint32Array(length),
-    };
-    events.forEach((event, at) => {
-      const lane = lanes[origins[event]];
-      merged.starts[at] = starts[event];
-      merged.ends[at] = lane.ends[indices[event]];
-      merged.before[at + 1] = merged.before[at] + merged.ends[at] - starts[event];
-      merged.labels[at] = lane.labels[indices[event]];
-      merged.origins[at] = origins[event];
-      merged.indices[at] = indices[event];
-    });
-    return merged;
+    while (free < packed.length && packed[free].until > starts[index]) free++;
+    if (free === packed.length) packed.push({ until: 0, count: 0 });
+    packed[free].until = ends[index];
+    targets[origin][index] = free;
+    places[origin][index] = packed[free].count++;
   });
+  const merged = packed.map(({ count }) => ({
+    starts: new Float64Array(count),
+    ends: new Float64Array(count),
+    before: new Float64Array(count + 1),
+    labels: new Uint32Array(count),
+    origins: new Uint32Array(count),
+    indices: new Uint32Array(count),
+  }));
+  lanes.forEach(({ starts, ends, labels }, origin) => {
+    for (let index = 0; index < starts.length; index++) {
+      const target = merged[targets[origin][index]];
+      const at = places[origin][index];
+      target.starts[at] = starts[index];
+      target.ends[at] = ends[index];
+      target.labels[at] = labels[index];
+      target.origins[at] = origin;
+      target.indices[at] = index;
+    }
+  });
+  for (const { starts, ends, before } of merged) {
+    for (let at = 0; at < starts.length; at++) before[at + 1] = before[at] + ends[at] - starts[at];
+  }
+  return merged;
 }
 
 /** @param {Row} row */
