@@ -130,7 +130,7 @@ def rerun(bench: Bench) -> None:
 
 
 def triton(bench: Bench) -> None:
-    check(bench, TRITON, [sys.executable, str(TRITON)], ["eager", "graph"])
+    check(bench, TRITON, [sys.executable, str(TRITON)], ["eager", "graph", "rerun"])
 
 
 def crowd(bench: Bench) -> None:

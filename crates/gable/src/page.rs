@@ -1,22 +1,18 @@
 //! The one page of HTML that shows all of a recording.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use gable_metrics::analysis::{Analysis, Filter, Kernel, KernelChoice};
+use gable_metrics::analysis::{Analysis, Filter, KernelChoice};
 use gable_metrics::roofline::Roofline;
-use gable_model::{Dispatch, Warning, WarningKind, demangled};
-use gable_report::Document;
-use gable_report::analysis::{Counted, Display, detailed_kernels, pc_sample_table};
+use gable_model::{Warning, WarningKind};
+use gable_report::analysis::{Counted, Display, detailed_kernels};
 use gable_report::page::{Contents, Kernels, Traced, render};
 
 use crate::analysis::{Analyzer, RooflineSettings, Settings, Tables, roofline};
 use crate::error::{Error, Result};
 use crate::recording::{Counters, Recording};
 use crate::timeline::{Summary, Timeline};
-
-/// How many of a kernel's instructions are listed.
-const INSTRUCTIONS: usize = 100;
 
 /// A page to make. What is left at its default is read from the recording.
 ///
@@ -153,36 +149,12 @@ impl Page<'_> {
         self.write(recording, Kernels::Counted(counted), warnings)
     }
 
-    /// By a kernel's rank, what its Source tab shows.
-    fn sources(
-        &self,
-        recording: &Recording,
-        kernels: &[&Kernel],
-    ) -> Result<BTreeMap<usize, Document>> {
-        let Some(samples) = recording.parts.pc_samples()? else { return Ok(BTreeMap::new()) };
-        let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        for row in samples.by_instruction(|dispatch: Option<&Dispatch>| dispatch.is_some()) {
-            let name = row.kernel.as_deref().map(|name| demangled(name).into_owned());
-            by_name.entry(name).or_default().push(row);
-        }
-        let sources = kernels.iter().filter_map(|kernel| {
-            let mut rows = by_name.remove(&Some(demangled(&kernel.name).into_owned()))?;
-            rows.sort_by_key(|row| std::cmp::Reverse(row.count));
-            Some((kernel.rank, pc_sample_table(&rows, INSTRUCTIONS, &self.display)))
-        });
-        Ok(sources.collect())
-    }
-
     fn write(
         &self,
         recording: &Recording,
         kernels: Kernels<'_>,
         mut warnings: Vec<Warning>,
     ) -> Result<String> {
-        let sources = self.sources(recording, &kernels.selected()).unwrap_or_else(|error| {
-            warnings.push(lack("samples of instructions", &error));
-            BTreeMap::new()
-        });
         let mut said = HashSet::new();
         warnings.retain(|warning| said.insert(warning.message.clone()));
         let contents = Contents {
@@ -190,7 +162,6 @@ impl Page<'_> {
                 .join(", "),
             kernels,
             is_filtered: is_filtered(&self.settings.filter),
-            sources: &sources,
             traced: self.summarised.map(|(timeline, summary)| Traced {
                 sources: &timeline.trace.sources,
                 has_counters: timeline.has_counters(),

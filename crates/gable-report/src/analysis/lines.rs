@@ -27,7 +27,7 @@ const LONGEST_LINE: usize = 200;
 const TAB: &str = "    ";
 
 /// Why a kernel has no [`Lines`].
-pub(super) const UNSAMPLED: &str = "The recording has no lines or instructions of this kernel. On NVIDIA, \
+pub(crate) const UNSAMPLED: &str = "The recording has no lines or instructions of this kernel. On NVIDIA, \
     one run of `gable profile` samples the kernels that repeat, and --rerun samples all. On AMD, add \
     --pc-sampling. On the CPU, the 30 costliest kernels have lines.";
 
@@ -69,20 +69,21 @@ pub fn annotated(kernels: &[&Kernel], has_instructions: bool, display: &Display)
         for (path, rows) in files(lines, NOTABLE) {
             document.heading(2, path);
             why_no_text(lines, path).inspect(|why| document.paragraph(Style::Warning, why));
-            document.blocks.push(Block::Drawing(listing(lines, &rows)));
-        }
-        let all = lines.instructions.iter().filter(|it| it.offset.is_some() || it.text.is_some());
-        let mut listed = Vec::from_iter(all);
-        if has_instructions || lines.lines.is_empty() {
-            if !has_instructions {
-                listed.sort_by_key(|it| std::cmp::Reverse(lines.weight(&it.cost)));
-                listed.truncate(LISTED_INSTRUCTIONS);
+            let (titles, texts) = listing(lines, &rows);
+            let mut drawing = vec![titles];
+            for (row, text) in rows.iter().zip(texts) {
+                drawing.extend(row.follows_gap.then(Vec::new).into_iter().chain([text]));
             }
-            document.heading(
-                2,
-                if has_instructions { "Instructions" } else { "The costliest instructions" },
-            );
+            document.blocks.push(Block::Drawing(drawing));
+        }
+        if has_instructions {
+            let listed = Vec::from_iter(lines.instructions.iter().filter(is_known));
+            document.heading(2, "Instructions");
             add_instructions(&mut document, lines, &listed, !lines.lines.is_empty());
+        } else if lines.lines.is_empty() {
+            let (listed, _) = costliest(lines, |_| true, LISTED_INSTRUCTIONS);
+            document.heading(2, "The costliest instructions");
+            add_instructions(&mut document, lines, &listed, false);
         }
     }
     if !has_instructions && kernels.iter().any(|kernel| kernel.lines.is_some()) {
@@ -92,6 +93,25 @@ pub fn annotated(kernels: &[&Kernel], has_instructions: bool, display: &Display)
         );
     }
     document
+}
+
+/// On a CPU, some stand only for the samples of a line.
+fn is_known(instruction: &&CostedInstruction) -> bool {
+    instruction.offset.is_some() || instruction.text.is_some()
+}
+
+/// So many of the chosen instructions, and how many were chosen.
+pub(super) fn costliest(
+    lines: &Lines,
+    is_chosen: impl Fn(&CostedInstruction) -> bool,
+    most: usize,
+) -> (Vec<&CostedInstruction>, usize) {
+    let chosen = lines.instructions.iter().filter(is_known).filter(|it| is_chosen(it));
+    let mut chosen = Vec::from_iter(chosen);
+    let all = chosen.len();
+    chosen.sort_by_key(|it| std::cmp::Reverse(lines.weight(&it.cost)));
+    chosen.truncate(most);
+    (chosen, all)
 }
 
 /// What the shares are of, and what the kernel waits for.
@@ -180,7 +200,7 @@ pub(super) fn files(lines: &Lines, least: f64) -> Vec<(&str, Vec<SourceRow<'_>>)
 }
 
 /// The columns that a kernel has for the cost of a line or an instruction.
-pub(super) struct Measures<'a> {
+struct Measures<'a> {
     lines: &'a Lines,
     shown: Vec<Measure>,
 }
@@ -196,7 +216,7 @@ enum Measure {
 }
 
 impl<'a> Measures<'a> {
-    pub fn of(lines: &'a Lines) -> Self {
+    fn of(lines: &'a Lines) -> Self {
         let counts = lines.total.counts.unwrap_or_default();
         let has_stalls = !lines.total.stalls.is_empty();
         let all = [
@@ -213,7 +233,7 @@ impl<'a> Measures<'a> {
         }
     }
 
-    pub fn columns(&self) -> impl Iterator<Item = Column> {
+    fn columns(&self) -> impl Iterator<Item = Column> {
         self.shown.iter().map(|measure| match measure {
             Measure::Share => Number.titled("Share"),
             Measure::Here => Number.titled("Here"),
@@ -225,7 +245,7 @@ impl<'a> Measures<'a> {
     }
 
     /// With `has_terms`, a stall has the vendor's term too.
-    pub fn cells(&self, cost: &Cost, has_terms: bool) -> impl Iterator<Item = Cell> {
+    fn cells(&self, cost: &Cost, has_terms: bool) -> impl Iterator<Item = Cell> {
         let share = |share: f64| match share {
             0.0 => Cell::default(),
             _ => Cell::number(share, percent(share)).styled(if share >= HOT {
@@ -263,8 +283,8 @@ impl<'a> Measures<'a> {
     }
 }
 
-/// A table would wrap the source, and lose its indentation.
-fn listing(lines: &Lines, rows: &[SourceRow<'_>]) -> Vec<Vec<Span>> {
+/// The titles, and the text of each row. A table would wrap the source, and lose its indentation.
+pub(super) fn listing(lines: &Lines, rows: &[SourceRow<'_>]) -> (Vec<Span>, Vec<Vec<Span>>) {
     let measures = Measures::of(lines);
     let columns = Vec::from_iter(measures.columns().chain([Number.titled("Line")]));
     let none = Cost::default();
@@ -292,9 +312,8 @@ fn listing(lines: &Lines, rows: &[SourceRow<'_>]) -> Vec<Vec<Span>> {
     };
     let indent = |row: &SourceRow<'_>| row.text.bytes().position(|byte| byte != b' ');
     let indent = rows.iter().filter_map(indent).min().unwrap_or(0);
-    let mut drawing = vec![padded(&titles)];
+    let mut drawing = Vec::new();
     for (row, cells) in rows.iter().zip(&table) {
-        drawing.extend(row.follows_gap.then(Vec::new));
         let is_hot = row.line.is_some_and(|(_, line)| lines.share(&line.cost) >= HOT);
         let text = printable(row.text.get(indent..).unwrap_or_default()).into_owned();
         let text = match text.char_indices().nth(LONGEST_LINE) {
@@ -306,7 +325,7 @@ fn listing(lines: &Lines, rows: &[SourceRow<'_>]) -> Vec<Vec<Span>> {
                 .concat(),
         );
     }
-    drawing
+    (padded(&titles), drawing)
 }
 
 pub(super) fn add_instructions(

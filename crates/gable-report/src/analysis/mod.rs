@@ -17,6 +17,7 @@ pub use self::csv::{saved_tables, write_cells};
 pub use catalogue::{block_list, explanation, metric_list};
 pub(crate) use json::number as json_number;
 pub use json::write_json;
+pub(crate) use lines::UNSAMPLED;
 pub use lines::annotated;
 pub use page::{Counted, detailed_kernels};
 pub use pc_samples::{pc_sample_panel, pc_sample_table};

@@ -153,7 +153,7 @@ fn cell(
     }
 }
 
-fn spans(spans: &[Span]) -> Markup {
+pub(crate) fn spans(spans: &[Span]) -> Markup {
     html! { @for one in spans { span class=[class(one.style)] { (printable(&one.text)) } } }
 }
 

@@ -13,7 +13,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode
 use serde::Serialize;
 
 pub use document::{blocks, prose, table};
-pub(crate) use document::{tooltip, tree};
+pub(crate) use document::{spans, tooltip, tree};
 
 /// The browser refuses every request, whatever a later change to a page might ask for.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline' data:; img-src data:";

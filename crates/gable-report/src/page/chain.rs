@@ -90,6 +90,8 @@ fn stops(
             kernel.map(|rank| (format!("Kernel {rank} and its verdict"), kernel_address(rank))),
         ),
     ];
+    let has_source =
+        |rank: &usize| site.targets.kernels.iter().any(|it| it.rank == *rank && it.lines.is_some());
     let start = if leading(site.summary).is_some() { "Step" } else { "Overview" };
     html! {
         nav .chain aria-label="From the step to the source" {
@@ -99,7 +101,7 @@ fn stops(
                     a href=(address) aria-current=[(stop == here).then_some("true")] { (text) }
                 }
             }
-            @if let Some(rank) = kernel.filter(|rank| site.contents.sources.contains_key(rank)) {
+            @if let Some(rank) = kernel.filter(has_source) {
                 a href=(address("kernel", &[("kernel", &rank), ("tab", &"source")])) { "Source" }
             }
         }

@@ -1,13 +1,10 @@
 //! What a page is given.
 
-use std::collections::BTreeMap;
-
 use gable_metrics::analysis::{Analysis, Kernel, Times};
 use gable_metrics::timeline::Summary;
 use gable_model::Warning;
 use gable_model::timeline::Source;
 
-use crate::Document;
 use crate::analysis::{Counted, Display};
 
 /// The parts of a recording.
@@ -18,8 +15,6 @@ pub struct Contents<'a> {
     pub kernels: Kernels<'a>,
     /// Whether those are only some of its launches. The timeline has all.
     pub is_filtered: bool,
-    /// By a kernel's rank, what its Source tab shows.
-    pub sources: &'a BTreeMap<usize, Document>,
     /// Its timeline, if that can be read.
     pub traced: Option<Traced<'a>>,
     /// Reasons to trust it less.

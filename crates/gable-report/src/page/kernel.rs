@@ -130,10 +130,10 @@ fn tabs(
         }
         _ => vec![("verdict", "Verdict", html! { (verdicts) (each(site, launched_by)) })],
     };
-    if !contents.sources.is_empty() {
+    if site.targets.kernels.iter().any(|kernel| kernel.lines.is_some()) {
         let body = html! {
             div #source {
-                (each(site, |kernel| source(site, kernel)))
+                (each(site, source))
                 @if together.is_some() { (pane("kernel", ALL, &html! { p .faint { "Choose one kernel." } })) }
             }
         };
@@ -142,12 +142,10 @@ fn tabs(
     tabs
 }
 
-fn source(site: &Site<'_>, kernel: &Kernel) -> Markup {
-    match site.contents.sources.get(&kernel.rank) {
-        Some(document) => blocks(document),
-        None => {
-            html! { p .faint { "The recording has no samples of this kernel's instructions." } }
-        }
+fn source(kernel: &Kernel) -> Markup {
+    match &kernel.lines {
+        Some(lines) => analysis::page::source::source(lines),
+        None => html! { p .faint { (crate::html::prose(analysis::UNSAMPLED)) } },
     }
 }
 

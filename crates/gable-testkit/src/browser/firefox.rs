@@ -1,14 +1,15 @@
 //! Headless Firefox, driven by WebDriver BiDi.
 
 use std::io::{BufRead, BufReader};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::channel;
 
 use serde_json::{Value, json};
+use tungstenite::WebSocket;
 
 use super::driver::{Driver, KEYS, Mouse, PATIENCE, Place};
-use super::web_socket::WebSocket;
 
 /// It looks no name up, so none of its own services reaches the network, and it starts few processes.
 const PREFERENCES: &str = r#"
@@ -25,7 +26,7 @@ const CONTROL_KEY: char = '\u{e009}';
 
 pub(super) struct Firefox {
     _process: Killed,
-    socket: WebSocket,
+    socket: WebSocket<TcpStream>,
     last_id: u64,
     context: Value,
     problems: Vec<String>,
@@ -65,10 +66,12 @@ impl Firefox {
                 |line: String| line.split_once("listening on ws://127.0.0.1:")?.1.parse().ok();
             lines.filter_map(port).for_each(|port: u16| _ = sender.send(port));
         });
-        let socket = WebSocket::connect(
-            ports.recv_timeout(PATIENCE).expect("Firefox did not start"),
-            "/session",
-        );
+        let port = ports.recv_timeout(PATIENCE).expect("Firefox did not start");
+        let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_nodelay(true).unwrap();
+        let (socket, _) =
+            tungstenite::client(format!("ws://127.0.0.1:{port}/session"), stream).unwrap();
         let problems = Vec::new();
         let mut browser =
             Self { _process: process, socket, last_id: 0, context: Value::Null, problems };
@@ -83,11 +86,11 @@ impl Firefox {
 
     fn call(&mut self, method: &str, parameters: Value) -> Value {
         self.last_id += 1;
-        self.socket.send(
-            &json!({ "id": self.last_id, "method": method, "params": parameters }).to_string(),
-        );
+        let call = json!({ "id": self.last_id, "method": method, "params": parameters });
+        self.socket.send(call.to_string().into()).unwrap();
         loop {
-            let mut message: Value = serde_json::from_slice(&self.socket.receive()).unwrap();
+            let message = self.socket.read().expect("the browser stopped answering");
+            let mut message: Value = serde_json::from_slice(&message.into_data()).unwrap();
             if message["id"] == self.last_id {
                 assert!(message["error"].is_null(), "{method}: {}", message["message"]);
                 return message["result"].take();

@@ -3,7 +3,6 @@
 mod chromium;
 mod driver;
 mod firefox;
-mod web_socket;
 
 use std::path::Path;
 

@@ -73,7 +73,7 @@ impl Predictions {
                 ]
             };
             let numbers = ["Its time cut by", "Saves", "Std. error", "Experiments"];
-            let mut columns = vec![ColumnKind::Name.titled("Code")];
+            let mut columns = vec![ColumnKind::Text.titled("Code")];
             columns.extend(numbers.map(|title| ColumnKind::Number.titled(title)));
             document.table(columns, faster.iter().map(row));
         }

@@ -1,8 +1,8 @@
 //! Choosing the device to profile on.
 
 use gable_collect::launch::Program;
-use gable_collect::linkage;
-use gable_collect::nvidia::NvidiaError;
+use gable_collect::nvidia::{self, NvidiaError};
+use gable_collect::{amd, linkage};
 use gable_cpu::Kernels;
 
 use super::backend::Backend;
@@ -50,7 +50,9 @@ impl DeviceChoice {
                 });
                 found.or_else(|error| {
                     // A machine with a driver was most likely meant to have a GPU.
-                    if !matches!(error.downcast_ref(), Some(NvidiaError::NoDriver(_))) {
+                    let has_driver = amd::Machine::find().is_some()
+                        || !matches!(nvidia::Machine::find(), Err(NvidiaError::NoDriver(_)));
+                    if has_driver {
                         progress.status(format!(
                             "note: no GPU can be profiled, so the CPU is: {error}"
                         ));

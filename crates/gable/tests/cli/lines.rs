@@ -121,7 +121,7 @@ fn the_source_is_shown_from_the_recording_and_its_instructions_on_request() {
     assert!(!source.contains("LDS"));
     let all = stdout_of(&mut recordings.gable("analyze rerun -k banks_fault --instructions"));
     let load = all.lines().find(|row| row.contains("LDS")).unwrap();
-    assert!(load.contains("faults.cu:26 in faults.cu:"), "{all}");
+    assert!(load.contains("780 M") && load.contains("faults.cu:26 in"), "{all}");
 }
 
 #[test]

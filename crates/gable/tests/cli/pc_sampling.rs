@@ -11,7 +11,7 @@ use crate::exports::{analyze, column};
 use crate::{stderr_of, stdout_of};
 
 /// Dispatches 1 and 3 are of `scale`, and 2, the longest, of `add`. The file has no dispatch 9.
-pub fn results(method: &str) -> Value {
+fn results(method: &str) -> Value {
     let dispatch = |id: u64, kernel: u64, ns: u64| {
         let info = json!({"dispatch_id": id, "kernel_id": kernel, "agent_id": {"handle": 7}});
         json!({"start_timestamp": 1000 * id, "end_timestamp": 1000 * id + ns, "dispatch_info": info})
@@ -51,7 +51,7 @@ pub fn results(method: &str) -> Value {
     }]})
 }
 
-pub fn sampled(text: &str) -> TempDir {
+fn sampled(text: &str) -> TempDir {
     let directory = TempDir::new().unwrap();
     fs::write(directory.path().join("sysinfo.csv"), SYSINFO).unwrap();
     fs::write(directory.path().join("ps_file_results.json"), text).unwrap();

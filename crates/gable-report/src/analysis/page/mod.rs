@@ -4,6 +4,7 @@
 mod choice;
 mod diagram;
 mod metrics;
+pub(crate) mod source;
 
 use gable_metrics::analysis::Analysis;
 use gable_metrics::roofline::{DataType, Roofline};

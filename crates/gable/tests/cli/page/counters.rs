@@ -6,7 +6,6 @@ use gable_testkit::{Browser, project_root, shared};
 use serde_json::json;
 
 use super::{address_with, check_every_view, go_to, is_in_window, open};
-use crate::pc_sampling::{results, sampled};
 use crate::roofline::{HOSTILE, analyze, three_kernels, workload};
 
 const VERDICT: &str = "#verdicts";
@@ -198,18 +197,21 @@ fn five_hundred_long_and_hostile_names_stay_text(browser: &mut Browser, scratch:
 }
 
 fn the_source_is_one_click_from_the_verdict(browser: &mut Browser, scratch: &Path) {
-    let directory = sampled(&results("stochastic").to_string());
-    open(browser, scratch, &mut analyze(directory.path(), ""));
-    browser.click_text("#overview td a", "scale");
+    const MARKUP: &str = "</summary><script>console.log(1)</script> `a` &amp;";
+    let recordings = crate::lines::Recordings::new();
+    recordings.edit("rerun/lines.json", |text| text.replace("__syncthreads();", MARKUP));
+    open(browser, scratch, &mut recordings.gable("analyze rerun"));
+    browser.click_text("#overview td a", "banks_fault");
     browser.click_text(".chain a", "Source");
-    assert!(
-        browser.text("#source h3").ends_with("3 samples of scale"),
-        "{}",
-        browser.text("#source h3")
-    );
     address_with(browser, "tab=source");
+    assert!(browser.texts("#source .row").iter().any(|row| row.ends_with(MARKUP)));
+    assert_eq!(browser.count("#source details[open]"), 0);
+    browser.click_text("#source summary", "tile[threadIdx.x][row]");
+    let line = browser.text("#source details[open]");
+    assert!(line.contains("780 M") && line.contains("LDS") && !line.contains("LDG"), "{line}");
+    browser.screenshot("source");
     browser.click_text(".chain a", "verdict");
-    assert_eq!(browser.text("#verdicts code"), "scale");
+    assert_eq!(browser.text("#verdicts code"), "banks_fault");
 }
 
 fn real_recordings_of_each_kind_fill_the_page(browser: &mut Browser, scratch: &Path) {
