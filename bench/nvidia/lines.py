@@ -31,7 +31,9 @@ TRITON = HERE / "triton_faults.py"
 MOST_POINTS = 5
 
 
-def ncu_shares(bench: Bench, source: Path, command: list[str]) -> dict[str, Counter[int]]:
+def ncu_shares(
+    bench: Bench, source: Path, command: list[str]
+) -> dict[str, Counter[int]]:
     """For each kernel, the samples that fell on each line of the source."""
     report = bench.directory / f"{source.stem}.ncu-rep"
     if not report.exists():

@@ -1,9 +1,8 @@
-// What a reader of modules must follow: inlined and called functions, loops, and each kind of access.
+// What a reader of modules must follow: inlined and called functions, loops, and each kind of
+// access.
 
 __device__ float fetch(const float *in, int at) { return __ldcv(in + at); }
-__device__ float fetch_twice(const float *in, int at) {
-    return fetch(in, at) * fetch(in, 2 * at);
-}
+__device__ float fetch_twice(const float *in, int at) { return fetch(in, at) * fetch(in, 2 * at); }
 
 __device__ __noinline__ float called(const float *in, int at) { return 3 * fetch(in, at); }
 

@@ -7,6 +7,7 @@
 //! - Starting or stopping it while another thread launches or fills deadlocks: see
 //!   [`Cupti::shut_gate`].
 //! - A kernel whose first graph is first launched while none is enabled never gets samples.
+//! - The first samples of a launch favour its oldest warps, so a short launch needs a short period.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
@@ -17,9 +18,7 @@ use crate::layout::{self, PcData, PcSamples, StallCount};
 use crate::library::text;
 use crate::{Cupti, Result};
 
-/// A sample takes 8 bytes, and each megabyte makes the start half a millisecond longer.
-const BUFFER_BYTES: u64 = 32 << 20;
-/// How often CUPTI's thread empties that buffer.
+/// How often CUPTI's thread empties the hardware's buffer.
 const DRAIN_INTERVAL_MS: u64 = 10;
 const INSTRUCTIONS_AT_ONCE: usize = 1024;
 const NAME_BYTES: usize = layout::CUPTI_STALL_REASON_STRING_SIZE as usize;
@@ -82,13 +81,14 @@ impl<'a> PcSampler<'a> {
     }
 
     /// Without this, the next launch would start it. Each multiprocessor is to be sampled every
-    /// 2^`period` cycles.
-    pub fn configure(&mut self, period: u32) -> Result<()> {
+    /// 2^`period` cycles. A sample takes 8 bytes of the buffer, and each megabyte of that makes the
+    /// start half a millisecond longer.
+    pub fn configure(&mut self, period: u32, buffer_bytes: u64) -> Result<()> {
         let lent = Buffer::new(self.reasons()?.len());
         let address = (&raw mut self.lent.insert(lent).header).expose_provenance() as u64;
         let mut attributes = [
             (layout::CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD, period.into()),
-            (layout::CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE, BUFFER_BYTES),
+            (layout::CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE, buffer_bytes),
             (layout::CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL, 1),
             (layout::CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER, address),
             (

@@ -99,8 +99,9 @@ impl Page<'_> {
             return self.with_counters(recording, (analyzer, analysis, roofline), warnings);
         }
         let with_kernels = self.summarised.filter(|(_, summary)| !summary.kernels.is_empty());
-        let times =
+        let mut times =
             with_kernels.map(|(timeline, _)| timeline.times(&self.settings.filter)).transpose()?;
+        times.iter_mut().for_each(|times| recording.add_lines(times));
         let kernels = times.as_ref().map_or(Kernels::None, Kernels::Timed);
         self.write(recording, kernels, warnings)
     }

@@ -4,6 +4,7 @@
 //! NVIDIA's own tell what was inlined. General readers lose those, and every function begins at 0.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use foldhash::HashMap;
@@ -53,6 +54,8 @@ pub(super) struct LineTable {
     functions: Vec<String>,
     /// The sequences of each section of code, each with its function.
     sequences: HashMap<SectionIndex, Vec<(String, Vec<Row>)>>,
+    /// The functions that only one kernel calls. They lie in its section, and may be in its sequence.
+    callees: HashMap<SectionIndex, Vec<(Range<u64>, String)>>,
 }
 
 /// The function that a sequence of rows is of.
@@ -77,6 +80,13 @@ impl LineTable {
             let name = function_name(symbol.name()?.rsplit('$').next().unwrap_or_default());
             let start = symbol.section_index().map(|section| Start { section, offset, name });
             starts.insert(place as usize, start);
+        }
+        for symbol in elf.symbols() {
+            let callee = symbol.name()?.strip_prefix('$').and_then(|name| name.rsplit_once('$'));
+            if let Some((section, (_, name))) = symbol.section_index().zip(callee) {
+                let span = symbol.address()..symbol.address().saturating_add(symbol.size());
+                table.callees.entry(section).or_default().push((span, function_name(name)));
+            }
         }
         let before = |place: usize| bytes.get(place.checked_sub(SET_ADDRESS.len())?..place);
         starts.retain(|&place, _| before(place) == Some(&SET_ADDRESS));
@@ -167,7 +177,10 @@ impl LineTable {
         for (name, rows) in self.sequences.get(&section).into_iter().flatten() {
             let line = |row: &Row| {
                 let inlined = row.call.map(|_| Some(self.functions[row.function?].clone()));
-                let function = inlined.unwrap_or_else(|| Some(name.clone()));
+                let mut callees = self.callees.get(&section).into_iter().flatten();
+                let callee = callees.find(|(span, _)| span.contains(&row.offset));
+                let function =
+                    inlined.unwrap_or_else(|| Some(callee.map_or(name, |it| &it.1).clone()));
                 let file = self.files[row.file?].0.clone();
                 (row.line > 0).then_some(SourceLine { file, line: row.line, function })
             };

@@ -12,7 +12,7 @@ use gable_model::{Ranges, Warning, WarningKind};
 use gable_wire::records::timeline::TRACE_SETTING;
 use gable_wire::records::{CodeTask, ListedLaunches, Pace, ProfileOrder, Rotation, Wish};
 
-use super::code::Findings;
+use super::code::{Findings, shortest_period};
 use super::error::{NvidiaError, explain};
 use super::libraries::{find_cupti, find_cupti_12, read_clock};
 use super::machine::Machine;
@@ -119,8 +119,12 @@ impl NvidiaBackend<'_> {
             cupti = older;
         }
         (self.job.progress)(Step::Note(&format!("one more run: {what}")));
-        let order =
-            ProfileOrder { code, patience_ms: waiting::patience_ms(timed), ..self.order.clone() };
+        let order = ProfileOrder {
+            code,
+            pc_period: Some(shortest_period(&timed.launches)),
+            patience_ms: waiting::patience_ms(timed),
+            ..self.order.clone()
+        };
         let Finished { run, outcome, failed_output } = self.rerun_with(&order, cupti)?;
         failed_output.inspect(|output| (self.job.progress)(Step::FailedOutput(output)));
         let ending = outcome.early_end().map(|end| format!("the program {end}"));

@@ -80,7 +80,7 @@ pub(super) fn waits_for(kernel: &Kernel, verdict: &Verdict) -> Option<String> {
 const SECOND_LINE_PERCENT: f64 = 20.0;
 
 /// The line of a finding or else, on a GPU, the costliest line or instruction.
-pub(super) fn place(finding: Option<&Finding>, lines: Option<&Lines>) -> Option<String> {
+pub(crate) fn place(finding: Option<&Finding>, lines: Option<&Lines>) -> Option<String> {
     let named = finding.and_then(|finding| finding.place.clone());
     let Some(lines) = lines.filter(|it| it.is_telling() && !it.total.stalls.is_empty()) else {
         return named;

@@ -165,7 +165,10 @@ fn judgement(contents: &Contents<'_>, kernel: &Kernel) -> (String, Vec<(Span, St
         _ => {
             let omitted = "this page leaves the recording's counters out; the warnings on its overview say why";
             let reason = if contents.omits_counters() { omitted } else { analysis::NO_COUNTERS };
-            ("No verdict".to_owned(), vec![(Style::Faint.span("Because"), reason.to_owned())])
+            let mut fields = vec![(Style::Faint.span("Because"), reason.to_owned())];
+            let place = analysis::place(None, kernel.lines.as_deref());
+            fields.extend(place.map(|place| (Style::Faint.span("Where"), place)));
+            ("No verdict".to_owned(), fields)
         }
     }
 }

@@ -21,6 +21,9 @@ use crate::recorder::with_stream;
 
 /// Every 2^14 cycles. At twice that rate, CUPTI cannot keep up with a busy H100.
 const PERIOD: u32 = 14;
+const BUFFER_BYTES: u64 = 32 << 20;
+/// With a shorter period, the buffer holds all samples of the run.
+const OWN_RUN_BUFFER_BYTES: u64 = 256 << 20;
 const PERIOD_STEP: u32 = 2;
 const LONGEST_PERIOD: u32 = 20;
 /// How long turns may hold the program up. Beyond that they get one part in so many of the run.
@@ -74,7 +77,7 @@ impl PcSampling {
             turns: Turns::default(),
             turn: None,
             witness: None,
-            period: PERIOD,
+            period: order.pc_period.map_or(PERIOD, |period| period.min(PERIOD)),
             start: Instant::now(),
             spent: Duration::ZERO,
             has_had_settled_turn: false,
@@ -107,7 +110,8 @@ impl PcSampling {
     fn enable(&mut self, place: Place) -> Option<PcSampler<'static>> {
         let enabled = PcSampler::new(self.cupti, place.context);
         self.on_libraries_started.take().inspect(|tell| tell());
-        let configured = enabled.and_then(|mut it| it.configure(self.period).map(|()| it));
+        let bytes = if self.period < PERIOD { OWN_RUN_BUFFER_BYTES } else { BUFFER_BYTES };
+        let configured = enabled.and_then(|mut it| it.configure(self.period, bytes).map(|()| it));
         configured.inspect_err(|error| self.refuse(&error.message)).ok()
     }
 

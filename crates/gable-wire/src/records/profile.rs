@@ -155,6 +155,9 @@ record! {
         full_launches: Option<u64>,
         /// What to find out about instructions.
         code: CodeTask,
+        /// For a run of their own, PC samples are 2 to this power of cycles apart, if that is sooner
+        /// than usual.
+        pc_period: Option<u32>,
     }
 
     /// Launches of one kind.

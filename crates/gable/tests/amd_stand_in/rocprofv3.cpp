@@ -212,8 +212,9 @@ class Process {
     void sample(const string &kernel, long tag) {
         const string id = std::to_string(dispatches);
         symbols += R"(,{"kernel_id": )" + id + R"(, "formatted_kernel_name": ")" + kernel + "\"}";
-        sampled += R"(,{"start_timestamp": 1, "end_timestamp": 2, "dispatch_info": {"kernel_id": )" +
-                   id + R"(, "dispatch_id": )" + id + R"(, "agent_id": {"handle": 1}}})";
+        sampled +=
+            R"(,{"start_timestamp": 1, "end_timestamp": 2, "dispatch_info": {"kernel_id": )" + id +
+            R"(, "dispatch_id": )" + id + R"(, "agent_id": {"handle": 1}}})";
         for (long count = 0; count <= tag; ++count) {
             samples += R"(,{"inst_index": )" + std::to_string(count > 0) +
                        R"(, "record": {"dispatch_id": )" + id +
@@ -294,7 +295,8 @@ void read_counters() {
 void check_sampling() {
     if (!flags.count("--pc-sampling-beta-enabled"))
         return;
-    const string how = flags["--pc-sampling-method"].at(0) + " " + flags["--pc-sampling-unit"].at(0);
+    const string how =
+        flags["--pc-sampling-method"].at(0) + " " + flags["--pc-sampling-unit"].at(0);
     const long interval = stol(flags["--pc-sampling-interval"].at(0));
     if (!groups.empty())
         refuse("PC samples do not go with counters");

@@ -150,6 +150,16 @@ impl Findings {
     }
 }
 
+/// The power of two of the cycles between samples at which those of all `launches` fit the buffer.
+pub(super) fn shortest_period(launches: &[Launch]) -> u32 {
+    // Of all multiprocessors of the largest GPU.
+    const CYCLES_IN_NS: u64 = 500;
+    const MOST_SAMPLES: u64 = 30_000_000;
+    const SHORTEST: u32 = 8;
+    let ns: u64 = launches.iter().filter_map(Launch::total_ns).sum();
+    (ns.saturating_mul(CYCLES_IN_NS) / MOST_SAMPLES).next_power_of_two().ilog2().max(SHORTEST)
+}
+
 fn samples(function: &Function) -> u64 {
     function.instructions.iter().flat_map(|it| &it.stalls).map(|stall| stall.1).sum()
 }
