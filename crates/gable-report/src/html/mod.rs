@@ -100,13 +100,6 @@ pub struct Page {
 }
 
 impl Page {
-    /// A page that shows a document and nothing else.
-    pub fn of(title: impl Into<String>, document: &crate::Document) -> Self {
-        let mut page = Self { title: title.into(), ..Self::default() };
-        page.add("overview", Entry::Link("Overview"), blocks(document));
-        page
-    }
-
     /// Adds a view.
     pub fn add(&mut self, id: &'static str, entry: Entry, body: Markup) {
         self.views.push(View { id, entry, body });
@@ -213,7 +206,9 @@ mod tests {
         let rows = (1..=12).map(|ms| row("copy", Cell::number(ms.into(), format!("{ms} ms"))));
         let odd = [row(HOSTILE, Cell::number(0.5, "500 µs")), row("lost", Cell::text("n/a"))];
         document.table([Name.titled("Kernel"), Number.titled("Time")], odd.into_iter().chain(rows));
-        let page = Page { data: vec![data("given", &HOSTILE)], ..Page::of(HOSTILE, &document) };
+        let mut page =
+            Page { title: HOSTILE.into(), data: vec![data("given", &HOSTILE)], ..Page::default() };
+        page.add("overview", Entry::Link("Overview"), blocks(&document));
         let file = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
         std::fs::write(&file, page.render()).unwrap();
         let Some(mut browser) = Browser::open(file.path()) else { return };
