@@ -148,5 +148,5 @@ fn an_earlier_profile_stays_until_there_is_a_new_one() {
     assert!(streams().iter().all(|stream| !earlier.contains(stream)));
     let mut names = Vec::from_iter(fs::read_dir(out).unwrap().map(|at| at.unwrap().file_name()));
     names.sort();
-    assert_eq!(names, [TIMELINE_DIRECTORY, "gable.json", "pmc_perf.csv"]);
+    assert_eq!(names, [TIMELINE_DIRECTORY, "gable.json", "lines.json", "pmc_perf.csv"]);
 }

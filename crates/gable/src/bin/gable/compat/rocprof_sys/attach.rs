@@ -43,7 +43,8 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     std::thread::spawn(move || {
         // With no input at all, as in a batch job, it goes on.
         if std::io::stdin().lines().next().is_some() {
-            pids.into_iter().for_each(|pid| _ = kill_process(pid, Signal::INT));
+            // A shell's background job ignores SIGINT.
+            pids.into_iter().for_each(|pid| _ = kill_process(pid, Signal::TERM));
         }
     });
     let mut has_failed = false;
