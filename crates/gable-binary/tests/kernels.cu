@@ -7,7 +7,8 @@ __device__ float fetch_twice(const float *in, int at) { return fetch(in, at) * f
 __device__ __noinline__ float called(const float *in, int at) { return 3 * fetch(in, at); }
 
 extern "C" __global__ void chain(float *out, const float *in, int rounds) {
-    float next = in[threadIdx.x]; // first load
+    // The compiler would make one load of two that are alike.
+    float next = __ldcv(in + threadIdx.x); // first load
     float sum = 0;
 #pragma unroll 1
     for (int round = 0; round < rounds; ++round) {

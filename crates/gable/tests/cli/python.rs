@@ -89,7 +89,7 @@ fn threads_and_workers_have_their_functions_and_their_waits() {
     let Some(python) = program("python3") else { return };
     for method in ["auto", "timer"] {
         let verb = format!("sample --clock wall --sample-method {method}");
-        let run = Run::of(&verb, &python, "split.py 0.2 threads");
+        let run = Run::of(&verb, &python, "split.py 0.4 threads");
         let threads = |process: &Value| process["python_threads"].as_array().unwrap().clone();
         let threads = Vec::from_iter(run.list("processes").iter().flat_map(threads));
         let count = |what| threads.iter().filter(|it| it[what].as_u64() > Some(30_000_000)).count();
