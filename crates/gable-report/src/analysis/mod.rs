@@ -25,7 +25,7 @@ pub use summary::summary;
 pub(crate) use tables::{fixed, kernel_table, metric_table, system_table};
 pub use tables::{kernel_list, statistics, tables};
 pub use times::{NO_COUNTERS, times_list, times_summary, write_times_cells, write_times_json};
-pub(crate) use verdict::place;
+pub(crate) use verdict::{advised, place};
 pub use verdict::{evidence_text, verdict_fields, verdict_title};
 
 /// The unit in which kernel times are listed.

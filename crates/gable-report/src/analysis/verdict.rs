@@ -66,7 +66,7 @@ pub fn verdict_fields(
 }
 
 /// The limiter's own advice is for a kernel that wastes nothing.
-pub(super) fn advised(verdict: &Verdict) -> Option<&Finding> {
+pub(crate) fn advised(verdict: &Verdict) -> Option<&Finding> {
     verdict.fault().or(verdict.cause.as_ref().ok())
 }
 

@@ -10,7 +10,7 @@ use super::contents::Contents;
 use super::site::Site;
 use super::targets::{kernel_address, line_key};
 use crate::Link;
-use crate::analysis::verdict_title;
+use crate::analysis::{advised, verdict_title};
 use crate::html::prose;
 use crate::names::{printable, short};
 use crate::numbers::duration;
@@ -24,11 +24,6 @@ pub(super) struct Fixes {
     of_run: Vec<Fix>,
     /// By the place of a finding, the address that shows it.
     evidence: BTreeMap<usize, String>,
-}
-
-fn advice(results: &KernelResults) -> &str {
-    let verdict = &results.verdict;
-    verdict.fault().or(verdict.cause.as_ref().ok()).map_or("", |it| &it.advice)
 }
 
 fn of_kernels(analysis: &Analysis) -> impl Iterator<Item = Fix> {
@@ -136,7 +131,7 @@ impl Fixes {
 fn advice_of<'a>(site: &Site<'a>, fix: &Fix) -> &'a str {
     let FixSubject::Kernel(rank) = fix.subject else { return "" };
     let kernel = site.contents.kernels.analysis().and_then(|analysis| analysis.kernels.get(rank));
-    kernel.and_then(|kernel| kernel.results.as_ref()).map_or("", advice)
+    kernel.and_then(|kernel| advised(&kernel.results.as_ref()?.verdict)).map_or("", |it| &it.advice)
 }
 
 fn whereabouts(site: &Site<'_>, fix: &Fix) -> Markup {
