@@ -57,6 +57,24 @@ size_t place_of(const std::string &name) {
 // An image is a count, and then the samples.
 Stretch &sample_in(char *data, size_t index) { return (&at<Stretch>(data, 8))[index]; }
 
+void keep_later(std::vector<Stretch> &kernels, uint64_t time) {
+    const auto is_over = [&](const Stretch &kernel) { return kernel.end <= time; };
+    kernels.erase(std::remove_if(kernels.begin(), kernels.end(), is_over), kernels.end());
+}
+
+// gable rests for longer than a window took, so a slow stand-in would leave it few windows.
+std::vector<Stretch> kernels_since(uint64_t time) {
+    const int file = open(std::getenv("STAND_IN_SAMPLER"), O_RDONLY);
+    if (file < 0)
+        return {};
+    std::vector<Stretch> kernels(lseek(file, 0, SEEK_END) / sizeof(Stretch));
+    if (pread(file, kernels.data(), kernels.size() * sizeof(Stretch), 0) < 0)
+        std::abort();
+    close(file);
+    keep_later(kernels, time);
+    return kernels;
+}
+
 } // namespace
 
 bool can_sample(const std::string &counter) { return has_sampler() && place_of(counter) < kCount; }
@@ -110,12 +128,7 @@ int cuptiPmSamplingDecodeData(void *p) {
     Sampler &sampler = sampler_of(p);
     if (fault("full-buffer"))
         return at<uint8_t>(p, 44) = sampler.overflowed = true, 8;
-    std::vector<Stretch> kernels;
-    const int file = open(std::getenv("STAND_IN_SAMPLER"), O_RDONLY);
-    for (Stretch kernel; read(file, &kernel, sizeof kernel) == sizeof kernel;)
-        if (kernel.end > sampler.last_stop && kernel.start < sampler.stop)
-            kernels.push_back(kernel);
-    close(file);
+    std::vector<Stretch> kernels = kernels_since(sampler.last_stop);
     char *data = at<char *>(p, 24);
     const size_t count =
         std::min(sampler.capacity, (sampler.stop - sampler.start) / sampler.interval);
@@ -123,6 +136,8 @@ int cuptiPmSamplingDecodeData(void *p) {
         const uint64_t end = sampler.start + (index + 1) * sampler.interval;
         Stretch &sample =
             sample_in(data, index) = {index ? end - sampler.interval : sampler.last_stop, end, {}};
+        if (index == 1)
+            keep_later(kernels, sample.start);
         for (const Stretch &kernel : kernels)
             if (kernel.start < sample.end && sample.start < kernel.end)
                 for (size_t i = 0; i < kCount; ++i)
