@@ -82,7 +82,6 @@ impl<'a> Row<'a> {
 /// Consecutive rows.
 #[derive(Default)]
 pub struct Chunk {
-    /// Only grows, so that it is zeroed once.
     buffer: Vec<u8>,
     filled: usize,
     offset: u64,
@@ -103,7 +102,10 @@ impl Chunk {
 
     fn extend_to(&mut self, length: usize) -> &mut [u8] {
         if self.buffer.len() < length {
-            self.buffer.resize(length, 0);
+            // Fresh zeros cost nothing until they are written, and most files are far shorter.
+            let mut grown = vec![0; length.max(2 * self.buffer.len())];
+            grown[..self.filled].copy_from_slice(&self.buffer[..self.filled]);
+            self.buffer = grown;
         }
         &mut self.buffer[self.filled..length]
     }
