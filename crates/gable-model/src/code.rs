@@ -56,6 +56,10 @@ pub struct Function {
     /// Why it has no lines, with the fix.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why_no_lines: Option<String>,
+    /// Whether its launches were too short for the period of its samples. The first samples of a
+    /// launch favour its oldest warps.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_rough: bool,
     /// In order of address. It may lack those that nothing is known of.
     pub instructions: Vec<Instruction>,
     /// What a disassembler needs.

@@ -70,6 +70,8 @@ pub struct Lines {
     pub files: BTreeMap<String, FileText>,
     /// Why some of its code has no lines, with the fix.
     pub why_no_lines: Option<String>,
+    /// Whether its launches were too short for the period of its samples.
+    pub is_rough: bool,
 }
 
 impl Cost {
@@ -127,6 +129,7 @@ impl Lines {
         let mut lines = BTreeMap::<_, (Line, BTreeMap<SourceLine, u64>)>::new();
         let mut keys = Vec::new();
         for (number, function) in functions.iter().enumerate() {
+            found.is_rough |= function.is_rough;
             found.why_no_lines =
                 found.why_no_lines.take().or_else(|| function.why_no_lines.clone());
             let line_at = |place: usize| function.line_of(function.instructions.get(place)?);

@@ -114,6 +114,8 @@ pub(super) fn costliest(
     (chosen, all)
 }
 
+const WHY_ROUGH: &str = "its launches are short beside the time between samples; --rerun samples a brief run more often";
+
 /// What the shares are of, and what the kernel waits for.
 pub(super) fn introduction(lines: &Lines) -> String {
     let samples = counted(lines.total.samples as usize, "sample", "samples");
@@ -129,6 +131,9 @@ pub(super) fn introduction(lines: &Lines) -> String {
     };
     if !lines.is_telling() {
         text += " So few samples say little.";
+    }
+    if lines.is_rough {
+        text += &format!(" The shares are rough, because {WHY_ROUGH}.");
     }
     if let Some(why) = &lines.why_no_lines {
         text += &format!(
@@ -384,6 +389,7 @@ pub(super) fn add_json(fields: &mut Json, lines: Option<&Lines>) {
     fields["lines"] = json!([]);
     fields["instructions"] = json!([]);
     fields["samples"] = json!(lines.filter(|it| it.is_sampled()).map(|it| it.total.samples));
+    fields["shares_are_rough"] = json!(lines.filter(|it| it.is_sampled()).map(|it| it.is_rough));
     fields["no_lines_because"] =
         json!(lines.map_or(Some("it has no samples"), |it| it.why_no_lines.as_deref()));
     let Some(lines) = lines else { return };

@@ -46,7 +46,9 @@ pub fn verdict_fields(
     fields.push((label("Because"), because(verdict)));
     fields.extend(verdict.basis.as_ref().and_then(sampling).map(|text| (label("Basis"), text)));
     fields.extend(waits_for(kernel, verdict).map(|text| (label("Waits for"), text)));
-    fields.extend(place(advised, kernel.lines.as_deref()).map(|place| (label("Where"), place)));
+    // On a CPU, code without a line goes by its function.
+    let place = place(advised, kernel.lines.as_deref()).filter(|place| **place != *kernel.name);
+    fields.extend(place.map(|place| (label("Where"), place)));
     let quantities = leading.map_or(&results.quantities, |variant| &variant.quantities);
     fields.extend(work(quantities, terms).map(|work| (label("A call"), work)));
     fields.extend(gain(verdict).map(|(name, text)| (label(name), text)));
@@ -90,7 +92,8 @@ pub(crate) fn place(finding: Option<&Finding>, lines: Option<&Lines>) -> Option<
             .stall()
             .map(|stall| format!(", most of them waiting for {}", lines::stall_text(stall)));
         let stall = stall.filter(|_| cost.kinds()[0].2 * 2 > cost.samples).unwrap_or_default();
-        format!("{} of the samples{stall}", percent(lines.share(cost)))
+        let roughly = if lines.is_rough { "roughly " } else { "" };
+        format!("{roughly}{} of the samples{stall}", percent(lines.share(cost)))
     };
     let line = match &named {
         Some(named) => lines.lines.iter().find(|line| line.source.to_string() == *named),

@@ -19,8 +19,7 @@ use super::pc_turns::{Turns, Urgency};
 use super::windows::Work;
 use crate::recorder::with_stream;
 
-/// Every 2^14 cycles. At twice that rate, CUPTI cannot keep up with a busy H100.
-const PERIOD: u32 = 14;
+const PERIOD: u32 = ProfileOrder::PC_PERIOD;
 const BUFFER_BYTES: u64 = 32 << 20;
 /// With a shorter period, the buffer holds all samples of the run.
 const OWN_RUN_BUFFER_BYTES: u64 = 256 << 20;

@@ -104,6 +104,10 @@ impl CodeValues {
 }
 
 impl ProfileOrder {
+    /// The power of two of the cycles between PC samples, unless [`Self::pc_period`] is less. At twice
+    /// that rate, CUPTI cannot keep up with a busy H100.
+    pub const PC_PERIOD: u32 = 14;
+
     /// Makes `recording` a run of a profile.
     pub fn write(&self, recording: &Recording) -> io::Result<()> {
         let mut bytes = vec![0; self.size()];

@@ -9,7 +9,7 @@ use gable_model::code::{Counts, Function, Instruction, MachineCode, Stall};
 use gable_model::stalls::{NOT_SHARED_MEMORY, StallKind};
 use gable_wire::records::CodeValues;
 
-const NO_LINES: &str = "it has no line table; compile it with -lineinfo";
+const NO_LINES: &str = "it has no line table; if it is yours, compile it with -lineinfo";
 const STEP: u64 = INSTRUCTION_BYTES as u64;
 
 /// By offset in the kernel.

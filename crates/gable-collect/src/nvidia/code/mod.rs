@@ -13,7 +13,7 @@ use gable_formats::code::keep_sources;
 use gable_formats::trace::raw::LaunchNotes;
 use gable_model::code::{Function, SampledCode};
 use gable_model::{Warning, WarningKind, short_name};
-use gable_wire::records::CodeValues;
+use gable_wire::records::{CodeValues, ProfileOrder};
 use rayon::prelude::*;
 
 use crate::profile::run::Launch;
@@ -27,6 +27,9 @@ const MOST_DISASSEMBLED_INSTRUCTIONS: usize = 4096;
 /// A kernel with less of the time is not worth a warning that it has no samples.
 const NOTABLE_SHARE: f64 = 0.05;
 const NAMED: usize = 3;
+/// A launch needs this many nanoseconds for each cycle of the period, which is some 32 samples of each
+/// multiprocessor. With 17, a line's share was 6 points off.
+const LAUNCH_NS_IN_PERIOD: u64 = 16;
 
 /// The values of a module, by symbol.
 type Functions = BTreeMap<String, Vec<CodeValues>>;
@@ -38,6 +41,8 @@ pub(super) struct Findings {
     modules: BTreeMap<u32, (Option<Vec<u8>>, Functions)>,
     /// Why turns of the sampler gave nothing.
     losses: BTreeSet<String>,
+    /// That of a run of the samples' own, as the power of two.
+    pub period: Option<u32>,
 }
 
 /// One kernel of one module.
@@ -107,7 +112,10 @@ impl Findings {
 
         let mut code = SampledCode::default();
         let mut stamps = BTreeMap::<_, Vec<_>>::new();
-        for Found { symbol, function, stamps: own } in found {
+        let period = self.period.unwrap_or(u32::MAX).min(ProfileOrder::PC_PERIOD);
+        let short = short_kernels(launches, LAUNCH_NS_IN_PERIOD << period);
+        for Found { symbol, mut function, stamps: own } in found {
+            function.is_rough = short.contains(&*symbol) && samples(&function) > 0;
             let definition = function.instructions.first().and_then(|it| function.line_of(it));
             for (path, stamp) in own {
                 let line = definition.filter(|line| line.file == path).map(|line| line.line);
@@ -158,6 +166,18 @@ pub(super) fn shortest_period(launches: &[Launch]) -> u32 {
     const SHORTEST: u32 = 8;
     let ns: u64 = launches.iter().filter_map(Launch::total_ns).sum();
     (ns.saturating_mul(CYCLES_IN_NS) / MOST_SAMPLES).next_power_of_two().ilog2().max(SHORTEST)
+}
+
+/// The symbols of those that have most of their time in launches of less than `least_ns`.
+fn short_kernels(launches: &[Launch], least_ns: u64) -> BTreeSet<&str> {
+    let mut times = BTreeMap::<&str, [u64; 2]>::new();
+    for launch in launches {
+        let is_short =
+            launch.span_ns.is_some_and(|(start, end)| end.saturating_sub(start) < least_ns);
+        times.entry(&launch.symbol).or_default()[usize::from(is_short)] +=
+            launch.total_ns().unwrap_or(0);
+    }
+    times.into_iter().filter(|(_, [long, short])| short > long).map(|(symbol, _)| symbol).collect()
 }
 
 fn samples(function: &Function) -> u64 {

@@ -10,7 +10,7 @@ const SAMPLES: &str = include_str!("h100/samples.txt");
 const KERNELS: [&str; 2] = ["coalescing_fault", "banks_fault"];
 
 /// Each of the kernels is from its own copy of the module.
-fn code(modules: [&[u8]; 2]) -> SampledCode {
+fn findings(modules: [&[u8]; 2]) -> Findings {
     let mut findings = Findings::default();
     for (module, (kernel, bytes)) in (0..).zip(KERNELS.into_iter().zip(modules)) {
         let own = SAMPLES.lines().filter_map(|line| line.strip_prefix(kernel));
@@ -27,9 +27,34 @@ fn code(modules: [&[u8]; 2]) -> SampledCode {
         let functions = BTreeMap::from([(kernel.to_owned(), values.collect())]);
         findings.modules.insert(module, (Some(bytes.to_vec()), functions));
     }
-    let launch =
-        |name: &str| Launch { name: name.into(), symbol: name.into(), ..Launch::default() };
-    findings.code(&KERNELS.map(launch), SystemTime::now(), false).0
+    findings
+}
+
+/// The first kernel has a launch of 100 µs, and the second one of 1 ms.
+fn code_of(findings: &Findings) -> SampledCode {
+    let launches = [(KERNELS[0], 100_000), (KERNELS[1], 1_000_000)].map(|(name, ns)| Launch {
+        name: name.into(),
+        symbol: name.into(),
+        span_ns: Some((0, ns)),
+        ..Launch::default()
+    });
+    findings.code(&launches, SystemTime::now(), false).0
+}
+
+fn code(modules: [&[u8]; 2]) -> SampledCode {
+    code_of(&findings(modules))
+}
+
+#[test]
+fn the_shares_of_a_short_kernel_are_rough_unless_the_period_is_short_too() {
+    let are_rough = |period| {
+        let code = code_of(&Findings { period, ..findings([MODULE; 2]) });
+        KERNELS.map(|kernel| code.kernels[kernel][0].is_rough)
+    };
+    assert_eq!(
+        [None, Some(8), Some(20)].map(are_rough),
+        [[true, false], [false; 2], [true, false]]
+    );
 }
 
 /// What the instruction does that is waited for most with this term, and its line.
