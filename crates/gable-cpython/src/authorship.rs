@@ -1,5 +1,7 @@
 //! Whose code a source file is.
 
+use crate::compiled::is_of_inductor;
+
 /// The directories that installed packages are in.
 const PACKAGE_DIRECTORIES: [&str; 2] = ["/site-packages/", "/dist-packages/"];
 /// Packages that only pass on what the user's code asks for.
@@ -37,15 +39,6 @@ impl Authorship {
             None => Self::User,
         }
     }
-}
-
-/// Its cache may be anywhere, but names each file after a hash, in a directory named after a part of that.
-fn is_of_inductor(file: &str) -> bool {
-    let mut names = file.rsplit('/');
-    let hash = names.next().and_then(|name| name.strip_prefix('c')?.strip_suffix(".py"));
-    let directory = names.next().filter(|name| name.len() == 2);
-    hash.zip(directory)
-        .is_some_and(|(hash, directory)| hash.len() == 51 && hash.starts_with(directory))
 }
 
 #[cfg(test)]

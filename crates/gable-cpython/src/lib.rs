@@ -8,12 +8,16 @@
 
 mod authorship;
 mod code;
+mod compiled;
 mod interpreter;
 mod layout;
 mod lines;
 mod memory;
+mod traceback;
 
 pub use authorship::Authorship;
 pub use code::{Code, CodeKey};
+pub use compiled::{is_compiled_region, is_of_inductor};
 pub use interpreter::{Frame, Interpreter, UnknownVersion};
 pub use memory::Memory;
+pub use traceback::TracebackEntry;

@@ -110,6 +110,8 @@ struct Subscription {
     /// Those of the functions that the handler hears of, by callback id less one. Reading the name
     /// anew for each call would slow every launch.
     stems: Vec<Option<&'static str>>,
+    /// Those of them that it hears of only while they are timed.
+    overheard: &'static [&'static str],
     /// Whether the [`gate`] guards each, once it is known that it will be used.
     guarded: OnceLock<Vec<bool>>,
 }
@@ -137,6 +139,10 @@ impl Subscription {
         *stem.filter(|_| domain == layout::CUPTI_CB_DOMAIN_DRIVER_API)?
     }
 
+    fn keeps_on(&self, domain: u32, id: u32) -> bool {
+        self.stem(domain, id).is_some_and(|stem| !self.overheard.contains(&stem))
+    }
+
     fn guards(&self, domain: u32, id: u32) -> bool {
         let guarded = self.guarded.get().and_then(|all| all.get((id as usize).wrapping_sub(1)));
         domain == layout::CUPTI_CB_DOMAIN_DRIVER_API && guarded == Some(&true)
@@ -153,9 +159,15 @@ static SUBSCRIPTION: OnceLock<Subscription> = OnceLock::new();
 type Callback = unsafe extern "C" fn(Handle, u32, u32, *const c_void);
 
 impl Cupti {
-    /// Has `handler` told of every variant of the named driver functions.
+    /// Has `handler` told of every variant of the named driver `functions`, and of the `overheard`
+    /// ones while [their calls are timed](Self::switch_timed_calls).
     /// CUPTI allows a process one subscriber, so this fails under another profiler.
-    pub fn subscribe(&self, functions: &[&str], handler: fn(DriverCall<'_>)) -> Result<()> {
+    pub fn subscribe(
+        &self,
+        functions: &[&str],
+        overheard: &'static [&'static str],
+        handler: fn(DriverCall<'_>),
+    ) -> Result<()> {
         if SUBSCRIPTION.get().is_some() {
             return Err(Error::other("callbacks are already subscribed"));
         }
@@ -168,13 +180,20 @@ impl Cupti {
         // Found by name, because each release adds variants under new ids.
         let domain = layout::CUPTI_CB_DOMAIN_DRIVER_API;
         let stems = (1..).map_while(|id| self.callback_name(domain, id)).map(stem);
-        let stems = stems.map(|stem| functions.contains(&stem).then_some(stem)).collect();
+        let is_heard = |stem: &&str| functions.contains(stem) || overheard.contains(stem);
+        let stems = stems.map(|stem| Some(stem).filter(is_heard)).collect();
         let subscriber = subscriber as usize;
         let guarded = OnceLock::new();
-        let subscription =
-            SUBSCRIPTION.get_or_init(|| Subscription { handler, subscriber, stems, guarded });
-        let mut heard = (1..).zip(&subscription.stems).filter(|(_, stem)| stem.is_some());
-        heard.try_for_each(|(id, _)| self.switch_callback(domain, id, true))
+        let subscription = SUBSCRIPTION.get_or_init(|| Subscription {
+            handler,
+            subscriber,
+            stems,
+            overheard,
+            guarded,
+        });
+        let ids = (1..).take(subscription.stems.len());
+        ids.filter(|&id| subscription.keeps_on(domain, id))
+            .try_for_each(|id| self.switch_callback(domain, id, true))
     }
 
     /// Keeps count of the calls that [`Self::shut_gate`] must wait for.
@@ -189,7 +208,7 @@ impl Cupti {
     pub fn shut_gate(&self) -> Option<ShutGate<'_>> {
         let subscription = SUBSCRIPTION.get()?;
         let domain = layout::CUPTI_CB_DOMAIN_DRIVER_API;
-        let is_off = |id| subscription.stem(domain, id).is_none() && !calls::is_timed(id);
+        let is_off = |id| !subscription.keeps_on(domain, id) && !calls::is_timed(id);
         let borrowed = (1..).zip(subscription.guarded.get()?).filter_map(|(id, &is_guarded)| {
             (is_guarded && is_off(id)).then(|| self.switch_callback(domain, id, true).ok())??;
             Some(id)
@@ -198,10 +217,10 @@ impl Cupti {
         gate::shut().then_some(shut)
     }
 
-    /// Those that the handler hears of stay on.
+    /// Those that the handler must hear of stay on.
     pub(crate) fn switch_callback(&self, domain: u32, id: u32, on: bool) -> Result<()> {
         let subscription = SUBSCRIPTION.get().ok_or_else(|| Error::other("no callbacks"))?;
-        let on = u32::from(on || subscription.stem(domain, id).is_some());
+        let on = u32::from(on || subscription.keeps_on(domain, id));
         let subscriber = subscription.subscriber as Handle;
         // SAFETY: the signature is CUPTI's, and the subscriber is the one it gave.
         unsafe {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gable_model::ScanError;
 use gable_model::timeline::Activity;
-use gable_wire::records::operators::DIRECT_LAUNCH;
+use gable_wire::records::operators::{COMPILED_LAUNCH, DIRECT_LAUNCH};
 
 use super::sources::Trace;
 
@@ -58,7 +58,7 @@ impl Trace {
                     Vec::from_iter(trace.operators_of(event).map(|it| &process.strings[it.name]));
                 let is_triton =
                     operators.first() == Some(&DIRECT_LAUNCH) || name.starts_with("triton_");
-                operators.retain(|name| *name != DIRECT_LAUNCH);
+                operators.retain(|name| ![DIRECT_LAUNCH, COMPILED_LAUNCH].contains(name));
                 let origin = trace
                     .operator_of(event)
                     .and_then(|it| it.kind.origin())

@@ -115,6 +115,11 @@ pub(super) fn start(cupti: &'static Cupti, driver: &'static Driver, order: &'sta
     finish_at_exit();
 }
 
+#[inline]
+pub(super) fn is_on() -> bool {
+    LAUNCHES.get().is_some()
+}
+
 pub(super) fn on_driver_call(call: DriverCall<'_>) {
     enter(|launches| {
         if !launches.tallies(call) {

@@ -2,7 +2,7 @@
 //!
 //! | Part | On in | Hears of |
 //! |---|---|---|
-//! | [`tracer`], the timeline | A trace, and a profile's first run | Graphs |
+//! | [`tracer`], the timeline | A trace, and a profile's first run | Graphs, and in a trace of PyTorch each launch |
 //! | [`launches`], which pairs and counts them | Every run of a profile | Each launch |
 //!
 //! CUPTI calls back only for the functions of parts that are on, so a plain trace pays nothing for
@@ -17,11 +17,14 @@ use gable_cupti::{Cupti, Result};
 use gable_wire::Recording;
 use gable_wire::records::timeline::TRACE_SETTING;
 use gable_wire::records::{CodeTask, ProfileOrder};
+use gable_wire::standby::STANDBY_SETTING;
 
 use super::failure::report;
 use super::{launches, tracer};
 use crate::host::guard;
+use crate::pause::is_collecting;
 use crate::recorder::recording;
+use crate::torch;
 
 /// Called by the driver from within `cuInit`. It gives 1, so that the program runs whatever happens.
 #[unsafe(no_mangle)]
@@ -57,7 +60,13 @@ fn start_parts(
     let driver = &*Box::leak(Box::new(Driver::open()?));
     let mut functions = if has_timeline { tracer::functions(recording) } else { Vec::new() };
     functions.extend(order.into_iter().flat_map(launches::functions));
-    cupti.subscribe(&functions, on_driver_call)?;
+    // Python makes some launches outside any operator. On standby that must cost nothing.
+    let is_on_standby = recording.setting(STANDBY_SETTING).is_some();
+    if !is_on_standby && torch::is_observed() {
+        functions.extend(LAUNCH_FUNCTIONS);
+    }
+    let overheard: &[&str] = if is_on_standby && order.is_none() { &LAUNCH_FUNCTIONS } else { &[] };
+    cupti.subscribe(&functions, overheard, on_driver_call)?;
     if has_timeline {
         let has_windows = order.is_some_and(|order| order.full_launches.is_some());
         tracer::start(cupti, driver, recording, has_windows)?;
@@ -72,5 +81,9 @@ fn on_driver_call(call: DriverCall<'_>) {
     launches::on_driver_call(call);
     if !LAUNCH_FUNCTIONS.contains(&call.function()) {
         tracer::on_driver_call(call);
+    } else if !launches::is_on() && !call.is_beginning() {
+        guard((), torch::after_launch);
+    } else if !launches::is_on() && is_collecting() {
+        guard((), torch::before_launch);
     }
 }

@@ -8,6 +8,10 @@ pub(crate) fn adopt(_: &std::ffi::CStr) {}
 
 pub(crate) fn switch_operators(_: bool) {}
 
+pub(crate) fn is_observed() -> bool {
+    false
+}
+
 pub(crate) fn before_launch() {}
 
 pub(crate) fn after_launch() {}

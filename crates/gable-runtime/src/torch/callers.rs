@@ -5,9 +5,10 @@ use std::collections::hash_map::Entry;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gable_cpython::{Authorship, Code, CodeKey, Frame};
+use gable_cpython::{Authorship, Code, CodeKey, Frame, is_of_inductor};
 
 use super::abi::Sequence;
+use super::compiled::{LineMap, Original};
 use super::python::{self, Object, OwnMemory, Python};
 
 /// The method through which every module is called, and its file.
@@ -18,18 +19,29 @@ const REMEMBERED: usize = 1 << 16;
 const MOST_KNOWN: usize = 1 << 16;
 
 /// What called an operator. A text that is not known is empty.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Caller {
     pub module: String,
     pub file: String,
     pub function: String,
     pub line: u32,
+    /// Whether that is a line which compiled code stands for.
+    pub is_compiled: bool,
 }
 
 struct Function {
     code: Code,
     authorship: Authorship,
     calls_module: bool,
+    generated: Option<Generated>,
+}
+
+/// What is known of a function that `torch.compile` has generated.
+#[derive(Default)]
+struct Generated {
+    map: Option<LineMap>,
+    /// By offset. Finding a line takes a time that grows with the function, and these are long.
+    lines: HashMap<u64, u32>,
 }
 
 /// A module as it was called: the number of its holder's path, its address and its type's.
@@ -38,6 +50,8 @@ type ModuleKey = (Option<usize>, Object, Object);
 #[derive(Default)]
 struct Known {
     functions: HashMap<CodeKey, Function>,
+    /// The generated functions that have been seen, and whose maps are still to be read.
+    unmapped: Vec<CodeKey>,
     /// Each module's place in `paths`.
     modules: HashMap<ModuleKey, usize>,
     /// With whether it is the outermost module's, whose name the paths of the others leave out.
@@ -73,12 +87,17 @@ impl Callers {
         found.filter(|(own, _)| *own == sequence).map(|(_, caller)| caller)
     }
 
-    /// That of an operator which begins now on this thread. Naming a module for the first time
-    /// takes the GIL, and unless it `may_wait` for that, such a module goes by its class.
+    /// That of an operator which begins now on this thread. Naming a module or a line of compiled code
+    /// for the first time takes the GIL. Unless it `may_wait` for that, such a module goes by its class,
+    /// and such a line is that of the call.
     pub fn current(&self, may_wait: bool, sequence: Option<Sequence>) -> Option<Arc<Caller>> {
         let state = self.python.thread_state()?;
         let mut known = self.known();
-        let (frame, modules) = self.walk(state, &mut known)?;
+        let (mut frame, mut modules) = self.walk(state, &mut known)?;
+        if !known.unmapped.is_empty() && (may_wait || self.python.has_gil()) {
+            known = self.read_line_maps(known);
+            (frame, modules) = self.walk(state, &mut known)?;
+        }
         let mut path = None;
         let mut holder = None;
         for module in modules.into_iter().rev() {
@@ -95,19 +114,45 @@ impl Callers {
             holder = Some(module);
         }
         let Known { functions, paths, callers, forward, .. } = &mut *known;
-        let code = &functions.get(&frame.code)?.code;
+        let function = functions.get_mut(&frame.code)?;
         let caller = callers.entry((frame.code, frame.offset, path)).or_insert_with(|| {
-            Arc::new(Caller {
-                module: path.map(|path| paths[path].0.clone()).unwrap_or_default(),
-                file: code.file.clone(),
-                function: code.name.clone(),
-                line: code.line(frame.offset),
-            })
+            let module = path.map(|path| paths[path].0.clone()).unwrap_or_default();
+            Arc::new(function.caller(frame.offset, module))
         });
         if let Some(sequence) = sequence {
             forward[slot(sequence)] = Some((sequence, Arc::clone(caller)));
         }
         Some(Arc::clone(caller))
+    }
+
+    /// That of work inside a compiled region: the line that its code stands for, or else the region's.
+    pub fn of_compiled(&self, may_wait: bool, region: Option<Arc<Caller>>) -> Option<Arc<Caller>> {
+        let Some(own) = self.current(may_wait, None).filter(|it| it.is_compiled) else {
+            return region;
+        };
+        // A backward pass has no modules on its stack.
+        Some(match region.filter(|region| own.module.is_empty() && !region.module.is_empty()) {
+            Some(region) => {
+                Arc::new(Caller { module: region.module.clone(), ..Caller::clone(&own) })
+            }
+            None => own,
+        })
+    }
+
+    fn read_line_maps<'a>(&'a self, mut known: MutexGuard<'a, Known>) -> MutexGuard<'a, Known> {
+        while let Some(key) = known.unmapped.pop() {
+            let Some(file) = known.functions.get(&key).map(|it| it.code.file.clone()) else {
+                continue;
+            };
+            drop(known);
+            let map = Some(LineMap::of(&file, &self.python));
+            known = self.known();
+            if let Some(function) = known.functions.get_mut(&key) {
+                function.generated = Some(Generated { map, ..Generated::default() });
+            }
+            known.callers.retain(|(code, ..), _| *code != key);
+        }
+        known
     }
 
     /// The frame to show, and the modules that are being called, innermost first.
@@ -116,16 +161,25 @@ impl Callers {
         known.forget_if_large();
         let mut shown = None;
         let mut modules = Vec::new();
+        let mut is_in_generated = false;
         interpreter.walk(&OwnMemory, state, |frame| {
             let function = match known.functions.entry(frame.code) {
                 Entry::Occupied(function) => function.into_mut(),
                 Entry::Vacant(new) => match interpreter.code(&OwnMemory, &frame) {
-                    Some(code) => new.insert(Function::of(code)),
+                    Some(code) => {
+                        let function = new.insert(Function::of(code));
+                        known.unmapped.extend(function.generated.as_ref().map(|_| frame.code));
+                        function
+                    }
                     None => return ControlFlow::Continue(()),
                 },
             };
-            if shown.is_none_or(|(authorship, _)| function.authorship > authorship) {
-                shown = Some((function.authorship, frame));
+            // The call of a part of a graph lies in the stretch of whatever came before it.
+            let original = function.original(frame.offset).filter(|_| !is_in_generated);
+            let authorship = original.map(|it| it.authorship).unwrap_or(function.authorship);
+            is_in_generated |= function.generated.is_some();
+            if shown.is_none_or(|(inner, _)| authorship > inner) {
+                shown = Some((authorship, frame));
             }
             if function.calls_module {
                 modules.extend(interpreter.first_variable(&OwnMemory, &frame));
@@ -139,7 +193,23 @@ impl Callers {
 impl Function {
     fn of(code: Code) -> Self {
         let calls_module = code.name == MODULE_CALL.0 && code.file.ends_with(MODULE_CALL.1);
-        Self { authorship: Authorship::of(&code.file), calls_module, code }
+        let generated = is_of_inductor(&code.file).then(Generated::default);
+        Self { authorship: Authorship::of(&code.file), calls_module, generated, code }
+    }
+
+    /// The line that an instruction stands for, if the function is a generated one.
+    fn original(&mut self, offset: u64) -> Option<&Original> {
+        let Generated { map, lines } = self.generated.as_mut()?;
+        map.as_ref()?.original(*lines.entry(offset).or_insert_with(|| self.code.line(offset)))
+    }
+
+    fn caller(&mut self, offset: u64, module: String) -> Caller {
+        let original =
+            self.original(offset).map(|it| (it.file.clone(), it.function.clone(), it.line));
+        let is_compiled = original.is_some();
+        let own = || (self.code.file.clone(), self.code.name.clone(), self.code.line(offset));
+        let (file, function, line) = original.unwrap_or_else(own);
+        Caller { module, file, function, line, is_compiled }
     }
 }
 

@@ -34,7 +34,7 @@ extern "C" fn on_collection(_: Object, arguments: Object) -> Object {
             && torch().is_some()
         {
             let caller = callers.current(false, None);
-            let open = Open { id: ID, is_range: true, is_backward: false, caller };
+            let open = Open { id: ID, is_range: true, caller, ..Open::default() };
             with_thread(|thread| thread.begin(GARBAGE_COLLECTION.as_bytes(), open, Some(time)));
             end(ID);
         }

@@ -4,6 +4,7 @@
 
 mod abi;
 mod callers;
+mod compiled;
 mod garbage;
 mod inputs;
 mod operators;
@@ -22,7 +23,7 @@ use crate::pause::is_collecting;
 use crate::recorder::{notice, recording};
 use abi::Library;
 use operators::TORCH;
-pub(crate) use operators::{after_launch, before_launch, switch_operators};
+pub(crate) use operators::{after_launch, before_launch, is_observed, switch_operators};
 
 /// How soon the operators follow a launcher that suspends and resumes the recording.
 const PERIOD_POLL_INTERVAL: Duration = Duration::from_millis(10);

@@ -5,8 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
+use gable_cpython::is_compiled_region;
 use gable_wire::Ticks;
-use gable_wire::records::operators::{DIRECT_LAUNCH, OperatorBegin, OperatorEnd, OperatorSizes};
+use gable_wire::records::operators::{
+    COMPILED_LAUNCH, DIRECT_LAUNCH, OperatorBegin, OperatorEnd, OperatorSizes,
+};
 
 use super::abi::{Library, Record, Scope};
 use super::callers::{Caller, Callers};
@@ -35,10 +38,13 @@ pub struct Torch {
 pub static TORCH: OnceLock<Torch> = OnceLock::new();
 
 /// An operator or a range that has been recorded, and has not ended.
+#[derive(Clone, Default)]
 pub struct Open {
     pub id: u32,
     pub is_range: bool,
     pub is_backward: bool,
+    /// Whether it runs code that `torch.compile` has made.
+    pub is_compiled: bool,
     pub caller: Option<Arc<Caller>>,
 }
 
@@ -68,6 +74,10 @@ pub fn observe(library: Library) -> &'static Torch {
 
 pub fn torch() -> Option<&'static Torch> {
     TORCH.get().filter(|torch| torch.generation == fork_generation())
+}
+
+pub(crate) fn is_observed() -> bool {
+    torch().is_some()
 }
 
 /// Turns the records of operators on or off. While they are off, operators cost nothing.
@@ -108,15 +118,16 @@ impl Torch {
         let name = self.library.name(record);
         // The engine sums a node's gradients after it, and inside an operator around it.
         let is_engine = name.starts_with(b"autograd::engine::evaluate_function");
-        let outer = with_thread(|thread| {
-            let outer = thread.open.last().filter(|outer| outer.is_backward)?;
-            Some(outer.caller.clone())
-        });
+        let outer =
+            with_thread(|thread| thread.enclosing().last().filter(|it| it.is_backward).cloned());
         let outer = outer.flatten().filter(|_| !is_engine);
         let is_backward = is_node || is_engine || outer.is_some();
+        let is_compiled = is_compiled_region(name)
+            || is_range && outer.as_ref().is_some_and(|outer| outer.is_compiled);
         let caller = self.callers.as_ref().and_then(|callers| match outer {
             _ if is_node => callers.of_forward(sequence?),
-            Some(caller) => caller,
+            Some(outer) if outer.is_compiled => callers.of_compiled(true, outer.caller),
+            Some(outer) => outer.caller,
             None if is_engine => None,
             None => callers.current(true, sequence),
         });
@@ -125,7 +136,8 @@ impl Torch {
                 engine.caller.clone_from(&caller);
             }
             thread.inputs.read(name, &self.library, record);
-            thread.begin(name, Open { id: record.id(), is_range, is_backward, caller }, None);
+            let open = Open { id: record.id(), is_range, is_backward, is_compiled, caller };
+            thread.begin(name, open, None);
         });
         if !is_range && self.recorded.fetch_add(1, Relaxed) + 1 == MOST_OPERATORS {
             switch_operators(false);
@@ -135,11 +147,19 @@ impl Torch {
 }
 
 impl Thread {
+    /// What is open around an operator or a launch that begins now. Nothing begins inside a launch,
+    /// but its end is not told if gable has left meanwhile.
+    fn enclosing(&mut self) -> &[Open] {
+        self.open.pop_if(|open| open.id == LAUNCH_ID);
+        &self.open
+    }
+
     /// Records a beginning, now or at an earlier time.
     pub fn begin(&mut self, name: &[u8], open: Open, time: Option<Ticks>) {
         let Open { id, is_range, is_backward, .. } = open;
         let unknown = Caller::default();
-        let Caller { module, file, function, line } = open.caller.as_deref().unwrap_or(&unknown);
+        let Caller { module, file, function, line, .. } =
+            open.caller.as_deref().unwrap_or(&unknown);
         with_stream(|stream| {
             let name = stream.intern(name);
             let Inputs { dims, types, sizes } = &self.inputs;
@@ -178,16 +198,25 @@ pub fn end(id: u32) {
     });
 }
 
-/// Records the line of Python behind a launch that no operator makes.
+/// Records the line of Python behind a launch that no operator makes, or that compiled code does.
 pub(crate) fn before_launch() {
     let Some(torch) = torch().filter(|torch| torch.is_switched_on.load(Relaxed)) else { return };
-    if with_thread(|thread| thread.open.iter().all(|open| open.is_range)) != Some(true) {
-        return;
-    }
+    let Some(callers) = &torch.callers else { return };
+    let innermost = |thread: &mut Thread| {
+        let operator = thread.enclosing().iter().rfind(|open| !open.is_range);
+        operator.is_none_or(|it| it.is_compiled).then(|| operator.cloned())
+    };
+    let Some(region) = with_thread(innermost).flatten() else { return };
+    // The call may be timed from before this, and the operator must cover its middle.
+    let time = with_stream(|stream| stream.ticks());
     // The driver holds locks now, so the thread must not wait for the GIL.
-    if let caller @ Some(_) = torch.callers.as_ref().and_then(|it| it.current(false, None)) {
-        let open = Open { id: LAUNCH_ID, is_range: false, is_backward: false, caller };
-        with_thread(|thread| thread.begin(DIRECT_LAUNCH.as_bytes(), open, None));
+    let (name, is_backward, caller) = match region {
+        Some(it) => (COMPILED_LAUNCH, it.is_backward, callers.of_compiled(false, it.caller)),
+        None => (DIRECT_LAUNCH, false, callers.current(false, None)),
+    };
+    if caller.is_some() {
+        let open = Open { id: LAUNCH_ID, is_backward, caller, ..Open::default() };
+        with_thread(|thread| thread.begin(name.as_bytes(), open, time));
     }
 }
 

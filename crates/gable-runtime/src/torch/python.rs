@@ -2,7 +2,7 @@
 //! which `torch.compile` would try to compile.
 
 use std::collections::VecDeque;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int, c_long};
 use std::ptr::null_mut;
 
 use gable_cpython::{Interpreter, Memory};
@@ -69,6 +69,7 @@ functions! {
     Py_DecRef(Object);
     Py_BuildValue(*const c_char) -> Object;
     PyGILState_GetThisThreadState() -> u64;
+    PyGILState_Check() -> c_int;
     PyGILState_Ensure() -> c_int;
     PyGILState_Release(c_int);
     PyErr_Fetch(&mut Object, &mut Object, &mut Object);
@@ -78,10 +79,26 @@ functions! {
     PyDict_GetItemString(Object, *const c_char) -> Object;
     PyDict_Next(Object, &mut isize, &mut Object, &mut Object) -> c_int;
     PyUnicode_AsUTF8(Object) -> *const c_char;
+    PyLong_AsLong(Object) -> c_long;
+    PyList_GetItem(Object, isize) -> Object;
     PyTuple_GetItem(Object, isize) -> Object;
+    PyModule_GetDict(Object) -> Object;
+    PyImport_GetModuleDict() -> Object;
     PyImport_ImportModule(*const c_char) -> Object;
     PyCFunction_NewEx(*const MethodDefinition, Object, Object) -> Object;
     PyList_Append(Object, Object) -> c_int;
+}
+
+impl Functions {
+    /// That of a string, and nothing for any other object. The caller holds the GIL.
+    unsafe fn text(&self, object: Object) -> String {
+        // SAFETY: Python checks the type, and gives null for another.
+        String::from_utf8_lossy(unsafe { c_text((self.PyUnicode_AsUTF8)(object)) }).into_owned()
+    }
+}
+
+fn known(object: Object) -> Option<Object> {
+    (object != 0).then_some(object)
 }
 
 /// Does `work` on a new thread that holds the GIL, and waits for it. A Python that is ending unwinds
@@ -143,6 +160,12 @@ impl Python {
         state.filter(|&state| state != 0)
     }
 
+    /// Whether the calling thread has the GIL, and so need not wait for it.
+    pub fn has_gil(&self) -> bool {
+        // SAFETY: any thread may ask.
+        unsafe { (self.functions.PyGILState_Check)() != 0 }
+    }
+
     /// Does `work` with the GIL, and leaves no exception but one that was under way.
     fn with_gil<T>(&self, work: impl FnOnce(&Functions) -> T) -> T {
         let api = &self.functions;
@@ -178,7 +201,7 @@ impl Python {
                 while children != 0
                     && (api.PyDict_Next)(children, &mut position, &mut name, &mut child) != 0
                 {
-                    let name = String::from_utf8_lossy(c_text((api.PyUnicode_AsUTF8)(name)));
+                    let name = api.text(name);
                     if child == module {
                         return Some(path + &name);
                     }
@@ -189,13 +212,51 @@ impl Python {
         })
     }
 
+    /// What `PyCodeCache.linemaps` has for a generated file: where each stretch begins, and its traceback.
+    pub fn inductor_tracebacks(&self, file: &str) -> Option<Vec<(u32, String)>> {
+        let file = CString::new(file).ok()?;
+        // SAFETY: each object is checked, each function checks its type, and with the GIL none goes.
+        self.with_gil(|api| unsafe {
+            let item = |of, key: &CStr| known((api.PyDict_GetItemString)(of, key.as_ptr()));
+            let module = item((api.PyImport_GetModuleDict)(), c"torch._inductor.codecache")?;
+            let class = item(known((api.PyModule_GetDict)(module))?, c"PyCodeCache")?;
+            let maps = known((api.PyObject_GetAttrString)(class, c"linemaps".as_ptr()))?;
+            (api.Py_DecRef)(maps);
+            let columns = item(maps, &file)?;
+            let lines = known((api.PyList_GetItem)(columns, 0))?;
+            let tracebacks = known((api.PyList_GetItem)(columns, 1))?;
+            let stretch = |place| {
+                let line = (api.PyLong_AsLong)(known((api.PyTuple_GetItem)(lines, place))?);
+                let traceback = api.text(known((api.PyTuple_GetItem)(tracebacks, place))?);
+                Some((line.try_into().ok()?, traceback))
+            };
+            Some((0..).map_while(stretch).collect())
+        })
+    }
+
+    /// The files of `sys.modules`.
+    pub fn imported_files(&self) -> Vec<String> {
+        // SAFETY: likewise.
+        self.with_gil(|api| unsafe {
+            let modules = (api.PyImport_GetModuleDict)();
+            let mut position = 0;
+            let [mut name, mut module] = [0; 2];
+            let mut files = Vec::new();
+            while (api.PyDict_Next)(modules, &mut position, &mut name, &mut module) != 0 {
+                let variables = known((api.PyModule_GetDict)(module));
+                let file = |it| known((api.PyDict_GetItemString)(it, c"__file__".as_ptr()));
+                files.extend(variables.and_then(file).map(|file| api.text(file)));
+            }
+            files
+        })
+    }
+
     /// Adds a function to `gc.callbacks`.
     pub fn add_to_collector(&self, method: Method) {
         let name = c"gable".as_ptr();
         let definition =
             MethodDefinition { name, method, flags: METH_VARARGS, documentation: name };
         let definition = Box::leak(Box::new(definition));
-        let known = |object: Object| (object != 0).then_some(object);
         // SAFETY: each object is checked, and stays for good.
         self.with_gil(|api| unsafe {
             let collector = known((api.PyImport_ImportModule)(c"gc".as_ptr()))?;

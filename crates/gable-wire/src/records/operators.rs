@@ -8,6 +8,8 @@ pub const OPERATORS_SETTING: &str = "operators";
 pub const GARBAGE_COLLECTION: &str = "[garbage collection]";
 /// The name of the operator that stands for a launch outside any other, as that of a Triton kernel.
 pub const DIRECT_LAUNCH: &str = "[launch from Python]";
+/// The same for a launch by code that `torch.compile` has made.
+pub const COMPILED_LAUNCH: &str = "[compiled kernel]";
 
 record! {
     /// An operator, or a range of `record_function`, begins. A text that is not known is empty.

@@ -9,16 +9,20 @@ use gable_testkit::{prerequisite, program, project_root};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::nvidia::StandIn;
 use crate::{gable, stdout_of};
 
 pub fn script(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python_programs").join(name)
 }
 
-/// The number of the line of train.py that ends with this comment.
-fn line_of(comment: &str) -> usize {
-    let text = fs::read_to_string(script("train.py")).unwrap();
+/// The number of the line that ends with this comment.
+fn line_in(text: &str, comment: &str) -> usize {
     1 + text.lines().position(|line| line.ends_with(&format!("# {comment}"))).unwrap()
+}
+
+fn line_of(comment: &str) -> usize {
+    line_in(&fs::read_to_string(script("train.py")).unwrap(), comment)
 }
 
 /// The interpreters that a variable lists, as in a `PATH`.
@@ -161,10 +165,48 @@ fn a_slow_loader_and_garbage_are_found_at_their_lines() {
 #[test]
 fn compiling_again_is_found_at_its_line() {
     let Some(python) = with_pytorch() else { return };
-    let run = Run::of("sample", &python, "train.py 18 compile");
+    let run = Run::of("sample -F 100", &python, "train.py 18 compile");
     let finding = &run.list("findings")[0];
     assert_eq!(finding["kind"], "recompilation");
     assert_eq!(finding["source"]["line"], line_of("compile"));
+}
+
+#[test]
+fn compiled_kernels_have_their_lines_also_from_the_cache_after_an_edit() {
+    let Some(python) = with_pytorch() else { return };
+    let machine = StandIn::new();
+    let source = fs::read_to_string(script("compiled.py")).unwrap();
+    let runs = [
+        ("new", source.clone(), "trace -d"),
+        ("cached", format!("\n\n{source}"), "profile --no-roof --device 0 -p"),
+    ];
+    for (run, source, verb) in runs {
+        fs::write(machine.path("model.py"), &source).unwrap();
+        let mut command = machine.gable();
+        command.env("TORCHINDUCTOR_CACHE_DIR", machine.path("cache")).env("OMP_NUM_THREADS", "1");
+        stdout_of(command.args(verb.split(' ')).args([run, "--"]).arg(&python).arg("model.py"));
+        let sql = "SELECT operator, module, line, backward, count(*) AS n FROM launches \
+                   GROUP BY 1, 2, 3, 4 ORDER BY 3, 4";
+        let found = stdout_of(machine.gable().args(["query", run, "-f", "csv", sql]));
+        let [whole, first, second] = ["whole", "first", "second"].map(|it| line_in(&source, it));
+        // A graph's first launch cannot wait for the GIL to read its lines.
+        let expected = [
+            (whole, 0, 1),
+            (whole, 1, 1),
+            (first, 0, 2),
+            (first, 1, 3),
+            (second, 0, 3),
+            (second, 1, 5),
+        ];
+        let expected = expected
+            .map(|(line, backward, n)| format!("[compiled kernel],Model,{line},{backward},{n}"));
+        let direct = format!("[launch from Python],,{},0,1", line_in(&source, "direct"));
+        assert_eq!(
+            Vec::from_iter(found.lines().skip(1)),
+            [&expected[..], &[direct]].concat(),
+            "{run}"
+        );
+    }
 }
 
 /// Traces of `bench/nvidia` on an H200, with a GPT of one layer: `faulty_training.py 8 32 loader
