@@ -35,7 +35,7 @@ pub use python::{Fetching, PythonThread, PythonWaits};
 pub use region_tree::{Attribution, Launched, RegionPath};
 pub use shapes::{KernelShape, Shape, ShapeCost, ShapeVerdict, Work, kernel_shapes};
 pub use sources::Source;
-pub use steps::{Loss, Part, Parts, Step, StepBasis, StepKind, Steps};
+pub use steps::{Launcher, Loss, Part, Parts, Step, StepBasis, StepKind, Steps};
 pub use summary::{Finding, Problem, ProcessSummary, Summary};
 pub use threads::ThreadSummary;
 

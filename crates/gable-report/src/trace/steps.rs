@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use gable_metrics::analysis::{Analysis, Kernel, KernelResults, Verdict};
 use gable_metrics::timeline::{
-    Loss, OperatorGroup, Part, Parts, Problem, ProcessSummary, Source, StepBasis, StepKind, Steps,
-    Summary,
+    Launcher, Loss, OperatorGroup, Part, Parts, Problem, ProcessSummary, Source, StepBasis,
+    StepKind, Steps, Summary,
 };
 use gable_model::module_pattern;
 use serde_json::{Map, Value, json};
@@ -93,9 +93,17 @@ pub(super) fn describe(loss: &Loss) -> (&'static str, &'static str, String) {
             ("communication", "Communication", text)
         }
         Part::Launching => {
-            let text =
-                "The GPU waits for launches. Use a CUDA graph, torch.compile or a larger batch.";
-            ("launch_bound", "Launch-bound", text.into())
+            let advice = match loss.launcher {
+                Launcher::Program => "Use a graph, or fewer and larger kernels.",
+                Launcher::Operators => "Use a CUDA graph, torch.compile or a larger batch.",
+                Launcher::Compiled => {
+                    "Compile with mode=\"reduce-overhead\", or use a larger batch."
+                }
+                Launcher::Graphs => {
+                    "Put more work in each graph, and wait for its results less often."
+                }
+            };
+            ("launch_bound", "Launch-bound", format!("The GPU waits for launches. {advice}"))
         }
         _ => {
             let text = "The GPU is idle while the host does other work. Move that out of the step, or overlap it.";

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use gable_cpython::is_compiled_region;
 use gable_model::timeline::{
     Activity, Api, Direction, Event, HostMemory, OWN_NAME, Ordered, OriginId, Region, RegionKind,
     SourceLine, StringId,
@@ -59,6 +60,21 @@ pub(super) struct Division {
     /// The samples of the steps' thread.
     pub samples: Vec<Cause>,
     pub has_gpu: bool,
+    pub launcher: Launcher,
+}
+
+/// What makes most of a program's launches, which decides how they can be made cheaper.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Launcher {
+    /// The program itself, or a library other than PyTorch.
+    #[default]
+    Program,
+    /// PyTorch's operators.
+    Operators,
+    /// Code that `torch.compile` has made.
+    Compiled,
+    /// Graphs.
+    Graphs,
 }
 
 /// A call of the GPU's runtime or driver that holds the host up.
@@ -88,6 +104,7 @@ struct Gatherer<'a> {
     division: Division,
     gpu_work: Vec<Range<u64>>,
     kernel_parts: HashMap<StringId, Part>,
+    launches: BTreeMap<Launcher, u64>,
     blockings: HashMap<StringId, Option<Blocking>>,
     /// The waits and the calls that copy, with the correlation id of the copy that each is for.
     blocked: Vec<(Cause, Blocking, u64)>,
@@ -125,6 +142,9 @@ impl Gatherer<'_> {
                 };
                 let part = *self.kernel_parts.entry(name).or_insert_with(part);
                 self.add_work(part, event);
+                let is_in_graph = kernel.placement.graph.is_some();
+                let launcher = if is_in_graph { Launcher::Graphs } else { self.launcher(event) };
+                *self.launches.entry(launcher).or_default() += 1;
             }
             Activity::Transfer(transfer) => {
                 let is_pageable = transfer.host_memory == Some(HostMemory::Pageable);
@@ -139,6 +159,15 @@ impl Gatherer<'_> {
             Activity::Region(region) => self.add_region(event, region),
             _ => {}
         }
+    }
+
+    fn launcher(&self, kernel: &Event) -> Launcher {
+        let of_operator = |operator: Region| match &self.trace.process.strings[operator.name] {
+            name if is_compiled_region(name.as_bytes()) => Launcher::Compiled,
+            name if name.starts_with("aten::") => Launcher::Operators,
+            _ => Launcher::Program,
+        };
+        self.trace.operators_of(kernel).map(of_operator).max().unwrap_or_default()
     }
 
     fn add_work(&mut self, part: Part, event: &Event) {
@@ -209,6 +238,7 @@ impl Division {
             division,
             gpu_work,
             kernel_parts,
+            launches: BTreeMap::new(),
             blockings,
             blocked,
             latest_copies,
@@ -231,7 +261,8 @@ impl Division {
             }
             Ok(())
         })?;
-        let Gatherer { mut division, gpu_work, blocked, pageable_copies, .. } = all;
+        let Gatherer { mut division, gpu_work, blocked, pageable_copies, launches, .. } = all;
+        division.launcher = launches.into_iter().max_by_key(|it| it.1).unwrap_or_default().0;
         let gpu_work = Spans::from_iter(gpu_work);
         division.has_gpu = !gpu_work.is_empty();
         if division.has_gpu {

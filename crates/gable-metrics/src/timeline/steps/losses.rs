@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gable_model::timeline::{SourceLine, StringId};
 
-use super::division::{Cause, Division};
+use super::division::{Cause, Division, Launcher};
 use super::parts::{Part, Parts};
 use super::spans::Spans;
 use crate::timeline::sources::{Source, Texts};
@@ -38,6 +38,8 @@ pub struct Loss {
     pub operator: Option<Arc<str>>,
     /// Whether the data loader has worker processes.
     pub has_workers: bool,
+    /// What makes most of the launches.
+    pub launcher: Launcher,
     /// Where a data loader's batches take longest, and that function's share of their time.
     pub slow_in: Option<(Source, f64)>,
     /// The stretch of time that shows it best.
@@ -147,6 +149,7 @@ impl Division {
             source: line.map(|line| texts.source(line)),
             operator: operator.map(|name| texts.text(name)),
             has_workers: self.has_workers,
+            launcher: self.launcher,
             slow_in: None,
             example: self.example(part, line, steps),
         };

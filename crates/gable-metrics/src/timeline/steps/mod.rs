@@ -19,6 +19,7 @@ use super::sources::{Doings, Texts};
 use boundaries::Boundaries;
 pub use boundaries::StepBasis;
 use division::Division;
+pub use division::Launcher;
 pub use losses::Loss;
 use overhead::Overhead;
 pub use parts::{Part, Parts};
