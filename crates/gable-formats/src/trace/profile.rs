@@ -102,10 +102,11 @@ pub fn open(
     let others = by_pid.keys().filter(|pid| !known.contains(pid));
     let others: Vec<_> =
         others.map(|&pid| (Identity { pid, ..Identity::default() }, None)).collect();
+    let vendor = device.as_ref().map(|device| device.vendor);
+    let was_serialised = was_serialised(path, vendor, !recorded.is_empty());
     let recorded = recorded.into_iter().map(|source| (source.identity().clone(), Some(source)));
     let table = Arc::new(table);
     let mut failure = rank.and_then(|rank| rank.failure.clone()).filter(|_| known.is_empty());
-    let was_serialised = was_serialised(path);
     let profiled = recorded.chain(others).map(|(identity, recorded)| {
         let mut rows = by_pid.remove(&identity.pid).unwrap_or_default();
         rows.sort_unstable_by_key(|row| row.launch.dispatch);
@@ -151,10 +152,18 @@ fn recorded(
     }
 }
 
-/// Whether the timeline is of a run in which AMD's tool counted, which stops the GPU at each kernel.
-fn was_serialised(directory: &Path) -> bool {
-    let Ok(Some(Manifest { device, passes, .. })) = Manifest::read(directory) else { return false };
-    device.vendor == Vendor::Amd && passes.first().is_some_and(|first| !first.counters.is_empty())
+/// Whether counting held the GPU up between kernels, at moments that the recording does not mark.
+fn was_serialised(directory: &Path, vendor: Option<Vendor>, has_timeline: bool) -> bool {
+    let Ok(Some(Manifest { device, passes, .. })) = Manifest::read(directory) else {
+        return !has_timeline && vendor != Some(Vendor::Cpu);
+    };
+    let has_counted = passes.first().is_some_and(|first| !first.counters.is_empty());
+    match device.vendor {
+        Vendor::Amd => has_counted,
+        // The timeline of a single run has gable's own holds.
+        Vendor::Nvidia => !has_timeline && (has_counted || passes.len() == 1),
+        Vendor::Cpu => false,
+    }
 }
 
 fn in_job(mut identity: Identity, rank: Option<&RankRecord>) -> Identity {

@@ -167,7 +167,7 @@ fn summarise_with(
             findings::prefer_losses(&mut summary.findings, losses, steps.steady() as u64);
         }
     } else {
-        let message = "the run collected counters, which stops the GPU around each kernel; its idle \
+        let message = "the run collected counters, which holds the GPU up between kernels; its idle \
                        time is not the program's, so no findings are given for it";
         summary.warnings.push(Warning::new(WarningKind::MissingData, message));
     }
