@@ -71,14 +71,15 @@ pub fn convert(timeline: &Timeline, prefix: &Path, options: &WriteOptions) -> Re
     }
     let has_no_stacks = |format: &_| matches!(format, Format::Csv | Format::Json);
     if samples > 0 && options.formats.iter().all(has_no_stacks) {
-        let message = "CSV and JSON have no place for the sampled call stacks; every other format \
-                       keeps them";
-        warnings.push(Warning::new(WarningKind::MissingData, message));
+        warnings.push(Warning::new(WarningKind::MissingData, STACKS_LEFT_OUT));
     }
     let mut seen = HashSet::new();
     warnings.retain(|warning| seen.insert(warning.message.clone()));
     Ok(Converted { files, warnings })
 }
+
+pub(crate) const STACKS_LEFT_OUT: &str =
+    "CSV and JSON have no place for the sampled call stacks; every other format keeps them";
 
 /// One call of the writer.
 struct Part {

@@ -70,6 +70,8 @@ pub struct Display {
     pub name_level: u8,
     /// Whether panels that have a drawing are shown as plain tables instead.
     pub plain_tables: bool,
+    /// Whether a page is written too, and so need not be offered.
+    pub has_page: bool,
     /// Columns of the terminal.
     pub width: usize,
 }
@@ -84,6 +86,7 @@ impl Default for Display {
             descriptions: false,
             name_level: crate::names::AS_RECORDED,
             plain_tables: false,
+            has_page: false,
             width: 120,
         }
     }

@@ -54,10 +54,8 @@ pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Docu
         } else {
             ""
         };
-        document.paragraph(
-            Style::Faint,
-            format!("{more}{source}Tables: -b sol, or --all. A page to explore: --html FILE."),
-        );
+        let page = if display.has_page { "" } else { " A page to explore: --html FILE." };
+        document.paragraph(Style::Faint, format!("{more}{source}Tables: -b sol, or --all.{page}"));
         document
     };
     let fits = |count: &usize| {

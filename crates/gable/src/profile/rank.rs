@@ -37,7 +37,10 @@ impl std::fmt::Display for EarlierJob {
 impl std::error::Error for EarlierJob {}
 
 fn warn(rank: u32, warnings: impl IntoIterator<Item = Warning>, progress: &Progress) {
-    let named = |warning: Warning| Warning::new(warning.kind, format!("rank {rank}: {warning}"));
+    let prefix = format!("rank {rank}: ");
+    // A warning about one of its processes names the rank already.
+    let named =
+        |it: Warning| if it.message.starts_with(&prefix) { it } else { it.prefixed(&prefix) };
     progress.warn(&Vec::from_iter(warnings.into_iter().map(named)));
 }
 

@@ -4,7 +4,7 @@ use gable_collect::launch::{Outcome, Program};
 use gable_collect::trace::{Keys, Regions};
 
 use super::settings::{Output, Settings};
-use crate::convert::{Converted, WriteOptions, convert};
+use crate::convert::{Converted, STACKS_LEFT_OUT, WriteOptions, convert};
 use crate::error::{Result, invalid};
 use crate::profile::{self, CeilingChoice, CounterChoice, Destination, DeviceChoice, Selection};
 use crate::progress::Progress;
@@ -60,5 +60,8 @@ pub fn count(
     let first = timeline.trace.sources.first().map(|source| source.identity().clone());
     let prefix = Keys::new(program.words()).expand(&template, &first.unwrap_or_default());
     let options = WriteOptions { counter_events: counters, ..settings.files.clone() };
-    Ok((profiled.outcome, convert(&timeline, &prefix, &options)?))
+    let mut converted = convert(&timeline, &prefix, &options)?;
+    // A profile samples stacks, which nobody has asked for here.
+    converted.warnings.retain(|warning| warning.message != STACKS_LEFT_OUT);
+    Ok((profiled.outcome, converted))
 }

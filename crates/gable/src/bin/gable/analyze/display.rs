@@ -71,6 +71,7 @@ impl DisplayFlags {
             descriptions: !self.include_cols.is_empty(),
             name_level: self.kernel_verbose,
             plain_tables: self.view.is_some(),
+            has_page: false,
             width: output::width(),
         }
     }

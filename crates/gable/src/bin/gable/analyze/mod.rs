@@ -136,7 +136,10 @@ fn analyze_one(
         _ if let Some(source) = flags.annotated(analysis.selected().map(|(one, _)| one)) => source,
         _ if flags.list_stats => views::statistics(&analysis, &display),
         _ if shows_tables => pictures.plotted(views::tables(&analysis, &display)),
-        _ => pictures.plotted(one_screen(recording, &analysis, &display)),
+        _ => {
+            let display = Display { has_page: flags.pictures.html.is_some(), ..display.clone() };
+            pictures.plotted(one_screen(recording, &analysis, &display))
+        }
     };
     if let Some(samples) = &samples {
         if shows_tables && flags.annotated_kernels() == 0 {

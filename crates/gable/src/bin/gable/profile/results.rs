@@ -24,7 +24,9 @@ pub fn print(flags: &Flags, directory: &Path) -> anyhow::Result<()> {
     let analysis = analyzer.analyze(&analysis::Settings::default())?;
     output::warn(&analysis.warnings);
     let name_level = flags.kernel_verbose;
-    let display = views::Display { width: output::width(), name_level, ..Default::default() };
+    let has_page = flags.html.is_some();
+    let display =
+        views::Display { width: output::width(), name_level, has_page, ..Default::default() };
     let mut document =
         if flags.quiet { Document::default() } else { one_screen(&recording, &analysis, &display) };
     if flags.kernel_summaries {
