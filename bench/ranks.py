@@ -122,16 +122,21 @@ def check_tables(gable: str, job: Path, spark: bool) -> bool:
     return all(checks.values())
 
 
-def time_analysis(gable: str, runs: int) -> None:
+def write_profiles(job: Path) -> Path:
     """A job in which each rank has the workload of the H100's example."""
     example = Path(__file__).parent.parent / "examples/h100"
     manifest = json.loads((example / "gable.json").read_text())
-    with tempfile.TemporaryDirectory() as job:
-        for rank in range(RANKS):
-            directory = shutil.copytree(example, Path(job, str(rank)))
-            manifest["job"] = {"rank": rank, "size": RANKS}
-            (directory / "gable.json").write_text(json.dumps(manifest))
-        seconds, megabytes = measure([gable, "analyze", job], runs)
+    for rank in range(RANKS):
+        directory = shutil.copytree(example, job / str(rank))
+        manifest["job"] = {"rank": rank, "size": RANKS}
+        (directory / "gable.json").write_text(json.dumps(manifest))
+    return job
+
+
+def time_analysis(gable: str, runs: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        job = write_profiles(Path(scratch))
+        seconds, megabytes = measure([gable, "analyze", str(job)], runs)
     print(f"30 dispatches a rank: analyze {seconds:.2f} s, {megabytes:.0f} MB")
 
 

@@ -11,7 +11,7 @@ use gable_binary::Module;
 use gable_collect::sampling::Hit;
 use gable_rewrite::Outline;
 
-use crate::plan::Planner;
+use crate::plan::{Planner, is_python};
 
 /// A function is hot with so many samples, and with one in so many of its file's.
 const FEWEST_SAMPLES: u64 = 2;
@@ -43,7 +43,7 @@ fn follow_file(
     addresses: &Receiver<u64>,
     publish: &(dyn Fn(&Module, &[u8]) + Sync),
 ) {
-    let Ok(binary) = module.binary() else { return };
+    let Some(binary) = module.binary().ok().filter(|binary| !is_python(binary)) else { return };
     let mut outline = match Outline::new(binary) {
         Ok(outline) => outline,
         Err(why) => return planner.refuse(binary, &why),

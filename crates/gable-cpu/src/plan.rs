@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use gable_binary::{Binary, Symbolizer};
 use gable_collect::patching::Plan;
+use gable_cpython::Interpreter;
 use gable_model::libraries;
 use gable_rewrite::{
     Applier, CodeFile, Entries, Function, Graph, Liveness, Refusal, Relocated, Site, Snippet, link,
@@ -47,6 +48,12 @@ pub struct Probes {
     pub models_caches: bool,
     /// Whether each function has [two copies](crate::duplication), of which only one models the caches.
     pub is_duplicated: bool,
+}
+
+/// Whether a file is Python's interpreter. It does next to no arithmetic, and probes in its many short
+/// functions would make the program's Python several times slower than the rest.
+pub fn is_python(binary: &Binary) -> bool {
+    binary.export(Interpreter::MARK).is_some()
 }
 
 /// Plans the files of one pass as they are loaded.
@@ -156,6 +163,7 @@ impl Planner {
         let code = elf.sections().filter(|section| section.kind() == SectionKind::Text);
         let bytes = code.fold(0, |sum, section| section.size().saturating_add(sum));
         libraries::is_standard(binary.path())
+            || is_python(binary)
             || libraries::is_library(binary.path()) && self.slots().defers_arithmetic()
             || self
                 .prompt_bytes
