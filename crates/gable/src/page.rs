@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use gable_metrics::analysis::{Analysis, Filter, KernelChoice};
+use gable_metrics::analysis::{Analysis, Filter, KernelChoice, TimePool};
 use gable_metrics::roofline::Roofline;
+use gable_model::timeline::{Event, Process};
 use gable_model::{Warning, WarningKind};
 use gable_report::analysis::{Counted, Display, detailed_kernels};
-use gable_report::page::{Contents, Kernels, Traced, render};
+use gable_report::page::{Contents, Events, Kernels, Traced, render};
 
 use crate::analysis::{Analyzer, RooflineSettings, Settings, Tables, roofline};
 use crate::error::{Error, Result};
@@ -98,12 +99,34 @@ impl Page<'_> {
         if let Some((analyzer, analysis, roofline)) = &analyzed {
             return self.with_counters(recording, (analyzer, analysis, roofline), warnings);
         }
+        let mut pool = TimePool::new(&self.settings.filter);
+        let events =
+            self.events(recording, |place, process, event| pool.see(place, process, event))?;
         let with_kernels = self.summarised.filter(|(_, summary)| !summary.kernels.is_empty());
-        let mut times =
-            with_kernels.map(|(timeline, _)| timeline.times(&self.settings.filter)).transpose()?;
+        let mut times = with_kernels.map(|(_, summary)| pool.finish(summary)).transpose()?;
         times.iter_mut().for_each(|times| recording.add_lines(times));
         let kernels = times.as_ref().map_or(Kernels::None, Kernels::Timed);
-        self.write(recording, kernels, warnings)
+        Ok(self.write(recording, (kernels, events), warnings))
+    }
+
+    fn traced(&self) -> Option<Traced<'_>> {
+        self.summarised.map(|(timeline, summary)| Traced {
+            sources: &timeline.trace.sources,
+            has_counters: timeline.has_counters(),
+            summary,
+        })
+    }
+
+    fn events(
+        &self,
+        recording: &Recording,
+        visit: impl FnMut(usize, &Process, &Event) + Send,
+    ) -> Result<Events<'_>> {
+        let Some(traced) = self.traced() else { return Ok(Events::default()) };
+        recording
+            .progress
+            .during("Drawing", || Events::read(traced, visit))
+            .map_err(Error::from_boxed)
     }
 
     fn try_counters(
@@ -147,15 +170,16 @@ impl Page<'_> {
             types: &self.drawn.types,
         };
         warnings.splice(..0, analysis.warnings.iter().cloned());
-        self.write(recording, Kernels::Counted(counted), warnings)
+        let events = self.events(recording, |_, _, _| ())?;
+        Ok(self.write(recording, (Kernels::Counted(counted), events), warnings))
     }
 
     fn write(
         &self,
         recording: &Recording,
-        kernels: Kernels<'_>,
+        (kernels, events): (Kernels<'_>, Events<'_>),
         mut warnings: Vec<Warning>,
-    ) -> Result<String> {
+    ) -> String {
         let mut said = HashSet::new();
         warnings.retain(|warning| said.insert(warning.message.clone()));
         let contents = Contents {
@@ -163,15 +187,11 @@ impl Page<'_> {
                 .join(", "),
             kernels,
             is_filtered: is_filtered(&self.settings.filter),
-            traced: self.summarised.map(|(timeline, summary)| Traced {
-                sources: &timeline.trace.sources,
-                has_counters: timeline.has_counters(),
-                summary,
-            }),
+            traced: self.traced(),
             warnings: &warnings,
             display: &self.display,
             rows: self.rows,
         };
-        recording.progress.during("Drawing", || render(&contents)).map_err(Error::from_boxed)
+        recording.progress.during("Drawing", || render(&contents, events))
     }
 }

@@ -28,6 +28,6 @@ pub use quantities::{Measurement, Quantities, QuantityInfo};
 pub use results::{Analysis, Kernel, KernelResults, Variant};
 pub use settings::Settings;
 pub use tables::{Cell, ColumnInfo, Metric, MetricInfo, MetricPanel, MetricTable, TableInfo};
-pub use times::{Times, of_times, timed_kernels};
+pub use times::{TimePool, Times, of_times, timed_kernels};
 pub use verdict::{Basis, Evidence, Finding, Verdict};
 pub use workload::{analyze, longest_dispatches};

@@ -11,7 +11,7 @@ use super::quantities::QuantityPlan;
 use super::results::{Kernel, KernelResults, Variant};
 use super::verdict::VerdictPlan;
 use crate::Value;
-use crate::engine::{self, Graph, Grouping, Request, Role, Scanned, Seen};
+use crate::engine::{self, Graph, Grouping, NodeId, Request, Role, Scanned, Seen};
 
 /// What tells a launch from the others of its kernel. The ranks of a job use the same ids.
 type Key = (u64, u64, u64);
@@ -26,14 +26,41 @@ type Sorted = (Vec<Class>, HashMap<Key, u64>);
 /// Those of the kernels whose launches differ.
 pub(super) struct Classes(HashMap<Arc<str>, Sorted>);
 
+/// Serves `request`, and gives the nodes that are to be `judged` a group for each class, if there are any.
+pub(super) fn scan(
+    graph: &Graph,
+    workload: &Workload,
+    request: &Request<'_>,
+    judged: &[NodeId],
+) -> Result<(Scanned, Classes, Option<Scanned>), ScanError> {
+    let source = &*workload.source;
+    // A pass over the times alone is quick, unless it has to open each rank of a job again.
+    let is_job = workload.ranks.is_some();
+    let first = match is_job {
+        true => engine::scan(graph, source, request)?,
+        false => engine::scan(graph, source, &Request { pooled: &[], grouped: &[], ..*request })?,
+    };
+    let classes = Classes::of(&first.seen, workload);
+    let by_class = Request {
+        pooled: &[],
+        grouped: judged,
+        grouping: Grouping::Class(&|dispatch, ns| classes.number(dispatch, ns)),
+        role: &|it| {
+            if classes.0.contains_key(&it.kernel) { (request.role)(it) } else { Role::Ignored }
+        },
+    };
+    let by_class = (!classes.0.is_empty()).then_some(&by_class);
+    let (scanned, of_classes) = if is_job {
+        (first, by_class.map(|it| engine::scan(graph, source, it)).transpose()?)
+    } else {
+        drop(first);
+        engine::scan_both(graph, source, request, by_class)?
+    };
+    Ok((scanned, classes, of_classes))
+}
+
 impl Classes {
-    /// Takes a quick pass over the times and the grids.
-    pub fn find(
-        workload: &Workload,
-        role: &(dyn Fn(&Dispatch) -> Role + Sync),
-    ) -> Result<Self, ScanError> {
-        let request = Request { pooled: &[], grouped: &[], grouping: Grouping::Kernel, role };
-        let seen = engine::scan(&Graph::default(), &*workload.source, &request)?.seen;
+    fn of(seen: &[Seen], workload: &Workload) -> Self {
         let is_cpu = workload.device.vendor == Vendor::Cpu;
         let sort = |(name, launches): (&Arc<str>, Vec<&Seen>)| {
             let classes = classes::sort(&launches, is_cpu);
@@ -47,18 +74,10 @@ impl Classes {
             let numbers = keyed.collect();
             (!classes.is_empty()).then(|| (Arc::clone(name), (classes, numbers)))
         };
-        Ok(Self(by_name(&seen).into_iter().filter_map(sort).collect()))
+        Self(by_name(seen).into_iter().filter_map(sort).collect())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn has(&self, dispatch: &Dispatch) -> bool {
-        self.0.contains_key(&dispatch.kernel)
-    }
-
-    pub fn number(&self, dispatch: &Dispatch, duration_ns: f64) -> u64 {
+    fn number(&self, dispatch: &Dispatch, duration_ns: f64) -> u64 {
         let numbers = self.0.get(&dispatch.kernel).map(|(_, numbers)| numbers);
         numbers.and_then(|it| it.get(&key(dispatch, duration_ns))).copied().unwrap_or(0)
     }

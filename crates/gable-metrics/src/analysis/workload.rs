@@ -7,14 +7,14 @@ use super::quantities::{Quantities, QuantityPlan};
 use super::results::{Analysis, Kernel, KernelResults};
 use super::settings::Settings;
 use super::tables::TablePlan;
-use super::variants::Classes;
+use super::variants;
 use super::verdict::VerdictPlan;
 use super::{kernels, trust};
 use crate::engine::{self, Binder, Grouping, Request, Role};
 use crate::job::Job;
 use crate::{Catalogue, NormalUnit};
 
-/// Analyzes a workload in one pass, after a quick one over its times.
+/// Analyzes a workload in at most two passes.
 pub fn analyze(
     workload: &Workload,
     catalogue: &Catalogue,
@@ -34,17 +34,9 @@ pub fn analyze(
     let role = |dispatch: &Dispatch| selector.role(dispatch);
     let request =
         Request { pooled: &pooled, grouped: &grouped, grouping: Grouping::Kernel, role: &role };
-    let classes = Classes::find(workload, &role).map_err(AnalysisError::Scan)?;
-    let by_class = Request {
-        pooled: &[],
-        grouped: &Vec::from_iter(quantities.nodes().chain(verdicts.nodes())),
-        grouping: Grouping::Class(&|dispatch, ns| classes.number(dispatch, ns)),
-        role: &|dispatch| if classes.has(dispatch) { role(dispatch) } else { Role::Ignored },
-    };
-    let by_class = (!classes.is_empty()).then_some(&by_class);
-    let (scanned, of_classes) =
-        engine::scan_both(&binder.graph, &*workload.source, &request, by_class)
-            .map_err(AnalysisError::Scan)?;
+    let judged = Vec::from_iter(quantities.nodes().chain(verdicts.nodes()));
+    let (scanned, classes, of_classes) =
+        variants::scan(&binder.graph, workload, &request, &judged).map_err(AnalysisError::Scan)?;
 
     let ranked = kernels::rank(&scanned.seen);
     settings.filter.check_matches(scanned.seen.iter().map(|seen| &seen.dispatch), &ranked)?;

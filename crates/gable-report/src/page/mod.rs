@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 
 use gable_metrics::timeline::Summary;
 use gable_model::ScanError;
+use gable_model::timeline::{Event, Process};
 use maud::html;
 
 use crate::analysis::system_table;
@@ -30,17 +31,37 @@ use evidence::Evidence;
 use site::Site;
 use targets::Targets;
 
-/// The whole file. Making it reads the events once more.
-pub fn render(contents: &Contents<'_>) -> Result<String, ScanError> {
+/// What a page needs of the events themselves.
+#[derive(Default)]
+pub struct Events<'a> {
+    tracks: Tracks,
+    evidence: Vec<Evidence<'a>>,
+    launches: RegionLaunches,
+}
+
+impl<'a> Events<'a> {
+    /// Reads them, and shows each to `visit` too, with the place of its process.
+    pub fn read(
+        Traced { sources, summary, .. }: Traced<'a>,
+        mut visit: impl FnMut(usize, &Process, &Event),
+    ) -> Result<Self, ScanError> {
+        let mut evidence =
+            Vec::from_iter(summary.findings.iter().map(|it| Evidence::new(summary, it)));
+        let mut launches = RegionLaunches::default();
+        let tracks = Tracks::of(sources, summary, |process, trace, event| {
+            evidence.iter_mut().for_each(|one| one.see(process, &trace.process, event));
+            launches.see(trace, event);
+            visit(process, &trace.process, event);
+        })?;
+        Ok(Self { tracks, evidence, launches })
+    }
+}
+
+/// The whole file.
+pub fn render(contents: &Contents<'_>, events: Events<'_>) -> String {
+    let Events { tracks, evidence, launches } = events;
     let no_summary = Summary::default();
     let summary = contents.traced.map_or(&no_summary, |traced| traced.summary);
-    let mut evidence = Vec::from_iter(summary.findings.iter().map(|it| Evidence::new(summary, it)));
-    let mut launches = RegionLaunches::default();
-    let sources = contents.traced.map_or(&[][..], |traced| traced.sources);
-    let tracks = Tracks::of(sources, summary, |process, trace, event| {
-        evidence.iter_mut().for_each(|one| one.see(process, &trace.process, event));
-        launches.see(trace, event);
-    })?;
     let regions = launches.as_operators(summary);
     let targets = Targets::new(contents.kernels, summary, regions.as_ref(), &tracks);
     let evidence = evidence.iter().map(|one| one.address(summary, &tracks));
@@ -61,7 +82,7 @@ pub fn render(contents: &Contents<'_>) -> Result<String, ScanError> {
     add_stacks(&mut page, &site);
     add_tables(&mut page, &site);
     search::add_view(&mut page, &site);
-    Ok(page.render())
+    page.render()
 }
 
 fn add_stacks(page: &mut Page, site: &Site<'_>) {

@@ -272,6 +272,14 @@ fn derived_counters_give_a_verdict_for_each_size_and_are_never_collected() {
     );
     assert_eq!(kernel["verdict"]["limiter"], "launch");
     assert_eq!(kernel["variants"][1]["verdict"]["cause"]["values"]["dram_rate"], 1200);
+    let job = TempDir::new().unwrap();
+    for rank in ["0", "1"].map(|rank| job.path().join(rank)) {
+        fs::rename(files(&[("sysinfo.csv", SYSINFO), ("pmc_perf.csv", &table)]).keep(), rank)
+            .unwrap();
+    }
+    let of_job = &read("analyze", &job, &[])["kernels"][0]["variants"];
+    let of_job = [0, 1].map(|at| json!([of_job[at]["calls"], of_job[at]["verdict"]["limiter"]]));
+    assert_eq!(of_job, [json!([136, "launch"]), json!([4, "memory"])]);
     assert!(!stdout_of(gable().args(["profile", "--plan", "gfx90a"])).contains("FETCH_SIZE"));
 }
 
