@@ -9,6 +9,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 use gable_binary::Module;
 use gable_collect::sampling::Hit;
+use gable_model::libraries::is_standard;
 use gable_rewrite::Outline;
 
 use crate::plan::{Planner, is_python};
@@ -16,6 +17,9 @@ use crate::plan::{Planner, is_python};
 /// A function is hot with so many samples, and with one in so many of its file's.
 const FEWEST_SAMPLES: u64 = 2;
 const HOT_SHARE: u64 = 1000;
+/// Python makes many short calls of the standard libraries, which probes would slow by half. So in its
+/// programs they need this many samples, from other callers.
+const FEWEST_BESIDE_PYTHON: u64 = 100;
 /// Planning rests this many times as long as it works, since it may share a processor with the program.
 const REST: u32 = 2;
 
@@ -23,8 +27,15 @@ const REST: u32 = 2;
 pub fn follow(planner: &Planner, hits: Receiver<Hit>, publish: &(dyn Fn(&Module, &[u8]) + Sync)) {
     std::thread::scope(|scope| {
         let mut files = HashMap::<PathBuf, Sender<u64>>::default();
-        for Hit { module, address } in hits {
-            if let Some(file) = files.get(module.path()) {
+        let mut pythons = HashMap::<PathBuf, bool>::default();
+        for Hit { module, address, caller } in hits {
+            let is_from_python = caller.is_some_and(|caller| {
+                let known = pythons.entry(caller.path().into());
+                *known.or_insert_with(|| caller.binary().is_ok_and(is_python))
+            });
+            if is_from_python && is_standard(module.path()) {
+                continue;
+            } else if let Some(file) = files.get(module.path()) {
                 // A file that cannot be patched has stopped listening.
                 let _ = file.send(address);
             } else if planner.slots().deferred.contains(module.path()) {
@@ -48,6 +59,8 @@ fn follow_file(
         Ok(outline) => outline,
         Err(why) => return planner.refuse(binary, &why),
     };
+    let is_beside_python = planner.has_python() && is_standard(module.path());
+    let fewest = if is_beside_python { FEWEST_BESIDE_PYTHON } else { FEWEST_SAMPLES };
     // `None` once it has been planned.
     let mut samples = HashMap::<_, Option<u64>>::default();
     let mut all = 0;
@@ -58,7 +71,7 @@ fn follow_file(
             let Some(start) = outline.start_of(address) else { continue };
             let count = samples.entry(start).or_insert(Some(0));
             *count = count.map(|count| count + 1);
-            if count.take_if(|count| *count >= FEWEST_SAMPLES.max(all / HOT_SHARE)).is_some() {
+            if count.take_if(|count| *count >= fewest.max(all / HOT_SHARE)).is_some() {
                 hot.push(start);
             }
         }

@@ -66,6 +66,7 @@ pub struct Planner {
     prompt_bytes: AtomicU64,
     /// A library of MPI is loaded before the C library, or else may be later in a rank.
     expects_mpi: AtomicBool,
+    has_python: AtomicBool,
     last_planned: Mutex<Instant>,
 }
 
@@ -79,12 +80,25 @@ impl Planner {
         let capacity = allowed
             .map_or(wanted, |allowed| allowed.clamp(SLOTS_OF_ONE_RUN.into(), wanted.into()) as u32);
         let prompt_bytes = PROMPT_BYTES.into();
-        Self { probes, slots: Mutex::default(), capacity, prompt_bytes, expects_mpi, last_planned }
+        Self {
+            probes,
+            slots: Mutex::default(),
+            capacity,
+            prompt_bytes,
+            expects_mpi,
+            has_python: false.into(),
+            last_planned,
+        }
     }
 
     /// How long the program has gone without waiting for a plan.
     pub fn idle_time(&self) -> Duration {
         self.last_planned.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
+
+    /// Whether the program has loaded Python's interpreter.
+    pub fn has_python(&self) -> bool {
+        self.has_python.load(Relaxed)
     }
 
     pub fn slots(&self) -> MutexGuard<'_, Slots> {
@@ -96,6 +110,7 @@ impl Planner {
         let has_timed = self.probes.timed.iter().any(|(file, _)| file == binary.path());
         let is_mpi = libraries::is_mpi(binary.path());
         self.expects_mpi.fetch_or(is_mpi, Relaxed);
+        self.has_python.fetch_or(is_python(binary), Relaxed);
         if is_mpi
             || libraries::is_openmp(binary.path())
             || !(has_timed || self.probes.counts_blocks)

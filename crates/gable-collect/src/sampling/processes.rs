@@ -293,8 +293,10 @@ impl Process {
         if let Some(hits) = &shared.hits
             && let Some(&Location { module: Some(module), address }) = frames.first()
         {
+            let share = |module| Arc::clone(shared.modules.get(module));
+            let caller = frames.get(1).and_then(|caller| caller.module).map(share);
             // Nobody may be listening any more.
-            let _ = hits.send(Hit { module: Arc::clone(shared.modules.get(module)), address });
+            let _ = hits.send(Hit { module: share(module), address, caller });
         }
         let mark = match ending {
             Ending::Outermost => None,

@@ -21,6 +21,8 @@ pub struct Hit {
     pub module: Arc<Module>,
     /// As that numbers its addresses.
     pub address: u64,
+    /// The file of the function that has called this one, if that is known.
+    pub caller: Option<Arc<Module>>,
 }
 
 /// How to sample.
