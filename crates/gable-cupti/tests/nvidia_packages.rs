@@ -51,14 +51,14 @@ fn assertions(activity_header: &str) -> String {
 #[test]
 fn layouts_and_constants_match_the_headers() {
     let (Some(installations), Some(compiler)) = (nvidia_packages(), program("c++")) else { return };
-    let scratch = tempfile::tempdir().unwrap();
-    let file = scratch.path().join("layouts.cpp");
-    for installation in installations {
-        let header = find(&installation, "include", &["cupti_activity.h"]);
+    let check = |installation: &Path| {
+        let scratch = tempfile::tempdir().unwrap();
+        let file = scratch.path().join("layouts.cpp");
+        let header = find(installation, "include", &["cupti_activity.h"]);
         std::fs::write(&file, assertions(&std::fs::read_to_string(header).unwrap())).unwrap();
         let mut command = Command::new(&compiler);
         command.args(["-std=c++17", "-fsyntax-only"]).arg(&file);
-        for include in directories(&installation, "include") {
+        for include in directories(installation, "include") {
             command.arg("-isystem").arg(include);
         }
         let output = command.output().unwrap();
@@ -67,7 +67,8 @@ fn layouts_and_constants_match_the_headers() {
             "{command:?}\n{}",
             String::from_utf8_lossy(&output.stderr)
         );
-    }
+    };
+    std::thread::scope(|scope| installations.iter().for_each(|it| _ = scope.spawn(|| check(it))));
 }
 
 #[test]
