@@ -72,6 +72,7 @@ impl<'a> Collector<'a> {
         let mut search = self.events.is_none().then(|| Search::new(self.root));
         let polls = self.poller.samples_running || self.poller.samples_waiting;
         let mut poll_ns = if polls { 0 } else { u64::MAX };
+        let mut last_spent_ns = 0;
         let mut usage_ns = 0;
         let mut is_last = false;
         loop {
@@ -92,7 +93,9 @@ impl<'a> Collector<'a> {
                 // With many threads, the rate falls before a whole processor is taken.
                 let period_ns = u64::from(self.shared.period_ns);
                 let spent_ns = now_ns() - time_ns;
-                let gap_ns = (spent_ns as f64 / self.settings.timer_share) as u64;
+                // One slow round, as that which reads a program's tables, must not cost the next seconds.
+                let usual_ns = spent_ns.min(std::mem::replace(&mut last_spent_ns, spent_ns));
+                let gap_ns = (usual_ns as f64 / self.settings.timer_share) as u64;
                 poll_ns = time_ns + period_ns.max(gap_ns + spent_ns.min(period_ns) / 2);
             }
             if time_ns >= usage_ns {

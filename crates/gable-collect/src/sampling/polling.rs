@@ -178,14 +178,9 @@ impl Search {
         let time_ns = now_ns();
         let mut gone = Vec::new();
         for (&pid, process) in processes.iter_mut() {
-            let program = proc::program(pid);
-            let is_replaced = |old: &std::path::PathBuf| {
-                // A program that is deleted while it runs gains an ending.
-                program
-                    .as_ref()
-                    .is_some_and(|new| new != old && !new.to_string_lossy().ends_with(" (deleted)"))
-            };
-            if process.program.as_ref().is_some_and(is_replaced)
+            let vector = proc::auxiliary_vector(pid);
+            if vector.is_some()
+                && vector != process.auxiliary_vector
                 && let Some(successor) = Process::found(pid, time_ns, &mut shared.modules)
             {
                 gone.push(std::mem::replace(process, successor));

@@ -3,7 +3,6 @@
 
 use std::fs;
 use std::io::{self, Read};
-use std::path::PathBuf;
 
 use gable_binary::Registers;
 
@@ -57,8 +56,11 @@ pub fn newest_id() -> Option<u32> {
     short_text("/proc/loadavg").ok()?.rsplit(' ').next()?.parse().ok()
 }
 
-pub fn program(pid: u32) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/exe")).ok()
+/// What the kernel told its program as that began. It holds addresses, so unlike the program's path it
+/// changes even with an `exec` of the same file.
+pub fn auxiliary_vector(pid: u32) -> Option<Vec<u8>> {
+    // In the midst of an `exec` it is still blank.
+    fs::read(format!("/proc/{pid}/auxv")).ok().filter(|bytes| bytes.iter().any(|&byte| byte != 0))
 }
 
 /// The program and its arguments.

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
@@ -99,8 +98,8 @@ pub struct Process {
     pub space: AddressSpace,
     pub threads: BTreeMap<u32, Thread>,
     threads_numbered: u64,
-    /// The file that it runs, by which polling notices an `exec`.
-    pub program: Option<PathBuf>,
+    /// By this, polling notices an `exec`.
+    pub auxiliary_vector: Option<Vec<u8>>,
     /// Whether the recording has a stream for it.
     pub is_recorded: bool,
     /// Its time in its own code and in the kernel, as last read.
@@ -124,7 +123,7 @@ impl Process {
             space: AddressSpace::default(),
             threads: BTreeMap::from([(pid, Thread { number: Some(0), ..Thread::default() })]),
             threads_numbered: 1,
-            program: None,
+            auxiliary_vector: None,
             is_recorded: false,
             ticks: (0, 0),
             stacks: CallTree::default(),
@@ -137,9 +136,9 @@ impl Process {
     /// A running process, as `/proc` describes it.
     pub fn found(pid: u32, now_ns: u64, modules: &mut Modules) -> Option<Self> {
         // Read first, so that an `exec` in between is noticed later.
-        let program = proc::program(pid);
+        let auxiliary_vector = proc::auxiliary_vector(pid);
         let mut process = Self::new(pid, now_ns, Status::of(pid)?.parent_pid, proc::command(pid)?);
-        process.program = program;
+        process.auxiliary_vector = auxiliary_vector;
         process.list_threads();
         process.read_maps(now_ns, modules);
         Some(process)

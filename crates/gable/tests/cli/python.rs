@@ -84,7 +84,7 @@ fn each_python_has_its_functions_in_their_true_shares() {
         assert!((heavy / (heavy + light) - 0.75).abs() < 0.03, "{python:?}: {heavy} to {light}");
         let source = &run.named("hot_functions", "heavy")["source"];
         assert_eq!(source["file"], script("split.py").to_str().unwrap());
-        assert!((14..=18).contains(&source["line"].as_u64().unwrap()), "{python:?}: {source}");
+        assert!((15..=19).contains(&source["line"].as_u64().unwrap()), "{python:?}: {source}");
     }
 }
 
@@ -93,7 +93,7 @@ fn threads_and_workers_have_their_functions_and_their_waits() {
     let Some(python) = program("python3") else { return };
     for method in ["auto", "timer"] {
         let verb = format!("sample --clock wall --sample-method {method}");
-        let run = Run::of(&verb, &python, "split.py 0.4 threads");
+        let run = Run::of(&verb, &python, "split.py 0.3 threads");
         let threads = |process: &Value| process["python_threads"].as_array().unwrap().clone();
         let threads = Vec::from_iter(run.list("processes").iter().flat_map(threads));
         let count = |what| threads.iter().filter(|it| it[what].as_u64() > Some(30_000_000)).count();
@@ -108,7 +108,7 @@ fn threads_and_workers_have_their_functions_and_their_waits() {
         let folded = run.read("convert run -f folded");
         let folded = folded.lines().map(|path| run.directory.path().join(path));
         let folded = String::from_iter(folded.map(|path| fs::read_to_string(path).unwrap()));
-        for start in ["_launch", "spawn_main", "_bootstrap_inner"] {
+        for start in ["_launch", "spawn_main", "after_exec", "_bootstrap_inner"] {
             let works = |line: &str| line.contains(start) && line.contains("heavy");
             assert!(folded.lines().any(works), "{method}: no work under {start}");
         }
