@@ -54,7 +54,11 @@ fn follow_file(
     addresses: &Receiver<u64>,
     publish: &(dyn Fn(&Module, &[u8]) + Sync),
 ) {
-    let Some(binary) = module.binary().ok().filter(|binary| !is_python(binary)) else { return };
+    let Ok(binary) = module.binary() else { return };
+    if is_python(binary) {
+        let why = "it is Python's interpreter, and `gable report` shows the Python that it ran";
+        return planner.refuse(binary, &why);
+    }
     let mut outline = match Outline::new(binary) {
         Ok(outline) => outline,
         Err(why) => return planner.refuse(binary, &why),

@@ -116,6 +116,18 @@ fn threads_and_workers_have_their_functions_and_their_waits() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn one_run_leaves_the_interpreter_as_it_is_and_says_so() {
+    let Some(python) = program("python3") else { return };
+    let run = Run::of("profile --device cpu --no-roof", &python, "split.py 0.8");
+    let analysis: Value = serde_json::from_str(&run.read("analyze run -f json")).unwrap();
+    let kernels = analysis["kernels"].as_array().unwrap().iter();
+    let own = Vec::from_iter(kernels.filter(|it| it["name"].as_str().unwrap().contains("Py")));
+    assert!(!own.is_empty() && own.iter().all(|it| it["quantities"]["instructions"].is_null()));
+    assert!(analysis["warnings"].to_string().contains("it is Python's interpreter"), "{analysis}");
+}
+
+#[test]
 fn operators_are_those_of_pytorchs_own_profiler() {
     let Some(python) = with_pytorch() else { return };
     let run = Run::of("trace", &python, "train.py 5 peer");
@@ -227,6 +239,7 @@ fn a_gpus_recordings_lead_to_lines_and_modules() {
         findings.find(|it| it["kind"] == kind).unwrap()["source"]["line"].clone()
     };
     assert_eq!([line("data_loader"), line("synchronization")], [45, 53]);
+    assert!(training["findings"].to_string().contains("Use a CUDA graph, torch.compile or"));
     assert_eq!(training["steps"].as_array().unwrap().len(), 8);
     let sql = "SELECT module, line, count(*) AS n FROM launches WHERE operator = 'aten::gelu_backward' AND backward";
     assert_eq!(

@@ -251,6 +251,15 @@ fn a_pass_of_zeros_is_named_and_its_counters_are_unknown() {
 }
 
 #[test]
+fn the_gaps_that_counting_leaves_are_no_finding() {
+    let rows = (1..9).map(|id| format!("{id},copy,0,1024,256,{id}0000000,{id}0004000,8\n"));
+    let table = format!("{COUNTERS},SQ_WAVES\n{}", String::from_iter(rows));
+    let report = read("report", &files(&[("sysinfo.csv", SYSINFO), ("pmc_perf.csv", &table)]), &[]);
+    assert_eq!((totals(&report), &report["findings"]), (json!([["copy", 8, 32_000]]), &json!([])));
+    assert!(report["warnings"].to_string().contains("its idle time is not the program's"));
+}
+
+#[test]
 fn derived_counters_give_a_verdict_for_each_size_and_are_never_collected() {
     // 1.2 TB/s is 73% of the peak.
     let large = (0..2)
