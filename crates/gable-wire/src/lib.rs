@@ -28,7 +28,7 @@ pub use reader::{Frame, StreamReader};
 pub use record::{Field, Record};
 pub use recording::{RECORDING_VARIABLE, Recording};
 pub use strings::{ByHash, StringId, hash};
-pub use system::{now_ns, process_birth, without_cancellation};
+pub use system::{BIRTH_TICK_NS, now_ns, process_birth, without_cancellation};
 pub use writer::StreamWriter;
 
 /// The version of the files. Adding a kind of record does not change it; changing one does.

@@ -111,7 +111,10 @@ impl Drop for Mapping {
     }
 }
 
-/// When the kernel started the process `pid`, in its own units; `None` once it has ended.
+/// The unit of [`process_birth`], which counts from the same moment as [`now_ns`].
+pub const BIRTH_TICK_NS: u64 = 10_000_000;
+
+/// When the kernel started the process `pid`; `None` once it has ended.
 pub fn process_birth(pid: u32) -> Option<u64> {
     let status = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name, in brackets, may hold anything. The state follows it, and the start time is 19 on.

@@ -22,6 +22,8 @@ const MANY_PARTS: usize = 5;
 pub struct Converted {
     /// The files.
     pub files: Vec<PathBuf>,
+    /// How many values of counters they hold as events, as the files of `rocprofv3 --pmc` do.
+    pub counter_events: u64,
     /// What was found wrong in the recording, and what the formats had no place for.
     pub warnings: Vec<Warning>,
 }
@@ -59,10 +61,12 @@ pub fn convert(timeline: &Timeline, prefix: &Path, options: &WriteOptions) -> Re
     let mut warnings = trace.warnings.clone();
     let mut files = Vec::new();
     let mut samples = 0;
+    let mut counter_events = 0;
     for written in progress.measuring("Converting", &fraction, write_all) {
         let written = written.map_err(Error::from_boxed)?;
         files.extend(written.files);
         samples += written.samples;
+        counter_events += written.counters;
         warnings.extend(written.warnings);
         if written.lost_records > 0 {
             let message = format!("{} records were lost while recording", written.lost_records);
@@ -75,7 +79,7 @@ pub fn convert(timeline: &Timeline, prefix: &Path, options: &WriteOptions) -> Re
     }
     let mut seen = HashSet::new();
     warnings.retain(|warning| seen.insert(warning.message.clone()));
-    Ok(Converted { files, warnings })
+    Ok(Converted { files, counter_events, warnings })
 }
 
 pub(crate) const STACKS_LEFT_OUT: &str =

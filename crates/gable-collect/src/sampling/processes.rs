@@ -8,8 +8,8 @@ use std::sync::mpsc::Sender;
 
 use gable_binary::{AddressSpace, Ending, Location, Mapping, Modules, Registers, Unwinder};
 use gable_model::timeline::{CallTree, NodeId};
-use gable_wire::ProcessImage;
 use gable_wire::records::sampling::{StackSample, Usage};
+use gable_wire::{BIRTH_TICK_NS, ProcessImage};
 
 use super::proc::{self, Schedule, Status};
 use super::python::{Catalogue, NativeStack, Python};
@@ -115,8 +115,7 @@ pub struct Process {
 impl Process {
     /// A process that began to run its program at `start_ns`. It may have ended since.
     pub fn new(pid: u32, start_ns: u64, parent_pid: u32, command: Vec<Vec<u8>>) -> Self {
-        let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
-        let birth = Status::of(pid).map_or(start_ns / tick_ns, |status| status.birth);
+        let birth = Status::of(pid).map_or(start_ns / BIRTH_TICK_NS, |status| status.birth);
         let image = ProcessImage { start_ns, pid };
         Self {
             description: Description { image, parent_pid, birth, command },

@@ -166,6 +166,7 @@ fn write_inputs(
         written.events += trace.census.events;
         written.lost_records = written.lost_records.saturating_add(trace.process.lost_records);
         written.samples += trace.census.samples;
+        written.counters += trace.census.counters;
         if !trace.process.totals.is_empty() {
             let message = "totals of functions are left out, since they have no timeline; keep the \
                            recording for `gable report`";

@@ -98,19 +98,17 @@ pub fn open(
         Err(error) => warnings.push(lost_counters(path, &error)),
     }
 
-    let known: Vec<_> = recorded.iter().map(|source| source.identity().pid).collect();
-    let others = by_pid.keys().filter(|pid| !known.contains(pid));
-    let others: Vec<_> =
-        others.map(|&pid| (Identity { pid, ..Identity::default() }, None)).collect();
+    let shares = share_out(&mut by_pid, &recorded);
+    let others =
+        by_pid.into_iter().map(|(pid, rows)| (Identity { pid, ..Identity::default() }, None, rows));
     let vendor = device.as_ref().map(|device| device.vendor);
     let was_serialised = was_serialised(path, vendor, !recorded.is_empty());
-    let recorded = recorded.into_iter().map(|source| (source.identity().clone(), Some(source)));
+    let mut failure = rank.and_then(|rank| rank.failure.clone()).filter(|_| recorded.is_empty());
+    let recorded = recorded.into_iter().zip(shares);
+    let recorded = recorded.map(|(source, rows)| (source.identity().clone(), Some(source), rows));
     let table = Arc::new(table);
-    let mut failure = rank.and_then(|rank| rank.failure.clone()).filter(|_| known.is_empty());
-    let profiled = recorded.chain(others).map(|(identity, recorded)| {
-        let mut rows = by_pid.remove(&identity.pid).unwrap_or_default();
-        rows.sort_unstable_by_key(|row| row.launch.dispatch);
-        let rows: Arc<[_]> = rows.into();
+    let profiled = recorded.chain(others).map(|(identity, recorded, rows)| {
+        let rows = rows::in_order(rows);
         let counters = CounterRows { table: Arc::clone(&table), rows: Arc::clone(&rows) };
         let process = ProfiledProcess {
             identity: in_job(identity, rank),
@@ -125,6 +123,30 @@ pub fn open(
         Profiled { source: Box::new(process), counters }
     });
     Ok(profiled.collect())
+}
+
+/// Takes the rows of each of these processes, which are in the order of their starts.
+fn share_out(
+    by_pid: &mut BTreeMap<u32, Vec<TableRow>>,
+    processes: &[Box<dyn Source>],
+) -> Vec<Vec<TableRow>> {
+    let mut shares = Vec::<Vec<TableRow>>::new();
+    let mut holders = BTreeMap::new();
+    for (place, process) in processes.iter().enumerate() {
+        let pid = process.identity().pid;
+        let share = match holders.insert(pid, place).map(|earlier| &mut shares[earlier]) {
+            None => by_pid.remove(&pid).unwrap_or_default(),
+            Some(rows) if rows.is_empty() => Vec::new(),
+            // The id was used again. Whatever spoils this scan is reported by the next.
+            Some(rows) => {
+                let start_ns = process.scan(&mut |_, _| Ok(())).ok().and_then(|it| it.start_ns);
+                let is_later = |row: &mut TableRow| start_ns.is_some_and(|ns| ns <= row.start_ns);
+                rows.extract_if(.., is_later).collect()
+            }
+        };
+        shares.push(share);
+    }
+    shares
 }
 
 /// The processes of the run for times; none if it was not kept, or cannot be read.

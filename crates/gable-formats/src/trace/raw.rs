@@ -3,6 +3,7 @@
 mod cost;
 mod counted;
 mod driven;
+mod execs;
 mod gpu;
 mod labels;
 mod launches;
@@ -118,7 +119,7 @@ impl RawProcess {
             }
         }
         let is_program = |image: &Self| !image.identity.command.iter().any(|at| at == WRAPPER_WORD);
-        let mut processes = join_execs(images.into_values().filter(is_program));
+        let mut processes = execs::join(images.into_values().filter(is_program));
         for (path, file) in ProbeFile::open_all(&recording) {
             match file {
                 Ok(file) => add_probes(&mut processes, file, blank),
@@ -361,26 +362,6 @@ fn add_probes(processes: &mut Vec<RawProcess>, file: ProbeFile, blank: impl Fn()
         process.images.insert(0, Image { start_ns, ..Image::default() });
     }
     process.images[earlier.saturating_sub(1)].probes.push(file);
-}
-
-/// Makes one process of the images that have the same id and birth.
-fn join_execs(images: impl Iterator<Item = RawProcess>) -> Vec<RawProcess> {
-    let mut processes: Vec<RawProcess> = Vec::new();
-    let mut places = BTreeMap::new();
-    for image in images {
-        let place = *places.entry((image.identity.pid, image.birth)).or_insert(processes.len());
-        match processes.get_mut(place) {
-            Some(process) => {
-                // The sampler does not know the rank that a launcher inside gable's has given.
-                let rank = image.identity.rank.or(process.identity.rank);
-                process.identity = Identity { rank, ..image.identity };
-                process.lost_records = process.lost_records.saturating_add(image.lost_records);
-                process.images.extend(image.images);
-            }
-            None => processes.push(image),
-        }
-    }
-    processes
 }
 
 impl Source for RawProcess {

@@ -97,6 +97,8 @@ pub struct Written {
     pub events: u64,
     /// How many of those events are sampled call stacks, which CSV and JSON leave out.
     pub samples: u64,
+    /// How many are values of a kernel's counters.
+    pub counters: u64,
     /// How many records the recorder had dropped.
     pub lost_records: u64,
     /// What the sources warned of.

@@ -47,8 +47,9 @@ record! {
     Process = 3 {
         /// The parent's process id.
         parent_pid: u32,
-        /// When the kernel started the process, in its own units. It stays the same over `exec`,
-        /// and differs when a process id is used again.
+        /// When the kernel started the process, in [ticks](crate::BIRTH_TICK_NS). It stays the same
+        /// over `exec`, and differs when a process id is used again. If the sampler heard of the
+        /// process only after its end, this is when it was first seen.
         birth: u64,
         /// The program and its arguments.
         command: Vec<StringId>,

@@ -8,6 +8,8 @@ use gable_formats::workload::OpenOptions;
 use gable_formats::{Counters, Recording};
 
 use gable_testkit::{prerequisite, program, shared};
+use gable_wire::records::Process;
+use gable_wire::{ProcessImage, StreamWriter};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -120,6 +122,27 @@ fn gpu_regions() -> Value {
         ["step", "step", 1, 300, null],
         ["solve", "step/solve", 2, 220, 224]
     ])
+}
+
+#[test]
+fn processes_that_had_one_id_in_turn_get_their_own_launches() {
+    let scratch = TempDir::new().unwrap();
+    let device = json!({"vendor": "nvidia", "arch": "sm_90", "model": "H100", "specs": {}});
+    let table = "Dispatch_ID,Kernel_Name,GPU_ID,PID,TID,Launch_ID,Start_Timestamp,End_Timestamp,\
+                     dram__bytes_read.sum
+                 0,axpy,0,600,600,1,2500000000,2500000100,64
+                 1,dot,0,600,600,1,3500000000,3500000100,128";
+    let profile = profile(scratch.path(), device, table);
+    let recording = gable_wire::Recording::open(&profile.join("gable-timeline")).unwrap();
+    for (second, name) in (1..).zip(["shell", "first", "second"]) {
+        let image = ProcessImage { start_ns: second * 1_000_000_000, pid: 600 };
+        let mut stream = StreamWriter::create(&recording, image, 0).unwrap();
+        let command = vec![stream.intern(name.as_bytes())];
+        stream.write(&Process { parent_pid: 1, birth: second * 100, command });
+    }
+    let sql = "SELECT p.command, k.name, k.dispatch_id FROM kernels k JOIN processes p USING (guid)
+               ORDER BY k.start";
+    assert_eq!(queried(&profile, sql).0, json!([["first", "axpy", 1], ["second", "dot", 1]]));
 }
 
 #[test]

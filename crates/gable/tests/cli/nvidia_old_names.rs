@@ -70,6 +70,16 @@ fn each_launch_has_its_own_count_in_rocprofv3s_files() {
 }
 
 #[test]
+fn a_run_without_counts_keeps_its_trace_and_fails() {
+    let machine = StandIn::new();
+    let words = format!("--pmc {READ} -d out -o run --output-format csv -- ./app 0");
+    let mut command = tool(&machine, "rocprofv3", &words);
+    let said = stderr_of(command.env("STAND_IN_FAULT", "no-permission"), 1);
+    assert!(said.contains("no kernel was counted") && !said.contains("Wrote"), "{said}");
+    assert!(machine.path("out/run_kernel_trace.csv").exists());
+}
+
+#[test]
 fn counters_are_listed_and_an_unknown_one_is_refused_before_the_program_runs() {
     let machine = StandIn::new();
     for (name, words) in [("rocprofv3", "-L"), ("rocprofv3-avail", "list --pmc")] {

@@ -66,9 +66,7 @@ pub fn read(source: &dyn DispatchSource) -> Result<Vec<TableRow>, ScanError> {
         batches.lock().unwrap_or_else(PoisonError::into_inner).insert(batch.index, rows);
     })?;
     let batches = batches.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let mut rows = timed(batches.into_values().flatten().collect());
-    make_distinct(&mut rows);
-    Ok(rows)
+    Ok(timed(batches.into_values().flatten().collect()))
 }
 
 fn unplaced(batch: &Batch, names: &[&str], row: usize, start_ns: Option<u64>) -> Unplaced {
@@ -131,14 +129,17 @@ fn timed(rows: Vec<Unplaced>) -> Vec<TableRow> {
     rows.into_iter().enumerate().map(time).collect()
 }
 
-/// Other tools repeat ids when a table holds several processes. The repeats get unused ones.
-fn make_distinct(rows: &mut [TableRow]) {
+/// The rows of one process, as [`find`] needs them. Other tools repeat ids when a table holds
+/// several processes, and the repeats get unused ones.
+pub fn in_order(mut rows: Vec<TableRow>) -> Arc<[TableRow]> {
     let mut last = rows.iter().map(|row| row.launch.dispatch).max().unwrap_or(0);
     let mut taken = HashSet::default();
-    for row in rows {
-        while !taken.insert(row.launch) {
+    for row in &mut rows {
+        while !taken.insert(row.launch.dispatch) {
             last = last.wrapping_add(1);
             row.launch.dispatch = last;
         }
     }
+    rows.sort_unstable_by_key(|row| row.launch.dispatch);
+    rows.into()
 }

@@ -155,10 +155,16 @@ fn count(
     let (outcome, written) =
         gable::trace::count(&program, counters, settings, &output::progress())?;
     output::warn(&written.warnings);
-    if let Some(directory) =
-        written.files.first().and_then(|file| file.parent()).filter(|_| !flags.quiet)
-    {
+    let code = outcome.exit_code();
+    let Some(directory) = written.files.first().and_then(|file| file.parent()) else {
+        return Ok(code);
+    };
+    if written.counter_events == 0 {
+        // The jobs after this one still run.
+        eprintln!("error: no kernel was counted, so {} has only the trace", directory.display());
+        return Ok(if code == ExitCode::SUCCESS { ExitCode::FAILURE } else { code });
+    } else if !flags.quiet {
         eprintln!("Wrote the counters to {}", directory.display());
     }
-    Ok(outcome.exit_code())
+    Ok(code)
 }
