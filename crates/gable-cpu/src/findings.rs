@@ -43,6 +43,8 @@ const SHORT_COUNTED_KERNEL_NS: u64 = 100_000;
 /// A kernel with less than this share of the time is not worth a warning about its estimates.
 const NOTABLE_SHARE: u64 = 50;
 const NAMED: usize = 5;
+/// A warning names fewer kernels than that once they take this many columns.
+const NAMES_WIDTH: usize = 70;
 /// A longer name has templates spelt out, and is given without them.
 const LONGEST_NAME: usize = 120;
 
@@ -108,12 +110,18 @@ impl Findings<'_> {
 
     /// Such as `"a", "b" and 3 more`.
     fn list(&self, kernels: &[StringId]) -> String {
-        let named = kernels.iter().take(NAMED).map(|&kernel| match &self.names[kernel] {
-            name if name.len() > LONGEST_NAME => format!("{:?}", gable_model::short_name(name)),
-            name => format!("{name:?}"),
-        });
-        let more = (kernels.len() > NAMED).then(|| format!(" and {} more", kernels.len() - NAMED));
-        Vec::from_iter(named).join(", ") + &more.unwrap_or_default()
+        let mut named = Vec::<String>::new();
+        for &kernel in kernels.iter().take(NAMED) {
+            if named.concat().len() > NAMES_WIDTH {
+                break;
+            }
+            named.push(match &self.names[kernel] {
+                name if name.len() > LONGEST_NAME => format!("{:?}", gable_model::short_name(name)),
+                name => format!("{name:?}"),
+            });
+        }
+        let rest = kernels.len() - named.len();
+        named.join(", ") + &(rest > 0).then(|| format!(" and {rest} more")).unwrap_or_default()
     }
 
     fn rows_by_kernel(&self) -> BTreeMap<StringId, KernelRows> {

@@ -29,9 +29,7 @@ pub fn describe<'a>(frames: impl Iterator<Item = Frame<'a>> + Clone) -> String {
             let here = std::env::current_dir().unwrap_or_default();
             format!("{}:{line}", file.strip_prefix(here).unwrap_or(file).display())
         }
-        Some(Frame { function, .. }) => {
-            format!("{function} (built without -g, so it has no lines)")
-        }
+        Some(Frame { function, .. }) => format!("{function}{}", gable_model::WITHOUT_LINES),
         None => String::new(),
     }
 }

@@ -34,4 +34,6 @@ pub use symbol::{
     without_namespaces, without_signature,
 };
 pub use warning::{Likeness, Warning, WarningCode, WarningKind};
-pub use workload::{BatchVisitor, DispatchSource, MOST_TIME, Places, ScanError, Workload};
+pub use workload::{
+    BatchVisitor, DispatchSource, MOST_TIME, Places, ScanError, WITHOUT_LINES, Workload,
+};

@@ -38,6 +38,8 @@ pub type Places = BTreeMap<String, BTreeMap<String, String>>;
 
 /// The topic of a kernel's hottest line.
 pub const MOST_TIME: &str = "time";
+/// What follows the name of a function that stands for a place.
+pub const WITHOUT_LINES: &str = " (built without -g, so it has no lines)";
 
 /// One profiled run of a program.
 pub struct Workload {

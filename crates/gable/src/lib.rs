@@ -72,7 +72,7 @@ mod worker;
 
 pub use gable_collect::launch::{Outcome, Program};
 pub use gable_model::{
-    Colon, Device, KernelPattern, LaunchFilter, Ranges, Warning, WarningKind, no_such,
+    Colon, Device, KernelPattern, LaunchFilter, Ranges, Vendor, Warning, WarningKind, no_such,
 };
 
 pub use convert::convert;

@@ -10,8 +10,8 @@ pub use gable_metrics::timeline::Summary;
 use gable_model::Warning;
 pub use gable_model::timeline::{Activity, Event, Identity, Process, Statistics};
 pub use gable_report::trace::{
-    overview as overview_document, steps as steps_document, summary as summary_document,
-    write_json as write_summary_json,
+    hottest as hottest_document, overview as overview_document, steps as steps_document,
+    summary as summary_document, write_json as write_summary_json,
 };
 
 use crate::error::{Error, Result};

@@ -168,10 +168,9 @@ impl<'a> OperatorWatch<'a> {
             (self.trace.operator_of(event), &event.activity)
         {
             self.shapes.add(event);
-            let gpu_ns = if is_on_cpu { 0 } else { event.total_ns() };
             let kernels = &mut self.tallies.entry(operator).or_default().kernels;
             let launched = kernels.entry(self.trace.process.kernel_name(kernel)).or_default();
-            launched.merge(Launched { kernels: kernel.calls.max(1), gpu_ns });
+            launched.merge(Launched::of(event, kernel, is_on_cpu));
         }
     }
 

@@ -24,13 +24,27 @@ struct Cost {
 pub struct Launched {
     /// How many calls, on a GPU or on the CPU.
     pub kernels: u64,
-    /// The time of those that ran on a GPU, whether or not the region had ended by then.
+    /// Their time, whether or not the region had ended by then.
+    pub total_ns: u64,
+    /// That of those that ran on a GPU.
     pub gpu_ns: u64,
 }
 
 impl Launched {
-    pub(super) fn merge(&mut self, other: Self) {
+    /// The event of one kernel.
+    pub fn of(event: &Event, kernel: &Kernel, is_on_cpu: bool) -> Self {
+        let total_ns = event.total_ns();
+        Self {
+            kernels: kernel.calls.max(1),
+            total_ns,
+            gpu_ns: if is_on_cpu { 0 } else { total_ns },
+        }
+    }
+
+    /// Adds others.
+    pub fn merge(&mut self, other: Self) {
         self.kernels = self.kernels.saturating_add(other.kernels);
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
         self.gpu_ns = self.gpu_ns.saturating_add(other.gpu_ns);
     }
 }
@@ -101,9 +115,8 @@ impl<'a> RegionWatch<'a> {
         self.attribution.has_kernels = true;
         self.attribution.has_gpu_kernels |= !is_on_cpu;
         if let Some(context) = kernel.context {
-            let gpu_ns = if is_on_cpu { 0 } else { event.total_ns() };
             self.launched.resize(self.trace.process.contexts.ids().len(), Launched::default());
-            self.launched[context.index()].merge(Launched { kernels, gpu_ns });
+            self.launched[context.index()].merge(Launched::of(event, kernel, is_on_cpu));
         }
     }
 

@@ -157,8 +157,26 @@ fn a_cpu_kernel_has_the_regions_around_it_but_not_its_own() {
     script.kernel("leaf", CPU, 0, 30..40);
     script.region(Kokkos, "dot", 200..210);
     script.kernel("dot", CPU, 0, 200..2000).calls = 180;
+    script.region(Kokkos, "rounded", 300..400);
+    script.kernel("rounded", CPU, 0, 300..399);
     script.kernel("late", CPU, 0, 600..700);
-    assert_eq!(script.paths(), ["solve", "solve/axpy/inner", "solve", ""]);
+    assert_eq!(script.paths(), ["solve", "solve/axpy/inner", "solve", "solve", ""]);
+}
+
+#[test]
+fn merged_calls_of_a_cpu_kernel_are_not_all_given_to_the_first_ones_operator() {
+    let mut script = Script::default();
+    let origin = script.trace.process.origins.intern(Origin::default());
+    script.region(RegionKind::Operator(origin), "aten::mm", 0..100);
+    script.kernel("one", CPU, 0, 10..20);
+    script.kernel("many", CPU, 0, 30..90).calls = 180;
+    let trace = script.trace.ordered().unwrap();
+    let mut have_operators = Vec::new();
+    let note = |event: &Event| {
+        have_operators.extend(event.placement().map(|_| trace.operator_of(event).is_some()));
+    };
+    trace.for_each(note).unwrap();
+    assert_eq!(have_operators, [true, false]);
 }
 
 #[test]

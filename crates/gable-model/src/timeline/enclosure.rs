@@ -19,6 +19,8 @@ pub(super) struct Extent {
     duration_ns: u64,
     /// A region of this name that starts with the event is the event itself, and does not count.
     pub own_name: Option<StringId>,
+    /// Whether it stands for calls that share their regions, but may be in different operators.
+    pub is_merged: bool,
     /// The thread that the work is done for, whose regions lie around those of its own thread.
     pub on_behalf_of: Option<u32>,
 }
@@ -30,7 +32,7 @@ impl Extent {
     }
 
     pub fn instant(middle_ns: u64) -> Self {
-        Self { middle_ns, duration_ns: 0, own_name: None, on_behalf_of: None }
+        Self { middle_ns, duration_ns: 0, own_name: None, is_merged: false, on_behalf_of: None }
     }
 }
 
@@ -43,14 +45,15 @@ struct Question<Token> {
 
 impl<Token> Question<Token> {
     fn is_inside(&self, open: &Open<Region>) -> bool {
-        let Extent { middle_ns, duration_ns, own_name, .. } = self.extent;
-        let is_itself = own_name == Some(open.node.name)
-            && open.start_ns == self.start_ns
-            && (duration_ns == 0 || open.end_ns - open.start_ns == duration_ns);
+        let Extent { middle_ns, duration_ns, own_name, is_merged, .. } = self.extent;
+        // Their ends may differ, by rounding or because the kernel has the time of another pass.
+        let is_itself = own_name == Some(open.node.name) && open.start_ns == self.start_ns;
         // The operator that stands for a launch from Python covers only the driver's part of the call.
-        let is_long_enough =
-            duration_ns <= open.end_ns - open.start_ns || open.node.kind.is_operator();
-        middle_ns < open.end_ns && is_long_enough && !is_itself
+        let fits = match open.node.kind.is_operator() {
+            true => !is_merged,
+            false => duration_ns <= open.end_ns - open.start_ns,
+        };
+        middle_ns < open.end_ns && fits && !is_itself
     }
 }
 

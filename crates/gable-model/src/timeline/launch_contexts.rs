@@ -179,6 +179,7 @@ impl<'a> ContextFinder<'a> {
                     1 => Extent::of(event),
                     _ => Extent::instant(event.start_ns),
                 };
+                extent.is_merged = kernel.calls != 1;
                 extent.own_name = Some(self.process.kernel_name(kernel));
                 self.process.is_cpu(kernel.placement.agent).then_some((extent, entry))
             }

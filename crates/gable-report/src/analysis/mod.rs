@@ -4,6 +4,7 @@ mod catalogue;
 mod csv;
 mod json;
 mod lines;
+mod origin;
 pub(crate) mod page;
 mod pc_samples;
 pub(crate) mod shapes;

@@ -2,11 +2,13 @@
 
 use gable_metrics::analysis::{Analysis, Kernel, KernelResults};
 use gable_metrics::roofline::LEVELS;
+use gable_metrics::timeline::Operators;
 use gable_metrics::{Terms, Unknown};
 
 use gable_model::Vendor;
 
 use super::Display;
+use super::origin::origin;
 use super::verdict::{limiter_style, verdict_fields};
 use crate::ColumnKind::{Name, Number, Text};
 use crate::names::{at_level, shortened};
@@ -18,8 +20,14 @@ const WIDTH_FOR_ALL_COLUMNS: usize = 100;
 /// The tables of a job share the screen with the verdicts.
 const JOB_ROWS: usize = 5;
 
-/// The summary, with as many verdicts as fit in `max_lines`, and at least one.
-pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Document {
+/// The summary, with as many verdicts as fit in `max_lines`, and at least one. With the `operators`
+/// of the recording's timeline, a verdict says which of them its kernel runs for.
+pub fn summary(
+    analysis: &Analysis,
+    operators: Option<&Operators>,
+    display: &Display,
+    max_lines: usize,
+) -> Document {
     let kernels: Vec<_> = analysis.selected().take(display.listed).collect();
     let names: Vec<_> =
         kernels.iter().map(|(kernel, _)| at_level(&kernel.name, display.name_level)).collect();
@@ -34,14 +42,18 @@ pub fn summary(analysis: &Analysis, display: &Display, max_lines: usize) -> Docu
         analysis.job.as_ref().map(|job| crate::job::document(job, job_rows.unwrap_or(JOB_ROWS)));
 
     let terms = Terms::of(&analysis.device.arch);
+    let origins = Vec::from_iter(kernels.iter().map(|(kernel, _)| origin(kernel, operators?)));
     let with_verdicts = |count: usize| {
         let mut document = Document::default();
         document.blocks.push(Block::Paragraph(headline(analysis)));
         add_kernel_table(&mut document, &kernels, display, terms);
         document.blocks.extend(job.iter().flat_map(|job| job.blocks.clone()));
-        for ((kernel, results), name) in kernels.iter().zip(&names).take(count) {
+        let verdicts = kernels.iter().zip(&names).zip(&origins).take(count);
+        for (((kernel, results), name), origin) in verdicts {
             document.heading(2, format!("{}  {name}", kernel.rank));
-            document.blocks.push(Block::Fields(verdict_fields(kernel, results, terms)));
+            let origin = origin.clone().map(|origin| (Style::Faint.span("From"), origin));
+            let fields = origin.into_iter().chain(verdict_fields(kernel, results, terms));
+            document.blocks.push(Block::Fields(fields.collect()));
         }
         let rest = analysis.selected().count() - count;
         let more = if rest == 0 {
@@ -84,9 +96,11 @@ pub(crate) fn headline(analysis: &Analysis) -> Vec<Span> {
 pub(crate) fn totals(kernels: &[Kernel]) -> String {
     let known = kernels.iter().filter_map(|kernel| kernel.timing.total_ns.clone().ok());
     let calls = kernels.iter().map(|kernel| kernel.timing.calls);
+    let is_partial = kernels.iter().any(|kernel| kernel.timing.known_calls().is_err());
     format!(
-        "{}, {}, {}",
+        "{}, {}{}, {}",
         counted(kernels.len(), "kernel", "kernels"),
+        if is_partial { "at least " } else { "" },
         counted(calls.fold(0, usize::saturating_add), "dispatch", "dispatches"),
         known.reduce(|a, b| a + b).map_or_else(
             || "no usable times".to_owned(),

@@ -5,10 +5,11 @@ use gable_metrics::analysis::{
 };
 use gable_metrics::roofline::LEVELS;
 use gable_metrics::{Limiter, Terms, Unknown};
-use gable_model::MOST_TIME;
 use gable_model::code::SourceLine;
+use gable_model::{MOST_TIME, WITHOUT_LINES};
 
 use super::lines;
+use crate::names::shortened;
 use crate::numbers::{counted, duration, percent, significant, with_unit};
 use crate::{Cell, Span, Style};
 
@@ -48,7 +49,7 @@ pub fn verdict_fields(
     fields.extend(waits_for(kernel, verdict).map(|text| (label("Waits for"), text)));
     // On a CPU, code without a line goes by its function.
     let place = place(advised, kernel.lines.as_deref()).filter(|place| **place != *kernel.name);
-    fields.extend(place.map(|place| (label("Where"), place)));
+    fields.extend(place.map(|place| (label("Where"), legible(&place))));
     let quantities = leading.map_or(&results.quantities, |variant| &variant.quantities);
     fields.extend(work(quantities, terms).map(|work| (label("A call"), work)));
     fields.extend(gain(verdict).map(|(name, text)| (label(name), text)));
@@ -65,6 +66,15 @@ pub fn verdict_fields(
         fields.push((limiter_style(verdict.limiter).span("Others"), text));
     }
     fields
+}
+
+/// A place may be a function without lines, whose templates would fill the screen.
+fn legible(place: &str) -> String {
+    const WIDTH: usize = 100;
+    match place.strip_suffix(WITHOUT_LINES) {
+        Some(function) => shortened(&[function], WIDTH).concat() + WITHOUT_LINES,
+        None => place.to_owned(),
+    }
 }
 
 /// The limiter's own advice is for a kernel that wastes nothing.

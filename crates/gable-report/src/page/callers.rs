@@ -22,8 +22,7 @@ impl RegionLaunches {
         let Some(region) = region else { return };
         let kernels = self.0.entry(process.strings[region.name].to_owned()).or_default();
         let all = kernels.entry(process.strings[process.kernel_name(kernel)].into()).or_default();
-        all.kernels = all.kernels.saturating_add(kernel.calls.max(1));
-        all.gpu_ns = all.gpu_ns.saturating_add(event.total_ns());
+        all.merge(Launched::of(event, kernel, false));
     }
 
     /// `None` if the trace has operators of its own.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use gable_metrics::timeline::{OperatorCost, OperatorGroup, OperatorUse};
+use gable_metrics::timeline::{Launched, OperatorCost, OperatorGroup, OperatorUse};
 use maud::{Markup, html};
 
 use super::site::Site;
@@ -25,8 +25,7 @@ pub(super) enum Stop {
 /// The uses that launched a kernel, with its time in each.
 pub(super) struct Launcher<'a> {
     pub one: &'a OperatorUse,
-    pub kernels: u64,
-    pub gpu_ns: u64,
+    pub launched: Launched,
 }
 
 /// The stops before and after a line or an operator are the costliest of its `uses`.
@@ -43,7 +42,7 @@ pub(super) fn through_uses(
     let line = line.or_else(|| by_line.first()?.uses.first()?.0.source.clone().map(Link::Line));
     let kernels = operator.iter().flat_map(|group| &group.cost.kernels);
     let kernels =
-        kernels.filter_map(|(name, it)| Some((it.gpu_ns, site.targets.kernel_rank(name)?)));
+        kernels.filter_map(|(name, it)| Some((it.total_ns, site.targets.kernel_rank(name)?)));
     let kernel = kernels.max_by_key(|&(ns, rank)| (ns, Reverse(rank))).map(|(_, rank)| rank);
     stops(site, here, line, operator.map(|group| Link::Operator(group.key.clone())), kernel)
 }
@@ -64,13 +63,14 @@ pub(super) fn launchers<'a>(site: &Site<'a>) -> foldhash::HashMap<usize, Vec<Lau
         let Some(&(one, _)) = group.uses.first() else { continue };
         for (name, launched) in group.cost.kernels {
             let rank = *ranks.entry(name).or_insert_with_key(|name| site.targets.kernel_rank(name));
-            let launcher = Launcher { one, kernels: launched.kernels, gpu_ns: launched.gpu_ns };
+            let launcher = Launcher { one, launched };
             if let Some(rank) = rank {
                 all.entry(rank).or_default().push(launcher);
             }
         }
     }
-    all.values_mut().for_each(|launchers| launchers.sort_by_key(|it| Reverse(it.gpu_ns)));
+    all.values_mut()
+        .for_each(|launchers| launchers.sort_by_key(|it| Reverse(it.launched.total_ns)));
     all
 }
 

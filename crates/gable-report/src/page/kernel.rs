@@ -201,19 +201,16 @@ fn verdict(site: &Site<'_>, kernel: &Kernel) -> Markup {
 fn launched_by(site: &Site<'_>, launchers: &[Launcher<'_>]) -> Markup {
     let noun = if site.targets.are_regions { "Region" } else { "Operator" };
     let has = |test: fn(&Launcher<'_>) -> bool| launchers.iter().any(test);
-    let kept = [
-        true,
-        has(|it| it.one.dims.is_some()),
-        has(|it| it.one.source.is_some()),
-        has(|it| it.gpu_ns > 0),
-        true,
-    ];
+    let kept =
+        [true, has(|it| it.one.dims.is_some()), has(|it| it.one.source.is_some()), true, true];
+    let time_title = if has(|it| it.launched.gpu_ns > 0) { "On the GPU" } else { "Time" };
     let columns = [Name.titled(noun), Text.titled("Shapes"), Text.titled("Line")].into_iter();
-    let columns = columns.chain(numbers(["On the GPU", "Launches"])).zip(kept);
-    let rows = launchers.iter().take(LAUNCHER_ROWS).map(|&Launcher { one, kernels, gpu_ns }| {
+    let columns = columns.chain(numbers([time_title, "Launches"])).zip(kept);
+    let rows = launchers.iter().take(LAUNCHER_ROWS).map(|&Launcher { one, launched }| {
         let line =
             one.source.as_ref().map(|it| Cell::text(place(it)).linked(Link::Line(it.clone())));
-        let rest = [line.unwrap_or_default(), time(gpu_ns as f64), count(kernels)];
+        let rest =
+            [line.unwrap_or_default(), time(launched.total_ns as f64), count(launched.kernels)];
         let cells = operator_cells(operator_key(one)).into_iter().chain(rest).zip(kept);
         cells.filter_map(|(cell, is_kept)| is_kept.then_some(cell)).collect()
     });

@@ -120,7 +120,7 @@ impl Tables<'_> {
 
     fn add_kernels(&self, document: &mut Document, cost: &OperatorCost) {
         let mut kernels = Vec::from_iter(&cost.kernels);
-        kernels.sort_by_key(|(_, launched)| Reverse(launched.gpu_ns));
+        kernels.sort_by_key(|(_, launched)| Reverse(launched.total_ns));
         let rows = kernels.iter().take(ROWS).map(|(name, launched)| {
             let on_gpu = self.has_gpu.then(|| time(launched.gpu_ns as f64));
             [Cell::text(name)].into_iter().chain(on_gpu).chain([count(launched.kernels)]).collect()

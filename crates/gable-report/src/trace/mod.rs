@@ -14,6 +14,7 @@ pub(crate) mod summary;
 pub(crate) mod timeline;
 
 pub use json::write_json;
+pub use sampled::hottest;
 pub use steps::document as steps;
 pub(crate) use steps::part_name;
 pub use summary::{overview, summary};

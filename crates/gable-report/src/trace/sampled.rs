@@ -104,6 +104,16 @@ fn file_name(sampled: &Sampled, path: StringId) -> String {
     Path::new(&sampled.strings[path]).file_name().unwrap_or_default().display().to_string()
 }
 
+/// The few hottest functions, for the first screen of a program whose kernels are its interpreter's.
+pub fn hottest(sampled: &Sampled) -> Document {
+    const ROWS: usize = 5;
+    let mut document = Document::default();
+    if sampled.total.samples > 0 {
+        hot_functions(&mut document, sampled, ROWS);
+    }
+    document
+}
+
 fn hot_functions(document: &mut Document, sampled: &Sampled, top: usize) -> bool {
     let mut functions = sampled.hot_functions();
     functions.retain(|hot| hot.cost.own.samples > 0);

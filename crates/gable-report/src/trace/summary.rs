@@ -59,8 +59,12 @@ pub(crate) fn introduction(summary: &Summary) -> Document {
         (summary.sampled.total.samples, "sample", "samples"),
     ];
     let present = counts.into_iter().filter(|(count, ..)| *count > 0);
-    let counts: Vec<_> =
-        present.map(|(count, one, many)| counted(count as usize, one, many)).collect();
+    let is_partial = summary.kernels.iter().any(|row| row.statistics.has_uncounted);
+    let text = |(count, one, many)| {
+        let bound = if is_partial && one == "kernel" { "at least " } else { "" };
+        format!("{bound}{}", counted(count as usize, one, many))
+    };
+    let counts = Vec::from_iter(present.map(text));
     let counts =
         if counts.is_empty() { "It holds no events.".to_owned() } else { counts.join(", ") };
     document.paragraph(Style::Plain, counts);

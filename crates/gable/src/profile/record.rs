@@ -112,7 +112,7 @@ fn where_it_goes(directory: &Path, rank: Option<&Rank>, goes_on: bool) -> String
     match rank {
         Some(rank) => format!("recording into {}", rank.home.display()),
         None if is_workload(directory) && !goes_on => format!(
-            "recording into {}*, which then replaces the profile around it",
+            "recording into {}*, so that the earlier profile stays until this one is whole",
             directory.join(UNDER_WAY).display()
         ),
         None => format!("recording into {}", directory.display()),

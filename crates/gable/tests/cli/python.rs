@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::nvidia::StandIn;
-use crate::{gable, stdout_of};
+use crate::{gable, stdout_of, undisturbed};
 
 pub fn script(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python_programs").join(name)
@@ -69,6 +69,13 @@ impl Run {
         found.unwrap_or_else(|| panic!("no {name} in {}", self.report[list]))
     }
 
+    /// Whether enough of Python's stacks were read too late to move a share by a point.
+    fn missed_frames(&self) -> bool {
+        let is_missed = |it: &&Value| it["name"] == "[Python frames missed]";
+        let missed = self.list("hot_functions").iter().find(is_missed);
+        missed.is_some_and(|it| it["total_samples"].as_u64() > Some(8))
+    }
+
     /// The samples of split.py's two functions.
     fn split(&self) -> [f64; 2] {
         let samples = |name| self.named("hot_functions", name)["total_samples"].as_f64().unwrap();
@@ -79,7 +86,7 @@ impl Run {
 #[test]
 fn each_python_has_its_functions_in_their_true_shares() {
     for python in pythons("GABLE_TEST_PYTHONS") {
-        let run = Run::of("sample", &python, "split.py 0.8");
+        let run = undisturbed(|| Run::of("sample", &python, "split.py 0.8"), Run::missed_frames);
         let [heavy, light] = run.split();
         assert!((heavy / (heavy + light) - 0.75).abs() < 0.03, "{python:?}: {heavy} to {light}");
         let source = &run.named("hot_functions", "heavy")["source"];
@@ -125,6 +132,10 @@ fn one_run_leaves_the_interpreter_as_it_is_and_says_so() {
     let own = Vec::from_iter(kernels.filter(|it| it["name"].as_str().unwrap().contains("Py")));
     assert!(!own.is_empty() && own.iter().all(|it| it["quantities"]["instructions"].is_null()));
     assert!(analysis["warnings"].to_string().contains("it is Python's interpreter"), "{analysis}");
+    let screen = run.read("analyze run");
+    let hottest = screen.lines().nth(2).unwrap();
+    assert!(hottest.starts_with("heavy ") && hottest.contains("split.py:"), "{screen}");
+    assert!(screen.contains(", at least "), "{screen}");
 }
 
 #[test]
@@ -219,6 +230,14 @@ fn compiled_kernels_have_their_lines_also_from_the_cache_after_an_edit() {
             "{run}"
         );
     }
+    let screen =
+        |flags: &[&str]| stdout_of(machine.gable().args(["analyze", "cached"]).args(flags));
+    let origin = format!(
+        "[compiled kernel] (94% of its time); 50% of its time is for model.py:{}",
+        2 + line_in(&source, "second")
+    );
+    assert!(screen(&[]).contains(&origin), "{}", screen(&[]));
+    assert!(!screen(&["-d", "3"]).contains("From"));
 }
 
 /// Traces of `bench/nvidia` on an H200, with a GPT of one layer: `faulty_training.py 8 32 loader

@@ -16,10 +16,11 @@ use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use gable::Vendor;
 use gable::analysis::views::{self, Display};
 use gable::analysis::{self, Analysis, Analyzer, Catalogue, Export, ExportDatabase, Tables};
 use gable::document::{Document, to_markdown, to_text};
-use gable::timeline::steps_document;
+use gable::timeline::{hottest_document, steps_document};
 use gable::{Counters, Recording};
 
 use flags::Format;
@@ -161,18 +162,26 @@ fn analyze_one(
     }
 }
 
-/// The steps of a Python program and the verdicts, on a screen that the warnings share.
+/// The steps or the hot functions of a Python program and the verdicts, on a screen that the warnings share.
 pub fn one_screen(recording: &Recording, analysis: &Analysis, display: &Display) -> Document {
     let warnings = output::without_colour(&output::warning_text(&analysis.warnings));
     let warning_lines: usize =
         warnings.lines().map(|line| line.chars().count().div_ceil(display.width)).sum();
-    // With some kernels chosen, the question is about those. `report` says why a timeline fails.
-    let is_whole = analysis.selected().count() == analysis.kernels.len();
-    let timeline = (is_whole && recording.is_profile_of_python()).then(|| recording.timeline());
+    // `report` says why a timeline fails.
+    let timeline = recording.is_profile_of_python().then(|| recording.timeline());
     let summary = timeline.and_then(|timeline| timeline.and_then(|it| it.summary()).ok());
-    let mut document = summary.map(|it| steps_document(&it, Some(analysis))).unwrap_or_default();
+    let is_on_cpu = analysis.device.vendor == Vendor::Cpu;
+    // With some kernels chosen, the question is about those.
+    let whole = summary.as_ref().filter(|_| analysis.selected().count() == analysis.kernels.len());
+    let lead = whole.map(|summary| match steps_document(summary, Some(analysis)) {
+        steps if steps.blocks.is_empty() && is_on_cpu => hottest_document(&summary.sampled),
+        steps => steps,
+    });
+    let mut document = lead.unwrap_or_default();
     let taken_lines = warning_lines + to_text(&document, display.width).lines().count();
-    let verdicts = views::summary(analysis, display, SUMMARY_LINES.saturating_sub(taken_lines));
+    let operators = summary.as_ref().map(|summary| &summary.operators);
+    let verdicts =
+        views::summary(analysis, operators, display, SUMMARY_LINES.saturating_sub(taken_lines));
     document.blocks.extend(verdicts.blocks);
     document
 }
