@@ -1,7 +1,7 @@
 """Run the commands of the other benchmarks with an earlier build and a new one, and compare them.
 
 Both run at once on one core, so that a busy host slows them alike, and their CPU times are
-compared. Needs GNU time, a C compiler, ../shared and 10 GB in TMPDIR. Exits 1 on a miss.
+compared. Needs GNU time, C++, Rust, ../shared and 10 GB in TMPDIR. Exits 1 on a miss.
 """
 
 import argparse
@@ -79,6 +79,19 @@ def recordings(old: str, scratch: Path) -> Iterator[Case]:
     yield "instrument --totals", ["instrument", "-i0", "--totals", *calls]
 
 
+def programs(scratch: Path) -> Iterator[Case]:
+    split = scratch / "split"
+    source = BENCH / "sample/split.cpp"
+    subprocess.run(["c++", "-O2", "-g", source, "-o", split], check=True)
+    for flags in [], ["--sample-method", "timer"], ["--clock", "wall"]:
+        yield " ".join(["sample", *flags]), ["sample", *flags, "--", split]
+    source = BENCH.parent / "examples/kernels.rs"
+    rustc = ["rustc", "-O", "-g", "-Ctarget-cpu=native"]
+    subprocess.run([*rustc, source, "--out-dir", scratch], check=True)
+    passes = ["profile", "--device", "cpu", "--no-roof", "--rerun"]
+    yield "passes on the CPU", [*passes, "--", scratch / "kernels"]
+
+
 def run_together(
     builds: list[str], words: list[str | Path], scratch: Path
 ) -> list[tuple[float, float]]:
@@ -89,8 +102,10 @@ def run_together(
         shutil.rmtree(directory, ignore_errors=True)
         directory.mkdir()
         peak = scratch / f"peak{number}"
+        # Passes are the default of 0.1.0, which has no flag for them.
+        own = [word for word in words if number > 0 or word != "--rerun"]
         process = subprocess.Popen(
-            ["time", "--format=%M", f"--output={peak}", build, *words],
+            ["time", "--format=%M", f"--output={peak}", build, *own],
             cwd=directory,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -131,7 +146,7 @@ def main() -> int:
     parser.add_argument("old", type=Path, help="a release build of the earlier commit")
     parser.add_argument("new", type=Path, help="one of the new commit")
     parser.add_argument("--rounds", type=int, default=3)
-    groups = ["analyses", "traces", "jobs", "recordings"]
+    groups = ["analyses", "traces", "jobs", "recordings", "programs"]
     parser.add_argument("--groups", nargs="+", choices=groups, default=groups)
     options = parser.parse_args()
     builds = [str(options.old.resolve()), str(options.new.resolve())]
@@ -146,6 +161,7 @@ def main() -> int:
                 "traces": traces(builds[0], scratch),
                 "jobs": jobs(builds[0], scratch),
                 "recordings": recordings(builds[0], scratch),
+                "programs": programs(scratch),
             }
             for case in cases[group]:
                 is_met &= compare(builds, case, scratch, options.rounds)

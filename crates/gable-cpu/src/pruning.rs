@@ -12,7 +12,7 @@ use gable_wire::records::markers::{Control, Mark, Pop, Push, Start, Stop, Thread
 use gable_wire::records::operators::{OperatorBegin, OperatorEnd};
 use gable_wire::records::regions::{Enter, Leave, Metadata};
 use gable_wire::records::sampling::{PythonFrame, StackFrame, StackSample};
-use gable_wire::records::{Notice, Process, Rank, Thread};
+use gable_wire::records::{JobSize, Notice, Process, Rank, Thread};
 use gable_wire::{Frame, Record, Recording, StreamReader, StreamWriter};
 
 use crate::slots::ProbedFile;
@@ -87,6 +87,7 @@ fn copy(frame: &Frame<'_>, stream: &mut StreamWriter<'_>, add_ons: &AddOns<'_>) 
             Thread { name },
             ThreadName { name },
             Rank {},
+            JobSize {},
             Notice { message },
             Metadata { key, value },
             Mark { name },

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use gable_wire::records::{Notice, Process, Rank, Thread};
+use gable_wire::records::{JobSize, Notice, Process, Rank, Thread};
 use gable_wire::{
     ProcessImage, RECORDING_VARIABLE, Recording, StreamWriter, now_ns, without_cancellation,
 };
@@ -220,6 +220,7 @@ fn describe_process(stream: &mut Stream) {
     stream.write(&Process { parent_pid: std::os::unix::process::parent_id(), birth, command });
     if let Some(rank) = gable_wire::job::rank() {
         stream.write(&Rank { rank });
+        gable_wire::job::size().inspect(|&ranks| stream.write(&JobSize { ranks }));
     }
 }
 

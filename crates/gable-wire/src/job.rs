@@ -1,27 +1,40 @@
-//! This process's place in an MPI or Slurm job.
+//! This process's place in a job of MPI, Slurm or `torchrun`.
 //!
-//! MPI's own variables come first: under `mpirun` in a batch script, every rank may inherit the
-//! script's `SLURM_PROCID`.
+//! The innermost launcher counts. Under `mpirun` in a batch script, every rank may inherit the
+//! script's `SLURM_PROCID`, and all the workers of a `torchrun` inherit that of its task.
 
 use std::env;
 use std::process::ExitStatus;
 
+const RANKS: [&str; 8] = [
+    "OMPI_COMM_WORLD_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PMIX_RANK",
+    "SLURM_PROCID",
+    "MPI_RANKID",
+    "MPI_LOCALRANKID",
+    "MPI_RANK",
+];
+
+/// Whether the variables of `torch.distributed` hold. Other launchers than `torchrun` set them too,
+/// but so do batch scripts, once for all their tasks.
+fn is_of_torch() -> bool {
+    let has_all =
+        ["RANK", "LOCAL_RANK", "WORLD_SIZE"].iter().all(|&it| first_number(&[it]).is_some());
+    has_all && (env::var_os("TORCHELASTIC_RUN_ID").is_some() || first_number(&RANKS).is_none())
+}
+
 /// Its rank, if it has one.
 pub fn rank() -> Option<u32> {
-    first_number(&[
-        "OMPI_COMM_WORLD_RANK",
-        "MV2_COMM_WORLD_RANK",
-        "PMI_RANK",
-        "PMIX_RANK",
-        "SLURM_PROCID",
-        "MPI_RANKID",
-        "MPI_LOCALRANKID",
-        "MPI_RANK",
-    ])
+    first_number(if is_of_torch() { &["RANK"] } else { &RANKS })
 }
 
 /// How many ranks the job has.
 pub fn size() -> Option<u32> {
+    if is_of_torch() {
+        return first_number(&["WORLD_SIZE"]);
+    }
     first_number(&[
         "OMPI_COMM_WORLD_SIZE",
         "MV2_COMM_WORLD_SIZE",
@@ -46,7 +59,11 @@ pub fn ranks_here() -> Option<u32> {
         tasks_of_node(&tasks, first_number(&["SLURM_NODEID"])?)
     };
     let of_mpi = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"];
-    first_number(&of_mpi).or_else(of_slurm).filter(|&ranks| ranks > 0)
+    let ranks = match is_of_torch() {
+        true => first_number(&["LOCAL_WORLD_SIZE"]),
+        false => first_number(&of_mpi).or_else(of_slurm),
+    };
+    ranks.filter(|&ranks| ranks > 0)
 }
 
 /// `tasks` is a list such as `4(x2),3`, which means 4, 4 and 3.

@@ -170,7 +170,9 @@ impl Destination {
         let mut prefixes = vec![PathBuf::new(); processes.len()];
         for index in order {
             let process = processes[index];
-            let mut prefix = self.prefix_of(process);
+            // A task's files bear its rank, even if it has started ranks of its own.
+            let rank = job::rank_among_peers().or(process.rank);
+            let mut prefix = self.prefix_of(&Identity { rank, ..process.clone() });
             while check_free(&prefix, files).is_err() || !taken.insert(prefix.clone()) {
                 prefix.as_mut_os_string().push(format!("_{}", process.pid));
             }

@@ -27,7 +27,7 @@ use gable_model::timeline::{
     Activity, Counter, Event, EventVisitor, Identity, Process, Sorter, Source,
 };
 use gable_model::{ScanError, Warning, WarningCode};
-use gable_wire::records::{self, Notice, Rank, Thread};
+use gable_wire::records::{self, JobSize, Notice, Rank, Thread};
 use gable_wire::{Clock, Frame, ProcessImage, Record, Recording, StreamReader, job};
 
 use super::TraceError;
@@ -68,6 +68,8 @@ pub const WRAPPER_WORD: &str = "gable-preloads-its-runtime";
 pub struct RawProcess {
     identity: Identity,
     birth: Option<u64>,
+    /// Whether it recorded its rank itself, and does not just have gable's.
+    knows_rank: bool,
     /// The programs that it ran, in order: `exec` begins another.
     images: Vec<Image>,
     clock: Arc<Clock>,
@@ -129,6 +131,7 @@ impl RawProcess {
         if processes.is_empty() {
             processes.push(blank());
         }
+        keep_inner_ranks(&mut processes, &blank().identity);
         processes[0].lost_records = processes[0].lost_records.saturating_add(recording.lost());
         processes[0].warnings.extend(warnings);
         note_failure(&mut processes, &recording);
@@ -175,6 +178,7 @@ impl RawProcess {
             driven: None,
             failure: None,
             birth: None,
+            knows_rank: false,
             images: Vec::new(),
             clock: Arc::clone(clock),
             conventions: Arc::clone(conventions),
@@ -209,7 +213,11 @@ impl RawProcess {
                     self.identity.parent_pid = Some(process.parent_pid);
                     self.birth = Some(process.birth);
                 }
-                Rank::KIND => self.identity.rank = Some(frame.decode::<Rank>()?.rank),
+                Rank::KIND => {
+                    self.identity.rank = Some(frame.decode::<Rank>()?.rank);
+                    self.knows_rank = true;
+                }
+                JobSize::KIND => self.identity.job_size = Some(frame.decode::<JobSize>()?.ranks),
                 _ => break,
             }
         }
@@ -325,6 +333,16 @@ impl RawProcess {
         }
         earlier.add(launches);
         Ok(())
+    }
+}
+
+/// Where a task starts ranks of its own, as `torchrun` does under `srun`, only those are ranks.
+fn keep_inner_ranks(processes: &mut [RawProcess], task: &Identity) {
+    let is_outer = |it: &Identity| (it.rank, it.job_size) == (task.rank, task.job_size);
+    if processes.iter().any(|process| process.identity.job_size != task.job_size) {
+        for identity in processes.iter_mut().map(|it| &mut it.identity).filter(|it| is_outer(it)) {
+            (identity.rank, identity.job_size) = (None, None);
+        }
     }
 }
 

@@ -87,11 +87,13 @@ fn overview(sampled: &Sampled) -> String {
         ),
     };
     let count = counted(samples as usize, "sample stands", "samples stand");
+    let load = sampled.peak_cpu_load.map(|cores| format!("{} cores", significant(cores)));
+    let memory =
+        sampled.peak_resident_bytes.map(|it| format!("{} resident", scaled(it as f64, "B")));
+    let peaks = Vec::from_iter(load.into_iter().chain(memory)).join(" and ");
     let sentences = [
         (samples > 0).then(|| format!("{count} for {time}.")),
-        sampled.peak_cpu_load.map(|cores| format!("Peak load: {} cores.", significant(cores))),
-        (sampled.peak_resident_bytes)
-            .map(|bytes| format!("Peak resident memory: {}.", scaled(bytes as f64, "B"))),
+        (!peaks.is_empty()).then(|| format!("The highest readings of one process: {peaks}.")),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }

@@ -61,9 +61,15 @@ record! {
         message: StringId,
     }
 
-    /// Follows [`Process`] if the process is part of an MPI or Slurm job.
+    /// Follows [`Process`] if the process is part of a [job](crate::job).
     Rank = 5 {
         /// Its rank.
         rank: u32,
+    }
+
+    /// Follows [`Rank`] if the launcher says it.
+    JobSize = 6 {
+        /// How many ranks the job has.
+        ranks: u32,
     }
 }

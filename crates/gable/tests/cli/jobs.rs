@@ -108,6 +108,48 @@ fn all_ranks_refuse_alike_or_else_run_their_programs() {
     );
 }
 
+/// Starts two workers of a job of four, with the variables that `torchrun` gives them.
+const TORCHRUN: &str = "for LOCAL_RANK in 0 1; do
+    export LOCAL_RANK RANK=$((2 * ${SLURM_PROCID:-0} + LOCAL_RANK)) WORLD_SIZE=4 TORCHELASTIC_RUN_ID=none
+    $INSIDE ./app $LOCAL_RANK
+done";
+
+#[test]
+fn the_workers_of_torchrun_are_the_ranks_wherever_gable_stands() {
+    let machine = StandIn::new();
+    fs::write(machine.path("torchrun"), TORCHRUN).unwrap();
+    let inside = format!("{} sample -d inside --", gable().get_program().display());
+    for _overwriting in 0..2 {
+        for node in 0..2 {
+            let mut command = machine.gable();
+            command.args(["sample", "--overwrite", "-d", "outside", "--", "sh", "torchrun"]);
+            stdout_of(as_task(&mut command, [node, 2, 1]));
+        }
+    }
+    for node in 0..2 {
+        let mut command = Command::new("sh");
+        let variables = machine.gable();
+        command.envs(variables.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.current_dir(machine.path("")).arg("torchrun").env("INSIDE", &inside);
+        stdout_of(as_task(&mut command, [node, 2, 1]));
+    }
+    stdout_of(machine.gable().args(["sample", "-d", "alone", "--", "sh", "torchrun"]));
+
+    for (run, found, missing) in
+        [("outside", 4, json!([])), ("inside", 4, json!([])), ("alone", 2, json!([2, 3]))]
+    {
+        let report: Value =
+            stdout_of(machine.gable().args(["report", run, "-f", "json"])).parse().unwrap();
+        assert_eq!([&report["job"]["size"], &report["job"]["missing"]], [&json!(4), &missing]);
+        let processes = report["processes"].as_array().unwrap().iter();
+        let ranked = processes.filter_map(|it| Some((it["rank"].as_u64()?, &it["command"])));
+        let mut ranked = Vec::from_iter(ranked.map(|(rank, command)| (rank, command.clone())));
+        ranked.sort_by_key(|(rank, _)| *rank);
+        let expected = (0..found).map(|rank| (rank, json!(["./app", (rank % 2).to_string()])));
+        assert_eq!(ranked, Vec::from_iter(expected), "{run}");
+    }
+}
+
 #[test]
 fn independent_tasks_may_rerun() {
     let machine = StandIn::new();

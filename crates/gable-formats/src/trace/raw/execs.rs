@@ -36,8 +36,9 @@ impl RawProcess {
         // Without it, the image has lost the record that describes it.
         if image.birth.is_some() {
             // The sampler does not know the rank that a launcher inside gable's has given.
-            let rank = image.identity.rank.or(self.identity.rank);
-            self.identity = Identity { rank, ..image.identity };
+            let &Identity { rank, job_size, .. } =
+                if image.knows_rank { &image.identity } else { &self.identity };
+            self.identity = Identity { rank, job_size, ..image.identity };
         }
         self.birth = self.birth.or(image.birth);
         self.lost_records = self.lost_records.saturating_add(image.lost_records);
