@@ -141,6 +141,14 @@ def compare(builds: list[str], case: Case, scratch: Path, rounds: int) -> bool:
     return is_met
 
 
+def as_after_a_restart(build: Path) -> str:
+    """Linux maps more of a file that it has cached in large pieces, as one that was just written."""
+    with build.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return str(build.resolve())
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("old", type=Path, help="a release build of the earlier commit")
@@ -149,7 +157,7 @@ def main() -> int:
     groups = ["analyses", "traces", "jobs", "recordings", "programs"]
     parser.add_argument("--groups", nargs="+", choices=groups, default=groups)
     options = parser.parse_args()
-    builds = [str(options.old.resolve()), str(options.new.resolve())]
+    builds = [as_after_a_restart(options.old), as_after_a_restart(options.new)]
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     print("| Case | CPU time | Old MB | New MB | Memory |\n|---|--:|--:|--:|--:|")
     is_met = True
