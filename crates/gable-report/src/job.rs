@@ -106,6 +106,7 @@ fn rank_table(job: &Job) -> Table {
     ranks.sort_by_key(|rank| Reverse(load.of(rank)));
     let has_kernels = ranks.iter().any(|rank| rank.kernel_ns.is_some());
     let has_times = ranks.iter().any(|rank| rank.duration_ns.is_some());
+    let has_mpi = ranks.iter().any(|rank| rank.waiting_ns.is_some());
     let rows = ranks.into_iter().map(|rank| {
         let known =
             |ns: Option<u64>, reason| ns.map_or_else(|| unknown(reason), |ns| time(ns as f64));
@@ -114,12 +115,15 @@ fn rank_table(job: &Job) -> Table {
         let times = [
             Cell::text(rank.machine.as_deref().unwrap_or_default()),
             known(rank.duration_ns, "its run was not timed"),
+        ];
+        let of_mpi = [
             known(rank.work_ns(), no_mpi),
             known(rank.waiting_ns, no_mpi),
             waiting_share.unwrap_or_else(|| unknown(no_mpi)),
         ];
         let kernels = has_kernels.then(|| known(rank.kernel_ns, "no kernel was timed"));
-        let times = times.into_iter().filter(|_| has_times);
+        let times = times.into_iter().chain(of_mpi.into_iter().filter(|_| has_mpi));
+        let times = times.filter(|_| has_times);
         [count(rank.rank.into()).linked(Link::Rank(rank.rank))]
             .into_iter()
             .chain(times)
@@ -128,8 +132,9 @@ fn rank_table(job: &Job) -> Table {
     });
     let mut columns = vec![Number.titled("Rank")];
     if has_times {
-        columns.push(Text.titled("Machine"));
-        columns.extend(numbers(["Time", "Work", "Waiting in MPI", "Waiting share"]));
+        columns.extend([Text.titled("Machine"), Number.titled("Time")]);
+        let of_mpi = numbers(["Work", "Waiting in MPI", "Waiting share"]);
+        columns.extend(of_mpi.into_iter().filter(|_| has_mpi));
     }
     columns.extend(has_kernels.then(|| Number.titled("Kernels")));
     Table { columns, rows: rows.collect() }

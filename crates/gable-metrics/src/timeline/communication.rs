@@ -14,6 +14,8 @@ use serde_json::Value;
 /// How the names of PyTorch's operator and of its range around a collective begin.
 const OPERATOR: &str = "c10d::";
 const RANGE: &str = "nccl:";
+/// Gloo has no kernels, but its range lasts until the collective has ended.
+pub(super) const GLOO_RANGE: &str = "gloo:";
 
 /// No rank leaves these before all have come. The names are in lower case, without `_`.
 const MEETINGS: [&str; 5] = ["allreduce", "allgather", "alltoall", "reducescatter", "barrier"];
@@ -84,6 +86,13 @@ impl CommunicationWatch {
         let process = &trace.process;
         match &event.activity {
             Activity::Call(Call { api: Api::Mpi, name, .. }) => {
+                self.meet(process, None, *name, event);
+                false
+            }
+            Activity::Region(Region { name, .. })
+                if process.identity.rank.is_some()
+                    && process.strings[*name].starts_with(GLOO_RANGE) =>
+            {
                 self.meet(process, None, *name, event);
                 false
             }

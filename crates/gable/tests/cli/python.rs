@@ -195,6 +195,34 @@ fn compiling_again_is_found_at_its_line() {
 }
 
 #[test]
+fn the_late_worker_of_a_job_is_named() {
+    let Some(python) = with_pytorch() else { return };
+    let directory = TempDir::new().unwrap();
+    let launcher =
+        r#"for rank in 0 1; do RANK=$rank LOCAL_RANK=$rank WORLD_SIZE=2 "$@" & done; wait"#;
+    let mut command = gable();
+    command.current_dir(&directory).envs([("OMP_NUM_THREADS", "1"), ("GLOO_SOCKET_IFNAME", "lo")]);
+    command.args(["trace", "-d", "run", "--", "sh", "-c", launcher, "sh"]);
+    stdout_of(command.arg(python).arg(script("data_parallel.py")));
+    let report = stdout_of(gable().current_dir(&directory).args(["report", "run", "-f", "json"]));
+    let report: Value = report.parse().unwrap();
+    let job = &report["job"];
+    // One more compares the ranks' parameters at the start.
+    assert_eq!(job["lateness"]["collectives"], 6 + 1, "{job}");
+    // It is a mean over both ranks, and a busy machine moves it.
+    let is_late = |it: &&Value| it["rank"] == 1 && it["waiting_ns"].as_u64() > Some(50_000_000);
+    assert!(
+        job["lateness"]["steps"].as_array().unwrap().iter().filter(is_late).count() >= 4,
+        "{job}"
+    );
+    let process = |rank: usize| job["ranks"][rank]["process"].as_u64().unwrap() as usize;
+    let waiting_ns = |rank| {
+        report["processes"][process(rank)]["typical_step"]["parts"]["communication"].as_u64()
+    };
+    assert!(waiting_ns(0) > Some(100_000_000).max(waiting_ns(1)), "{}", report["processes"]);
+}
+
+#[test]
 fn compiled_kernels_have_their_lines_also_from_the_cache_after_an_edit() {
     let Some(python) = with_pytorch() else { return };
     let machine = StandIn::new();

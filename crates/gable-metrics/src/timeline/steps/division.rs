@@ -14,6 +14,7 @@ use gable_model::{ScanError, is_communication};
 use super::boundaries::{DATA_LOADER, GARBAGE_COLLECTION};
 use super::parts::Part;
 use super::spans::Spans;
+use crate::timeline::communication::GLOO_RANGE;
 use crate::timeline::devices::LONG_GAP_NS;
 use crate::timeline::sources::Doings;
 
@@ -111,6 +112,8 @@ struct Gatherer<'a> {
     /// The copy of each thread's latest call.
     latest_copies: HashMap<u32, u64>,
     pageable_copies: HashMap<u64, Direction>,
+    /// Collectives on the CPU, which run beside the steps' thread.
+    collectives: Vec<Cause>,
 }
 
 impl Gatherer<'_> {
@@ -205,6 +208,9 @@ impl Gatherer<'_> {
         let text = &self.trace.process.strings[name];
         let part = match kind {
             RegionKind::Annotation(_) if text == GARBAGE_COLLECTION => Part::GarbageCollection,
+            RegionKind::Annotation(_) if text.starts_with(GLOO_RANGE) => {
+                return self.collectives.push(self.cause(event, None, Some(name)));
+            }
             _ if event.thread != self.thread => return,
             RegionKind::Annotation(_) if text.starts_with(DATA_LOADER) => {
                 self.division.has_workers |= text.contains(WORKERS);
@@ -243,6 +249,7 @@ impl Division {
             blocked,
             latest_copies,
             pageable_copies,
+            collectives: Vec::new(),
         };
         trace.for_each(|event| {
             all.add(event);
@@ -261,7 +268,15 @@ impl Division {
             }
             Ok(())
         })?;
-        let Gatherer { mut division, gpu_work, blocked, pageable_copies, launches, .. } = all;
+        let Gatherer {
+            mut division,
+            gpu_work,
+            blocked,
+            pageable_copies,
+            launches,
+            collectives,
+            ..
+        } = all;
         division.launcher = launches.into_iter().max_by_key(|it| it.1).unwrap_or_default().0;
         let gpu_work = Spans::from_iter(gpu_work);
         division.has_gpu = !gpu_work.is_empty();
@@ -287,6 +302,7 @@ impl Division {
         for part in PRECEDENCE {
             division.moments.insert(part, rest.take(&spans_of(division.causes.get(&part))));
         }
+        division.charge(Part::Communication, collectives, &mut rest);
         division.charge_catching_up(&waits, &gpu_work, &mut rest, step_ns);
         let is_long = |gap: &Range<u64>| !division.has_gpu || gap.end - gap.start >= LONG_GAP_NS;
         let long_gaps = Spans::from_iter(rest.iter().filter(is_long));
@@ -324,12 +340,15 @@ impl Division {
             self.uncharged
                 .extend((*part == Part::Synchronization).then_some(Cause { span, ..*wait }));
         }
-        for (part, causes) in charged {
-            let taken = idle.take(&spans_of(Some(&causes)));
-            let moments = self.moments.entry(part).or_default();
-            *moments = moments.iter().chain(taken.iter()).collect();
-            self.causes.entry(part).or_default().extend(causes);
-        }
+        charged.into_iter().for_each(|(part, causes)| self.charge(part, causes, idle));
         self.causes.values_mut().for_each(|causes| causes.sort_by_key(|cause| cause.span.start));
+    }
+
+    /// Gives a part those moments of its `causes` that no part has yet.
+    fn charge(&mut self, part: Part, causes: Vec<Cause>, idle: &mut Spans) {
+        let taken = idle.take(&spans_of(Some(&causes)));
+        let moments = self.moments.entry(part).or_default();
+        *moments = moments.iter().chain(taken.iter()).collect();
+        self.causes.entry(part).or_default().extend(causes);
     }
 }
