@@ -170,11 +170,11 @@ impl<'a> PlannedRule<'a> {
 pub(super) struct VerdictPlan<'a> {
     rules: Vec<PlannedRule<'a>>,
     /// Those of [`PROVENANCE`].
-    provenance: [NodeId; 4],
+    provenance: [NodeId; 5],
 }
 
 /// The quantities that say how far a kernel's values can be trusted.
-const PROVENANCE: [&str; 4] = ["typical", "sampled", "sampling_error", "share_error"];
+const PROVENANCE: [&str; 5] = ["counted", "typical", "sampled", "sampling_error", "share_error"];
 
 impl<'a> VerdictPlan<'a> {
     pub fn new(binder: &mut Binder<'a>) -> Self {
@@ -221,7 +221,11 @@ impl<'a> VerdictPlan<'a> {
                 timing.total_ns.clone().err().or_else(|| totals.get(limiters.last()?.test).err());
             reason.unwrap_or_else(|| Unknown::stated("no rule applies"))
         };
-        let [typical, sampled, count_error, share_error] = self.provenance.map(|it| totals.get(it));
+        let [counted, typical, sampled, count_error, share_error] =
+            self.provenance.map(|it| totals.get(it));
+        // Where no kernel was counted, the counters are missing too, but no flag would bring them.
+        let uncounted = counted.err().filter(|reason| matches!(reason, Unknown::Stated(_)));
+        let lacking = || uncounted.unwrap_or_else(lacking);
         let untypical = typical.err().filter(|reason| matches!(reason, Unknown::Stated(_)));
         let decider = limiters.iter().find(|rule| rule.holds(totals)).ok_or_else(lacking);
         let decider = match (decider, &untypical) {

@@ -60,7 +60,7 @@ fn with_rerun(flags: &str) -> impl Iterator<Item = &str> {
     rerun.into_iter().chain(flags.split_whitespace())
 }
 
-/// Runs again, twice at most, while a busy machine keeps gable from its samples.
+/// Runs again, twice at most, while a busy machine spoils the run.
 fn undisturbed<T>(mut run: impl FnMut() -> T, was_disturbed: impl Fn(&T) -> bool) -> T {
     (0..2).map(|_| run()).find(|it| !was_disturbed(it)).unwrap_or_else(run)
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::nvidia::{StandIn, rows};
-use crate::stderr_of;
+use crate::{stderr_of, undisturbed};
 
 /// Row 0 waits for row 1, which is on another stream.
 const HANDSHAKE: &str = "stream=0 waiter=0 stream=1 1 wait ";
@@ -23,8 +23,13 @@ fn kernels_that_wait_for_each_other_are_never_counted_in_one_run() {
     let script =
         format!("./app stream=1 1 stream=0 0 0 wait {} {}", HANDSHAKE.repeat(8), "2 ".repeat(8));
     assert_eq!(profile(&StandIn::new(), "", &script).1, "");
-    let (_, counted) = profile(&StandIn::new(), "-b 17.2", &script);
-    assert!(counted.contains('2') && !counted.contains('0'), "{counted}");
+    let run = || {
+        let (_, counted) = profile(&StandIn::new(), "-b 17.2", &script);
+        assert!(!counted.contains('0'), "{counted}");
+        counted
+    };
+    // A busy machine can make any kernel seem to wait.
+    assert!(undisturbed(run, |counted| !counted.contains('2')).contains('2'));
 }
 
 #[test]

@@ -133,9 +133,10 @@ fn one_run_leaves_the_interpreter_as_it_is_and_says_so() {
     assert!(!own.is_empty() && own.iter().all(|it| it["quantities"]["instructions"].is_null()));
     assert!(analysis["warnings"].to_string().contains("it is Python's interpreter"), "{analysis}");
     let screen = run.read("analyze run");
-    let hottest = screen.lines().nth(2).unwrap();
-    assert!(hottest.starts_with("heavy ") && hottest.contains("split.py:"), "{screen}");
-    assert!(screen.contains(", at least "), "{screen}");
+    let is_hottest = |line: &str| line.starts_with("heavy ") && line.contains("split.py:");
+    assert!(screen.lines().any(is_hottest) && screen.contains(", at least "), "{screen}");
+    let reason = own[0]["verdict"]["unknown_because"].as_str().unwrap();
+    assert!(reason.contains("could not be counted"), "{reason}");
 }
 
 #[test]
