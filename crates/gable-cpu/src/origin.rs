@@ -73,7 +73,13 @@ impl<'a> Locator<'a> {
 
     /// The origin of the one row of a function whose calls were not timed: its first sample. It has
     /// no thread if the function ran in different regions, since its counts would go to one of them.
+    /// Likewise it has no process if it ran in several.
     pub fn function(&self, function: StringId, counts: Option<&Tally>) -> Origin {
+        let threads = self.samples.get(&function).into_iter().flat_map(HashMap::values).flatten();
+        let mut pids = threads.filter_map(|(thread, _)| self.run.pids.get(thread));
+        if pids.next().is_some_and(|first| pids.any(|other| other != first)) {
+            return Origin { pid: None, ..self.without_thread(function) };
+        }
         let sampled = self.samples.get(&function).into_iter().flat_map(HashMap::keys);
         let counted = counts.and_then(|counts| counts.enclosures.get(&function));
         let mut enclosures = sampled.chain(counted.into_iter().flatten());

@@ -151,7 +151,8 @@ fn summarise_with(
             .kernels
             .iter()
             .map(|at| at.statistics.total_ns)
-            .reduce(u64::saturating_add),
+            .reduce(u64::saturating_add)
+            .filter(|&ns| ns > 0),
         mpi: waits.finish((start_ns, end_ns)),
         threads,
         python_threads,

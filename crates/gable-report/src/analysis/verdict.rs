@@ -71,9 +71,10 @@ pub fn verdict_fields(
 /// A place may be a function without lines, whose templates would fill the screen.
 fn legible(place: &str) -> String {
     const WIDTH: usize = 100;
-    match place.strip_suffix(WITHOUT_LINES) {
-        Some(function) => shortened(&[function], WIDTH).concat() + WITHOUT_LINES,
-        None => place.to_owned(),
+    let function = place.strip_suffix(WITHOUT_LINES).unwrap_or(place);
+    match function.contains("::") && function.contains('<') {
+        true => shortened(&[function], WIDTH).concat() + &place[function.len()..],
+        false => place.to_owned(),
     }
 }
 
@@ -164,7 +165,7 @@ fn gain(verdict: &Verdict) -> Option<(&'static str, String)> {
 
 fn aside(finding: &Finding) -> String {
     let Finding { title, place, advice, gain, speedup, .. } = finding;
-    let place = place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
+    let place = place.as_ref().map(|place| format!(", at {}", legible(place))).unwrap_or_default();
     let evidence = evidence_text(finding);
     let colon = if evidence.is_empty() { "" } else { ": " };
     let gain = gain.map(|gain| format!(" That gains an estimated {}×.", significant(gain)));
@@ -240,4 +241,19 @@ fn measurement_text(measurement: &Measurement) -> String {
     Cell::value(&measurement.value, |number| with_unit(number, &measurement.info.unit))
         .doubted(measurement.doubt)
         .text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_template_is_shortened_and_a_line_is_not() {
+        let function = format!("at::loop<at::fill<{}float>>(long)", "std::size_t, ".repeat(20));
+        for suffix in ["", WITHOUT_LINES] {
+            assert_eq!(legible(&format!("{function}{suffix}")), format!("loop<fill<…>>{suffix}"));
+        }
+        let line = format!("{}solve.cu:42 has <0.1% of the samples", "source/".repeat(20));
+        assert_eq!(legible(&line), line);
+    }
 }

@@ -12,6 +12,10 @@ use tempfile::TempDir;
 use crate::nvidia::StandIn;
 use crate::{gable, stdout_of, undisturbed};
 
+/// Starts the command that follows twice, as a launcher of PyTorch does.
+const TWO_WORKERS: [&str; 4] =
+    ["sh", "-c", r#"for n in 0 1; do RANK=$n LOCAL_RANK=$n WORLD_SIZE=2 "$@" & done; wait"#, "sh"];
+
 pub fn script(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python_programs").join(name)
 }
@@ -140,6 +144,19 @@ fn one_run_leaves_the_interpreter_as_it_is_and_says_so() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_function_of_two_ranks_is_not_charged_to_the_first() {
+    let Some(python) = program("python3") else { return };
+    let directory = TempDir::new().unwrap();
+    let mut command = gable();
+    command.current_dir(&directory).args("profile --device cpu --no-roof -p run --".split(' '));
+    stdout_of(command.args(TWO_WORKERS).arg(python).arg(script("split.py")).arg("0.3"));
+    let sql = "SELECT pid FROM launches WHERE name = '_PyEval_EvalFrameDefault'";
+    let pids = stdout_of(gable().current_dir(&directory).args(["query", "run", "-f", "csv", sql]));
+    assert_eq!(pids, "pid\n\n");
+}
+
+#[test]
 fn operators_are_those_of_pytorchs_own_profiler() {
     let Some(python) = with_pytorch() else { return };
     let run = Run::of("trace", &python, "train.py 5 peer");
@@ -199,11 +216,9 @@ fn compiling_again_is_found_at_its_line() {
 fn the_late_worker_of_a_job_is_named() {
     let Some(python) = with_pytorch() else { return };
     let directory = TempDir::new().unwrap();
-    let launcher =
-        r#"for rank in 0 1; do RANK=$rank LOCAL_RANK=$rank WORLD_SIZE=2 "$@" & done; wait"#;
     let mut command = gable();
     command.current_dir(&directory).envs([("OMP_NUM_THREADS", "1"), ("GLOO_SOCKET_IFNAME", "lo")]);
-    command.args(["trace", "-d", "run", "--", "sh", "-c", launcher, "sh"]);
+    command.args(["trace", "-d", "run", "--"]).args(TWO_WORKERS);
     stdout_of(command.arg(python).arg(script("data_parallel.py")));
     let report = stdout_of(gable().current_dir(&directory).args(["report", "run", "-f", "json"]));
     let report: Value = report.parse().unwrap();
