@@ -336,12 +336,16 @@ impl RawProcess {
     }
 }
 
-/// Where a task starts ranks of its own, as `torchrun` does under `srun`, only those are ranks.
+/// Where a task starts the ranks of a larger job, as `torchrun` does under `srun`, only those are
+/// ranks. Any smaller job is a helper of the task.
 fn keep_inner_ranks(processes: &mut [RawProcess], task: &Identity) {
     let is_outer = |it: &Identity| (it.rank, it.job_size) == (task.rank, task.job_size);
-    if processes.iter().any(|process| process.identity.job_size != task.job_size) {
-        for identity in processes.iter_mut().map(|it| &mut it.identity).filter(|it| is_outer(it)) {
+    let has_larger = processes.iter().any(|process| process.identity.job_size > task.job_size);
+    for identity in processes.iter_mut().map(|process| &mut process.identity) {
+        if has_larger && is_outer(identity) {
             (identity.rank, identity.job_size) = (None, None);
+        } else if identity.job_size < task.job_size {
+            (identity.rank, identity.job_size) = (task.rank, task.job_size);
         }
     }
 }

@@ -151,6 +151,18 @@ fn the_workers_of_torchrun_are_the_ranks_wherever_gable_stands() {
 }
 
 #[test]
+fn a_helper_with_a_job_of_its_own_stays_with_its_rank() {
+    let machine = StandIn::new();
+    let script = "./app 0; PMI_RANK=0 PMI_SIZE=1 ./app 1";
+    let mut command = machine.gable();
+    stdout_of(as_task(command.args(["trace", "-d", "run", "--", "sh", "-c", script]), [2, 3, 1]));
+    let report: Value =
+        stdout_of(machine.gable().args(["report", "run", "-f", "json"])).parse().unwrap();
+    let ranks = report["processes"].as_array().unwrap().iter().map(|it| it["rank"].clone());
+    assert_eq!(Vec::from_iter(ranks), [2, 2]);
+}
+
+#[test]
 fn independent_tasks_may_rerun() {
     let machine = StandIn::new();
     stdout_of(&mut task(&machine, [1, 2, 0], "--rerun --no-roof -b 17.2 --top 1", "./app 0"));
