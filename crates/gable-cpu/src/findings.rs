@@ -120,8 +120,10 @@ impl Findings<'_> {
                 name => format!("{name:?}"),
             });
         }
-        let rest = kernels.len() - named.len();
-        named.join(", ") + &(rest > 0).then(|| format!(" and {rest} more")).unwrap_or_default()
+        match kernels.len() - named.len() {
+            0 => named.join(", "),
+            rest => format!("{} and {rest} more", named.join(", ")),
+        }
     }
 
     fn rows_by_kernel(&self) -> BTreeMap<StringId, KernelRows> {
