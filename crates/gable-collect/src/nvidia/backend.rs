@@ -125,7 +125,6 @@ impl NvidiaBackend<'_> {
             patience_ms: waiting::patience_ms(timed),
             ..self.order.clone()
         };
-        self.findings.period = order.pc_period;
         let Finished { run, outcome, failed_output } = self.rerun_with(&order, cupti)?;
         failed_output.inspect(|output| (self.job.progress)(Step::FailedOutput(output)));
         let ending = outcome.early_end().map(|end| format!("the program {end}"));

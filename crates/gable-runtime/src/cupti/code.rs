@@ -4,13 +4,14 @@ use std::{fs, io};
 
 use gable_cupti::Cupti;
 use gable_cupti::code::Values;
-use gable_wire::records::CodeValues;
+use gable_wire::records::{CodeValues, PcPeriod};
 
 use crate::recorder::{recording, with_stream};
 
 const VALUES_IN_RECORD: usize = 2048;
 
-pub(super) fn save(cupti: &Cupti, Values { names, functions }: Values, are_samples: bool) {
+/// `period` is that of samples. Counts have none.
+pub(super) fn save(cupti: &Cupti, Values { names, functions }: Values, period: Option<PcPeriod>) {
     let Some(recording) = recording() else { return };
     for ((module, symbol), values) in functions {
         let path = CodeValues::module_path(recording.directory(), module);
@@ -30,7 +31,7 @@ pub(super) fn save(cupti: &Cupti, Values { names, functions }: Values, are_sampl
                 stream.write(&CodeValues {
                     module,
                     function,
-                    are_samples,
+                    period,
                     names,
                     values: values.into(),
                 });

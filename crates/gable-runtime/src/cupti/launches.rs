@@ -276,6 +276,9 @@ impl Launches {
                 state.captures += u32::from(CAPTURE_BEGINNINGS.contains(&function));
             }
         }
+        if let Some(work) = work.filter(|_| state.captures == 0 && !windows.is_paused()) {
+            steering.watch(work, call.correlation());
+        }
         let is_recorded = candidate.is_some() && !windows.is_paused();
         let timing = self.order.takes_times() && !steering.is_counting() && !windows.is_paused();
         if std::mem::replace(&mut state.timing, timing) != timing {

@@ -4,6 +4,7 @@ mod budget;
 mod choice;
 mod code;
 mod counters;
+mod durations;
 mod failure;
 mod graphs;
 mod instruction_counts;

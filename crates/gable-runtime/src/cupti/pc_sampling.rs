@@ -9,22 +9,19 @@ use gable_cupti::Cupti;
 use gable_cupti::code::unloaded_modules;
 use gable_cupti::driver::Driver;
 use gable_cupti::pc_sampler::PcSampler;
-use gable_wire::records::{CodeTask, ProfileOrder, Unsampled};
+use gable_wire::records::{CodeTask, PcPeriod, ProfileOrder, Unsampled};
 
-use super::code;
 use super::counters::Place;
 use super::isolation::Isolation;
 use super::launcher::{self, Loan};
-use super::pc_turns::{Turns, Urgency};
+use super::pc_turns::{FineTurn, Turns, Urgency};
 use super::windows::Work;
+use super::{code, durations};
 use crate::recorder::with_stream;
 
-const PERIOD: u32 = ProfileOrder::PC_PERIOD;
 const BUFFER_BYTES: u64 = 32 << 20;
 /// With a shorter period, the buffer holds all samples of the run.
 const OWN_RUN_BUFFER_BYTES: u64 = 256 << 20;
-const PERIOD_STEP: u32 = 2;
-const LONGEST_PERIOD: u32 = 20;
 /// How long turns may hold the program up. Beyond that they get one part in so many of the run.
 const BUDGET: Duration = Duration::from_millis(700);
 const SHARE_OF_RUN: u32 = 400;
@@ -43,10 +40,12 @@ pub(super) struct PcSampling {
     turn: Option<Turn>,
     /// Enabled over the first launch of a graph, whose kernels CUPTI would otherwise never know.
     witness: Option<PcSampler<'static>>,
-    period: u32,
+    /// That of a turn for which no shorter one is chosen.
+    period: PcPeriod,
     start: Instant,
     spent: Duration,
     has_had_settled_turn: bool,
+    has_overflowed: bool,
     last_failed: Option<Instant>,
     refusals: u32,
     /// Called when NVIDIA's profiler may have registered its exit handlers.
@@ -56,6 +55,7 @@ pub(super) struct PcSampling {
 struct Turn {
     sampler: PcSampler<'static>,
     place: Place,
+    period: PcPeriod,
     start: Instant,
     launches: u64,
     unloaded_modules: u32,
@@ -76,10 +76,11 @@ impl PcSampling {
             turns: Turns::default(),
             turn: None,
             witness: None,
-            period: order.pc_period.map_or(PERIOD, |period| period.min(PERIOD)),
+            period: order.pc_period.unwrap_or(PcPeriod::USUAL),
             start: Instant::now(),
             spent: Duration::ZERO,
             has_had_settled_turn: false,
+            has_overflowed: false,
             last_failed: None,
             refusals: 0,
             on_libraries_started: Some(on_libraries_started),
@@ -95,8 +96,12 @@ impl PcSampling {
         self.order.code == CodeTask::SampleAll
     }
 
+    fn has_waited(&self) -> bool {
+        self.last_failed.is_none_or(|it| it.elapsed() >= PATIENCE)
+    }
+
     fn may_try(&self) -> bool {
-        self.refusals < MOST_REFUSALS && self.last_failed.is_none_or(|it| it.elapsed() >= PATIENCE)
+        self.refusals < MOST_REFUSALS && self.has_waited()
     }
 
     /// Whether there is time for a turn.
@@ -106,11 +111,11 @@ impl PcSampling {
         self.may_try() && (is_owed || is_paid || self.order.code != CodeTask::SampleBriefly)
     }
 
-    fn enable(&mut self, place: Place) -> Option<PcSampler<'static>> {
+    fn enable(&mut self, place: Place, period: PcPeriod) -> Option<PcSampler<'static>> {
         let enabled = PcSampler::new(self.cupti, place.context);
         self.on_libraries_started.take().inspect(|tell| tell());
-        let bytes = if self.period < PERIOD { OWN_RUN_BUFFER_BYTES } else { BUFFER_BYTES };
-        let configured = enabled.and_then(|mut it| it.configure(self.period, bytes).map(|()| it));
+        let bytes = if self.period < PcPeriod::USUAL { OWN_RUN_BUFFER_BYTES } else { BUFFER_BYTES };
+        let configured = enabled.and_then(|mut it| it.configure(period.power, bytes).map(|()| it));
         configured.inspect_err(|error| self.refuse(&error.message)).ok()
     }
 
@@ -120,21 +125,39 @@ impl PcSampling {
         report(why);
     }
 
-    /// Begins a turn if it can. Nothing else in the process may have the counters.
-    pub(super) fn begin(&mut self, place: Place, urgency: Urgency, isolation: &mut Isolation) {
+    /// Chooses a shorter period, if the launches so far call for one. The GPU must be idle.
+    fn plan(&mut self, first: Work) -> Option<FineTurn> {
+        // A buffer that has been full once is not risked again.
+        (!self.has_whole_run() && !self.has_overflowed).then_some(())?;
+        self.cupti.flush_finished_activity().ok()?;
+        durations::take().for_each(|(work, durations)| self.turns.time(work, durations));
+        self.turns.plan(Some(first))
+    }
+
+    /// Begins a turn with this work if it can. Nothing else in the process may have the counters.
+    pub(super) fn begin(
+        &mut self,
+        place: Place,
+        work: Work,
+        urgency: Urgency,
+        isolation: &mut Isolation,
+    ) {
         let began = Instant::now();
         if isolation.comes_to_rest(place.context)
+            && let fine = self.plan(work)
+            && let period = fine.map_or(self.period, |it| it.period)
             && let Some(_shut) = self.cupti.shut_gate()
             && isolation.comes_to_rest(place.context)
-            && let Some(mut sampler) = self.enable(place)
+            && let Some(mut sampler) = self.enable(place, period)
         {
             let loan = launcher::borrow_counters(self.order, place.uuid);
             if sampler.start().inspect_err(|error| self.refuse(&error.message)).is_ok() {
-                self.turns.begin();
+                self.turns.begin(fine);
                 self.has_had_settled_turn |= urgency == Urgency::Settled;
                 self.turn = Some(Turn {
                     sampler,
                     place,
+                    period,
                     start: Instant::now(),
                     launches: 0,
                     unloaded_modules: unloaded_modules(),
@@ -158,18 +181,22 @@ impl PcSampling {
         self.turn.as_ref().is_some_and(|turn| turn.place.context != place.context)
     }
 
-    /// Whether the turn has had its time. The program may be far ahead of the GPU, so it is made to
-    /// wait now and then.
-    pub(super) fn is_over(&mut self, isolation: &mut Isolation) -> bool {
+    /// Whether the turn should end before this work. The program may be far ahead of the GPU, so it
+    /// is made to wait now and then.
+    pub(super) fn is_over(&mut self, next: Work, isolation: &mut Isolation) -> bool {
         let Some(turn) = &self.turn else { return false };
         if turn.launches.is_power_of_two() {
             isolation.comes_to_rest(turn.place.context);
         }
-        self.has_had_its_time()
+        self.ends_before(next)
+    }
+
+    pub(super) fn ends_before(&self, next: Work) -> bool {
+        self.has_had_its_time() || self.has_waited() && !self.turns.has_room_for(next)
     }
 
     pub(super) fn has_had_its_time(&self) -> bool {
-        self.last_failed.is_none_or(|it| it.elapsed() >= PATIENCE)
+        self.has_waited()
             && self.turn.as_ref().is_some_and(|turn| match self.has_whole_run() {
                 true => turn.start.elapsed() >= OWN_RUN_TURN,
                 false => self.turns.is_over(turn.start.elapsed()),
@@ -178,7 +205,9 @@ impl PcSampling {
 
     /// Ends the turn, if there is one and it can, and saves its samples. Gives whether none is left.
     pub(super) fn end(&mut self, isolation: &mut Isolation) -> bool {
-        let Some(Turn { place: Place { context, .. }, start, .. }) = self.turn else { return true };
+        let Some(Turn { place: Place { context, .. }, period, start, .. }) = self.turn else {
+            return true;
+        };
         let shut = isolation.comes_to_rest(context).then(|| self.cupti.shut_gate()).flatten();
         let Some(mut turn) =
             self.turn.take_if(|_| shut.is_some() && isolation.comes_to_rest(context))
@@ -197,17 +226,20 @@ impl PcSampling {
         let mut length = None;
         match stopped {
             Ok(Some(samples)) if is_sound => {
-                code::save(self.cupti, samples, true);
+                code::save(self.cupti, samples, Some(period));
                 length = Some(began - start);
             }
             Ok(Some(_)) => report("a module was unloaded while they were taken"),
             Ok(None) => {
-                self.period = LONGEST_PERIOD.min(self.period + PERIOD_STEP);
+                self.has_overflowed = true;
+                if period == self.period {
+                    self.period = period.slower();
+                }
                 report("CUPTI's buffer was full, as on a machine with no idle processor");
             }
             Err(error) => self.refuse(&error.message),
         }
-        self.turns.end(length);
+        self.turns.end(length, period);
         self.spent += began.elapsed();
         true
     }
@@ -216,7 +248,7 @@ impl PcSampling {
     pub(super) fn witness_graph(&mut self, place: Place) {
         let is_enabled = self.turn.as_ref().is_some_and(|it| it.place.context == place.context);
         if !is_enabled && self.refusals < MOST_REFUSALS {
-            self.witness = self.enable(place);
+            self.witness = self.enable(place, self.period);
         }
     }
 

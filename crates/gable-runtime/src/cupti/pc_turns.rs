@@ -2,10 +2,16 @@
 //!
 //! A turn holds the program up for 0.15 s however short it is, and verdicts come first. So a turn
 //! begins when no new work has come for a while, and takes in all work since the last.
+//!
+//! Short kernels need a period at which the sampler's buffer lasts only milliseconds. Such a *fine*
+//! turn is bounded by the times that its launches have taken before.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
+use gable_wire::records::PcPeriod;
+
+use super::durations::Durations;
 use super::windows::Work;
 
 /// A turn lasts this long, or up to the longest while some of its work has not come again.
@@ -18,6 +24,12 @@ const LAUNCHES_AFTER_COUNTING: u64 = 32;
 /// The launcher's window for new work is over after this, or has enough after these launches.
 const SAMPLER_WINDOW: Duration = Duration::from_millis(12);
 const SAMPLER_LAUNCHES: u32 = 4;
+/// So many launches of any work tell how long it takes.
+const MOST_TIMED: u32 = 32;
+/// A fine turn has about as many samples as any other, unless one round of its work needs more.
+const FINE_SAMPLES: u64 = 1_000_000;
+/// The buffer holds a third more.
+const MOST_FINE_SAMPLES: u64 = 3_000_000;
 
 /// How soon work is worth a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +44,7 @@ pub(super) enum Urgency {
 enum Coverage {
     #[default]
     None,
-    /// It has had one launch or so in a turn.
+    /// It has had one launch or so in a turn, or a turn whose period was too long for it.
     Glimpsed,
     Enough,
 }
@@ -43,6 +55,19 @@ struct Known {
     coverage: Coverage,
     is_in_turn: bool,
     has_lines: Option<bool>,
+    timed: u32,
+    /// Those of the longest launch that was timed.
+    durations: Option<Durations>,
+    /// How many kernels a launch has.
+    kernels: u64,
+}
+
+/// A turn at a shorter period than usual. Its times are those of kernels.
+#[derive(Clone, Copy)]
+pub(super) struct FineTurn {
+    pub period: PcPeriod,
+    enough_ns: u64,
+    launched_ns: u64,
 }
 
 #[derive(Default)]
@@ -56,6 +81,9 @@ pub(super) struct Turns {
     interrupted: u64,
     /// How many launches the turn under way is still to see.
     owed: u64,
+    /// How many the latest turn for new work was to see.
+    round: u64,
+    fine: Option<FineTurn>,
 }
 
 impl Turns {
@@ -65,12 +93,30 @@ impl Turns {
         let is_new = known.launches == 0;
         known.launches = known.launches.saturating_add(1);
         known.is_in_turn |= is_in_turn;
+        known.kernels = kernels;
         if is_new && !is_in_turn {
             self.arrivals.get_or_insert([self.launches; 2])[1] = self.launches;
         }
         self.launches += kernels;
         self.owed = self.owed.saturating_sub(kernels);
+        self.take_room(work);
         is_new
+    }
+
+    /// Whether to find out how long this launch takes.
+    pub(super) fn wants_time(&mut self, work: Work) -> bool {
+        let known = self.known.entry(work).or_default();
+        let is_wanted = known.timed < MOST_TIMED;
+        known.timed += u32::from(is_wanted);
+        is_wanted
+    }
+
+    /// Notes how long a launch took.
+    pub(super) fn time(&mut self, work: Work, durations: Durations) {
+        if let Some(known) = self.known.get_mut(&work) {
+            known.durations.take_if(|it| it.total_ns < durations.total_ns);
+            known.durations.get_or_insert(durations);
+        }
     }
 
     /// The address of a graph may be that of one that is gone.
@@ -95,6 +141,7 @@ impl Turns {
         is_urgent: impl FnOnce() -> bool,
     ) -> Option<Urgency> {
         let known = self.known.get_mut(&work).filter(|known| known.coverage != Coverage::Enough)?;
+        let has_lines = *known.has_lines.get_or_insert_with(is_urgent);
         let [first, latest] = self.arrivals.unwrap_or([self.interrupted; 2]);
         let quiet = self.launches - latest.max(self.interrupted);
         if known.coverage == Coverage::Glimpsed {
@@ -105,7 +152,7 @@ impl Turns {
         if is_due && quiet >= SETTLED_LAUNCHES {
             return Some(Urgency::Settled);
         }
-        (is_due && *known.has_lines.get_or_insert_with(is_urgent)).then_some(Urgency::Soon)
+        (is_due && has_lines).then_some(Urgency::Soon)
     }
 
     /// Whether this work has had no turn at all.
@@ -113,24 +160,89 @@ impl Turns {
         self.known.get(&work).is_none_or(|known| known.coverage == Coverage::None)
     }
 
-    pub(super) fn begin(&mut self) {
+    /// The next turn, if kernels with lines need a fine one and a round of the work fits into it.
+    pub(super) fn plan(&self, first: Option<Work>) -> Option<FineTurn> {
+        let is_due = |&(&work, known): &(&Work, &Known)| {
+            known.coverage != Coverage::Enough && (known.launches > 1 || Some(work) == first)
+        };
+        let due = self.known.iter().filter(is_due).map(|(_, known)| known);
+        let due = due.filter_map(|known| Some((known, known.durations?)));
+        due.clone().any(|(known, _)| known.has_lines == Some(true)).then_some(())?;
+        let with_lines = due.clone().filter(|(known, _)| known.has_lines != Some(false));
+        let shortest_ns = with_lines.map(|(_, it)| it.shortest_ns).min()?;
+
+        let sum = |of: fn(&Known, Durations) -> u64| -> u64 {
+            due.clone().map(|(known, it)| of(known, it)).fold(0, u64::saturating_add)
+        };
+        let all_ns = sum(|known, it| it.total_ns.saturating_mul(known.launches.into()));
+        let mean_ns = all_ns / sum(|known, _| known.kernels * u64::from(known.launches)).max(1);
+        let round = self.arrivals.map_or(self.round, |[first, latest]| latest - first + 1);
+        let first_ns = first.map_or(Some(0), |work| self.launch_ns(work))?;
+        let round_ns = mean_ns.saturating_mul(round).max(sum(|_, it| it.total_ns)).max(first_ns);
+
+        let period = PcPeriod::fitting(round_ns, MOST_FINE_SAMPLES);
+        let period = period.max(PcPeriod::ample_for(shortest_ns));
+        let enough_ns = round_ns.max(period.ns_for(FINE_SAMPLES));
+        (period < PcPeriod::USUAL).then_some(FineTurn { period, enough_ns, launched_ns: 0 })
+    }
+
+    fn launch_ns(&self, work: Work) -> Option<u64> {
+        Some(self.known.get(&work)?.durations?.total_ns)
+    }
+
+    pub(super) fn begin(&mut self, fine: Option<FineTurn>) {
         self.owed = self.arrivals.take().map_or(0, |[first, latest]| latest - first + 1);
+        self.round = if self.owed > 0 { self.owed } else { self.round };
+        self.fine = fine;
+    }
+
+    /// Notes the samples that a launch will add to the buffer.
+    pub(super) fn take_room(&mut self, work: Work) {
+        if let Some(fine) = &mut self.fine {
+            let durations = self.known.get(&work).and_then(|known| known.durations);
+            fine.launched_ns += durations.map_or(0, |it| it.total_ns);
+        }
+    }
+
+    /// Whether the buffer will hold the samples of this work too.
+    pub(super) fn has_room_for(&self, work: Work) -> bool {
+        self.fine.is_none_or(|FineTurn { period, launched_ns, .. }| {
+            self.launch_ns(work)
+                .is_some_and(|ns| launched_ns + ns <= period.ns_for(MOST_FINE_SAMPLES))
+        })
+    }
+
+    fn has_enough(&self, length: Duration) -> bool {
+        length >= TURN || self.fine.is_some_and(|fine| fine.launched_ns >= fine.enough_ns)
     }
 
     pub(super) fn is_over(&self, length: Duration) -> bool {
-        length >= if self.owed == 0 { TURN } else { LONGEST_TURN }
+        self.owed == 0 && self.has_enough(length) || length >= LONGEST_TURN
     }
 
     /// Ends a turn that lasted for `length`, or whose samples were lost.
-    pub(super) fn end(&mut self, length: Option<Duration>) {
-        for known in self.known.values_mut() {
+    pub(super) fn end(&mut self, length: Option<Duration>, period: PcPeriod) {
+        let is_brief = length.map(|length| !self.has_enough(length));
+        let mut too_short = Vec::new();
+        for (&work, known) in &mut self.known {
             if std::mem::take(&mut known.is_in_turn)
-                && let Some(length) = length
+                && let Some(is_brief) = is_brief
             {
-                let is_brief = length < TURN && known.coverage == Coverage::None;
-                known.coverage = if is_brief { Coverage::Glimpsed } else { Coverage::Enough };
+                let is_first = known.coverage == Coverage::None;
+                let is_too_short = known.has_lines == Some(true)
+                    && known.durations.is_some_and(|it| !period.suits(it.shortest_ns));
+                too_short.extend((is_first && !is_brief && is_too_short).then_some(work));
+                let needs_more = is_first && (is_brief || is_too_short);
+                known.coverage = if needs_more { Coverage::Glimpsed } else { Coverage::Enough };
             }
         }
+        // Those that shared it with long kernels may do better without them.
+        if !too_short.is_empty() && self.plan(None).is_none_or(|it| it.period.slower() > period) {
+            for work in too_short {
+                self.known.entry(work).or_default().coverage = Coverage::Enough;
+            }
+        }
+        self.fine = None;
         self.note_interruption();
     }
 }
@@ -139,27 +251,82 @@ impl Turns {
 mod tests {
     use super::*;
 
-    /// The places of the launches with which turns begin. Each launch takes 100 µs.
-    fn beginnings(launches: impl Iterator<Item = u64>, is_urgent: bool) -> Vec<u32> {
-        let time = |launches: u32| Duration::from_micros(100) * launches;
+    /// A turn of a simulated run.
+    #[derive(Debug, PartialEq)]
+    struct Taken {
+        /// The place of its first launch.
+        start: u32,
+        power: u32,
+        /// Of its kernels.
+        ns: u64,
+    }
+
+    /// Each launch is a kind and a duration. The GPU sets the pace.
+    fn run(launches: impl Iterator<Item = (u64, u64)>, has_lines: bool) -> Vec<Taken> {
         let mut turns = Turns::default();
-        let mut found = Vec::new();
-        let mut begun = None;
-        let mut latest_new = 0;
-        for (place, work) in (0..).zip(launches.map(Work::Kernel)) {
-            if let Some(start) = begun.take_if(|start| turns.is_over(time(place - *start))) {
-                turns.end(Some(time(place - start)));
+        let mut taken: Vec<Taken> = Vec::new();
+        let mut period = None;
+        let mut since_new = Duration::ZERO;
+        for (place, (kind, ns)) in (0..).zip(launches) {
+            let work = Work::Kernel(kind);
+            let length = Duration::from_nanos(taken.last().map_or(0, |it| it.ns));
+            if let Some(period) =
+                period.take_if(|_| turns.is_over(length) || !turns.has_room_for(work))
+            {
+                turns.end(Some(length), period);
             }
-            let since = Some(time(place - latest_new));
-            if begun.is_none() && turns.wanted(work, since, || is_urgent).is_some() {
-                turns.begin();
-                found.push(*begun.insert(place));
+            if period.is_none() && turns.wanted(work, Some(since_new), || has_lines).is_some() {
+                let fine = turns.plan(Some(work));
+                turns.begin(fine);
+                let PcPeriod { power } =
+                    *period.insert(fine.map_or(PcPeriod::USUAL, |it| it.period));
+                taken.push(Taken { start: place, power, ns: 0 });
             }
-            if turns.note(work, 1, begun.is_some()) {
-                latest_new = place;
+            if turns.note(work, 1, period.is_some()) {
+                since_new = Duration::ZERO;
             }
+            turns.time(work, Durations::of_kernel(ns));
+            since_new += Duration::from_nanos(ns);
+            taken.last_mut().filter(|_| period.is_some()).into_iter().for_each(|it| it.ns += ns);
         }
-        found
+        taken
+    }
+
+    /// The places of the launches with which turns begin. Each launch takes 100 µs.
+    fn beginnings(kinds: impl Iterator<Item = u64>, has_lines: bool) -> Vec<u32> {
+        run(kinds.map(|kind| (kind, 100_000)), has_lines).iter().map(|it| it.start).collect()
+    }
+
+    /// The turns of a loop over kernels of these durations. None fills the buffer.
+    fn powers(durations_us: &[u64], has_lines: bool) -> Vec<u32> {
+        let round = (0..).zip(durations_us.iter().map(|us| us * 1000));
+        let taken = run(round.cycle().take(20_000), has_lines);
+        for &Taken { power, ns, .. } in &taken {
+            let period = PcPeriod { power };
+            assert!(
+                period == PcPeriod::USUAL || ns <= period.ns_for(MOST_FINE_SAMPLES),
+                "{taken:?}"
+            );
+        }
+        taken.iter().map(|it| it.power).collect()
+    }
+
+    #[test]
+    fn the_period_is_short_only_for_short_kernels_with_lines() {
+        assert_eq!(powers(&[58, 141], true), [9]);
+        assert_eq!(powers(&[3, 5, 8], true), [8]);
+        assert_eq!(powers(&[2000, 5000], true), [14]);
+        assert_eq!(powers(&[58, 141], false), [14]);
+    }
+
+    #[test]
+    fn a_short_kernel_among_long_ones_has_a_second_turn_without_them() {
+        assert!(powers(&[58, 58, 500_000], true).starts_with(&[14, 9]));
+    }
+
+    #[test]
+    fn many_short_kernels_have_one_turn_at_the_period_that_holds_them_all() {
+        assert_eq!(powers(&[20; 500], true), [11]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use super::pc_sampling::PcSampling;
 use super::pc_turns::Urgency;
 use super::rotation::Turn;
 use super::windows::Work;
-use super::{launcher, stall};
+use super::{durations, launcher, stall};
 
 /// After this many, only the launcher's own windows of samples find new kernels. A program whose
 /// shapes keep changing would otherwise have it decode without a pause.
@@ -127,10 +127,12 @@ impl Steering {
     fn sample_kernel_code(&mut self, place: Place, candidate: &Candidate<'_>) -> bool {
         let Self { chooser, counters, isolation, .. } = self;
         let kind = candidate.kind;
-        let Some(sampling) = &self.pc_sampling else { return false };
+        let Some(sampling) = &mut self.pc_sampling else { return false };
         if !sampling.has_whole_run() && !chooser.selects(candidate) {
-            // The samples of other kernels do no harm.
-            return sampling.is_on() && !(sampling.has_had_its_time() && self.end_turn());
+            // The samples of other kernels do no harm, while there is room for them.
+            let is_over = sampling.ends_before(Work::Kernel(kind));
+            sampling.turns.take_room(Work::Kernel(kind));
+            return sampling.is_on() && !(is_over && self.end_turn());
         }
         let turn = chooser.turn(candidate, counters.uses_matrix(kind), None);
         let clearance =
@@ -168,7 +170,7 @@ impl Steering {
             Claim::Counting => !is_lacking || sampling.turns.has_had_turn(work),
             Claim::None => false,
         };
-        if sampling.is_on() && (gives_way || sampling.is_over(isolation)) {
+        if sampling.is_on() && (gives_way || sampling.is_over(work, isolation)) {
             sampling.end(isolation);
         }
         let since_sampler = (claim != Claim::Counting).then(|| self.last_window.elapsed());
@@ -186,7 +188,7 @@ impl Steering {
         };
         if let Some(urgency) = urgency.filter(|&urgency| sampling.allows(urgency)) {
             counters.release();
-            sampling.begin(place, urgency, isolation);
+            sampling.begin(place, work, urgency, isolation);
         }
         if sampling.note(place, work, kernels) && matches!(work, Work::Graph(_)) {
             counters.release();
@@ -196,6 +198,14 @@ impl Steering {
             budget.excuse(start.elapsed());
         }
         sampling.is_on()
+    }
+
+    /// Has the time of a launch noted, if the period of a turn may depend on it.
+    pub(super) fn watch(&mut self, work: Work, correlation: u32) {
+        let sampling = self.pc_sampling.as_mut().filter(|it| !it.has_whole_run());
+        if sampling.is_some_and(|it| it.turns.wants_time(work)) {
+            durations::watch(correlation, work);
+        }
     }
 
     /// Ends that turn, if there is one and it can. Gives whether none is left.

@@ -26,7 +26,7 @@ use gable_wire::standby::STANDBY_SETTING;
 use gable_wire::{Recording, now_ns};
 
 use super::failure::report;
-use super::{graphs, timeline};
+use super::{durations, graphs, timeline};
 use crate::host::{atexit, guard, spawn};
 use crate::pause::{self, is_collecting};
 use crate::recorder::{notice, thread_id, with_stream};
@@ -284,6 +284,9 @@ fn on_record(record: Record<'_>) {
         return;
     }
     if timeline::span(&activity).is_none_or(|span| tracer.is_plausible(span)) {
+        if let Activity::Kernel(kernel, _) = activity {
+            durations::add_kernel(kernel.correlationId, kernel.end - kernel.start);
+        }
         with_stream(|stream| timeline::write(tracer.cupti, stream, &activity));
     } else {
         count_lost(1);

@@ -14,12 +14,14 @@
 pub mod counting;
 pub mod markers;
 pub mod operators;
+mod pc_period;
 mod profile;
 mod question;
 pub mod regions;
 pub mod sampling;
 pub mod timeline;
 
+pub use pc_period::PcPeriod;
 pub use profile::*;
 pub use question::{Question, Wish};
 

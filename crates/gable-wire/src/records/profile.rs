@@ -7,6 +7,7 @@ use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::pc_period::PcPeriod;
 use crate::{Field, Recording, StringId, record};
 
 const ORDER_FILE: &str = "profile.order";
@@ -104,10 +105,6 @@ impl CodeValues {
 }
 
 impl ProfileOrder {
-    /// The power of two of the cycles between PC samples, unless [`Self::pc_period`] is less. At twice
-    /// that rate, CUPTI cannot keep up with a busy H100.
-    pub const PC_PERIOD: u32 = 14;
-
     /// Makes `recording` a run of a profile.
     pub fn write(&self, recording: &Recording) -> io::Result<()> {
         let mut bytes = vec![0; self.size()];
@@ -159,9 +156,8 @@ record! {
         full_launches: Option<u64>,
         /// What to find out about instructions.
         code: CodeTask,
-        /// For a run of their own, PC samples are 2 to this power of cycles apart, if that is sooner
-        /// than usual.
-        pc_period: Option<u32>,
+        /// That of a run that is for PC samples alone.
+        pc_period: Option<PcPeriod>,
     }
 
     /// Launches of one kind.
@@ -307,8 +303,8 @@ record! {
         module: u32,
         /// Its symbol.
         function: StringId,
-        /// Whether the names are reasons for stalling. Otherwise they are counters.
-        are_samples: bool,
+        /// That of samples, whose names are reasons for stalling. Otherwise the names are counters.
+        period: Option<PcPeriod>,
         /// In CUPTI's words.
         names: Vec<String>,
         /// An offset in the function, a place among the names, and a value.

@@ -30,7 +30,7 @@ impl Measured {
             let counter =
                 CodeValues::COUNTERS.iter().position(|it| it.to_bytes() == name.as_bytes());
             let sum = match counter {
-                _ if record.are_samples => {
+                _ if record.period.is_some() => {
                     self.samples.entry(offset).or_default().entry(name.clone()).or_default()
                 }
                 Some(counter) => &mut self.counts.entry(offset).or_default()[counter],

@@ -13,7 +13,7 @@ use gable_formats::code::keep_sources;
 use gable_formats::trace::raw::LaunchNotes;
 use gable_model::code::{Function, SampledCode};
 use gable_model::{Warning, WarningKind, short_name};
-use gable_wire::records::{CodeValues, ProfileOrder};
+use gable_wire::records::{CodeValues, PcPeriod};
 use rayon::prelude::*;
 
 use crate::profile::run::Launch;
@@ -27,9 +27,8 @@ const MOST_DISASSEMBLED_INSTRUCTIONS: usize = 4096;
 /// A kernel with less of the time is not worth a warning that it has no samples.
 const NOTABLE_SHARE: f64 = 0.05;
 const NAMED: usize = 3;
-/// A launch needs this many nanoseconds for each cycle of the period, which is some 32 samples of each
-/// multiprocessor. With 17, a line's share was 6 points off.
-const LAUNCH_NS_IN_PERIOD: u64 = 16;
+/// What the buffer of a run of their own holds.
+const MOST_SAMPLES: u64 = 30_000_000;
 
 /// The values of a module, by symbol.
 type Functions = BTreeMap<String, Vec<CodeValues>>;
@@ -41,8 +40,6 @@ pub(super) struct Findings {
     modules: BTreeMap<u32, (Option<Vec<u8>>, Functions)>,
     /// Why turns of the sampler gave nothing.
     losses: BTreeSet<String>,
-    /// That of a run of the samples' own, as the power of two.
-    pub period: Option<u32>,
 }
 
 /// One kernel of one module.
@@ -95,10 +92,11 @@ impl Findings {
     ) -> (SampledCode, Vec<Warning>) {
         let mut names = BTreeMap::<&str, BTreeSet<&str>>::new();
         launches.iter().for_each(|it| _ = names.entry(&it.symbol).or_default().insert(&it.name));
+        let typical_ns = typical_ns(launches);
         let read = self
             .modules
             .par_iter()
-            .flat_map(|(_, (file, functions))| read(file.as_deref(), functions));
+            .flat_map(|(_, (file, functions))| read(file.as_deref(), functions, &typical_ns));
         let mut found = Vec::from_iter(read.collect::<Vec<_>>());
         // Samples do not tell the launches of one function apart, as Kokkos's labels do.
         found.retain(|it| names.get(&*it.symbol).is_some_and(|names| names.len() == 1));
@@ -112,10 +110,7 @@ impl Findings {
 
         let mut code = SampledCode::default();
         let mut stamps = BTreeMap::<_, Vec<_>>::new();
-        let period = self.period.unwrap_or(u32::MAX).min(ProfileOrder::PC_PERIOD);
-        let short = short_kernels(launches, LAUNCH_NS_IN_PERIOD << period);
-        for Found { symbol, mut function, stamps: own } in found {
-            function.is_rough = short.contains(&*symbol) && samples(&function) > 0;
+        for Found { symbol, function, stamps: own } in found {
             let definition = function.instructions.first().and_then(|it| function.line_of(it));
             for (path, stamp) in own {
                 let line = definition.filter(|line| line.file == path).map(|line| line.line);
@@ -158,26 +153,28 @@ impl Findings {
     }
 }
 
-/// The power of two of the cycles between samples at which those of all `launches` fit the buffer.
-pub(super) fn shortest_period(launches: &[Launch]) -> u32 {
-    // Of all multiprocessors of the largest GPU.
-    const CYCLES_IN_NS: u64 = 500;
-    const MOST_SAMPLES: u64 = 30_000_000;
-    const SHORTEST: u32 = 8;
-    let ns: u64 = launches.iter().filter_map(Launch::total_ns).sum();
-    (ns.saturating_mul(CYCLES_IN_NS) / MOST_SAMPLES).next_power_of_two().ilog2().max(SHORTEST)
+/// That at which the samples of all `launches` fit the buffer, or else the usual one.
+pub(super) fn shortest_period(launches: &[Launch]) -> PcPeriod {
+    let ns = launches.iter().filter_map(Launch::total_ns).sum();
+    PcPeriod::fitting(ns, MOST_SAMPLES).min(PcPeriod::USUAL)
 }
 
-/// The symbols of those that have most of their time in launches of less than `least_ns`.
-fn short_kernels(launches: &[Launch], least_ns: u64) -> BTreeSet<&str> {
-    let mut times = BTreeMap::<&str, [u64; 2]>::new();
+/// By symbol: the duration of a launch such that half of the time is in launches no longer than that.
+fn typical_ns(launches: &[Launch]) -> BTreeMap<&str, u64> {
+    let mut times = BTreeMap::<&str, Vec<(u64, u64)>>::new();
     for launch in launches {
-        let is_short =
-            launch.span_ns.is_some_and(|(start, end)| end.saturating_sub(start) < least_ns);
-        times.entry(&launch.symbol).or_default()[usize::from(is_short)] +=
-            launch.total_ns().unwrap_or(0);
+        let timed = launch.span_ns.map(|(start, end)| end.saturating_sub(start));
+        times.entry(&launch.symbol).or_default().extend(timed.zip(launch.total_ns()));
     }
-    times.into_iter().filter(|(_, [long, short])| short > long).map(|(symbol, _)| symbol).collect()
+    let median = |mut times: Vec<(u64, u64)>| {
+        times.sort_unstable();
+        let mut rest_ns = times.iter().map(|it| it.1).fold(0, u64::saturating_add) / 2;
+        times.into_iter().find_map(|(ns, total_ns)| {
+            rest_ns = rest_ns.saturating_sub(total_ns);
+            (rest_ns == 0).then_some(ns)
+        })
+    };
+    times.into_iter().filter_map(|(symbol, times)| Some((symbol, median(times)?))).collect()
 }
 
 fn samples(function: &Function) -> u64 {
@@ -185,23 +182,37 @@ fn samples(function: &Function) -> u64 {
 }
 
 /// The kernels of one module. If it cannot be read, they have only offsets.
-fn read(file: Option<&[u8]>, functions: &Functions) -> Vec<Found> {
+fn read(
+    file: Option<&[u8]>,
+    functions: &Functions,
+    typical_ns: &BTreeMap<&str, u64>,
+) -> Vec<Found> {
     let cubin = file.ok_or_else(|| "its module was not saved".to_owned()).and_then(|bytes| {
         Cubin::parse(bytes).map_err(|cause| format!("its module is damaged: {cause}"))
     });
-    let mut kernels = BTreeMap::<&str, (_, Measured)>::new();
+    let mut kernels = BTreeMap::<&str, (_, Vec<_>)>::new();
     for (name, values) in functions {
         let (kernel, start) = cubin.as_ref().ok().and_then(|it| it.kernel_of(name)).unzip();
         let symbol = kernel.as_ref().map_or(&**name, |kernel| kernel.symbol);
-        let (_, measured) = kernels.entry(symbol).or_insert_with(|| (kernel, Measured::default()));
-        values.iter().for_each(|values| measured.add(values, start.unwrap_or(0)));
+        let (_, records) = kernels.entry(symbol).or_insert_with(|| (kernel, Vec::new()));
+        records.extend(values.iter().map(|values| (values, start.unwrap_or(0))));
     }
-    let found = kernels.into_iter().map(|(symbol, (kernel, measured))| {
-        let function = match (&cubin, kernel) {
+    let found = kernels.into_iter().map(|(symbol, (kernel, records))| {
+        // Samples at a period that is too long for the kernel would only bias those at a shorter one.
+        let shortest = records.iter().filter_map(|(values, _)| values.period).min();
+        let suits = |period: PcPeriod| typical_ns.get(symbol).is_none_or(|&ns| period.suits(ns));
+        let mut measured = Measured::default();
+        for (values, start) in records {
+            if values.period == shortest || values.period.is_none_or(suits) {
+                measured.add(values, start);
+            }
+        }
+        let mut function = match (&cubin, kernel) {
             (Ok(cubin), Some(kernel)) => measured.with_code(cubin, &kernel),
             (Ok(_), None) => measured.without_code("its module does not hold it".into()),
             (Err(why), _) => measured.without_code(why.clone()),
         };
+        function.is_rough = !shortest.is_none_or(suits);
         let stamps =
             cubin.iter().flat_map(Cubin::stamps).map(|(path, stamp)| (path.to_owned(), stamp));
         Found { symbol: symbol.to_owned(), function, stamps: stamps.collect() }

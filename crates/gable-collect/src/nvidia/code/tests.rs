@@ -19,7 +19,7 @@ fn findings(modules: [&[u8]; 2]) -> Findings {
             CodeValues {
                 module,
                 function: Default::default(),
-                are_samples: true,
+                period: Some(PcPeriod::USUAL),
                 names: vec![words[1].into()],
                 values: vec![[words[0].parse().unwrap(), 0, words[2].parse().unwrap()]],
             }
@@ -46,15 +46,27 @@ fn code(modules: [&[u8]; 2]) -> SampledCode {
 }
 
 #[test]
-fn the_shares_of_a_short_kernel_are_rough_unless_the_period_is_short_too() {
-    let are_rough = |period| {
-        let code = code_of(&Findings { period, ..findings([MODULE; 2]) });
-        KERNELS.map(|kernel| code.kernels[kernel][0].is_rough)
+fn the_shares_of_a_short_kernel_are_rough_unless_it_has_samples_at_a_short_period() {
+    let once = code([MODULE; 2]);
+    let once = KERNELS.map(|kernel| samples(&once.kernels[kernel][0]));
+    // Whether each kernel's shares are rough, and how many of the turns it has the samples of.
+    let with_turns = |powers: &[u32]| {
+        let mut findings = findings([MODULE; 2]);
+        for values in findings.modules.values_mut().flat_map(|(_, it)| it.values_mut()) {
+            let at = |&power| {
+                values
+                    .iter()
+                    .map(move |it| CodeValues { period: Some(PcPeriod { power }), ..it.clone() })
+            };
+            *values = powers.iter().flat_map(at).collect();
+        }
+        let code = code_of(&findings);
+        let functions = KERNELS.map(|kernel| &code.kernels[kernel][0]);
+        [0, 1].map(|at| (functions[at].is_rough, samples(functions[at]) / once[at]))
     };
-    assert_eq!(
-        [None, Some(8), Some(20)].map(are_rough),
-        [[true, false], [false; 2], [true, false]]
-    );
+    assert_eq!(with_turns(&[14]), [(true, 1), (false, 1)]);
+    assert_eq!(with_turns(&[14, 9]), [(false, 1), (false, 2)]);
+    assert_eq!(with_turns(&[14, 13, 20]), [(true, 1), (false, 2)]);
 }
 
 /// What the instruction does that is waited for most with this term, and its line.
