@@ -12,6 +12,8 @@ const FRAMEWORKS: [&str; 5] = ["torch/", "triton/", "jax/", "jaxlib/", "tqdm/"];
 pub enum Authorship {
     /// Python's own, a framework's, or code that one of them generated.
     Framework,
+    /// Text that was run: by `python -c`, or by a framework that wrote it, as `dataclass` and Inductor do.
+    Unsaved,
     /// That of another installed package.
     Package,
     /// The user's.
@@ -22,14 +24,13 @@ impl Authorship {
     /// That of a file, by its path.
     pub fn of(file: &str) -> Self {
         let in_package = PACKAGE_DIRECTORIES.iter().find_map(|it| Some(file.rsplit_once(it)?.1));
-        // `<string>` is the code of `python -c`, and of the methods that `dataclass` writes.
-        let is_generated = file.starts_with('<')
-            && !["<string>", "<stdin>"].contains(&file)
-            && !file.starts_with("<ipython")
-            || is_of_inductor(file);
+        let is_generated =
+            file.starts_with('<') && file != "<stdin>" && !file.starts_with("<ipython")
+                || is_of_inductor(file);
         match in_package {
             Some(path) if FRAMEWORKS.iter().any(|it| path.starts_with(it)) => Self::Framework,
             Some(_) => Self::Package,
+            None if file == "<string>" => Self::Unsaved,
             None if is_generated
                 || file.contains("/lib/python3")
                 || file.contains("/lib64/python3") =>
@@ -50,6 +51,7 @@ mod tests {
         for (file, authorship) in [
             ("/work/torch/train.py", User),
             ("<ipython-input-3-1a2b>", User),
+            ("<string>", Unsaved),
             ("/env/lib/python3.12/site-packages/transformers/trainer.py", Package),
             ("/usr/lib/python3/dist-packages/torch/nn/functional.py", Framework),
             ("/usr/lib/python3.11/contextlib.py", Framework),
