@@ -62,6 +62,36 @@ enum Beat {
     Kernel(StringId),
 }
 
+/// When a beat happens.
+struct Repeats {
+    count: u64,
+    extent: Range<u64>,
+    /// The sum of the logarithms of the times between them.
+    log_gaps: f64,
+}
+
+impl Repeats {
+    fn new(ns: u64) -> Self {
+        Self { count: 1, extent: ns..ns, log_gaps: 0.0 }
+    }
+
+    fn add(&mut self, ns: u64) {
+        self.log_gaps += (ns.saturating_sub(self.extent.end).max(1) as f64).ln();
+        self.count += 1;
+        self.extent.end = ns;
+    }
+
+    fn span_ns(&self) -> u64 {
+        self.extent.end.saturating_sub(self.extent.start)
+    }
+
+    /// The time that they would span at their usual pace, which a few long pauses hardly change.
+    fn steady_ns(&self) -> f64 {
+        let gaps = (self.count - 1) as f64;
+        gaps * (self.log_gaps / gaps).exp()
+    }
+}
+
 impl Beat {
     fn of(trace: &Ordered, event: &Event) -> Option<Self> {
         let process = &trace.process;
@@ -87,13 +117,14 @@ pub(super) fn find(trace: &Ordered, is_python: bool) -> Result<Option<Boundaries
     let mut series_of = HashMap::default();
     let mut series = BTreeMap::<_, Vec<(Range<u64>, StringId)>>::new();
     let mut first_work_ns = None;
-    let mut beats = HashMap::<Beat, (u64, Range<u64>)>::default();
+    let mut beats = HashMap::<Beat, Repeats>::default();
     trace.for_each(|event| {
         let span = event.start_ns..event.end_ns;
         if let Some(beat) = is_python.then(|| Beat::of(trace, event)).flatten() {
-            let (count, extent) = beats.entry(beat).or_insert((0, span.clone()));
-            *count += 1;
-            extent.end = event.start_ns;
+            beats
+                .entry(beat)
+                .and_modify(|it| it.add(span.start))
+                .or_insert(Repeats::new(span.start));
         }
         let Activity::Region(Region { kind, name }) = event.activity else { return };
         let is_in_module =
@@ -130,7 +161,7 @@ pub(super) fn find(trace: &Ordered, is_python: bool) -> Result<Option<Boundaries
         StepBasis::Optimizer => (*basis, usize::MAX - ranges.len(), Reverse(ranges[0].0.end)),
         _ => (*basis, ranges.len(), Reverse(0)),
     });
-    let Some(((basis, _, thread), ranges)) = best else { return by_repetition(trace, beats) };
+    let Some(((basis, _, thread), ranges)) = best else { return by_repetition(trace, &beats) };
     let steps = if basis == StepBasis::Optimizer {
         let first_ns = first_work_ns.unwrap_or(u64::MAX).min(ranges[0].0.start);
         let starts = [first_ns].into_iter().chain(ranges.iter().map(|(range, _)| range.end));
@@ -145,28 +176,30 @@ pub(super) fn find(trace: &Ordered, is_python: bool) -> Result<Option<Boundaries
     Ok(Some(Boundaries { basis, thread, steps, are_of_host: true }))
 }
 
-/// Most of what a loop does happens once each time round. What sets it up repeats too, but briefly.
-fn by_repetition(
-    trace: &Ordered,
-    mut beats: HashMap<Beat, (u64, Range<u64>)>,
-) -> Result<Option<Boundaries>, ScanError> {
-    let span_ns = |extent: &Range<u64>| extent.end.saturating_sub(extent.start);
-    beats.retain(|_, (count, extent)| {
-        *count >= FEWEST_REPEATS && span_ns(extent) / *count >= SHORTEST_REPEAT_NS
+/// Most of what a loop does happens once each time round. What sets it up repeats too, but briefly or
+/// in bursts.
+fn first_of_loop(beats: &HashMap<Beat, Repeats>) -> Option<Beat> {
+    let beats = beats.iter().filter(|(_, it)| {
+        it.count >= FEWEST_REPEATS && it.span_ns() / it.count >= SHORTEST_REPEAT_NS
     });
     // A graph is launched once where its operators would have been many.
     let weight = |beat: &Beat| if matches!(beat, Beat::Graph(_)) { 1000 } else { 1 };
     let mut weights = BTreeMap::<u64, u128>::new();
-    for (beat, (count, extent)) in &beats {
-        *weights.entry(*count).or_default() += u128::from(span_ns(extent)) * weight(beat);
+    for (beat, repeats) in beats.clone() {
+        *weights.entry(repeats.count).or_default() += repeats.steady_ns() as u128 * weight(beat);
     }
-    let commonest = weights.into_iter().max_by_key(|&(_, weight)| weight).map(|(count, _)| count);
-    let alike = beats.iter().filter(|(_, (count, _))| Some(*count) == commonest);
-    let longest_ns = alike.clone().map(|(_, (_, extent))| span_ns(extent)).max().unwrap_or(0);
-    let alike = alike.filter(|(_, (_, extent))| span_ns(extent) > longest_ns / 2);
-    let Some((&beat, _)) = alike.min_by_key(|(_, (_, extent))| (extent.start, extent.end)) else {
-        return Ok(None);
-    };
+    let (commonest, _) = weights.into_iter().max_by_key(|&(_, weight)| weight)?;
+    let alike = beats.filter(|(_, it)| it.count == commonest);
+    let longest_ns = alike.clone().map(|(_, it)| it.steady_ns()).fold(0.0, f64::max);
+    let alike = alike.filter(|(_, it)| it.steady_ns() > longest_ns / 2.0);
+    Some(*alike.min_by_key(|(_, it)| (it.extent.start, it.extent.end))?.0)
+}
+
+fn by_repetition(
+    trace: &Ordered,
+    beats: &HashMap<Beat, Repeats>,
+) -> Result<Option<Boundaries>, ScanError> {
+    let Some(beat) = first_of_loop(beats) else { return Ok(None) };
     let mut starts_ns = Vec::new();
     let mut thread = 0;
     trace.for_each(|event| {
@@ -178,4 +211,22 @@ fn by_repetition(
     let steps = starts_ns.array_windows().map(|&[start, end]| (start..end, None)).collect();
     let are_of_host = !matches!(beat, Beat::Kernel(_));
     Ok(Some(Boundaries { basis: StepBasis::Repetition, thread, steps, are_of_host }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_loop_wins_over_what_its_long_start_repeats() {
+        let repeats = |times_us: &[u64]| {
+            let mut repeats = Repeats::new(times_us[0] * 1000);
+            times_us[1..].iter().for_each(|us| repeats.add(us * 1000));
+            repeats
+        };
+        let start = repeats(&[0, 40, 90, 3_200_000, 3_200_050, 3_600_000, 3_600_030]);
+        let steps = repeats(&Vec::from_iter((0..20).map(|step| 4_000_000 + step * 5000)));
+        let beats = HashMap::from_iter([(Beat::Graph(1), start), (Beat::Graph(2), steps)]);
+        assert!(first_of_loop(&beats) == Some(Beat::Graph(2)));
+    }
 }
