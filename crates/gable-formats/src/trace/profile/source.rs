@@ -34,11 +34,13 @@ impl Source for ProfiledProcess {
     fn scan(&self, visit: EventVisitor<'_>) -> Result<Process, ScanError> {
         let mut is_recorded = vec![false; self.rows.len()];
         let mut calls = LaunchCalls::default();
+        let mut first_ns = None;
         let mut visit_recorded = |process: &Process, event: &Event| {
             if self.rows.is_empty() {
                 return visit(process, event);
             }
             calls.note(process, event);
+            first_ns = Some(event.start_ns.min(first_ns.unwrap_or(u64::MAX)));
             let mut event = *event;
             if let Activity::Kernel(kernel) = &event.activity
                 && let Some(place) = find(&self.rows, kernel.dispatch)
@@ -64,9 +66,12 @@ impl Source for ProfiledProcess {
         let mut kernels =
             Kernels { device, symbols: HashMap::default(), agents: HashMap::default() };
         for (row, _) in self.rows.iter().zip(is_recorded).filter(|(_, is_recorded)| !is_recorded) {
+            // If no row has a time, all start at 0, which is when the machine did.
+            let earliest_ns = first_ns.filter(|_| row.duration_ns == 0).unwrap_or(0);
+            let start_ns = row.start_ns.max(earliest_ns);
             let event = Event {
-                start_ns: row.start_ns,
-                end_ns: row.start_ns + row.duration_ns,
+                start_ns,
+                end_ns: start_ns + row.duration_ns,
                 // A CPU's regions are found by thread and time, and a row without a time is in none.
                 thread: if is_cpu && row.duration_ns == 0 { 0 } else { row.thread },
                 correlation: if is_cpu { 0 } else { calls.correlation_of(row) },
