@@ -321,7 +321,7 @@ mod tests {
 
     #[test]
     fn a_short_kernel_among_long_ones_has_a_second_turn_without_them() {
-        assert!(powers(&[58, 58, 500_000], true).starts_with(&[14, 9]));
+        assert_eq!(powers(&[20_000, 58], true), [13, 9]);
     }
 
     #[test]
