@@ -73,11 +73,14 @@ impl Graph {
     fn kernels(self, launched: &Launched) -> Option<Vec<(u64, u64)>> {
         let calls = [self.own, self.of_children].concat();
         // A node that does nothing on the GPU has no ordinal, and would shift the later ones.
-        let has_all = launched.nodes.len() == calls.len();
+        // Not every file has the nodes that fill or copy.
+        let last = calls.iter().rposition(|&(_, role)| role != Role::Copies)? as u64;
+        let has_all =
+            launched.nodes.len() == calls.len() || launched.nodes.get(&last) == Some(&true);
         let mut kernels = Vec::new();
         for ((call, role), ordinal) in calls.into_iter().zip(0..) {
             let is_kernel = match role {
-                Role::AddsNode => *launched.nodes.get(&ordinal).filter(|_| has_all)?,
+                Role::AddsNode => has_all.then(|| launched.nodes.get(&ordinal) == Some(&true))?,
                 _ => role == Role::LaunchesKernel,
             };
             kernels.extend(is_kernel.then_some((ordinal, call)));

@@ -10,7 +10,11 @@ fn names(range: &str) -> Option<(&str, Option<&str>)> {
     let instruction = rest.split(',').next()?;
     let path = named.strip_prefix("name=").and_then(|it| it.strip_suffix(','));
     match path.map(|path| path.trim_end_matches('/')).filter(|path| !path.is_empty()) {
-        Some(path) => Some(path.rsplit_once('/').map_or((path, None), |(at, it)| (it, Some(at)))),
+        Some(path) => Some(match path.rsplit_once('/') {
+            Some((scope, operator)) if !operator.contains('(') => (operator, Some(scope)),
+            // A fusion has only the part of the path that its operators share, or an argument's name.
+            _ => (instruction, path.contains('(').then_some(path)),
+        }),
         // That is a graph of many, whose kernels have their names.
         None => (!instruction.starts_with("command_buffer")).then_some((instruction, None)),
     }
@@ -36,6 +40,9 @@ mod tests {
         let named =
             "TSL:Thunk:#name=jit(step)/mlp/dot_general,hlo_op=custom-call.1,unique_hlo_op_id=7#";
         assert_eq!(names(named), Some(("dot_general", Some("jit(step)/mlp"))));
+        let fusion = "TSL:Thunk:#name=jit(step)/jvp(big),hlo_op=loop_tanh_fusion#";
+        assert_eq!(names(fusion), Some(("loop_tanh_fusion", Some("jit(step)/jvp(big)"))));
+        assert_eq!(names("TSL:Thunk:#name=x,hlo_op=copy.1#"), Some(("copy.1", None)));
         assert_eq!(names("TSL:Thunk:#hlo_op=wrapped_tanh#"), Some(("wrapped_tanh", None)));
         assert_eq!(names("TSL:Thunk:#hlo_op=command_buffer_1#"), None);
         assert_eq!(names("TSL:XlaModule:#hlo_module=jit_step,program_id=1325#"), None);
