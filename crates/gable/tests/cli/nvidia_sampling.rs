@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::nvidia::{StandIn, example, rows};
-use crate::{stderr_of, stdout_of, undisturbed};
+use crate::{stderr_of, stdout_of};
 
 /// Long enough for several windows, so that a busy machine cannot keep all from the kernels.
 const REPEATS: usize = 400;
@@ -43,7 +43,7 @@ pub const SAMPLED: [&str; 3] = ["sampled dram_bandwidth", "sampled fp32_pipe", "
 
 #[test]
 fn the_kernels_of_a_graph_get_verdicts_and_bytes_from_samples() {
-    let error = |flags| {
+    for flags in ["", "--rerun -b 17.2"] {
         let machine = StandIn::new();
         let steps = format!("capture 3 4 5 end-capture {}", "graph wait ".repeat(REPEATS));
         let stderr = stderr_of(&mut profile(&machine, flags, &steps), 0);
@@ -56,12 +56,8 @@ fn the_kernels_of_a_graph_get_verdicts_and_bytes_from_samples() {
             ["read", "write"].map(|it| counted[&format!("dram__bytes_{it}.sum")].parse::<f64>());
         let bytes: f64 = bytes.into_iter().map(Result::unwrap).sum();
         let sampled = triad["quantities"]["dram_bytes"].as_f64().unwrap();
+        assert!((sampled / bytes - 1.0).abs() < 0.01, "{sampled} against {bytes}");
         assert!(triad["flops"].is_null() && triad["verdict"]["share_error_points"].is_number());
-        (sampled / bytes - 1.0).abs()
-    };
-    for flags in ["", "--rerun -b 17.2"] {
-        let error = undisturbed(|| error(flags), |&error| error >= 0.01);
-        assert!(error < 0.01, "{flags}: {error}");
     }
 }
 

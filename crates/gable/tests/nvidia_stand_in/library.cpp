@@ -163,10 +163,11 @@ int traced(Function function, Body body, void *arguments = nullptr, const char *
 
 void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
     state.running = state.running || state.tracing;
-    const uint64_t start = std::max(boot_time(), state.busy_until + 2000);
-    state.busy_until = start + kernel->end - kernel->start;
-    if (has_sampler())
-        tell_sampler(start, state.busy_until, kernel->counters);
+    const uint64_t earliest = state.busy_until + 2000;
+    const uint64_t ns = kernel->end - kernel->start;
+    const uint64_t start = has_sampler() ? run_sampled(earliest, ns, kernel->counters)
+                                         : std::max(boot_time(), earliest);
+    state.busy_until = start + ns;
     if (state.stream && state.blocked.exchange(false))
         for (Execution &waiter : state.unflushed)
             if (waiter.released == 1)

@@ -67,7 +67,9 @@ std::vector<Stretch> kernels_since(uint64_t time) {
     const int file = open(std::getenv("STAND_IN_SAMPLER"), O_RDONLY);
     if (file < 0)
         return {};
+    flock(file, LOCK_SH);
     std::vector<Stretch> kernels(lseek(file, 0, SEEK_END) / sizeof(Stretch));
+    flock(file, LOCK_UN);
     if (pread(file, kernels.data(), kernels.size() * sizeof(Stretch), 0) < 0)
         std::abort();
     close(file);
@@ -79,14 +81,20 @@ std::vector<Stretch> kernels_since(uint64_t time) {
 
 bool can_sample(const std::string &counter) { return has_sampler() && place_of(counter) < kCount; }
 
-void tell_sampler(uint64_t start, uint64_t end, const std::map<std::string, double> &counters) {
-    Stretch kernel{start, end, {100}};
-    for (size_t i = 1; i < kCount; ++i)
-        kernel.values[i] = counters.at(kCounters[i].second) / (is_share(i) ? 1 : end - start);
+uint64_t run_sampled(uint64_t earliest, uint64_t ns,
+                     const std::map<std::string, double> &counters) {
+    // A window must not be decoded between a kernel's start and its note, or it would lack the
+    // kernel.
     const int file = open(std::getenv("STAND_IN_SAMPLER"), O_WRONLY | O_APPEND | O_CREAT, 0600);
+    flock(file, LOCK_EX);
+    const uint64_t start = std::max(boot_time(), earliest);
+    Stretch kernel{start, start + ns, {100}};
+    for (size_t i = 1; i < kCount; ++i)
+        kernel.values[i] = counters.at(kCounters[i].second) / (is_share(i) ? 1 : ns);
     if (write(file, &kernel, sizeof kernel) != sizeof kernel)
         std::abort();
     close(file);
+    return start;
 }
 
 void evaluate_sample(char *data, size_t index, const char **names, size_t count, double *values) {

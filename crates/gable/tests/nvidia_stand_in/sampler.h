@@ -27,5 +27,6 @@ inline uint64_t boot_time() {
 inline bool has_sampler() { return std::getenv("STAND_IN_SAMPLER"); }
 
 bool can_sample(const std::string &counter);
-void tell_sampler(uint64_t start, uint64_t end, const std::map<std::string, double> &counters);
+// Runs a kernel as soon as it can from `earliest` on, and gives when that is.
+uint64_t run_sampled(uint64_t earliest, uint64_t ns, const std::map<std::string, double> &counters);
 void evaluate_sample(char *data, size_t sample, const char **names, size_t count, double *values);
