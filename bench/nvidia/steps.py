@@ -49,7 +49,8 @@ def findings(bench: Bench) -> None:
         bench.report(
             f"finding {number}", f"{finding.get('kind')}, line {line}", is_right
         )
-    gain_ms = before_ms - step_ms(bench, "first-fixed", training(STEPS, "item"))
+    between_ms = step_ms(bench, "first-fixed", training(STEPS, "item"))
+    gain_ms = before_ms - between_ms
     predicted_ms = found[0]["step_gain_ns"] / 1e6
     figure = f"{gain_ms:.1f} ms; predicted {predicted_ms:.1f} ms"
     bench.report(
@@ -62,6 +63,9 @@ def findings(bench: Bench) -> None:
     alone_ms = step_ms(bench, "fixed-alone", training(STEPS))
     ratio = profiled_ms / alone_ms
     bench.report(f"a step of {alone_ms:.1f} ms", f"{ratio:.3f}×", ratio <= 1.15)
+    predicted_ms = found[1]["step_gain_ns"] / 1e6
+    figure = f"{between_ms - alone_ms:.2f} ms; predicted {predicted_ms:.2f} ms"
+    bench.report("gain of the second fix, which has no goal", figure, True)
 
 
 def by_operator(events: list[dict[str, Any]]) -> tuple[Counter[Any], Counter[str]]:

@@ -220,6 +220,8 @@ struct Training {
     waits: bool,
     /// How long an operator that does nothing takes to record. There is one for each launch.
     recording_ns: u64,
+    /// What the GPU needs between two kernels.
+    gap_ns: u64,
 }
 
 impl Training {
@@ -252,7 +254,7 @@ impl Training {
                 program.call("cudaLaunchKernel", host_ns, Self::LAUNCH_NS);
                 program.0.events.last_mut().unwrap().correlation = correlation;
                 host_ns += Self::LAUNCH_NS;
-                gpu_ns = gpu_ns.max(host_ns);
+                gpu_ns = (gpu_ns + self.gap_ns).max(host_ns);
                 program.kernel("k", gpu_ns, self.kernel_ns, None).correlation = correlation;
                 gpu_ns += self.kernel_ns;
             }
@@ -273,8 +275,12 @@ impl Training {
 
 #[test]
 fn each_fix_of_a_step_gains_what_was_predicted() {
-    let faulty =
-        Training { loading_ns: 20_000 * US, kernel_ns: 80 * US, waits: true, recording_ns: 0 };
+    let faulty = Training {
+        loading_ns: 20_000 * US,
+        kernel_ns: 80 * US,
+        waits: true,
+        ..Training::default()
+    };
     let loaded = Training { loading_ns: 0, ..faulty };
     let fixed = Training { waits: false, ..loaded };
     let [faulty, loaded, fixed] = [faulty, loaded, fixed].map(Training::run);
@@ -290,6 +296,16 @@ fn each_fix_of_a_step_gains_what_was_predicted() {
     assert_eq!(faulty.0.typical.total_ns(), faulty.2);
     // Its host is far ahead, and takes only 2.9 ms for a step.
     assert_eq!(fixed.0.typical.total_ns(), 8000 * US);
+}
+
+#[test]
+fn a_wait_is_not_blamed_for_the_gaps_between_queued_kernels() {
+    let waiting =
+        Training { kernel_ns: 80 * US, gap_ns: 4 * US, waits: true, ..Training::default() };
+    let (_, losses, before_ns) = waiting.run();
+    let (_, _, after_ns) = Training { waits: false, ..waiting }.run();
+    let ratio = losses[0].1 as f64 / (before_ns - after_ns) as f64;
+    assert!((ratio - 1.0).abs() < 0.1, "{losses:?}, from {before_ns} to {after_ns}");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use gable_model::{ScanError, is_communication};
 
 use super::boundaries::{DATA_LOADER, GARBAGE_COLLECTION};
 use super::parts::Part;
+use super::queue::Queue;
 use super::spans::Spans;
 use crate::timeline::communication::GLOO_RANGE;
 use crate::timeline::devices::LONG_GAP_NS;
@@ -104,6 +105,7 @@ struct Gatherer<'a> {
     thread: u32,
     division: Division,
     gpu_work: Vec<Range<u64>>,
+    queue: Queue,
     kernel_parts: HashMap<StringId, Part>,
     launches: BTreeMap<Launcher, u64>,
     blockings: HashMap<StringId, Option<Blocking>>,
@@ -175,6 +177,7 @@ impl Gatherer<'_> {
 
     fn add_work(&mut self, part: Part, event: &Event) {
         self.gpu_work.push(event.start_ns..event.end_ns);
+        self.queue.run(event);
         self.note(part, self.cause_in_operator(event));
     }
 
@@ -184,6 +187,7 @@ impl Gatherer<'_> {
         else {
             if text.contains("Launch") {
                 self.latest_copies.remove(&event.thread);
+                self.queue.launch(event);
             }
             return;
         };
@@ -243,6 +247,7 @@ impl Division {
             thread,
             division,
             gpu_work,
+            queue: Queue::default(),
             kernel_parts,
             launches: BTreeMap::new(),
             blockings,
@@ -271,6 +276,7 @@ impl Division {
         let Gatherer {
             mut division,
             gpu_work,
+            queue,
             blocked,
             pageable_copies,
             launches,
@@ -299,11 +305,16 @@ impl Division {
         division.waiting = spans_of(division.causes.get(&Part::Synchronization));
 
         let mut rest = Spans::from_iter([whole]);
+        let mut queued = Spans::default();
         for part in PRECEDENCE {
+            if part == Part::Synchronization {
+                queued = rest.take(&queue.gaps());
+            }
             division.moments.insert(part, rest.take(&spans_of(division.causes.get(&part))));
         }
         division.charge(Part::Communication, collectives, &mut rest);
         division.charge_catching_up(&waits, &gpu_work, &mut rest, step_ns);
+        let mut rest = Spans::from_iter(rest.iter().chain(queued.iter()));
         let is_long = |gap: &Range<u64>| !division.has_gpu || gap.end - gap.start >= LONG_GAP_NS;
         let long_gaps = Spans::from_iter(rest.iter().filter(is_long));
         division.moments.insert(Part::Host, rest.take(&long_gaps));

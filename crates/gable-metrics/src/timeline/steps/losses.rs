@@ -46,14 +46,17 @@ pub struct Loss {
     pub example: Option<Range<u64>>,
 }
 
-/// Time by line, each with the operator that it was last seen in.
+/// A line or, for want of one, the name of a call.
+type Culprit = Result<SourceLine, Option<StringId>>;
+
+/// Time by culprit, each with the operator that it was last seen in.
 #[derive(Default)]
-struct Blame(HashMap<Option<SourceLine>, (u64, Option<StringId>)>);
+struct Blame(HashMap<Culprit, (u64, Option<StringId>)>);
 
 impl Blame {
     fn add(&mut self, cause: &Cause, ns: u64) {
         if ns > 0 {
-            let (total_ns, name) = self.0.entry(cause.line).or_default();
+            let (total_ns, name) = self.0.entry(cause.line.ok_or(cause.name)).or_default();
             *total_ns = total_ns.saturating_add(ns);
             *name = cause.name.or(*name);
         }
@@ -72,7 +75,7 @@ impl Blame {
         let whole_ns: f64 = self.0.values().map(|&(ns, _)| ns as f64).sum();
         let mut all = Vec::from_iter(self.0);
         all.sort_by_key(|&(line, (ns, _))| (Reverse(ns), line.map(|it| (it.file, it.line))));
-        all.into_iter().map(|(line, (ns, name))| (ns as f64 / whole_ns, line, name)).collect()
+        all.into_iter().map(|(line, (ns, name))| (ns as f64 / whole_ns, line.ok(), name)).collect()
     }
 }
 
@@ -104,8 +107,9 @@ impl Division {
                 let causes = self.causes.get(&part).map_or(&[][..], Vec::as_slice);
                 let mut shares = Blame::of(causes, &moments).shares();
                 // A call outside any operator, as of `torch.cuda.synchronize`, has its line in samples.
-                for (_, line, _) in shares.iter_mut().filter(|(_, line, _)| line.is_none()) {
-                    let calls = causes.iter().chain(&self.uncharged).filter(|it| it.line.is_none());
+                for (_, line, name) in shares.iter_mut().filter(|(_, line, _)| line.is_none()) {
+                    let calls = causes.iter().chain(&self.uncharged);
+                    let calls = calls.filter(|it| it.line.is_none() && it.name == *name);
                     *line = sampled(&Spans::from_iter(calls.map(|it| it.span.clone())).take(steps));
                 }
                 if !matches!(part, Part::DataLoader | Part::Synchronization | Part::PageableCopies)

@@ -6,6 +6,7 @@ mod lag;
 mod losses;
 mod overhead;
 mod parts;
+mod queue;
 mod spans;
 
 use std::ops::Range;
