@@ -15,6 +15,9 @@ use crate::ScanError;
 
 /// How many events are sorted in memory at once: about 45 MB.
 const RUN_EVENTS: usize = (42 << 20) / size_of::<Event>();
+/// Past this, a run gets all its room at once. Pages that it never touches cost nothing, whereas each
+/// doubling would leave a hole in the heap.
+const FEW_EVENTS: usize = 1024;
 /// How many events of each sort a process has, and their extent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs)]
@@ -119,6 +122,9 @@ impl Sorter {
             self.note_precedence();
             self.spill_run()?;
         }
+        if self.run.len() == FEW_EVENTS {
+            self.run.reserve_exact(self.run_events - FEW_EVENTS);
+        }
         self.run.push(event);
         Ok(())
     }
@@ -166,6 +172,7 @@ impl Sorter {
             Some(_) => self.spill_run()?,
             None => self.run.sort_by_cached_key(key),
         }
+        self.run.shrink_to_fit();
         Ok(self.spill.map_or(Sorted::Held(self.run), Sorted::Spilled))
     }
 
