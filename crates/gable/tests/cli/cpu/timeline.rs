@@ -150,3 +150,13 @@ fn an_earlier_profile_stays_until_there_is_a_new_one() {
     names.sort();
     assert_eq!(names, [TIMELINE_DIRECTORY, "gable.json", "lines.json", "pmc_perf.csv"]);
 }
+
+#[test]
+fn kernels_too_brief_for_a_time_do_not_start_with_the_machine() {
+    let scratch = Scratch::new();
+    stderr_of(&mut scratch.command("--iteration-multiplexing", "true".as_ref(), ""), 0);
+    let sql = "SELECT min(start) > 0 FROM kernels";
+    let out = scratch.0.path().join("out");
+    let found = stdout_of(gable().arg("query").arg(out).args([sql, "-f", "csv"]));
+    assert_eq!(found.lines().last(), Some("1"));
+}
