@@ -108,3 +108,11 @@ fn findings_name_the_line_to_change() {
         |kernel| findings(&threads, kernel).iter().any(|(rule, _)| rule == "imbalanced_threads");
     assert_eq!(["lopsided", "pool", "fresh"].map(is_imbalanced), [true, false, false]);
 }
+
+/// Four calls of scikit-learn's k-means, which reads its points in order and works long on each.
+#[test]
+fn a_stream_that_is_fetched_ahead_is_not_waited_for() {
+    let report = Report::of(&project_root().join("crates/gable/tests/cpu_recordings/k_means"));
+    let kernel = report.kernels().next().unwrap();
+    assert_eq!(kernel["verdict"]["cause"]["rule"], "dependencies");
+}
