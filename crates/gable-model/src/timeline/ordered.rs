@@ -15,8 +15,8 @@ use crate::ScanError;
 
 /// How many events are sorted in memory at once: about 45 MB.
 const RUN_EVENTS: usize = (42 << 20) / size_of::<Event>();
-/// Past this, a run gets all its room at once. Pages that it never touches cost nothing, whereas each
-/// doubling would leave a hole in the heap.
+/// Past this, a run's room grows sixteenfold at once. Pages that it never touches cost nothing, whereas
+/// each doubling would leave a hole in the heap.
 const FEW_EVENTS: usize = 1024;
 /// How many events of each sort a process has, and their extent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -123,7 +123,7 @@ impl Sorter {
             self.spill_run()?;
         }
         if self.run.len() == FEW_EVENTS {
-            self.run.reserve_exact(self.run_events - FEW_EVENTS);
+            self.run.reserve_exact(15 * FEW_EVENTS);
         }
         self.run.push(event);
         Ok(())
@@ -172,7 +172,6 @@ impl Sorter {
             Some(_) => self.spill_run()?,
             None => self.run.sort_by_cached_key(key),
         }
-        self.run.shrink_to_fit();
         Ok(self.spill.map_or(Sorted::Held(self.run), Sorted::Spilled))
     }
 
