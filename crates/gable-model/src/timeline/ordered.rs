@@ -15,9 +15,6 @@ use crate::ScanError;
 
 /// How many events are sorted in memory at once: about 45 MB.
 const RUN_EVENTS: usize = (42 << 20) / size_of::<Event>();
-/// Past this, a run's room grows sixteenfold at once. Pages that it never touches cost nothing, whereas
-/// each doubling would leave a hole in the heap.
-const FEW_EVENTS: usize = 1024;
 /// How many events of each sort a process has, and their extent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs)]
@@ -121,9 +118,6 @@ impl Sorter {
         if self.run.len() == self.run_events {
             self.note_precedence();
             self.spill_run()?;
-        }
-        if self.run.len() == FEW_EVENTS {
-            self.run.reserve_exact(15 * FEW_EVENTS);
         }
         self.run.push(event);
         Ok(())
