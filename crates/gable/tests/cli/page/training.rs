@@ -77,7 +77,7 @@ fn it_opens_on_the_step_and_its_fixes(browser: &mut Browser) {
     browser.resize(1366, 650);
     let parts = ["waiting for data 17.6 ms 73%", "launching 682 µs 2.8%", "kernels 5.49 ms 23%"];
     assert_eq!(browser.texts(".legend li"), parts);
-    assert_eq!(browser.texts(".fixes .gain"), ["est. 17.6 ms", "est. 682 µs", "est. 192 µs"]);
+    assert_eq!(browser.texts(".fixes .gain"), ["est. 17.6 ms", "est. 682 µs", "est. 183 µs"]);
     assert!(is_in_window(browser, ".fixes"));
     browser.screenshot("training");
     browser.resize(1440, 900);
