@@ -20,6 +20,8 @@ pub struct Values {
     /// By the checksum of a module and the symbol of a function: an offset, a place in
     /// [`Self::names`], and a value above 0.
     pub functions: BTreeMap<(u32, Vec<u8>), Vec<[u64; 3]>>,
+    /// The samples in code that is not the program's, such as that by which CUPTI times a kernel.
+    pub unplaced: u64,
 }
 
 impl Values {

@@ -7,6 +7,7 @@
 //! - Starting or stopping it while another thread launches or fills deadlocks: see
 //!   [`Cupti::shut_gate`].
 //! - A kernel whose first graph is first launched while none is enabled never gets samples.
+//! - The timing of kernels can be turned off while it is enabled, but not on.
 //! - The first samples of a launch favour its oldest warps, so a short launch needs a short period.
 
 use std::collections::BTreeMap;
@@ -133,6 +134,7 @@ impl<'a> PcSampler<'a> {
                 result => result?,
             };
             let PcSamples { totalNumPcs: filled, remainingNumPcs: remaining, .. } = buffer.header;
+            values.unplaced += buffer.header.nonUsrKernelsTotalSamples;
             if filled == 0 && remaining == 0 {
                 return Ok(Some(values));
             }

@@ -34,26 +34,37 @@ pub struct Sampler<'a> {
     schedule: &'a Schedule<'a>,
     object: Handle,
     trigger: Trigger,
+    interval: Duration,
     data: Vec<u8>,
 }
 
 impl<'a> Sampler<'a> {
-    /// `schedule` must be [one for a sampler](Schedule::for_sampler), and fit one pass.
-    pub fn new(schedule: &'a Schedule<'a>, device: u32, trigger: Trigger) -> Result<Self> {
+    /// `schedule` must be [one for a sampler](Schedule::for_sampler), and fit one pass. The
+    /// `interval` is for good: CUPTI takes another without an error, and goes on with the first.
+    pub fn new(
+        schedule: &'a Schedule<'a>,
+        device: u32,
+        trigger: Trigger,
+        interval: Duration,
+    ) -> Result<Self> {
         let enable = layout::SamplerEnable { deviceIndex: device as usize, ..Default::default() };
         // SAFETY: no pointer goes in.
         let object = unsafe { schedule.cupti.request(enable) }?.pPmSamplingObject;
-        Ok(Self { schedule, object, trigger, data: Vec::new() })
+        Ok(Self { schedule, object, trigger, interval, data: Vec::new() })
     }
 
-    /// Sets the time between samples. The first call takes the counters, in about 0.1 s.
-    pub fn configure(&mut self, interval: Duration) -> Result<()> {
+    /// The time between its samples.
+    pub fn interval(&self) -> Duration {
+        self.interval
+    }
+
+    fn configure(&mut self) -> Result<()> {
         let config = layout::SamplerSetConfig {
             pPmSamplingObject: self.object,
             configSize: self.schedule.image.len(),
             pConfig: self.schedule.image.as_ptr(),
             hardwareBufferSize: BUFFER_BYTES,
-            samplingInterval: interval.as_nanos() as u64,
+            samplingInterval: self.interval.as_nanos() as u64,
             triggerMode: match self.trigger {
                 Trigger::Time => layout::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL,
                 Trigger::Cycles => layout::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL,
@@ -63,8 +74,9 @@ impl<'a> Sampler<'a> {
         unsafe { self.schedule.cupti.request(config) }.map(drop)
     }
 
-    /// Begins a window of samples.
+    /// Begins a window of samples. The first takes the counters, in about 0.1 s.
     pub fn start(&mut self) -> Result<()> {
+        self.configure()?;
         let start = layout::SamplerStart { pPmSamplingObject: self.object };
         // SAFETY: the object is enabled.
         unsafe { self.schedule.cupti.request(start) }.map(drop)

@@ -46,6 +46,16 @@ pub struct SourceLine {
     pub function: Option<String>,
 }
 
+/// What moves the shares of a function's samples by more than chance does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bias {
+    /// Its launches were too short for the period. The first samples of one favour its oldest warps.
+    ShortLaunches,
+    /// Its new warps queued in the code that timed it, where samples are lost.
+    LostStart,
+}
+
 /// The machine code of one kernel.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -56,10 +66,9 @@ pub struct Function {
     /// Why it has no lines, with the fix.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why_no_lines: Option<String>,
-    /// Whether its launches were too short for the period of its samples. The first samples of a
-    /// launch favour its oldest warps.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_rough: bool,
+    /// Why the shares of its samples are rough, if they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bias: Option<Bias>,
     /// In order of address. It may lack those that nothing is known of.
     pub instructions: Vec<Instruction>,
     /// What a disassembler needs.

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gable_model::MOST_TIME;
-use gable_model::code::{Counts, FileText, Function, Operation, SampledCode, SourceLine, Stall};
+use gable_model::code::{
+    Bias, Counts, FileText, Function, Operation, SampledCode, SourceLine, Stall,
+};
 use gable_model::stalls::StallKind;
 
 /// With fewer samples, a share says little.
@@ -70,8 +72,8 @@ pub struct Lines {
     pub files: BTreeMap<String, FileText>,
     /// Why some of its code has no lines, with the fix.
     pub why_no_lines: Option<String>,
-    /// Whether its launches were too short for the period of its samples.
-    pub is_rough: bool,
+    /// Why the shares of its samples are rough, if they are.
+    pub bias: Option<Bias>,
 }
 
 impl Cost {
@@ -129,7 +131,7 @@ impl Lines {
         let mut lines = BTreeMap::<_, (Line, BTreeMap<SourceLine, u64>)>::new();
         let mut keys = Vec::new();
         for (number, function) in functions.iter().enumerate() {
-            found.is_rough |= function.is_rough;
+            found.bias = found.bias.or(function.bias);
             found.why_no_lines =
                 found.why_no_lines.take().or_else(|| function.why_no_lines.clone());
             let line_at = |place: usize| function.line_of(function.instructions.get(place)?);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gable_metrics::analysis::{Cost, CostedInstruction, Kernel, Line, Lines};
-use gable_model::code::{Counts, FileText};
+use gable_model::code::{Bias, Counts, FileText};
 use gable_model::stalls::StallKind;
 use serde_json::{Value as Json, json};
 use unicode_width::UnicodeWidthStr;
@@ -114,7 +114,16 @@ pub(super) fn costliest(
     (chosen, all)
 }
 
-const WHY_ROUGH: &str = "its launches are short beside the time between samples; --rerun samples a brief run more often";
+fn why_rough(bias: Bias) -> &'static str {
+    match bias {
+        Bias::ShortLaunches => {
+            "its launches are short beside the time between samples; --rerun samples a brief run more often"
+        }
+        Bias::LostStart => {
+            "timing it hid the warps that queue at its first instructions; --rerun samples it without timing"
+        }
+    }
+}
 
 /// What the shares are of, and what the kernel waits for.
 pub(super) fn introduction(lines: &Lines) -> String {
@@ -132,8 +141,8 @@ pub(super) fn introduction(lines: &Lines) -> String {
     if !lines.is_telling() {
         text += " So few samples say little.";
     }
-    if lines.is_rough {
-        text += &format!(" The shares are rough, because {WHY_ROUGH}.");
+    if let Some(bias) = lines.bias {
+        text += &format!(" The shares are rough, because {}.", why_rough(bias));
     }
     if let Some(why) = &lines.why_no_lines {
         text += &format!(
@@ -389,7 +398,8 @@ pub(super) fn add_json(fields: &mut Json, lines: Option<&Lines>) {
     fields["lines"] = json!([]);
     fields["instructions"] = json!([]);
     fields["samples"] = json!(lines.filter(|it| it.is_sampled()).map(|it| it.total.samples));
-    fields["shares_are_rough"] = json!(lines.filter(|it| it.is_sampled()).map(|it| it.is_rough));
+    fields["shares_are_rough"] =
+        json!(lines.filter(|it| it.is_sampled()).map(|it| it.bias.is_some()));
     fields["no_lines_because"] =
         json!(lines.map_or(Some("it has no samples"), |it| it.why_no_lines.as_deref()));
     let Some(lines) = lines else { return };

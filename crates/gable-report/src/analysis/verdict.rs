@@ -103,7 +103,7 @@ pub(crate) fn place(finding: Option<&Finding>, lines: Option<&Lines>) -> Option<
             .stall()
             .map(|stall| format!(", most of them waiting for {}", lines::stall_text(stall)));
         let stall = stall.filter(|_| cost.kinds()[0].2 * 2 > cost.samples).unwrap_or_default();
-        let roughly = if lines.is_rough { "roughly " } else { "" };
+        let roughly = if lines.bias.is_some() { "roughly " } else { "" };
         format!("{roughly}{} of the samples{stall}", percent(lines.share(cost)))
     };
     let line = match &named {

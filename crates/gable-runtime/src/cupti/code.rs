@@ -6,14 +6,15 @@ use gable_cupti::Cupti;
 use gable_cupti::code::Values;
 use gable_wire::records::{CodeValues, PcPeriod};
 
+use super::untimed;
 use crate::recorder::{recording, with_stream};
 
 const VALUES_IN_RECORD: usize = 2048;
 
 /// `period` is that of samples. Counts have none.
-pub(super) fn save(cupti: &Cupti, Values { names, functions }: Values, period: Option<PcPeriod>) {
+pub(super) fn save(cupti: &Cupti, all: &Values, period: Option<PcPeriod>) {
     let Some(recording) = recording() else { return };
-    for ((module, symbol), values) in functions {
+    for (&(module, ref symbol), values) in &all.functions {
         let path = CodeValues::module_path(recording.directory(), module);
         let write = |cubin: &[u8]| -> io::Result<()> {
             // Other processes may be writing the same module.
@@ -25,14 +26,15 @@ pub(super) fn save(cupti: &Cupti, Values { names, functions }: Values, period: O
             let _ = cupti.with_module(module, write);
         }
         with_stream(|stream| {
-            let function = stream.intern(&symbol);
+            let function = stream.intern(symbol);
+            let lacks_start = period.is_some() && untimed::lacks_start(all, values);
             for values in values.chunks(VALUES_IN_RECORD) {
-                let names = names.clone();
                 stream.write(&CodeValues {
                     module,
                     function,
                     period,
-                    names,
+                    lacks_start,
+                    names: all.names.clone(),
                     values: values.into(),
                 });
             }

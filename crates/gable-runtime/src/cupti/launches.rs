@@ -11,7 +11,6 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use gable_cupti::Cupti;
 use gable_cupti::callback::{DriverCall, LAUNCH_FUNCTIONS, LaunchArguments};
 use gable_cupti::driver::Driver;
-use gable_cupti::layout::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL as KERNEL_TIMES;
 use gable_cupti::timeline::GRAPH_LAUNCH;
 use gable_wire::now_ns;
 use gable_wire::records::{
@@ -61,8 +60,6 @@ struct State {
     held_since_ns: Option<u64>,
     /// Its kind and when it began, if it is only tallied.
     tallied: Option<(u64, u64)>,
-    /// Off between windows, and while counting, because it adds instructions to every kernel.
-    timing: bool,
 }
 
 static LAUNCHES: OnceLock<Launches> = OnceLock::new();
@@ -102,7 +99,6 @@ pub(super) fn start(cupti: &'static Cupti, driver: &'static Driver, order: &'sta
         local_bytes: BTreeMap::new(),
         held_since_ns: None,
         tallied: None,
-        timing: order.takes_times(),
     });
     LAUNCHES.get_or_init(|| Launches {
         cupti,
@@ -249,7 +245,7 @@ impl Launches {
         if let Some((work, place)) = work.zip(place)
             && windows.advance(work, start_ns)
         {
-            if windows.is_paused() && state.captures == 0 {
+            if state.captures == 0 {
                 steering.end_turn();
             }
             tracer::follow_windows(windows.is_paused());
@@ -277,16 +273,13 @@ impl Launches {
             }
         }
         if let Some(work) = work.filter(|_| state.captures == 0 && !windows.is_paused()) {
-            steering.watch(work, call.correlation());
+            steering.watch(work, call.correlation(), windows.recorded(work));
         }
         let is_recorded = candidate.is_some() && !windows.is_paused();
-        let timing = self.order.takes_times() && !steering.is_counting() && !windows.is_paused();
-        if std::mem::replace(&mut state.timing, timing) != timing {
-            report(self.cupti.switch_activity(KERNEL_TIMES, timing));
-            if steering.is_counting() {
-                // The GPU is idle now, and the program itself may never wait for it.
-                report(self.cupti.flush_finished_activity());
-            }
+        let is_timed = !steering.is_untimed() && !windows.is_paused();
+        if steering.timing.switch(is_timed) && steering.is_counting() {
+            // The GPU is idle now, and the program itself may never wait for it.
+            report(self.cupti.flush_finished_activity());
         }
         match state.steering.is_holding() {
             true => state.held_since_ns = Some(start_ns),
@@ -322,6 +315,11 @@ impl Launches {
                     );
                     if !state.windows.is_paused() {
                         write_graph_launch(correlation);
+                        if state.captures == 0 {
+                            state
+                                .steering
+                                .after_work(Work::Graph(executable.address()), correlation);
+                        }
                     }
                 }
             }

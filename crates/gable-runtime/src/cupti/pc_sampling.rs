@@ -6,15 +6,18 @@
 use std::time::{Duration, Instant};
 
 use gable_cupti::Cupti;
-use gable_cupti::code::unloaded_modules;
+use gable_cupti::code::{Values, has_lines, unloaded_modules};
 use gable_cupti::driver::Driver;
 use gable_cupti::pc_sampler::PcSampler;
-use gable_wire::records::{CodeTask, PcPeriod, ProfileOrder, Unsampled};
+use gable_wire::records::{CodeTask, PcPeriod, ProfileOrder, Unsampled, UntimedLaunch};
+use gable_wire::{hash, now_ns};
 
 use super::counters::Place;
 use super::isolation::Isolation;
 use super::launcher::{self, Loan};
 use super::pc_turns::{FineTurn, Turns, Urgency};
+use super::timing::Timing;
+use super::untimed::{self, Untimed};
 use super::windows::Work;
 use super::{code, durations};
 use crate::recorder::with_stream;
@@ -37,6 +40,7 @@ pub(super) struct PcSampling {
     driver: &'static Driver,
     order: &'static ProfileOrder,
     pub turns: Turns,
+    pub untimed: Untimed,
     turn: Option<Turn>,
     /// Enabled over the first launch of a graph, whose kernels CUPTI would otherwise never know.
     witness: Option<PcSampler<'static>>,
@@ -56,6 +60,7 @@ struct Turn {
     sampler: PcSampler<'static>,
     place: Place,
     period: PcPeriod,
+    is_timed: bool,
     start: Instant,
     launches: u64,
     unloaded_modules: u32,
@@ -74,6 +79,7 @@ impl PcSampling {
             driver,
             order,
             turns: Turns::default(),
+            untimed: Untimed::default(),
             turn: None,
             witness: None,
             period: order.pc_period.unwrap_or(PcPeriod::USUAL),
@@ -89,6 +95,11 @@ impl PcSampling {
 
     pub(super) fn is_on(&self) -> bool {
         self.turn.is_some()
+    }
+
+    /// Whether a turn is under way whose launches are not timed.
+    pub(super) fn is_untimed(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| !turn.is_timed)
     }
 
     /// Whether the run is for these samples alone.
@@ -111,7 +122,13 @@ impl PcSampling {
         self.may_try() && (is_owed || is_paid || self.order.code != CodeTask::SampleBriefly)
     }
 
-    fn enable(&mut self, place: Place, period: PcPeriod) -> Option<PcSampler<'static>> {
+    fn enable(
+        &mut self,
+        place: Place,
+        period: PcPeriod,
+        timing: &mut Timing,
+    ) -> Option<PcSampler<'static>> {
+        timing.switch(true);
         let enabled = PcSampler::new(self.cupti, place.context);
         self.on_libraries_started.take().inspect(|tell| tell());
         let bytes = if self.period < PcPeriod::USUAL { OWN_RUN_BUFFER_BYTES } else { BUFFER_BYTES };
@@ -125,39 +142,60 @@ impl PcSampling {
         report(why);
     }
 
+    /// Finds out how long the launches so far took. The GPU must be idle.
+    fn take_durations(&mut self) -> Option<()> {
+        self.cupti.flush_finished_activity().ok()?;
+        for (work, durations, symbols) in durations::take() {
+            self.turns.time(work, durations);
+            self.untimed.time(work, durations, symbols);
+        }
+        Some(())
+    }
+
     /// Chooses a shorter period, if the launches so far call for one. The GPU must be idle.
-    fn plan(&mut self, first: Work) -> Option<FineTurn> {
+    fn plan(&mut self, first: Work, is_timed: bool) -> Option<FineTurn> {
         // A buffer that has been full once is not risked again.
         (!self.has_whole_run() && !self.has_overflowed).then_some(())?;
-        self.cupti.flush_finished_activity().ok()?;
-        durations::take().for_each(|(work, durations)| self.turns.time(work, durations));
-        self.turns.plan(Some(first))
+        self.take_durations()?;
+        match is_timed {
+            true => self.turns.plan(Some(first)),
+            false if !self.untimed.can_spare(first) => None,
+            false => self.turns.plan_untimed(first, self.untimed.shortest_ns()?),
+        }
     }
 
     /// Begins a turn with this work if it can. Nothing else in the process may have the counters.
     pub(super) fn begin(
         &mut self,
-        place: Place,
-        work: Work,
+        (place, work): (Place, Work),
         urgency: Urgency,
         isolation: &mut Isolation,
+        timing: &mut Timing,
     ) {
         let began = Instant::now();
-        if isolation.comes_to_rest(place.context)
-            && let fine = self.plan(work)
+        let is_timed = !self.untimed.wants(work);
+        let fine = isolation.comes_to_rest(place.context).then(|| self.plan(work, is_timed));
+        if !is_timed && fine.is_some_and(|it| it.is_none()) {
+            return self.untimed.settle(work);
+        }
+        if let Some(fine) = fine
             && let period = fine.map_or(self.period, |it| it.period)
             && let Some(_shut) = self.cupti.shut_gate()
             && isolation.comes_to_rest(place.context)
-            && let Some(mut sampler) = self.enable(place, period)
+            && let Some(mut sampler) = self.enable(place, period, timing)
         {
             let loan = launcher::borrow_counters(self.order, place.uuid);
             if sampler.start().inspect_err(|error| self.refuse(&error.message)).is_ok() {
-                self.turns.begin(fine);
+                match fine.filter(|_| !is_timed) {
+                    Some(fine) => self.turns.begin_untimed(fine),
+                    None => self.turns.begin(fine),
+                }
                 self.has_had_settled_turn |= urgency == Urgency::Settled;
                 self.turn = Some(Turn {
                     sampler,
                     place,
                     period,
+                    is_timed,
                     start: Instant::now(),
                     launches: 0,
                     unloaded_modules: unloaded_modules(),
@@ -192,20 +230,24 @@ impl PcSampling {
     }
 
     pub(super) fn ends_before(&self, next: Work) -> bool {
-        self.has_had_its_time() || self.has_waited() && !self.turns.has_room_for(next)
+        self.has_had_its_time()
+            || self.has_waited() && !self.turns.has_room_for(next)
+            || self.is_untimed() && !self.untimed.can_spare(next)
     }
 
     pub(super) fn has_had_its_time(&self) -> bool {
-        self.has_waited()
-            && self.turn.as_ref().is_some_and(|turn| match self.has_whole_run() {
-                true => turn.start.elapsed() >= OWN_RUN_TURN,
-                false => self.turns.is_over(turn.start.elapsed()),
-            })
+        let Some(Turn { is_timed, start, .. }) = self.turn else { return false };
+        match self.has_whole_run() {
+            true => self.has_waited() && start.elapsed() >= OWN_RUN_TURN,
+            false if is_timed => self.has_waited() && self.turns.is_over(start.elapsed()),
+            false => !self.untimed.is_pending() || self.turns.is_over(start.elapsed()),
+        }
     }
 
     /// Ends the turn, if there is one and it can, and saves its samples. Gives whether none is left.
     pub(super) fn end(&mut self, isolation: &mut Isolation) -> bool {
-        let Some(Turn { place: Place { context, .. }, period, start, .. }) = self.turn else {
+        let Some(Turn { place: Place { context, .. }, period, is_timed, start, .. }) = self.turn
+        else {
             return true;
         };
         let shut = isolation.comes_to_rest(context).then(|| self.cupti.shut_gate()).flatten();
@@ -226,8 +268,9 @@ impl PcSampling {
         let mut length = None;
         match stopped {
             Ok(Some(samples)) if is_sound => {
-                code::save(self.cupti, samples, Some(period));
-                length = Some(began - start);
+                code::save(self.cupti, &samples, Some(period));
+                self.want_untimed(&samples);
+                length = is_timed.then(|| began - start);
             }
             Ok(Some(_)) => report("a module was unloaded while they were taken"),
             Ok(None) => {
@@ -244,11 +287,46 @@ impl PcSampling {
         true
     }
 
+    /// Asks for an untimed launch of the kernels with lines whose start these samples lack.
+    fn want_untimed(&mut self, samples: &Values) {
+        for ((_, symbol), own) in &samples.functions {
+            if untimed::lacks_start(samples, own)
+                && has_lines(Some(symbol))
+                && self.take_durations().is_some()
+            {
+                self.untimed.want(hash(symbol));
+            }
+        }
+    }
+
+    /// Notes an untimed launch that has just been made, and waits for it, so that its place in the
+    /// timeline is known.
+    pub(super) fn after_untimed(
+        &mut self,
+        work: Work,
+        correlation: u32,
+        isolation: &mut Isolation,
+    ) {
+        let Some((turn, example)) = self.turn.as_ref().zip(self.untimed.example(work)) else {
+            return;
+        };
+        let [start_ns, end_ns] = example.span_ns;
+        let later_ns = now_ns().saturating_sub(start_ns);
+        with_stream(|stream| {
+            stream.write(&UntimedLaunch { correlation, example: example.correlation, later_ns })
+        });
+        self.untimed.settle(work);
+        if isolation.comes_to_rest(turn.place.context) {
+            // The next launch must not seem to overlap it.
+            std::thread::sleep(Duration::from_nanos((end_ns + later_ns).saturating_sub(now_ns())));
+        }
+    }
+
     /// To be called before the first launch of a graph. Nothing else may have the counters.
-    pub(super) fn witness_graph(&mut self, place: Place) {
+    pub(super) fn witness_graph(&mut self, place: Place, timing: &mut Timing) {
         let is_enabled = self.turn.as_ref().is_some_and(|it| it.place.context == place.context);
-        if !is_enabled && self.refusals < MOST_REFUSALS {
-            self.witness = self.enable(place, self.period);
+        if !is_enabled && !self.is_untimed() && self.refusals < MOST_REFUSALS {
+            self.witness = self.enable(place, self.period, timing);
         }
     }
 

@@ -190,6 +190,19 @@ impl Turns {
         Some(self.known.get(&work)?.durations?.total_ns)
     }
 
+    /// A turn that has room for one untimed launch of `first`, and suits kernels of `shortest_ns`.
+    pub(super) fn plan_untimed(&self, first: Work, shortest_ns: u64) -> Option<FineTurn> {
+        let period = PcPeriod::fitting(self.launch_ns(first)?, MOST_FINE_SAMPLES);
+        let period = period.max(PcPeriod::ample_for(shortest_ns)).min(PcPeriod::USUAL);
+        Some(FineTurn { period, enough_ns: u64::MAX, launched_ns: 0 })
+    }
+
+    /// Begins such a turn, which is not that of any new work.
+    pub(super) fn begin_untimed(&mut self, fine: FineTurn) {
+        self.owed = 0;
+        self.fine = Some(fine);
+    }
+
     pub(super) fn begin(&mut self, fine: Option<FineTurn>) {
         self.owed = self.arrivals.take().map_or(0, |[first, latest]| latest - first + 1);
         self.round = if self.owed > 0 { self.owed } else { self.round };
@@ -220,7 +233,7 @@ impl Turns {
         self.owed == 0 && self.has_enough(length) || length >= LONGEST_TURN
     }
 
-    /// Ends a turn that lasted for `length`, or whose samples were lost.
+    /// Ends a turn that lasted for `length`, or one that counts for nothing.
     pub(super) fn end(&mut self, length: Option<Duration>, period: PcPeriod) {
         let is_brief = length.map(|length| !self.has_enough(length));
         let mut too_short = Vec::new();
@@ -285,7 +298,7 @@ mod tests {
             if turns.note(work, 1, period.is_some()) {
                 since_new = Duration::ZERO;
             }
-            turns.time(work, Durations::of_kernel(ns));
+            turns.time(work, Durations::of_kernel(place, [0, ns]));
             since_new += Duration::from_nanos(ns);
             taken.last_mut().filter(|_| period.is_some()).into_iter().for_each(|it| it.ns += ns);
         }

@@ -9,11 +9,13 @@ use gable_wire::records::{CodeTask, ProfileOrder, Wish};
 use super::budget::Budget;
 use super::choice::{Candidate, Chooser};
 use super::counters::{Counted, Counters, Place};
+use super::fine_window::FineWindow;
 use super::instruction_counts::InstructionCounts;
 use super::isolation::{Clearance, Isolation, PYTORCH};
 use super::pc_sampling::PcSampling;
 use super::pc_turns::Urgency;
 use super::rotation::Turn;
+use super::timing::Timing;
 use super::windows::Work;
 use super::{durations, launcher, stall};
 
@@ -38,17 +40,21 @@ enum Claim {
 }
 
 pub(super) struct Steering {
+    cupti: &'static Cupti,
     driver: &'static Driver,
     order: &'static ProfileOrder,
     chooser: Chooser,
     pub counters: Counters,
     pub isolation: Isolation,
     pub budget: Budget,
+    pub timing: Timing,
     pc_sampling: Option<PcSampling>,
     instruction_counts: Option<InstructionCounts>,
     on_libraries_started: fn(),
     /// When the launcher was last asked to sample new work.
     last_window: Instant,
+    /// The latest.
+    fine_window: Option<FineWindow>,
     /// What the launch under way is wanted for, if it is counted or tried.
     held: Option<(Turn, Clearance)>,
     windows: u32,
@@ -70,12 +76,15 @@ impl Steering {
             instruction_counts: (order.code == CodeTask::Count).then(counting),
             on_libraries_started,
             last_window: Instant::now(),
+            fine_window: None,
+            cupti,
             driver,
             order,
             chooser: Chooser::new(order),
             counters: Counters::new(cupti, driver, order, on_libraries_started),
             isolation: Isolation::new(driver, order),
             budget: Budget::new(order),
+            timing: Timing::new(cupti, order),
             held: None,
             windows: 0,
             has_counted: false,
@@ -89,6 +98,11 @@ impl Steering {
 
     pub(super) fn is_counting(&self) -> bool {
         matches!(self.held, Some((_, Clearance::Count)))
+    }
+
+    /// Whether it goes untimed, since timing adds instructions to every kernel.
+    pub(super) fn is_untimed(&self) -> bool {
+        self.is_counting() || self.pc_sampling.as_ref().is_some_and(PcSampling::is_untimed)
     }
 
     pub(super) fn before_kernel(&mut self, place: Place, candidate: &Candidate<'_>) {
@@ -159,7 +173,8 @@ impl Steering {
         symbol: Option<&[u8]>,
         claim: Claim,
     ) -> bool {
-        let Self { pc_sampling: Some(sampling), isolation, counters, budget, .. } = self else {
+        let Self { pc_sampling: Some(sampling), isolation, counters, budget, timing, .. } = self
+        else {
             return false;
         };
         let start = Instant::now();
@@ -168,7 +183,7 @@ impl Steering {
             _ if sampling.has_whole_run() => is_lacking && sampling.is_elsewhere(place),
             Claim::Sampler => true,
             Claim::Counting => !is_lacking || sampling.turns.has_had_turn(work),
-            Claim::None => false,
+            Claim::None => sampling.is_untimed() && sampling.is_elsewhere(place),
         };
         if sampling.is_on() && (gives_way || sampling.is_over(work, isolation)) {
             sampling.end(isolation);
@@ -184,15 +199,16 @@ impl Steering {
             Claim::Sampler => None,
             // Counting that has begun would have to begin again.
             Claim::Counting if counters.is_reserved() || !sampling.turns.is_uncovered(work) => None,
+            _ if sampling.untimed.wants(work) => Some(Urgency::Soon),
             _ => sampling.turns.wanted(work, since_sampler, is_urgent),
         };
         if let Some(urgency) = urgency.filter(|&urgency| sampling.allows(urgency)) {
             counters.release();
-            sampling.begin(place, work, urgency, isolation);
+            sampling.begin((place, work), urgency, isolation, timing);
         }
         if sampling.note(place, work, kernels) && matches!(work, Work::Graph(_)) {
             counters.release();
-            sampling.witness_graph(place);
+            sampling.witness_graph(place, timing);
         }
         if start.elapsed() >= NOTABLE {
             budget.excuse(start.elapsed());
@@ -200,10 +216,12 @@ impl Steering {
         sampling.is_on()
     }
 
-    /// Has the time of a launch noted, if the period of a turn may depend on it.
-    pub(super) fn watch(&mut self, work: Work, correlation: u32) {
+    /// Has the time of a launch noted, if the period of a turn or of a window may depend on it.
+    pub(super) fn watch(&mut self, work: Work, correlation: u32, earlier_launches: u64) {
+        let is_for_window =
+            matches!(work, Work::Graph(_)) && earlier_launches == 1 && self.may_sample();
         let sampling = self.pc_sampling.as_mut().filter(|it| !it.has_whole_run());
-        if sampling.is_some_and(|it| it.turns.wants_time(work)) {
+        if sampling.is_some_and(|it| it.turns.wants_time(work)) || is_for_window {
             durations::watch(correlation, work);
         }
     }
@@ -237,7 +255,10 @@ impl Steering {
 
     /// Notes an executable that has just been made.
     pub(super) fn add_graph(&mut self, graph: Work) {
-        self.pc_sampling.iter_mut().for_each(|sampling| sampling.turns.forget(graph));
+        if let Some(sampling) = &mut self.pc_sampling {
+            sampling.turns.forget(graph);
+            sampling.untimed.forget(graph);
+        }
     }
 
     /// Ends any launch, whether or not it succeeded.
@@ -278,18 +299,35 @@ impl Steering {
     /// The range profiler gives a graph's kernels no values, and fails after one.
     pub(super) fn before_graph(&mut self, place: Place, graph: (Work, u64), earlier_launches: u64) {
         self.counters.stand_aside(place.device);
-        // A program may soon be done with its graphs, and the first launch is not like the rest.
-        let is_sampled = [0, 2].contains(&earlier_launches);
-        let claim = match earlier_launches <= 2 && self.may_sample() {
+        let (work, _) = graph;
+        let is_in_window = self.fine_window.is_some_and(|it| it.wants(work, earlier_launches));
+        let claim = match (earlier_launches <= 2 || is_in_window) && self.may_sample() {
             true => Claim::Sampler,
             false => Claim::None,
         };
-        if !self.count_instructions(place)
-            && !self.sample_code(place, graph, None, claim)
-            && is_sampled
-        {
-            self.sample(Wish::SampleGraph, place);
+        if self.count_instructions(place) || self.sample_code(place, graph, None, claim) {
+            return;
         }
+        // A program may soon be done with its graphs, and the first launch is not like the rest.
+        if earlier_launches == 0 {
+            self.sample(Wish::SampleGraph, place);
+        } else if earlier_launches == 2 {
+            let is_fine = self.plan_fine_window(place, work, earlier_launches).is_some();
+            self.sample(if is_fine { Wish::SampleFinely } else { Wish::SampleGraph }, place);
+        }
+    }
+
+    fn plan_fine_window(&mut self, place: Place, graph: Work, launches: u64) -> Option<()> {
+        let is_first = self.fine_window.is_none();
+        let has_time = self.may_sample() && (is_first || !self.budget.left().is_zero());
+        (has_time && self.isolation.comes_to_rest(place.context)).then_some(())?;
+        self.cupti.flush_finished_activity().ok()?;
+        self.fine_window = Some(FineWindow::plan(graph, launches, durations::latest(graph)?)?);
+        if is_first {
+            // All the recorded launches of such a graph may be over before a late window begins.
+            self.budget.top_up(FOR_GRAPHS);
+        }
+        Some(())
     }
 
     /// Has the launcher sample the kernels of a new window, and spare itself those between.
@@ -309,7 +347,7 @@ impl Steering {
         if self.may_sample() {
             self.windows += 1;
             self.counters.release();
-            let reserve = if wish == Wish::SampleGraph { Duration::ZERO } else { FOR_GRAPHS };
+            let reserve = if wish == Wish::SampleKernel { FOR_GRAPHS } else { Duration::ZERO };
             let wait = self.budget.left().saturating_sub(reserve);
             launcher::sample(self.order, wish, place.uuid, wait);
             self.last_window = Instant::now();
@@ -318,7 +356,16 @@ impl Steering {
         }
     }
 
-    /// Notes a launch that succeeded.
+    /// Notes any recorded launch that succeeded.
+    pub(super) fn after_work(&mut self, work: Work, correlation: u32) {
+        if let Some(sampling) = self.pc_sampling.as_mut().filter(|it| it.is_untimed()) {
+            let start_ns = gable_wire::now_ns();
+            sampling.after_untimed(work, correlation, &mut self.isolation);
+            self.budget.charge(start_ns);
+        }
+    }
+
+    /// Notes a launch of a kernel that succeeded.
     pub(super) fn after_kernel(
         &mut self,
         place: Place,
@@ -328,6 +375,7 @@ impl Steering {
         let kind = candidate.kind;
         let counted = self.held.filter(|_| self.is_counting()).map(|(turn, _)| turn);
         self.chooser.launched(candidate, counted);
+        self.after_work(Work::Kernel(kind), correlation);
         match self.held {
             Some((Turn { round, .. }, Clearance::Count)) => {
                 if stall::is_watching() {

@@ -284,8 +284,12 @@ fn on_record(record: Record<'_>) {
         return;
     }
     if timeline::span(&activity).is_none_or(|span| tracer.is_plausible(span)) {
-        if let Activity::Kernel(kernel, _) = activity {
-            durations::add_kernel(kernel.correlationId, kernel.end - kernel.start);
+        if let Activity::Kernel(kernel, name) = activity {
+            durations::add_kernel(
+                kernel.correlationId,
+                name.to_bytes(),
+                [kernel.start, kernel.end],
+            );
         }
         with_stream(|stream| timeline::write(tracer.cupti, stream, &activity));
     } else {

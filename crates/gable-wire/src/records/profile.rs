@@ -305,6 +305,8 @@ record! {
         function: StringId,
         /// That of samples, whose names are reasons for stalling. Otherwise the names are counters.
         period: Option<PcPeriod>,
+        /// Whether the timing of its launches took samples from its first instructions.
+        lacks_start: bool,
         /// In CUPTI's words.
         names: Vec<String>,
         /// An offset in the function, a place among the names, and a value.
@@ -315,6 +317,16 @@ record! {
     Unsampled = 50 {
         /// The cause.
         why: StringId,
+    }
+
+    /// A launch ran without being timed, for the sake of its PC samples.
+    UntimedLaunch = 51 {
+        /// Its id.
+        correlation: u32,
+        /// That of a timed launch of the same work, which stands for it.
+        example: u32,
+        /// How much later than that one it began.
+        later_ns: u64,
     }
 
     /// The process ran its exit handlers, so it saved everything.

@@ -3,6 +3,7 @@
 //! The answer is one byte, which is 1 for yes.
 
 use std::io::{self, Read, Write};
+use std::time::Duration;
 
 use crate::recording::invalid;
 use crate::{Field, record};
@@ -20,10 +21,19 @@ pub enum Wish {
     SampleKernel,
     /// The same for a graph.
     SampleGraph,
+    /// The same for a graph of short kernels, which only short samples tell apart.
+    SampleFinely,
     /// To have the GPU's counters, until the connection is shut down.
     Borrow,
     /// To say that kernels are not recorded for a while, so that their samples are of no use.
     Rest,
+}
+
+impl Wish {
+    /// The time between the samples of [`Self::SampleFinely`].
+    pub const FINE_INTERVAL: Duration = Duration::from_micros(5);
+    /// How many it takes.
+    pub const FINE_SAMPLES: u32 = 1024;
 }
 
 impl Field for Wish {
@@ -36,9 +46,16 @@ impl Field for Wish {
     }
 
     fn decode(bytes: &mut &[u8]) -> Option<Self> {
-        [Self::Count, Self::SampleKernel, Self::SampleGraph, Self::Borrow, Self::Rest]
-            .get(usize::from(u8::decode(bytes)?))
-            .copied()
+        [
+            Self::Count,
+            Self::SampleKernel,
+            Self::SampleGraph,
+            Self::SampleFinely,
+            Self::Borrow,
+            Self::Rest,
+        ]
+        .get(usize::from(u8::decode(bytes)?))
+        .copied()
     }
 }
 

@@ -21,6 +21,7 @@ mod memory_chart;
 mod nvidia;
 mod nvidia_catalogue;
 mod nvidia_old_names;
+mod nvidia_pc_sampling;
 mod nvidia_requests;
 mod nvidia_sampling;
 mod nvidia_waiting;

@@ -62,20 +62,25 @@ pub fn nvtx_headers() -> Option<PathBuf> {
     prerequisite("NVTX in GABLE_TEST_NVIDIA_PACKAGES", include)
 }
 
-/// The directory with the stand-in's libraries and its program, `app`.
-fn build() -> &'static Path {
+/// The directory with the stand-in's libraries and its program, `app`. Those in `with_pc_sampler`
+/// sample program counters too.
+pub fn build() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     BUILT.get_or_init(|| {
         let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("nvidia_stand_in");
-        std::fs::create_dir_all(&built).unwrap();
+        std::fs::create_dir_all(built.join("with_pc_sampler")).unwrap();
         let compile = |compiler: &str, file: &str, flags: &str| {
             let mut command = crate::compiler(compiler, &format!("nvidia_stand_in/{file}"));
             stdout_of(command.current_dir(&built).args(flags.split(' ')));
         };
-        let library = "-std=c++17 -shared -fPIC -Wl,-soname,libcuda.so.1 -ldl -o libcuda.so.1";
+        let library =
+            "-std=c++17 -shared -fPIC -Wl,-soname,libcuda.so.1 -ldl library.o modules.o sampler.o";
         compile("c++", "modules.cpp", "-std=c++17 -fPIC -c");
         compile("c++", "sampler.cpp", "-std=c++17 -fPIC -c");
-        compile("c++", "library.cpp", &format!("modules.o sampler.o {library}"));
+        compile("c++", "library.cpp", "-std=c++17 -fPIC -c");
+        let mut link = Command::new("c++");
+        stdout_of(link.current_dir(&built).args(library.split(' ')).args(["-o", "libcuda.so.1"]));
+        compile("c++", "pc_sampler.cpp", &format!("{library} -o with_pc_sampler/libcuda.so.1"));
         let nvtx = nvtx_headers().map(|path| format!(" -DWITH_NVTX -isystem {}", path.display()));
         compile(
             "cc",
@@ -84,7 +89,9 @@ fn build() -> &'static Path {
         );
         // One file under all names, so that its parts share their state.
         for name in ["libcupti.so.13", "libnvidia-ml.so.1"] {
-            let _ = std::os::unix::fs::symlink("libcuda.so.1", built.join(name));
+            for directory in [built.clone(), built.join("with_pc_sampler")] {
+                let _ = std::os::unix::fs::symlink("libcuda.so.1", directory.join(name));
+            }
         }
         built
     })

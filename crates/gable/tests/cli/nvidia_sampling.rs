@@ -2,8 +2,10 @@
 //!
 //! Row `n` of its table is a launch of `stream_triad`, `iterate_map` or `chase_pointers`, as `n % 3`.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
+use gable_formats::trace::raw::RawProcess;
 use serde_json::Value;
 
 use crate::nvidia::{StandIn, example, rows};
@@ -59,6 +61,25 @@ fn the_kernels_of_a_graph_get_verdicts_and_bytes_from_samples() {
         assert!((sampled / bytes - 1.0).abs() < 0.01, "{sampled} against {bytes}");
         assert!(triad["flops"].is_null() && triad["verdict"]["share_error_points"].is_number());
     }
+}
+
+/// The times between the samples of the windows of a graph with two kernels of this duration.
+fn intervals_us(kernel_ns: u64) -> BTreeSet<u64> {
+    let mut rows = rows(&example());
+    rows.iter_mut().for_each(|row| drop(row.insert("End_Timestamp".into(), kernel_ns.to_string())));
+    let machine = StandIn::replaying(&rows);
+    let steps = format!("capture 3 4 end-capture {}", "graph wait ".repeat(REPEATS));
+    stdout_of(&mut profile(&machine, "", &steps));
+    let processes = RawProcess::open_all(&machine.path("out/gable-timeline")).unwrap();
+    let notes = processes.iter().flat_map(|process| process.launch_notes().unwrap());
+    let spans = notes.flat_map(|notes| notes.windows).flat_map(|window| window.spans_ns);
+    spans.map(|[start_ns, end_ns]| (end_ns - start_ns) / 1000).collect()
+}
+
+#[test]
+fn only_a_graph_of_short_kernels_has_a_window_of_short_samples() {
+    assert_eq!(intervals_us(3000), [5, 20].into());
+    assert_eq!(intervals_us(100_000), [20].into());
 }
 
 #[test]

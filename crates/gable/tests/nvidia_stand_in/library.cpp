@@ -75,7 +75,7 @@ struct State {
     uint64_t (*clock)() = nullptr;
     std::vector<Kernel> kernels;
     std::map<std::string, size_t> pass_of;
-    void (*callback)(void *, uint32_t, uint32_t, const void *) = nullptr;
+    Callback callback = nullptr;
     std::atomic<bool> enabled[16] = {};
     std::map<uint32_t, bool> silent;
     void (*lend)(char **, size_t *, size_t *) = nullptr;
@@ -168,6 +168,8 @@ void execute(const Kernel *kernel, uint32_t correlation, uint32_t graph) {
     const uint64_t start = has_sampler() ? run_sampled(earliest, ns, kernel->counters)
                                          : std::max(boot_time(), earliest);
     state.busy_until = start + ns;
+    if (sample_code)
+        sample_code(kernel->name.c_str(), state.tracing);
     if (state.stream && state.blocked.exchange(false))
         for (Execution &waiter : state.unflushed)
             if (waiter.released == 1)
@@ -220,6 +222,8 @@ void write_record(char *record, const Execution &execution) {
 
 int switch_kind(int kind, bool on) {
     const std::lock_guard lock(state.mutex);
+    if (kind == 10 && on && blocks_timing && blocks_timing())
+        return 14;
     if (kind == 10 || kind == 4)
         (kind == 10 ? state.tracing : state.tracing_calls) = on;
     return 0;
@@ -245,6 +249,8 @@ int cuInit(unsigned) {
     load_table();
     if (const char *path = std::getenv("CUDA_INJECTION64_PATH"))
         reinterpret_cast<int (*)()>(dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
+    if (load_module && state.callback)
+        load_module(state.callback);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 // The stand-in's periodic sampler and NVML. STAND_IN_SAMPLER names a file in which the program's
 // processes note each kernel. As was seen on a GPU:
 // - it and the range profiler exclude each other, from its configuration until it is disabled;
+// - it keeps the interval of its first configuration;
 // - the first sample of a window reaches back to the last window;
 // - samples that have no room in the image are dropped, and after an overflow it does not start.
 
@@ -113,7 +114,8 @@ int cuptiPmSamplingEnable(void *p) {
 int cuptiPmSamplingDisable(void *p) { return close(sampler_of(p).lock), delete &sampler_of(p), 0; }
 
 int cuptiPmSamplingSetConfig(void *p) {
-    sampler_of(p).interval = at<uint64_t>(p, 48);
+    if (!sampler_of(p).interval)
+        sampler_of(p).interval = at<uint64_t>(p, 48);
     return flock(sampler_of(p).lock, LOCK_EX | LOCK_NB) ? 26 : 0;
 }
 

@@ -1,4 +1,4 @@
-// What the stand-in's driver and its sampler, which are in different processes, have in common.
+// What the stand-in's driver and its samplers have in common.
 
 #pragma once
 
@@ -30,3 +30,9 @@ bool can_sample(const std::string &counter);
 // Runs a kernel as soon as it can from `earliest` on, and gives when that is.
 uint64_t run_sampled(uint64_t earliest, uint64_t ns, const std::map<std::string, double> &counters);
 void evaluate_sample(char *data, size_t sample, const char **names, size_t count, double *values);
+
+// Those of pc_sampler.cpp, which are null in a build without it.
+using Callback = void (*)(void *, uint32_t, uint32_t, const void *);
+[[gnu::weak]] void load_module(Callback callback);
+[[gnu::weak]] void sample_code(const char *kernel, bool timed);
+[[gnu::weak]] bool blocks_timing();

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use gable_binary::cubin::{Cubin, FileStamp};
 use gable_formats::code::keep_sources;
 use gable_formats::trace::raw::LaunchNotes;
-use gable_model::code::{Function, SampledCode};
+use gable_model::code::{Bias, Function, SampledCode};
 use gable_model::{Warning, WarningKind, short_name};
 use gable_wire::records::{CodeValues, PcPeriod};
 use rayon::prelude::*;
@@ -198,12 +198,15 @@ fn read(
         records.extend(values.iter().map(|values| (values, start.unwrap_or(0))));
     }
     let found = kernels.into_iter().map(|(symbol, (kernel, records))| {
-        // Samples at a period that is too long for the kernel would only bias those at a shorter one.
-        let shortest = records.iter().filter_map(|(values, _)| values.period).min();
         let suits = |period: PcPeriod| typical_ns.get(symbol).is_none_or(|&ns| period.suits(ns));
+        // Biased samples would only spoil better ones.
+        let flaws = |values: &CodeValues| {
+            values.period.map(|period| ((!suits(period)).then_some(period), values.lacks_start))
+        };
+        let least = records.iter().filter_map(|(values, _)| flaws(values)).min();
         let mut measured = Measured::default();
         for (values, start) in records {
-            if values.period == shortest || values.period.is_none_or(suits) {
+            if flaws(values).is_none_or(|flaws| Some(flaws) == least) {
                 measured.add(values, start);
             }
         }
@@ -212,7 +215,11 @@ fn read(
             (Ok(_), None) => measured.without_code("its module does not hold it".into()),
             (Err(why), _) => measured.without_code(why.clone()),
         };
-        function.is_rough = !shortest.is_none_or(suits);
+        function.bias = match least {
+            Some((Some(_), _)) => Some(Bias::ShortLaunches),
+            Some((None, true)) => Some(Bias::LostStart),
+            _ => None,
+        };
         let stamps =
             cubin.iter().flat_map(Cubin::stamps).map(|(path, stamp)| (path.to_owned(), stamp));
         Found { symbol: symbol.to_owned(), function, stamps: stamps.collect() }

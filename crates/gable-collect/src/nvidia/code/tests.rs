@@ -20,6 +20,7 @@ fn findings(modules: [&[u8]; 2]) -> Findings {
                 module,
                 function: Default::default(),
                 period: Some(PcPeriod::USUAL),
+                lacks_start: false,
                 names: vec![words[1].into()],
                 values: vec![[words[0].parse().unwrap(), 0, words[2].parse().unwrap()]],
             }
@@ -45,28 +46,38 @@ fn code(modules: [&[u8]; 2]) -> SampledCode {
     code_of(&findings(modules))
 }
 
+/// Each kernel's bias, and how many of the turns it has the samples of. A turn is the power of its
+/// period, and whether it lacks the start.
+fn with_turns(turns: &[(u32, bool)]) -> [(Option<Bias>, u64); 2] {
+    let once = code([MODULE; 2]);
+    let mut findings = findings([MODULE; 2]);
+    for values in findings.modules.values_mut().flat_map(|(_, it)| it.values_mut()) {
+        let at = |&(power, lacks_start)| {
+            let period = Some(PcPeriod { power });
+            values.iter().map(move |it| CodeValues { period, lacks_start, ..it.clone() })
+        };
+        *values = turns.iter().flat_map(at).collect();
+    }
+    let code = code_of(&findings);
+    KERNELS.map(|kernel| {
+        let function = &code.kernels[kernel][0];
+        (function.bias, samples(function) / samples(&once.kernels[kernel][0]))
+    })
+}
+
 #[test]
 fn the_shares_of_a_short_kernel_are_rough_unless_it_has_samples_at_a_short_period() {
-    let once = code([MODULE; 2]);
-    let once = KERNELS.map(|kernel| samples(&once.kernels[kernel][0]));
-    // Whether each kernel's shares are rough, and how many of the turns it has the samples of.
-    let with_turns = |powers: &[u32]| {
-        let mut findings = findings([MODULE; 2]);
-        for values in findings.modules.values_mut().flat_map(|(_, it)| it.values_mut()) {
-            let at = |&power| {
-                values
-                    .iter()
-                    .map(move |it| CodeValues { period: Some(PcPeriod { power }), ..it.clone() })
-            };
-            *values = powers.iter().flat_map(at).collect();
-        }
-        let code = code_of(&findings);
-        let functions = KERNELS.map(|kernel| &code.kernels[kernel][0]);
-        [0, 1].map(|at| (functions[at].is_rough, samples(functions[at]) / once[at]))
-    };
-    assert_eq!(with_turns(&[14]), [(true, 1), (false, 1)]);
-    assert_eq!(with_turns(&[14, 9]), [(false, 1), (false, 2)]);
-    assert_eq!(with_turns(&[14, 13, 20]), [(true, 1), (false, 2)]);
+    let short = Some(Bias::ShortLaunches);
+    assert_eq!(with_turns(&[(14, false)]), [(short, 1), (None, 1)]);
+    assert_eq!(with_turns(&[(14, false), (9, false)]), [(None, 1), (None, 2)]);
+    assert_eq!(with_turns(&[(14, false), (13, false), (20, false)]), [(short, 1), (None, 2)]);
+}
+
+#[test]
+fn samples_that_lack_the_start_give_way_to_whole_ones_at_a_period_that_suits() {
+    let lost = Some(Bias::LostStart);
+    assert_eq!(with_turns(&[(9, true), (9, true)]), [(lost, 2), (lost, 2)]);
+    assert_eq!(with_turns(&[(9, true), (9, true), (14, false)]), [(lost, 2), (None, 1)]);
 }
 
 /// What the instruction does that is waited for most with this term, and its line.

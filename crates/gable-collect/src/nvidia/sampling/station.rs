@@ -26,12 +26,12 @@ use crate::nvidia::questions::Asked;
 #[derive(Clone, Copy)]
 struct Shape(Duration, u32);
 
-/// Short samples tell short kernels apart, and long ones see more of the run.
-const FINE: Shape = Shape(Duration::from_micros(5), 512);
-const COARSE: Shape = Shape(Duration::from_micros(20), 512);
-const FOR_GRAPH: Shape = Shape(Duration::from_micros(10), 1024);
+const USUAL: Shape = Shape(Duration::from_micros(20), 512);
+const FOR_GRAPH: Shape = Shape(USUAL.0, 1024);
+/// Short samples tell short kernels apart. They see less of the run, and take a new sampler.
+const FINE: Shape = Shape(Wish::FINE_INTERVAL, Wish::FINE_SAMPLES);
 /// For the tracks alone.
-const BRIEF: Shape = Shape(Duration::from_micros(100), 48);
+const BRIEF: Shape = Shape(USUAL.0, 48);
 
 /// The pause between windows is this part of the run so far, up to [`LONGEST_PAUSE`].
 const PAUSE_DIVISOR: u32 = 32;
@@ -122,8 +122,7 @@ impl<'a> Station<'a> {
             pending = match pending.map_or_else(next, Ok) {
                 Ok(asked) => self.take(asked),
                 Err(RecvTimeoutError::Timeout) if self.next_window <= Instant::now() => {
-                    let shape = if self.windows.is_multiple_of(2) { FINE } else { COARSE };
-                    self.sample(if self.is_resting { BRIEF } else { shape }, None)
+                    self.sample(if self.is_resting { BRIEF } else { USUAL }, None)
                 }
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return self.finish(),
@@ -196,18 +195,21 @@ impl<'a> Station<'a> {
             "sm_75" | "sm_80" => Trigger::Cycles,
             _ => Trigger::Time,
         };
+        self.sampler.take_if(|sampler| sampler.interval() != interval);
         let sampler = match &mut self.sampler {
             Some(sampler) => sampler,
-            none => none.insert(Sampler::new(self.schedule, self.gpu.ordinal, trigger)?),
+            none => none.insert(Sampler::new(self.schedule, self.gpu.ordinal, trigger, interval)?),
         };
-        sampler.configure(interval)?;
         sampler.start()?;
         let start = Instant::now();
         asked.inspect(|asked| asked.answer(true));
         let length = interval * count;
         while pending.is_none() {
             match self.questions.recv_timeout(length.saturating_sub(start.elapsed())) {
-                Ok(asked) if asked.question.wish == Wish::Borrow => *pending = Some(asked),
+                // The program has let the GPU come to rest for these.
+                Ok(asked) if matches!(asked.question.wish, Wish::Borrow | Wish::SampleFinely) => {
+                    *pending = Some(asked);
+                }
                 Ok(asked) if asked.question.wish == Wish::Rest => self.is_resting = true,
                 Ok(asked) => {
                     self.is_resting = false;
@@ -273,5 +275,9 @@ impl<'a> Station<'a> {
 }
 
 fn shape_for(asked: &Asked) -> Shape {
-    if asked.question.wish == Wish::SampleGraph { FOR_GRAPH } else { COARSE }
+    match asked.question.wish {
+        Wish::SampleGraph => FOR_GRAPH,
+        Wish::SampleFinely => FINE,
+        _ => USUAL,
+    }
 }

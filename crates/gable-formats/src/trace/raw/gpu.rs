@@ -10,10 +10,10 @@ use gable_model::timeline::{
     RECORDING_SENSOR, Shape, Symbol, SymbolId, Transfer,
 };
 use gable_model::{Warning, WarningCode, WarningKind, demangled};
-use gable_wire::records::Hold;
 use gable_wire::records::timeline::{
     ApiCall, Gpu, HOST, KernelRun, MemoryChange, MemoryCopy, MemoryFill, Tracing, Work,
 };
+use gable_wire::records::{Hold, UntimedLaunch};
 use gable_wire::{Frame, Record};
 
 use super::launches::Launches;
@@ -52,6 +52,8 @@ pub(super) struct GpuEvents<'a> {
     unfinished: i64,
     /// How many other kernels those that have been given stand for.
     unrecorded: u64,
+    /// How many have been given the times of another.
+    untimed: u64,
 }
 
 /// The CPU is agent 0, and [`HOST`] wraps around to it.
@@ -71,13 +73,14 @@ impl<'a> GpuEvents<'a> {
             memory_changes: Vec::new(),
             unfinished: 0,
             unrecorded: 0,
+            untimed: 0,
         }
     }
 
     /// Takes a record of any kind.
     pub fn read(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> Result<(), Halt> {
         match frame.kind {
-            KernelRun::KIND => self.kernel(frame, output)?,
+            KernelRun::KIND => self.kernels(frame, output)?,
             ApiCall::KIND => self.call(frame, output)?,
             Hold::KIND => {
                 let Hold { start_ns, end_ns } = frame.decode()?;
@@ -163,6 +166,14 @@ impl<'a> GpuEvents<'a> {
             output.warn(Warning::of(WarningCode::UndeliveredGraphs, message).about("overwritten"));
         }
         self.show_pauses(output)?;
+        if self.untimed > 0 {
+            let message = format!(
+                "{} of its launches have the times of earlier ones like them, because timing would \
+                 have spoilt their PC samples; --no-pc-sampling times them",
+                self.untimed
+            );
+            output.warn(Warning::of(WarningCode::EstimatedLaunches, message).about("untimed"));
+        }
         if self.unfinished > 0 && !was_attached {
             let message = "it did not exit normally or is still running, so the GPU work and CUDA \
                            calls of its last moments may be missing";
@@ -202,13 +213,33 @@ impl<'a> GpuEvents<'a> {
         Ok(())
     }
 
-    fn kernel(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> Result<(), Halt> {
+    /// Gives a kernel, and the untimed ones that it stands for.
+    fn kernels(&mut self, frame: &Frame<'_>, output: &mut Output<'_>) -> Result<(), Halt> {
         let run: KernelRun = frame.decode()?;
         if self.launches.overwritten.contains(&run.work.correlation) {
             return Ok(());
         }
+        let name = frame.string(run.name)?;
+        self.kernel(&run, name, output)?;
+        let untimed = self.launches.untimed.get(&run.work.correlation);
+        for &UntimedLaunch { correlation, later_ns, .. } in untimed.into_iter().flatten() {
+            let [start_ns, end_ns] =
+                [run.work.start_ns, run.work.end_ns].map(|ns| ns.saturating_add(later_ns));
+            let work = Work { start_ns, end_ns, correlation, ..run.work };
+            self.kernel(&KernelRun { work, ..run }, name, output)?;
+            self.untimed += 1;
+        }
+        Ok(())
+    }
+
+    fn kernel(
+        &mut self,
+        run: &KernelRun,
+        name: &Arc<str>,
+        output: &mut Output<'_>,
+    ) -> Result<(), Halt> {
         let process = &mut output.process;
-        let key = (Arc::clone(frame.string(run.name)?), run.registers);
+        let key = (Arc::clone(name), run.registers);
         let symbol = *self.symbols.entry(key).or_insert_with_key(|(name, registers)| {
             let symbol = Symbol {
                 mangled_name: process.strings.intern(name),

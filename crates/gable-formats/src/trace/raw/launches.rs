@@ -10,7 +10,7 @@ use gable_wire::records::timeline::{
     ApiCall, DefaultStream, GraphInstantiated, GraphLaunched, GraphReused, KernelRun, MemoryChange,
     MemoryCopy, MemoryFill, Work,
 };
-use gable_wire::records::{KernelLaunch, Unrecorded};
+use gable_wire::records::{KernelLaunch, Unrecorded, UntimedLaunch};
 use gable_wire::{Frame, Record};
 
 use super::regions::subject;
@@ -61,6 +61,8 @@ pub(super) struct Launches {
     reuses_ns: HashMap<u32, u64>,
     /// Those of them whose times the next may have changed, which are left out.
     pub overwritten: HashSet<u32>,
+    /// By the id of the launch that stands for them.
+    pub untimed: HashMap<u32, Vec<UntimedLaunch>>,
     unrecorded: Vec<Unrecorded>,
     pub windows: Windows,
 }
@@ -90,6 +92,10 @@ impl Launches {
         }
         for correlation in launches.overwritten.clone() {
             launches.origin_mut(correlation).kernels = 0;
+        }
+        for untimed in launches.untimed.clone().into_values().flatten() {
+            launches.origin_mut(untimed.correlation).kernels =
+                launches.origin(untimed.example).kernels;
         }
         let unrecorded = std::mem::take(&mut launches.unrecorded);
         launches.windows = Windows::read(streams, &unrecorded, &launches.overwritten);
@@ -151,6 +157,10 @@ impl Launches {
                 origin.thread = frame.tid;
             }
             Unrecorded::KIND => self.unrecorded.push(frame.decode()?),
+            UntimedLaunch::KIND => {
+                let untimed: UntimedLaunch = frame.decode()?;
+                self.untimed.entry(untimed.example).or_default().push(untimed);
+            }
             MemoryChange::KIND => {
                 self.memory_calls.insert(frame.decode::<MemoryChange>()?.correlation);
             }
