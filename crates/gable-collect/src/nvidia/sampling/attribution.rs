@@ -14,7 +14,7 @@ use crate::nvidia::machine::Gpu;
 use crate::profile::run::{Run, Values};
 
 /// An estimate with a larger standard error, as a share of a full rate, is not given.
-const LARGEST_ERROR: f64 = 0.08;
+pub(super) const LARGEST_ERROR: f64 = 0.08;
 /// Nor is one from less than this share of a launch, unless it is from [`ENOUGH_NS`].
 const LEAST_SEEN: f64 = 0.9;
 const ENOUGH_NS: f64 = 1e6;

@@ -15,6 +15,9 @@ const MOST_CLASSES: usize = 400;
 const RIDGE: f64 = 1e-9;
 /// How far the edge of a kernel may lie from where its record has it.
 const EDGE_NS: f64 = 500.0;
+/// As much of that is the same in every launch, for each kernel in a sample, and so never averages out.
+/// With six kernels in a sample, a good fit has been 30 points off.
+const SAME_EDGE_NS: f64 = 120.0;
 /// Neighbouring samples err alike, so errors are summed over runs of this many.
 const RUN_SAMPLES: usize = 32;
 /// How much of what [`keep_above_zero`] changes is still wrong, in a graph of kernels with known traffic.
@@ -40,24 +43,29 @@ struct Equation {
     amounts: Readings,
 }
 
+/// Sums over the samples that hold one unknown.
+#[derive(Clone, Copy, Default)]
+struct Surroundings {
+    samples: f64,
+    work_ns: f64,
+    kernels: f64,
+    /// Of those kernels, since a misplaced edge moves work at its own kernel's rate.
+    squared_rates: Readings,
+}
+
 /// The estimate of each class that the windows hold. `full` has each signal's highest rate.
 pub(super) fn fit(windows: &[Window], full: &Readings) -> HashMap<usize, Estimate> {
     let (classes, equations) = equations(windows);
+    let launches = launches_seen(windows);
     let size = classes.len();
     let mut normal = vec![vec![0.0; size]; size];
     let mut moments = vec![Readings::default(); size];
     let mut seen_ns = vec![0.0; size];
-    // Of the samples that hold each unknown: how many, their time of work, and their amounts.
-    let mut around = vec![(0.0, 0.0, Readings::default()); size];
     for Equation { terms, weight, amounts, .. } in &equations {
         for &(row, ns) in terms {
             terms.iter().for_each(|&(column, other)| normal[row][column] += weight * ns * other);
             add(&mut moments[row], weight * ns, amounts);
             seen_ns[row] += ns;
-            let (samples, work_ns, nearby) = &mut around[row];
-            *samples += 1.0;
-            *work_ns += 1.0 / weight;
-            add(nearby, 1.0, amounts);
         }
     }
     let inverse = invert(normal.clone());
@@ -66,15 +74,18 @@ pub(super) fn fit(windows: &[Window], full: &Readings) -> HashMap<usize, Estimat
     let by_window = variances(&equations, &free, &inverse, |it| (it.window, 0));
     let mut rates = free.clone();
     keep_above_zero(&mut rates, &normal, &moments);
+    let surroundings = surroundings(&equations, &rates);
 
     let estimate = |unknown: usize| {
-        let (samples, work_ns, nearby) = &around[unknown];
+        let Surroundings { samples, work_ns, kernels, squared_rates } = surroundings[unknown];
         // A perfect fit proves nothing if there were no more samples than unknowns.
-        let blur = EDGE_NS.powi(2) * inverse[unknown][unknown] * samples / work_ns;
+        let same_edges = launches[&classes[unknown]] * kernels / samples;
+        let edges = EDGE_NS.powi(2) + SAME_EDGE_NS.powi(2) * same_edges;
+        let blur = edges * inverse[unknown][unknown] * samples / work_ns;
         let error = |signal: usize| {
             let scatter = by_run[unknown][signal].max(by_window[unknown][signal]);
             let misfit = MISFIT_SHARE * (rates[unknown][signal] - free[unknown][signal].max(0.0));
-            (scatter + blur * (nearby[signal] / work_ns).powi(2) + misfit.powi(2)).sqrt()
+            (scatter + blur * squared_rates[signal] / kernels + misfit.powi(2)).sqrt()
                 / full[signal]
         };
         let judged = (0..SIGNALS.len()).filter(|&signal| SIGNALS[signal].role == Role::Work);
@@ -84,8 +95,34 @@ pub(super) fn fit(windows: &[Window], full: &Readings) -> HashMap<usize, Estimat
             seen_ns: seen_ns[unknown],
         }
     };
-    let solved = classes.into_iter().enumerate().filter(|&(unknown, _)| seen_ns[unknown] > 0.0);
-    solved.map(|(unknown, class)| (class, estimate(unknown))).collect()
+    let solved = classes.iter().enumerate().filter(|&(unknown, _)| seen_ns[unknown] > 0.0);
+    solved.map(|(unknown, &class)| (class, estimate(unknown))).collect()
+}
+
+fn surroundings(equations: &[Equation], rates: &[Readings]) -> Vec<Surroundings> {
+    let squares = Vec::from_iter(rates.iter().map(|rates| rates.map(|rate| rate * rate)));
+    let mut all = vec![Surroundings::default(); rates.len()];
+    for Equation { terms, weight, .. } in equations {
+        for &(unknown, _) in terms {
+            let own = &mut all[unknown];
+            own.samples += 1.0;
+            own.work_ns += 1.0 / weight;
+            own.kernels += terms.len() as f64;
+            terms.iter().for_each(|&(other, _)| add(&mut own.squared_rates, 1.0, &squares[other]));
+        }
+    }
+    all
+}
+
+/// By class. A launch that the windows hold in part counts in part.
+fn launches_seen(windows: &[Window]) -> HashMap<usize, f64> {
+    let mut launches = HashMap::new();
+    for window in windows {
+        window.overlaps(window.offset_ns, 0, |_, span, ns| {
+            *launches.entry(span.class).or_default() += ns / (span.end_ns - span.start_ns) as f64;
+        });
+    }
+    launches
 }
 
 /// Moves to the best rates of which none is negative, by Gauss and Seidel. A kernel works hardest in
@@ -197,12 +234,14 @@ fn invert(mut matrix: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
 #[cfg(test)]
 mod tests {
     use super::super::alignment::align_roughly;
+    use super::super::attribution::LARGEST_ERROR;
     use super::super::signals::{BUSY, DRAM_READ, ISSUE};
     use super::super::window::{Sample, Span};
     use super::*;
 
     const FULL: Readings = [100.0; SIGNALS.len()];
-    const INTERVAL_NS: u64 = 10_000;
+    /// That of the window which a graph of short kernels gets.
+    const INTERVAL_NS: u64 = gable_wire::records::Wish::FINE_INTERVAL.as_nanos() as u64;
 
     /// Samples of kernels that come in turn, each with its duration and its rates of reading and
     /// issuing. Their records are `late_ns` after the samples' clock.
@@ -247,9 +286,44 @@ mod tests {
         }
     }
 
+    /// By how many points the fit of an H200's window misses the reads of attention, and its own error.
+    /// A line is a sample with its GB/s or a kernel with its class, of which attention's is 0.
+    fn miss_and_error(table: &str) -> (f64, f64) {
+        const ROOF: f64 = 4814.0;
+        // The keys and the values of `bench/nvidia/gpt.py`.
+        const BYTES: f64 = (2 * 8 * 12 * 512 * 64 * 2) as f64;
+        let rows = |word| {
+            let own = table.lines().filter_map(move |line| line.strip_prefix(word));
+            own.map(|line| Vec::from_iter(line.split(' ').map(|it| it.parse::<u64>().unwrap())))
+        };
+        let samples = rows("sample ").map(|row| {
+            let rates = std::array::from_fn(|at| if at == DRAM_READ { row[2] as f64 } else { 0.0 });
+            Sample { start_ns: row[0], end_ns: row[1], rates }
+        });
+        let spans = rows("kernel ").map(|row| Span {
+            start_ns: row[0],
+            end_ns: row[1],
+            class: row[2] as usize,
+        });
+        let spans = Vec::from_iter(spans);
+        let attention = spans.iter().rfind(|span| span.class == 0).unwrap();
+        let expected = BYTES / (attention.end_ns - attention.start_ns) as f64;
+        let window = Window { samples: samples.collect(), has: [true; _], spans, offset_ns: 0 };
+        let Estimate { rates, error, .. } = fit(&[window], &[ROOF; _])[&0];
+        (100.0 * (rates[DRAM_READ] - expected).abs() / ROOF, 100.0 * error)
+    }
+
+    #[test]
+    fn a_graph_of_short_kernels_is_settled_by_short_samples_and_known_not_to_be_by_long_ones() {
+        let (miss, error) = miss_and_error(include_str!("h200/decoding-5us.txt"));
+        assert!(miss < 6.0 && error < 3.0, "{miss} ± {error}");
+        let (miss, error) = miss_and_error(include_str!("h200/decoding-20us.txt"));
+        assert!(miss > 20.0 && error > 100.0 * LARGEST_ERROR, "{miss} ± {error}");
+    }
+
     #[test]
     fn kernels_that_always_share_their_samples_alike_are_known_to_be_unsettled() {
-        let window = window(&[(4000, 90.0, 5.0), (4000, 0.0, 80.0)], 1000, 0);
+        let window = window(&[(2000, 90.0, 5.0), (2000, 0.0, 80.0)], 500, 0);
         assert!(fit(&[window], &FULL).values().all(|estimate| estimate.error > 0.5));
     }
 }
