@@ -15,7 +15,7 @@ use gable_wire::{hash, now_ns};
 use super::counters::Place;
 use super::isolation::Isolation;
 use super::launcher::{self, Loan};
-use super::pc_turns::{FineTurn, Turns, Urgency};
+use super::pc_turns::{FineTurn, SETTLED_LAUNCHES, Turns, Urgency};
 use super::timing::Timing;
 use super::untimed::{self, Untimed};
 use super::windows::Work;
@@ -48,7 +48,9 @@ pub(super) struct PcSampling {
     period: PcPeriod,
     start: Instant,
     spent: Duration,
-    has_had_settled_turn: bool,
+    /// A loop of so many launches has a turn even beyond the budget, which tuning may have used up.
+    /// It doubles with each such turn, so they stay few.
+    owed_after: u64,
     has_overflowed: bool,
     last_failed: Option<Instant>,
     refusals: u32,
@@ -85,7 +87,7 @@ impl PcSampling {
             period: order.pc_period.unwrap_or(PcPeriod::USUAL),
             start: Instant::now(),
             spent: Duration::ZERO,
-            has_had_settled_turn: false,
+            owed_after: SETTLED_LAUNCHES,
             has_overflowed: false,
             last_failed: None,
             refusals: 0,
@@ -117,9 +119,13 @@ impl PcSampling {
 
     /// Whether there is time for a turn.
     pub(super) fn allows(&self, urgency: Urgency) -> bool {
-        let is_owed = urgency == Urgency::Settled && !self.has_had_settled_turn;
-        let is_paid = self.spent < BUDGET + self.start.elapsed() / SHARE_OF_RUN;
-        self.may_try() && (is_owed || is_paid || self.order.code != CodeTask::SampleBriefly)
+        let is_owed = matches!(urgency, Urgency::Settled(launches) if launches >= self.owed_after);
+        self.may_try() && (is_owed || self.is_within_budget())
+    }
+
+    fn is_within_budget(&self) -> bool {
+        self.order.code != CodeTask::SampleBriefly
+            || self.spent < BUDGET + self.start.elapsed() / SHARE_OF_RUN
     }
 
     fn enable(
@@ -168,7 +174,6 @@ impl PcSampling {
     pub(super) fn begin(
         &mut self,
         (place, work): (Place, Work),
-        urgency: Urgency,
         isolation: &mut Isolation,
         timing: &mut Timing,
     ) {
@@ -190,7 +195,9 @@ impl PcSampling {
                     Some(fine) => self.turns.begin_untimed(fine),
                     None => self.turns.begin(fine),
                 }
-                self.has_had_settled_turn |= urgency == Urgency::Settled;
+                if !self.is_within_budget() {
+                    self.owed_after *= 2;
+                }
                 self.turn = Some(Turn {
                     sampler,
                     place,

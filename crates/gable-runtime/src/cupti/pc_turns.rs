@@ -18,7 +18,9 @@ use super::windows::Work;
 const TURN: Duration = Duration::from_millis(40);
 const LONGEST_TURN: Duration = Duration::from_millis(300);
 /// After this many launches with nothing new, a program is in its main loop.
-const SETTLED_LAUNCHES: u64 = 500;
+pub(super) const SETTLED_LAUNCHES: u64 = 500;
+/// After this many rounds of that loop, whatever else has had no turn is taken to be over.
+const SETTLED_ROUNDS: u64 = 4;
 /// Work whose turn gave way to counting has another after this many.
 const LAUNCHES_AFTER_COUNTING: u64 = 32;
 /// The launcher's window for new work is over after this, or has enough after these launches.
@@ -36,8 +38,8 @@ const MOST_FINE_SAMPLES: u64 = 3_000_000;
 pub(super) enum Urgency {
     /// As soon as it can have one, since the program may be about to end.
     Soon,
-    /// When the program is in its main loop.
-    Settled,
+    /// When the program is in a loop, as it has been for so many launches.
+    Settled(u64),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +54,8 @@ enum Coverage {
 #[derive(Default)]
 struct Known {
     launches: u32,
+    /// The place of the latest of them among all launches.
+    place: u64,
     coverage: Coverage,
     is_in_turn: bool,
     has_lines: Option<bool>,
@@ -77,6 +81,8 @@ pub(super) struct Turns {
     launches: u64,
     /// That number when the first and the latest work came that has had no turn.
     arrivals: Option<[u64; 2]>,
+    /// That number when work last came for the first time since the latest of those.
+    returned: u64,
     /// That number when the counters were last wanted for something else.
     interrupted: u64,
     /// How many launches the turn under way is still to see.
@@ -97,6 +103,10 @@ impl Turns {
         if is_new && !is_in_turn {
             self.arrivals.get_or_insert([self.launches; 2])[1] = self.launches;
         }
+        if self.arrivals.is_some_and(|[_, latest]| known.place <= latest) {
+            self.returned = self.launches;
+        }
+        known.place = self.launches;
         self.launches += kernels;
         self.owed = self.owed.saturating_sub(kernels);
         self.take_room(work);
@@ -132,6 +142,16 @@ impl Turns {
         self.known.get(&work).is_some_and(|known| known.is_in_turn)
     }
 
+    /// How many launches it takes to see the new work again. That is as many as it came over, unless
+    /// the program is in a shorter loop: a compiler's tuning runs thousands that never come again.
+    fn new_round(&self) -> Option<u64> {
+        let [first, latest] = self.arrivals?;
+        let span = latest - first + 1;
+        let lap = self.returned.saturating_sub(latest);
+        let is_looping = self.launches - latest >= SETTLED_LAUNCHES.max(SETTLED_ROUNDS * lap);
+        Some(if lap > 0 && is_looping { span.min(lap) } else { span })
+    }
+
     /// Whether a turn should begin with this launch. `since_sampler` is the time since the launcher
     /// began its latest window for new work, or `None` if that is about to be cut short anyway.
     pub(super) fn wanted(
@@ -140,17 +160,18 @@ impl Turns {
         since_sampler: Option<Duration>,
         is_urgent: impl FnOnce() -> bool,
     ) -> Option<Urgency> {
+        let round = self.new_round().unwrap_or(1);
         let known = self.known.get_mut(&work).filter(|known| known.coverage != Coverage::Enough)?;
         let has_lines = *known.has_lines.get_or_insert_with(is_urgent);
-        let [first, latest] = self.arrivals.unwrap_or([self.interrupted; 2]);
+        let latest = self.arrivals.map_or(0, |[_, latest]| latest);
         let quiet = self.launches - latest.max(self.interrupted);
         if known.coverage == Coverage::Glimpsed {
             return (quiet >= LAUNCHES_AFTER_COUNTING).then_some(Urgency::Soon);
         }
         let is_sampled = |since| since >= SAMPLER_WINDOW || known.launches >= SAMPLER_LAUNCHES;
-        let is_due = since_sampler.is_none_or(|since| quiet >= latest - first && is_sampled(since));
+        let is_due = since_sampler.is_none_or(|since| quiet + 1 >= round && is_sampled(since));
         if is_due && quiet >= SETTLED_LAUNCHES {
-            return Some(Urgency::Settled);
+            return Some(Urgency::Settled(quiet));
         }
         (is_due && has_lines).then_some(Urgency::Soon)
     }
@@ -176,7 +197,7 @@ impl Turns {
         };
         let all_ns = sum(|known, it| it.total_ns.saturating_mul(known.launches.into()));
         let mean_ns = all_ns / sum(|known, _| known.kernels * u64::from(known.launches)).max(1);
-        let round = self.arrivals.map_or(self.round, |[first, latest]| latest - first + 1);
+        let round = self.new_round().unwrap_or(self.round);
         let first_ns = first.map_or(Some(0), |work| self.launch_ns(work))?;
         let round_ns = mean_ns.saturating_mul(round).max(sum(|_, it| it.total_ns)).max(first_ns);
 
@@ -204,7 +225,8 @@ impl Turns {
     }
 
     pub(super) fn begin(&mut self, fine: Option<FineTurn>) {
-        self.owed = self.arrivals.take().map_or(0, |[first, latest]| latest - first + 1);
+        self.owed = self.new_round().unwrap_or(0);
+        self.arrivals = None;
         self.round = if self.owed > 0 { self.owed } else { self.round };
         self.fine = fine;
     }
@@ -352,6 +374,18 @@ mod tests {
         let start_up = [7; 60].into_iter();
         let steps = (0..100_000).map(|launch| 100 + launch % 300);
         assert_eq!(beginnings(start_up.chain(steps), false), [359 + 500]);
+    }
+
+    #[test]
+    fn a_loop_does_not_wait_for_the_kernels_that_were_tuned_before_it() {
+        let tuning = (0..15_000).map(|launch| 1000 + launch / 300);
+        let steps = (0..3000).map(|launch| launch % 100);
+        assert_eq!(beginnings(tuning.chain(steps), false), [15_099 + 500]);
+    }
+
+    #[test]
+    fn a_long_step_is_seen_whole_before_its_turn() {
+        assert_eq!(beginnings((0..10_000).map(|launch| launch % 2000), false), [1999 + 1999]);
     }
 
     #[test]

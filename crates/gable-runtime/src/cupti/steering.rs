@@ -202,9 +202,9 @@ impl Steering {
             _ if sampling.untimed.wants(work) => Some(Urgency::Soon),
             _ => sampling.turns.wanted(work, since_sampler, is_urgent),
         };
-        if let Some(urgency) = urgency.filter(|&urgency| sampling.allows(urgency)) {
+        if urgency.is_some_and(|urgency| sampling.allows(urgency)) {
             counters.release();
-            sampling.begin((place, work), urgency, isolation, timing);
+            sampling.begin((place, work), isolation, timing);
         }
         if sampling.note(place, work, kernels) && matches!(work, Work::Graph(_)) {
             counters.release();
