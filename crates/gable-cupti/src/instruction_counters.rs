@@ -93,6 +93,7 @@ impl<'a> InstructionCounters<'a> {
                 }
             }
         }
+        self.cupti.identify_modules(&mut values);
         Ok(values)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::{fs, io};
 
-use gable_cupti::Cupti;
-use gable_cupti::code::Values;
+use gable_cupti::code::{Values, with_module};
 use gable_wire::records::{CodeValues, PcPeriod};
 
 use super::untimed;
@@ -12,7 +11,7 @@ use crate::recorder::{recording, with_stream};
 const VALUES_IN_RECORD: usize = 2048;
 
 /// `period` is that of samples. Counts have none.
-pub(super) fn save(cupti: &Cupti, all: &Values, period: Option<PcPeriod>) {
+pub(super) fn save(all: &Values, period: Option<PcPeriod>) {
     let Some(recording) = recording() else { return };
     for (&(module, ref symbol), values) in &all.functions {
         let path = CodeValues::module_path(recording.directory(), module);
@@ -23,7 +22,7 @@ pub(super) fn save(cupti: &Cupti, all: &Values, period: Option<PcPeriod>) {
         };
         if !path.exists() {
             // The launcher names the kernels whose module it lacks.
-            let _ = cupti.with_module(module, write);
+            let _ = with_module(module, write);
         }
         with_stream(|stream| {
             let function = stream.intern(symbol);

@@ -44,7 +44,7 @@ impl InstructionCounts {
             let Some(counters) = counters else { continue };
             let take = || self.driver.synchronize().and_then(|()| counters.take());
             if let Some(values) = report(self.driver.within(place.context, take)) {
-                code::save(self.cupti, &values, None);
+                code::save(&values, None);
             }
         }
     }

@@ -76,6 +76,9 @@ impl PcSampling {
         order: &'static ProfileOrder,
         on_libraries_started: fn(),
     ) -> Self {
+        if let Err(error) = cupti.lend_checksum() {
+            report(&error.message);
+        }
         Self {
             cupti,
             driver,
@@ -275,7 +278,7 @@ impl PcSampling {
         let mut length = None;
         match stopped {
             Ok(Some(samples)) if is_sound => {
-                code::save(self.cupti, &samples, Some(period));
+                code::save(&samples, Some(period));
                 self.want_untimed(&samples);
                 length = is_timed.then(|| began - start);
             }

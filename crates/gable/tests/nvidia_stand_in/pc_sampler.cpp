@@ -1,6 +1,7 @@
 // The stand-in's sampler of program counters, which only some builds have. STAND_IN_MODULE names
 // the cubin that the program loads. As was seen on a GPU:
 // - from its start until it is disabled, nobody else can have the counters;
+// - its own checksum of a module is shared by others, of which the program loads one;
 // - while it is enabled, the timing of kernels cannot be turned on;
 // - if a diverging kernel is timed, the samples at its first instruction belong to no kernel.
 
@@ -30,6 +31,10 @@ struct Sampler {
 
 Sampler *sampler;
 
+using Checksum = void (*)(const void *cubin, size_t size, uint64_t *result);
+Checksum checksum = [](const void *, size_t size, uint64_t *result) { *result = size; };
+uint64_t sampled_module;
+
 } // namespace
 
 bool blocks_timing() { return sampler; }
@@ -50,14 +55,20 @@ void sample_code(const char *kernel, bool timed) {
 void load_module(Callback callback) {
     std::ifstream file(std::getenv("STAND_IN_MODULE"));
     const auto &cubin = *new std::string(std::istreambuf_iterator<char>(file), {});
-    const uint64_t module[] = {1, cubin.size(), reinterpret_cast<uint64_t>(cubin.data())};
-    const void *resource[] = {nullptr, nullptr, module};
-    callback(nullptr, 3, 6, resource);
+    const auto &other = *new std::string(cubin.size(), '\0');
+    checksum(cubin.data(), cubin.size(), &sampled_module);
+    uint64_t id = 0;
+    for (const std::string *bytes : {&other, &cubin, &other}) {
+        const uint64_t module[] = {++id, bytes->size(), reinterpret_cast<uint64_t>(bytes->data())};
+        const void *resource[] = {nullptr, nullptr, module};
+        callback(nullptr, 3, 6, resource);
+    }
 }
 
 extern "C" {
 
-int cuptiGetCubinCrc(void *p) { return at<uint64_t>(p, 24) = 1, 0; }
+int cuptiGetCubinCrc(void *p) { return at<uint64_t>(p, 24) = at<size_t>(p, 8), 0; }
+int cuptiRegisterComputeCrcCallback(Checksum given) { return checksum = given, 0; }
 
 int cuptiPCSamplingEnable(void *) { return sampler = new Sampler, 0; }
 int cuptiPCSamplingDisable(void *) {
@@ -83,7 +94,7 @@ int cuptiPCSamplingGetData(void *p) {
     char *data = at<char *>(header, 56);
     for (const auto &[place, count] : sampler->samples) {
         const auto [kernel, offset, reason] = place;
-        at<uint64_t>(data, 8) = 1;
+        at<uint64_t>(data, 8) = sampled_module;
         at<uint64_t>(data, 16) = offset;
         at<const char *>(data, 32) = kernel;
         at<size_t>(data, 40) = 1;
