@@ -13,6 +13,8 @@ use super::python::{self, Object, OwnMemory, Python};
 
 /// The method through which every module is called, and its file.
 const MODULE_CALL: (&str, &str) = ("_wrapped_call_impl", "/torch/nn/modules/module.py");
+/// The class in which `torch.compile` wraps a module, and its name for that module. Paths have neither.
+const WRAPPER: (&str, &str) = ("OptimizedModule", "_orig_mod");
 /// How many operators of a forward pass are remembered for its backward pass.
 const REMEMBERED: usize = 1 << 16;
 /// A program that keeps making code or modules would otherwise fill the memory.
@@ -52,8 +54,8 @@ struct Known {
     functions: HashMap<CodeKey, Function>,
     /// The generated functions that have been seen, and whose maps are still to be read.
     unmapped: Vec<CodeKey>,
-    /// Each module's place in `paths`.
-    modules: HashMap<ModuleKey, usize>,
+    /// Each module's place in `paths`, and whether that was found with the GIL.
+    modules: HashMap<ModuleKey, (usize, bool)>,
     /// With whether it is the outermost module's, whose name the paths of the others leave out.
     paths: Vec<(String, bool)>,
     callers: HashMap<(CodeKey, u64, Option<usize>), Arc<Caller>>,
@@ -103,14 +105,14 @@ impl Callers {
         for module in modules.into_iter().rev() {
             let class = python::type_of(module)?;
             let key = (path, module, class);
-            if !known.modules.contains_key(&key) {
+            if known.modules.get(&key).is_none_or(|&(_, is_final)| may_wait && !is_final) {
                 drop(known);
-                let search = |holder| self.python.path_between(holder, module);
-                let name = holder.filter(|_| may_wait).and_then(search);
+                let name = holder.and_then(|holder| self.name_in(holder, module, may_wait));
                 known = self.known();
-                known.add_module(key, name.or_else(|| python::type_name(class))?);
+                let place = known.place(path, name, python::type_name(class)?);
+                known.modules.insert(key, (place, may_wait));
             }
-            path = known.modules.get(&key).copied();
+            path = known.modules.get(&key).map(|&(place, _)| place);
             holder = Some(module);
         }
         let Known { functions, paths, callers, forward, .. } = &mut *known;
@@ -123,6 +125,15 @@ impl Callers {
             forward[slot(sequence)] = Some((sequence, Arc::clone(caller)));
         }
         Some(Arc::clone(caller))
+    }
+
+    /// The path from a module to one that it calls. That of a wrapper to what it wraps is empty.
+    fn name_in(&self, holder: Object, module: Object, may_wait: bool) -> Option<String> {
+        if !may_wait {
+            return (python::type_name(python::type_of(holder)?)? == WRAPPER.0).then(String::new);
+        }
+        let path = self.python.path_between(holder, module)?;
+        Some(Vec::from_iter(path.split('.').filter(|&part| part != WRAPPER.1)).join("."))
     }
 
     /// That of work inside a compiled region: the line that its code stands for, or else the region's.
@@ -214,18 +225,19 @@ impl Function {
 }
 
 impl Known {
-    fn add_module(&mut self, key @ (holder, ..): ModuleKey, name: String) {
-        let path = match holder.map(|holder| &self.paths[holder]) {
-            Some((outer, false)) => format!("{outer}.{name}"),
-            _ => name,
+    /// That in `paths` of a module with this name in its holder. One that has none goes by its class.
+    fn place(&mut self, holder: Option<usize>, name: Option<String>, class: String) -> usize {
+        let path = match (holder.map(|holder| &self.paths[holder]), name.as_deref()) {
+            (None, _) | (Some((_, true)), Some("")) => (class, true),
+            (Some(wrappers), Some("")) => wrappers.clone(),
+            (Some((_, true)), _) => (name.unwrap_or(class), false),
+            (Some((outer, false)), _) => (format!("{outer}.{}", name.unwrap_or(class)), false),
         };
-        let path = (path, holder.is_none());
         // Modules that are made anew for each call share their path.
-        let place = self.paths.iter().rposition(|known| *known == path).unwrap_or_else(|| {
+        self.paths.iter().rposition(|known| *known == path).unwrap_or_else(|| {
             self.paths.push(path);
             self.paths.len() - 1
-        });
-        self.modules.insert(key, place);
+        })
     }
 
     fn forget_if_large(&mut self) {

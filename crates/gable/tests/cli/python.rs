@@ -184,6 +184,15 @@ fn operators_are_those_of_pytorchs_own_profiler() {
 }
 
 #[test]
+fn a_modules_path_is_the_same_inside_compiles_wrappers_and_after_a_collection() {
+    let Some(python) = with_pytorch() else { return };
+    let run = Run::of("trace", &python, "modules.py");
+    let module = |name| run.named("operators", name)["callers"][0]["module"].clone();
+    let modules = ["aten::exp", "aten::sin", "aten::cos", "aten::tanh"].map(module);
+    assert_eq!(modules, ["Model", "first", "second", "second.squash"]);
+}
+
+#[test]
 fn a_slow_loader_and_garbage_are_found_at_their_lines() {
     let Some(python) = with_pytorch() else { return };
     let run = Run::of("sample --clock wall -F 200", &python, "train.py 12 slow");
